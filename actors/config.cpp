@@ -8,8 +8,6 @@
 namespace sluice {
 namespace {
 
-constexpr int kMaxInFlight = 1 << 16;
-
 // Names become folders, and are typed on command lines.
 std::string folder_name(const Setting& setting) {
   constexpr std::size_t kLongest = 100;
@@ -29,14 +27,6 @@ std::string folder_name(const Setting& setting) {
 void refuse_what_is_not_built(OptionSet& options) {
   options.refuse("eval", "this release does not evaluate during a run");
   options.refuse("checkpoint.keep_best", "this release does not evaluate during a run");
-  options.refuse("cluster.listen", "this release runs on one machine");
-  options.refuse("rollout.gpus", "only generation and learner compute on GPUs");
-  for (const char* role : {"rollout", "generation", "learner"}) {
-    for (const char* key : {"cpus", "memory", "resources"}) {
-      options.refuse(fmt::format("{}.{}", role, key),
-                     "this release runs every actor on this machine, with all its cores");
-    }
-  }
 }
 
 // A key that is not named here is fixed, so that a new one cannot corrupt a trial by oversight. The
@@ -117,22 +107,29 @@ OptionSet Config::options() {
   optimizer.declare(set);
   gate.declare(set);
   checkpoint.declare(set);
-  set.add("rollout.count", rollout_count, {1, 256}, "Rollout actors, each with its own worker.");
-  set.add("generation.count", generation_count, {1, 256}, "Generation servers.");
+  set.add("rollout.count", rollout_count, {1, kMaxActorsOfARole},
+          "Rollout actors, each with its own worker.");
+  set.add("rollout.max_count", rollout_max_count, {1, kMaxActorsOfARole}, "null",
+          "If set, rollout actors are added up to this while the learner waits for rewards.");
+  rollout_needs.declare_needs(set, "rollout.",
+                              "Each actor's share of a GPU, for its rewards. `auto`: none.");
+  set.add("generation.count", generation_count, {1, kMaxActorsOfARole}, "Generation servers.");
   set.add_choice("generation.routing", routing, {"least_tokens", "least_requests", "round_robin"},
                  "How a group's server is chosen.");
-  set.add("generation.gpus", generation_gpus, {0, 1},
-          "Each server's share of a GPU; 0 is the CPU. `auto`: a GPU if any is visible, shared if "
-          "need be. For more GPUs, raise `generation.count`.");
+  generation_needs.declare_needs(
+      set, "generation.",
+      "Each server's share of a GPU; 0 is the CPU. `auto`: a GPU if any is visible, shared if "
+      "need be. For more GPUs, raise `generation.count`.");
   set.add_choice("generation.transport", transport,
-                 {"auto", "shared_memory", "cuda_ipc", "nccl", "zeromq"},
+                 {"auto", "shared_memory", "cuda_ipc", "nccl", "zeromq", "stream"},
                  "How weights reach the servers. `auto`: the fastest that the placement allows.");
   scheduler.declare(set);
   learner.declare(set);
-  set.add("learner.gpus", learner_gpus, {0, 1},
-          "Each rank's share of a GPU; 0 is the CPU. `auto`: a GPU of its own if any is visible. "
-          "For more GPUs, raise `learner.count`.");
-  set.add_choice("cluster.launcher", launcher, {"local"}, "Where the actors run.");
+  learner_needs.declare_needs(
+      set, "learner.",
+      "Each rank's share of a GPU; 0 is the CPU. `auto`: a GPU of its own if any is visible. "
+      "For more GPUs, raise `learner.count`.");
+  cluster.declare(set);
   deadlines.declare(set);
   set.add("restarts.max", max_restarts, {0, 1 << 20},
           "How often one actor is replaced without doing any work between, before the trial fails.")
@@ -151,6 +148,9 @@ Config load_config(const fs::path& file, const std::vector<std::string>& overrid
   try {
     config.task.check();
     config.sampling.check();
+    if (config.rollout_max_count.value_or(config.rollout_count) < config.rollout_count) {
+      throw UserError("rollout.max_count is below rollout.count");
+    }
     if (config.gate.steps.has_value() == config.gate.epochs.has_value()) {
       throw UserError("set just one of train.steps and train.epochs (null unsets one)");
     }

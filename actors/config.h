@@ -9,6 +9,7 @@
 #include "learner/options.h"
 #include "model/options.h"
 #include "rollout/task_options.h"
+#include "runtime/cluster/options.h"
 #include "runtime/deadlines.h"
 #include "runtime/files.h"
 #include "transfer/transport.h"
@@ -17,9 +18,10 @@
 namespace sluice {
 
 inline constexpr int kMaxSteps = 1 << 30;
+inline constexpr int kMaxInFlight = 1 << 16;
+inline constexpr int kMaxActorsOfARole = 4096;
 
 enum class Routing : std::uint8_t { kLeastTokens, kLeastRequests, kRoundRobin };
-enum class Launcher : std::uint8_t { kLocal };
 
 struct GateOptions {
   std::optional<int> steps;  // The launcher settles this from `epochs` before an actor starts.
@@ -48,14 +50,16 @@ struct Config {
   OptimizerOptions optimizer;
   CheckpointOptions checkpoint;
   int rollout_count = 1;
+  std::optional<int> rollout_max_count;
+  ResourceOptions rollout_needs;  // Of each actor.
   int generation_count = 1;
   Routing routing = Routing::kLeastTokens;
-  std::optional<double> generation_gpus;  // For each actor.
+  ResourceOptions generation_needs;
   Transport transport = Transport::kAuto;
   SchedulerOptions scheduler;
   LearnerOptions learner;
-  std::optional<double> learner_gpus;
-  Launcher launcher = Launcher::kLocal;
+  ResourceOptions learner_needs;
+  ClusterOptions cluster;
   Deadlines deadlines;
   int max_restarts = 10;
 

@@ -6,9 +6,20 @@
 
 #include "actors/placement.h"
 #include "rollout/trajectory.h"
+#include "runtime/cluster/placer.h"
 #include "runtime/fields.h"
+#include "runtime/network/access.h"
 
 namespace sluice {
+
+// The one part of Inputs that each host has its own of.
+struct HostFacts {
+  std::string name = "local";
+  Capacity capacity{Resources({{kCpus, 1}})};
+  Access access{};
+  std::string trial_folder{};  // The launcher's, which only a learner needs to see.
+  WIRE_FIELDS(name, capacity, access, trial_folder);
+};
 
 // What the launcher found out about the model, the data and the machine, for the actors.
 struct Inputs {
@@ -23,8 +34,11 @@ struct Inputs {
   std::map<std::string, std::vector<char>> sources{};
   Placement placement{};
   int cache_tokens = 0;  // Of each server. The config keeps `auto`, so that a resume sizes it anew.
+  int least_cache_tokens = 0;  // That the longest prompt needs.
+  HostFacts host{};
   WIRE_FIELDS(model_folder, end_tokens, prompt_tokens, max_prompt_tokens, largest_token,
-              model_fingerprint, data_fingerprint, sources, placement, cache_tokens);
+              model_fingerprint, data_fingerprint, sources, placement, cache_tokens,
+              least_cache_tokens, host);
 };
 
 }  // namespace sluice

@@ -180,7 +180,7 @@ void Learner::finished(Updated updated, Instant now, Outbox& out) {
 PublishedWeights Learner::publish(const Offer& offer, Instant now, Outbox& out) {
   broadcaster_.offer({published_by(trained_), offer.bytes});
   broadcaster_.advance(now, out);
-  return {published_by(trained_), offer.handle};
+  return {published_by(trained_), offer.handle, offer.source};
 }
 
 void Learner::on(const ActorId& from, const Listening& report, Instant now, Outbox& out) {

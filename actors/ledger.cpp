@@ -42,6 +42,17 @@ void Ledger::finish(LeaseId id, VersionRange versions) {
   report(id, LeaseState::kDone, 0, lease.reported);
 }
 
+void Ledger::move(LeaseId id, const ActorId& server, bool spared, Instant now) {
+  Lease& lease = open_.at(id);
+  tally(id, lease, -1);
+  lease.server = server;
+  lease.moved = true;
+  lease.spared |= spared;
+  lease.state = LeaseState::kScheduled;
+  lease.reported = now;
+  tally(id, lease, +1);
+}
+
 Lease Ledger::end(LeaseId id) {
   tally(id, open_.at(id), -1);
   return std::move(open_.extract(id).mapped());
@@ -82,6 +93,11 @@ void Ledger::tally(LeaseId id, const Lease& lease, int sign) {
   if (lease.tokens > 0) {
     loads_[lease.server.name].requests += sign;
     loads_[lease.server.name].tokens += sign * lease.tokens;
+  }
+  if (lease.tokens > 0 && lease.state == LeaseState::kQueued) {
+    std::set<LeaseId>& queue = queues_[lease.server.name];
+    if (queue.erase(id) == 0) queue.insert(id);
+    if (queue.empty()) queues_.erase(lease.server.name);
   }
   if (lease.state != LeaseState::kDone) return count(crash_counts_, lease.attempt.crashes, sign);
   if (sign > 0) {

@@ -27,6 +27,9 @@ struct Lease {
   Instant reported;
   LeaseState state = LeaseState::kScheduled;
   std::optional<VersionRange> versions{};  // Once done.
+  PolicyVersion version{};                 // The oldest that may generate it.
+  bool moved = false;
+  bool spared = false;  // From a server that died.
 };
 
 struct ServerLoad {
@@ -45,6 +48,7 @@ class Ledger {
   // These take an open lease.
   void report(LeaseId id, LeaseState state, std::int64_t tokens, Instant now);
   void finish(LeaseId id, VersionRange versions);
+  void move(LeaseId id, const ActorId& server, bool spared, Instant now);
   Lease end(LeaseId id);
   void add_to_batch(LeaseId id) { batch_.push_back(end(id)); }
 
@@ -64,6 +68,8 @@ class Ledger {
   [[nodiscard]] std::optional<LeaseId> earliest_done() const;
   [[nodiscard]] const std::map<Step, std::int64_t>& due_counts() const { return due_counts_; }
   [[nodiscard]] ServerLoad load_on(const std::string& server) const;
+  // By server, the leases that it has yet to start. None is empty.
+  [[nodiscard]] const std::map<std::string, std::set<LeaseId>>& queues() const { return queues_; }
 
  private:
   void tally(LeaseId id, const Lease& lease, int sign);
@@ -77,6 +83,7 @@ class Ledger {
   std::set<std::pair<Step, LeaseId>> done_;
   std::map<Step, std::int64_t> due_counts_;
   std::map<std::string, ServerLoad> loads_;
+  std::map<std::string, std::set<LeaseId>> queues_;
   std::map<int, std::int64_t> crash_counts_;
 };
 

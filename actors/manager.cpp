@@ -8,6 +8,7 @@
 #include "actors/gate.h"
 #include "actors/names.h"
 #include "actors/waiting.h"
+#include "actors/work_stealing.h"
 #include "runtime/errors.h"
 
 namespace sluice {
@@ -15,13 +16,21 @@ namespace {
 
 constexpr int kMaxStrikes = 3;
 
+Tune tune_at_launch(const Config& config) {
+  Tune tune{config.routing};
+  for (int index = 0; index < config.generation_count; ++index) {
+    tune.servers.push_back(generation_name(index));
+  }
+  return tune;
+}
+
 }  // namespace
 
 Manager::Manager(Config config, Inputs inputs)
     : config_(std::move(config)),
       inputs_(std::move(inputs)),
       order_(std::ssize(inputs_.prompt_tokens), config_.task.shuffle, config_.seed),
-      servers_(config_.generation_count, config_.routing),
+      servers_(tune_at_launch(config_)),
       setbacks_(config_.gate) {}
 
 void Manager::on(const ActorId& /*from*/, const Begin& begin, Instant now, Outbox& out) {
@@ -32,6 +41,13 @@ void Manager::on(const ActorId& /*from*/, const Begin& begin, Instant now, Outbo
   for (const Attempt& attempt : begin.data.unfinished) ledger_.wait(attempt);
   last_event_ = now;
   servers_.publish(begin.weights, out);
+}
+
+void Manager::on(const ActorId& /*from*/, const Tune& tune, Instant now, Outbox& out) {
+  config_.gate.max_concurrent = tune.max_concurrent;
+  draining_ = tune.draining;
+  servers_.tune(tune);
+  advance(now, out);
 }
 
 void Manager::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox& out) {
@@ -48,6 +64,12 @@ void Manager::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox&
     }
   }
   for (const LeaseId id : orphans) {
+    // A thief's death costs the asker nothing. Should the prompt be the cause, the next one counts.
+    if (const Lease& lease = *ledger_.find(id);
+        lease.moved && !lease.spared && lease.server == lost.actor && servers_.any_takes_work()) {
+      reroute(id, servers_.route(ledger_, now), /*spared=*/true, now, out);
+      continue;
+    }
     Attempt attempt = revoke(id, out).attempt;
     if (lost.by_a_prompt) ++(orphans.size() == 1 ? attempt.strikes : attempt.crashes);
     try_again(attempt, lost.cause, out);
@@ -65,11 +87,17 @@ void Manager::on(const ActorId& from, const AskLeases& ask, Instant now, Outbox&
   }
 }
 
-void Manager::on(const ActorId& from, const Holding& holding, Instant now, Outbox& /*out*/) {
+void Manager::on(const ActorId& from, const Holding& holding, Instant now, Outbox& out) {
   hear(from, now);
+  bool freed_a_server = false;
   for (const auto& [id, state, tokens] : holding.leases) {
-    if (holds(from, id) && state < LeaseState::kDone) ledger_.report(id, state, tokens, now);
+    if (!holds(from, id) || state >= LeaseState::kDone) continue;
+    const Lease& lease = *ledger_.find(id);
+    freed_a_server |=
+        lease.tokens > 0 && tokens == 0 && ledger_.load_on(lease.server.name).requests == 1;
+    ledger_.report(id, state, tokens, now);
   }
+  if (freed_a_server) steal_work(now, out);
 }
 
 void Manager::on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox& out) {
@@ -123,9 +151,12 @@ void Manager::tick(Instant now, Outbox& out) {
   }
   for (const LeaseId id : lapsed) expire(id, now, out);
   advance(now, out);
+  steal_work(now, out);
+  const LeaseSurvey leases = survey(ledger_, now);
   out.send(kSupervisor,
-           Waiting{waiting_for(config_.gate, ledger_, servers_, forming_, last_event_, now),
-                   survey(ledger_, now), std::exchange(productive_, {})});
+           Waiting{waiting_for(config_.gate, ledger_, servers_, forming_, last_event_, now), leases,
+                   std::exchange(productive_, {}), holding_nothing(draining_, ledger_),
+                   !is_whole_batch(forming_) && 2 * leases.scoring > ledger_.in_flight()});
 }
 
 Manager::Client* Manager::hear(const ActorId& from, Instant now) {
@@ -148,7 +179,7 @@ bool Manager::holds(const ActorId& holder, LeaseId id) const {
 
 std::optional<Obstacle> Manager::obstacle() const {
   const std::optional<PolicyVersion> served = servers_.served();
-  if (!served || servers_.ready() == 0) return Obstacle::kNoWeights;
+  if (!served || !servers_.any_takes_work()) return Obstacle::kNoWeights;
   return obstacle_to_lease(config_.gate, ledger_, forming_, *served);
 }
 
@@ -182,7 +213,10 @@ void Manager::grant_leases(Instant now, Outbox& out) {
   const std::optional<PolicyVersion> served = servers_.served();
   // Each actor keeps the same number of asks and leases, so the most asks means the least work.
   const auto appetite = [&](const auto& entry) {
-    return heard_within(kFresh, {entry.first, entry.second.start}, now) ? entry.second.asked : 0;
+    const auto& [name, client] = entry;
+    const bool takes_work = now - client.heard <= kFresh &&
+                            (draining_.empty() || !draining_.contains({name, client.start}));
+    return takes_work ? client.asked : 0;
   };
   while (served && !obstacle()) {
     const auto hungriest = std::ranges::max_element(clients_, {}, appetite);
@@ -199,10 +233,27 @@ void Manager::grant_leases(Instant now, Outbox& out) {
          .tokens = tokens_promised(inputs_.prompt_tokens[attempt.prompt.row],
                                    config_.sampling.group_size, config_.sampling.max_new_tokens),
          .granted = now,
-         .reported = now});
+         .reported = now,
+         .version = *served});
     out.send(name, Grant{id, attempt.prompt, server.name, *served});
     if (!step_start_) step_start_ = now;
   }
+}
+
+void Manager::steal_work(Instant now, Outbox& out) {
+  if (ledger_.queues().empty()) return;
+  for (const auto& [thief, version] : servers_.idle(ledger_, now)) {
+    for (const LeaseId id : leases_to_steal(ledger_, version)) {
+      spdlog::info("{} takes lease {} from {}", thief.name, id.value,
+                   ledger_.find(id)->server.name);
+      reroute(id, thief, /*spared=*/false, now, out);
+    }
+  }
+}
+
+void Manager::reroute(LeaseId id, const ActorId& server, bool spared, Instant now, Outbox& out) {
+  ledger_.move(id, server, spared, now);
+  out.send(ledger_.find(id)->holder.name, Reroute{id, server.name});
 }
 
 Attempt Manager::next_attempt(Outbox& out) {

@@ -19,12 +19,13 @@ namespace sluice {
 // Decides which prompt is rolled out, on which server, and which groups form each batch.
 class Manager {
  public:
-  using Inbox = std::variant<Begin, Lost, AskLeases, Holding, GiveUp, Serving, GroupStored,
+  using Inbox = std::variant<Begin, Tune, Lost, AskLeases, Holding, GiveUp, Serving, GroupStored,
                              Published, StepNotFinite>;
 
   Manager(Config config, Inputs inputs);
 
   void on(const ActorId& from, const Begin& begin, Instant now, Outbox& out);
+  void on(const ActorId& from, const Tune& tune, Instant now, Outbox& out);
   void on(const ActorId& from, const Lost& lost, Instant now, Outbox& out);
   void on(const ActorId& from, const AskLeases& ask, Instant now, Outbox& out);
   void on(const ActorId& from, const Holding& holding, Instant now, Outbox& out);
@@ -54,6 +55,8 @@ class Manager {
   void advance(Instant now, Outbox& out);
   void fill_batch(Instant now, Outbox& out);
   void grant_leases(Instant now, Outbox& out);
+  void steal_work(Instant now, Outbox& out);
+  void reroute(LeaseId id, const ActorId& server, bool spared, Instant now, Outbox& out);
   Attempt next_attempt(Outbox& out);
   void record_step(const Published& published, Instant now, Outbox& out);
   void expire(LeaseId id, Instant now, Outbox& out);
@@ -70,6 +73,7 @@ class Manager {
   ServerList servers_;
   Setbacks setbacks_;
   std::map<std::string, Client> clients_;
+  std::set<ActorId> draining_;
   Step forming_{1};
   std::optional<Instant> step_start_;
   Instant last_event_;                   // A batch grew, or a version was published.

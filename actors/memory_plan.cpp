@@ -63,6 +63,11 @@ double room_on(int gpu, const gpu::Card& card, const Needs& needs, const Placeme
   int servers = 0;
   for (const std::string& actor : tenants) {
     estimated += kGpuOverhead;
+    if (role_of(actor) == "rollout") {
+      estimated +=
+          needs.config.rollout_needs.gpus.value_or(0) * static_cast<double>(card.free_bytes);
+      continue;
+    }
     if (role_of(actor) == "generation") {
       ++servers;
       fixed += kServerBuffers * needs.weights();
@@ -94,7 +99,8 @@ void check_host(const Needs& needs, const Placement& placement, double host_byte
   const double learners =
       placement.gpu_of(kLearner) ? 12 * needs.parameters : config.learner.count * needs.rank();
   int copies = placement.transport == Transport::kSharedMemory ? 2 : 0;
-  if (placement.transport == Transport::kZeroMq) copies = 2 + (2 * config.generation_count);
+  if (placement.transport == Transport::kZeroMq || placement.transport == Transport::kStream)
+    copies = 2 + (2 * config.generation_count);
   const double needed = learners + (copies * needs.weights()) +
                         (kHostOverhead * (config.learner.count + config.generation_count));
   if (needed > host_bytes) {
@@ -121,6 +127,22 @@ std::int64_t affordable_cache_tokens(const Config& config, const Architecture& m
     room = std::min(room, room_on(gpu, survey.cards[gpu], needs, placement));
   }
   return static_cast<std::int64_t>(room / needs.cached_token());
+}
+
+int cache_tokens_here(const Config& config, const Architecture& model, const Inputs& inputs,
+                      std::optional<int> gpu) {
+  if (!config.cluster.is_open() || config.scheduler.cache_tokens) return inputs.cache_tokens;
+  constexpr double kUnclaimedShare = 0.25;
+  const Needs needs(config, model);
+  const ResourceOptions& asked = config.generation_needs;
+  const Capacity& host = inputs.host.capacity;
+  const double own = gpu ? (0.9 * asked.gpus.value_or(kUnclaimedShare) *
+                            static_cast<double>(host.gpu_bytes.at(*gpu))) -
+                               kGpuOverhead
+                         : asked.memory.value_or(kUnclaimedShare * host.amounts[kMemory]);
+  const double tokens = (own - (kServerBuffers * needs.weights())) / needs.cached_token();
+  return static_cast<int>(
+      std::clamp<double>(tokens, inputs.least_cache_tokens, inputs.cache_tokens));
 }
 
 }  // namespace sluice

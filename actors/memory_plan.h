@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "actors/config.h"
-#include "actors/placement.h"
+#include "actors/inputs.h"
 #include "model/architecture.h"
 
 namespace sluice {
@@ -14,5 +14,10 @@ namespace sluice {
 std::int64_t affordable_cache_tokens(const Config& config, const Architecture& model,
                                      const Placement& placement, const gpu::Survey& survey,
                                      std::int64_t host_bytes);
+
+// What a server takes of `inputs.cache_tokens`. If the trial is open, the launcher could not know
+// its host, and it keeps within its share of that: the one that it asked for, or else a quarter.
+int cache_tokens_here(const Config& config, const Architecture& model, const Inputs& inputs,
+                      std::optional<int> gpu);
 
 }  // namespace sluice

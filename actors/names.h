@@ -3,6 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "runtime/packet.h"
+
 // An actor's name is its role, and its index among those of that role.
 namespace sluice {
 
@@ -19,7 +21,19 @@ inline std::string worker_of(const std::string& rollout) {
 inline std::string rollout_of(const std::string& worker) {
   return "rollout" + worker.substr(worker.find('-'));
 }
+inline std::string agent_on(const std::string& host) { return "agent-" + host; }
+inline std::string host_in(const std::string& agent) { return agent.substr(agent.find('-') + 1); }
 inline std::string_view role_of(std::string_view name) { return name.substr(0, name.find('-')); }
 inline int index_of(const std::string& name) { return std::stoi(name.substr(name.find('-') + 1)); }
+
+// If such an actor is lost, the trial goes back to a checkpoint.
+inline bool holds_the_history(std::string_view actor) {
+  return role_of(actor) == "learner" || actor == kManager;
+}
+
+// For the `count`th process that a launch starts. It is above all of any earlier launch's.
+inline std::int64_t start_number(Recovery recovery, std::int64_t count) {
+  return (recovery.value << 32) + count;
+}
 
 }  // namespace sluice

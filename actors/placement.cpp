@@ -2,99 +2,97 @@
 
 #include <algorithm>
 #include <set>
-#include <tuple>
 
+#include "actors/demands.h"
 #include "actors/names.h"
 #include "runtime/errors.h"
 
 namespace sluice {
 namespace {
 
-struct Role {
-  const char* name;
-  int count;
-  std::optional<double> share;  // Of a GPU, for each actor.
-};
-
-struct Occupancy {
-  std::int64_t free_gigabytes = 0;
-  int tenants = 0;
-  double taken = 0;       // By the shares that were asked for.
-  bool reserved = false;  // By an actor that asked for all of it.
-
-  // `auto` takes no share.
-  [[nodiscard]] bool has_room(std::optional<double> share) const {
-    constexpr double kRounding = 1e-6;
-    if (share == 1) return tenants == 0;
-    return !reserved && taken + share.value_or(0) <= 1 + kRounding;
-  }
-};
-
-void check_visible(const Role& role, const gpu::Survey& survey) {
-  if (survey.cards.empty()) {
-    throw UserError("{0}.gpus asks for a GPU, but there is none: {1}. {0}.gpus=0 uses the CPU",
-                    role.name, survey.why_none);
-  }
-  for (const gpu::Card& card : survey.cards) {
-    if (card.capability >= gpu::kLeastCapability) continue;
-    throw UserError(
-        "{} is older than Ampere, which Sluice needs. Hide it with CUDA_VISIBLE_DEVICES",
-        card.name);
-  }
+void check_visible(const std::string& role, const gpu::Survey& survey) {
+  if (!survey.cards.empty()) return;
+  throw UserError("{0}.gpus asks for a GPU, but there is none: {1}. {0}.gpus=0 uses the CPU", role,
+                  survey.why_none);
 }
 
-// Of the GPUs with room, each actor gets one with the fewest tenants, and then the most free
-// memory.
-void assign(const Role& role, std::vector<Occupancy>& gpus, Placement& placement) {
-  for (int index = 0; index < role.count; ++index) {
-    const auto best = std::ranges::min_element(gpus, {}, [&](const Occupancy& gpu) {
-      return std::tuple(!gpu.has_room(role.share), gpu.tenants, -gpu.free_gigabytes);
-    });
-    const std::string actor = fmt::format("{}-{}", role.name, index);
-    if (!best->has_room(role.share)) {
-      throw UserError(
-          "learner.gpus and generation.gpus leave no room for {} among {} visible GPU{}. A share "
-          "of "
-          "1 keeps all others off a GPU: ask for a fraction or for auto, or lower a count",
-          actor, gpus.size(), gpus.size() == 1 ? "" : "s");
+// The supervisor's own Placer will come to the same.
+void assign_gpus(const Config& config, const gpu::Survey& survey, Placement& placement) {
+  Placer placer;
+  placer.add_host("here", {Resources({{kGpus, survey.cards.size()}}), free_bytes_of(survey)});
+  const Demands demands = demands_of(config, placement);
+  for (const auto& [role, count] : {std::pair{"learner", config.learner.count},
+                                    {"generation", config.generation_count},
+                                    {"rollout", config.rollout_count}}) {
+    Demand demand = demands.at(role);
+    demand.amounts = Resources({{kGpus, demand.amounts[kGpus]}});
+    if (!demand.needs_gpu()) continue;
+    check_visible(role, survey);
+    for (int index = 0; index < count; ++index) {
+      const std::string actor = fmt::format("{}-{}", role, index);
+      if (placer.place(actor, demand)) {
+        placement.gpus[actor] = placer.berth_of(actor).value_or(Berth()).gpu.value_or(0);
+      } else if (demand.gpu == Demand::Gpu::kApartFromItsKind) {
+        throw UserError("learner.count is {}, but each needs a GPU of its own, and {} are visible",
+                        count, survey.cards.size());
+      } else {
+        throw UserError(
+            "the roles' `gpus` leave no room for {} among {} visible GPU{}. A share of 1 keeps all "
+            "others off a GPU: ask for a fraction or for auto, or lower a count",
+            actor, survey.cards.size(), survey.cards.size() == 1 ? "" : "s");
+      }
     }
-    ++best->tenants;
-    best->taken += role.share.value_or(0);
-    best->reserved = role.share == 1;
-    placement.gpus[actor] = static_cast<int>(best - gpus.begin());
   }
 }
 
-// How many different GPUs these actors are on.
-int spread_of(const Placement& placement, const std::vector<std::string>& actors) {
-  std::set<std::optional<int>> gpus;
-  for (const std::string& actor : actors) gpus.insert(placement.gpu_of(actor));
-  return static_cast<int>(gpus.size());
+// How the learner and the servers lie.
+struct GpuSpread {
+  bool on_gpus = false;
+  bool on_cpus = false;
+  bool apart = false;     // Each is on another GPU.
+  bool together = false;  // All are on one.
+  bool learners_share = false;
+};
+
+GpuSpread spread_here(const Config& config, const gpu::Survey& survey, const Placement& placement) {
+  std::set<std::optional<int>> gpus{placement.gpu_of(kLearner)};
+  for (int index = 0; index < config.generation_count; ++index) {
+    gpus.insert(placement.gpu_of(generation_name(index)));
+  }
+  const bool on_gpus = !gpus.contains(std::nullopt);
+  return {on_gpus, !on_gpus && gpus.size() == 1,
+          on_gpus && std::ssize(gpus) == config.generation_count + 1, on_gpus && gpus.size() == 1,
+          placement.gpu_of(kLearner) && config.learner.count > std::ssize(survey.cards)};
 }
 
-void choose_transport(const Config& config, Placement& placement) {
-  std::vector<std::string> ends{kLearner};
-  for (int index = 0; index < config.generation_count; ++index)
-    ends.push_back(generation_name(index));
-  const int spread = spread_of(placement, ends);
-  const bool on_gpus = placement.gpu_of(ends.front()) && placement.gpu_of(ends.back());
-  const bool apart = on_gpus && spread == std::ssize(ends);
-  const bool together = on_gpus && spread == 1;
+// Whichever hosts there will be.
+GpuSpread spread_anywhere(const Config& config, const Placement& placement) {
+  const Demands demands = demands_of(config, placement);
+  const Demand& learner = demands.at("learner");
+  const Demand& server = demands.at("generation");
+  const double share = learner.amounts[kGpus];
+  return {learner.needs_gpu() && server.needs_gpu(), !learner.needs_gpu() && !server.needs_gpu(),
+          learner.needs_gpu() && server.amounts[kGpus] == 1, false,
+          config.learner.count > 1 && share > 0 && share < 1};
+}
 
+void choose_transport(const Config& config, const GpuSpread& spread, Placement& placement) {
   using enum Transport;
   Transport best = kSharedMemory;
-  if (apart) best = kNccl;
-  if (together) best = kCudaIpc;
+  if (spread.apart) best = kNccl;
+  if (spread.together) best = kCudaIpc;
   placement.transport = config.transport == kAuto ? best : config.transport;
   const auto need = [&](Transport transport, bool met, const char* where) {
     if (placement.transport != transport || met) return;
     throw UserError("generation.transport: {} needs the learner and the servers {}. Here {} suits",
                     name_of(transport), where, name_of(best));
   };
-  need(kNccl, on_gpus, "on GPUs");
-  need(kCudaIpc, together, "on one GPU");
-  need(kZeroMq, placement.gpus.empty(), "on the CPU");
-  placement.nccl_shares_a_gpu |= placement.transport == kNccl && !apart;
+  need(kNccl, spread.on_gpus, "on GPUs");
+  need(kCudaIpc, spread.together, "on one GPU");
+  need(kZeroMq, spread.on_cpus, "on the CPU");
+  placement.all_on_gpus = spread.on_gpus;
+  placement.nccl_shares_a_gpu =
+      spread.learners_share || (placement.transport == kNccl && !spread.apart);
 }
 
 }  // namespace
@@ -112,24 +110,32 @@ std::vector<std::string> Placement::tenants_of(int gpu) const {
   return tenants;
 }
 
+std::vector<std::int64_t> free_bytes_of(const gpu::Survey& survey) {
+  std::vector<std::int64_t> bytes;
+  for (const gpu::Card& card : survey.cards) {
+    if (card.capability < gpu::kLeastCapability) {
+      throw UserError(
+          "{} is older than Ampere, which Sluice needs. Hide it with CUDA_VISIBLE_DEVICES",
+          card.name);
+    }
+    bytes.push_back(card.free_bytes);
+  }
+  return bytes;
+}
+
 Placement place(const Config& config, const gpu::Survey& survey) {
+  const ClusterOptions& cluster = config.cluster;
   Placement placement;
-  std::vector<Occupancy> gpus;
-  gpus.reserve(survey.cards.size());
-  for (const gpu::Card& card : survey.cards) gpus.push_back({card.free_bytes >> 30});
-  const Role learner{"learner", config.learner.count, config.learner_gpus};
-  for (const Role& role :
-       {learner, {"generation", config.generation_count, config.generation_gpus}}) {
-    if (role.share == 0 || (!role.share && survey.cards.empty())) continue;
-    check_visible(role, survey);
-    assign(role, gpus, placement);
+  placement.auto_means_gpu = (cluster.head.gpus ? cluster.head.gpus > 0 : !survey.cards.empty()) ||
+                             std::ranges::any_of(cluster.node_types, [](const NodeType& type) {
+                               return type.resources.gpus > 0;
+                             });
+  if (cluster.is_open()) {
+    choose_transport(config, spread_anywhere(config, placement), placement);
+  } else {
+    assign_gpus(config, survey, placement);
+    choose_transport(config, spread_here(config, survey, placement), placement);
   }
-  placement.nccl_shares_a_gpu = placement.gpu_of(kLearner) && learner.count > std::ssize(gpus);
-  if (placement.nccl_shares_a_gpu && !learner.share) {
-    throw UserError("learner.count is {}, but each needs a GPU of its own, and {} are visible",
-                    learner.count, gpus.size());
-  }
-  choose_transport(config, placement);
   return placement;
 }
 

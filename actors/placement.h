@@ -12,12 +12,15 @@
 
 namespace sluice {
 
-// Which GPU each learner and server has, and how weights get from the one to the other.
+// What is settled at launch about GPUs, and about how weights get from the learner to the servers.
 struct Placement {
-  std::map<std::string, int> gpus;  // By actor. The others use the CPU.
+  // By actor, unless the trial is open to other hosts. Then each gets its GPU with its host.
+  std::map<std::string, int> gpus;
   Transport transport = Transport::kSharedMemory;
+  bool auto_means_gpu = false;
+  bool all_on_gpus = false;        // The learners and the servers.
   bool nccl_shares_a_gpu = false;  // Which NCCL allows only if it takes each process for a host.
-  WIRE_FIELDS(gpus, transport, nccl_shares_a_gpu);
+  WIRE_FIELDS(gpus, transport, auto_means_gpu, all_on_gpus, nccl_shares_a_gpu);
 
   [[nodiscard]] std::optional<int> gpu_of(const std::string& actor) const;
   [[nodiscard]] std::vector<std::string> tenants_of(int gpu) const;
@@ -25,5 +28,8 @@ struct Placement {
 
 // Throws UserError if the config asks for what these GPUs cannot give.
 Placement place(const Config& config, const gpu::Survey& survey);
+
+std::vector<std::int64_t> free_bytes_of(
+    const gpu::Survey& survey);  // Refuses a GPU that is too old.
 
 }  // namespace sluice

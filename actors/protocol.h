@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "actors/host_protocol.h"
 #include "actors/lease.h"
 #include "actors/rank_protocol.h"
 #include "actors/supervision.h"
@@ -17,8 +18,8 @@
 #include "runtime/links.h"
 #include "trial/records.h"
 
-// The messages of training; supervision.h and rank_protocol.h have the rest. A field may be added,
-// since a receiver that does not know it ignores it.
+// The messages of training; supervision.h and the other *_protocol.h have the rest. A field may be
+// added, since a receiver that does not know it ignores it.
 namespace sluice {
 
 // ---- Rollout and manager
@@ -66,6 +67,13 @@ struct GiveUp {
   [[nodiscard]] bool well_formed() const {
     return outcome == Outcome::kFiltered || outcome == Outcome::kFailed;
   }
+};
+// Another server is to generate it, unless that is done.
+struct Reroute {
+  static constexpr auto kType = "reroute";
+  LeaseId lease;
+  std::string server;
+  WIRE_FIELDS(lease, server);
 };
 // The lease is void. To its holder, and to the learner if the group got there too late.
 struct Revoke {
@@ -240,15 +248,14 @@ struct StepNotFinite {
   WIRE_FIELDS(step);
 };
 
-using Message =
-    std::variant<Heartbeat, Recover, Probe, Receipt, AskLeases, Grant, Refusal, Holding, GiveUp,
-                 Revoke, FetchPrompt, Prompt, Score, Scored, Generate, Cancel, Rejected, Progress,
-                 Generated, Serving, LoadWeights, GroupReady, GroupStored, Train, Published,
-                 StepNotFinite, Restore, Restored, CannotRestore, Begin, StepTrained,
-                 PromptUntrained, TensorsWritten, CannotWrite, Committed, StopTraining, Stopped,
-                 Lost, WorkerReport, Waiting, HeldUp, Warning, CannotGoOn, Listening, Incoming,
-                 RoundWhole, MissedRound, Disband, ShardLoaded, Share, BatchEnds, ReadyToUpdate,
-                 Update, TakeSnapshot, WriteShard, ShardWritten>;
+using Message = std::variant<
+    Heartbeat, Recover, Probe, Receipt, AskLeases, Grant, Refusal, Holding, GiveUp, Revoke,
+    FetchPrompt, Prompt, Score, Scored, Generate, Cancel, Rejected, Progress, Generated, Serving,
+    LoadWeights, GroupReady, GroupStored, Train, Published, StepNotFinite, Restore, Restored,
+    CannotRestore, Begin, StepTrained, PromptUntrained, TensorsWritten, CannotWrite, Committed,
+    StopTraining, Stopped, Lost, WorkerReport, Waiting, HeldUp, Warning, CannotGoOn, Listening,
+    Incoming, RoundWhole, MissedRound, Disband, ShardLoaded, Share, BatchEnds, ReadyToUpdate,
+    Update, TakeSnapshot, WriteShard, ShardWritten, Tune, Reroute, Orders, HostReport, LogText>;
 using Outbox = BasicOutbox<Message>;
 
 // A lease makes one request, under its own number.

@@ -27,7 +27,7 @@ void Rollout::on(const ActorId& from, const Heartbeat& heartbeat, Instant now, O
   if (!std::exchange(worker_report_.ready, true)) {
     spdlog::info("{} is ready", worker_);
     watchdog_.expect(worker_, now);
-    out.send(kManager, AskLeases{config_.gate.most_in_flight()});
+    out.send(kManager, AskLeases{kMaxInFlight});
   }
   watchdog_.heard(worker_, heartbeat, now);
 }
@@ -55,22 +55,38 @@ void Rollout::on(const ActorId& /*from*/, const Prompt& prompt, Instant /*now*/,
   if (flight == nullptr) return;
   flight->stage = Stage::kGenerating;
   flight->group.prompt = prompt.tokens;
-  out.send(flight->grant.server, Generate{{.id = request_of(prompt.lease),
-                                           .seed = config_.seed,
-                                           .prompt_id = flight->grant.prompt,
-                                           .min_version = flight->grant.version,
-                                           .samples = config_.sampling.group_size,
-                                           .max_new_tokens = config_.sampling.max_new_tokens,
-                                           .temperature = config_.sampling.temperature,
-                                           .end_tokens = end_tokens_,
-                                           .prompt = prompt.tokens}});
+  ask_server(*flight, out);
+}
+
+void Rollout::ask_server(const Flight& flight, Outbox& out) const {
+  out.send(flight.grant.server, Generate{{.id = request_of(flight.grant.lease),
+                                          .seed = config_.seed,
+                                          .prompt_id = flight.grant.prompt,
+                                          .min_version = flight.grant.version,
+                                          .samples = config_.sampling.group_size,
+                                          .max_new_tokens = config_.sampling.max_new_tokens,
+                                          .temperature = config_.sampling.temperature,
+                                          .end_tokens = end_tokens_,
+                                          .prompt = flight.group.prompt}});
+}
+
+// The old server may answer all the same. Whichever answer comes first is the only one taken.
+void Rollout::on(const ActorId& /*from*/, const Reroute& reroute, Instant /*now*/, Outbox& out) {
+  if (Flight* fetching = find(reroute.lease, Stage::kFetching)) {
+    fetching->grant.server = reroute.server;
+  } else if (Flight* flight = find(reroute.lease, Stage::kGenerating)) {
+    out.send(std::exchange(flight->grant.server, reroute.server),
+             Cancel{request_of(reroute.lease)});
+    ask_server(*flight, out);
+  }
 }
 
 // Only the server's own word keeps such a lease alive, so a request that it lost expires.
-void Rollout::on(const ActorId& /*from*/, const Progress& progress, Instant /*now*/, Outbox& out) {
+void Rollout::on(const ActorId& from, const Progress& progress, Instant /*now*/, Outbox& out) {
   Holding holding;
   for (const auto& [request, running, tokens] : progress.requests) {
-    if (find(lease_of(request), Stage::kGenerating) == nullptr) continue;
+    const Flight* flight = find(lease_of(request), Stage::kGenerating);
+    if (flight == nullptr || flight->grant.server != from.name) continue;
     const LeaseState state = running ? LeaseState::kRunning : LeaseState::kQueued;
     holding.leases.push_back({lease_of(request), state, tokens});
   }
@@ -85,11 +101,11 @@ void Rollout::on(const ActorId& from, const Rejected& rejected, Instant /*now*/,
   give_up(*flight, Outcome::kFailed, reason, out);
 }
 
-void Rollout::on(const ActorId& /*from*/, const Generated& generated, Instant /*now*/,
-                 Outbox& out) {
+void Rollout::on(const ActorId& from, const Generated& generated, Instant /*now*/, Outbox& out) {
   const LeaseId lease = lease_of(generated.request);
   Flight* flight = find(lease, Stage::kGenerating);
   if (flight == nullptr) return;
+  if (from.name != flight->grant.server) out.send(flight->grant.server, Cancel{generated.request});
   flight->stage = Stage::kScoring;
   flight->group.completions = generated.completions;
   out.send(worker_,
@@ -130,7 +146,7 @@ void Rollout::tick(Instant now, Outbox& out) {
 
 void Rollout::recover(Outbox& out) {
   flights_.clear();
-  if (worker_report_.ready) out.send(kManager, AskLeases{config_.gate.most_in_flight()});
+  if (worker_report_.ready) out.send(kManager, AskLeases{kMaxInFlight});
 }
 
 void Rollout::worker_died(const Death& death, Outbox& out) {

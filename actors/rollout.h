@@ -17,7 +17,7 @@ namespace sluice {
 // the learner. Any number are in flight at once.
 class Rollout {
  public:
-  using Inbox = std::variant<Heartbeat, Grant, Refusal, Revoke, Prompt, Progress, Rejected,
+  using Inbox = std::variant<Heartbeat, Grant, Refusal, Reroute, Revoke, Prompt, Progress, Rejected,
                              Generated, Scored>;
 
   Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid);
@@ -25,6 +25,7 @@ class Rollout {
   void on(const ActorId& from, const Heartbeat& heartbeat, Instant now, Outbox& out);
   void on(const ActorId& from, const Grant& grant, Instant now, Outbox& out);
   void on(const ActorId& from, const Refusal& refusal, Instant now, Outbox& out);
+  void on(const ActorId& from, const Reroute& reroute, Instant now, Outbox& out);
   void on(const ActorId& from, const Revoke& revoke, Instant now, Outbox& out);
   void on(const ActorId& from, const Prompt& prompt, Instant now, Outbox& out);
   void on(const ActorId& from, const Progress& progress, Instant now, Outbox& out);
@@ -45,6 +46,7 @@ class Rollout {
   };
 
   Flight* find(LeaseId lease, Stage stage);  // Null if the message is late.
+  void ask_server(const Flight& flight, Outbox& out) const;
   void give_up(const Flight& flight, Outcome outcome, std::string reason, Outbox& out);
   void land(LeaseId lease, Outbox& out);
 

@@ -13,37 +13,43 @@ namespace sluice {
 // The generation servers: which weights each has, and which gets the next group.
 class ServerList {
  public:
-  ServerList(int expected, Routing routing) : expected_(expected), routing_(routing) {}
+  explicit ServerList(Tune tune) : tune_(std::move(tune)) {}
+  void tune(const Tune& tune) { tune_ = tune; }
 
   // A new process of a listed name takes the old one's place, and is sent the weights afresh.
   void heard(const ActorId& server, std::optional<PolicyVersion> version, Instant now, Outbox& out);
   void lost(const ActorId& server);
   void publish(const PublishedWeights& weights, Outbox& out);
 
-  // The newest version being served. Empty until all the expected servers have weights.
+  // The newest version being served. Empty until the servers that are awaited have weights.
   [[nodiscard]] std::optional<PolicyVersion> served() const { return served_; }
   [[nodiscard]] std::optional<PolicyVersion> published() const;
-  [[nodiscard]] std::int64_t ready() const;  // How many have weights.
+  [[nodiscard]] bool any_takes_work() const;
+  // Those that are well, take work and have none, with the version that each serves.
+  [[nodiscard]] std::vector<std::pair<ActorId, PolicyVersion>> idle(const Ledger& ledger,
+                                                                    Instant now) const;
   [[nodiscard]] bool well(const ActorId& server, Instant now) const;
   [[nodiscard]] std::optional<std::string> laggard() const;  // One without the published version.
 
-  // Call if any is ready. A server that is behind holds the request until it catches up, and one
-  // that has fallen silent is the last choice.
+  // Call if any takes work. A server that is behind holds the request until it catches up, so one
+  // that stays behind, or has fallen silent, is the last choice.
   [[nodiscard]] ActorId route(const Ledger& ledger, Instant now);
 
  private:
   struct Server {
     std::int64_t start = 0;
-    Instant heard{};
+    std::optional<Instant> heard{};
+    Instant abreast{};  // When it was last known to have the newest version being served.
     std::optional<PolicyVersion> sent{};
     std::optional<PolicyVersion> serving{};
     std::int64_t last_turn = 0;
   };
 
+  [[nodiscard]] bool takes_work(const std::string& name, const Server& server) const;
+  [[nodiscard]] bool has_quorum() const;
   void send_latest(const std::string& name, Server& server, Outbox& out);
 
-  int expected_;
-  Routing routing_;
+  Tune tune_;
   std::map<std::string, Server> servers_;
   std::optional<PublishedWeights> latest_;
   std::optional<PolicyVersion> served_;

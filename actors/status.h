@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -34,14 +35,15 @@ struct LeaseSurvey {
   std::int64_t queued = 0;
   std::int64_t running = 0;
   std::int64_t done = 0;
+  std::int64_t scoring = 0;         // Of those running.
   std::vector<LeaseView> oldest{};  // A few of those that are not done.
-  WIRE_FIELDS(waiting, scheduled, queued, running, done, oldest);
+  WIRE_FIELDS(waiting, scheduled, queued, running, done, scoring, oldest);
 };
 
-enum class Health : std::uint8_t { kRestarting, kStarting, kRunning, kSilent };
+enum class Health : std::uint8_t { kRestarting, kStarting, kRunning, kSilent, kWaiting, kDraining };
 
 inline std::string_view name_of(Health health) {
-  return enum_name(health, {"restarting", "starting", "running", "silent"});
+  return enum_name(health, {"restarting", "starting", "running", "silent", "waiting", "draining"});
 }
 
 struct ActorView {
@@ -51,6 +53,17 @@ struct ActorView {
   double seconds = 0;  // For which it has been so.
   int restarts = 0;
   bool waits_for_team = false;
+  std::string node{};    // Empty while it waits for one,
+  std::string reason{};  // and then why.
+};
+
+struct HostView {
+  std::string name;
+  std::string address;  // Empty if the trial is not on a network.
+  std::string type;     // Empty unless the autoscaler started it.
+  Health health = Health::kRunning;
+  std::map<std::string, double> resources{};
+  std::map<std::string, double> used{};
 };
 
 struct Status {
@@ -58,6 +71,7 @@ struct Status {
   Wait wait;
   LeaseSurvey leases{};
   std::vector<ActorView> actors{};
+  std::vector<HostView> hosts{};  // The launcher's is first.
 };
 
 }  // namespace sluice

@@ -3,7 +3,9 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
+#include "actors/config.h"
 #include "actors/status.h"
 #include "generation/jobs.h"
 #include "runtime/fields.h"
@@ -37,6 +39,18 @@ struct Begin {
   PublishedWeights weights;
   DataPosition data;
   WIRE_FIELDS(weights, data);
+};
+
+// What can change while a trial runs. To the manager, before Begin and after each change.
+struct Tune {
+  static constexpr auto kType = "tune";
+  Routing routing = Routing::kLeastTokens;
+  std::optional<int> max_concurrent{};
+  std::vector<std::string> servers{};  // That have a host.
+  bool await_all_servers = true;       // Before the first lease. Otherwise one will do.
+  std::set<ActorId> draining{};        // These get no more work.
+  bool operator==(const Tune&) const = default;
+  WIRE_FIELDS(routing, max_concurrent, servers, await_all_servers, draining);
 };
 
 // ---- The journal and checkpoints
@@ -85,8 +99,9 @@ struct Stopped {
 
 struct Death {
   std::string cause;
-  bool hopeless = false;  // A successor would meet the same end.
-  WIRE_FIELDS(cause, hopeless);
+  bool hopeless = false;   // A successor would meet the same end.
+  bool explained = false;  // The cause is in its own words.
+  WIRE_FIELDS(cause, hopeless, explained);
 };
 
 // To the manager, of a rollout actor or a server; of a server, to the learner too.
@@ -114,7 +129,9 @@ struct Waiting {
   Wait wait;
   LeaseSurvey leases;
   std::set<std::string> productive;  // The actors that have finished a group since the last.
-  WIRE_FIELDS(wait, leases, productive);
+  std::set<ActorId> drained{};       // Of those draining, the ones that hold nothing.
+  bool for_rewards = false;  // The batch is short, and most groups in flight are being scored.
+  WIRE_FIELDS(wait, leases, productive, drained, for_rewards);
 };
 // Every tick, from the learner, which knows better than the manager whom these wait for.
 struct HeldUp {

@@ -15,10 +15,6 @@ namespace {
 // An actor that is given no work can show that it is well only by lasting.
 constexpr Duration kLongLife = std::chrono::hours(1);
 
-bool holds_the_history(const std::string& actor) {
-  return role_of(actor) == "learner" || actor == kManager;
-}
-
 Origin first_origin(Recovery recovery) { return {{kSupervisor, recovery.value}, recovery}; }
 
 std::string going_on(Step checkpoint, Step from) {
@@ -31,26 +27,48 @@ std::string going_on(Step checkpoint, Step from) {
 
 }  // namespace
 
-Supervisor::Supervisor(const Config& config, History& history, Site& site)
-    : history_(history),
+Supervisor::Supervisor(const Config& config, const Inputs& inputs, History& history,
+                       Processes& here, Site& site)
+    : config_(config),
+      history_(history),
       site_(site),
       last_step_(config.gate.last_step()),
       origin_(first_origin(history.begin_recovery())),
-      roster_(config) {}
+      deployment_(config, inputs, here, site),
+      governor_(config) {}
 
 void Supervisor::tick(Instant now, Outbox& out) {
   if (stage_ == Stage::kLaunched) restore_before(std::nullopt, now, out);
-  for (const Roster::Member& member : roster_.members()) {
-    if (const auto death = roster_.overdue(member.id.name, now)) died(member.id, *death, now, out);
-  }
-  start_missing(now, out);
-  const std::vector<ActorView> actors = roster_.view(now);
+  check_deadlines(now, out);
+  retire_the_drained(now, out);
+  arrange(now, out);
+  deployment_.tick(now, out);
+  if (stage_ == Stage::kOver) return;
+  const std::vector<ActorView> actors = deployment_.actors(now);
   site_.show_status({history_.recorded(), look_closer(wait(now), learner_report_, actors),
-                     manager_report_.leases, actors},
+                     manager_report_.leases, actors, deployment_.hosts(now)},
                     now);
 }
 
 // ---- Losses
+
+// An actor on a silent host is not to blame for its own silence.
+void Supervisor::check_deadlines(Instant now, Outbox& out) {
+  const Duration deadline = config_.deadlines.heartbeat;
+  for (const std::string& host : deployment_.hosts_silent_for(deadline, now)) {
+    lose_host(host,
+              fmt::format("has been silent for {} (deadlines.heartbeat)", duration_text(deadline)),
+              now, out);
+  }
+  std::vector<std::pair<ActorId, Death>> overdue;
+  for (const auto& [name, member] : roster_.members()) {
+    if (!member.at || deployment_.is_silent(member.at->host, now)) continue;
+    if (const auto death = roster_.overdue(name, now)) overdue.emplace_back(member.id, *death);
+  }
+  for (const auto& [actor, death] : overdue) died(actor, death, now, out);
+  if (const auto cause = deployment_.reason_to_give_up(now))
+    end({Ending::kFailed, *cause}, now, out);
+}
 
 void Supervisor::on(const ActorId& from, const Heartbeat& heartbeat, Instant now, Outbox& /*out*/) {
   roster_.heard(from, heartbeat, now);
@@ -65,10 +83,10 @@ void Supervisor::died(const ActorId& actor, const Death& death, Instant now, Out
   replace(actor, death, role_of(actor.name) == "generation", now, out);
 }
 
-void Supervisor::replace(ActorId actor, const Death& death, bool by_a_prompt, Instant now,
-                         Outbox& out) {
+void Supervisor::replace(ActorId actor, Death death, bool by_a_prompt, Instant now, Outbox& out) {
   if (!roster_.is_current(actor) || stage_ == Stage::kOver) return;
-  site_.dismiss(actor.name);
+  deployment_.trace_to_host(actor.name, death);
+  deployment_.dismiss(actor.name);
   const std::optional<std::string> failure = roster_.lose(actor.name, death, now);
   if (stage_ == Stage::kStopping) {
     end_unsaved(death.cause);
@@ -78,25 +96,15 @@ void Supervisor::replace(ActorId actor, const Death& death, bool by_a_prompt, In
     end({Ending::kFailed, *failure}, now, out);
   } else {
     site_.note(fmt::format("Replacing {}. {}", actor.name, death.cause));
-    if (holds_the_history(actor.name)) {
-      recover_from_checkpoint(now, out);
-    } else {
-      const Lost lost{actor, death.cause.substr(0, death.cause.find('\n')), by_a_prompt};
-      out.send(kManager, lost);
-      if (role_of(actor.name) == "generation") out.send(kLearner, lost);
-    }
-    start_missing(now, out);
+    do_without({actor, death.cause.substr(0, death.cause.find('\n')), by_a_prompt}, now, out);
+    arrange(now, out);
   }
 }
 
-void Supervisor::start_missing(Instant now, Outbox& out) {
-  if (verdict_) return;
-  try {
-    roster_.start_missing(out.recovery(), now,
-                          [&](const ActorId& id) { return site_.start({id, out.recovery()}); });
-  } catch (const std::system_error& error) {
-    end({Ending::kFailed, error.what()}, now, out);
-  }
+void Supervisor::do_without(const Lost& lost, Instant now, Outbox& out) {
+  if (holds_the_history(lost.actor.name)) return recover_from_checkpoint(now, out);
+  out.send(kManager, lost);
+  if (role_of(lost.actor.name) == "generation") out.send(kLearner, lost);
 }
 
 // ---- Going back
@@ -104,7 +112,9 @@ void Supervisor::start_missing(Instant now, Outbox& out) {
 void Supervisor::recover_from_checkpoint(Instant now, Outbox& out) {
   store([&] {
     out.enter(history_.begin_recovery());
-    for (const Roster::Member& member : roster_.members()) out.send(member.id.name, Recover{});
+    for (const auto& [name, member] : roster_.members()) {
+      if (member.at) out.send(name, Recover{});
+    }
     restore_before(std::nullopt, now, out);
   });
 }
@@ -124,6 +134,10 @@ void Supervisor::restore_before(std::optional<Step> limit, Instant now, Outbox& 
     restoring_ = *checkpoint;
     manager_report_ = {};
     learner_report_ = {};
+    stopped_at_.reset();
+    handing_over_ = false;
+    tuned_.reset();
+    governor_.restart_window();
     out.send(kLearner, Restore{checkpoint->step});
   });
 }
@@ -146,6 +160,7 @@ void Supervisor::on(const ActorId& /*from*/, const Restored& restored, Instant /
       site_.note(file + " has lost rows. Training does not depend on them, and goes on.");
     }
     stage_ = Stage::kTraining;
+    tune_manager(out);
     out.send(kManager, Begin{restored.weights, restoring_.data});
     end_if_saved();
   });
@@ -159,10 +174,10 @@ void Supervisor::on(const ActorId& /*from*/, const StepTrained& step, Instant no
     site_.show_step(step.record);
     commit_if_whole(out);
   });
+  govern_rollouts();
   if (step.record.step <= furthest_) return;
   furthest_ = step.record.step;
-  for (const Roster::Member& member : roster_.members()) {
-    const std::string& name = member.id.name;
+  for (const auto& [name, member] : roster_.members()) {
     if (holds_the_history(name) || member.since < now - kLongLife) roster_.forgive(name);
   }
 }
@@ -188,6 +203,7 @@ void Supervisor::commit_if_whole(Outbox& out) {
 void Supervisor::on(const ActorId& /*from*/, const Waiting& waiting, Instant /*now*/,
                     Outbox& /*out*/) {
   manager_report_ = waiting;
+  governor_.sample(waiting.for_rewards);
   for (const std::string& name : waiting.productive) roster_.forgive(name);
 }
 
@@ -203,6 +219,12 @@ void Supervisor::on(const ActorId& from, const Warning& warning, Instant /*now*/
 Wait Supervisor::wait(Instant now) const {
   const double seconds = in_seconds(now - stage_start_);
   if (stage_ == Stage::kStopping) return {"the last checkpoint", kLearner, seconds};
+  if (const auto hold_up = deployment_.hold_up(now)) return *hold_up;
+  if (handing_over_)
+    return {"a checkpoint before a learner moves", kLearner, manager_report_.wait.seconds};
+  if (config_.rollout_count == 0 || config_.generation_count == 0) {
+    return {"`sluice scale` to raise a count from 0", kSupervisor, manager_report_.wait.seconds};
+  }
   if (stage_ == Stage::kRestoring) {
     return {fmt::format("{} to load version {}", kLearner, restoring_.step.value), kLearner,
             seconds};
@@ -235,14 +257,13 @@ void Supervisor::end(const Verdict& verdict, Instant now, Outbox& out) {
   stage_start_ = now;
   // What led to a failure may be in the newest weights, so those before them stay.
   if (verdict.ending == Ending::kFailed) history_.keep_all();
-  for (const Roster::Member& member : roster_.members()) {
-    const std::string& name = member.id.name;
-    if (holds_the_history(name)) {
-      if (!member.pid) stage_ = Stage::kOver;  // It is backing off, so nothing is new.
-      continue;
+  deployment_.start_no_more();
+  for (const auto& [name, member] : roster_.members()) {
+    if (!holds_the_history(name)) {
+      deployment_.dismiss(name);
+    } else if (!member.at) {
+      stage_ = Stage::kOver;  // It is backing off, so nothing is new.
     }
-    site_.dismiss(name);
-    roster_.dismiss(name);
   }
   out.send(kLearner, StopTraining{});
 }
@@ -251,7 +272,7 @@ void Supervisor::end(const Verdict& verdict, Instant now, Outbox& out) {
 void Supervisor::end_if_saved() {
   if (stage_ == Stage::kOver) return;
   if (history_.committed() >= last_step_) verdict_ = {Ending::kFinished};
-  if (history_.committed() >= stopped_at_.value_or(last_step_)) stage_ = Stage::kOver;
+  if (verdict_ && history_.committed() >= stopped_at_.value_or(last_step_)) stage_ = Stage::kOver;
 }
 
 // A signal's exit status must still tell a job's scheduler to resume it.
@@ -275,6 +296,7 @@ void Supervisor::store(Write write) {
 void Supervisor::fail_at_once(const std::string& cause) {
   if (stage_ == Stage::kOver) return;
   const bool failed_before = verdict_ && verdict_->ending == Ending::kFailed;
+  deployment_.start_no_more();
   verdict_ = {Ending::kFailed, failed_before ? verdict_->cause + "\nAfter that: " + cause : cause};
   stage_ = Stage::kOver;
 }

@@ -6,8 +6,9 @@
 #include <variant>
 
 #include "actors/config.h"
+#include "actors/deployment.h"
 #include "actors/protocol.h"
-#include "actors/roster.h"
+#include "actors/rollout_governor.h"
 #include "trial/history.h"
 
 namespace sluice {
@@ -23,26 +24,16 @@ struct Verdict {
 // is the learner or the manager. However the trial ends, it is first checkpointed if it can be.
 class Supervisor {
  public:
-  using Inbox =
-      std::variant<Heartbeat, WorkerReport, Restored, CannotRestore, StepTrained, PromptUntrained,
-                   TensorsWritten, CannotWrite, Stopped, Waiting, HeldUp, Warning, CannotGoOn>;
-
-  // The launcher's processes and console.
-  class Site {
-   public:
-    virtual ~Site() = default;
-    virtual int start(const Origin& actor) = 0;          // Returns its pid.
-    virtual void dismiss(const std::string& actor) = 0;  // With its worker, if it still runs.
-    virtual void show_step(const StepRecord& step) = 0;
-    virtual void show_status(const Status& status, Instant now) = 0;
-    virtual void note(const std::string& text) = 0;
-    virtual void warn(const std::string& text) = 0;
-  };
+  using Inbox = std::variant<Heartbeat, WorkerReport, Restored, CannotRestore, StepTrained,
+                             PromptUntrained, TensorsWritten, CannotWrite, Stopped, Waiting, HeldUp,
+                             Warning, CannotGoOn, HostReport, LogText>;
 
   // Begins a recovery, and so throws std::system_error if the trial cannot be written to.
-  Supervisor(const Config& config, History& history, Site& site);
+  Supervisor(const Config& config, const Inputs& inputs, History& history, Processes& here,
+             Site& site);
   [[nodiscard]] const Origin& origin() const { return origin_; }
   [[nodiscard]] const Roster& roster() const { return roster_; }
+  [[nodiscard]] const Config& config() const { return config_; }
 
   void on(const ActorId& from, const Heartbeat& heartbeat, Instant now, Outbox& out);
   void on(const ActorId& from, const WorkerReport& report, Instant now, Outbox& out);
@@ -57,18 +48,37 @@ class Supervisor {
   void on(const ActorId& from, const HeldUp& held_up, Instant now, Outbox& out);
   void on(const ActorId& from, const Warning& warning, Instant now, Outbox& out);
   void on(const ActorId& from, const CannotGoOn& failure, Instant now, Outbox& out);
+  void on(const ActorId& from, const HostReport& report, Instant now, Outbox& out);
+  void on(const ActorId& from, const LogText& log, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
+
+  [[nodiscard]] std::optional<NodeJob> next_job() { return deployment_.next_job(); }
+  void finished(const auto& result, Instant now, Outbox& /*out*/) {
+    deployment_.finished(result, now);
+  }
+
+  DoorMessage admit(const Join& join, Instant now, Outbox& out);
+  void left(const Leave& leave, Instant now, Outbox& out);
+  void change(const Config& config, Instant now, Outbox& out);  // Counts, routing and concurrency.
 
   void died(const ActorId& actor, const Death& death, Instant now, Outbox& out);
   void end(const Verdict& verdict, Instant now, Outbox& out);  // Only the first call counts.
 
   [[nodiscard]] std::optional<Verdict> verdict() const;  // Once it is over.
+  void dismiss_hosts(Instant now, Outbox& out);          // Then.
+  [[nodiscard]] bool has_agents() const { return !deployment_.fleet().empty(); }
 
  private:
   enum class Stage : std::uint8_t { kLaunched, kRestoring, kTraining, kStopping, kOver };
 
-  void replace(ActorId actor, const Death& death, bool by_a_prompt, Instant now, Outbox& out);
-  void start_missing(Instant now, Outbox& out);
+  void check_deadlines(Instant now, Outbox& out);
+  void replace(ActorId actor, Death death, bool by_a_prompt, Instant now, Outbox& out);
+  void do_without(const Lost& lost, Instant now, Outbox& out);
+  void arrange(Instant now, Outbox& out);
+  void lose_host(const std::string& host, const std::string& how, Instant now, Outbox& out);
+  void retire_the_drained(Instant now, Outbox& out);
+  void tune_manager(Outbox& out);
+  void govern_rollouts();
   void recover_from_checkpoint(Instant now, Outbox& out);
   void restore_before(std::optional<Step> limit, Instant now, Outbox& out);
   void commit_if_whole(Outbox& out);
@@ -79,16 +89,21 @@ class Supervisor {
   void fail_at_once(const std::string& cause);
   [[nodiscard]] Wait wait(Instant now) const;
 
+  Config config_;
   History& history_;
   Site& site_;
   Step last_step_;
   Origin origin_;
-  Roster roster_;
+  Deployment deployment_;
+  Roster& roster_ = deployment_.roster();
+  RolloutGovernor governor_;
   Stage stage_ = Stage::kLaunched;
   Instant stage_start_;
   Checkpoint restoring_;
   Step furthest_;  // In any recovery of this launch.
   std::optional<Step> stopped_at_;
+  bool handing_over_ = false;  // The learner is making a checkpoint, so that a rank can move.
+  std::optional<Tune> tuned_;
   Waiting manager_report_;
   HeldUp learner_report_;
   std::optional<Verdict> verdict_;

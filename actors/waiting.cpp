@@ -42,12 +42,21 @@ LeaseSurvey survey(const Ledger& ledger, Instant now) {
     if (lease.state == LeaseState::kScheduled) ++leases.scheduled;
     if (lease.state == LeaseState::kQueued) ++leases.queued;
     if (lease.state == LeaseState::kRunning) ++leases.running;
+    if (lease.state == LeaseState::kRunning && lease.tokens == 0) ++leases.scoring;
     if (lease.state == LeaseState::kDone || leases.oldest.size() == kLeasesShown) continue;
     leases.oldest.push_back({lease.attempt.prompt, lease.state, lease.holder.name,
                              lease.tokens == 0 ? "" : lease.server.name,
                              in_seconds(now - lease.granted)});
   }
   return leases;
+}
+
+std::set<ActorId> holding_nothing(std::set<ActorId> actors, const Ledger& ledger) {
+  for (const auto& [id, lease] : ledger.open()) {
+    if (lease.state != LeaseState::kDone) actors.erase(lease.holder);
+    if (lease.tokens > 0) actors.erase(lease.server);
+  }
+  return actors;
 }
 
 Wait look_closer(const Wait& wait, const HeldUp& learner, const std::vector<ActorView>& actors) {

@@ -15,6 +15,8 @@ Wait waiting_for(const GateOptions& gate, const Ledger& ledger, const ServerList
 
 LeaseSurvey survey(const Ledger& ledger, Instant now);
 
+std::set<ActorId> holding_nothing(std::set<ActorId> actors, const Ledger& ledger);
+
 // The same wait, with its true holder: one that is silent, another rank, or a broadcast.
 Wait look_closer(const Wait& wait, const HeldUp& learner, const std::vector<ActorView>& actors);
 

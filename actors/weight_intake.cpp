@@ -9,7 +9,7 @@ namespace sluice {
 void WeightIntake::offered(const PublishedWeights& weights) {
   if (broadcast_ || weights.version <= newest_offered_) return;
   newest_offered_ = weights.version;
-  job_ = weights;
+  job_ = FetchJob{weights, stop_.get_token()};
 }
 
 void WeightIntake::invited(const Incoming& incoming) {

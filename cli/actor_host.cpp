@@ -18,8 +18,9 @@ void die(const std::exception& error) {
 
 ActorHost::ActorHost(const std::vector<std::string>& arguments)
     : folder(arguments.at(0)),
-      origin{{arguments.at(3), std::stoll(arguments.at(2))}, {std::stoll(arguments.at(1))}},
+      origin{{arguments.at(4), std::stoll(arguments.at(2))}, {std::stoll(arguments.at(1))}},
       name(origin.sender.name) {
+  if (arguments.at(3) != "cpu") gpu = std::stoi(arguments.at(3));
   // Slurm and systemd signal every process of a job. It is for the launcher to end the trial.
   block_signals({kStopSignals.begin(), kStopSignals.end()});
   block_signals({SIGXFSZ});  // A write past a quota is then an error like any other.

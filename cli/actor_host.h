@@ -37,6 +37,7 @@ struct ActorHost {
   TrialFolder folder;
   Origin origin;
   std::string name;
+  std::optional<int> gpu;
   Config config;
   Inputs inputs;
 };

@@ -11,10 +11,11 @@ namespace sluice {
 
 fs::path engine_program() { return own_executable().replace_filename("sluice-engine"); }
 
-Command actor_command(const TrialFolder& folder, const Origin& actor) {
-  const std::string& name = actor.sender.name;
-  std::vector<std::string> arguments{folder.root(), std::to_string(actor.recovery.value),
-                                     std::to_string(actor.sender.start), name};
+Command actor_command(const TrialFolder& folder, const Assignment& assignment) {
+  const auto& [name, start] = assignment.actor;
+  std::vector<std::string> arguments{
+      folder.root(), std::to_string(assignment.recovery.value), std::to_string(start),
+      assignment.gpu ? std::to_string(*assignment.gpu) : "cpu", name};
   if (role_of(name) != "generation" && role_of(name) != "learner") {
     arguments.insert(arguments.begin(), {own_executable(), "actor"});
     return {arguments};
@@ -39,7 +40,7 @@ std::optional<Death> ActorProcess::death() {
   const std::string words = last_words(log_, log_start_);
   return Death{
       words.empty() ? fmt::format("{} {}", name_, *ending) : fmt::format("{}: {}", name_, words),
-      process_.exited_with(kHopelessStatus)};
+      process_.exited_with(kHopelessStatus), !words.empty()};
 }
 
 }  // namespace sluice

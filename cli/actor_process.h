@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "actors/supervision.h"
+#include "actors/host_protocol.h"
 #include "runtime/packet.h"
 #include "runtime/process.h"
 #include "trial/folder.h"
@@ -16,7 +16,8 @@ fs::path engine_program();
 inline constexpr int kHopelessStatus = 2;
 
 // The command for one of the C++ actors: `sluice actor`, or `sluice-engine` if it has tensors.
-Command actor_command(const TrialFolder& folder, const Origin& actor);
+Command actor_command(const TrialFolder& folder, const Assignment& assignment);
+inline constexpr std::size_t kActorArguments = 5;
 
 // A running actor, as its parent sees it. What it prints goes to its log.
 class ActorProcess {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "actors/supervisor.h"
+#include "cli/contact.h"
 #include "runtime/files.h"
 
 // Each may throw UserError, and those of launch.cpp Interrupted, up to the start of training.
@@ -25,6 +26,23 @@ ExitStatus check_command(const fs::path& config_file, const Overrides& overrides
 ExitStatus list_command(const std::string& experiment, bool json);
 ExitStatus status_command(const std::string& trial, bool json);
 ExitStatus stop_command(const std::string& trial);
+
+// live_commands.cpp
+ExitStatus scale_command(const Whereabouts& trial, const Overrides& counts);
+ExitStatus set_command(const Whereabouts& trial, const Overrides& settings);
+
+// agent_command.cpp
+struct AgentFlags {
+  std::string name;
+  std::string address;
+  std::string folder;
+  std::string wait = "10m";
+  std::string cpus = "auto";
+  std::string gpus = "auto";
+  std::string memory = "auto";
+  std::vector<std::string> resources;  // name=amount
+};
+ExitStatus agent_command(const Whereabouts& trial, const AgentFlags& flags);
 
 // export.cpp
 ExitStatus export_command(const std::string& trial, const fs::path& target,

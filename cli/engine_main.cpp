@@ -9,11 +9,13 @@
 #include "actors/follower.h"
 #include "actors/generation.h"
 #include "actors/learner.h"
+#include "actors/memory_plan.h"
 #include "cli/actor_host.h"
 #include "generation/runner.h"
 #include "gpu/gpu.h"
 #include "learner/trainer.h"
 #include "model/tensors.h"
+#include "runtime/network/interfaces.h"
 #include "runtime/serialize.h"
 
 namespace sluice {
@@ -29,8 +31,11 @@ void keep_freed_memory() {
 // Before any thread starts. What the user has set stays.
 void configure_nccl(const ActorHost& host) {
   const auto unless_set = [](const char* name, const char* value) { ::setenv(name, value, 0); };
-  unless_set("NCCL_SOCKET_IFNAME", "lo");  // Its sockets have no key.
-  unless_set("NCCL_IB_DISABLE", "1");
+  const std::string& ip = host.inputs.host.access.ip;
+  // Its sockets have no key, so they reach no further than the trial's own.
+  unless_set("NCCL_SOCKET_IFNAME", ("=" + interface_of(ip)).c_str());
+  spdlog::info("NCCL_SOCKET_IFNAME is {}", std::getenv("NCCL_SOCKET_IFNAME"));
+  if (ip.empty()) unless_set("NCCL_IB_DISABLE", "1");
   unless_set("NCCL_RAS_ENABLE", "0");
   if (!host.inputs.placement.nccl_shares_a_gpu) return;
   unless_set("NCCL_HOSTID", host.name.c_str());
@@ -81,16 +86,21 @@ class Placed {
   Engine engine_;
 };
 
+Route route_of(const ActorHost& host) {
+  const Inputs& inputs = host.inputs;
+  return {inputs.placement.transport, host.gpu.has_value(), host.config.deadlines.broadcast,
+          inputs.host.name, inputs.host.access};
+}
+
 [[noreturn]] void run_generation(const ActorHost& host) {
   const Config& config = host.config;
   const Placement& placement = host.inputs.placement;
-  const std::optional<int> gpu = placement.gpu_of(host.name);
+  const std::optional<int> gpu = host.gpu;
   const Architecture model = read_architecture(host.folder.base());
   SchedulerOptions scheduling = config.scheduler;
-  scheduling.cache_tokens = host.inputs.cache_tokens;
+  scheduling.cache_tokens = cache_tokens_here(config, model, host.inputs, gpu);
   Placed<Runner> runner(gpu, "Lower generation.cache_tokens or generation.token_budget", [&] {
-    return Runner(model, scheduling, compute_options(config.model.dtype, gpu),
-                  {placement.transport, gpu.has_value(), config.deadlines.broadcast});
+    return Runner(model, scheduling, compute_options(config.model.dtype, gpu), route_of(host));
   });
   Generation generation(scheduling,
                         {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
@@ -104,7 +114,7 @@ class Placed {
       .architecture = read_architecture(host.folder.base()),
       .source = host.inputs.model_folder,
       .source_fingerprint = host.inputs.model_fingerprint,
-      .checkpoints = host.folder.checkpoints(),
+      .checkpoints = TrialFolder(host.inputs.host.trial_folder).checkpoints(),
       .model = config.model,
       .seed = config.seed,
       .gradient = {config.objective, config.sampling.temperature, config.learner.recompute},
@@ -113,9 +123,9 @@ class Placed {
       .micro_batch_tokens = config.learner.micro_batch_tokens,
       .rank = index_of(host.name),
       .ranks = config.learner.count,
-      .gpu = host.inputs.placement.gpu_of(host.name),
-      .transport = host.inputs.placement.transport,
-      .deadlines = config.deadlines};
+      .gpu = host.gpu,
+      .route = route_of(host),
+      .team_deadline = 2 * config.deadlines.computation};
   Placed<Trainer> trainer(settings.gpu,
                           "Lower learner.micro_batch_tokens or set learner.recompute; beside a "
                           "server, lower generation.cache_tokens",
@@ -139,7 +149,7 @@ int main(int argc, char** argv) try {
     const std::vector<char> answer = to_msgpack(gpu::survey());
     return std::fwrite(answer.data(), answer.size(), 1, stdout) == 1 ? 0 : 1;
   }
-  if (arguments.size() != 4) {
+  if (arguments.size() != kActorArguments) {
     static_cast<void>(std::fputs("sluice-engine is started by `sluice run`.\n", stderr));
     return 2;
   }

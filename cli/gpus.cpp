@@ -16,25 +16,38 @@ bool gpus_are_hidden() {
 }
 
 bool wants_gpus(const Config& config) {
-  if (config.learner_gpus > 0 || config.generation_gpus > 0) return true;
-  return (!config.learner_gpus || !config.generation_gpus) && gpu::has_driver() &&
-         !gpus_are_hidden();
+  const ResourceOptions& learner = config.learner_needs;
+  const ResourceOptions& server = config.generation_needs;
+  if (config.cluster.head.gpus == 0) return false;
+  const bool asked = learner.gpus > 0 || server.gpus > 0 || config.rollout_needs.gpus > 0;
+  if (asked && !config.cluster.is_open()) return true;  // If only to say why there is none.
+  return (asked || !learner.gpus || !server.gpus) && may_have_gpus();
 }
 
 }  // namespace
 
+bool may_have_gpus() { return gpu::has_driver() && !gpus_are_hidden(); }
+
 gpu::Survey survey_gpus(const Config& config, StopRequests& stop) {
-  if (!wants_gpus(config)) return {};
+  return wants_gpus(config) ? survey_gpus(stop) : gpu::Survey();
+}
+
+gpu::Survey survey_gpus(StopRequests& stop) {
   const std::string answer = stop.answer_of({{engine_program(), "survey"}}, "the search for GPUs");
   return from_msgpack<gpu::Survey>(answer);
 }
 
 std::string describe_placement(const Config& config, const Placement& placement,
                                const gpu::Survey& survey) {
-  std::string text =
-      fmt::format("actors  manager, {} rollout, {} generation, {} learner{}", config.rollout_count,
-                  config.generation_count, config.learner.count,
-                  placement.gpus.empty() ? ", all on this machine's CPU" : "");
+  std::string text = fmt::format(
+      "actors  manager, {} rollout, {} generation, {} learner{}", config.rollout_count,
+      config.generation_count, config.learner.count,
+      placement.gpus.empty() && !config.cluster.is_open() ? ", all on this machine's CPU" : "");
+  if (config.cluster.is_open()) {
+    return fmt::format(
+        "{}\nweights by {}{}", text, name_of(placement.transport),
+        placement.transport == Transport::kSharedMemory ? ", and by stream between hosts" : "");
+  }
   std::vector<int> unused;
   for (int gpu = 0; gpu < std::ssize(survey.cards); ++gpu) {
     const std::vector<std::string> tenants = placement.tenants_of(gpu);
@@ -50,7 +63,7 @@ std::string describe_placement(const Config& config, const Placement& placement,
   if (!unused.empty()) {
     text += fmt::format("\nwarning: GPU {} unused. A higher {}.count would use more",
                         fmt::join(unused, ", "),
-                        config.generation_gpus == 0 ? "learner" : "generation");
+                        config.generation_needs.gpus == 0 ? "learner" : "generation");
   }
   if (!survey.why_none.empty()) {
     text += fmt::format("\nwarning: this machine's GPUs are unused: {}", survey.why_none);

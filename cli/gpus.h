@@ -9,7 +9,9 @@
 namespace sluice {
 
 // Asks sluice-engine, since this program links no CUDA. Throws Interrupted.
-gpu::Survey survey_gpus(const Config& config, StopRequests& stop);
+gpu::Survey survey_gpus(StopRequests& stop);
+gpu::Survey survey_gpus(const Config& config, StopRequests& stop);  // If it has a use for any.
+bool may_have_gpus();
 
 // Lines for the console: where each actor computes, how weights travel, and any warnings.
 std::string describe_placement(const Config& config, const Placement& placement,

@@ -28,7 +28,7 @@ std::string reward_fingerprint(const Inputs& inputs) {
 }  // namespace
 
 // A key that is newer than the trial had its default.
-Identity::Identity(const TrialFolder& folder) : settings_(settings_of({})) {
+Identity::Identity(const TrialFolder& folder) : settings_(settings_of(Config())) {
   const json stored = read_object(folder.identity());
   try {
     settings_.update(stored.at("settings"));

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <sstream>
 #include <thread>
 
@@ -57,6 +58,22 @@ std::string waiting_for(const Json& report) {
   return describe({report["waiting_for"], report["held_by"], report["waiting_seconds"]});
 }
 
+void print_hosts(const Json& hosts) {
+  std::vector<Row> rows{{"host", "address", "type", "state", "in use"}};
+  for (const Json& host : hosts) {
+    Row parts;
+    for (const auto& [name, total] : host["resources"].items()) {
+      parts.push_back(fmt::format("{} {}/{}", name,
+                                  amount_text(name, host["used"].value(name, 0.0)),
+                                  amount_text(name, total)));
+    }
+    rows.push_back({text_of(host["name"]), text_of(host["address"]), text_of(host["type"]),
+                    text_of(host["state"]), fmt::to_string(fmt::join(parts, ", "))});
+  }
+  print("");
+  print_table(rows);
+}
+
 void print_report(const Json& report) {
   std::vector<Row> rows{
       {"trial", text_of(report["folder"])},
@@ -86,6 +103,13 @@ void print_report(const Json& report) {
   print_table(rows);
   print("");
   print_objects(report["actors"], {"name", "node", "pid", "state", "restarts"});
+  std::set<std::string> reasons;
+  for (const Json& actor : report["actors"]) {
+    const Json reason = actor.value("reason", Json());
+    if (reason.is_null() || !reasons.insert(reason).second) continue;
+    print(fmt::format("{} waits for a host. {}.", text_of(actor["name"]), text_of(reason)));
+  }
+  if (!report["hosts"].empty()) print_hosts(report["hosts"]);
 }
 
 }  // namespace

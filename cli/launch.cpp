@@ -8,6 +8,7 @@
 #include "actors/names.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/host_facts.h"
 #include "cli/identity.h"
 #include "cli/prepare.h"
 #include "cli/supervise.h"
@@ -16,6 +17,7 @@
 #include "cli/trial_report.h"
 #include "cli/wind_up.h"
 #include "model/model_folder.h"
+#include "runtime/cluster/slurm_nodes.h"
 #include "runtime/config_writer.h"
 #include "runtime/errors.h"
 #include "runtime/log.h"
@@ -35,6 +37,17 @@ class Launch {
 
   [[nodiscard]] bool trial_exists() const {
     return fs::exists(folder_.config()) || fs::exists(folder_.state());
+  }
+
+  // For a command that goes on from where it was when it is run again. Slurm's time-limit warning
+  // is USR1, and the requeue ends this process.
+  [[nodiscard]] ExitStatus requeue_if_warned(ExitStatus status) const {
+    try {
+      if (status == ExitStatus::kSignalled && stop_.first_signal() == SIGUSR1) requeue_own_job();
+    } catch (const std::runtime_error& error) {
+      print_error(fmt::format("warning: the job was not queued again: {}", error.what()));
+    }
+    return status;
   }
 
   ExitStatus start(Config config) {
@@ -117,7 +130,8 @@ class Launch {
   // Not an error: the trial may end before it has that many, and room may be made meanwhile.
   void warn_of_little_room(const Prepared& prepared) const {
     const auto more = prepared.config.checkpoint.keep + 1 - std::ssize(store_.steps());
-    const double each = static_cast<double>(prepared.parameters * kTensorFiles.size() * 4) / 1e9;
+    const double each =
+        static_cast<double>(Layout(prepared.model).size * kTensorFiles.size() * 4) / 1e9;
     const double free = static_cast<double>(fs::space(folder_.root()).available) / 1e9;
     if (static_cast<double>(more) * each <= free) return;
     print_error(fmt::format(
@@ -128,11 +142,14 @@ class Launch {
 
   ExitStatus train(Prepared& prepared, const Identity& identity, std::optional<Step> back_to) {
     const Config& config = prepared.config;
-    const std::string yaml = to_yaml(prepared.config.options());
+    settle_in(folder_, prepared.inputs.host);
     real_disk().replace(folder_.inputs(), to_msgpack(prepared.inputs));
-    real_disk().replace(folder_.live_config(), yaml);
-    identity.write(folder_, config, prepared.inputs);
-    real_disk().replace(folder_.config(), yaml);
+    real_disk().replace(folder_.live_config(), to_yaml(prepared.config.options()));
+    const auto store = [&](Config settings) {
+      identity.write(folder_, settings, prepared.inputs);
+      real_disk().replace(folder_.config(), to_yaml(settings.options()));
+    };
+    store(config);
     log_to(folder_.log(kSupervisor));
     print(fmt::format("trial   {}\n{}", folder_.root().string(), prepared.description));
     for (const std::string& change : identity.changes(config, prepared.inputs)) {
@@ -144,7 +161,7 @@ class Launch {
     History history(real_disk(), folder_,
                     {config.gate.last_step(), std::ssize(prepared.inputs.prompt_tokens),
                      config.checkpoint.keep, back_to});
-    const Verdict verdict = supervise(config, folder_, history, stop_);
+    const Verdict verdict = supervise(prepared, folder_, history, store, stop_);
     store_.sweep();
     show_wait("model/ to be written", config.gate.last_step());
     return exit_status(wind_up(folder_, history, verdict, start_, stop_));
@@ -185,8 +202,11 @@ ExitStatus run_command(const fs::path& config_file, const Overrides& overrides, 
   }
   const TrialFolder folder = make_trial_folder(config.experiment, config.trial);
   Launch launch(folder);
+  if (or_resume) {
+    return launch.requeue_if_warned(launch.trial_exists() ? launch.resume(config, std::nullopt)
+                                                          : launch.start(config));
+  }
   if (!launch.trial_exists()) return launch.start(config);
-  if (or_resume) return launch.resume(config, std::nullopt);
   throw UserError(
       "the trial {} exists. Go on with it by adding --resume, or name a new one with trial=NAME",
       folder.root().string());
@@ -199,7 +219,9 @@ ExitStatus resume_command(const std::string& trial, const Overrides& overrides,
   check_format(folder);
   std::optional<Step> back_to;
   if (step != "last") back_to = step == "0" ? Step{} : find_checkpoint(folder, step);
-  return launch.resume(load_config(folder.config(), for_stored_config(overrides)), back_to);
+  const ExitStatus status =
+      launch.resume(load_config(folder.config(), for_stored_config(overrides)), back_to);
+  return back_to ? status : launch.requeue_if_warned(status);
 }
 
 ExitStatus check_command(const fs::path& config_file, const Overrides& overrides) {

@@ -14,12 +14,12 @@ namespace sluice {
 namespace {
 
 Command worker_command(const ActorHost& host, const std::string& worker) {
-  const Origin origin{{worker, host.origin.sender.start}, host.origin.recovery};
-  if (host.config.task.builtin != BuiltinTask::kNone) return actor_command(host.folder, origin);
+  const Assignment assignment{{worker, host.origin.sender.start}, host.origin.recovery};
+  if (host.config.task.builtin != BuiltinTask::kNone) return actor_command(host.folder, assignment);
   const Directory directory = host.folder.directory();
   return python_worker("serve", host.config,
                        {{"name", worker},
-                        {"start", origin.sender.start},
+                        {"start", assignment.actor.start},
                         {"address", directory.address_of(worker)},
                         {"rollout_address", directory.address_of(host.name)},
                         {"base", host.folder.base()},

@@ -13,6 +13,7 @@
 #include "cli/stop_requests.h"
 #include "runtime/config_writer.h"
 #include "runtime/errors.h"
+#include "runtime/machine.h"
 
 namespace sluice {
 namespace {
@@ -63,6 +64,39 @@ ExitStatus dispatch(int argc, char** argv) {
   for (CLI::App* command : {list, status}) command->add_flag("--json", json, "Print JSON");
   const CLI::App* stop = add_trial_command("stop", "Checkpoint a trial, write model/, and end it");
 
+  Whereabouts where;
+  const auto add_contact_options = [&](CLI::App* command) {
+    command->add_option("--key-file", where.key_file, "The trial's key, if its folder is not here");
+    command->add_option("--discovery", where.discovery, "The trial's cluster.discovery")
+        ->envname("SLUICE_DISCOVERY");
+    return command;
+  };
+  CLI::App* scale =
+      add_contact_options(add_trial_command("scale", "Add or drain a live trial's actors"));
+  scale->add_option("role=count", words, "rollout=N, generation=N or both; 0 pauses training")
+      ->required();
+  scale->footer("Example: sluice scale addition/first rollout=8 generation=2");
+  CLI::App* set =
+      add_contact_options(add_trial_command("set", "Change a live trial's routing or concurrency"));
+  set->add_option("key=value", words, "generation.routing or rollout.max_concurrent")->required();
+  set->footer("Example: sluice set addition/first rollout.max_concurrent=16");
+
+  AgentFlags flags;
+  CLI::App* agent = add_contact_options(app.add_subcommand("agent", "Offer this host to a trial"));
+  agent->add_option("--join", where.address, "The trial's HOST:PORT, in place of TRIAL")
+      ->excludes(agent->add_option("TRIAL", subject, "EXPERIMENT/TRIAL, or a trial's folder"));
+  agent->add_option("--name", flags.name, "This host's name in the trial");
+  agent->add_option("--cpus", flags.cpus, "How many to offer, if not all");
+  agent->add_option("--gpus", flags.gpus, "How many to offer, if not all that are visible");
+  agent->add_option("--memory", flags.memory, "How much to offer, such as 16GiB, if not all");
+  agent->add_option("--resources", flags.resources, "Named resources: a=1,b=2")->delimiter(',');
+  agent->add_option("--address", flags.address,
+                    "Its address or interface, if not the one towards the trial");
+  agent->add_option("--folder", flags.folder, "Where to keep the trial's files, if not in $TMPDIR");
+  agent->add_option("--wait", flags.wait, "How long to try to reach the trial (10m)");
+  agent->footer(
+      "Example: sluice agent --join 10.0.0.1:7100 --key-file key --resources fast_disk=1");
+
   std::string target;
   CLI::App* copy = add_trial_command("export", "Write a checkpoint's model, with its tokenizer");
   copy->add_option("DIR", target, "A new or empty folder")->required();
@@ -77,6 +111,11 @@ ExitStatus dispatch(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? ExitStatus::kFinished : ExitStatus::kBadInput;
   }
+  where.trial = subject;
+  allow_many_descriptors();
+  if (scale->parsed()) return scale_command(where, words);
+  if (set->parsed()) return set_command(where, words);
+  if (agent->parsed()) return agent_command(where, flags);
   if (run->parsed()) return run_command(subject, words, or_resume);
   if (check->parsed()) return check_command(subject, words);
   if (resume->parsed()) return resume_command(subject, words, step);

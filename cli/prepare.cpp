@@ -7,8 +7,9 @@
 #include <ranges>
 
 #include "actors/memory_plan.h"
-#include "actors/names.h"
 #include "cli/gpus.h"
+#include "cli/host_facts.h"
+#include "cli/nodes.h"
 #include "cli/python_worker.h"
 #include "model/architecture.h"
 #include "model/model_folder.h"
@@ -99,12 +100,11 @@ void settle_steps(GateOptions& gate, const Inputs& inputs) {
 // bfloat16 only if it is native wherever an actor computes.
 void settle_precision(Config& config, const Placement& placement) {
   if (config.model.dtype != Precision::kAuto) return;
-  const bool on_gpus = placement.gpu_of(kLearner) && placement.gpu_of(generation_name(0));
   config.model.dtype =
-      on_gpus || has_native_bfloat16() ? Precision::kBfloat16 : Precision::kFloat32;
+      placement.all_on_gpus || has_native_bfloat16() ? Precision::kBfloat16 : Precision::kFloat32;
 }
 
-int size_cache(const Config& config, const Inputs& inputs, std::int64_t affordable) {
+void size_cache(const Config& config, Inputs& inputs, std::int64_t affordable) {
   const SchedulerOptions& scheduler = config.scheduler;
   const auto in_blocks = [&](std::int64_t tokens) {
     return divide_rounding_up<std::int64_t>(tokens, scheduler.block_size) * scheduler.block_size;
@@ -115,7 +115,9 @@ int size_cache(const Config& config, const Inputs& inputs, std::int64_t affordab
       config.gate.most_in_flight() * (prompt + (config.sampling.group_size * sample));
   const int tokens = scheduler.cache_tokens.value_or(
       static_cast<int>(std::min({useful, affordable, std::int64_t{kMaxCacheTokens}})));
-  if (tokens >= prompt + sample) return tokens;
+  inputs.cache_tokens = tokens;
+  inputs.least_cache_tokens = static_cast<int>(prompt + sample);
+  if (tokens >= prompt + sample) return;
   throw UserError(
       "generation.cache_tokens is {}, but the longest prompt and one completion need {}. Raise it, "
       "or lower sampling.max_new_tokens",
@@ -129,14 +131,14 @@ std::string describe(const Config& config, const Layout& layout, const Inputs& i
       "model   {} ({:.1f}M parameters, {})\n"
       "task    {} ({} prompts of up to {} tokens{})\n"
       "train   {} steps of {} groups x {} samples, staleness up to {}\n"
-      "cache   {} tokens for each server\n",
+      "cache   {}{} tokens for each server\n",
       config.model.path, static_cast<double>(layout.size) / 1e6,
       config.model.dtype == Precision::kBfloat16 ? "bfloat16" : "float32",
       config.task.data.empty() ? "built in" : config.task.data, usable,
       std::ranges::max(usable_prompts(inputs)),
       skipped > 0 ? fmt::format("; {} longer ones skipped", skipped) : "",
       config.gate.last_step().value, config.gate.groups_per_step, config.sampling.group_size,
-      config.gate.max_staleness, inputs.cache_tokens);
+      config.gate.max_staleness, config.cluster.is_open() ? "up to " : "", inputs.cache_tokens);
 }
 
 }  // namespace
@@ -144,6 +146,8 @@ std::string describe(const Config& config, const Layout& layout, const Inputs& i
 Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   const gpu::Survey gpus = survey_gpus(config, stop);
   const Placement placement = place(config, gpus);  // Before a download that may take long.
+  const HostFacts head = facts_of_head(config.cluster, gpus);
+  check_launcher(config.cluster);
   const bool builtin = config.task.builtin != BuiltinTask::kNone;
   Inputs inputs = builtin ? builtin_inputs(config, what) : ask_python(config, what, stop);
   const Architecture model = read_architecture(what.base.value_or(inputs.model_folder));
@@ -157,14 +161,34 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   inputs.end_tokens.insert(inputs.end_tokens.end(), model.end_tokens.begin(),
                            model.end_tokens.end());
   inputs.placement = placement;
+  inputs.host = head;
   settle_precision(config, placement);
   limit_prompts(config, model, inputs);
   settle_steps(config.gate, inputs);
-  inputs.cache_tokens = size_cache(
-      config, inputs, affordable_cache_tokens(config, model, placement, gpus, memory_bytes()));
+  size_cache(config, inputs,
+             config.cluster.is_open()
+                 ? kMaxCacheTokens
+                 : affordable_cache_tokens(config, model, placement, gpus, memory_bytes()));
   std::string description =
       describe(config, layout, inputs) + describe_placement(config, placement, gpus);
-  return {std::move(config), std::move(inputs), std::move(description), layout.size};
+  return {std::move(config), std::move(inputs), std::move(description), model, gpus};
+}
+
+void check_room(const Prepared& prepared, Config changed) {
+  const Inputs& inputs = prepared.inputs;
+  if (changed.cluster.is_open() || changed.generation_count == 0) return;
+  changed.transport = inputs.placement.transport;
+  const Placement placement = place(changed, prepared.gpus);
+  const std::int64_t affordable =
+      affordable_cache_tokens(changed, prepared.model, placement, prepared.gpus, memory_bytes());
+  if (placement.gpus.empty() ||
+      (affordable >= inputs.cache_tokens &&
+       placement.nccl_shares_a_gpu == inputs.placement.nccl_shares_a_gpu)) {
+    return;
+  }
+  throw UserError(
+      "the GPUs were shared out at launch, and have no room for more. Stop the trial, and resume "
+      "it with the new counts");
 }
 
 }  // namespace sluice

@@ -6,6 +6,7 @@
 #include "actors/config.h"
 #include "actors/inputs.h"
 #include "cli/stop_requests.h"
+#include "model/architecture.h"
 
 namespace sluice {
 
@@ -13,7 +14,8 @@ struct Prepared {
   Config config;  // With the number of steps and the dtype settled.
   Inputs inputs;
   std::string description;  // For the console.
-  std::int64_t parameters = 0;
+  Architecture model;
+  gpu::Survey gpus;
 };
 
 struct Preparation {
@@ -24,5 +26,8 @@ struct Preparation {
 
 // Downloads and checks model, data and reward. Throws UserError or Interrupted.
 Prepared prepare(Config config, const Preparation& what, StopRequests& stop);
+
+// Throws UserError if the actors of `changed` do not fit beside those that were planned.
+void check_room(const Prepared& prepared, Config changed);
 
 }  // namespace sluice

@@ -34,6 +34,7 @@ bool StopRequests::poll() {
       child_ended = true;
     } else if (!asked_) {
       asked_ = Ending::kSignalled;
+      first_signal_ = signal;
     } else if (signal == SIGINT) {
       at_once_ = true;
     }
@@ -43,15 +44,17 @@ bool StopRequests::poll() {
   return child_ended;
 }
 
+void StopRequests::pause(Duration time) {
+  signals_.wait(time);
+  poll();
+  if (asked_) throw Interrupted(*asked_);
+}
+
 std::string StopRequests::answer_of(const Command& command, const char* who) {
   const File output = File::in_memory("sluice-answer");
   const File errors = File::adopt(::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0), "standard error");
   ChildProcess child(command, output, errors);
-  while (!child.ending()) {
-    signals_.wait(kTick);
-    poll();
-    if (asked_) throw Interrupted(*asked_);
-  }
+  while (!child.ending()) pause(kTick);
   if (output.size() == 0)
     throw std::runtime_error(std::string(who) + " " + child.ending().value_or(""));
   return output.read_from(0);

@@ -25,10 +25,13 @@ class StopRequests {
   [[nodiscard]] int descriptor() const { return signals_.descriptor(); }
   bool poll();  // Takes in the news, and returns whether a child has ended.
 
+  void pause(Duration time);  // Throws Interrupted.
+
   // Runs a helper to its end, and returns its output. Throws Interrupted.
   std::string answer_of(const Command& command, const char* who);
 
   [[nodiscard]] std::optional<Ending> asked() const { return asked_; }
+  [[nodiscard]] std::optional<int> first_signal() const { return first_signal_; }
   // Only Ctrl-C after an earlier request means this: a closing terminal or a job's scheduler may
   // well send its signal twice.
   [[nodiscard]] bool at_once() const { return at_once_; }
@@ -37,6 +40,7 @@ class StopRequests {
   Signals signals_;
   fs::path file_;
   std::optional<Ending> asked_;
+  std::optional<int> first_signal_;
   bool at_once_ = false;
 };
 

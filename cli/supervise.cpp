@@ -1,41 +1,22 @@
 #include "cli/supervise.h"
 
-#include <map>
-
-#include "actors/names.h"
-#include "cli/actor_process.h"
 #include "cli/console.h"
+#include "cli/door.h"
+#include "cli/local_processes.h"
+#include "cli/nodes.h"
 #include "cli/trial_report.h"
+#include "runtime/log.h"
 #include "runtime/loop.h"
 
 namespace sluice {
 namespace {
 
-class LocalSite final : public Supervisor::Site {
+using SupervisorLoop = Loop<Message, Supervisor>;
+
+class LocalSite final : public Site {
  public:
   LocalSite(const Config& config, TrialFolder folder)
       : folder_(std::move(folder)), last_step_(config.gate.last_step()), console_(last_step_) {}
-
-  void report_deaths(Supervisor& supervisor, Instant now, Outbox& out) {
-    for (const Roster::Member& member : supervisor.roster().members()) {
-      const auto process = processes_.find(member.id.name);
-      if (process == processes_.end()) continue;
-      if (const auto death = process->second.death()) supervisor.died(member.id, *death, now, out);
-    }
-    std::vector<pid_t> children;
-    children.reserve(processes_.size());
-    for (const auto& [name, process] : processes_) children.push_back(process.pid());
-    OrphanReaper::collect(children);
-  }
-
-  int start(const Origin& actor) override {
-    const std::string& name = actor.sender.name;
-    const pid_t pid = processes_.try_emplace(name, name, actor_command(folder_, actor), folder_)
-                          .first->second.pid();
-    spdlog::info("started {} as process {}", name, pid);
-    return pid;
-  }
-  void dismiss(const std::string& actor) override { processes_.erase(actor); }
 
   void show_step(const StepRecord& step) override { console_.show_step(step); }
   void show_status(const Status& status, Instant now) override {
@@ -50,25 +31,49 @@ class LocalSite final : public Supervisor::Site {
     spdlog::warn("{}", text);
     console_.warn(text);
   }
+  void append_log(const LogText& log) override try {
+    open_log(folder_.log(fs::path(log.actor).filename())).write(log.text);
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the journal will say so.
+  }
 
  private:
   TrialFolder folder_;
   Step last_step_;
   Console console_;
-  std::map<std::string, ActorProcess> processes_;
 };
+
+// Nodes cost money, so they are released however the supervising ends.
+struct NodeRelease {
+  NodePool& pool;
+  ~NodeRelease() {
+    const std::string error = pool.release();
+    if (!error.empty()) print_error("warning: nodes may be left over: " + error);
+  }
+};
+
+// An agent that misses it ends its actors once it finds the launcher silent.
+void wait_for_agents_to_leave(const Supervisor& supervisor, SupervisorLoop& loop) {
+  const Instant deadline = std::chrono::steady_clock::now() + (3 * kFresh);
+  while (supervisor.has_agents() && std::chrono::steady_clock::now() < deadline) loop.turn();
+}
 
 }  // namespace
 
-Verdict supervise(const Config& config, const TrialFolder& folder, History& history,
-                  StopRequests& stop) {
+Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& history,
+                  const std::function<void(const Config&)>& store, StopRequests& stop) {
+  const Config& config = prepared.config;
+  const Inputs& inputs = prepared.inputs;
+  Door door(prepared, folder, store);
+  if (const Access& access = inputs.host.access; !access.ip.empty()) {
+    print(fmt::format("join    sluice agent --join {} --key-file {}", door.address(),
+                      access.key_file));
+  }
   LocalSite site(config, folder);
-  Supervisor supervisor(config, history, site);
-  const Directory directory = folder.directory();
-  directory.assign(kSupervisor);
-  for (const Roster::Member& member : supervisor.roster().members())
-    directory.assign(member.id.name);
-  Loop<Message, Supervisor> loop(supervisor, supervisor.origin(), directory, std::nullopt);
+  LocalProcesses processes(config, inputs.host, folder);
+  Supervisor supervisor(config, inputs, history, processes, site);
+  const std::unique_ptr<NodePool> nodes = make_node_pool(config, inputs, folder, door.address());
+  SupervisorLoop loop(supervisor, supervisor.origin(), folder.directory(), std::nullopt);
+  const NodeRelease release{*nodes};
 
   bool stopping = false;
   loop.watch(stop.descriptor(), [&](Instant now, Outbox& out) {
@@ -77,13 +82,17 @@ Verdict supervise(const Config& config, const TrialFolder& folder, History& hist
       site.note("Writing a checkpoint before stopping. Ctrl-C now ends without it.");
       supervisor.end({*ending}, now, out);
     }
-    if (child_ended) site.report_deaths(supervisor, now, out);
+    if (!child_ended) return;
+    for (const auto& [actor, death] : processes.deaths()) supervisor.died(actor, death, now, out);
   });
-  while (!stop.at_once()) {
-    loop.turn();
-    if (auto verdict = supervisor.verdict()) return *verdict;
-  }
-  return {Ending::kSignalled};
+  loop.watch(door.descriptor(),
+             [&](Instant now, Outbox& out) { door.serve(supervisor, site, now, out); });
+  loop.compute_with(*nodes);
+  while (!stop.at_once() && !supervisor.verdict()) loop.turn();
+  const Verdict verdict = supervisor.verdict().value_or(Verdict{Ending::kSignalled});
+  supervisor.dismiss_hosts(loop.now(), loop.outbox());
+  wait_for_agents_to_leave(supervisor, loop);
+  return verdict;
 }
 
 }  // namespace sluice

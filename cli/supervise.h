@@ -1,16 +1,17 @@
 #pragma once
 
-#include <cstdint>
+#include <functional>
 
-#include "actors/config.h"
 #include "actors/supervisor.h"
+#include "cli/prepare.h"
 #include "cli/stop_requests.h"
 #include "trial/history.h"
 
 namespace sluice {
 
-// Starts a trial's actors on this machine and stays until it is over. None is left on return.
-Verdict supervise(const Config& config, const TrialFolder& folder, History& history,
-                  StopRequests& stop);
+// Starts a trial's actors and stays until it is over. No actor and no node is left on return.
+// `store` gets the settings whenever a command has changed them.
+Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& history,
+                  const std::function<void(const Config&)>& store, StopRequests& stop);
 
 }  // namespace sluice

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include <cmath>
-#include <fstream>
+#include <sstream>
 #include <system_error>
 
 #include "actors/names.h"
@@ -21,14 +21,22 @@ namespace {
 
 double tenths(double seconds) { return std::round(seconds * 10) / 10; }
 
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
 Json actor_entry(const ActorView& actor) {
-  static const std::string node = host_name();
-  return {{"role", role_of(actor.name)},
-          {"name", actor.name},
-          {"node", node},
-          {"pid", actor.pid ? Json(*actor.pid) : Json()},
-          {"state", name_of(actor.health)},
-          {"restarts", actor.restarts}};
+  return {{"role", role_of(actor.name)},         {"name", actor.name},
+          {"node", text_or_null(actor.node)},    {"pid", actor.pid ? Json(*actor.pid) : Json()},
+          {"state", name_of(actor.health)},      {"restarts", actor.restarts},
+          {"reason", text_or_null(actor.reason)}};
+}
+
+Json host_entry(const HostView& host) {
+  return {{"name", host.name},
+          {"address", text_or_null(host.address)},
+          {"type", text_or_null(host.type)},
+          {"state", name_of(host.health)},
+          {"resources", host.resources},
+          {"used", host.used}};
 }
 
 Json lease_counts(const LeaseSurvey& leases) {
@@ -40,21 +48,26 @@ Json lease_counts(const LeaseSurvey& leases) {
 }
 
 Json lease_entry(const LeaseView& lease) {
-  return {{"epoch", lease.prompt.epoch},
-          {"prompt", lease.prompt.row},
-          {"state", name_of(lease.state)},
-          {"holder", lease.holder},
-          {"server", lease.server.empty() ? Json() : Json(lease.server)},
-          {"seconds", tenths(lease.seconds)}};
+  return {{"epoch", lease.prompt.epoch},          {"prompt", lease.prompt.row},
+          {"state", name_of(lease.state)},        {"holder", lease.holder},
+          {"server", text_or_null(lease.server)}, {"seconds", tenths(lease.seconds)}};
 }
 
-Json reward_of(const TrialFolder& folder, Step step) {
-  std::ifstream metrics(folder.root() / "metrics.jsonl");
-  for (std::string row; std::getline(metrics, row);) {
-    if (step_of(row) != step) continue;
-    const Json values = Json::parse(row, nullptr, /*allow_exceptions=*/false);
-    if (values.is_object()) return values.value("reward", Json());
+// The row is near the end, so each look goes twice as far back as the last.
+Json reward_of(const TrialFolder& folder, Step step) try {
+  const File metrics(folder.root() / "metrics.jsonl", O_RDONLY);
+  for (std::int64_t start = metrics.size(), reach = 1 << 16; start > 0 && step > Step{};
+       reach *= 2) {
+    start = std::max<std::int64_t>(0, start - reach);
+    std::istringstream rows(metrics.read_from(start));
+    for (std::string row; std::getline(rows, row);) {
+      if (step_of(row) != step) continue;
+      const Json values = Json::parse(row, nullptr, /*allow_exceptions=*/false);
+      if (values.is_object()) return values.value("reward", Json());
+    }
   }
+  return {};
+} catch (const std::exception&) {  // It is not there yet, or a recovery is cutting it.
   return {};
 }
 
@@ -81,6 +94,8 @@ void add_live_part(const TrialFolder& folder, Json& report) {
 }  // namespace
 
 void publish_status(const TrialFolder& folder, const Status& status, Step last_step) {
+  ActorView self{kSupervisor, ::getpid(), Health::kRunning};
+  self.node = status.hosts.empty() ? host_name() : status.hosts.front().name;
   Json live{{"version", status.recorded.value},
             {"steps", last_step > Step{} ? Json(last_step.value) : Json()},
             {"waiting_for", status.wait.what},
@@ -88,13 +103,16 @@ void publish_status(const TrialFolder& folder, const Status& status, Step last_s
             {"waiting_seconds", tenths(status.wait.seconds)},
             {"leases", lease_counts(status.leases)},
             {"oldest_leases", Json::array()},
-            {"actors", Json::array({actor_entry({kSupervisor, ::getpid(), Health::kRunning})})}};
+            {"actors", Json::array({actor_entry(self)})},
+            {"hosts", Json::array()}};
+  for (const HostView& host : status.hosts) live["hosts"].push_back(host_entry(host));
   for (const LeaseView& lease : status.leases.oldest)
     live["oldest_leases"].push_back(lease_entry(lease));
   for (const ActorView& actor : status.actors) live["actors"].push_back(actor_entry(actor));
   try {
     const fs::path partial = folder.status().string() + ".partial";
-    File(partial, O_WRONLY | O_CREAT | O_TRUNC).write(live.dump());
+    File(partial, O_WRONLY | O_CREAT | O_TRUNC)
+        .write(live.dump(-1, ' ', false, Json::error_handler_t::replace));
     fs::rename(partial, folder.status());
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the journal will say so.
   }
@@ -116,7 +134,7 @@ Json trial_report(const TrialFolder& folder) {
   Json report{{"name", folder.name()},
               {"folder", folder.root()},
               {"state", name_of(state.phase)},
-              {"cause", state.cause.empty() ? Json() : Json(state.cause)},
+              {"cause", text_or_null(state.cause)},
               {"version", (checkpoint > Step{} ? checkpoint : state.checkpoint).value},
               {"steps", state.last_step > Step{} ? Json(state.last_step.value) : Json()},
               {"checkpoint", checkpoint > Step{} ? Json(checkpoint.value) : Json()},
@@ -126,7 +144,8 @@ Json trial_report(const TrialFolder& folder) {
               {"waiting_seconds", nullptr},
               {"leases", lease_counts({})},
               {"oldest_leases", Json::array()},
-              {"actors", Json::array()}};
+              {"actors", Json::array()},
+              {"hosts", Json::array()}};
   if (launcher) add_live_part(folder, report);
   report["reward"] = reward_of(folder, {report["version"]});
   return report;

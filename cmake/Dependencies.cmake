@@ -3,6 +3,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(ZeroMQ REQUIRED IMPORTED_TARGET libzmq>=4.3)
 pkg_check_modules(Yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 pkg_check_modules(XxHash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(Hiredis REQUIRED IMPORTED_TARGET hiredis)
 find_package(spdlog REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -17,5 +18,5 @@ target_include_directories(sluice_dependencies SYSTEM INTERFACE
   ${CPPZMQ_INCLUDE_DIR} ${MSGPACK_INCLUDE_DIR} ${CLI11_INCLUDE_DIR})
 target_compile_definitions(sluice_dependencies INTERFACE MSGPACK_NO_BOOST)
 target_link_libraries(sluice_dependencies INTERFACE
-  Threads::Threads PkgConfig::ZeroMQ PkgConfig::Yaml PkgConfig::XxHash spdlog::spdlog fmt::fmt
-  nlohmann_json::nlohmann_json)
+  Threads::Threads PkgConfig::ZeroMQ PkgConfig::Yaml PkgConfig::XxHash PkgConfig::Hiredis
+  spdlog::spdlog fmt::fmt nlohmann_json::nlohmann_json)

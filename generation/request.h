@@ -37,7 +37,7 @@ struct Rejection {
 
 struct RequestProgress {
   RequestId id;
-  bool running = false;     // Otherwise queued.
+  bool running = false;     // Otherwise it is queued, and nothing of it has been sampled.
   std::int64_t tokens = 0;  // See tokens_promised.
   WIRE_FIELDS(id, running, tokens);
 };

@@ -18,7 +18,7 @@ class Runner {
   Runner(const Architecture& model, const SchedulerOptions& scheduling,
          const at::TensorOptions& options, const Route& route);
 
-  Staged run(const PublishedWeights& job) { return subscriber_.run(job); }
+  Staged run(const FetchJob& job) { return subscriber_.run(job); }
   Staged run(const ReceiveJob& job) { return subscriber_.run(job); }
   WeightsSwapped run(const StagedWeights& staged);
   TokensDrawn run(const StepPlan& plan);

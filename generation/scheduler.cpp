@@ -148,7 +148,7 @@ std::vector<RequestProgress> Scheduler::progress() const {
   std::vector<RequestProgress> result;
   for (const auto& [id, place] : places_) {
     const SequenceGroup& group = *place.group;
-    result.push_back({id, place.running,
+    result.push_back({id, place.running || group.has_tokens(),
                       tokens_promised(group.prompt_length(), group.unfinished(),
                                       group.request().max_new_tokens)});
   }

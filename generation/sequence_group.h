@@ -19,6 +19,7 @@ class SequenceGroup {
   [[nodiscard]] bool prefilling() const { return prompt_cached_ < prompt_length(); }
   [[nodiscard]] bool finished(int sample) const { return samples_[sample].finished; }
   [[nodiscard]] int unfinished() const;
+  [[nodiscard]] bool has_tokens() const { return !samples_.front().tokens.empty(); }
 
   // Blocks for the prompt and for each unfinished sample's next step.
   [[nodiscard]] int blocks_to_start(const BlockPool& pool) const;

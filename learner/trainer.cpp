@@ -19,10 +19,11 @@ Trainer::Trainer(Settings settings)
       shard_(shard_of(layout_, settings_.rank, settings_.ranks)),
       options_(compute_options(settings_.model.dtype, settings_.gpu)),
       checkpointer_(real_disk(), settings_.checkpoints),
-      publisher_({settings_.rank == 0 ? settings_.transport : Transport::kSharedMemory,
-                  settings_.gpu.has_value(), settings_.deadlines.broadcast},
-                 layout_.size * options_.dtype().itemsize()),
-      ranks_(settings_.gpu.has_value(), 2 * settings_.deadlines.computation) {}
+      ranks_(settings_.gpu.has_value(), settings_.team_deadline, settings_.route.access) {
+  if (settings_.rank > 0) return;
+  publisher_ =
+      std::make_unique<Publisher>(settings_.route, layout_.size, options_.dtype().itemsize());
+}
 
 Loaded Trainer::run(LoadJob job) {
   ranks_.forget_waits();
@@ -138,7 +139,7 @@ at::Tensor Trainer::read(Step step, Slice slice, at::ScalarType type) const {
 }
 
 Offer Trainer::publish() {
-  return settings_.rank == 0 ? publisher_.publish(memory_of<char>(working_)) : Offer();
+  return publisher_ ? publisher_->publish(memory_of<char>(working_)) : Offer();
 }
 
 }  // namespace sluice

@@ -13,7 +13,6 @@
 #include "learner/options.h"
 #include "learner/policy_gradient.h"
 #include "model/options.h"
-#include "runtime/deadlines.h"
 #include "transfer/membership.h"
 #include "transfer/publisher.h"
 
@@ -37,8 +36,8 @@ class Trainer {
     int rank = 0;
     int ranks = 1;
     std::optional<int> gpu{};
-    Transport transport = Transport::kSharedMemory;
-    Deadlines deadlines{};
+    Route route{};
+    Duration team_deadline = std::chrono::hours(1);
   };
 
   explicit Trainer(Settings settings);
@@ -48,8 +47,8 @@ class Trainer {
   Updated run(const UpdateJob& job);
   SnapshotTaken run(SnapshotJob job);
   [[nodiscard]] Written run(const WriteJob& job) const { return checkpointer_.write(job); }
-  [[nodiscard]] TeamFounded run(FoundTeamJob job) const { return publisher_.run(job); }
-  Sent run(const SendJob& job) { return publisher_.run(job); }
+  [[nodiscard]] TeamFounded run(FoundTeamJob job) { return publisher_->run(job); }
+  Sent run(const SendJob& job) { return publisher_->run(job); }
   [[nodiscard]] bool waits_for_team() const { return ranks_.waiting(); }
 
  private:
@@ -62,7 +61,7 @@ class Trainer {
   Slice shard_;
   at::TensorOptions options_;
   Checkpointer checkpointer_;
-  Publisher publisher_;
+  std::unique_ptr<Publisher> publisher_;  // Rank 0's.
   at::Tensor working_;
   at::Tensor master_;  // In float32 it is a view of `working_`.
   std::unique_ptr<PolicyGradient> gradient_;

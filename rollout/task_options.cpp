@@ -18,13 +18,6 @@ std::string function_name(const Setting& setting) {
   return setting.absolute(text.substr(0, end + 3)).string() + text.substr(end + 3);
 }
 
-std::string absolute_path(const Setting& setting) { return setting.absolute(setting.text()); }
-
-// A bare name is looked for on PATH.
-std::string program(const Setting& setting) {
-  return setting.text().find('/') == std::string::npos ? setting.text() : absolute_path(setting);
-}
-
 WeightedReward read_reward(const Setting& setting) {
   const Json& value = setting.value;
   if (!value.is_object()) return {function_name(setting)};
@@ -112,7 +105,7 @@ void TaskOptions::declare(OptionSet& options) {
   options.add_text("task.filter", filter,
                    "`file.py:name`, `package.module:name` or `mixed_rewards`", function_name,
                    "Says whether to train a scored group.");
-  options.add_text("task.python", python, "a path or a program's name", program,
+  options.add_text("task.python", python, "a path or a program's name", program_name,
                    "The Python that runs rewards and the filter, if not Sluice's own.");
   options.add_text("task.import_folder", import_folder, "a path", absolute_path,
                    "Searched first for `package.module`. Unless set, the config file's folder.");

@@ -17,8 +17,8 @@
 //   void recover(Outbox&);                                      forgets the history so far
 //
 // `recover` comes before the first message of a later recovery. From then on the actor sees no
-// message and no job's result of an earlier one. An actor that computes has more. In each lane
-// they alternate, so that one job runs at a time:
+// job's result of an earlier one, and no message unless its type is `kTimeless`. An actor that
+// computes has more. In each lane they alternate, so that one job runs at a time:
 //
 //   std::optional<Job> next_job();                              Job is a variant
 //   std::optional<Job> next_background_job();                   if it uses that lane

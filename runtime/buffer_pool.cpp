@@ -21,4 +21,9 @@ BufferPool::Buffer BufferPool::borrow() {
           }};
 }
 
+BufferPool::Buffer host_buffer(std::size_t bytes) {
+  const auto buffer = std::make_shared<std::vector<char>>(bytes);
+  return {buffer, buffer->data()};
+}
+
 }  // namespace sluice

@@ -28,4 +28,6 @@ class BufferPool {
   std::shared_ptr<Shelf> shelf_ = std::make_shared<Shelf>();
 };
 
+BufferPool::Buffer host_buffer(std::size_t bytes);
+
 }  // namespace sluice

@@ -153,4 +153,9 @@ void read_config(const OptionSet& options, const fs::path& file,
   reader.check_required(file);
 }
 
+void read_overrides(const OptionSet& options, const std::vector<std::string>& overrides) {
+  Reader reader(options);
+  for (const std::string& text : overrides) reader.read_override(text);
+}
+
 }  // namespace sluice

@@ -14,5 +14,6 @@ inline constexpr std::int64_t kMaxConfigBytes = 1 << 20;
 // the place, for an unknown or repeated key, a bad value, or a required key that is missing.
 void read_config(const OptionSet& options, const fs::path& file,
                  const std::vector<std::string>& overrides);
+void read_overrides(const OptionSet& options, const std::vector<std::string>& overrides);
 
 }  // namespace sluice

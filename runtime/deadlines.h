@@ -10,6 +10,7 @@ struct Deadlines {
   Duration heartbeat = std::chrono::seconds(60);
   Duration computation = std::chrono::minutes(30);
   Duration broadcast = std::chrono::minutes(2);
+  Duration placement = std::chrono::hours(6);
 
   void declare(OptionSet& options) {
     options.add("deadlines.startup", startup, std::chrono::seconds(1),
@@ -19,8 +20,10 @@ struct Deadlines {
     options.add("deadlines.computation", computation, std::chrono::seconds(1),
                 "How long one decode step, micro-batch, load or save may take.");
     options.add("deadlines.broadcast", broadcast, std::chrono::seconds(1),
-                "How long a broadcast of weights may take, with the forming of its team. A process "
+                "How long a broadcast of weights, or one chunk of a stream, may take. A process "
                 "that is in one transfer for twice as long is replaced.");
+    options.add("deadlines.placement", placement, std::chrono::seconds(1),
+                "How long training may stand still because no host fits an actor.");
   }
 };
 

@@ -94,8 +94,8 @@ class Driver {
         actor_.recover(out_);
       }
     }
-    // A process that has yet to hear of a recovery is alive all the same.
-    if (recovery != out_.recovery() && !std::holds_alternative<Heartbeat>(envelope.message)) return;
+    const auto is_timeless = []<class Body>(const Body&) { return requires { Body::kTimeless; }; };
+    if (recovery != out_.recovery() && !std::visit(is_timeless, envelope.message)) return;
     if (std::holds_alternative<Recover>(envelope.message)) return;
     if (!deliver(actor_, sender, envelope.message, now, out_)) {
       spdlog::warn("ignored a message from {:.40} that is for another role", sender.name);

@@ -1,6 +1,7 @@
 #include "runtime/files.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -78,6 +79,11 @@ void File::write(std::span<const char> bytes) const {
 
 void File::sync() const {
   if (::fsync(descriptor_) != 0) throw_errno("write " + name_);
+}
+
+bool is_readable_within(Duration time, const File& file) {
+  pollfd item{file.descriptor(), POLLIN, 0};
+  return ::poll(&item, 1, static_cast<int>(time / std::chrono::milliseconds(1))) > 0;
 }
 
 std::string read_file(const fs::path& path, std::int64_t max_bytes) {

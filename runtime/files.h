@@ -6,6 +6,8 @@
 #include <string>
 #include <utility>
 
+#include "runtime/clock.h"
+
 namespace sluice {
 
 namespace fs = std::filesystem;
@@ -35,6 +37,8 @@ class File {
   int descriptor_ = kClosed;
   std::string name_;
 };
+
+bool is_readable_within(Duration time, const File& file);
 
 // Reads a file that the user named, which may be a pipe. Throws UserError.
 std::string read_file(const fs::path& path, std::int64_t max_bytes);

@@ -8,8 +8,9 @@ namespace sluice {
 struct Heartbeat {
   static constexpr auto kType = "heartbeat";
   static constexpr bool kUnnumbered = true;
-  double job_seconds = 0;       // How long the current computation has run.
-  bool waits_for_team = false;  // That computation does.
+  static constexpr bool kTimeless = true;  // One that has yet to hear of a recovery is alive too.
+  double job_seconds = 0;                  // How long the current computation has run.
+  bool waits_for_team = false;             // That computation does.
   double transfer_seconds = 0;
   WIRE_FIELDS(job_seconds, waits_for_team, transfer_seconds);
 };

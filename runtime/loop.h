@@ -48,6 +48,7 @@ class Loop {
   }
 
   [[nodiscard]] Outbox& outbox() { return driver_.outbox(); }
+  [[nodiscard]] Instant now() const { return now_; }  // As of the last turn.
 
   // Sleeps until there is something to do, and does it.
   void turn() {
@@ -59,6 +60,7 @@ class Loop {
       next_tick_ = now_ + kTick;
       driver_.tick(now_, waits_for_team_());
     }
+    mailbox_.follow_moves();
     for (const auto& [to, envelope] : driver_.take()) {
       mailbox_.send(to, Codec<Message>::encode(envelope));
     }

@@ -1,5 +1,7 @@
 #include "runtime/machine.h"
 
+#include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
@@ -15,6 +17,20 @@ bool has_native_bfloat16() {
 #else
   return false;
 #endif
+}
+
+int cpu_count() {
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  return static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+void allow_many_descriptors() {
+  constexpr rlim_t kPlenty = 1 << 16;
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, kPlenty));
+  ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 std::int64_t memory_bytes() {

@@ -5,39 +5,39 @@
 #include <set>
 #include <span>
 #include <string>
-#include <zmq.hpp>
 
-#include "runtime/clock.h"
-#include "runtime/discovery.h"
-#include "runtime/packet.h"
+#include "runtime/directory.h"
+#include "runtime/sockets.h"
 
 namespace sluice {
 
-// What every socket of Sluice's is set up with. Neither end lingers when it is closed.
-void bind_for_this_user(zmq::socket_t& socket, const std::string& address);
-void connect_once_there(zmq::socket_t& socket, const std::string& address);
-
 // An actor's sockets: one inbox, which only this user's processes can reach, and a queue to each
-// peer. Sending never blocks; what bounds the queues is the protocol above.
+// peer on this host and to its relay. Sending never blocks; the protocol above bounds the queues.
 class Mailbox {
  public:
   Mailbox(const std::string& name, Directory directory);
 
-  [[nodiscard]] bool knows(const std::string& name) const;
-  void send(const std::string& to, const Packet& packet);
-  [[nodiscard]] std::optional<Packet> receive();  // Does not wait.
+  [[nodiscard]] bool knows(const std::string& name);  // Whether it is, or was, in the directory.
+  void follow_moves();                                // Call between receiving and sending.
+  void send(const std::string& to, Packet packet);    // To a name that is nowhere, it is lost.
+  [[nodiscard]] std::optional<Packet> receive() { return receive_packet(inbox_); }
 
   // Sleeps until a packet arrives, one of `descriptors` can be read, or `timeout` has passed.
-  void wait(std::span<const int> descriptors, Duration timeout);
+  void wait(std::span<const int> descriptors, Duration timeout) {
+    wait_for_input({&inbox_}, descriptors, timeout);
+  }
 
  private:
-  zmq::socket_t& queue_to(const std::string& name);
+  const std::optional<Directory::Entry>& entry_of(const std::string& name);
 
   Directory directory_;
-  mutable std::set<std::string> known_;
-  zmq::context_t context_;
+  File changes_;
+  std::int64_t changes_seen_ = 0;
+  std::set<std::string> known_;
+  std::map<std::string, std::optional<Directory::Entry>> entries_;
+  zmq::context_t context_ = new_context();
   zmq::socket_t inbox_;
-  std::map<std::string, zmq::socket_t> peers_;
+  std::map<std::string, zmq::socket_t> queues_;  // By address.
 };
 
 }  // namespace sluice

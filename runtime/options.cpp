@@ -110,6 +110,12 @@ std::string path_or_hub_id(const Setting& setting) {
   return like_an_id && !fs::exists(path, unreadable) ? text : path.string();
 }
 
+std::string absolute_path(const Setting& setting) { return setting.absolute(setting.text()); }
+
+std::string program_name(const Setting& setting) {
+  return setting.text().find('/') == std::string::npos ? setting.text() : absolute_path(setting);
+}
+
 std::string duration_text(Duration duration) {
   for (const auto& [name, unit] : kUnits) {
     if (duration % unit == Duration{}) return fmt::format("{}{}", duration / unit, name);

@@ -97,6 +97,8 @@ class OptionSet {
 
 // For a setting that names a file, a folder or a hub id: the absolute path, or else the id.
 std::string path_or_hub_id(const Setting& setting);
+std::string absolute_path(const Setting& setting);
+std::string program_name(const Setting& setting);  // A bare name stays, to be looked for on PATH.
 
 Duration read_duration(const Setting& setting, Duration least);  // Throws UserError.
 std::string duration_text(Duration duration);  // As a config spells it: "90s", "10m".

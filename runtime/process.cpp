@@ -1,6 +1,7 @@
 #include "runtime/process.h"
 
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <sstream>
 
 #include "runtime/errors.h"
 
@@ -23,13 +25,26 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
   return pointers;
 }
 
-std::vector<std::string> environment_with(const std::map<std::string, std::string>& defaults) {
+std::vector<std::string> environment_of(const Command& command) {
   std::vector<std::string> entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
-  for (const auto& [name, value] : defaults) {
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!command.variables.contains({*entry, std::strcspn(*entry, "=")}))
+      entries.emplace_back(*entry);
+  }
+  for (const auto& [name, value] : command.defaults) {
     if (std::getenv(name.c_str()) == nullptr) entries.push_back(fmt::format("{}={}", name, value));
   }
+  for (const auto& [name, value] : command.variables) {
+    if (value) entries.push_back(fmt::format("{}={}", name, *value));
+  }
   return entries;
+}
+
+File readable(const std::string& text) {
+  File file = File::in_memory("sluice-input");
+  file.write(text);
+  ::lseek(file.descriptor(), 0, SEEK_SET);
+  return file;
 }
 
 std::string describe(int status) {
@@ -55,14 +70,15 @@ std::vector<pid_t> own_children() {
 
 }  // namespace
 
-ChildProcess::ChildProcess(const Command& command, const File& output, const File& errors) {
+ChildProcess::ChildProcess(const Command& command, const File& output, const File& errors)
+    : ChildProcess(command, readable(command.input), output, errors) {}
+
+ChildProcess::ChildProcess(const Command& command, const File& input, const File& output,
+                           const File& errors) {
   if (::access(command.arguments.at(0).c_str(), X_OK) != 0) {
     throw_errno("run " + command.arguments[0]);
   }
-  const File input = File::in_memory("sluice-input");
-  input.write(command.input);
-  ::lseek(input.descriptor(), 0, SEEK_SET);
-  const std::vector<std::string> environment = environment_with(command.defaults);
+  const std::vector<std::string> environment = environment_of(command);
   const std::vector<char*> arguments = pointers_to(command.arguments);
   const std::vector<char*> variables = pointers_to(environment);
   sigset_t no_signals;
@@ -96,6 +112,17 @@ const std::optional<std::string>& ChildProcess::ending() {
   return ending_;
 }
 
+bool ChildProcess::ends_within(Duration time) {
+  if (ending()) return true;
+  const File handle = File::adopt(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)), "a child");
+  static_cast<void>(is_readable_within(time, handle));
+  return ending().has_value();
+}
+
+void ChildProcess::signal(int number) {
+  if (!ending()) ::kill(pid_, number);
+}
+
 bool ChildProcess::exited_with(int status) const {
   return ending_ && WIFEXITED(status_) && WEXITSTATUS(status_) == status;
 }
@@ -117,7 +144,7 @@ OrphanReaper::~OrphanReaper() {
 
 void OrphanReaper::collect(const std::vector<pid_t>& children) {
   for (const pid_t pid : own_children()) {
-    if (std::ranges::count(children, pid) == 0) ::waitpid(pid, nullptr, WNOHANG);
+    if (std::ranges::count(children, pid) == 0) ::waitpid(pid, nullptr, WNOHANG | __WNOTHREAD);
   }
 }
 
@@ -125,6 +152,16 @@ fs::path own_executable() {
   static const fs::path path =
       fs::read_symlink("/proc/self/exe");  // A rebuild would spoil the link.
   return path;
+}
+
+std::optional<fs::path> find_program(const std::string& name) {
+  const char* search = name.find('/') == std::string::npos ? std::getenv("PATH") : nullptr;
+  std::istringstream folders(search != nullptr ? search : ".");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (const fs::path path = fs::path(folder) / name; ::access(path.c_str(), X_OK) == 0)
+      return path;
+  }
+  return std::nullopt;
 }
 
 }  // namespace sluice

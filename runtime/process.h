@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/clock.h"
 #include "runtime/files.h"
 
 namespace sluice {
@@ -14,14 +15,17 @@ namespace sluice {
 struct Command {
   std::vector<std::string> arguments;             // The first is the program's path.
   std::map<std::string, std::string> defaults{};  // Environment variables, where not set already.
-  std::string input{};                            // What it reads from standard input.
+  std::map<std::string, std::optional<std::string>>
+      variables{};      // These are set, or unset, anyway.
+  std::string input{};  // What it reads from standard input.
 };
 
 // A child that cannot outlive this object or this process. It has a session of its own, so that a
-// terminal's Ctrl-C reaches the launcher alone. Start it from the main thread.
+// terminal's Ctrl-C reaches the launcher alone. Start it from a thread that outlasts it.
 class ChildProcess {
  public:
   ChildProcess(const Command& command, const File& output, const File& errors);
+  ChildProcess(const Command& command, const File& input, const File& output, const File& errors);
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();
@@ -29,6 +33,8 @@ class ChildProcess {
   [[nodiscard]] pid_t pid() const { return pid_; }
   // How it ended, such as "exited with status 1"; empty while it runs.
   [[nodiscard]] const std::optional<std::string>& ending();
+  bool ends_within(Duration time);
+  void signal(int number);
   [[nodiscard]] bool exited_with(int status) const;  // As far as `ending` has seen.
 
  private:
@@ -45,7 +51,8 @@ class OrphanReaper {
   OrphanReaper& operator=(const OrphanReaper&) = delete;
   ~OrphanReaper();
 
-  // Reaps the orphans that have ended so far. `children` are left to their ChildProcess.
+  // Reaps the orphans that have ended so far. Call it from the main thread, which inherits them.
+  // `children`, and those of other threads, are left to their ChildProcess.
   static void collect(const std::vector<pid_t>& children);
 
  private:
@@ -53,5 +60,6 @@ class OrphanReaper {
 };
 
 fs::path own_executable();
+std::optional<fs::path> find_program(const std::string& name);  // On PATH, unless it has a slash.
 
 }  // namespace sluice

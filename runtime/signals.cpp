@@ -1,6 +1,5 @@
 #include "runtime/signals.h"
 
-#include <poll.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -31,9 +30,6 @@ std::optional<int> Signals::next() const {
   return static_cast<int>(info.ssi_signo);
 }
 
-void Signals::wait(Duration timeout) const {
-  pollfd item{descriptor(), POLLIN, 0};
-  ::poll(&item, 1, static_cast<int>(timeout / std::chrono::milliseconds(1)));
-}
+void Signals::wait(Duration timeout) const { is_readable_within(timeout, file_); }
 
 }  // namespace sluice

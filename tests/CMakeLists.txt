@@ -8,8 +8,9 @@ else()
 endif()
 
 add_executable(simulate
-  sim/disk.cpp sim/hosts.cpp sim/launcher.cpp sim/learner_host.cpp sim/main.cpp sim/oracle.cpp
-  sim/scenario.cpp sim/server_host.cpp sim/simulation.cpp sim/teams.cpp sim/world.cpp)
+  sim/agent_host.cpp sim/disk.cpp sim/hosts.cpp sim/launcher.cpp sim/learner_host.cpp sim/main.cpp
+  sim/oracle.cpp sim/parent.cpp sim/scenario.cpp sim/server_host.cpp sim/simulation.cpp
+  sim/teams.cpp sim/world.cpp)
 target_link_libraries(simulate PRIVATE sluice_actors)
 
 add_subdirectory(fuzz)
@@ -18,10 +19,11 @@ add_subdirectory(fuzz)
 add_compile_options(-O0)
 
 add_executable(unit-tests
-  unit/broadcast_test.cpp unit/codec_test.cpp unit/gate_storm_test.cpp unit/generation_test.cpp
-  unit/learner_test.cpp unit/links_test.cpp unit/manager_test.cpp unit/placement_test.cpp
-  unit/rollout_test.cpp unit/scheduler_test.cpp unit/supervisor_test.cpp unit/transport_test.cpp
-  support/quiet_log.cpp)
+  support/quiet_log.cpp unit/autoscaler_test.cpp unit/broadcast_test.cpp unit/codec_test.cpp
+  unit/gate_storm_test.cpp unit/generation_test.cpp unit/hosts_test.cpp unit/learner_test.cpp
+  unit/leases_test.cpp unit/links_test.cpp unit/manager_test.cpp unit/network_test.cpp
+  unit/placement_test.cpp unit/placer_test.cpp unit/rollout_test.cpp unit/scheduler_test.cpp
+  unit/supervisor_test.cpp unit/transport_test.cpp)
 target_link_libraries(unit-tests PRIVATE sluice_actors catch_main)
 
 add_library(faults MODULE support/faults.cpp)

@@ -15,10 +15,21 @@
 // lane, so learning and decoding go on. A Frame here may be in a GPU's memory.
 namespace sluice {
 
+// Where a server on another host fetches weights.
+struct WeightSource {
+  std::string host;
+  std::string stream;
+  WIRE_FIELDS(host, stream);
+};
+inline std::string stream_name(const SharedHandle& handle) {
+  return std::to_string(handle.pid) + "-" + std::to_string(handle.inode);
+}
+
 // One version's weights, which no later update changes.
 struct Offer {
   SharedHandle handle{};  // For servers that fetch them,
   Frame bytes{};          // or else for a broadcast.
+  WeightSource source{};
 };
 
 struct FoundTeamJob {};
@@ -40,7 +51,12 @@ using PublisherJob = std::variant<FoundTeamJob, SendJob>;
 struct PublishedWeights {
   PolicyVersion version;
   SharedHandle handle;
-  WIRE_FIELDS(version, handle);
+  WeightSource source{};
+  WIRE_FIELDS(version, handle, source);
+};
+struct FetchJob {
+  PublishedWeights weights;
+  std::stop_token stop{};
 };
 struct ReceiveJob {
   Seat seat;
@@ -58,6 +74,6 @@ struct Staged {
   std::string error{};                   // In the second case.
 };
 
-using SubscriberJob = std::variant<PublishedWeights, ReceiveJob>;
+using SubscriberJob = std::variant<FetchJob, ReceiveJob>;
 
 }  // namespace sluice

@@ -4,12 +4,19 @@
 
 #include "gpu/gpu.h"
 #include "gpu/last_resort.h"
-#include "runtime/zmq_communicator.h"
+#include "runtime/network/zmq_communicator.h"
 
 namespace sluice {
 
-std::string Membership::found_team() const {
-  return on_gpu_ ? gpu::new_nccl_team() : new_zmq_team();
+Membership::Membership(bool on_gpu, Duration deadline, Access access)
+    : on_gpu_(on_gpu), deadline_(deadline), access_(std::move(access)) {}
+
+Membership::~Membership() = default;
+
+std::string Membership::found_team() {
+  if (on_gpu_) return gpu::new_nccl_team();
+  lobby_ = std::make_unique<Lobby>(access_);
+  return lobby_->team();
 }
 
 void Membership::take_part(const Seat& seat, const std::stop_token& stop,
@@ -19,8 +26,9 @@ void Membership::take_part(const Seat& seat, const std::stop_token& stop,
     if (!communicator_ || team_ != seat.team) {
       communicator_.reset();
       spdlog::info("joining a team of {} as rank {}", seat.size, seat.rank);
+      const Patience patience{stop, deadline_, &waiting_};
       communicator_ =
-          (on_gpu_ ? gpu::join_nccl_team : join_zmq_team)(seat, {stop, deadline_, &waiting_});
+          on_gpu_ ? gpu::join_nccl_team(seat, patience) : join_zmq_team(seat, patience, access_);
       team_ = seat.team;
     }
     work(*communicator_);

@@ -4,16 +4,22 @@
 #include <string>
 
 #include "runtime/communicator.h"
+#include "runtime/network/access.h"
 
 namespace sluice {
+
+class Lobby;
 
 // A process's communicator for one purpose: NCCL's on a GPU, and otherwise ZeroMQ's. It is made
 // anew whenever a job names another team.
 class Membership {
  public:
-  Membership(bool on_gpu, Duration deadline) : on_gpu_(on_gpu), deadline_(deadline) {}
+  Membership(bool on_gpu, Duration deadline, Access access);
+  Membership(const Membership&) = delete;
+  Membership& operator=(const Membership&) = delete;
+  ~Membership();
 
-  [[nodiscard]] std::string found_team() const;
+  [[nodiscard]] std::string found_team();  // Nobody can join the one before from then on.
 
   // Calls `work` with the communicator, and waits for what it queued. If that throws TeamBroken,
   // nothing is reading or writing its memory any more.
@@ -27,6 +33,8 @@ class Membership {
  private:
   bool on_gpu_;
   Duration deadline_;
+  Access access_;
+  std::unique_ptr<Lobby> lobby_;
   std::atomic<bool> waiting_ = false;
   std::string team_;
   std::unique_ptr<Communicator> communicator_;

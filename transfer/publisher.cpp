@@ -1,21 +1,45 @@
 #include "transfer/publisher.h"
 
 #include "gpu/gpu.h"
+#include "runtime/network/stream_source.h"
 
 namespace sluice {
 
+Publisher::Publisher(const Route& route, std::size_t values, int value_bytes)
+    : route_(route),
+      pool_(route.pool_of(values * value_bytes, learner_buffers(route.transport))),
+      membership_(route.on_gpu, route.deadline, route.access) {
+  if (!is_published_on_host(route.transport)) return;
+  stream_ = std::make_unique<StreamSource>(
+      route.access, [this](const std::string& name) { return look_up(name); }, value_bytes);
+}
+
+Publisher::~Publisher() = default;
+
 Offer Publisher::publish(std::span<const char> weights) {
+  const std::scoped_lock lock(mutex_);
   publication_.reset();  // First: by this a server knows that what it was copying has changed.
-  if (route_.transport == Transport::kSharedMemory) {
-    if (!route_.on_gpu) return {publication_.emplace(weights).handle()};
-    std::vector<char> on_host(weights.size());
-    gpu::copy(weights, on_host.data());
-    return {publication_.emplace(on_host).handle()};
+  if (is_published_on_host(route_.transport)) {
+    if (!route_.on_gpu) return share(weights);
+    on_host_.resize(weights.size());
+    gpu::copy(weights, on_host_.data());
+    return share(on_host_);
   }
   const BufferPool::Buffer buffer = pool_.borrow();
   route_.copy(weights, buffer.get());
   if (is_broadcast(route_.transport)) return {.bytes = {{buffer.get(), weights.size()}, buffer}};
-  return {publication_.emplace(gpu::share(buffer.get())).handle()};  // The pool never frees it.
+  return share(gpu::share(buffer.get()));  // The pool never frees it.
+}
+
+Offer Publisher::share(std::span<const char> bytes) {
+  return {.handle = publication_.emplace(bytes).handle(),
+          .source = {route_.host, stream_ ? stream_->address() : ""}};
+}
+
+std::optional<Frame> Publisher::look_up(const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  if (!publication_ || stream_name(publication_->handle()) != name) return std::nullopt;
+  return map_publication(publication_->handle());
 }
 
 Sent Publisher::run(const SendJob& job) {

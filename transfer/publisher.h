@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <span>
 
@@ -9,26 +10,34 @@
 
 namespace sluice {
 
+class StreamSource;
+
 // The learner's end of every transport.
 class Publisher {
  public:
-  Publisher(const Route& route, std::size_t bytes)
-      : route_(route),
-        pool_(route.pool_of(bytes, learner_buffers(route.transport))),
-        membership_(route.on_gpu, route.deadline) {}
+  Publisher(const Route& route, std::size_t values, int value_bytes);
+  Publisher(const Publisher&) = delete;
+  Publisher& operator=(const Publisher&) = delete;
+  ~Publisher();
 
   // Copies the weights, and waits for no server. One that has yet to fetch the last version finds
   // it gone, and takes this one instead.
   Offer publish(std::span<const char> weights);
 
-  [[nodiscard]] TeamFounded run(FoundTeamJob /*job*/) const { return {membership_.found_team()}; }
+  [[nodiscard]] TeamFounded run(FoundTeamJob /*job*/) { return {membership_.found_team()}; }
   Sent run(const SendJob& job);
 
  private:
+  Offer share(std::span<const char> bytes);
+  [[nodiscard]] std::optional<Frame> look_up(const std::string& name);
+
   Route route_;
   BufferPool pool_;
   Membership membership_;
+  std::vector<char> on_host_;
+  std::mutex mutex_;                        // Against the stream's thread.
   std::optional<Publication> publication_;  // The weights, or with CUDA IPC their buffer's name.
+  std::unique_ptr<StreamSource> stream_;
 };
 
 }  // namespace sluice

@@ -8,11 +8,11 @@ namespace sluice {
 
 BufferPool Route::pool_of(std::size_t bytes, int usual) const {
   if (on_gpu) return {[bytes] { return gpu::allocate(bytes); }, usual};
-  const auto on_host = [bytes] {
-    const auto buffer = std::make_shared<std::vector<char>>(bytes);
-    return BufferPool::Buffer(buffer, buffer->data());
-  };
-  return {on_host, 0};
+  return host_pool_of(bytes);
+}
+
+BufferPool host_pool_of(std::size_t bytes) {
+  return {[bytes] { return host_buffer(bytes); }, 0};
 }
 
 void Route::copy(std::span<const char> from, char* to) const {

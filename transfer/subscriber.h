@@ -6,19 +6,21 @@
 
 namespace sluice {
 
+class StreamReader;
+
 // A server's end of every transport. It never writes to weights that it has handed out.
 class Subscriber {
  public:
-  Subscriber(const Route& route, std::size_t bytes)
-      : route_(route),
-        bytes_(bytes),
-        pool_(route.pool_of(bytes, kServerBuffers)),
-        membership_(route.on_gpu, route.deadline) {}
+  Subscriber(const Route& route, std::size_t bytes);
+  Subscriber(const Subscriber&) = delete;
+  Subscriber& operator=(const Subscriber&) = delete;
+  ~Subscriber();
 
-  Staged run(const PublishedWeights& published);
+  Staged run(const FetchJob& job);
   Staged run(const ReceiveJob& job);
 
  private:
+  std::optional<Frame> stream(const FetchJob& job);
   [[nodiscard]] bool copy_shared(const PublishedWeights& published, const Frame& name,
                                  char* to) const;
 
@@ -26,6 +28,7 @@ class Subscriber {
   std::size_t bytes_;
   BufferPool pool_;
   Membership membership_;
+  std::unique_ptr<StreamReader> reader_;
 };
 
 }  // namespace sluice

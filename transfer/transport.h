@@ -7,11 +7,12 @@
 
 namespace sluice {
 
-// How weights get from the learner to the servers.
-enum class Transport : std::uint8_t { kAuto, kSharedMemory, kCudaIpc, kNccl, kZeroMq };
+// How weights get from the learner to the servers. With shared memory, a server on another host
+// takes the stream.
+enum class Transport : std::uint8_t { kAuto, kSharedMemory, kCudaIpc, kNccl, kZeroMq, kStream };
 
 inline std::string_view name_of(Transport transport) {
-  return enum_name(transport, {"auto", "shared_memory", "cuda_ipc", "nccl", "zeromq"});
+  return enum_name(transport, {"auto", "shared_memory", "cuda_ipc", "nccl", "zeromq", "stream"});
 }
 
 // Whether the learner sends them to a team of servers. Otherwise each server fetches them itself.
@@ -19,10 +20,15 @@ inline bool is_broadcast(Transport transport) {
   return transport == Transport::kNccl || transport == Transport::kZeroMq;
 }
 
+// Whether the learner puts them in the host's memory.
+inline bool is_published_on_host(Transport transport) {
+  return transport == Transport::kSharedMemory || transport == Transport::kStream;
+}
+
 // How many copies of the weights each end usually has on its GPU, for this.
 inline constexpr int kServerBuffers = 2;  // Those served, and those arriving.
 inline int learner_buffers(Transport transport) {
-  if (transport == Transport::kSharedMemory) return 0;
+  if (is_published_on_host(transport)) return 0;
   return is_broadcast(transport) ? 2 : 1;
 }
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <utility>
 
-#include "runtime/discovery.h"
+#include "runtime/directory.h"
 #include "runtime/files.h"
 
 namespace sluice {
@@ -31,6 +31,7 @@ class TrialFolder {
   [[nodiscard]] fs::path logs() const { return root_ / "logs"; }
   [[nodiscard]] fs::path log(const std::string& actor) const { return logs() / (actor + ".log"); }
   [[nodiscard]] fs::path lock() const { return root_ / "lock"; }
+  [[nodiscard]] fs::path key() const { return root_ / "key"; }
 
   // What only a running trial needs.
   [[nodiscard]] fs::path live() const { return root_ / "live"; }
@@ -38,6 +39,8 @@ class TrialFolder {
   [[nodiscard]] fs::path inputs() const { return live() / "inputs.msgpack"; }
   [[nodiscard]] fs::path status() const { return live() / "status.json"; }
   [[nodiscard]] fs::path stop_request() const { return live() / "stop"; }
+  [[nodiscard]] fs::path address() const { return live() / "address"; }
+  [[nodiscard]] fs::path live_key() const { return live() / "key"; }  // A link to the one in use.
   [[nodiscard]] Directory directory() const { return Directory(live() / "addresses"); }
 
  private:

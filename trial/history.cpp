@@ -29,7 +29,7 @@ std::optional<Checkpoint> History::propose(std::optional<Step> limit,
   const std::vector<Step> steps = store_.steps();
   if (limits_.back_to == Step{}) return Checkpoint{};
   if (steps.empty() && state_.checkpoint == Step{}) return Checkpoint{};
-  if (!limit && store_.newest() < state_.checkpoint) {
+  if (!limit && (steps.empty() || steps.front() < state_.checkpoint)) {
     damage.push_back(store_.folder_of(state_.checkpoint).string() + " is missing");
   }
   for (const Step step : steps) {

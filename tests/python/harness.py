@@ -36,6 +36,7 @@ class Project:
         self.folder = folder
         self.trial = folder / "runs" / "e" / "t"
         self.config = folder / "config.yaml"
+        self.prefix = []  # Of every command, to run it on another host.
         self.environment = {**os.environ, "SLUICE_RUNS": str(folder / "runs")}
         self.environment["CUDA_VISIBLE_DEVICES"] = FIRST_GPU if ON_GPU else ""
         settings = {
@@ -59,14 +60,14 @@ class Project:
     def start(self, *overrides, command="run", config=None, **options):
         return self.spawn(command, config or self.config, *overrides, **options)
 
-    def spawn(self, *arguments, **options):
+    def spawn(self, *arguments, on=None, **options):
         defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "env": self.environment}
-        command = [BIN / "sluice", *arguments]
+        command = [*(self.prefix if on is None else on), BIN / "sluice", *arguments]
         return subprocess.Popen(command, cwd=self.folder, text=True, **defaults | options)
 
-    def sluice(self, *arguments, status=0):
+    def sluice(self, *arguments, status=0, **options):
         """For a command that may run beside a launcher. Returns the output."""
-        process = self.spawn(*arguments)
+        process = self.spawn(*arguments, **options)
         output, _ = process.communicate(timeout=DEADLINE)
         assert process.returncode == status, output
         return output
@@ -78,6 +79,30 @@ class Project:
         """Of the actors that are running, by name."""
         actors = self.status()["actors"]
         return {actor["name"]: actor["pid"] for actor in actors if actor["state"] == "running"}
+
+    def nodes(self, role):
+        """Where that role's actors are, once all are running."""
+        actors = [actor for actor in self.status()["actors"] if actor["role"] == role]
+        running = all(actor["state"] == "running" for actor in actors)
+        return [actor["node"] for actor in actors] if running else None
+
+    def hosts(self):
+        return {host["name"]: host for host in self.status()["hosts"]}
+
+    def wait_for_launch(self):
+        wait_until(lambda: (self.trial / "live" / "address").exists() and self.hosts())
+        return (self.trial / "live" / "address").read_text().strip().removeprefix("tcp://")
+
+    def start_agent(self, name, *flags, **options):
+        return self.spawn(
+            "agent", "e/t", f"--name={name}", f"--folder={self.folder}", *flags, **options
+        )
+
+    def scale(self, **counts):
+        """Returns once the trial has just those actors, all running."""
+        self.sluice("scale", "e/t", *(f"{role}={count}" for role, count in counts.items()))
+        for role, count in counts.items():
+            wait_until(lambda: (nodes := self.nodes(role)) is not None and len(nodes) == count)  # noqa: B023
 
     def start_resume(self, *overrides, **options):
         return self.spawn("resume", "e/t", *overrides, **options)
@@ -91,8 +116,11 @@ class Project:
     def run_quickstart(self, *overrides, status=0, **options):
         return self.finish(self.start_quickstart(*overrides, **options), status)
 
-    def stop(self, launcher):
+    def stop(self, launcher, *agents):
         self.sluice("stop", "e/t")
+        for agent in agents:
+            output, _ = agent.communicate(timeout=DEADLINE)
+            assert agent.returncode == 0, output
         return self.finish(launcher)
 
     def finish_history(self, rows, *overrides):

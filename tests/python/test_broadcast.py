@@ -19,9 +19,11 @@ MIDWAY = {
     "shared_memory": "fstat sluice-weights",
     "cuda_ipc": "fstat sluice-weights",
     "zeromq": "recv bulk",
+    "stream": "recv bulk",
     "nccl": "recv bulk",  # On one GPU it uses sockets.
 }
 TRANSPORTS = ["shared_memory", "cuda_ipc", "nccl"] if ON_GPU else ["shared_memory", "zeromq"]
+TRANSPORTS.append("stream")
 SMALL_STEPS = ["train.groups_per_step=2", "generation.count=2", "generation.routing=round_robin"]
 IMPATIENT = f"deadlines.heartbeat={10 if ON_GPU else 3}s"
 FAULTS = pytest.mark.parametrize(

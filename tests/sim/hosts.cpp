@@ -12,10 +12,10 @@ using namespace std::chrono_literals;
 struct ManagerHost final : Host<Manager> {
   using Host::Host;
   std::vector<Parcel> end_turn() override {
-    require(actor.ledger().in_flight() <= most_in_flight, "no more are in flight than may be");
+    require(actor.ledger().in_flight() <= stage.scenario.most_in_flight,
+            "no more are in flight than may be");
     return driver.take();
   }
-  int most_in_flight = stage.scenario.config.gate.most_in_flight();
 };
 
 // Like the Python worker, it answers in the recovery of the question.

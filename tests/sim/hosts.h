@@ -15,11 +15,11 @@ using Counters = std::map<std::string, std::int64_t>;
 
 // What every part of a simulation shares.
 struct Stage {
-  Stage(std::int64_t seed, World::Observer& observer, Counters& tally)
-      : dice(seed), world(dice, scenario, observer), counters(tally) {}
+  Stage(std::int64_t seed, Size size, World::Observer& observer, Counters& tally)
+      : dice(seed), scenario(dice, size), world(dice, scenario, observer), counters(tally) {}
 
   Dice dice;
-  Scenario scenario{dice};
+  Scenario scenario;
   SimDisk disk{dice};
   TrialFolder folder{"/"};
   World world;

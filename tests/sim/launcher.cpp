@@ -10,15 +10,15 @@ namespace sluice::sim {
 
 using namespace std::chrono_literals;
 
-LauncherHost::Running::Running(Stage& stage, Site& site)
+LauncherHost::Running::Running(Stage& stage, Processes& here, Site& site)
     : history(stage.disk, stage.folder,
               {stage.scenario.config.gate.last_step(), std::ssize(stage.scenario.rows),
                stage.scenario.config.checkpoint.keep}),
-      supervisor(stage.scenario.config, history, site),
+      supervisor(stage.scenario.config, stage.scenario.inputs, history, here, site),
       driver(supervisor, supervisor.origin(), std::nullopt) {}
 
 LauncherHost::LauncherHost(Stage& stage, std::function<void(const Verdict&)> on_exit)
-    : stage_(stage), on_exit_(std::move(on_exit)) {}
+    : Parent(stage, "head"), on_exit_(std::move(on_exit)) {}
 
 void LauncherHost::receive(Envelope<Message> envelope) {
   if (running_) running_->driver.receive(std::move(envelope), now);
@@ -27,7 +27,7 @@ void LauncherHost::receive(Envelope<Message> envelope) {
 void LauncherHost::tick() {
   try {
     if (!running_)
-      committed_ = running_.emplace(stage_, static_cast<Site&>(*this)).history.committed();
+      committed_ = running_.emplace(stage_, *this, static_cast<Site&>(*this)).history.committed();
   } catch (const std::system_error& error) {
     refused_ = {Ending::kFailed, error.what()};
   }
@@ -69,28 +69,33 @@ void LauncherHost::signal() {
   if (running_) running_->supervisor.end({Ending::kSignalled}, now, running_->driver.outbox());
 }
 
-int LauncherHost::start(const Origin& actor) {
-  const auto add = [&](const ActorId& child, int parent_pid) {
-    return stage_.world
-        .add(make_host(stage_, {child, actor.recovery}, 1), child, parent_pid,
-             stage_.dice.up_to(700ms))
-        .pid;
-  };
-  const auto& [name, number] = actor.sender;
-  const int child = add(actor.sender, pid);
-  if (role_of(name) == "rollout") add({worker_of(name), number}, child);
-  return child;
+DoorMessage LauncherHost::admit(const Join& join) {
+  if (!running_) return Refused{};
+  return running_->supervisor.admit(join, now, running_->driver.outbox());
+}
+
+void LauncherHost::left(const ActorId& agent) {
+  if (running_) running_->supervisor.left({agent, {}}, now, running_->driver.outbox());
+}
+
+void LauncherHost::change_live() {
+  if (!running_) return;
+  stage_.scenario.change_live(stage_.dice);
+  running_->supervisor.change(stage_.scenario.config, now, running_->driver.outbox());
+}
+
+void LauncherHost::route(const Routes& /*routes*/) {
+  if (!running_) return;
+  std::set<ActorId> actors;
+  for (const auto& [name, member] : running_->supervisor.roster().members()) {
+    if (member.at) actors.insert(member.id);
+  }
+  stage_.world.route_to(std::move(actors));
 }
 
 void LauncherHost::dismiss(const std::string& actor) {
-  if (role_of(actor) == "learner" || actor == kManager) intact_ = false;
-  Process* process = stage_.world.named(actor);
-  if (process != nullptr && process->parent == pid) process->alive = false;
-  for (Process* other : stage_.world.living()) {
-    if (other->parent != 0 && role_of(other->id.name) == "worker") {
-      other->alive = stage_.world.with_pid(other->parent).alive;
-    }
-  }
+  if (holds_the_history(actor)) intact_ = false;
+  Parent::dismiss(actor);
 }
 
 void LauncherHost::show_step(const StepRecord& step) {
@@ -111,8 +116,9 @@ void LauncherHost::show_status(const Status& status, Instant /*time*/) {
 void LauncherHost::note(const std::string& text) {
   spdlog::info("{}", text);
   for (const char* kind :
-       {"is damaged", "has been silent", "in one computation", "in one transfer", "did not start",
-        "expired", "attempts failed", "not finite", "broadcast of weights failed"}) {
+       {"is damaged", "Its host", "has started anew", "waits for a host", "has been silent",
+        "in one computation", "in one transfer", "did not start", "expired", "attempts failed",
+        "not finite", "broadcast of weights failed"}) {
     if (text.find(kind) != std::string::npos) ++stage_.counters[fmt::format("'{}'", kind)];
   }
   require(text.find("has lost rows") == std::string::npos, "the journal is durable");

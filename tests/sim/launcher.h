@@ -5,12 +5,12 @@
 #include <string>
 
 #include "actors/supervisor.h"
-#include "tests/sim/hosts.h"
+#include "tests/sim/parent.h"
 
 namespace sluice::sim {
 
 // `sluice run --resume`: the real supervisor and history, with the world as their site.
-class LauncherHost final : public Process, private Supervisor::Site {
+class LauncherHost final : public Parent, private Site {
  public:
   LauncherHost(Stage& stage, std::function<void(const Verdict&)> on_exit);
 
@@ -18,25 +18,28 @@ class LauncherHost final : public Process, private Supervisor::Site {
   void tick() override;
   std::vector<Parcel> end_turn() override;
 
-  void child_died(const ActorId& actor);
-  void signal();
+  void child_died(const ActorId& actor) override;
+  void signal() override;
+  [[nodiscard]] DoorMessage admit(const Join& join);
+  void left(const ActorId& agent);
+  void change_live();
 
  private:
-  int start(const Origin& actor) override;
+  void route(const Routes& routes) override;
   void dismiss(const std::string& actor) override;
+  void append_log(const LogText& /*log*/) override {}
   void show_step(const StepRecord& step) override;
   void show_status(const Status& status, Instant time) override;
   void note(const std::string& text) override;
   void warn(const std::string& text) override { note(text); }
 
   struct Running {
-    Running(Stage& stage, Site& site);
+    Running(Stage& stage, Processes& here, Site& site);
     History history;
     Supervisor supervisor;
     Driver<Message, Supervisor> driver;
   };
 
-  Stage& stage_;
   std::function<void(const Verdict&)> on_exit_;
   std::optional<Running> running_;  // From its first turn.
   std::optional<Verdict> refused_;

@@ -58,7 +58,7 @@ struct LearnerHost final : Host<Actor> {
   }
 
   Updated update(Step step, Meeting& meeting) {
-    const bool orphan = !stage.world.with_pid(this->parent).alive;
+    const bool orphan = !stage.world.with_pid(this->launcher).alive;
     if (orphan) throw Crash();  // The settings may have changed since.
     if (!meeting.update) {
       meeting.update.emplace();

@@ -1,5 +1,5 @@
-// simulate [COUNT [FIRST]]: runs COUNT seeds (500) from FIRST (0), and exits 1 at the first
-// violation. With SPDLOG_LEVEL=info, debug or trace, it tells what happens.
+// simulate [--large] [COUNT [FIRST]]: runs COUNT seeds (500) from FIRST (0), and exits 1 at the
+// first violation. With SPDLOG_LEVEL=info, debug or trace, it tells what happens.
 
 #include <spdlog/cfg/env.h>
 #include <spdlog/pattern_formatter.h>
@@ -27,7 +27,7 @@ struct Whereabouts : spdlog::custom_flag_formatter {
   inline static const World* world = nullptr;
 };
 
-int simulate(std::int64_t count, std::int64_t first) {
+int simulate(Size size, std::int64_t count, std::int64_t first) {
   auto formatter = std::make_unique<spdlog::pattern_formatter>();
   formatter->add_flag<Whereabouts>('*').set_pattern("%*: %v");
   spdlog::set_formatter(std::move(formatter));
@@ -38,7 +38,7 @@ int simulate(std::int64_t count, std::int64_t first) {
   std::uint64_t digest = 0;
   double seconds = 0;
   for (std::int64_t seed = first; seed < first + count; ++seed) {
-    Simulation simulation(seed, counters);
+    Simulation simulation(seed, size, counters);
     Whereabouts::seed = seed;
     Whereabouts::world = &simulation.world();
     try {
@@ -59,8 +59,11 @@ int simulate(std::int64_t count, std::int64_t first) {
 }  // namespace
 }  // namespace sluice::sim
 
-int main(int argc,
-         char** argv) {  // NOLINT(bugprone-exception-escape): a mistyped count may end it.
-  return sluice::sim::simulate(argc > 1 ? std::stoll(argv[1]) : 500,
-                               argc > 2 ? std::stoll(argv[2]) : 0);
+// NOLINTNEXTLINE(bugprone-exception-escape): a mistyped count may end it.
+int main(int argc, char** argv) {
+  using namespace sluice::sim;
+  std::vector<std::string> words(argv + 1, argv + argc);
+  const Size size = std::erase(words, "--large") > 0 ? Size::kLarge : Size::kSmall;
+  return simulate(size, words.empty() ? 500 : std::stoll(words[0]),
+                  words.size() > 1 ? std::stoll(words[1]) : 0);
 }

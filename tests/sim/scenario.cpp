@@ -6,8 +6,9 @@ namespace sluice::sim {
 
 using namespace std::chrono_literals;
 
-Scenario::Scenario(Dice& dice)
-    : rows(dice.from(3, 20)),
+Scenario::Scenario(Dice& dice, Size extent)
+    : size(extent),
+      rows(size == Size::kLarge ? 3000 : dice.from(3, 20)),
       calm(dice.chance(0.15)),
       storm_length(3s + dice.up_to(25s)),
       between_faults(dice.among<Duration>({1s, 3s, 8s})),
@@ -24,8 +25,20 @@ Scenario::Scenario(Dice& dice)
       .startup = 5s, .heartbeat = 2s + dice.up_to(2s), .computation = 5s, .broadcast = 3s};
   change_what_is_free(dice);
 
+  const auto with_cpus = [](double count) { return Capacity{Resources({{kCpus, count}})}; };
+  if (size == Size::kLarge) {
+    config.gate.groups_per_step = 1024;
+    config.gate.steps = 3;
+    hosts.assign(32, with_cpus(42));
+  } else if (dice.chance(0.5)) {
+    inputs.host.capacity = with_cpus(dice.from(0, 2));
+    hosts.assign(dice.from(1, 3),
+                 with_cpus(inputs.host.capacity.amounts[kCpus] > 0 ? dice.among({1, 3}) : 9));
+  }
+  if (!hosts.empty()) config.cluster.listen = "auto";
+
   using enum Row;
-  const bool poison = dice.chance(0.15);
+  const bool poison = size == Size::kSmall && dice.chance(0.15);
   for (std::size_t row = 1; row < rows.size(); ++row) {
     if (dice.chance(0.2)) rows[row] = dice.among({kSlow, kFiltered, kUnscorable, kTooLong});
   }
@@ -44,17 +57,24 @@ Scenario::Scenario(Dice& dice)
 
 void Scenario::change_what_is_free(Dice& dice) {
   config.gate.max_staleness = dice.from(0, 3);
-  config.gate.max_concurrent = dice.chance(0.5) ? std::optional(dice.from(1, 12)) : std::nullopt;
-  config.rollout_count = dice.from(1, 2);
-  config.generation_count = dice.from(1, 3);
+  change_live(dice);
   config.learner.count = dice.among({1, 1, 2, 3});
   config.transport = dice.among({Transport::kSharedMemory, Transport::kNccl});
-  config.routing = static_cast<Routing>(dice.below(3));
   config.scheduler.cache_tokens = dice.among({8, 256});
   config.learner.micro_batch_tokens = dice.among({1, 100});
   config.checkpoint = {dice.from(1, 4), dice.from(1, 3)};
   if (dice.chance(0.3)) config.checkpoint.every = 10ms + dice.up_to(5s);
   config.max_restarts = !calm && dice.chance(0.2) ? dice.from(0, 3) : 1000;
+}
+
+void Scenario::change_live(Dice& dice) {
+  const bool large = size == Size::kLarge;
+  config.gate.max_concurrent =
+      !large && dice.chance(0.5) ? std::optional(dice.from(1, 12)) : std::nullopt;
+  config.rollout_count = large ? 1000 + dice.below(20) : dice.from(1, 3);
+  config.generation_count = large ? 256 + dice.below(8) : dice.from(1, 3);
+  config.routing = static_cast<Routing>(dice.below(3));
+  most_in_flight = std::max(most_in_flight, config.gate.most_in_flight());
 }
 
 bool Scenario::has_poison() const { return rows.back() >= Row::kKillsServer; }

@@ -29,16 +29,23 @@ struct Weather {
   double broken_teams = 0;
 };
 
+enum class Size : std::uint8_t { kSmall, kLarge };  // Large: 1,000 rollout actors and 256 servers.
+
 // The trial and the trouble that a seed stands for.
 struct Scenario {
-  explicit Scenario(Dice& dice);
+  Scenario(Dice& dice, Size extent);
   void change_what_is_free(Dice& dice);  // As a user may on a resume.
+  void change_live(Dice& dice);          // As `scale` and `set` do.
   [[nodiscard]] bool has_poison() const;
 
+  Size size;
   Config config;
   Inputs inputs;
   std::vector<Row> rows;
-  bool calm;  // Nothing goes wrong but what the rows do.
+  std::vector<Capacity> hosts;  // Besides the launcher's.
+  int most_in_flight = 0;       // At any time in this launch.
+  bool
+      calm;  // Nothing goes wrong but what the rows do. Counts change and hosts leave all the same.
   Weather weather;
   Duration storm_length;
   Duration between_faults;

@@ -23,7 +23,8 @@ struct ServerHost final : Host<Generation> {
   }
   Duration time_for(const auto& /*job*/) { return time_for_transfer(300ms); }
 
-  Staged run(const PublishedWeights& published) {
+  Staged run(const FetchJob& job) {
+    const PublishedWeights& published = job.weights;
     const SharedHandle& handle = published.handle;
     if (!stage.world.with_pid(handle.pid).alive ||
         stage.publications[handle.pid].inode != handle.inode) {
@@ -60,7 +61,7 @@ struct ServerHost final : Host<Generation> {
 std::unique_ptr<Process> make_server_host(Stage& stage, const Origin& origin) {
   const Config& config = stage.scenario.config;
   return std::make_unique<ServerHost>(
-      stage, Generation(config.scheduler, {100, 100}, config.transport), origin);
+      stage, Generation(config.scheduler, {1 << 20, 100}, config.transport), origin);
 }
 
 void swallow_request(Process& server, RequestId request) {

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/names.h"
+#include "tests/sim/agent_host.h"
 
 namespace sluice::sim {
 
@@ -12,6 +13,8 @@ void Simulation::run() {
   World& world = stage_.world;
   const Scenario& scenario = stage_.scenario;
   launch();
+  for (int index = 0; index < std::ssize(scenario.hosts); ++index) keep_agent(index);
+  if (stage_.dice.chance(0.5)) make_changes();
   if (!scenario.calm) {
     stage_.oracle.fault_injected();
     world.after(stage_.dice.up_to(scenario.between_faults), [this] { inject_fault(); });
@@ -29,6 +32,11 @@ void Simulation::sent(const Process& sender, const Parcel& parcel) {
   stage_.oracle.sent(sender, parcel);
   const Message& message = parcel.envelope.message;
   if (const auto* generate = std::get_if<Generate>(&message)) last_request_ = generate->request.id;
+  if (std::holds_alternative<Reroute>(message)) ++stage_.counters["leases moved"];
+  if (const auto* lost = std::get_if<Lost>(&message);
+      lost != nullptr && lost->cause == "it was drained") {
+    ++stage_.counters["actors drained"];
+  }
   const char* type = std::visit([]<class Body>(const Body&) { return Body::kType; }, message);
   spdlog::trace("{} -> {}: {} in recovery {}", sender.id.name, parcel.to, type,
                 parcel.envelope.origin.recovery.value);
@@ -45,6 +53,8 @@ void Simulation::launch() {
   Scenario& scenario = stage_.scenario;
   if (launcher_ != nullptr && stage_.dice.chance(0.3)) scenario.change_what_is_free(stage_.dice);
   launched_in_health_ = healed_;
+  scenario.most_in_flight =
+      std::max(scenario.most_in_flight, scenario.config.gate.most_in_flight());
   if (healed_) scenario.config.max_restarts = 1000;
   auto host = std::make_unique<LauncherHost>(
       stage_, [this](const Verdict& verdict) { launcher_exited(verdict); });
@@ -81,6 +91,33 @@ void Simulation::launcher_exited(const Verdict& verdict) {
   stage_.world.after(stage_.dice.up_to(1s), [this] { launch(); });
 }
 
+// As a service manager would, that also replaces an agent that hangs.
+void Simulation::keep_agent(int index) {
+  World& world = stage_.world;
+  world.after(stage_.dice.up_to(2s), [this, index] { keep_agent(index); });
+  if (agents_.contains(index) && agents_[index]->alive && !agents_[index]->frozen) return;
+  world.after({}, *launcher_, [this, index, launcher = launcher_] {
+    const Join join{fmt::format("host{}", index), false,
+                    fmt::format("relay{}", stage_.dice.below(1 << 30)),
+                    stage_.scenario.hosts[index]};
+    const DoorMessage answer = launcher->admit(join);
+    const auto* admitted = std::get_if<Admitted>(&answer);
+    if (admitted != nullptr) agents_[index] = &add_agent(stage_, *launcher, join, admitted->agent);
+  });
+}
+
+void Simulation::make_changes() {
+  stage_.world.after(stage_.dice.up_to(6s), [this] {
+    if (healed_) return;
+    make_changes();
+    const auto agent = agents_.find(stage_.dice.below(2 * stage_.scenario.hosts.size() + 1));
+    const bool leaves = agent != agents_.end();
+    ++stage_.counters[leaves ? "hosts told to leave" : "live changes"];
+    if (leaves) return agent->second->signal();
+    stage_.world.after({}, *launcher_, [launcher = launcher_] { launcher->change_live(); });
+  });
+}
+
 void Simulation::inject_fault() {
   if (healed_) return;
   World& world = stage_.world;
@@ -100,6 +137,7 @@ void Simulation::inject_fault() {
   if (is("kills", 0.25)) return kill(victim);
   if (is("freezes", 0.2)) return world.freeze(victim, time);
   if (&victim != launcher_ && is("freezes for good", 0.08)) return world.freeze(victim, 1000h);
+  if (!victim.host.empty() && is("isolated hosts", 0.3)) return world.isolate(victim.host, time);
   if (is("partitions", 0.2)) {
     for (const Process* other : living) {
       if (dice.chance(0.6)) world.cut(name, other->id.name, time);
@@ -132,10 +170,11 @@ void Simulation::kill(Process& process) {
     if (child->parent == process.pid) world.after(delay, [this, child] { kill(*child); });
   }
   if (&process == launcher_) return world.after(stage_.dice.up_to(1s), [this] { launch(); });
+  if (process.parent == 0) return;
   Process& parent = world.with_pid(process.parent);
   world.after(notice, parent, [&parent, id = process.id] {
     if (role_of(id.name) == "worker") return tell_of_dead_worker(parent, {id.name + " died"});
-    dynamic_cast<LauncherHost&>(parent).child_died(id);
+    dynamic_cast<Parent&>(parent).child_died(id);
   });
 }
 

@@ -6,11 +6,13 @@
 
 namespace sluice::sim {
 
-// One trial, from a seed. For a while faults strike, and a user resumes or extends the trial
-// whenever it ends. Then all heals, and the trial must finish.
+// One trial, from a seed. For a while faults strike, and a user changes counts, takes hosts
+// away, and resumes or extends the trial whenever it ends. Then all heals, and the trial must
+// finish.
 class Simulation : private World::Observer {
  public:
-  Simulation(std::int64_t seed, Counters& counters) : stage_(seed, *this, counters) {}
+  Simulation(std::int64_t seed, Size size, Counters& counters)
+      : stage_(seed, size, *this, counters) {}
 
   void run();  // Throws Violation.
   [[nodiscard]] const World& world() const { return stage_.world; }
@@ -21,6 +23,8 @@ class Simulation : private World::Observer {
 
   void launch();
   void launcher_exited(const Verdict& verdict);
+  void keep_agent(int index);
+  void make_changes();
   void inject_fault();
   void kill(Process& process);
   void cut_power();
@@ -28,6 +32,7 @@ class Simulation : private World::Observer {
 
   Stage stage_;
   LauncherHost* launcher_ = nullptr;
+  std::map<int, Parent*> agents_;  // The newest on each host.
   RequestId last_request_;
   bool power_fails_with_fuse_ = false;
   bool healed_ = false;

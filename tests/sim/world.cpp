@@ -29,7 +29,10 @@ Process& World::add(std::unique_ptr<Process> process, const ActorId& id, int par
   added.pid = static_cast<int>(processes_.size());
   added.parent = parent;
   added.last_turn = now_ + delay;
-  addresses_[id.name] = &added;
+  added.launcher = parent == 0 ? added.pid : with_pid(parent).launcher;
+  if (parent != 0) added.host = with_pid(parent).host;
+  Process*& bearer = addresses_[id.name];
+  if (bearer == nullptr || !bearer->alive || bearer->id.start <= id.start) bearer = &added;
   freeze(added, delay);
   keep_ticking(added, {});
   return added;
@@ -80,6 +83,15 @@ void World::keep_ticking(Process& process, Duration delay) {
   });
 }
 
+bool World::reaches(const Process& sender, const Process& peer) const {
+  const auto is_isolated = [&](const Process& process) {
+    const auto until = isolated_until_.find(process.host);
+    return until != isolated_until_.end() && now_ < until->second;
+  };
+  if (sender.host != peer.host && (is_isolated(sender) || is_isolated(peer))) return false;
+  return peer.parent == 0 || routed_.contains(peer.id);
+}
+
 void World::transmit(const Process& sender, Parcel parcel) {
   observer_.sent(sender, parcel);
   digest_ = random_bits({static_cast<std::int64_t>(digest_), now_.time_since_epoch().count(),
@@ -101,10 +113,12 @@ void World::transmit(const Process& sender, Parcel parcel) {
   const auto shared = std::make_shared<const Parcel>(std::move(parcel));
   for (int copies = dice_.chance(weather.duplication) ? 2 : 1; copies > 0; --copies) {
     const bool late = dice_.chance(weather.delay);
-    after(dice_.up_to(late ? dice_.among<Duration>({300ms, 1s, 10s}) : 2ms), [this, shared] {
-      Process* peer = named(shared->to);
-      if (peer != nullptr) take_turn(*peer, [peer, shared] { peer->receive(shared->envelope); });
-    });
+    after(dice_.up_to(late ? dice_.among<Duration>({300ms, 1s, 10s}) : 2ms),
+          [this, shared, &sender] {
+            Process* peer = named(shared->to);
+            if (peer == nullptr || !reaches(sender, *peer)) return;
+            take_turn(*peer, [peer, shared] { peer->receive(shared->envelope); });
+          });
   }
 }
 

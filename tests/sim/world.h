@@ -30,6 +30,8 @@ struct Process {
   ActorId id;
   int pid = 0;
   int parent = 0;
+  int launcher = 0;  // Whose trial it belongs to.
+  std::string host;  // Empty on the launcher's.
   bool alive = true;
   bool frozen = false;
   Instant now;        // By its own clock.
@@ -64,11 +66,16 @@ class World {
   void freeze(Process& process, Duration time);
   void cut(const std::string& from, const std::string& to, Duration time);
 
+  void isolate(const std::string& host, Duration time) { isolated_until_[host] = now_ + time; }
+  // Of the actors that the supervisor places, only these get messages, as the relays see to.
+  void route_to(std::set<ActorId> actors) { routed_ = std::move(actors); }
+
   [[nodiscard]] std::uint64_t digest() const { return digest_; }  // Of all traffic so far.
 
  private:
   void take_turn(Process& process, const Action& action);
   void keep_ticking(Process& process, Duration delay);
+  [[nodiscard]] bool reaches(const Process& sender, const Process& peer) const;
   void transmit(const Process& sender, Parcel parcel);
 
   Dice& dice_;
@@ -79,6 +86,8 @@ class World {
   std::vector<std::unique_ptr<Process>> processes_;
   std::map<std::string, Process*> addresses_;
   std::map<std::pair<std::string, std::string>, Instant> cut_until_;
+  std::map<std::string, Instant> isolated_until_;
+  std::set<ActorId> routed_;
   std::uint64_t digest_ = 0;
 };
 

@@ -24,7 +24,7 @@ struct Fixture : SmallPolicy {
                  {.on_gpu = test_gpu().has_value()}) {}
 
     void load(PolicyVersion version, const Offer& offer) {
-      const Staged staged = runner.run(PublishedWeights{version, offer.handle});
+      const Staged staged = runner.run(FetchJob{{version, offer.handle}});
       scheduler.set_version(runner.run(present(staged.weights)).version);
     }
     void submit(Request request) {

@@ -5,7 +5,7 @@
 #include "actors/names.h"
 #include "actors/weight_intake.h"
 #include "runtime/buffer_pool.h"
-#include "runtime/zmq_communicator.h"
+#include "runtime/network/zmq_communicator.h"
 #include "tests/support/catch.h"
 #include "tests/support/post.h"
 
@@ -150,13 +150,13 @@ TEST_CASE("a pool lends a buffer again only once it is back") {
 
 TEST_CASE("a team on ZeroMQ broadcasts and sums, in order and over many pieces") {
   constexpr int kSize = 3'000'001;
-  const std::string id = new_zmq_team();
+  const Lobby lobby({});
   std::latch all_done(3);
   const auto member = [&](int rank) {
     std::vector<char> bytes(kSize, static_cast<char>(rank));
     std::vector<float> values(kSize, static_cast<float>(rank + 1));
     std::vector<double> totals{1, static_cast<double>(rank)};
-    const auto team = join_zmq_team({id, rank, 3}, {{}, 3min});
+    const auto team = join_zmq_team({lobby.team(), rank, 3}, {{}, 3min}, {});
     team->broadcast(bytes, 2);
     team->reduce(values, 1);
     team->all_reduce(totals);
@@ -172,7 +172,8 @@ TEST_CASE("a team on ZeroMQ broadcasts and sums, in order and over many pieces")
 
 TEST_CASE("a wait for a member that never comes has a deadline") {
   std::vector<char> bytes(10);
-  const auto team = join_zmq_team({new_zmq_team(), GENERATE(0, 1), 3}, {{}, 20ms});
+  const Lobby lobby({});
+  const auto team = join_zmq_team({lobby.team(), GENERATE(0, 1), 3}, {{}, 20ms}, {});
   team->broadcast(bytes, 0);
   CHECK_THROWS_AS(team->wait(), TeamBroken);
 }

@@ -22,7 +22,7 @@ struct Fixture {
     server.on({"rollout-0", 1}, body, {}, post);
   }
   void swap_in() {
-    const auto offer = std::get<PublishedWeights>(present(server.next_transfer_job()));
+    const auto offer = std::get<FetchJob>(present(server.next_transfer_job())).weights;
     server.finished(Staged{StagedWeights{offer.version, {}}}, {}, post);
     const auto weights = std::get<StagedWeights>(present(server.next_job()));
     server.finished(WeightsSwapped{weights.version}, {}, post);
@@ -98,7 +98,7 @@ TEST_CASE_METHOD(Fixture, "after a recovery a server waits for weights, and take
 
 TEST_CASE("after 1,000 quick updates with random delays, every server is on the last") {
   std::mt19937 random(GENERATE(range(0, 5)));
-  ServerList list(3, Routing::kRoundRobin);
+  ServerList list({.servers = {generation_name(0), generation_name(1), generation_name(2)}});
   std::vector servers(3, Generation({.cache_tokens = 64}, {100, 100}, Transport::kSharedMemory));
   std::vector<std::optional<PublishedWeights>> loading(3);
   std::vector<std::pair<int, LoadWeights>> on_the_way;
@@ -125,7 +125,7 @@ TEST_CASE("after 1,000 quick updates with random delays, every server is on the 
       servers[i].finished(WeightsSwapped{std::get<StagedWeights>(*job).version}, {}, post);
     }
     if (const auto job = servers[i].next_transfer_job())
-      loading[i] = std::get<PublishedWeights>(*job);
+      loading[i] = std::get<FetchJob>(*job).weights;
     servers[i].tick({}, post);
     list.heard({generation_name(i)}, post.sent<Serving>().back().version, {}, post);
   }

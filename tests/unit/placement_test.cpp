@@ -50,9 +50,9 @@ TEST_CASE_METHOD(Fixture, "the transport follows from the placement") {
   CHECK(place(config, gpus(2)).transport == Transport::kNccl);
   config.generation_count = 2;  // One is beside the learner, and one is not.
   CHECK(place(config, gpus(2)).transport == Transport::kSharedMemory);
-  config.learner_gpus = 1;
+  config.learner_needs.gpus = 1;
   CHECK(place(config, gpus(2)).tenants_of(0) == std::vector<std::string>{"learner-0"});
-  config.learner_gpus = 0;
+  config.learner_needs.gpus = 0;
   CHECK(place(config, gpus(2)).gpus == Gpus{{"generation-0", 0}, {"generation-1", 1}});
   CHECK(place(config, gpus(2)).transport == Transport::kSharedMemory);
 }
@@ -67,7 +67,7 @@ TEST_CASE_METHOD(Fixture, "NCCL ranks share a GPU only when asked to") {
   config.learner.count = 2;
   CHECK_FALSE(place(config, gpus(2)).nccl_shares_a_gpu);
   CHECK(mentions(refusal(gpus(1)), "each needs a GPU of its own"));
-  config.learner_gpus = 0.25;
+  config.learner_needs.gpus = 0.25;
   CHECK(place(config, gpus(1)).nccl_shares_a_gpu);
   config.learner.count = 1;
   config.transport = Transport::kNccl;
@@ -75,11 +75,11 @@ TEST_CASE_METHOD(Fixture, "NCCL ranks share a GPU only when asked to") {
 }
 
 TEST_CASE_METHOD(Fixture, "what the GPUs cannot give is refused, with the key") {
-  config.generation_gpus = 1;
+  config.generation_needs.gpus = 1;
   CHECK(mentions(refusal(gpus(0)), "generation.gpus asks for a GPU, but there is none: no driver"));
-  config.learner_gpus = 1;
+  config.learner_needs.gpus = 1;
   CHECK(mentions(refusal(gpus(1)), "no room for generation-0 among 1 visible GPU."));
-  config.learner_gpus.reset();
+  config.learner_needs.gpus.reset();
   CHECK(mentions(refusal(gpus(1)), "no room for generation-0"));
   CHECK(mentions(refusal({{{"T4", 75, 1}}}), "T4 is older than Ampere"));
   config.transport = Transport::kCudaIpc;

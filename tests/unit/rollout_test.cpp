@@ -52,7 +52,10 @@ TEST_CASE_METHOD(Fixture, "a group with fewer than two rewards fails, with the r
 TEST_CASE_METHOD(Fixture, "a lease at a server is reported only on the server's word") {
   rollout.tick({}, post);
   CHECK(post.sent<Holding>().at(0).leases.empty());
-  tell(Progress{{{request_of(kLease), false, 10}}});
+  const Progress progress{{{request_of(kLease), false, 10}}};
+  rollout.on({"generation-0", 1}, progress, {}, post);
+  CHECK(post.sent<Holding>().at(0).leases.empty());
+  rollout.on({"generation-1", 1}, progress, {}, post);
   CHECK(post.sent<Holding>().at(0).leases.at(0).state == LeaseState::kQueued);
 }
 

@@ -4,28 +4,13 @@
 #include "actors/waiting.h"
 #include "tests/support/catch.h"
 #include "tests/support/post.h"
+#include "tests/support/quiet_site.h"
 #include "tests/support/temporary_folder.h"
 
 namespace sluice {
 namespace {
 
 using namespace std::chrono_literals;
-
-struct QuietSite : Supervisor::Site {
-  int start(const Origin& actor) override {
-    current[actor.sender.name] = actor.sender;
-    return ++starts;
-  }
-  void dismiss(const std::string& actor) override { current.erase(actor); }
-  void show_step(const StepRecord& /*step*/) override {}
-  void show_status(const Status& shown, Instant /*now*/) override { status = shown; }
-  void note(const std::string& /*text*/) override {}
-  void warn(const std::string& /*text*/) override {}
-
-  std::map<std::string, ActorId> current;
-  int starts = 0;
-  Status status;
-};
 
 // A trial of three steps, which has trained one.
 struct Fixture {
@@ -74,7 +59,7 @@ struct Fixture {
   TrialFolder trial{folder.path()};
   History history{real_disk(), trial, {{3}, 10, 2}};
   QuietSite site;
-  Supervisor supervisor{three_steps(), history, site};
+  Supervisor supervisor{three_steps(), {}, history, site, site};
   Post post;
   Instant now;
 };

@@ -1,15 +1,11 @@
-#include "runtime/zmq_communicator.h"
+#include "runtime/network/zmq_communicator.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <future>
 #include <map>
-#include <random>
 #include <vector>
-#include <zmq.hpp>
-
-#include "runtime/mailbox.h"
 
 namespace sluice {
 namespace {
@@ -28,11 +24,14 @@ void for_each_piece(std::span<T> rest, auto visit) {
 
 class ZmqCommunicator final : public Communicator {
  public:
-  ZmqCommunicator(Seat seat, Patience patience)
-      : seat_(std::move(seat)), patience_(std::move(patience)) {}
+  ZmqCommunicator(Seat seat, Patience patience, const Access& access)
+      : seat_(std::move(seat)),
+        patience_(std::move(patience)),
+        network_(access),
+        lobby_(network_, seat_.team.substr(0, seat_.team.find(' '))) {}
   ZmqCommunicator(const ZmqCommunicator&) = delete;
   ZmqCommunicator& operator=(const ZmqCommunicator&) = delete;
-  ~ZmqCommunicator() override { context_.shutdown(); }  // What is blocked then throws.
+  ~ZmqCommunicator() override { network_.interrupt(); }
 
   void broadcast(std::span<char> bytes, int root) override {
     queue([this, bytes, root] { spread(bytes, root); });
@@ -55,6 +54,8 @@ class ZmqCommunicator final : public Communicator {
       last_.get();
     } catch (const zmq::error_t& error) {
       throw TeamBroken(fmt::format("ZeroMQ: {}", error.what()));
+    } catch (const NoAnswer& error) {
+      throw TeamBroken(error.what());
     }
   }
 
@@ -103,32 +104,51 @@ class ZmqCommunicator final : public Communicator {
   // Each pair has a line of its own, so that the order of operations is the order on every line.
   zmq::socket_t& line_to(int rank) {
     if (const auto found = lines_.find(rank); found != lines_.end()) return found->second;
-    zmq::socket_t line(context_, zmq::socket_type::dealer);
+    zmq::socket_t line(network_.context(), zmq::socket_type::dealer);
     line.set(zmq::sockopt::sndhwm, kPiecesQueued);
     line.set(zmq::sockopt::rcvhwm, kPiecesQueued);
-    line.set(zmq::sockopt::maxmsgsize, std::int64_t{kMessageBytes});
+    line.set(zmq::sockopt::maxmsgsize, std::int64_t{2 * kMessageBytes});
+    line.set(zmq::sockopt::reconnect_ivl, -1);  // A piece may be lost with the old connection.
     const auto [low, high] = std::minmax(rank, seat_.rank);
-    const std::string address = fmt::format("ipc://@sluice-{}-{}-{}", seat_.team, low, high);
-    (seat_.rank == low ? bind_for_this_user : connect_once_there)(line, address);
+    const Frame pair = frame_of(fmt::format("{} {} {}", seat_.team, low, high));
+    if (seat_.rank == low) {
+      lobby_.send({pair, frame_of(network_.bind(line))});
+    } else {
+      lobby_.send({pair});
+      network_.connect(line, text_in(lobby_.receive(2 * patience_.deadline).front()));
+    }
     return lines_.emplace(rank, std::move(line)).first->second;
   }
 
   Seat seat_;
   Patience patience_;
-  zmq::context_t context_;
+  Network network_;
+  Caller lobby_;
   std::map<int, zmq::socket_t> lines_;
   std::future<void> last_;  // Each operation waits for the one before. Its destructor waits too.
 };
 
 }  // namespace
 
-std::string new_zmq_team() {
-  std::random_device entropy;
-  return fmt::format("{:08x}{:08x}", entropy(), entropy());
-}
+Lobby::Lobby(const Access& access)
+    : service_(access,
+               [this](Responder& responder, const std::string& caller, const Packet& question) {
+                 const auto place = pairs_.try_emplace(text_in(question.at(0))).first;
+                 Pair& pair = place->second;
+                 if (question.size() > 1) {
+                   pair.address = text_in(question[1]);
+                 } else {
+                   pair.caller = caller;
+                 }
+                 if (pair.address.empty() || pair.caller.empty()) return;
+                 responder.reply(pair.caller, {frame_of(pair.address)});
+                 pairs_.erase(place);
+               }),
+      team_(service_.address() + " " + unique_word()) {}  // A port may come round again.
 
-std::unique_ptr<Communicator> join_zmq_team(const Seat& seat, const Patience& patience) {
-  return std::make_unique<ZmqCommunicator>(seat, patience);
+std::unique_ptr<Communicator> join_zmq_team(const Seat& seat, const Patience& patience,
+                                            const Access& access) {
+  return std::make_unique<ZmqCommunicator>(seat, patience, access);
 }
 
 }  // namespace sluice

@@ -1,0 +1,261 @@
+#include "actors/deployment.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "actors/names.h"
+
+namespace sluice {
+
+Deployment::Deployment(const Config& config, const Inputs& inputs, Processes& here, Site& site)
+    : here_(here),
+      site_(site),
+      deadline_(config.deadlines.placement),
+      demands_(demands_of(config, inputs.placement)),
+      roster_(config),
+      fleet_(inputs.host.name, here),
+      autoscaler_({node_types_of(config, inputs.placement), config.cluster.poll,
+                   config.cluster.idle_timeout, config.deadlines.startup}) {
+  placer_.add_host(inputs.host.name, inputs.host.capacity);
+  fleet_.reroute(roster_, placer_);
+}
+
+void Deployment::tick(Instant now, Outbox& out) {
+  autoscaler_.tick(now);
+  for (const std::string& text : autoscaler_.take_warnings()) site_.warn(text);
+  for (auto& [role, shortage] : shortages_) {
+    if (std::exchange(shortage.told, true)) continue;
+    site_.note(
+        fmt::format("{} waits for a host. {}.", shortage.actor, why_unplaced(shortage.actor)));
+  }
+  fleet_.send_orders(placer_, out);
+}
+
+void Deployment::arrange(Instant now, Outbox& out) {
+  std::vector<Assignment> to_start_here;
+  if (!ending_) {
+    give_berths(now);
+    relieve_the_head();
+  }
+  for (const auto& [name, member] : roster_.members()) {
+    const std::optional<Berth> berth = placer_.berth_of(name);
+    if (member.at && (!member.wanted || member.at != berth)) roster_.drain(name);
+    if (ending_ || !berth || !member.due || now < *member.due) continue;
+    roster_.begin(name, *berth, out.recovery(), now);
+    if (berth->host == placer_.head()) to_start_here.push_back(member.assignment());
+    routes_stale_ = true;
+  }
+  if (!std::exchange(routes_stale_, false)) return;
+  fleet_.reroute(roster_, placer_);
+  fleet_.send_orders(placer_, out);
+  for (const Assignment& assignment : to_start_here) {
+    roster_.runs_as(assignment.actor, here_.start(assignment));
+  }
+}
+
+void Deployment::give_berths(Instant now) {
+  std::vector<std::string> gone;
+  for (const auto& [name, member] : roster_.members()) {
+    if (!member.wanted && !member.at) gone.push_back(name);
+  }
+  for (const std::string& name : gone) {
+    placer_.release(name);
+    roster_.forget(name);
+  }
+  auto before = std::exchange(shortages_, {});
+  for (const auto& [name, member] : roster_.members()) {
+    const std::string role(role_of(name));
+    if (!member.wanted || shortages_.contains(role) || placer_.berth_of(name)) continue;
+    if (placer_.place(name, demand_for(name))) continue;
+    if (is_essential(name) && placer_.place_by_displacing(name, demand_for(name))) continue;
+    shortages_[role] = before.try_emplace(role, Shortage{name, now}).first->second;
+    shortages_[role].actor = name;
+  }
+}
+
+void Deployment::relieve_the_head() {
+  std::set<std::string_view> stuck;
+  for (const auto& [name, member] : roster_.members()) {
+    if (!member.wanted || !placer_.is_squeezed(name) || stuck.contains(role_of(name))) continue;
+    if (!placer_.relieve(name)) stuck.insert(role_of(name));
+  }
+}
+
+void Deployment::dismiss(const std::string& actor) {
+  here_.dismiss(actor);
+  roster_.dismiss(actor);
+  routes_stale_ = true;
+}
+
+void Deployment::start_no_more() {
+  ending_ = true;
+  shortages_.clear();
+}
+
+void Deployment::bid_farewell() {
+  start_no_more();
+  for (const auto& [name, member] : roster_.members()) dismiss(name);
+  for (const auto& [name, host] : placer_.hosts()) placer_.close_host(name);
+}
+
+// Once may be chance. A death by a signal or in silence says nothing of the host.
+void Deployment::trace_to_host(const std::string& actor, Death& death) {
+  const Roster::Member& member = roster_.members().at(actor);
+  const std::string host = member.at.value_or(Berth()).host;
+  if (host == placer_.head() || !placer_.hosts().contains(host)) return;
+  if (death.explained && !roster_.has_started(actor) && (death.hopeless || member.losses > 0)) {
+    placer_.bar(host, demand_for(actor).kind, death.cause.substr(0, death.cause.find('\n')));
+    placer_.release(actor);
+    site_.note(fmt::format("The host {} gets no more {} actors.", host, role_of(actor)));
+    death.hopeless = false;
+  }
+  death.cause = fmt::format("On {}, {}", host, death.cause);
+}
+
+// ---- Hosts
+
+void Deployment::add_host(const std::string& host, const Join& join, Recovery recovery,
+                          Instant now) {
+  const Resources& amounts = join.capacity.amounts;
+  fleet_.admit(host, join, recovery, now);
+  placer_.add_host(host, join.capacity);
+  autoscaler_.joined(host, now);
+  routes_stale_ = true;
+  site_.note(fmt::format("The host {} has joined, with {}.", host, amounts.text()));
+  if (const auto warning = gpu_warning(host, join.capacity, demands_)) site_.warn(*warning);
+}
+
+void Deployment::heard(const std::string& host, const HostReport& report, Instant now) {
+  fleet_.heard(host, report, now);
+  for (const ProcessReport& process : report.processes) {
+    if (process.pid) roster_.runs_as(process.actor, *process.pid);
+  }
+  if (!report.leaving || placer_.hosts().at(host).closed) return;
+  site_.note(fmt::format("The host {} is leaving.", host));
+  placer_.close_host(host);
+}
+
+std::vector<ActorId> Deployment::remove_host(const std::string& host) {
+  fleet_.remove(host);
+  placer_.remove_host(host);
+  routes_stale_ = true;
+  std::vector<ActorId> actors;
+  for (const auto& [name, member] : roster_.members()) {
+    if (member.at && member.at->host == host) actors.push_back(member.id);
+  }
+  return actors;
+}
+
+std::vector<std::string> Deployment::hosts_silent_for(Duration time, Instant now) const {
+  std::vector<std::string> names;
+  for (const auto& [name, host] : placer_.hosts()) {
+    if (fleet_.silence_of(name, now) > time) names.push_back(name);
+  }
+  return names;
+}
+
+bool Deployment::is_silent(const std::string& host, Instant now) const {
+  return fleet_.silence_of(host, now) > kFresh;
+}
+
+std::optional<NodeJob> Deployment::next_job() {
+  return ending_ ? std::nullopt : autoscaler_.next_job();
+}
+
+void Deployment::finished(const NodeList& list, Instant now) {
+  Autoscaler::Scene scene{placer_, {}, {}};
+  for (const auto& [name, member] : roster_.members()) {
+    const std::optional<Berth> berth = placer_.berth_of(name);
+    for (const std::optional<Berth>& each : {berth, member.at}) {
+      if (each) scene.busy.insert(each->host);
+    }
+    if (member.wanted && (!berth || (placer_.is_squeezed(name) && !demand_for(name).stays))) {
+      scene.unmet.push_back(demand_for(name));
+    }
+  }
+  for (const std::string& node : autoscaler_.finished(list, scene, now)) {
+    if (node != placer_.head() && placer_.hosts().contains(node)) placer_.close_host(node);
+  }
+}
+
+// ---- Reports
+
+const Demand& Deployment::demand_for(const std::string& actor) const {
+  return demands_.find(role_of(actor))->second;
+}
+
+// Of an actor that has no berth: whether training stands still without it.
+bool Deployment::is_essential(const std::string& actor) const {
+  return holds_the_history(actor) || placed(role_of(actor)).empty();
+}
+
+std::vector<std::string> Deployment::placed(std::string_view role) const {
+  std::vector<std::string> names;
+  for (const auto& [name, member] : roster_.members()) {
+    if (role_of(name) == role && member.wanted && placer_.berth_of(name)) names.push_back(name);
+  }
+  return names;
+}
+
+std::string Deployment::why_unplaced(const std::string& actor) const {
+  const Demand& demand = demand_for(actor);
+  const std::string outlook = autoscaler_.outlook(demand);
+  return fmt::format("It needs {}{}, but {}. {}", demand.amounts.text(),
+                     demand.gpu == Demand::Gpu::kByShare ? "" : " and a GPU",
+                     placer_.why_not(demand),
+                     outlook.empty() ? "`sluice agent` adds a host" : outlook);
+}
+
+std::optional<Wait> Deployment::hold_up(Instant now) const {
+  for (const char* role : {"learner", "generation", "rollout"}) {
+    const auto shortage = shortages_.find(role);
+    if (shortage == shortages_.end()) continue;
+    const auto& [actor, since, told] = shortage->second;
+    if (!is_essential(actor)) continue;
+    return Wait{fmt::format("a host for {} ({})", actor, why_unplaced(actor)), actor,
+                in_seconds(now - since)};
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> Deployment::reason_to_give_up(Instant now) const {
+  const std::optional<Wait> wait = hold_up(now);
+  if (!wait) return std::nullopt;
+  if (wait->seconds <= in_seconds(deadline_)) return autoscaler_.hopeless();
+  return fmt::format("{} found no host within {} (deadlines.placement). {}", wait->holder,
+                     duration_text(deadline_), why_unplaced(wait->holder));
+}
+
+std::vector<ActorView> Deployment::actors(Instant now) const {
+  std::map<std::string_view, std::string> reasons;
+  for (const auto& [role, shortage] : shortages_) reasons[role] = why_unplaced(shortage.actor);
+  std::vector<ActorView> views = roster_.view(now);
+  std::erase_if(views, [&](const ActorView& view) { return ending_ && view.node.empty(); });
+  for (ActorView& view : views) {
+    if (!view.node.empty()) continue;
+    const std::optional<Berth> berth = placer_.berth_of(view.name);
+    view.node = berth.value_or(Berth()).host;
+    if (berth) continue;
+    view.health = Health::kWaiting;
+    view.reason = reasons[role_of(view.name)];
+  }
+  return views;
+}
+
+std::vector<HostView> Deployment::hosts(Instant now) const {
+  std::vector<HostView> views;
+  for (const auto& [name, host] : placer_.hosts()) {
+    Resources used = host.used;
+    used.set(kCpus, used[kCpus] + host.squeezed_cpus);
+    Health health = host.closed ? Health::kDraining : Health::kRunning;
+    if (is_silent(name, now)) health = Health::kSilent;
+    views.insert(name == placer_.head() ? views.begin() : views.end(),
+                 {name, fleet_.address_of(name), autoscaler_.type_of(name), health,
+                  host.capacity.amounts.all(), used.all()});
+  }
+  return views;
+}
+
+}  // namespace sluice

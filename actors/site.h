@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "actors/host_protocol.h"
+#include "actors/status.h"
+#include "runtime/clock.h"
+#include "trial/records.h"
+
+namespace sluice {
+
+// The launcher's console and logs.
+class Site {
+ public:
+  virtual ~Site() = default;
+  virtual void show_step(const StepRecord& step) = 0;
+  virtual void show_status(const Status& status, Instant now) = 0;
+  virtual void note(const std::string& text) = 0;
+  virtual void warn(const std::string& text) = 0;
+  virtual void append_log(const LogText& log) = 0;
+};
+
+}  // namespace sluice

@@ -1,0 +1,54 @@
+"""With a reward that waits, 8 rollout actors must give 7 times the throughput of one."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import fmean
+
+import yaml
+
+ROOT = Path(__file__).resolve().parent.parent
+TARGET = 7
+GROUPS, WARM_UP = 64, 2
+REWARD = """import time
+
+def reward(completions, **_):
+    time.sleep(0.5)
+    return [len(text) for text in completions]
+"""
+
+
+def groups_a_second(folder: Path, actors: int, steps: int) -> float:
+    config = {
+        "experiment": "scaling",
+        "trial": str(actors),
+        "model": {"path": str(ROOT / "configs/quickstart-model"), "init": "random"},
+        "task": {"data": "data.jsonl", "reward": "reward.py:reward", "reward_processes": 4},
+        "sampling": {"group_size": 4, "max_new_tokens": 2},
+        "train": {"steps": WARM_UP + steps, "groups_per_step": GROUPS, "max_staleness": 1},
+        "rollout": {"count": actors},
+    }
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    subprocess.check_output(
+        [ROOT / "scripts/sluice", "run", folder / "config.yaml"],
+        env=os.environ | {"SLUICE_RUNS": str(folder)},
+    )
+    lines = (folder / "scaling" / str(actors) / "metrics.jsonl").read_text().splitlines()
+    return GROUPS / fmean(json.loads(line)["step_time"] for line in lines[-steps:])
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "reward.py").write_text(REWARD)
+        (folder / "data.jsonl").write_text("".join(f'{{"prompt": "{i}="}}\n' for i in range(100)))
+        one, eight = groups_a_second(folder, 1, 4), groups_a_second(folder, 8, 32)
+    print(f"1 actor: {one:.1f} groups a second; 8: {eight:.1f}. That is {eight / one:.2f} times")
+    sys.exit(eight / one < TARGET)
+
+
+if __name__ == "__main__":
+    main()

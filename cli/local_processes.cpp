@@ -1,0 +1,68 @@
+#include "cli/local_processes.h"
+
+#include <spdlog/spdlog.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <sstream>
+
+#include "actors/names.h"
+#include "runtime/machine.h"
+
+namespace sluice {
+namespace {
+
+// What CUDA_VISIBLE_DEVICES must be for a process to see just this one of ours.
+std::string visible_as(int gpu) {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  std::string device = std::to_string(gpu);
+  std::istringstream devices(visible != nullptr ? visible : "");
+  for (int index = 0; visible != nullptr && index <= gpu; ++index)
+    std::getline(devices, device, ',');
+  return device;
+}
+
+}  // namespace
+
+LocalProcesses::LocalProcesses(Config config, HostFacts host, TrialFolder folder)
+    : config_(std::move(config)),
+      host_(std::move(host)),
+      folder_(std::move(folder)),
+      relay_(host_.access, folder_.directory()) {}
+
+int LocalProcesses::start(const Assignment& assignment) {
+  const std::string& name = assignment.actor.name;
+  const pid_t pid = running_.try_emplace(name, assignment.actor, command_for(assignment), folder_)
+                        .first->second.process.pid();
+  spdlog::info("started {} as process {}", name, pid);
+  return pid;
+}
+
+Command LocalProcesses::command_for(Assignment assignment) const {
+  if (assignment.gpu >= std::ssize(host_.capacity.gpu_bytes)) assignment.gpu.reset();
+  Command command = actor_command(folder_, assignment);
+  const std::string_view role = role_of(assignment.actor.name);
+  if (role == "rollout" && assignment.gpu) {
+    command.variables["CUDA_VISIBLE_DEVICES"] = visible_as(*assignment.gpu);
+  }
+  if (role != "learner" && role != "generation") return command;
+  const ResourceOptions& needs =
+      role == "learner" ? config_.learner_needs : config_.generation_needs;
+  const double threads =
+      std::max(1.0, std::ceil(needs.cpus.value_or(host_.capacity.amounts[kCpus])));
+  if (threads < cpu_count()) command.defaults["OMP_NUM_THREADS"] = fmt::format("{}", threads);
+  return command;
+}
+
+std::vector<std::pair<ActorId, Death>> LocalProcesses::deaths() {
+  std::vector<std::pair<ActorId, Death>> deaths;
+  std::vector<pid_t> children;
+  for (auto& [name, running] : running_) {
+    if (const auto death = running.process.death()) deaths.emplace_back(running.id, *death);
+    children.push_back(running.process.pid());
+  }
+  OrphanReaper::collect(children);
+  return deaths;
+}
+
+}  // namespace sluice

@@ -1,0 +1,52 @@
+#include "cli/nodes.h"
+
+#include "actors/demands.h"
+#include "runtime/checksum.h"
+#include "runtime/cluster/ray_nodes.h"
+#include "runtime/cluster/slurm_nodes.h"
+#include "runtime/errors.h"
+
+namespace sluice {
+namespace {
+
+std::unique_ptr<NodeProvider> provider_for(const ClusterOptions& cluster,
+                                           const TrialFolder& folder) {
+  if (cluster.launcher == Launcher::kLocal) return local_nodes();
+  if (cluster.launcher == Launcher::kRay) {
+    return ray_nodes({{find_program(cluster.ray_python).value_or(""), SLUICE_RAY_SCRIPT}},
+                     folder.log("ray"));
+  }
+  const std::string mark = Checksum().add(folder.root().native()).text();
+  return slurm_nodes("sluice-" + mark.substr(0, 10), cluster.slurm_options);
+}
+
+}  // namespace
+
+void check_launcher(const ClusterOptions& cluster) {
+  if (cluster.launcher == Launcher::kRay && !find_program(cluster.ray_python)) {
+    throw UserError("cluster.ray_python: there is no program {}", cluster.ray_python);
+  }
+  for (const char* tool : {"sbatch", "squeue", "scancel"}) {
+    if (cluster.launcher != Launcher::kSlurm || find_program(tool)) continue;
+    throw UserError("cluster.launcher: slurm needs {}, which is not on the PATH", tool);
+  }
+}
+
+std::unique_ptr<NodePool> make_node_pool(const Config& config, const Inputs& inputs,
+                                         const TrialFolder& folder, const std::string& address) {
+  const ClusterOptions& cluster = config.cluster;
+  // A node that has lost the trial is replaced, so it does not try for long.
+  std::vector<std::string> agent{
+      cluster.program.empty() ? own_executable().string() : cluster.program, "agent",
+      "--join=" + address, "--wait=" + duration_text(config.deadlines.heartbeat)};
+  if (cluster.launcher == Launcher::kLocal) {
+    agent[0] = own_executable();
+    agent.push_back("--folder=" + folder.live().string());
+  }
+  return std::make_unique<NodePool>(
+      provider_for(cluster, folder),
+      NodePool::Settings{node_types_of(config, inputs.placement), agent,
+                         inputs.host.access.key_file, folder.logs()});
+}
+
+}  // namespace sluice

@@ -1,0 +1,201 @@
+#include "runtime/cluster/autoscaler.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <tuple>
+
+namespace sluice {
+namespace {
+
+constexpr int kMostFailedNodes = 4;
+
+bool has_gpus(const NodeType* type) { return type->resources.gpus > 0; }
+
+bool fits(const NodeType& type, const Demand& demand) {
+  Placer alone;
+  alone.add_host(type.name, {type.resources.amounts()});
+  return type.max > 0 && alone.place("it", demand);
+}
+
+}  // namespace
+
+Autoscaler::Autoscaler(Settings settings) : settings_(std::move(settings)) {
+  std::ranges::stable_sort(settings_.types, {}, [](const NodeType& type) {
+    const Resources amounts = type.resources.amounts();
+    return std::tuple(type.cost, amounts[kGpus], amounts[kCpus], amounts[kMemory],
+                      amounts.named().size());
+  });
+}
+
+void Autoscaler::tick(Instant now) {
+  if (settings_.types.empty() || job_ || now < next_round_) return;
+  next_round_ = now + settings_.poll;
+  job_ = ListNodes{};
+}
+
+std::vector<std::string> Autoscaler::finished(const NodeList& list, const Scene& scene,
+                                              Instant now) {
+  if (!list.error.empty()) {
+    // A scheduler that has answered before is likely to again.
+    has_listed_ ? warnings_.push_back(last_failure_ = list.error) : fail(list.error, now);
+    return {};
+  }
+  has_listed_ = true;
+  take_stock(list, scene, now);
+  Resize request;
+  for (const NodeType& type : settings_.types) request.counts[type.name] = 0;
+  for (const auto& [name, node] : nodes_) {
+    if (!node.type.empty()) ++request.counts[node.type];
+  }
+  const std::map<std::string, int> listed = request.counts;
+  for (const auto& [name, node] : nodes_) {
+    if (!is_to_go(name, request, scene, now)) continue;
+    request.remove.push_back(name);
+    if (!node.type.empty()) --request.counts[node.type];
+  }
+  for (const std::string& name : request.remove) nodes_.erase(name);
+  if (now >= hold_until_) make_room(scene.unmet, request);
+  if (!request.remove.empty() || request.counts != listed) job_ = request;
+  return request.remove;
+}
+
+void Autoscaler::finished(const Resized& resized, Instant now) {
+  for (const Node& node : resized.started) nodes_[node.name] = {.type = node.type, .since = now};
+  if (!resized.error.empty()) fail(resized.error, now);
+}
+
+void Autoscaler::joined(const std::string& host, Instant now) {
+  if (!nodes_.contains(host)) return;
+  nodes_[host].joined = true;
+  nodes_[host].since = now;
+}
+
+void Autoscaler::take_stock(const NodeList& list, const Scene& scene, Instant now) {
+  std::map<std::string, Known> before = std::exchange(nodes_, {});
+  for (const auto& [name, type, running] : list.nodes) {
+    const auto old = before.extract(name);
+    Known& node = nodes_[name] = old ? old.mapped() : Known{.since = now};
+    const bool busy = scene.busy.contains(name);
+    if (busy || !running || !node.running) node.since = now;
+    if (busy && !std::exchange(node.used, true)) {
+      failures_ = 0;
+      last_failure_.clear();
+    }
+    node.type = type;
+    node.running = running;
+    // One that is queued again, after a preemption, will join again.
+    node.joined = scene.placer.hosts().contains(name) || (node.joined && running);
+  }
+  for (const auto& [name, node] : before) {
+    if (node.joined) continue;
+    fail(fmt::format("the node {0} ended before it joined. See logs/agent-{0}.log", name), now);
+  }
+}
+
+bool Autoscaler::is_to_go(const std::string& name, const Resize& so_far, const Scene& scene,
+                          Instant now) {
+  const Known& node = nodes_.at(name);
+  if (node.type.empty()) return true;
+  if (!node.joined) {
+    if (now - node.since <= settings_.startup) return false;
+    fail(fmt::format("the node {0} did not join within {1} (deadlines.startup). See "
+                     "logs/agent-{0}.log",
+                     name, duration_text(settings_.startup)),
+         now);
+    return true;
+  }
+  if (!scene.placer.hosts().contains(name)) return true;  // It was lost, or has left.
+  const NodeType& type = type_named(node.type);
+  if (now - node.since < settings_.idle_timeout || so_far.counts.at(type.name) <= type.min) {
+    return false;
+  }
+  const auto meant_for_it = [&](const Demand& demand) { return fits(type, demand); };
+  if (const auto demand = std::ranges::find_if(scene.unmet, meant_for_it);
+      demand != scene.unmet.end() && !node.used) {
+    fail(fmt::format("the node {} was of no use: {}", name, scene.placer.why_not(*demand)), now);
+  }
+  return true;
+}
+
+// Tries the demands on the nodes that are on their way, and then on a new one. The largest go
+// first, since others may share their nodes.
+void Autoscaler::make_room(std::vector<Demand> demands, Resize& request) const {
+  Placer future;
+  const auto expect = [&](const NodeType& type) {
+    future.add_host(std::to_string(future.hosts().size()), {type.resources.amounts()});
+  };
+  for (const auto& [name, node] : nodes_) {
+    if (!node.joined) expect(type_named(node.type));
+  }
+  for (const NodeType& type : settings_.types) {
+    for (int& count = request.counts[type.name]; count < type.min; ++count) expect(type);
+  }
+  std::ranges::stable_sort(demands, std::greater(), [](const Demand& demand) {
+    return std::pair(demand.needs_gpu(), demand.amounts[kCpus]);
+  });
+  for (std::size_t index = 0; index < demands.size(); ++index) {
+    demands[index].squeezes = false;
+    const auto place = [&] { return future.place(std::to_string(index), demands[index]); };
+    if (place()) continue;
+    for (const NodeType* type : candidates(demands[index])) {
+      if (request.counts[type->name] >= type->max) continue;
+      ++request.counts[type->name];
+      expect(*type);
+      place();
+      break;
+    }
+  }
+}
+
+// Work that needs no GPU waits for a type that has none, if such a type fits it.
+std::vector<const NodeType*> Autoscaler::candidates(const Demand& demand) const {
+  std::vector<const NodeType*> types;
+  for (const NodeType& type : settings_.types) {
+    if (fits(type, demand)) types.push_back(&type);
+  }
+  if (!std::ranges::all_of(types, has_gpus)) std::erase_if(types, has_gpus);
+  return types;
+}
+
+const NodeType& Autoscaler::type_named(const std::string& name) const {
+  return *std::ranges::find(settings_.types, name, &NodeType::name);
+}
+
+std::string Autoscaler::type_of(const std::string& host) const {
+  const auto node = nodes_.find(host);
+  return node == nodes_.end() ? "" : node->second.type;
+}
+
+std::string Autoscaler::outlook(const Demand& demand) const {
+  if (settings_.types.empty()) return "";
+  const std::vector<const NodeType*> types = candidates(demand);
+  if (types.empty()) return "No type in cluster.node_types fits it";
+  std::ptrdiff_t room = 0;
+  for (const NodeType* type : types) {
+    room += type->max;
+    for (const auto& [name, node] : nodes_) {
+      if (node.type != type->name) continue;
+      if (!node.joined)
+        return fmt::format("The node {} is {}", name, node.running ? "starting" : "queued");
+      --room;
+    }
+  }
+  if (room <= 0) return "The node types that fit it are at their max";
+  return last_failure_.empty() ? "A node will be added" : "Adding a node failed: " + last_failure_;
+}
+
+std::optional<std::string> Autoscaler::hopeless() const {
+  if (failures_ < kMostFailedNodes) return std::nullopt;
+  return fmt::format("{} tries to add a node came to nothing. In the last, {}", failures_,
+                     last_failure_);
+}
+
+// Nodes that were asked for together fail together, and count once.
+void Autoscaler::fail(const std::string& cause, Instant now) {
+  warnings_.push_back(last_failure_ = cause);
+  if (now < hold_until_) return;
+  hold_until_ = now + (settings_.poll * (1 << std::min(failures_++, kMostFailedNodes)));
+}
+
+}  // namespace sluice

@@ -1,0 +1,51 @@
+#include <csignal>
+
+#include "runtime/cluster/node_pool.h"
+#include "runtime/log.h"
+#include "runtime/process.h"
+
+namespace sluice {
+namespace {
+
+// Each node is an agent's process on this machine.
+class LocalNodes final : public NodeProvider {
+ public:
+  std::map<std::string, bool> list() override {
+    std::map<std::string, bool> nodes;
+    for (auto agent = agents_.begin(); agent != agents_.end();) {
+      if (agent->second.ending()) {
+        agent = agents_.erase(agent);
+      } else {
+        nodes[agent++->first] = true;
+      }
+    }
+    return nodes;
+  }
+
+  void start(const Order& order) override {
+    Command command{order.command};
+    if (!order.key_file.empty()) command.arguments.push_back("--key-file=" + order.key_file);
+    agents_.try_emplace(order.name, command, open_log(order.log), open_log(order.log));
+  }
+
+  void stop(const std::vector<std::string>& names) override {
+    const Instant deadline = std::chrono::steady_clock::now() + (2 * kFresh);
+    for (const std::string& name : names) {
+      if (agents_.contains(name)) agents_.at(name).signal(SIGTERM);
+    }
+    for (const std::string& name : names) {
+      if (const auto agent = agents_.extract(name)) {
+        agent.mapped().ends_within(std::max(deadline - std::chrono::steady_clock::now(), {}));
+      }
+    }
+  }
+
+ private:
+  std::map<std::string, ChildProcess> agents_;
+};
+
+}  // namespace
+
+std::unique_ptr<NodeProvider> local_nodes() { return std::make_unique<LocalNodes>(); }
+
+}  // namespace sluice

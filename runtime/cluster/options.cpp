@@ -1,0 +1,141 @@
+#include "runtime/cluster/options.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "runtime/config_writer.h"
+#include "runtime/errors.h"
+#include "runtime/network/discovery.h"
+#include "runtime/network/interfaces.h"
+#include "runtime/spelling.h"
+
+namespace sluice {
+namespace {
+
+constexpr int kMostNodes = 4096;
+
+Option sbatch_option(std::string key, std::vector<std::string>& words) {
+  const auto read = [&words](const Setting& setting) {
+    words.clear();
+    if (setting.value.is_null()) return;
+    for (const Json& item :
+         setting.value.is_array() ? setting.value : Json::array({setting.value})) {
+      if (words.emplace_back(Setting{item, {}}.text()).starts_with("--")) continue;
+      throw UserError("write each as --name=value, not '{:.60}'", words.back());
+    }
+  };
+  return {.key = std::move(key),
+          .values = "a list",
+          .help = "More for each node's sbatch, such as `[--partition=gpu, --time=4:00:00]`.",
+          .read = read,
+          .write = [&words] { return Json(words); },
+          .structured = true};
+}
+
+OptionSet options_of(NodeType& type) {
+  OptionSet options;
+  type.resources.declare_offer(options, "");
+  options.add("min", type.min, {0, kMostNodes}, "");
+  options.add("max", type.max, {0, kMostNodes}, "");
+  options.add("cost", type.cost, {0, 1e9}, "Of one node, in any unit.");
+  options.add(sbatch_option("slurm_options", type.slurm_options));
+  return options;
+}
+
+NodeType read_node_type(const std::string& name, const Json& settings) {
+  check_host_name(name);
+  if (!settings.is_object()) throw UserError("write {0} as {0}: {{cpus: 4, max: 2}}", name);
+  NodeType type{name};
+  const OptionSet options = options_of(type);
+  for (const auto& item : settings.items()) {
+    const auto option = std::ranges::find(options.all(), item.key(), &Option::key);
+    if (option == options.all().end()) {
+      throw UserError("{}: unknown key '{:.80}'. Did you mean '{}'?", name, item.key(),
+                      nearest_key(item.key(), options));
+    }
+    try {
+      option->read({item.value(), {}});
+    } catch (const UserError& error) {
+      throw UserError("{}.{}: {}", name, item.key(), error.what());
+    }
+  }
+  if (type.resources.cpus.value_or(0) == 0) throw UserError("{}.cpus is required", name);
+  if (!settings.contains("max")) type.max = std::max(type.max, type.min);
+  if (type.min > type.max) throw UserError("{0}.min is above {0}.max", name);
+  return type;
+}
+
+Option node_types_option(std::vector<NodeType>& types) {
+  const auto read = [&types](const Setting& setting) {
+    types.clear();
+    if (setting.value.is_null()) return;
+    if (!setting.value.is_object()) throw UserError("expected a map, as {{small: {{cpus: 4}}}}");
+    for (const auto& item : setting.value.items()) {
+      types.push_back(read_node_type(item.key(), item.value()));
+    }
+    const auto priced = std::ranges::count_if(types, [](auto& type) { return type.cost >= 0; });
+    if (priced != 0 && priced != std::ssize(types)) throw UserError("give all a cost, or none");
+  };
+  const auto write = [&types] {
+    Json all = Json::object();
+    for (NodeType& type : types) all[type.name] = to_json(options_of(type));
+    return all;
+  };
+  return {
+      .key = "cluster.node_types",
+      .values =
+          "a map of names to `cpus`, `gpus`, `memory`, `resources`, `min`, `max`, `cost` "
+          "and `slurm_options`",
+      .help = "What the autoscaler may start. Without any, Slurm and Ray get one for each role.",
+      .read = read,
+      .write = write,
+      .structured = true};
+}
+
+std::string listen_address(const Setting& setting) {
+  split_address(setting.text());
+  return setting.text();
+}
+
+std::string discovery_store(const Setting& setting) {
+  if (setting.text().find("://") == std::string::npos) return absolute_path(setting);
+  listing_in(setting.text(), "");
+  return setting.text();
+}
+
+}  // namespace
+
+void ClusterOptions::declare(OptionSet& options) {
+  options.add_choice("cluster.launcher", launcher, {"local", "slurm", "ray"},
+                     "What starts further nodes.");
+  options.add_text("cluster.listen", listen, "HOST or HOST:PORT", listen_address,
+                   "Lets other machines join. HOST is an address, a name, an interface or `auto`, "
+                   "which Slurm and Ray imply.");
+  options.add_text("cluster.key_file", key_file, "a path", absolute_path,
+                   "The key that they need. It is made if missing. Unless set, the trial's `key`.");
+  options.add_text("cluster.discovery", discovery, "a folder, or redis://HOST:PORT",
+                   discovery_store, "Where the trial is listed by name, besides its own folder.");
+  head.declare_offer(options, "cluster.");
+  options.add(node_types_option(node_types));
+  options.add("cluster.poll", poll, std::chrono::milliseconds(100),
+              "The time between the autoscaler's rounds.");
+  options.add("cluster.idle_timeout", idle_timeout, std::chrono::seconds(1),
+              "How long a node stays without an actor.");
+  options.add_text("cluster.program", program, "a path or a program's name", program_name,
+                   "`sluice` on the nodes, if it is not where the launcher's is.");
+  options.add(sbatch_option("cluster.slurm_options", slurm_options));
+  options.add_text("cluster.ray_python", ray_python, "a path or a program's name", program_name,
+                   "A Python that has the cluster's `ray`.");
+}
+
+void check_host_name(const std::string& name) {
+  const auto allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '.' || c == '_' || c == '-';
+  };
+  if (!name.empty() && name.size() <= 80 && name[0] != '-' && std::ranges::all_of(name, allowed)) {
+    return;
+  }
+  throw UserError("'{:.80}' is no name: use up to 80 letters, digits and ._-", name);
+}
+
+}  // namespace sluice

@@ -1,0 +1,200 @@
+#include "runtime/cluster/placer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+#include <tuple>
+
+namespace sluice {
+namespace {
+
+Demand without_cpus(Demand demand) {
+  demand.amounts.set(kCpus, 0);
+  return demand;
+}
+
+// The largest share that is taken of anything that every host has.
+double load_of(const Placer::Host& host) {
+  const Resources& total = host.capacity.amounts;
+  const auto share = [&](const char* name, double more = 0) {
+    return total[name] > 0 ? (host.used[name] + more) / total[name] : 0;
+  };
+  return std::max({share(kCpus, host.squeezed_cpus), share(kGpus), share(kMemory)});
+}
+
+}  // namespace
+
+void Placer::add_host(const std::string& name, const Capacity& capacity) {
+  if (head_.empty()) head_ = name;
+  hosts_[name] = {capacity};
+}
+
+void Placer::close_host(const std::string& name) {
+  Host& host = hosts_.at(name);
+  host.closed = true;
+  while (!host.tenants.empty()) release(std::string(*host.tenants.begin()));
+}
+
+void Placer::remove_host(const std::string& name) {
+  close_host(name);
+  hosts_.erase(name);
+}
+
+void Placer::bar(const std::string& host, const std::string& kind, const std::string& why) {
+  hosts_.at(host).barred[kind] = why;
+}
+
+bool Placer::place(const std::string& actor, const Demand& demand) {
+  const std::optional<std::string> best = best_host(demand);
+  const bool squeezed = !best && demand.squeezes && !head_.empty() &&
+                        hosts_.at(head_).capacity.amounts[kCpus] >= demand.amounts[kCpus] &&
+                        !obstacle(head_, without_cpus(demand));
+  if (!best && !squeezed) return false;
+  const std::string host = best.value_or(head_);
+  settle(actor, {demand, {host, best_gpu(hosts_.at(host), demand)}, squeezed});
+  return true;
+}
+
+bool Placer::place_by_displacing(const std::string& actor, const Demand& demand) {
+  for (const auto& [name, host] : hosts_) {
+    if (host.capacity.amounts.lacks(demand.amounts)) continue;
+    Placer trial = *this;
+    std::vector<std::string> displaced;
+    for (const std::string& other : host.tenants | std::views::reverse) {
+      const Demand& theirs = tenants_.at(other).demand;
+      if (theirs.stays || theirs.needs_gpu() || theirs.kind == demand.kind) continue;
+      if (trial.obstacle(name, demand)) trial.release(displaced.emplace_back(other));
+    }
+    const auto place_again = [&](const auto& other) {
+      return trial.place(other, tenants_.at(other).demand);
+    };
+    if (!trial.place(actor, demand) || !std::ranges::all_of(displaced, place_again)) continue;
+    *this = std::move(trial);
+    return true;
+  }
+  return false;
+}
+
+void Placer::release(const std::string& actor) {
+  const auto tenant = tenants_.extract(actor);
+  if (!tenant) return;
+  book(tenant.mapped(), -1);
+  hosts_.at(tenant.mapped().berth.host).tenants.erase(actor);
+}
+
+std::optional<Berth> Placer::berth_of(const std::string& actor) const {
+  const auto found = tenants_.find(actor);
+  return found == tenants_.end() ? std::nullopt : std::optional(found->second.berth);
+}
+
+bool Placer::is_squeezed(const std::string& actor) const {
+  const auto found = tenants_.find(actor);
+  return found != tenants_.end() && found->second.squeezed;
+}
+
+bool Placer::relieve(const std::string& actor) {
+  Tenant tenant = tenants_.at(actor);
+  release(actor);
+  if (!obstacle(head_, tenant.demand)) {
+    tenant.squeezed = false;
+  } else if (!tenant.demand.stays && best_host(tenant.demand)) {
+    return place(actor, tenant.demand);
+  }
+  settle(actor, tenant);
+  return !tenant.squeezed;
+}
+
+std::string Placer::why_not(const Demand& demand) const {
+  constexpr std::size_t kHostsNamed = 4;
+  std::vector<std::string> clauses;
+  for (const auto& [name, host] : hosts_) {
+    if (const auto cause = obstacle(name, demand)) clauses.push_back(name + " " + *cause);
+  }
+  if (clauses.size() > kHostsNamed) {
+    clauses[kHostsNamed] = fmt::format("and so on for {} more", clauses.size() - kHostsNamed);
+    clauses.resize(kHostsNamed + 1);
+  }
+  return fmt::to_string(fmt::join(clauses, "; "));
+}
+
+std::optional<std::string> Placer::obstacle(const std::string& name, const Demand& demand) const {
+  const Host& host = hosts_.at(name);
+  if (host.closed) return "is leaving";
+  if (demand.head_only && name != head_) return "is not the launcher's machine";
+  if (const auto bar = host.barred.find(demand.kind); bar != host.barred.end()) {
+    return "could not run one: " + bar->second;
+  }
+  const Resources& total = host.capacity.amounts;
+  Resources free = total;
+  free -= host.used;
+  if (const auto lacking = free.lacks(demand.amounts)) {
+    if (total[*lacking] == 0) return "offers no " + *lacking;
+    return fmt::format("has {} of {} {} free", amount_text(*lacking, free[*lacking]),
+                       amount_text(*lacking, total[*lacking]), *lacking);
+  }
+  if (demand.needs_gpu() && !best_gpu(host, demand)) return "has no GPU with room";
+  if (demand.needs_files && !host.capacity.unseen.empty()) {
+    return "does not see " + host.capacity.unseen;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> Placer::best_host(const Demand& demand) const {
+  const auto has_model = [&](const std::string& actor) {
+    return tenants_.at(actor).demand.holds_model;
+  };
+  std::optional<std::tuple<double, bool, bool, std::string>> best;
+  for (const auto& [name, host] : hosts_) {
+    if (obstacle(name, demand)) continue;
+    const std::tuple drawbacks(load_of(host), std::ranges::none_of(host.tenants, has_model),
+                               name != head_, name);
+    if (!best || drawbacks < *best) best = drawbacks;
+  }
+  return best ? std::optional(std::get<std::string>(*best)) : std::nullopt;
+}
+
+std::optional<int> Placer::best_gpu(const Host& host, const Demand& demand) const {
+  struct Use {
+    int tenants = 0;
+    double shares = 0;
+    bool barred = false;
+  };
+  if (!demand.needs_gpu()) return std::nullopt;
+  const double share = demand.amounts[kGpus];
+  std::vector<Use> uses(static_cast<std::size_t>(host.capacity.amounts[kGpus]));
+  for (const std::string& actor : host.tenants) {
+    const auto& [theirs, berth, squeezed] = tenants_.at(actor);
+    if (!berth.gpu) continue;
+    Use& use = uses[*berth.gpu];
+    ++use.tenants;
+    use.shares += theirs.amounts[kGpus];
+    use.barred |= share == 1 || theirs.amounts[kGpus] == 1 ||
+                  (demand.gpu == Demand::Gpu::kApartFromItsKind && theirs.kind == demand.kind);
+  }
+  constexpr double kRounding = 1e-6;
+  const std::vector<std::int64_t>& bytes = host.capacity.gpu_bytes;
+  std::optional<std::tuple<int, std::int64_t, int>> best;
+  for (int gpu = 0; gpu < std::ssize(uses); ++gpu) {
+    if (uses[gpu].barred || uses[gpu].shares + share > 1 + kRounding) continue;
+    const std::tuple drawbacks(uses[gpu].tenants, gpu < std::ssize(bytes) ? -(bytes[gpu] >> 30) : 0,
+                               gpu);
+    if (!best || drawbacks < *best) best = drawbacks;
+  }
+  return best ? std::optional(std::get<2>(*best)) : std::nullopt;
+}
+
+void Placer::settle(const std::string& actor, const Tenant& tenant) {
+  book(tenant, +1);
+  hosts_.at(tenant.berth.host).tenants.insert(actor);
+  tenants_[actor] = tenant;
+}
+
+void Placer::book(const Tenant& tenant, int sign) {
+  Host& host = hosts_.at(tenant.berth.host);
+  const Resources amounts = (tenant.squeezed ? without_cpus(tenant.demand) : tenant.demand).amounts;
+  sign > 0 ? host.used += amounts : host.used -= amounts;
+  if (tenant.squeezed) host.squeezed_cpus += sign * tenant.demand.amounts[kCpus];
+}
+
+}  // namespace sluice

@@ -1,0 +1,131 @@
+#include "runtime/cluster/slurm_nodes.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <regex>
+#include <sstream>
+
+#include "runtime/process.h"
+
+namespace sluice {
+namespace {
+
+// What Slurm sets in a job would pass for the wishes of the jobs that it submits. A site's
+// defaults, such as SBATCH_ACCOUNT, stay.
+bool would_mislead(const std::string& variable) {
+  static const std::regex names(
+      "SLURM_(?!CONF|CLUSTERS|JWT).*|SQUEUE_.*|SCANCEL_.*|SBATCH_(WAIT|ARRAY_INX)|CUDA_VISIBLE_"
+      "DEVICES");
+  return std::regex_match(variable, names);
+}
+
+std::string run_slurm(std::vector<std::string> arguments, std::string input = "") {
+  constexpr Duration kPatience = std::chrono::minutes(1);
+  const std::string tool = arguments[0];
+  arguments[0] = find_program(tool).value_or(tool);
+  Command command{.arguments = std::move(arguments), .input = std::move(input)};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string name(*entry, std::strcspn(*entry, "="));
+    if (would_mislead(name)) command.variables[name] = std::nullopt;
+  }
+  const File output = File::in_memory("sluice-output");
+  const File errors = File::in_memory("sluice-errors");
+  ChildProcess child(command, output, errors);
+  if (!child.ends_within(kPatience)) throw std::runtime_error(tool + " did not answer within 1m");
+  if (child.exited_with(0)) return output.read_from(0);
+  const std::string words = errors.read_from(0);
+  throw std::runtime_error(fmt::format("{} {}: {:.500}", tool, child.ending().value_or(""),
+                                       words.substr(0, words.find_last_not_of('\n') + 1)));
+}
+
+std::string shell_word(const std::string& text) {
+  return "'" + std::regex_replace(text, std::regex("'"), R"('\'')") + "'";
+}
+
+// In --output, % starts a pattern, unless there is a backslash, which then is what escapes.
+std::string literal_file_name(const std::string& path) {
+  const bool has_backslash = path.find('\\') != std::string::npos;
+  return std::regex_replace(path, std::regex(has_backslash ? R"(\\)" : "%"), "$&$&");
+}
+
+std::vector<std::string> reservation(const Resources& amounts) {
+  const auto whole = [](double amount) { return std::llround(std::ceil(amount)); };
+  std::vector<std::string> options{"--nodes=1", "--ntasks=1",
+                                   fmt::format("--cpus-per-task={}", whole(amounts[kCpus]))};
+  if (amounts[kMemory] > 0) {
+    options.push_back(fmt::format("--mem={}M", whole(amounts[kMemory] / 0x1p20)));
+  }
+  std::map<std::string, double> generic = amounts.named();
+  if (amounts[kGpus] > 0) generic["gpu"] = amounts[kGpus];
+  std::vector<std::string> parts;
+  parts.reserve(generic.size());
+  for (const auto& [name, amount] : generic)
+    parts.push_back(fmt::format("{}:{}", name, whole(amount)));
+  if (!parts.empty()) options.push_back(fmt::format("--gres={}", fmt::join(parts, ",")));
+  return options;
+}
+
+class SlurmNodes final : public NodeProvider {
+ public:
+  SlurmNodes(std::string job_name, std::vector<std::string> options)
+      : job_name_(std::move(job_name)), options_(std::move(options)) {}
+
+  std::map<std::string, bool> list() override {
+    std::istringstream lines(
+        run_slurm({"squeue", "--noheader", "--all", "--name=" + job_name_,
+                   fmt::format("--user={}", ::getuid()), "--format=%i %T %k"}));
+    std::map<std::string, bool> nodes;
+    jobs_.clear();
+    for (std::string job, state, name; lines >> job >> state >> name;) {
+      if (state == "COMPLETING") continue;
+      jobs_[name] = job;
+      nodes[name] = state == "RUNNING";
+    }
+    return nodes;
+  }
+
+  // The user's options may replace the first of ours, but not those by which a job is known.
+  void start(const Order& order) override {
+    std::vector<std::string> command{"sbatch", "--signal=B:USR1@120", "--no-kill", "--no-requeue"};
+    const std::vector<std::string> identity{"--parsable", "--job-name=" + job_name_,
+                                            "--comment=" + order.name, "--open-mode=append",
+                                            "--output=" + literal_file_name(order.log)};
+    for (const auto& more : {reservation(order.type.resources.amounts()), options_,
+                             order.type.slurm_options, identity}) {
+      command.insert(command.end(), more.begin(), more.end());
+    }
+    std::string script = "#!/bin/sh\nexec";
+    for (const std::string& word : order.command) script += " " + shell_word(word);
+    script += " " + shell_word("--key-file=" + order.key_file) + "\n";
+    const std::string answer = run_slurm(command, script);
+    jobs_[order.name] = answer.substr(0, answer.find_first_of(";\n"));
+  }
+
+  void stop(const std::vector<std::string>& names) override {
+    std::vector<std::string> command{"scancel", "--quiet"};
+    for (const std::string& name : names) {
+      if (jobs_.contains(name)) command.push_back(jobs_[name]);
+    }
+    if (command.size() > 2) run_slurm(command);
+  }
+
+ private:
+  std::string job_name_;
+  std::vector<std::string> options_;
+  std::map<std::string, std::string> jobs_;  // Their ids, by node.
+};
+
+}  // namespace
+
+std::unique_ptr<NodeProvider> slurm_nodes(std::string job_name, std::vector<std::string> options) {
+  return std::make_unique<SlurmNodes>(std::move(job_name), std::move(options));
+}
+
+void requeue_own_job() {
+  if (const char* job = std::getenv("SLURM_JOB_ID")) run_slurm({"scontrol", "requeue", job});
+}
+
+}  // namespace sluice

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <functional>
+#include <stdexcept>
+#include <stop_token>
+#include <string>
+
+#include "runtime/network/network.h"
+
+// Questions and answers, for what is no actor's message: commands, joining, and bulk data.
+namespace sluice {
+
+class NoAnswer : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+class KeyRefused : public NoAnswer {
+  using NoAnswer::NoAnswer;
+};
+
+// Several questions may be open at once. After a NoAnswer it is of no more use.
+class Caller {
+ public:
+  Caller(Network& network, std::string address);
+  Caller(const Caller&) = delete;
+  Caller& operator=(const Caller&) = delete;
+  ~Caller();
+
+  [[nodiscard]] const std::string& address() const { return address_; }
+  void send(const Packet& question) { send_packet(socket_, question); }
+  // Throws NoAnswer at the deadline, on `stop`, or as soon as the connection breaks.
+  Packet receive(Duration deadline, const std::stop_token& stop = {});
+
+ private:
+  void check_connection();
+
+  std::string address_;
+  zmq::socket_t events_;
+  zmq::socket_t socket_;
+  bool was_connected_ = false;
+  int handshakes_failed_ = 0;
+};
+
+class Responder {
+ public:
+  // It calls `reply`, then or later. If it throws MalformedMessage, the question is dropped.
+  using Handler = std::function<void(const std::string& caller, const Packet& question)>;
+
+  explicit Responder(Network& network, int port = 0);
+
+  [[nodiscard]] const std::string& address() const { return address_; }
+  [[nodiscard]] int descriptor() const { return socket_.get(zmq::sockopt::fd); }
+  void wait() { wait_for_input({&socket_}, {}, std::chrono::hours(1)); }
+  void serve(const Handler& handler);  // All the questions that are there.
+  void reply(const std::string& caller, Packet answer);
+
+ private:
+  zmq::socket_t socket_;
+  std::string address_;
+};
+
+// A Responder on a thread of its own, which alone calls the handler.
+class Service {
+ public:
+  using Handler = std::function<void(Responder&, const std::string& caller, const Packet&)>;
+
+  Service(const Access& access, Handler handler);
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+  ~Service() { network_.interrupt(); }
+
+  [[nodiscard]] const std::string& address() const { return responder_.address(); }
+
+ private:
+  Network network_;
+  Responder responder_;
+  std::jthread thread_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,66 @@
+#include "runtime/network/discovery.h"
+
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+
+#include <fstream>
+#include <utility>
+
+#include "runtime/communicator.h"
+#include "runtime/network/redis_listing.h"
+
+namespace sluice {
+namespace {
+
+class FileListing final : public Listing {
+ public:
+  explicit FileListing(fs::path file) : file_(std::move(file)) {}
+
+  void renew(const std::string& address) override {
+    fs::create_directories(file_.parent_path());
+    const fs::path partial = file_.string() + ".partial";
+    File(partial, O_WRONLY | O_CREAT | O_TRUNC).write(address + "\n");
+    fs::rename(partial, file_);
+  }
+  void withdraw() override { fs::remove(file_); }
+
+  std::optional<std::string> look_up() override {
+    std::string address;
+    std::error_code gone;
+    if (!(std::ifstream(file_) >> address)) return std::nullopt;
+    const auto written = fs::last_write_time(file_, gone);
+    if (gone || written < fs::file_time_type::clock::now() - kLifetime) return std::nullopt;
+    return address;
+  }
+
+ private:
+  fs::path file_;
+};
+
+}  // namespace
+
+std::unique_ptr<Listing> listing_in_file(fs::path file) {
+  return std::make_unique<FileListing>(std::move(file));
+}
+
+std::unique_ptr<Listing> listing_in(const std::string& store, const std::string& trial) {
+  if (store.find("://") != std::string::npos) return listing_in_redis(store, "sluice:" + trial);
+  return listing_in_file(fs::path(store) / trial / "address");
+}
+
+Announcement::Announcement(std::unique_ptr<Listing> listing, const std::string& address) {
+  listing->renew(address);
+  thread_ = std::jthread([listing = std::move(listing), address](const std::stop_token& stop) {
+    for (bool last = false, failing = false; !last;) {
+      last = is_requested_within(kFresh, stop);
+      try {
+        last ? listing->withdraw() : listing->renew(address);
+        if (std::exchange(failing, false)) spdlog::info("discovery works again");
+      } catch (const std::runtime_error& error) {
+        if (!std::exchange(failing, true)) spdlog::warn("discovery: {}", error.what());
+      }
+    }
+  });
+}
+
+}  // namespace sluice

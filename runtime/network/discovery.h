@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "runtime/clock.h"
+#include "runtime/files.h"
+
+namespace sluice {
+
+// The entry by which a live trial is found from its name. It holds the launcher's address and no
+// secret, and expires unless it is renewed. Each call throws std::runtime_error if its store fails.
+class Listing {
+ public:
+  static constexpr Duration kLifetime = std::chrono::seconds(10);
+
+  virtual ~Listing() = default;
+  virtual void renew(const std::string& address) = 0;
+  virtual void withdraw() = 0;
+  [[nodiscard]] virtual std::optional<std::string> look_up() = 0;
+};
+
+std::unique_ptr<Listing> listing_in_file(fs::path file);
+
+// `store` is a folder or redis://HOST[:PORT][/DB], and `trial` EXPERIMENT/TRIAL. Throws UserError.
+std::unique_ptr<Listing> listing_in(const std::string& store, const std::string& trial);
+
+// Renews a listing for as long as it lives. Only the first renewal may fail the caller: a store
+// that restarts later just gets the entry again.
+class Announcement {
+ public:
+  Announcement(std::unique_ptr<Listing> listing, const std::string& address);
+
+ private:
+  std::jthread thread_;
+};
+
+}  // namespace sluice
