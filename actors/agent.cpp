@@ -23,6 +23,9 @@ void Agent::on(const ActorId& /*from*/, const Orders& orders, Instant now, Outbo
 void Agent::tick(Instant now, Outbox& out) {
   if (!heard_) heard_ = now;
   if (parting_) return;
+  constexpr Duration kFirstOrders = std::chrono::seconds(10);
+  if (revision_ == 0 && now - *heard_ > std::min(patience_, kFirstOrders))
+    return part(Parting::kNeverReached);
   if (now - *heard_ > patience_) return part(Parting::kCutOff);
   report(out);
 }

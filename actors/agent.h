@@ -16,7 +16,7 @@ namespace sluice {
 class Agent {
  public:
   using Inbox = std::variant<Orders>;
-  enum class Parting : std::uint8_t { kFarewell, kCutOff };
+  enum class Parting : std::uint8_t { kFarewell, kCutOff, kNeverReached };
 
   Agent(Processes& processes, Duration patience) : processes_(processes), patience_(patience) {}
 

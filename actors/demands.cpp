@@ -10,10 +10,13 @@
 namespace sluice {
 
 Demands demands_of(const Config& config, const Placement& placement) {
-  const auto demand = [&](const char* role, const ResourceOptions& needs, Demand::Gpu automatic) {
+  const auto demand = [&](const char* role, const ResourceOptions& needs, Demand::Gpu shared) {
     Demand result{role, needs.amounts()};
     result.amounts.set(kCpus, needs.cpus.value_or(1));
-    if (!needs.gpus && placement.auto_means_gpu) result.gpu = automatic;
+    if (!needs.gpus && placement.automatic.contains(role)) {
+      if (placement.automatic.at(role) == AutoGpu::kShared) result.gpu = shared;
+      if (placement.automatic.at(role) == AutoGpu::kWhole) result.amounts.set(kGpus, 1);
+    }
     result.squeezes = !needs.cpus || !config.cluster.is_open();
     return result;
   };

@@ -9,10 +9,19 @@
 
 namespace sluice {
 
+namespace {
+
+// The least that trains: every learner, and one of each other role.
+bool is_first(const std::string& actor) { return holds_the_history(actor) || index_of(actor) == 0; }
+
+}  // namespace
+
 Deployment::Deployment(const Config& config, const Inputs& inputs, Processes& here, Site& site)
     : here_(here),
       site_(site),
       deadline_(config.deadlines.placement),
+      patience_(config.deadlines.heartbeat),
+      listens_(!inputs.host.access.ip.empty()),
       demands_(demands_of(config, inputs.placement)),
       roster_(config),
       fleet_(inputs.host.name, here),
@@ -64,12 +73,17 @@ void Deployment::give_berths(Instant now) {
     placer_.release(name);
     roster_.forget(name);
   }
+  const std::optional<Wait> wait = hold_up(now);
+  lean_ = wait && wait->seconds > in_seconds(patience_) && autoscaler_.has_queued_nodes();
   auto before = std::exchange(shortages_, {});
   for (const auto& [name, member] : roster_.members()) {
     const std::string role(role_of(name));
+    const bool held_back = lean_ && !is_first(name);
+    if (held_back) placer_.release(name);
     if (!member.wanted || shortages_.contains(role) || placer_.berth_of(name)) continue;
-    if (placer_.place(name, demand_for(name))) continue;
-    if (is_essential(name) && placer_.place_by_displacing(name, demand_for(name))) continue;
+    if (!held_back && placer_.place(name, demand_for(name))) continue;
+    if (!held_back && is_essential(name) && placer_.place_by_displacing(name, demand_for(name)))
+      continue;
     shortages_[role] = before.try_emplace(role, Shortage{name, now}).first->second;
     shortages_[role].actor = name;
   }
@@ -106,12 +120,19 @@ void Deployment::trace_to_host(const std::string& actor, Death& death) {
   const std::string host = member.at.value_or(Berth()).host;
   if (host == placer_.head() || !placer_.hosts().contains(host)) return;
   if (death.explained && !roster_.has_started(actor) && (death.hopeless || member.losses > 0)) {
-    placer_.bar(host, demand_for(actor).kind, death.cause.substr(0, death.cause.find('\n')));
-    placer_.release(actor);
-    site_.note(fmt::format("The host {} gets no more {} actors.", host, role_of(actor)));
+    bar_host_of(actor, death.cause.substr(0, death.cause.find('\n')));
+    roster_.forgive(actor);
     death.hopeless = false;
   }
   death.cause = fmt::format("On {}, {}", host, death.cause);
+}
+
+void Deployment::bar_host_of(const std::string& actor, const std::string& why) {
+  const std::string host = roster_.members().at(actor).at.value_or(Berth()).host;
+  if (host == placer_.head() || !placer_.hosts().contains(host)) return;
+  placer_.bar(host, demand_for(actor).kind, why);
+  placer_.release(actor);
+  site_.note(fmt::format("The host {} gets no more {} actors.", host, role_of(actor)));
 }
 
 // ---- Hosts
@@ -120,7 +141,7 @@ void Deployment::add_host(const std::string& host, const Join& join, Recovery re
                           Instant now) {
   const Resources& amounts = join.capacity.amounts;
   fleet_.admit(host, join, recovery, now);
-  placer_.add_host(host, join.capacity);
+  placer_.add_host(host, join.capacity, /*reached=*/false);
   autoscaler_.joined(host, now);
   routes_stale_ = true;
   site_.note(fmt::format("The host {} has joined, with {}.", host, amounts.text()));
@@ -129,6 +150,7 @@ void Deployment::add_host(const std::string& host, const Join& join, Recovery re
 
 void Deployment::heard(const std::string& host, const HostReport& report, Instant now) {
   fleet_.heard(host, report, now);
+  if (report.revision > 0) placer_.reach(host);
   for (const ProcessReport& process : report.processes) {
     if (process.pid) roster_.runs_as(process.actor, *process.pid);
   }
@@ -165,13 +187,17 @@ std::optional<NodeJob> Deployment::next_job() {
 }
 
 void Deployment::finished(const NodeList& list, Instant now) {
+  // The cluster may not have room for all, so those without which nothing is trained go first.
+  const bool stands_still = hold_up(now).has_value();
   Autoscaler::Scene scene{placer_, {}, {}};
   for (const auto& [name, member] : roster_.members()) {
     const std::optional<Berth> berth = placer_.berth_of(name);
     for (const std::optional<Berth>& each : {berth, member.at}) {
       if (each) scene.busy.insert(each->host);
     }
-    if (member.wanted && (!berth || (placer_.is_squeezed(name) && !demand_for(name).stays))) {
+    const bool lacks_room = !berth || (placer_.is_squeezed(name) && !demand_for(name).stays);
+    if (member.wanted && lacks_room &&
+        (!stands_still || (!berth && is_first(name) && is_essential(name)))) {
       scene.unmet.push_back(demand_for(name));
     }
   }
@@ -201,11 +227,14 @@ std::vector<std::string> Deployment::placed(std::string_view role) const {
 
 std::string Deployment::why_unplaced(const std::string& actor) const {
   const Demand& demand = demand_for(actor);
-  const std::string outlook = autoscaler_.outlook(demand);
+  if (lean_ && !is_first(actor))
+    return "It makes room for an actor that training cannot do without";
+  std::string outlook = autoscaler_.outlook(demand);
+  if (outlook.empty())
+    outlook = listens_ ? "`sluice agent` adds a host" : "With cluster.listen, other hosts can join";
   return fmt::format("It needs {}{}, but {}. {}", demand.amounts.text(),
                      demand.gpu == Demand::Gpu::kByShare ? "" : " and a GPU",
-                     placer_.why_not(demand),
-                     outlook.empty() ? "`sluice agent` adds a host" : outlook);
+                     placer_.why_not(demand), outlook);
 }
 
 std::optional<Wait> Deployment::hold_up(Instant now) const {
@@ -250,6 +279,7 @@ std::vector<HostView> Deployment::hosts(Instant now) const {
     Resources used = host.used;
     used.set(kCpus, used[kCpus] + host.squeezed_cpus);
     Health health = host.closed ? Health::kDraining : Health::kRunning;
+    if (!host.reached) health = Health::kStarting;
     if (is_silent(name, now)) health = Health::kSilent;
     views.insert(name == placer_.head() ? views.begin() : views.end(),
                  {name, fleet_.address_of(name), autoscaler_.type_of(name), health,

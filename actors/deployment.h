@@ -37,6 +37,8 @@ class Deployment {
   // another host is worth a try.
   void trace_to_host(const std::string& actor, Death& death);
 
+  void bar_host_of(const std::string& actor, const std::string& why);  // Unless that is the head.
+
   // ---- Hosts
 
   void add_host(const std::string& host, const Join& join, Recovery recovery, Instant now);
@@ -48,6 +50,8 @@ class Deployment {
   [[nodiscard]] std::optional<NodeJob> next_job();
   void finished(const NodeList& list, Instant now);
   void finished(const Resized& resized, Instant now) { autoscaler_.finished(resized, now); }
+
+  void step_trained() { autoscaler_.forgive(); }
 
   // ---- Reports
 
@@ -73,12 +77,15 @@ class Deployment {
   Processes& here_;
   Site& site_;
   Duration deadline_;
+  Duration patience_;  // Before other nodes are given back for one that is queued.
+  bool listens_;
   Demands demands_;
   Roster roster_;
   Placer placer_;
   Fleet fleet_;
   Autoscaler autoscaler_;
   std::map<std::string, Shortage, std::less<>> shortages_;  // By role.
+  bool lean_ = false;                                       // They are being given back.
   bool routes_stale_ = true;
   bool ending_ = false;
 };

@@ -58,6 +58,9 @@ class Ledger {
   // Prompts whose lease expired. They go before new ones.
   void wait(Attempt attempt) { waiting_.push_back(attempt); }
   [[nodiscard]] std::optional<Attempt> take_waiting();
+  [[nodiscard]] const Attempt* next_waiting() const {
+    return waiting_.empty() ? nullptr : &waiting_.front();
+  }
   [[nodiscard]] std::int64_t waiting() const { return std::ssize(waiting_); }
 
   [[nodiscard]] std::vector<Attempt> unfinished() const;  // Between two batches.

@@ -31,7 +31,7 @@ Manager::Manager(Config config, Inputs inputs)
       inputs_(std::move(inputs)),
       order_(std::ssize(inputs_.prompt_tokens), config_.task.shuffle, config_.seed),
       servers_(tune_at_launch(config_)),
-      setbacks_(config_.gate) {}
+      setbacks_(config_.gate, config_.deadlines.heartbeat) {}
 
 void Manager::on(const ActorId& /*from*/, const Begin& begin, Instant now, Outbox& out) {
   INVARIANT(!servers_.published());
@@ -45,7 +45,7 @@ void Manager::on(const ActorId& /*from*/, const Begin& begin, Instant now, Outbo
 
 void Manager::on(const ActorId& /*from*/, const Tune& tune, Instant now, Outbox& out) {
   config_.gate.max_concurrent = tune.max_concurrent;
-  draining_ = tune.draining;
+  tune_ = tune;
   servers_.tune(tune);
   advance(now, out);
 }
@@ -54,6 +54,7 @@ void Manager::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox&
   if (role_of(lost.actor.name) == "rollout") {
     // Expecting any later start makes late what the dead one sent and is still on its way.
     hear({lost.actor.name, lost.actor.start + 1}, now);
+    opinions_.forget(lost.actor);
   } else {
     servers_.lost(lost.actor);
   }
@@ -81,6 +82,7 @@ void Manager::on(const ActorId& from, const AskLeases& ask, Instant now, Outbox&
   Client* client = hear(from, now);
   if (client == nullptr || ask.count < 1) return;
   client->asked += ask.count;
+  opinions_.enlist(from);
   advance(now, out);
   if (const auto cause = obstacle(); cause && client->asked > 0) {
     out.send(from.name, Refusal{*cause});
@@ -104,6 +106,12 @@ void Manager::on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox
   if (!holds(from, give_up.lease)) return;  // Late: the prompt is leased again.
   const Lease lease = ledger_.end(give_up.lease);
   credit(lease);
+  if (give_up.outcome == Outcome::kFiltered) {
+    vouch_for(lease, out);
+  } else if (tune_.several_hosts && opinions_.failed(from, lease.attempt.prompt, give_up.reason)) {
+    ledger_.wait(lease.attempt);
+    return advance(now, out);
+  }
   end_untrained(lease.attempt.prompt, give_up.outcome, give_up.versions, give_up.reason, out);
   setbacks_.group_untrained(give_up.outcome, give_up.reason);
   advance(now, out);
@@ -119,6 +127,7 @@ void Manager::on(const ActorId& from, const GroupStored& stored, Instant now, Ou
   if (lease == nullptr) return out.send(from.name, Revoke{stored.lease});
   INVARIANT(due_step(config_.gate, stored.versions.oldest) >= lease->due);
   credit(*lease);
+  vouch_for(*lease, out);
   ledger_.finish(stored.lease, stored.versions);
   setbacks_.group_done();
   advance(now, out);
@@ -155,7 +164,7 @@ void Manager::tick(Instant now, Outbox& out) {
   const LeaseSurvey leases = survey(ledger_, now);
   out.send(kSupervisor,
            Waiting{waiting_for(config_.gate, ledger_, servers_, forming_, last_event_, now), leases,
-                   std::exchange(productive_, {}), holding_nothing(draining_, ledger_),
+                   std::exchange(productive_, {}), holding_nothing(tune_.draining, ledger_),
                    !is_whole_batch(forming_) && 2 * leases.scoring > ledger_.in_flight()});
 }
 
@@ -214,13 +223,17 @@ void Manager::grant_leases(Instant now, Outbox& out) {
   // Each actor keeps the same number of asks and leases, so the most asks means the least work.
   const auto appetite = [&](const auto& entry) {
     const auto& [name, client] = entry;
-    const bool takes_work = now - client.heard <= kFresh &&
-                            (draining_.empty() || !draining_.contains({name, client.start}));
-    return takes_work ? client.asked : 0;
+    if (now - client.heard > kFresh || client.asked == 0)
+      return std::tuple(false, false, client.asked);
+    const ActorId id{name, client.start};
+    const Attempt* next = ledger_.next_waiting();
+    const bool is_biased =
+        next != nullptr && opinions_.is_doubted(next->prompt) && opinions_.is_suspect(id);
+    return std::tuple(!tune_.draining.contains(id), !is_biased, client.asked);
   };
   while (served && !obstacle()) {
     const auto hungriest = std::ranges::max_element(clients_, {}, appetite);
-    if (hungriest == clients_.end() || appetite(*hungriest) == 0) return;
+    if (hungriest == clients_.end() || !std::get<0>(appetite(*hungriest))) return;
     auto& [name, client] = *hungriest;
     --client.asked;
     const Attempt attempt = next_attempt(out);
@@ -303,6 +316,10 @@ void Manager::expire(LeaseId id, Instant now, Outbox& out) {
       heard_within(kFresh, lease.holder, now) && servers_.well(lease.server, now)) {
     ++lease.attempt.strikes;
   }
+  if (heard_within(kFresh, lease.holder, now)) {
+    setbacks_.lease_expired(lease.holder.name, lease.tokens > 0 ? lease.server.name : kLearner,
+                            now);
+  }
   try_again(lease.attempt, "it hung", out);
 }
 
@@ -325,6 +342,11 @@ void Manager::try_again(const Attempt& attempt, const std::string& mishap, Outbo
 
 void Manager::credit(const Lease& lease) {
   productive_.insert({lease.holder.name, lease.server.name});
+}
+
+void Manager::vouch_for(const Lease& lease, Outbox& out) {
+  if (auto unfit = opinions_.scored(lease.holder, lease.attempt.prompt))
+    out.send(kSupervisor, *unfit);
 }
 
 void Manager::end_untrained(PromptId prompt, Outcome outcome, std::optional<VersionRange> versions,

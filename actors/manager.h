@@ -10,6 +10,7 @@
 #include "actors/inputs.h"
 #include "actors/ledger.h"
 #include "actors/protocol.h"
+#include "actors/second_opinions.h"
 #include "actors/server_list.h"
 #include "actors/setbacks.h"
 #include "rollout/prompt_order.h"
@@ -63,6 +64,7 @@ class Manager {
   Lease revoke(LeaseId id, Outbox& out);
   void try_again(const Attempt& attempt, const std::string& mishap, Outbox& out);
   void credit(const Lease& lease);
+  void vouch_for(const Lease& lease, Outbox& out);
   void end_untrained(PromptId prompt, Outcome outcome, std::optional<VersionRange> versions,
                      const std::string& reason, Outbox& out);
 
@@ -73,7 +75,8 @@ class Manager {
   ServerList servers_;
   Setbacks setbacks_;
   std::map<std::string, Client> clients_;
-  std::set<ActorId> draining_;
+  Tune tune_;
+  SecondOpinions opinions_;
   Step forming_{1};
   std::optional<Instant> step_start_;
   Instant last_event_;                   // A batch grew, or a version was published.

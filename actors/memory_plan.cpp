@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "actors/demands.h"
 #include "actors/names.h"
 #include "model/layout.h"
 #include "runtime/errors.h"
@@ -130,16 +131,19 @@ std::int64_t affordable_cache_tokens(const Config& config, const Architecture& m
 }
 
 int cache_tokens_here(const Config& config, const Architecture& model, const Inputs& inputs,
-                      std::optional<int> gpu) {
+                      std::optional<int> gpu, std::int64_t host_bytes) {
   if (!config.cluster.is_open() || config.scheduler.cache_tokens) return inputs.cache_tokens;
   constexpr double kUnclaimedShare = 0.25;
   const Needs needs(config, model);
   const ResourceOptions& asked = config.generation_needs;
   const Capacity& host = inputs.host.capacity;
-  const double own = gpu ? (0.9 * asked.gpus.value_or(kUnclaimedShare) *
+  const double share = demands_of(config, inputs.placement).at("generation").amounts[kGpus];
+  const double memory =
+      host.amounts[kMemory] > 0 ? host.amounts[kMemory] : static_cast<double>(host_bytes);
+  const double own = gpu ? (0.9 * (share > 0 ? share : kUnclaimedShare) *
                             static_cast<double>(host.gpu_bytes.at(*gpu))) -
                                kGpuOverhead
-                         : asked.memory.value_or(kUnclaimedShare * host.amounts[kMemory]);
+                         : asked.memory.value_or(kUnclaimedShare * memory);
   const double tokens = (own - (kServerBuffers * needs.weights())) / needs.cached_token();
   return static_cast<int>(
       std::clamp<double>(tokens, inputs.least_cache_tokens, inputs.cache_tokens));

@@ -18,6 +18,6 @@ std::int64_t affordable_cache_tokens(const Config& config, const Architecture& m
 // What a server takes of `inputs.cache_tokens`. If the trial is open, the launcher could not know
 // its host, and it keeps within its share of that: the one that it asked for, or else a quarter.
 int cache_tokens_here(const Config& config, const Architecture& model, const Inputs& inputs,
-                      std::optional<int> gpu);
+                      std::optional<int> gpu, std::int64_t host_bytes);
 
 }  // namespace sluice

@@ -16,6 +16,21 @@ void check_visible(const std::string& role, const gpu::Survey& survey) {
                   survey.why_none);
 }
 
+// Only on one machine is it known who shares a GPU, and so how to divide its memory. Otherwise GPUs
+// are shared only if there are too few to go round.
+AutoGpu settle_auto(const Config& config, const gpu::Survey& survey, const char* role) {
+  const ClusterOptions& cluster = config.cluster;
+  Resources needed = demands_of(config, {}).at(role).amounts;
+  needed.set(kGpus, 1);
+  const auto fits = [&](const NodeType& type) { return !type.resources.amounts().lacks(needed); };
+  const double here = cluster.head.gpus.value_or(survey.cards.size());
+  if (std::ranges::any_of(cluster.node_types, fits)) return AutoGpu::kWhole;
+  if (here == 0) return AutoGpu::kNone;
+  const bool plenty =
+      cluster.launcher != Launcher::kLocal || (cluster.is_open() && here > config.learner.count);
+  return plenty ? AutoGpu::kWhole : AutoGpu::kShared;
+}
+
 // The supervisor's own Placer will come to the same.
 void assign_gpus(const Config& config, const gpu::Survey& survey, Placement& placement) {
   Placer placer;
@@ -126,10 +141,9 @@ std::vector<std::int64_t> free_bytes_of(const gpu::Survey& survey) {
 Placement place(const Config& config, const gpu::Survey& survey) {
   const ClusterOptions& cluster = config.cluster;
   Placement placement;
-  placement.auto_means_gpu = (cluster.head.gpus ? cluster.head.gpus > 0 : !survey.cards.empty()) ||
-                             std::ranges::any_of(cluster.node_types, [](const NodeType& type) {
-                               return type.resources.gpus > 0;
-                             });
+  for (const char* role : {"learner", "generation"}) {
+    placement.automatic[role] = settle_auto(config, survey, role);
+  }
   if (cluster.is_open()) {
     choose_transport(config, spread_anywhere(config, placement), placement);
   } else {

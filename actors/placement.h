@@ -12,15 +12,18 @@
 
 namespace sluice {
 
+// What `gpus: auto` comes to.
+enum class AutoGpu : std::uint8_t { kNone, kShared, kWhole };
+
 // What is settled at launch about GPUs, and about how weights get from the learner to the servers.
 struct Placement {
   // By actor, unless the trial is open to other hosts. Then each gets its GPU with its host.
   std::map<std::string, int> gpus;
   Transport transport = Transport::kSharedMemory;
-  bool auto_means_gpu = false;
-  bool all_on_gpus = false;        // The learners and the servers.
+  std::map<std::string, AutoGpu> automatic;  // By role.
+  bool all_on_gpus = false;                  // The learners and the servers.
   bool nccl_shares_a_gpu = false;  // Which NCCL allows only if it takes each process for a host.
-  WIRE_FIELDS(gpus, transport, auto_means_gpu, all_on_gpus, nccl_shares_a_gpu);
+  WIRE_FIELDS(gpus, transport, automatic, all_on_gpus, nccl_shares_a_gpu);
 
   [[nodiscard]] std::optional<int> gpu_of(const std::string& actor) const;
   [[nodiscard]] std::vector<std::string> tenants_of(int gpu) const;

@@ -11,13 +11,30 @@ constexpr std::size_t kReasonsKept = 5;
 }  // namespace
 
 void Setbacks::group_untrained(Outcome outcome, const std::string& reason) {
+  expiring_since_.reset();
   Streak& streak = outcome == Outcome::kFailed ? failed_ : filtered_;
   ++streak.length;
   const bool kept = streak.reasons.size() < kReasonsKept || streak.reasons.contains(reason);
   ++streak.reasons[kept ? reason : "other reasons"];
 }
 
+void Setbacks::group_done() {
+  failed_ = filtered_ = {};
+  expiring_since_.reset();
+}
+
+void Setbacks::lease_expired(const std::string& holder, const std::string& peer, Instant now) {
+  constexpr int kMostRounds = 10;
+  if (!expiring_since_) expiring_since_ = now;
+  if (now - *expiring_since_ < kMostRounds * heartbeat_) return;
+  cut_off_ = fmt::format(
+      "for {} times deadlines.heartbeat, leases have only expired. Can the hosts of {} and {} "
+      "reach each other?",
+      kMostRounds, holder, peer);
+}
+
 std::optional<std::string> Setbacks::reason_to_stop() const {
+  if (cut_off_) return cut_off_;
   if (steps_not_finite_ >= kMaxStepsNotFinite) {
     return fmt::format(
         "the gradient was not finite {} times in a row, and none of those steps was applied. "

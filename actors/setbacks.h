@@ -12,10 +12,12 @@ namespace sluice {
 // Counts what goes wrong in a row, so that a trial that cannot train ends and says why.
 class Setbacks {
  public:
-  explicit Setbacks(const GateOptions& gate) : gate_(gate) {}
+  Setbacks(const GateOptions& gate, Duration heartbeat) : gate_(gate), heartbeat_(heartbeat) {}
 
   void group_untrained(Outcome outcome, const std::string& reason);
-  void group_done() { failed_ = filtered_ = {}; }
+  void group_done();
+  void lease_expired(const std::string& holder, const std::string& peer,
+                     Instant now);  // Of a holder that is well.
   void step_not_finite() { ++steps_not_finite_; }
   void step_done() { steps_not_finite_ = 0; }
 
@@ -29,6 +31,9 @@ class Setbacks {
   };
 
   GateOptions gate_;
+  Duration heartbeat_;
+  std::optional<Instant> expiring_since_;  // With no group ended since.
+  std::optional<std::string> cut_off_;
   Streak failed_;
   Streak filtered_;
   int steps_not_finite_ = 0;

@@ -49,8 +49,9 @@ struct Tune {
   std::vector<std::string> servers{};  // That have a host.
   bool await_all_servers = true;       // Before the first lease. Otherwise one will do.
   std::set<ActorId> draining{};        // These get no more work.
+  bool several_hosts = false;
   bool operator==(const Tune&) const = default;
-  WIRE_FIELDS(routing, max_concurrent, servers, await_all_servers, draining);
+  WIRE_FIELDS(routing, max_concurrent, servers, await_all_servers, draining, several_hosts);
 };
 
 // ---- The journal and checkpoints
@@ -140,6 +141,13 @@ struct HeldUp {
   std::optional<Wait> learning;
   std::optional<Wait> publishing;
   WIRE_FIELDS(learning, publishing);
+};
+// From the manager: this rollout actor fails groups that others can score.
+struct Unfit {
+  static constexpr auto kType = "unfit";
+  ActorId actor;
+  std::string reason;
+  WIRE_FIELDS(actor, reason);
 };
 struct Warning {
   static constexpr auto kType = "warning";

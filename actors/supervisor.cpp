@@ -175,6 +175,7 @@ void Supervisor::on(const ActorId& /*from*/, const StepTrained& step, Instant no
     commit_if_whole(out);
   });
   govern_rollouts();
+  deployment_.step_trained();
   if (step.record.step <= furthest_) return;
   furthest_ = step.record.step;
   for (const auto& [name, member] : roster_.members()) {

@@ -26,7 +26,7 @@ class Supervisor {
  public:
   using Inbox = std::variant<Heartbeat, WorkerReport, Restored, CannotRestore, StepTrained,
                              PromptUntrained, TensorsWritten, CannotWrite, Stopped, Waiting, HeldUp,
-                             Warning, CannotGoOn, HostReport, LogText>;
+                             Warning, CannotGoOn, HostReport, LogText, Unfit>;
 
   // Begins a recovery, and so throws std::system_error if the trial cannot be written to.
   Supervisor(const Config& config, const Inputs& inputs, History& history, Processes& here,
@@ -50,6 +50,7 @@ class Supervisor {
   void on(const ActorId& from, const CannotGoOn& failure, Instant now, Outbox& out);
   void on(const ActorId& from, const HostReport& report, Instant now, Outbox& out);
   void on(const ActorId& from, const LogText& log, Instant now, Outbox& out);
+  void on(const ActorId& from, const Unfit& unfit, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
 
   [[nodiscard]] std::optional<NodeJob> next_job() { return deployment_.next_job(); }

@@ -45,6 +45,12 @@ void Supervisor::on(const ActorId& /*from*/, const LogText& log, Instant /*now*/
   site_.append_log(log);
 }
 
+void Supervisor::on(const ActorId& /*from*/, const Unfit& unfit, Instant /*now*/, Outbox& /*out*/) {
+  if (!roster_.is_current(unfit.actor)) return;
+  site_.note(fmt::format("{} fails groups that others score: {}", unfit.actor.name, unfit.reason));
+  deployment_.bar_host_of(unfit.actor.name, unfit.reason);
+}
+
 void Supervisor::left(const Leave& leave, Instant now, Outbox& out) {
   const std::optional<std::string> host = deployment_.fleet().host_of(leave.agent);
   if (!host) return;
@@ -91,6 +97,7 @@ void Supervisor::tune_manager(Outbox& out) {
   if (stage_ != Stage::kTraining) return;
   Tune tune{config_.routing, config_.gate.max_concurrent, deployment_.placed("generation"),
             !config_.cluster.is_open()};
+  tune.several_hosts = has_agents();
   for (const auto& [name, member] : roster_.members()) {
     if (member.draining) tune.draining.insert(member.id);
   }

@@ -12,12 +12,13 @@ import yaml
 
 ROOT = Path(__file__).resolve().parent.parent
 TARGET = 7
-GROUPS, WARM_UP = 64, 2
+GROUPS = 64
+WARM_UP = WIND_DOWN = 2  # Steps. The last ones find their groups scored already.
 REWARD = """import time
 
 def reward(completions, **_):
     time.sleep(0.5)
-    return [len(text) for text in completions]
+    return list(range(len(completions)))
 """
 
 
@@ -28,7 +29,11 @@ def groups_a_second(folder: Path, actors: int, steps: int) -> float:
         "model": {"path": str(ROOT / "configs/quickstart-model"), "init": "random"},
         "task": {"data": "data.jsonl", "reward": "reward.py:reward", "reward_processes": 4},
         "sampling": {"group_size": 4, "max_new_tokens": 2},
-        "train": {"steps": WARM_UP + steps, "groups_per_step": GROUPS, "max_staleness": 1},
+        "train": {
+            "steps": WARM_UP + steps + WIND_DOWN,
+            "groups_per_step": GROUPS,
+            "max_staleness": 1,
+        },
         "rollout": {"count": actors},
     }
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
@@ -37,7 +42,7 @@ def groups_a_second(folder: Path, actors: int, steps: int) -> float:
         env=os.environ | {"SLUICE_RUNS": str(folder)},
     )
     lines = (folder / "scaling" / str(actors) / "metrics.jsonl").read_text().splitlines()
-    return GROUPS / fmean(json.loads(line)["step_time"] for line in lines[-steps:])
+    return GROUPS / fmean(json.loads(line)["step_time"] for line in lines[WARM_UP:-WIND_DOWN])
 
 
 def main() -> None:

@@ -81,8 +81,9 @@ ExitStatus stay_in_touch(const Whereabouts& trial, Volunteer volunteer, const st
 }  // namespace
 
 ExitStatus agent_command(const Whereabouts& trial, const AgentFlags& flags) try {
-  if (trial.trial.empty() && trial.address.empty()) {
-    throw UserError("name a trial: EXPERIMENT/TRIAL, or --join HOST:PORT --key-file FILE");
+  const bool is_address = trial.trial.find(':') != std::string::npos && !fs::exists(trial.trial);
+  if (trial.trial.empty() == trial.address.empty() || is_address) {
+    throw UserError("name one trial: EXPERIMENT/TRIAL, or --join HOST:PORT --key-file FILE");
   }
   Duration wait{};
   const ResourceOptions offer = read_offer(flags, wait);

@@ -1,12 +1,11 @@
 #include "cli/agent_visit.h"
 
-#include <cstdlib>
-
 #include "actors/names.h"
 #include "cli/console.h"
 #include "cli/local_processes.h"
 #include "cli/log_tails.h"
 #include "cli/luggage.h"
+#include "cli/scratch.h"
 #include "runtime/buffer_pool.h"
 #include "runtime/disk.h"
 #include "runtime/errors.h"
@@ -18,28 +17,6 @@ namespace sluice {
 namespace {
 
 constexpr Duration kAnswerTime = std::chrono::seconds(5);
-
-class Scratch {
- public:
-  explicit Scratch(const fs::path& parent) : path_((parent / "sluice-agent-XXXXXX").string()) {
-    if (::mkdtemp(path_.data()) == nullptr) {
-      throw UserError("cannot make a folder in {}. --folder chooses another place",
-                      parent.string());
-    }
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { clear(); }
-
-  [[nodiscard]] TrialFolder folder() const { return TrialFolder(path_); }
-  void clear() const {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
- private:
-  std::string path_;
-};
 
 Unpacked fetch_luggage(const Contact& contact, const HostFacts& host, const TrialFolder& folder,
                        StopRequests& stop) {
@@ -105,7 +82,7 @@ Agent::Parting serve(const Admitted& admitted, Duration patience, LocalProcesses
 
 Agent::Parting visit(const Contact& contact, Volunteer& volunteer, StopRequests& stop) {
   const Scratch scratch(volunteer.scratch);
-  const TrialFolder folder = scratch.folder();
+  const TrialFolder folder{scratch.path()};
   const auto [config, host] = fetch_luggage(contact, volunteer.host, folder, stop);
   LogTails logs(folder.logs());
   Admitted admitted;
@@ -121,6 +98,12 @@ Agent::Parting visit(const Contact& contact, Volunteer& volunteer, StopRequests&
     print(fmt::format("Joined {}/{} as {}, with {}.", config.experiment, config.trial,
                       volunteer.host.name, host.capacity.amounts.text()));
     parting = serve(admitted, config.deadlines.heartbeat, processes, folder, logs, stop);
+    if (parting == Agent::Parting::kNeverReached) {
+      throw NoAnswer(
+          fmt::format("the launcher let this host in, but its messages do not arrive at {}. Check "
+                      "firewalls and --address",
+                      processes.relay()));
+    }
   }
   if (parting == Agent::Parting::kCutOff) return parting;
   const Leave leave{admitted.agent, logs.take()};

@@ -15,6 +15,7 @@
 #include "gpu/gpu.h"
 #include "learner/trainer.h"
 #include "model/tensors.h"
+#include "runtime/machine.h"
 #include "runtime/network/interfaces.h"
 #include "runtime/serialize.h"
 
@@ -69,6 +70,12 @@ class Placed {
     return engine_.waits_for_team();
   }
 
+  [[nodiscard]] std::int64_t transfer_progress() const
+    requires std::is_same_v<Engine, Runner>
+  {
+    return engine_.transfer_progress();
+  }
+
  private:
   [[nodiscard]] auto perform(auto work) const {
     try {
@@ -98,14 +105,23 @@ Route route_of(const ActorHost& host) {
   const std::optional<int> gpu = host.gpu;
   const Architecture model = read_architecture(host.folder.base());
   SchedulerOptions scheduling = config.scheduler;
-  scheduling.cache_tokens = cache_tokens_here(config, model, host.inputs, gpu);
+  scheduling.cache_tokens = cache_tokens_here(config, model, host.inputs, gpu, memory_bytes());
+  const int cache = scheduling.cache_tokens.value_or(0);
+  spdlog::info("the cache has {} tokens", cache);
   Placed<Runner> runner(gpu, "Lower generation.cache_tokens or generation.token_budget", [&] {
     return Runner(model, scheduling, compute_options(config.model.dtype, gpu), route_of(host));
   });
   Generation generation(scheduling,
                         {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
                         placement.transport);
-  host.run(generation, kSupervisor, [&](auto& loop) { loop.compute_with(runner); });
+  host.run(generation, kSupervisor, [&](auto& loop) {
+    loop.compute_with(runner);
+    if (cache > host.inputs.least_cache_tokens || cache == host.inputs.cache_tokens) return;
+    loop.outbox().send(
+        kSupervisor,
+        Warning{"its share of memory holds one sequence at most, so it will be slow. Raise "
+                "generation.gpus or generation.memory, or set generation.cache_tokens"});
+  });
 }
 
 [[noreturn]] void run_learner(const ActorHost& host) {

@@ -42,7 +42,9 @@ std::string describe_placement(const Config& config, const Placement& placement,
   std::string text = fmt::format(
       "actors  manager, {} rollout, {} generation, {} learner{}", config.rollout_count,
       config.generation_count, config.learner.count,
-      placement.gpus.empty() && !config.cluster.is_open() ? ", all on this machine's CPU" : "");
+      placement.gpus.empty() && !config.cluster.is_open() && config.cluster.head.cpus != 0
+          ? ", all on this machine's CPU"
+          : "");
   if (config.cluster.is_open()) {
     return fmt::format(
         "{}\nweights by {}{}", text, name_of(placement.transport),

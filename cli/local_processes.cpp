@@ -3,26 +3,11 @@
 #include <spdlog/spdlog.h>
 
 #include <cmath>
-#include <cstdlib>
-#include <sstream>
 
 #include "actors/names.h"
 #include "runtime/machine.h"
 
 namespace sluice {
-namespace {
-
-// What CUDA_VISIBLE_DEVICES must be for a process to see just this one of ours.
-std::string visible_as(int gpu) {
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  std::string device = std::to_string(gpu);
-  std::istringstream devices(visible != nullptr ? visible : "");
-  for (int index = 0; visible != nullptr && index <= gpu; ++index)
-    std::getline(devices, device, ',');
-  return device;
-}
-
-}  // namespace
 
 LocalProcesses::LocalProcesses(Config config, HostFacts host, TrialFolder folder)
     : config_(std::move(config)),
@@ -43,7 +28,7 @@ Command LocalProcesses::command_for(Assignment assignment) const {
   Command command = actor_command(folder_, assignment);
   const std::string_view role = role_of(assignment.actor.name);
   if (role == "rollout" && assignment.gpu) {
-    command.variables["CUDA_VISIBLE_DEVICES"] = visible_as(*assignment.gpu);
+    command.variables["CUDA_VISIBLE_DEVICES"] = visible_devices({*assignment.gpu});
   }
   if (role != "learner" && role != "generation") return command;
   const ResourceOptions& needs =

@@ -3,53 +3,40 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <deque>
 #include <fstream>
 #include <set>
 
 #include "runtime/config_writer.h"
+#include "runtime/errors.h"
 #include "runtime/serialize.h"
 
 namespace sluice {
 namespace {
 
-constexpr std::size_t kMostFiles = 2000;  // Of each kind. A host that misses one will say which.
+constexpr std::size_t kMostFiles = 2000;  // Of each kind.
 
-using Filter = std::function<bool(const fs::directory_entry&)>;
-
-void add_files(const fs::path& folder, const Filter& wanted, std::vector<std::string>& files) {
+// The nearest come first, since the search is cut short in a folder that holds a user's all.
+std::vector<std::string> files_in(std::deque<fs::path> folders, std::string_view suffix = "") {
+  constexpr int kMostEntries = 50'000;
+  std::set<std::string> files;
   std::error_code unreadable;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable)) {
-    if (files.size() == kMostFiles) return;
-    if (entry.path().filename().native().starts_with('.') || !wanted(entry)) continue;
-    if (entry.is_regular_file(unreadable)) files.push_back(entry.path());
-    if (entry.is_directory(unreadable)) add_files(entry, wanted, files);
+  for (int entries = 0; !folders.empty(); folders.pop_front()) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(folders.front(), unreadable)) {
+      if (++entries > kMostEntries || files.size() == kMostFiles) break;
+      const std::string name = entry.path().filename();
+      if (name.starts_with('.') || name == "site-packages") continue;
+      if (entry.is_directory(unreadable)) folders.push_back(entry);
+      if (entry.is_regular_file(unreadable) && name.ends_with(suffix)) files.insert(entry.path());
+    }
   }
+  return {files.begin(), files.end()};
 }
-
-bool everything(const fs::directory_entry& /*entry*/) { return true; }
 
 std::vector<std::string*> functions_of(TaskOptions& task) {
   std::vector<std::string*> functions{&task.filter};
   for (WeightedReward& reward : task.reward) functions.push_back(&reward.function);
   return functions;
-}
-
-// Those that `import` could find from the reward's folder or the config's.
-std::vector<std::string> python_files(TaskOptions task, const Inputs& inputs) {
-  std::set<fs::path> folders{task.import_folder};
-  for (const auto& [source, text] : inputs.sources) folders.insert(fs::path(source).parent_path());
-  std::set<std::string> packages;  // These need no __init__.py.
-  for (const std::string* function : functions_of(task)) {
-    packages.insert(function->substr(0, function->find('.')));
-  }
-  const Filter is_python = [&](const fs::directory_entry& entry) {
-    std::error_code unreadable;
-    return entry.path().extension() == ".py" || packages.contains(entry.path().filename()) ||
-           fs::exists(entry.path() / "__init__.py", unreadable);
-  };
-  std::vector<std::string> files;
-  for (const fs::path& folder : folders) add_files(folder, is_python, files);
-  return files;
 }
 
 bool is_shared(const Welcome& welcome) {
@@ -72,14 +59,17 @@ void save(const fs::path& file, std::span<const char> bytes) {
 
 void list_luggage(const Config& config, const Inputs& inputs, const TrialFolder& folder,
                   Welcome& welcome) {
-  add_files(folder.base(), everything, welcome.files);
+  welcome.files = files_in({folder.base()});
   welcome.files.insert(welcome.files.end(), {folder.inputs(), folder.live_config()});
   for (std::string& file : welcome.files) file = fs::path(file).lexically_relative(folder.root());
-  if (config.task.builtin != BuiltinTask::kNone) return;
-  welcome.code = python_files(config.task, inputs);
-  if (!config.task.data.starts_with('/')) return;  // It is on the hub.
-  if (fs::is_regular_file(config.task.data)) return welcome.data.push_back(config.task.data);
-  add_files(config.task.data, everything, welcome.data);
+  if (config.task.builtin != BuiltinTask::kNone || inputs.host.access.ip.empty()) return;
+  std::set<fs::path> importable{config.task.import_folder};
+  for (const auto& [source, text] : inputs.sources)
+    importable.insert(fs::path(source).parent_path());
+  welcome.code = files_in({importable.begin(), importable.end()}, ".py");
+  const std::string& data = config.task.data;
+  if (!data.starts_with('/')) return;  // It is on the hub.
+  welcome.data = fs::is_regular_file(data) ? std::vector{data} : files_in({data});
 }
 
 Unpacked unpack_luggage(const Welcome& welcome,
@@ -92,6 +82,10 @@ Unpacked unpack_luggage(const Welcome& welcome,
     for (const std::string& file : files) save(mirror + file, fetch(file).span());
     return true;
   };
+  if (!shared && welcome.data.size() == kMostFiles) {
+    throw UserError("task.data has {} files or more, so this host must share its folder",
+                    kMostFiles);
+  }
   // The launcher keeps in memory what was fetched last, so the data goes first.
   const bool has_own_data = copy_unless_here(welcome.data);
   const bool has_own_code = copy_unless_here(welcome.code);

@@ -83,8 +83,8 @@ ExitStatus dispatch(int argc, char** argv) {
 
   AgentFlags flags;
   CLI::App* agent = add_contact_options(app.add_subcommand("agent", "Offer this host to a trial"));
-  agent->add_option("--join", where.address, "The trial's HOST:PORT, in place of TRIAL")
-      ->excludes(agent->add_option("TRIAL", subject, "EXPERIMENT/TRIAL, or a trial's folder"));
+  agent->add_option("TRIAL", subject, "EXPERIMENT/TRIAL, or a trial's folder");
+  agent->add_option("--join", where.address, "The trial's HOST:PORT, in place of TRIAL");
   agent->add_option("--name", flags.name, "This host's name in the trial");
   agent->add_option("--cpus", flags.cpus, "How many to offer, if not all");
   agent->add_option("--gpus", flags.gpus, "How many to offer, if not all that are visible");

@@ -9,9 +9,10 @@
 namespace sluice {
 namespace {
 
-std::unique_ptr<NodeProvider> provider_for(const ClusterOptions& cluster,
+std::unique_ptr<NodeProvider> provider_for(const ClusterOptions& cluster, const HostFacts& head,
                                            const TrialFolder& folder) {
-  if (cluster.launcher == Launcher::kLocal) return local_nodes();
+  if (cluster.launcher == Launcher::kLocal)
+    return local_nodes(static_cast<int>(head.capacity.amounts[kGpus]));
   if (cluster.launcher == Launcher::kRay) {
     return ray_nodes({{find_program(cluster.ray_python).value_or(""), SLUICE_RAY_SCRIPT}},
                      folder.log("ray"));
@@ -44,7 +45,7 @@ std::unique_ptr<NodePool> make_node_pool(const Config& config, const Inputs& inp
     agent.push_back("--folder=" + folder.live().string());
   }
   return std::make_unique<NodePool>(
-      provider_for(cluster, folder),
+      provider_for(cluster, inputs.host, folder),
       NodePool::Settings{node_types_of(config, inputs.placement), agent,
                          inputs.host.access.key_file, folder.logs()});
 }

@@ -20,6 +20,7 @@ class Runner {
 
   Staged run(const FetchJob& job) { return subscriber_.run(job); }
   Staged run(const ReceiveJob& job) { return subscriber_.run(job); }
+  [[nodiscard]] std::int64_t transfer_progress() const { return subscriber_.progress(); }
   WeightsSwapped run(const StagedWeights& staged);
   TokensDrawn run(const StepPlan& plan);
 

@@ -125,6 +125,10 @@ class Reader {
   [[nodiscard]] const Option& find(const std::string& key, const std::string& place) const {
     for (const Option& option : options_.all()) {
       if (option.key == key) return option;
+      if (option.structured && key.starts_with(option.key + ".")) {
+        throw UserError("{}: {} is one setting. Give all of it, as '{}={{name: ...}}'", place,
+                        option.key, option.key);
+      }
     }
     for (const auto& [refused, reason] : options_.refusals()) {
       if (key == refused || key.starts_with(refused + ".")) {

@@ -69,6 +69,11 @@ class Driver {
     if (job && job->recovery == out_.recovery()) actor_.finished(result, now, out_);
   }
 
+  // Its deadline counts from now.
+  void job_advanced(Lane lane, Instant now) {
+    if (std::optional<Job>& job = job_in(lane)) job->start = now;
+  }
+
   [[nodiscard]] Outbox& outbox() { return out_; }
 
   // What is to be put on the wire.

@@ -37,6 +37,13 @@ class Loop {
     if constexpr (requires { engine.waits_for_team(); }) {
       waits_for_team_ = [&engine] { return engine.waits_for_team(); };
     }
+    if constexpr (requires { engine.transfer_progress(); }) {
+      checks_.emplace_back(
+          [this, &engine, seen = engine.transfer_progress()](Instant now, Outbox&) mutable {
+            const auto before = std::exchange(seen, engine.transfer_progress());
+            if (seen != before) driver_.job_advanced(Lane::kTransfer, now);
+          });
+    }
     ComputeThread& compute = add_thread();
     ComputeThread& background = add_thread();
     ComputeThread& transfer = add_thread();

@@ -1,5 +1,6 @@
 #include "runtime/machine.h"
 
+#include <fmt/format.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -7,7 +8,9 @@
 #include <array>
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
+#include <sstream>
 
 namespace sluice {
 
@@ -33,11 +36,31 @@ void allow_many_descriptors() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+// A container, or a job's scheduler, may limit any control group above this process.
 std::int64_t memory_bytes() {
-  const std::int64_t physical = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
-  std::int64_t container = 0;
-  const bool limited = static_cast<bool>(std::ifstream("/sys/fs/cgroup/memory.max") >> container);
-  return limited ? std::min(physical, container) : physical;
+  std::int64_t bytes = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  std::string membership;
+  std::getline(std::ifstream("/proc/self/cgroup"), membership);
+  std::filesystem::path group = "/sys/fs/cgroup";
+  for (const auto& part :
+       std::filesystem::path(membership.starts_with("0::") ? membership.substr(3) : "/")) {
+    group /= part.relative_path();
+    if (std::int64_t limit = 0; std::ifstream(group / "memory.max") >> limit)
+      bytes = std::min(bytes, limit);
+  }
+  return bytes;
+}
+
+std::string visible_devices(const std::vector<int>& gpus) {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible == nullptr) return fmt::to_string(fmt::join(gpus, ","));
+  std::istringstream all(visible);
+  std::vector<std::string> chosen;
+  std::string device;
+  for (int index = 0; std::getline(all, device, ','); ++index) {
+    if (std::ranges::count(gpus, index) > 0) chosen.push_back(device);
+  }
+  return fmt::to_string(fmt::join(chosen, ","));
 }
 
 std::string host_name() {

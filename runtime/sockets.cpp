@@ -24,9 +24,9 @@ Frame borrow(zmq::message_t message) {
 
 }  // namespace
 
-zmq::context_t new_context() {
+zmq::context_t new_context(int threads) {
   constexpr int kMostSockets = 1 << 14;  // ZeroMQ's own 1,023 would limit the actors on a host.
-  return zmq::context_t(1, kMostSockets);
+  return zmq::context_t(threads, kMostSockets);
 }
 
 std::string unique_word() {

@@ -11,7 +11,7 @@
 // What every ZeroMQ socket of Sluice's has in common. None lingers when it is closed.
 namespace sluice {
 
-zmq::context_t new_context();
+zmq::context_t new_context(int threads = 1);
 std::string unique_word();        // 16 random hexadecimal digits.
 std::string new_local_address();  // An abstract Unix socket, which leaves no file.
 

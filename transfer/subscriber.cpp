@@ -39,7 +39,8 @@ std::optional<Frame> Subscriber::stream(const FetchJob& job) {
       INVARIANT(size == bytes);
       return pool.borrow();
     };
-    reader_ = std::make_unique<StreamReader>(route_.access, route_.deadline, allocate);
+    reader_ = std::make_unique<StreamReader>(route_.access, route_.deadline, allocate,
+                                             [this] { ++chunks_; });
   }
   const auto& [version, handle, source] = job.weights;
   try {

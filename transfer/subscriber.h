@@ -18,6 +18,7 @@ class Subscriber {
 
   Staged run(const FetchJob& job);
   Staged run(const ReceiveJob& job);
+  [[nodiscard]] std::int64_t progress() const { return chunks_; }  // For other threads.
 
  private:
   std::optional<Frame> stream(const FetchJob& job);
@@ -28,6 +29,7 @@ class Subscriber {
   std::size_t bytes_;
   BufferPool pool_;
   Membership membership_;
+  std::atomic<std::int64_t> chunks_ = 0;
   std::unique_ptr<StreamReader> reader_;
 };
 

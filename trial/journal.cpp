@@ -97,9 +97,10 @@ Step Journal::cut(Table& table, std::int64_t rows, Step step) {
   Step last;
   std::string row;
   disk_.read(table.file, [&](std::span<const char> piece) {
-    for (const char letter : piece) {
-      row += letter;
-      if (letter != '\n') continue;
+    for (std::string_view rest(piece.data(), piece.size()); !rest.empty();) {
+      const std::size_t length = std::min(rest.find('\n'), rest.size() - 1) + 1;
+      row += std::exchange(rest, rest.substr(length)).substr(0, length);
+      if (!row.ends_with('\n')) continue;
       last = std::max(last, step_of(row));
       if (table.rows < rows && last <= step) {
         ++table.rows;

@@ -43,6 +43,7 @@ std::vector<std::string> Autoscaler::finished(const NodeList& list, const Scene&
   }
   has_listed_ = true;
   take_stock(list, scene, now);
+  satisfied_ = scene.unmet.empty();
   Resize request;
   for (const NodeType& type : settings_.types) request.counts[type.name] = 0;
   for (const auto& [name, node] : nodes_) {
@@ -56,6 +57,7 @@ std::vector<std::string> Autoscaler::finished(const NodeList& list, const Scene&
   }
   for (const std::string& name : request.remove) nodes_.erase(name);
   if (now >= hold_until_) make_room(scene.unmet, request);
+  for (const std::string& name : request.remove) nodes_.erase(name);
   if (!request.remove.empty() || request.counts != listed) job_ = request;
   return request.remove;
 }
@@ -78,10 +80,7 @@ void Autoscaler::take_stock(const NodeList& list, const Scene& scene, Instant no
     Known& node = nodes_[name] = old ? old.mapped() : Known{.since = now};
     const bool busy = scene.busy.contains(name);
     if (busy || !running || !node.running) node.since = now;
-    if (busy && !std::exchange(node.used, true)) {
-      failures_ = 0;
-      last_failure_.clear();
-    }
+    node.used |= busy;
     node.type = type;
     node.running = running;
     // One that is queued again, after a preemption, will join again.
@@ -112,21 +111,23 @@ bool Autoscaler::is_to_go(const std::string& name, const Resize& so_far, const S
   }
   const auto meant_for_it = [&](const Demand& demand) { return fits(type, demand); };
   if (const auto demand = std::ranges::find_if(scene.unmet, meant_for_it);
-      demand != scene.unmet.end() && !node.used) {
+      demand != scene.unmet.end() &&
+      (!node.used || !scene.placer.hosts().at(name).barred.empty())) {
     fail(fmt::format("the node {} was of no use: {}", name, scene.placer.why_not(*demand)), now);
   }
   return true;
 }
 
 // Tries the demands on the nodes that are on their way, and then on a new one. The largest go
-// first, since others may share their nodes.
+// first, since others may share their nodes. A queued node that none of them needs is called off.
 void Autoscaler::make_room(std::vector<Demand> demands, Resize& request) const {
   Placer future;
-  const auto expect = [&](const NodeType& type) {
-    future.add_host(std::to_string(future.hosts().size()), {type.resources.amounts()});
+  const auto expect = [&](const NodeType& type, const std::string& name = "") {
+    future.add_host(name.empty() ? fmt::format(" {}", future.hosts().size()) : name,
+                    {type.resources.amounts()});
   };
   for (const auto& [name, node] : nodes_) {
-    if (!node.joined) expect(type_named(node.type));
+    if (!node.joined) expect(type_named(node.type), name);
   }
   for (const NodeType& type : settings_.types) {
     for (int& count = request.counts[type.name]; count < type.min; ++count) expect(type);
@@ -145,6 +146,12 @@ void Autoscaler::make_room(std::vector<Demand> demands, Resize& request) const {
       place();
       break;
     }
+  }
+  for (const auto& [name, node] : nodes_) {
+    if (node.joined || node.running || !future.hosts().at(name).tenants.empty()) continue;
+    if (request.counts[node.type] <= type_named(node.type).min) continue;
+    --request.counts[node.type];
+    request.remove.push_back(name);
   }
 }
 
@@ -183,6 +190,17 @@ std::string Autoscaler::outlook(const Demand& demand) const {
   }
   if (room <= 0) return "The node types that fit it are at their max";
   return last_failure_.empty() ? "A node will be added" : "Adding a node failed: " + last_failure_;
+}
+
+bool Autoscaler::has_queued_nodes() const {
+  return std::ranges::any_of(
+      nodes_, [](const auto& node) { return !node.second.running && !node.second.joined; });
+}
+
+void Autoscaler::forgive() {
+  if (!satisfied_) return;
+  failures_ = 0;
+  last_failure_.clear();
 }
 
 std::optional<std::string> Autoscaler::hopeless() const {

@@ -40,7 +40,9 @@ class Autoscaler {
   std::vector<std::string> finished(const NodeList& list, const Scene& scene, Instant now);
   void finished(const Resized& resized, Instant now);
   void joined(const std::string& host, Instant now);
+  void forgive();  // Work was done, so the nodes are sound unless some are lacking.
 
+  [[nodiscard]] bool has_queued_nodes() const;
   [[nodiscard]] std::string type_of(const std::string& host) const;  // Empty if it is no node.
   [[nodiscard]] std::string outlook(const Demand& demand) const;     // For one that no host fits.
   [[nodiscard]] std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }
@@ -68,7 +70,8 @@ class Autoscaler {
   Instant next_round_;
   Instant hold_until_;  // No node is added before.
   bool has_listed_ = false;
-  int failures_ = 0;  // In a row.
+  bool satisfied_ = false;  // As of the last round.
+  int failures_ = 0;        // In a row.
   std::string last_failure_;
   std::vector<std::string> warnings_;
 };

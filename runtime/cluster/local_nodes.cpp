@@ -2,14 +2,16 @@
 
 #include "runtime/cluster/node_pool.h"
 #include "runtime/log.h"
+#include "runtime/machine.h"
 #include "runtime/process.h"
 
 namespace sluice {
 namespace {
 
-// Each node is an agent's process on this machine.
 class LocalNodes final : public NodeProvider {
  public:
+  explicit LocalNodes(int first_gpu) : first_gpu_(first_gpu) {}
+
   std::map<std::string, bool> list() override {
     std::map<std::string, bool> nodes;
     for (auto agent = agents_.begin(); agent != agents_.end();) {
@@ -25,6 +27,13 @@ class LocalNodes final : public NodeProvider {
   void start(const Order& order) override {
     Command command{order.command};
     if (!order.key_file.empty()) command.arguments.push_back("--key-file=" + order.key_file);
+    std::erase_if(owners_, [&](const auto& gpu) { return !agents_.contains(gpu.second); });
+    std::vector<int> gpus;
+    for (int gpu = first_gpu_; static_cast<double>(gpus.size()) < order.type.resources.gpus;
+         ++gpu) {
+      if (owners_.try_emplace(gpu, order.name).second) gpus.push_back(gpu);
+    }
+    command.variables["CUDA_VISIBLE_DEVICES"] = visible_devices(gpus);
     agents_.try_emplace(order.name, command, open_log(order.log), open_log(order.log));
   }
 
@@ -41,11 +50,15 @@ class LocalNodes final : public NodeProvider {
   }
 
  private:
+  int first_gpu_;
+  std::map<int, std::string> owners_;  // Of GPUs.
   std::map<std::string, ChildProcess> agents_;
 };
 
 }  // namespace
 
-std::unique_ptr<NodeProvider> local_nodes() { return std::make_unique<LocalNodes>(); }
+std::unique_ptr<NodeProvider> local_nodes(int first_gpu) {
+  return std::make_unique<LocalNodes>(first_gpu);
+}
 
 }  // namespace sluice

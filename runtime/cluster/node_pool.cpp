@@ -67,8 +67,8 @@ std::vector<std::string> NodePool::command_for(const std::string& name,
   const Resources amounts = type.resources.amounts();
   std::vector<std::string> command = settings_.agent;
   command.insert(command.end(), {"--name=" + name, fmt::format("--cpus={}", amounts[kCpus]),
-                                 fmt::format("--gpus={}", amounts[kGpus])});
-  if (type.resources.memory) command.push_back(fmt::format("--memory={:.0f}B", amounts[kMemory]));
+                                 fmt::format("--gpus={}", amounts[kGpus]),
+                                 fmt::format("--memory={:.0f}B", amounts[kMemory])});
   for (const auto& [resource, amount] : amounts.named()) {
     command.push_back(fmt::format("--resources={}={}", resource, amount));
   }

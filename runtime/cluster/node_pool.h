@@ -29,7 +29,8 @@ class NodeProvider {
   virtual void stop(const std::vector<std::string>& names) = 0;
 };
 
-std::unique_ptr<NodeProvider> local_nodes();
+// Each node is an agent on this machine, with GPUs of its own from `first_gpu` on.
+std::unique_ptr<NodeProvider> local_nodes(int first_gpu);
 
 // Performs the autoscaler's jobs, on a thread that must last until `release` has returned.
 class NodePool {

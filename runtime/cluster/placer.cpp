@@ -25,9 +25,9 @@ double load_of(const Placer::Host& host) {
 
 }  // namespace
 
-void Placer::add_host(const std::string& name, const Capacity& capacity) {
+void Placer::add_host(const std::string& name, const Capacity& capacity, bool reached) {
   if (head_.empty()) head_ = name;
-  hosts_[name] = {capacity};
+  hosts_[name] = {.capacity = capacity, .reached = reached};
 }
 
 void Placer::close_host(const std::string& name) {
@@ -121,6 +121,7 @@ std::string Placer::why_not(const Demand& demand) const {
 std::optional<std::string> Placer::obstacle(const std::string& name, const Demand& demand) const {
   const Host& host = hosts_.at(name);
   if (host.closed) return "is leaving";
+  if (!host.reached) return "has had no message from the launcher";
   if (demand.head_only && name != head_) return "is not the launcher's machine";
   if (const auto bar = host.barred.find(demand.kind); bar != host.barred.end()) {
     return "could not run one: " + bar->second;

@@ -52,11 +52,13 @@ class Placer {
     Resources used{};
     double squeezed_cpus = 0;  // Beyond `used`.
     std::set<std::string> tenants{};
+    bool reached = true;                          // Until then it takes no actor.
     bool closed = false;                          // To further actors.
     std::map<std::string, std::string> barred{};  // Kinds that cannot run there, and why.
   };
 
-  void add_host(const std::string& name, const Capacity& capacity);
+  void add_host(const std::string& name, const Capacity& capacity, bool reached = true);
+  void reach(const std::string& name) { hosts_.at(name).reached = true; }
   void close_host(const std::string& name);  // Its tenants lose their berths.
   void remove_host(const std::string& name);
   void bar(const std::string& host, const std::string& kind, const std::string& why);

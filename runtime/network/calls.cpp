@@ -4,9 +4,15 @@
 
 #include <cstring>
 
+#include "runtime/machine.h"
 #include "runtime/options.h"
 
 namespace sluice {
+namespace {
+
+constexpr int kMostThreads = 8;  // Each encrypts some Gb/s.
+
+}  // namespace
 
 Caller::Caller(Network& network, std::string address)
     : address_(std::move(address)),
@@ -82,7 +88,7 @@ void Responder::reply(const std::string& caller, Packet answer) {
 }
 
 Service::Service(const Access& access, Handler handler)
-    : network_(access),
+    : network_(access, access.ip.empty() ? 1 : std::min(cpu_count(), kMostThreads)),
       responder_(network_),
       thread_(repeat_until_interrupted([this, handler = std::move(handler)] {
         responder_.wait();

@@ -87,6 +87,10 @@ std::string own_ip(const std::string& host) {
   }
   const std::optional<sockaddr> address = resolve(host);
   std::string ip = address ? dotted(*address) : "";
+  if (is_loopback(ip) && host != ip && host != "localhost") {
+    throw UserError("here '{}' means {}, which no other host reaches. This machine has: {}", host,
+                    ip, listing(all));
+  }
   if (is_loopback(ip) || std::ranges::count(all, ip, &Interface::ip) > 0) return ip;
   throw UserError("'{}' is no address or interface of this machine, which has: {}", host,
                   listing(all));

@@ -31,7 +31,8 @@ std::string decode_z85(const std::string& text) {
 
 }  // namespace
 
-Network::Network(const Access& access) : ip_(access.ip) {
+Network::Network(const Access& access, int threads)
+    : ip_(access.ip), context_(new_context(threads)) {
   if (!access.key_file.empty()) key_ = read_key(access.key_file);
   if (ip_.empty()) return;
   INVARIANT(key_.has_value());

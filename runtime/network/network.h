@@ -14,7 +14,8 @@ namespace sluice {
 // the trial's key alone. Its sockets must be gone before it is.
 class Network {
  public:
-  explicit Network(const Access& access);  // Throws UserError if the key is of no use.
+  // Its `threads` share the connections, and encrypt. Throws UserError if the key is of no use.
+  explicit Network(const Access& access, int threads = 1);
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
   ~Network() { interrupt(); }
@@ -32,7 +33,7 @@ class Network {
 
   std::string ip_;
   std::optional<Key> key_;
-  zmq::context_t context_ = new_context();
+  zmq::context_t context_;
   std::jthread doorkeeper_;
 };
 

@@ -26,8 +26,12 @@ void unpack(const stream::Chunk& chunk, std::span<const char> received, std::spa
 
 }  // namespace
 
-StreamReader::StreamReader(const Access& access, Duration deadline, Allocate allocate)
-    : network_(access), deadline_(deadline), allocate_(std::move(allocate)) {}
+StreamReader::StreamReader(const Access& access, Duration deadline, Allocate allocate,
+                           std::function<void()> on_chunk)
+    : network_(access),
+      deadline_(deadline),
+      allocate_(std::move(allocate)),
+      on_chunk_(std::move(on_chunk)) {}
 
 std::optional<StreamReader::Fetched> StreamReader::fetch(const std::string& address,
                                                          const std::string& name,
@@ -75,6 +79,7 @@ std::optional<StreamReader::Fetched> StreamReader::attempt(Caller& caller, const
       count = divide_rounding_up(chunk.total_bytes, kChunkBytes);
     }
     unpack(chunk, answer[1].span(), chunk_of(base_.span(), index), chunk_of(bytes, index));
+    on_chunk_();
     received += answer[0].size() + answer[1].size();
   }
   base_name_ = name;

@@ -19,7 +19,9 @@ class StreamReader {
   };
 
   // `deadline` is for each chunk. A connection that breaks is made again.
-  StreamReader(const Access& access, Duration deadline, Allocate allocate);
+  StreamReader(
+      const Access& access, Duration deadline, Allocate allocate,
+      std::function<void()> on_chunk = [] {});
 
   // Empty if the source has no such blob. Throws NoAnswer.
   std::optional<Fetched> fetch(const std::string& address, const std::string& name,
@@ -32,6 +34,7 @@ class StreamReader {
   Network network_;
   Duration deadline_;
   Allocate allocate_;
+  std::function<void()> on_chunk_;
   std::unique_ptr<Caller> caller_;
   std::string base_name_;
   Frame base_;

@@ -116,6 +116,7 @@ def test_a_bad_file_names_the_place_and_the_cause(check, text, message):
         ("cluster.discovery=redis://:secret@localhost", "SLUICE_REDIS_PASSWORD"),
         ("cluster.node_types={a: {cpu: 1}}", "Did you mean 'cpus'?"),
         ("cluster.node_types={a: {cpus: 1, min: 3, max: 2}}", "a.min is above a.max"),
+        ("cluster.node_types.a.cpus=4", "is one setting"),
         ("cluster.slurm_options=[-p, gpu]", "--name=value"),
         ("learner.gpus=1", "learner.gpus asks for a GPU, but there is none"),
         ("generation.gpus=0.5", "generation.gpus asks for a GPU, but there is none"),

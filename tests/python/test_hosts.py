@@ -105,6 +105,7 @@ def test_a_trial_grows_shrinks_and_outlives_a_lost_host_and_a_partition(
     project.train_on()
 
     project.stop(launcher, *agents)
+    assert not list(cluster.folder.glob("sluice-agent-*"))
     project.finish_history(16, "rollout.resources={}", "generation.resources={}")
     assert set(project.column("ledger", "outcome")) == {"trained"}
     assert "has started" in project.log("worker-5")
@@ -202,7 +203,7 @@ def test_a_learner_waits_for_a_host_with_the_folder_and_moves_without_losing_a_s
 
 def test_a_host_gets_the_rewards_own_modules_and_says_what_else_it_lacks(project, cluster):
     (project.folder / "helpers").mkdir()
-    (project.folder / "helpers" / "__init__.py").write_text("def size(text): return len(text)")
+    (project.folder / "helpers" / "text.py").write_text("def size(text): return len(text)")
     packages = cluster.folder / "packages"
     packages.mkdir()
     (packages / "rare_package.py").touch()
@@ -210,7 +211,7 @@ def test_a_host_gets_the_rewards_own_modules_and_says_what_else_it_lacks(project
     project.write_reward("""
         import rare_package
         def reward(completions, **_):
-            from helpers import size
+            from helpers.text import size
             return [size(c) for c in completions]
     """)
     launcher = project.start(ENDLESS, LISTEN, FAR[0])
@@ -224,6 +225,34 @@ def test_a_host_gets_the_rewards_own_modules_and_says_what_else_it_lacks(project
     project.train_on()
     project.stop(launcher, lacking, agent)
     assert set(project.column("metrics", "failed_samples")) == {0}
+
+
+def test_a_host_on_which_every_reward_fails_costs_no_prompt(project, cluster):
+    (project.folder / "answers.txt").touch()
+    project.write_reward("""
+        from pathlib import Path
+        def reward(completions, **_):
+            Path(__file__).with_name("answers.txt").read_text()
+            return [len(c) for c in completions]
+    """)
+    launcher = project.start(ENDLESS, LISTEN, "cluster.cpus=3", "rollout.count=2")
+    project.train_on()
+    agent = cluster.join(cluster.others[0])
+    wait_until(lambda: "gets no more rollout actors" in project.log("supervisor"))
+    wait_until(lambda: project.nodes("rollout") == [cluster.head.name] * 2)
+    project.train_on()
+    assert "answers.txt" in project.stop(launcher, agent)
+    assert set(project.column("ledger", "outcome")) == {"trained"}
+
+
+def test_a_host_that_the_head_cannot_reach_gets_nothing_and_is_told(project, cluster):
+    launcher = project.start_quickstart(ENDLESS, LISTEN, "cluster.cpus=1", "deadlines.heartbeat=3s")
+    host = cluster.others[0]
+    agent = cluster.join(host, f"--address={host.add_interface('10.79.0.2')}", "--wait=1s")
+    assert "do not arrive at tcp://10.79.0.2" in agent.communicate()[0]
+    assert agent.returncode == 1
+    project.train_on()
+    assert "Replacing" not in project.stop(launcher)
 
 
 def test_a_server_behind_a_slow_link_delays_nobody(project, cluster):

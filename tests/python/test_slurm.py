@@ -92,6 +92,29 @@ def test_a_resume_cancels_the_jobs_that_a_killed_launcher_left(project, slurm):
     assert launcher.wait() == 0
 
 
+def test_a_cluster_too_small_for_all_gives_the_learner_its_node_first(project, slurm):
+    needs = [
+        "learner.cpus=2",
+        "rollout.count=8",
+        "generation.memory=1GiB",
+        "deadlines.heartbeat=3s",
+    ]
+    launcher = project.start_quickstart(*SMALL, *SLURM, *needs)
+    project.train_on()
+    wait_until(lambda: len(project.hosts()) == 8)
+    [server], [learner] = project.nodes("generation"), project.nodes("learner")
+    assert [
+        name
+        for name, host in project.hosts().items()
+        if host["type"] and "memory" in host["resources"]
+    ] == [server]
+    slurm.run("scancel", jobs(slurm)[learner][0])  # The queued rollout actors take its place.
+    wait_until(lambda: project.nodes("learner") not in (None, [learner]))
+    project.train_on()
+    project.sluice("stop", "e/t")
+    assert launcher.wait() == 0
+
+
 def test_what_slurm_refuses_ends_the_trial_with_its_words(project, slurm):
     launcher = project.start_quickstart(*SLURM, "learner.resources={unheard_of: 1}")
     output, _ = launcher.communicate()

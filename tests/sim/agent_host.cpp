@@ -21,7 +21,7 @@ class AgentHost final : public Parent {
   std::vector<Parcel> end_turn() override {
     if (!agent_.parting()) return driver_.take();
     alive = false;
-    if (agent_.parting() == Agent::Parting::kCutOff) {
+    if (agent_.parting() != Agent::Parting::kFarewell) {
       ++stage_.counters["agents cut off"];
     } else {
       stage_.world.after({}, head_, [this] { head_.left(id); });

@@ -80,7 +80,8 @@ void Simulation::launcher_exited(const Verdict& verdict) {
     };
     const auto has_excuse = [&] {
       return because("No space") || because("not finite") || because("restarts.max") ||
-             because("broadcasts") || stage_.scenario.config.max_restarts == 0;
+             because("broadcasts") || because("only expired") ||
+             stage_.scenario.config.max_restarts == 0;
     };
     if (because("no checkpoint is whole")) {
       stage_.disk.repair();

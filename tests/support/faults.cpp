@@ -55,6 +55,7 @@ ssize_t recv(int socket, void* bytes, size_t size, int flags) {
 }
 int fsync(int file) { return intercept<int>("fsync", file); }
 int fstat(int file, struct stat* status) { return intercept<int>("fstat", file, status); }
+int fstat64(int file, struct stat* status) { return intercept<int>("fstat", file, status); }
 int mkdir(const char* path, mode_t mode) { return intercept<int>("mkdir", path, mode); }
 int rename(const char* from, const char* to) { return intercept<int>("rename", from, to); }
 int unlinkat(int folder, const char* name, int flags) {

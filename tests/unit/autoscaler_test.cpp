@@ -130,6 +130,14 @@ TEST_CASE_METHOD(Fixture, "a queued node is waited for, and one that never joins
   CHECK(present(round()).remove.size() == 1);
 }
 
+TEST_CASE_METHOD(Fixture, "a queued node that is no longer needed is called off") {
+  want(3);
+  round();
+  nodes[0].running = false;
+  unmet.clear();
+  CHECK(present(round()).remove == std::vector<std::string>{"cpu1"});
+}
+
 TEST_CASE_METHOD(Fixture, "nodes that keep ending before they join are given up") {
   want(3);
   for (int i = 0; i < 100 && !autoscaler.hopeless(); ++i) {

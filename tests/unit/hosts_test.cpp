@@ -32,7 +32,9 @@ struct Fixture {
                             post);
   }
   ActorId join(const std::string& name) {
-    return std::get<Admitted>(knock(name, "tcp://" + name + ":1")).agent;
+    ActorId agent = std::get<Admitted>(knock(name, "tcp://" + name + ":1")).agent;
+    report(agent, {.revision = 1});
+    return agent;
   }
   Orders orders_for(const ActorId& agent) {
     supervisor.tick(now, post);
@@ -73,6 +75,13 @@ TEST_CASE_METHOD(Fixture, "a silent host's actor is placed again, and no prompt 
   CHECK(orders_for(second).actors.at(0).actor == successor);
 }
 
+TEST_CASE_METHOD(Fixture, "a host that the launcher cannot reach gets no actor") {
+  const ActorId agent = std::get<Admitted>(knock("a", "tcp://a:1")).agent;
+  report(agent);
+  CHECK(orders_for(agent).actors.empty());
+  CHECK(mentions(site.status.wait.what, "a has had no message from the launcher"));
+}
+
 TEST_CASE_METHOD(Fixture, "a name belongs to one host, until that falls silent") {
   const ActorId first = join("a");
   CHECK(join("a") == first);
@@ -101,7 +110,12 @@ TEST_CASE_METHOD(Fixture,
   report(broken, {.processes = {{rollout, 1, Death{"no such package", true, true}}}});
   CHECK(orders_for(broken).actors.empty());
   CHECK(mentions(site.status.wait.what, "a could not run one: no such package"));
-  CHECK(orders_for(join("b")).actors.size() == 1);
+  for (int i = 0; i < 20; ++i) {
+    const ActorId agent = join("b" + std::to_string(i));
+    const ActorId next = orders_for(agent).actors.at(0).actor;
+    report(agent, {.processes = {{next, 1, Death{"no such package", true, true}}}});
+  }
+  CHECK(orders_for(join("c")).actors.size() == 1);
 }
 
 TEST_CASE("an agent runs what its newest orders say, and nothing once they cease") {

@@ -242,5 +242,33 @@ TEST_CASE("a step that is not finite fails its groups, is tried with others, and
   CHECK(mentions(bench.post.sent<CannotGoOn>().at(0).cause, "not finite 3 times"));
 }
 
+TEST_CASE("a trial in which leases only ever expire fails, and names who cannot be heard") {
+  ManagerBench bench(gate_config(1, 0));
+  for (int second = 0; second < 800; ++second) {
+    REQUIRE((second > 600 || bench.post.sent<CannotGoOn>().empty()));
+    bench.ask(0, 1);
+    bench.pass(std::chrono::seconds(1));
+  }
+  CHECK(mentions(bench.post.sent<CannotGoOn>().at(0).cause, "rollout-0 and generation-0 reach"));
+}
+
+TEST_CASE("a group that an unproven actor fails goes to another, whose word is final") {
+  ManagerBench bench(gate_config(8, 0));
+  bench.tell(kSupervisor, Tune{.several_hosts = true});
+  const bool prompt_is_bad = GENERATE(false, true);
+  bench.store(bench.ask(0, 1).at(0));
+  for (int i = 0; i < 3; ++i) {
+    const Grant first = bench.ask(1, 1).at(0);
+    bench.tell(rollout_name(1), GiveUp{first.lease, Outcome::kFailed, "no such file", {}});
+    CHECK(bench.post.sent<PromptUntrained>().empty());
+    const Grant second = bench.ask(0, 1).at(0);
+    CHECK(second.prompt == first.prompt);
+    if (prompt_is_bad) bench.tell(rollout_name(0), GiveUp{second.lease, Outcome::kFailed, "", {}});
+    if (!prompt_is_bad) bench.store(second);
+    CHECK(bench.post.sent<PromptUntrained>().size() == (prompt_is_bad ? 1 : 0));
+  }
+  CHECK(bench.post.sent<Unfit>().size() == (prompt_is_bad ? 0 : 1));
+}
+
 }  // namespace
 }  // namespace sluice

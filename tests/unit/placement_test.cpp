@@ -57,6 +57,16 @@ TEST_CASE_METHOD(Fixture, "the transport follows from the placement") {
   CHECK(place(config, gpus(2)).transport == Transport::kSharedMemory);
 }
 
+TEST_CASE_METHOD(Fixture, "in a cluster auto is a whole GPU, for a role that a GPU node fits") {
+  config.cluster.node_types = {{"gpu", {2, 1, {}, {}}}};
+  CHECK(place(config, gpus(0)).transport == Transport::kNccl);
+  config.generation_needs.cpus = 3;
+  const Placement placement = place(config, gpus(0));
+  CHECK(placement.automatic.at("learner") == AutoGpu::kWhole);
+  CHECK(placement.automatic.at("generation") == AutoGpu::kNone);
+  CHECK(placement.transport == Transport::kSharedMemory);
+}
+
 TEST_CASE_METHOD(Fixture, "a GPU that another program has filled is chosen last") {
   gpu::Survey survey = gpus(3);
   survey.cards[0].free_bytes = 1 << 30;

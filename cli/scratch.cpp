@@ -1,0 +1,46 @@
+#include "cli/scratch.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <cstdlib>
+
+#include "runtime/errors.h"
+
+namespace sluice {
+namespace {
+
+constexpr auto kPrefix = "sluice-agent-";
+constexpr auto kLock = "lock";  // It has this name only once it is locked.
+
+fs::path new_folder_in(const fs::path& parent) {
+  std::string path = parent / (std::string(kPrefix) + "XXXXXX");
+  if (::mkdtemp(path.data()) != nullptr) return path;
+  throw UserError("cannot make a folder in {}. --folder chooses another place", parent.string());
+}
+
+bool try_lock(const File& file) { return ::flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0; }
+
+void remove_abandoned(const fs::path& parent) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(parent, ignored)) {
+    if (!entry.path().filename().native().starts_with(kPrefix)) continue;
+    const int lock = ::open((entry.path() / kLock).c_str(), O_RDWR | O_CLOEXEC);
+    if (lock >= 0 && try_lock(File::adopt(lock, kLock))) fs::remove_all(entry, ignored);
+  }
+}
+
+}  // namespace
+
+Scratch::Scratch(const fs::path& parent)
+    : path_(new_folder_in(parent)), lock_(path_ / "unlocked", O_RDWR | O_CREAT) {
+  if (try_lock(lock_)) fs::rename(path_ / "unlocked", path_ / kLock);
+  remove_abandoned(parent);
+}
+
+void Scratch::clear() const {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+}  // namespace sluice
