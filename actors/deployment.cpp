@@ -14,6 +14,19 @@ namespace {
 // The least that trains: every learner, and one of each other role.
 bool is_first(const std::string& actor) { return holds_the_history(actor) || index_of(actor) == 0; }
 
+// Or one that would do anywhere may take the only host on which another fits.
+std::vector<const Roster::Member*> pickiest_first(const Roster& roster, const Demands& demands) {
+  std::map<std::string_view, int> ranks;
+  for (const auto& [role, demand] : demands) {
+    ranks[role] = demand.needs_gpu() ? 0 : 1 + static_cast<int>(demand.amounts.named().empty());
+  }
+  std::vector<const Roster::Member*> members;
+  for (const auto& [name, member] : roster.members()) members.push_back(&member);
+  std::ranges::stable_sort(members, {},
+                           [&](const auto* member) { return ranks[role_of(member->id.name)]; });
+  return members;
+}
+
 }  // namespace
 
 Deployment::Deployment(const Config& config, const Inputs& inputs, Processes& here, Site& site)
@@ -76,7 +89,9 @@ void Deployment::give_berths(Instant now) {
   const std::optional<Wait> wait = hold_up(now);
   lean_ = wait && wait->seconds > in_seconds(patience_) && autoscaler_.has_queued_nodes();
   auto before = std::exchange(shortages_, {});
-  for (const auto& [name, member] : roster_.members()) {
+  for (const Roster::Member* each : pickiest_first(roster_, demands_)) {
+    const Roster::Member& member = *each;
+    const std::string& name = member.id.name;
     const std::string role(role_of(name));
     const bool held_back = lean_ && !is_first(name);
     if (held_back) placer_.release(name);

@@ -68,11 +68,15 @@ class Pool:
         return reply
 
     async def acquire(self) -> Process:
+        begun = time.monotonic()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self.patience):
                 while (process := await self.idle.get()).returncode is not None:
                     pass
-                return process
+            # Waits add up, or a reward that is a little quicker than a start would never get one.
+            if (waited := time.monotonic() - begun) > LEAST_PATIENCE:
+                self.patience = max(LEAST_PATIENCE, self.patience - waited)
+            return process
         return await self.start()
 
     async def start(self) -> Process:

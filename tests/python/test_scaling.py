@@ -178,6 +178,21 @@ def test_the_autoscaler_adds_the_type_that_each_actor_needs_and_removes_idle_nod
     project.stop(launcher)
 
 
+def test_a_reward_that_waits_gets_its_processes_though_each_is_slow_to_start(project):
+    project.write_reward("""
+        import os, pathlib, time
+        time.sleep(1)
+        pathlib.Path(f"scorer-{os.getpid()}").touch()
+        def reward(completions, **_):
+            time.sleep(0.1)
+            return [len(c) for c in completions]
+    """)
+    launcher = project.start(ENDLESS, "task.reward_processes=2")
+    project.train_on(1)
+    wait_until(lambda: len(list(project.folder.glob("scorer-*"))) == 3)  # One was the check's.
+    project.stop(launcher)
+
+
 def test_rollout_actors_are_added_while_the_learner_waits_for_rewards(project):
     project.write_reward("""
         import time

@@ -118,6 +118,18 @@ TEST_CASE_METHOD(Fixture,
   CHECK(orders_for(join("c")).actors.size() == 1);
 }
 
+TEST_CASE_METHOD(Fixture, "a host goes to the actor that fits only there") {
+  Config config = open_trial();
+  config.learner_needs.cpus = 1;
+  Inputs inputs;
+  inputs.host.capacity = {};
+  Deployment deployment(config, inputs, site, site);
+  deployment.add_host("a", {"a", false, "a", {Resources({{kCpus, 1}, {"far", 1}})}}, {}, now);
+  deployment.heard("a", {.revision = 1}, now);
+  deployment.arrange(now, post);
+  CHECK(deployment.placed("rollout").size() == 1);
+}
+
 TEST_CASE("an agent runs what its newest orders say, and nothing once they cease") {
   QuietSite host;
   Post post;
