@@ -13,7 +13,7 @@ import yaml
 ROOT = Path(__file__).resolve().parent.parent
 TARGET = 7
 GROUPS = 64
-WARM_UP = WIND_DOWN = 2  # Steps. The last ones find their groups scored already.
+WARM_UP = WIND_DOWN = 4  # Steps, some of which find their groups scored already.
 REWARD = """import time
 
 def reward(completions, **_):
@@ -50,7 +50,7 @@ def main() -> None:
         folder = Path(name)
         (folder / "reward.py").write_text(REWARD)
         (folder / "data.jsonl").write_text("".join(f'{{"prompt": "{i}="}}\n' for i in range(100)))
-        one, eight = groups_a_second(folder, 1, 4), groups_a_second(folder, 8, 32)
+        one, eight = groups_a_second(folder, 1, 2), groups_a_second(folder, 8, 32)
     print(f"1 actor: {one:.1f} groups a second; 8: {eight:.1f}. That is {eight / one:.2f} times")
     sys.exit(eight / one < TARGET)
 

@@ -158,8 +158,7 @@ std::optional<fs::path> find_program(const std::string& name) {
   const char* search = name.find('/') == std::string::npos ? std::getenv("PATH") : nullptr;
   std::istringstream folders(search != nullptr ? search : ".");
   for (std::string folder; std::getline(folders, folder, ':');) {
-    if (const fs::path path = fs::path(folder) / name; ::access(path.c_str(), X_OK) == 0)
-      return path;
+    if (fs::path path = fs::path(folder) / name; ::access(path.c_str(), X_OK) == 0) return path;
   }
   return std::nullopt;
 }

@@ -88,7 +88,7 @@ class Placer {
     bool squeezed = false;
   };
 
-  [[nodiscard]] std::optional<std::string> obstacle(const std::string& host,
+  [[nodiscard]] std::optional<std::string> obstacle(const std::string& name,
                                                     const Demand& demand) const;
   [[nodiscard]] std::optional<std::string> best_host(const Demand& demand) const;
   [[nodiscard]] std::optional<int> best_gpu(const Host& host, const Demand& demand) const;

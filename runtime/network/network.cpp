@@ -9,7 +9,16 @@ namespace {
 
 // The frames are those of ZeroMQ's RFC 27.
 void answer_zap(zmq::socket_t& handler, const std::string& admitted) {
-  enum : std::uint8_t { kVersion, kRequestId, kMechanism = 5, kClientKey, kCount };
+  enum : std::uint8_t {
+    kVersion,
+    kRequestId,
+    kDomain,
+    kAddress,
+    kIdentity,
+    kMechanism,
+    kClientKey,
+    kCount
+  };
   wait_for_input({&handler}, {}, std::chrono::hours(1));
   const std::optional<Packet> request = receive_packet(handler);
   if (!request) return;

@@ -79,7 +79,7 @@ std::optional<StreamReader::Fetched> StreamReader::attempt(Caller& caller, const
       count = divide_rounding_up(chunk.total_bytes, kChunkBytes);
     }
     unpack(chunk, answer[1].span(), chunk_of(base_.span(), index), chunk_of(bytes, index));
-    on_chunk_();
+    if (on_chunk_) on_chunk_();
     received += answer[0].size() + answer[1].size();
   }
   base_name_ = name;

@@ -19,9 +19,8 @@ class StreamReader {
   };
 
   // `deadline` is for each chunk. A connection that breaks is made again.
-  StreamReader(
-      const Access& access, Duration deadline, Allocate allocate,
-      std::function<void()> on_chunk = [] {});
+  StreamReader(const Access& access, Duration deadline, Allocate allocate,
+               std::function<void()> on_chunk = {});
 
   // Empty if the source has no such blob. Throws NoAnswer.
   std::optional<Fetched> fetch(const std::string& address, const std::string& name,

@@ -111,7 +111,7 @@ void Simulation::make_changes() {
   stage_.world.after(stage_.dice.up_to(6s), [this] {
     if (healed_) return;
     make_changes();
-    const auto agent = agents_.find(stage_.dice.below(2 * stage_.scenario.hosts.size() + 1));
+    const auto agent = agents_.find(stage_.dice.below((2 * stage_.scenario.hosts.size()) + 1));
     const bool leaves = agent != agents_.end();
     ++stage_.counters[leaves ? "hosts told to leave" : "live changes"];
     if (leaves) return agent->second->signal();
