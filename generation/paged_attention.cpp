@@ -2,10 +2,7 @@
 
 #include <ATen/ops/empty.h>
 
-#include <utility>
-
 #include "gpu/gpu.h"
-#include "model/decode_attention.h"
 #include "model/tensors.h"
 
 namespace sluice {
@@ -13,23 +10,24 @@ namespace sluice {
 PagedAttention::PagedAttention(const TokenBatch& batch, std::int64_t head_size,
                                const at::TensorOptions& options) {
   std::vector<std::int64_t> slots;
+  std::vector<Span> decodes;
   std::vector<Span> others;
   std::vector<std::int64_t> other_rows;
   for (const Span& span : batch.spans) {
     slots.insert(slots.end(), span.context.end() - span.count, span.context.end());
-    if (span.count == 1) {
-      decodes_.push_back(span);
-      continue;
-    }
-    others.push_back(span);
-    for (std::int64_t i = 0; i < span.count; ++i) other_rows.push_back(span.first + i);
+    if (options.device().is_cpu()) continue;
+    (span.count == 1 ? decodes : others).push_back(span);
+    for (std::int64_t i = 0; span.count > 1 && i < span.count; ++i)
+      other_rows.push_back(span.first + i);
   }
   slots_ = to_tensor(slots, options.device());
-  if (options.device().is_cuda() && !decodes_.empty()) {
-    gpu_decodes_.emplace(std::exchange(decodes_, {}), options.device());
+  if (decodes.empty()) {
+    attention_ = span_attention(batch.spans, head_size, options);
+    return;
   }
+  gpu_decodes_.emplace(decodes, options.device());
   if (others.empty()) return;
-  others_ = span_attention(others, head_size, options);
+  attention_ = span_attention(others, head_size, options);
   other_rows_ = to_tensor(other_rows, options.device());
 }
 
@@ -38,14 +36,13 @@ at::Tensor PagedAttention::operator()(const at::Tensor& queries, const at::Tenso
                                       const at::Tensor& cached_values) const {
   cached_keys.index_copy_(0, slots_, keys);
   cached_values.index_copy_(0, slots_, values);
+  if (!gpu_decodes_) return attention_(queries, cached_keys, cached_values);
   at::Tensor output = at::empty(queries.sizes(), queries.options());
   const at::Tensor dense = queries.contiguous();
-  if (!decodes_.empty()) decode_attention(decodes_, dense, cached_keys, cached_values, output);
-  if (gpu_decodes_) {
-    gpu::attend(gpu_decodes_->decode_problem(dense, cached_keys, cached_values, output),
-                queries.dtype() == at::kBFloat16);
-  }
-  if (others_) output.index_copy_(0, other_rows_, others_(queries, cached_keys, cached_values));
+  gpu::attend(gpu_decodes_->decode_problem(dense, cached_keys, cached_values, output),
+              queries.dtype() == at::kBFloat16);
+  if (attention_)
+    output.index_copy_(0, other_rows_, attention_(queries, cached_keys, cached_values));
   return output;
 }
 

@@ -22,10 +22,10 @@ class PagedAttention {
                         const at::Tensor& cached_keys, const at::Tensor& cached_values) const;
 
  private:
-  at::Tensor slots_;                        // Where each token of the batch is cached.
-  std::vector<Span> decodes_;               // The spans of one token, on a CPU,
-  std::optional<PackedSpans> gpu_decodes_;  // or on a GPU.
-  Attend others_;
+  at::Tensor slots_;  // Where each token of the batch is cached.
+  std::optional<PackedSpans>
+      gpu_decodes_;   // On a GPU, the spans of one token have their own kernel.
+  Attend attention_;  // For the rest.
   at::Tensor other_rows_;
 };
 

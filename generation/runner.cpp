@@ -60,7 +60,7 @@ TokensDrawn Runner::run(const StepPlan& plan) {
 }
 
 at::Tensor Runner::forward(const Weights& weights, const TokenBatch& batch) {
-  const Rotation rotation(model_, batch.positions, options_);
+  const Rotation rotation(model_, batch.positions, options_.device());
   const PagedAttention attention(batch, model_.head_size, options_);
 
   at::Tensor x = weights.embedding.index_select(0, to_tensor(batch.tokens, options_.device()));

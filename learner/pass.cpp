@@ -17,7 +17,7 @@ Pass::Pass(const Architecture& model, const Weights& weights, const TokenBatch& 
       keep_(keep),
       prefix_(prefix),
       tokens_(to_tensor(batch.tokens, weights.flat.device())),
-      rotation_(model, batch.positions, weights.flat.options()),
+      rotation_(model, batch.positions, weights.flat.device()),
       attention_(span_attention(batch.spans, model.head_size, weights.flat.options())),
       layers_(model.layers),
       output_(weights.embedding.index_select(0, tokens_)) {
@@ -68,9 +68,14 @@ at::Tensor Pass::backward_through(int index, const at::Tensor& gradient, const L
     results.push_back(layer.memory);
     result_gradients.push_back(layer.memory_gradient.to(layer.memory.dtype()));
   }
+  // In float32, autograd adds to the sums themselves.
+  const bool in_place = layer.input.scalar_type() == at::kFloat;
+  for (std::size_t part = 0; in_place && part < sums.size(); ++part) {
+    if (sums[part].defined()) layer.weights[part].mutable_grad() = sums[part];
+  }
   torch::autograd::backward(results, result_gradients);
 
-  for (std::size_t part = 0; part < sums.size(); ++part) {
+  for (std::size_t part = 0; !in_place && part < sums.size(); ++part) {
     if (sums[part].defined()) sums[part].add_(layer.weights[part].grad());
   }
   if (prefix_ != nullptr) {

@@ -2,8 +2,13 @@ sluice_library(model
   SOURCES architecture.cpp layout.cpp model_folder.cpp options.cpp safetensors.cpp
   USES sluice_runtime)
 
+sluice_library(cpu_tensors
+  SOURCES cpu/attention.cpp cpu/layer_steps.cpp cpu/linear.cpp cpu/pointwise.cpp cpu/product.cpp
+  USES sluice_model sluice_libtorch)
+target_link_libraries(sluice_cpu_tensors PRIVATE OpenMP::OpenMP_CXX)
+# Without these, a loop with a choice in it is not vectorized, nor a product fused with its sum.
+target_compile_options(sluice_cpu_tensors PRIVATE -fno-trapping-math -fno-math-errno -ffp-contract=fast)
+
 sluice_library(model_tensors
-  SOURCES attention.cpp decode_attention.cpp linear.cpp packed_spans.cpp padded_attention.cpp
-          transformer.cpp weights.cpp
-  USES sluice_model sluice_gpu sluice_libtorch)
-target_link_libraries(sluice_model_tensors PRIVATE OpenMP::OpenMP_CXX)
+  SOURCES attention.cpp packed_spans.cpp padded_attention.cpp steps.cpp transformer.cpp weights.cpp
+  USES sluice_cpu_tensors sluice_gpu)

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/_flash_attention_forward.h>
 
+#include "model/cpu/layer_steps.h"
 #include "model/packed_spans.h"
 #include "model/padded_attention.h"
 
@@ -9,8 +10,8 @@ namespace sluice {
 
 Attend span_attention(std::span<const Span> spans, std::int64_t head_size,
                       const at::TensorOptions& options) {
-  const bool has_flash = options.device().is_cuda() && options.dtype() == at::kBFloat16 &&
-                         head_size % 8 == 0 && head_size <= 128;
+  if (options.device().is_cpu()) return cpu::attention_step(spans);
+  const bool has_flash = options.dtype() == at::kBFloat16 && head_size % 8 == 0 && head_size <= 128;
   if (!has_flash) return PaddedAttention(spans, options);
   // FlashAttention aligns the causal mask with a context's end, which is where a span's tokens are.
   return [packed = PackedSpans(spans, options.device())](

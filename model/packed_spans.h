@@ -13,7 +13,7 @@ namespace sluice {
 struct PackedSpans {
   PackedSpans(std::span<const Span> spans, at::Device device);
 
-  // For spans of one token. The tensors are as for decode_attention.
+  // For spans of one token. It writes their rows of `output`. All four tensors are contiguous.
   [[nodiscard]] gpu::DecodeProblem decode_problem(const at::Tensor& queries, const at::Tensor& keys,
                                                   const at::Tensor& values,
                                                   const at::Tensor& output) const;

@@ -2,14 +2,12 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
-#include <ATen/ops/cat.h>
 #include <ATen/ops/pow.h>
-#include <ATen/ops/silu.h>
 
 #include <algorithm>
 #include <numbers>
 
-#include "model/linear.h"
+#include "model/steps.h"
 #include "model/tensors.h"
 
 namespace sluice {
@@ -30,24 +28,17 @@ at::Tensor rotation_frequencies(const Architecture& model) {
 }  // namespace
 
 Rotation::Rotation(const Architecture& model, const std::vector<std::int64_t>& positions,
-                   const at::TensorOptions& options) {
-  const at::Tensor angles = to_tensor(positions, options.device()).to(at::kFloat).view({-1, 1, 1}) *
-                            send_to(options.device(), rotation_frequencies(model));
-  const at::Tensor cos = angles.cos();
-  const at::Tensor sin = angles.sin();
-  cos_ = at::cat({cos, cos}, -1).to(options);
-  signed_sin_ = at::cat({sin.neg(), sin}, -1).to(options);
+                   at::Device device) {
+  const at::Tensor angles = to_tensor(positions, device).to(at::kFloat).unsqueeze(1) *
+                            send_to(device, rotation_frequencies(model));
+  cos_ = angles.cos();
+  sin_ = angles.sin();
 }
 
-at::Tensor Rotation::operator()(const at::Tensor& heads) const {
-  const auto halves = heads.chunk(2, -1);
-  return (heads * cos_).addcmul(at::cat({halves[1], halves[0]}, -1), signed_sin_);
-}
+at::Tensor Rotation::operator()(const at::Tensor& heads) const { return rotate(heads, cos_, sin_); }
 
 at::Tensor rms_norm(const Architecture& model, const at::Tensor& input, const at::Tensor& weight) {
-  const at::Tensor x = input.to(at::kFloat);
-  const at::Tensor scale = (x * x).mean(-1, /*keepdim=*/true).add(model.norm_epsilon).rsqrt();
-  return (x * scale).to(input.dtype()) * weight;
+  return rms_norm(input, weight, model.norm_epsilon);
 }
 
 at::Tensor run_layer(const Architecture& model, const LayerWeights& weights,
@@ -61,9 +52,8 @@ at::Tensor run_layer(const Architecture& model, const LayerWeights& weights,
   const at::Tensor attended = attend(rotation(queries), rotation(keys), qkv[2]).flatten(1);
   const at::Tensor x = input + project(attended, w[kOutput], w[kOutputBias]);
 
-  const auto gate_up =
-      project(rms_norm(model, x, w[kMlpNorm]), w[kGateUp], w[kGateUpBias]).chunk(2, 1);
-  return x + project(at::silu(gate_up[0]) * gate_up[1], w[kDown], w[kDownBias]);
+  const at::Tensor gate_up = project(rms_norm(model, x, w[kMlpNorm]), w[kGateUp], w[kGateUpBias]);
+  return x + project(swiglu(gate_up), w[kDown], w[kDownBias]);
 }
 
 at::Tensor policy_logits(const at::Tensor& normed, const at::Tensor& head,

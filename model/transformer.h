@@ -16,12 +16,12 @@ namespace sluice {
 class Rotation {
  public:
   Rotation(const Architecture& model, const std::vector<std::int64_t>& positions,
-           const at::TensorOptions& options);
+           at::Device device);
   at::Tensor operator()(const at::Tensor& heads) const;  // [tokens, heads, head_size]
 
  private:
   at::Tensor cos_;
-  at::Tensor signed_sin_;
+  at::Tensor sin_;
 };
 
 // From queries [tokens, heads, head_size], and keys and values [tokens, kv_heads, head_size], to a

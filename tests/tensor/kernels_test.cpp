@@ -10,9 +10,10 @@
 
 #include "generation/paged_attention.h"
 #include "model/attention.h"
-#include "model/linear.h"
+#include "model/cpu/lanes.h"
 #include "model/packed_spans.h"
 #include "model/padded_attention.h"
+#include "model/steps.h"
 #include "model/tensors.h"
 #include "tests/support/cuda_on_cpu.h"
 #include "tests/support/device.h"
@@ -67,6 +68,13 @@ struct Problem {
   at::Tensor queries;
   at::Tensor keys;
   at::Tensor values;
+};
+
+// As on a CPU whose vectors hold no more floats than this.
+struct NarrowVectors {
+  explicit NarrowVectors(int lanes) { cpu::lanes_in_use() = std::min(lanes, widest); }
+  ~NarrowVectors() { cpu::lanes_in_use() = widest; }
+  int widest = cpu::lanes_in_use();
 };
 
 auto precisions() { return Catch::Generators::values({Precision::kFloat32, Precision::kBfloat16}); }
@@ -125,11 +133,79 @@ TEST_CASE("packed spans say where each span's tokens and context are") {
   CHECK((packed.most_queries == 2 && packed.longest_context == 3));
 }
 
-TEST_CASE("a large projection matches at::linear") {
-  const at::Tensor input = at::randn({GENERATE(1, 37), 256});
-  const at::Tensor weight = at::randn({300, 256}).div(16);
-  const at::Tensor bias = GENERATE(false, true) ? at::randn({300}) : at::Tensor();
-  CHECK(largest_difference(project(input, weight, bias), at::linear(input, weight, bias)) < 1e-5);
+// Runs `fast` in each type and width of vector, and `plain` in float32, forward and backward.
+void check_twins(const std::vector<std::vector<std::int64_t>>& shapes, auto fast, auto plain) {
+  const at::ScalarType type = GENERATE(at::kFloat, at::kBFloat16);
+  const NarrowVectors narrow(GENERATE(16, 8, 4));
+  std::vector<at::Tensor> inputs;
+  std::vector<at::Tensor> exact;
+  for (const auto& shape : shapes) {
+    inputs.push_back(at::randn(shape).mul(3).to(type).requires_grad_());
+    exact.push_back(inputs.back().detach().to(at::kFloat).requires_grad_());
+  }
+  std::vector<at::Tensor> found{fast(inputs)};
+  std::vector<at::Tensor> expected{plain(exact)};
+  const at::Tensor slope = at::randn(expected[0].sizes()).to(type);
+  std::ranges::copy(torch::autograd::grad({found[0]}, inputs, {slope}), std::back_inserter(found));
+  std::ranges::copy(torch::autograd::grad({expected[0]}, exact, {slope.to(at::kFloat)}),
+                    std::back_inserter(expected));
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    const auto scale = expected[i].abs().max().item<double>();
+    CHECK(largest_difference(found[i], expected[i]) < (type == at::kFloat ? 1e-5 : 1e-2) * scale);
+  }
+}
+
+TEST_CASE("a projection matches at::linear, for any number of tokens") {
+  check_twins(
+      {{GENERATE(1, 2, 37, 64, 200), 250}, {301, 250}, {301}},
+      [](const auto& x) { return project(x[0], x[1], x[2]); },
+      [](const auto& x) { return at::linear(x[0], x[1], x[2]); });
+}
+
+TEST_CASE("the norm matches its plain twin") {
+  const std::int64_t width = GENERATE(5, 576);
+  check_twins(
+      {{70, 2, width}, {width}}, [](const auto& x) { return rms_norm(x[0], x[1], 1e-5); },
+      [](const auto& x) { return plain::rms_norm(x[0], x[1], 1e-5); });
+}
+
+TEST_CASE("the rotation matches its plain twin") {
+  const at::Tensor angles = at::randn({90, GENERATE(3, 64)});
+  check_twins(
+      {{90, 5, 2 * angles.size(1)}},
+      [&](const auto& x) { return rotate(x[0].narrow(1, 1, 3), angles.cos(), angles.sin()); },
+      [&](const auto& x) {
+        return plain::rotate(x[0].narrow(1, 1, 3), angles.cos(), angles.sin());
+      });
+}
+
+TEST_CASE("SwiGLU matches its plain twin, also far from zero") {
+  const int scale = GENERATE(1, 64);
+  check_twins(
+      {{70, GENERATE(6, 1000)}}, [=](const auto& x) { return swiglu(x[0].mul(scale)); },
+      [=](const auto& x) { return plain::swiglu(x[0].mul(scale)); });
+}
+
+TEST_CASE("attention over shared prompts matches plain attention") {
+  TokenBatch batch;
+  for (const int prompt_length : {37, 1, 16}) {
+    std::vector<std::int64_t> prompt(prompt_length);
+    std::iota(prompt.begin(), prompt.end(), batch.size());
+    batch.add(std::vector(prompt_length, 0), prompt);
+    for (const int length : {1, 20, 5, 33}) {
+      std::vector<std::int64_t> context = prompt;
+      for (int i = 0; i < length; ++i) context.push_back(batch.size() + i);
+      batch.add(std::vector(length, 0), context);
+    }
+  }
+  const std::int64_t size = GENERATE(8, 80);
+  const std::int64_t tokens = batch.size();
+  check_twins(
+      {{tokens, 6, size}, {tokens, 2, size}, {tokens, 2, size}},
+      [&](const auto& x) {
+        return span_attention(batch.spans, size, x[0].options())(x[0], x[1], x[2]);
+      },
+      [&](const auto& x) { return PaddedAttention(batch.spans, at::kFloat)(x[0], x[1], x[2]); });
 }
 
 }  // namespace

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+
+namespace sluice::cpu {
+
+inline constexpr std::int64_t kWidestVector = 16;
+
+inline std::int64_t in_whole_vectors(std::int64_t count) {
+  return (count + kWidestVector - 1) / kWidestVector * kWidestVector;
+}
+
+// left [rows, depth] times right [depth, columns], on one thread, for matrices whose right side
+// fits the cache. `left` is read one value at a time, so it may be transposed and needs no packing.
+struct Product {
+  struct Strided {
+    const float* values;
+    std::int64_t row_stride;
+    std::int64_t column_stride = 1;
+    [[nodiscard]] Strided transposed() const { return {values, column_stride, row_stride}; }
+  };
+
+  std::int64_t rows;
+  std::int64_t depth;
+  std::int64_t columns;  // In whole vectors.
+  Strided left;
+  const float* right;
+  std::int64_t right_stride;
+  float* result;
+  std::int64_t result_stride;
+  bool adds = false;  // To what `result` holds.
+};
+
+void multiply(const Product& product);
+
+}  // namespace sluice::cpu

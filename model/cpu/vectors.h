@@ -1,0 +1,76 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+#include "model/cpu/lanes.h"
+
+// What the CPU's kernels are written with. Each is written once, as plain loops, and compiled for
+// every width of vector.
+namespace sluice::cpu {
+
+template <int kCount>
+using Lanes = std::integral_constant<int, kCount>;
+
+#ifdef __x86_64__
+[[gnu::flatten, gnu::target("avx512f,avx512bw,avx512dq,avx512vl,avx2,fma")]] void with_avx512(
+    const auto& work) {
+  work(Lanes<16>());
+}
+[[gnu::flatten, gnu::target("avx2,fma")]] void with_avx2(const auto& work) { work(Lanes<8>()); }
+#endif
+
+// Calls `work(Lanes<n>())`, with all that it calls compiled for vectors of n floats.
+void vectorized(const auto& work) {
+#ifdef __x86_64__
+  if (lanes_in_use() == 16) return with_avx512(work);
+  if (lanes_in_use() == 8) return with_avx2(work);
+#endif
+  work(Lanes<4>());
+}
+
+// Calls `work(row)` on all cores, unless there is too little of it to be worth waking them.
+void for_each_row(std::int64_t rows, std::int64_t values_each, const auto& work) {
+  constexpr std::int64_t kWorthThreads = 1 << 15;
+#pragma omp parallel for schedule(static) if (rows * values_each >= kWorthThreads)
+  for (std::int64_t row = 0; row < rows; ++row) vectorized([&](auto /*lanes*/) { work(row); });
+}
+
+// std::exp, in a form that vectorizes. Results under 1e-37 are 0, and NaN stays NaN.
+inline float exponential(float x) {
+  constexpr float kRound = 0x1.8p23F;  // Adding it leaves an integer in the last bits.
+  const float bounded = x > 88 ? 88 : x;
+  const float shifted = (bounded * 1.44269504F) + kRound;  // NOLINT(modernize-use-std-numbers)
+  const float twos = shifted - kRound;
+  const float r =
+      (bounded - (twos * (355.0F / 512))) + (twos * 2.12194440e-4F);  // ln 2, in two parts.
+  float series = 1.0F / 5040;
+  series = (series * r) + (1.0F / 720);
+  series = (series * r) + (1.0F / 120);
+  series = (series * r) + (1.0F / 24);
+  series = (series * r) + (1.0F / 6);
+  series = (series * r) + 0.5F;
+  series = (series * r * r) + r + 1;
+  const auto power = std::bit_cast<float>((std::bit_cast<std::uint32_t>(shifted) + 127) << 23U);
+  return x < -85 ? 0 : series * power;
+}
+
+template <class Value>
+float largest_of(const Value* values, std::int64_t count) {
+  float largest = values[0];
+#pragma omp simd reduction(max : largest)
+  for (std::int64_t i = 0; i < count; ++i)
+    largest = largest > float{values[i]} ? largest : float{values[i]};
+  return largest;
+}
+
+template <class From, class To>
+void convert(const From* from, std::int64_t count, To* to, float scale = 1) {
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) to[i] = float{from[i]} * scale;
+}
+
+}  // namespace sluice::cpu
