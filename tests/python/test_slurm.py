@@ -43,7 +43,8 @@ def test_slurm_reserves_what_the_actors_need_and_gets_it_all_back(project, slurm
     assert "Joined e/t" in project.log(f"agent-{learner}")
 
     project.scale(rollout=3)
-    assert len({node for node, *_ in (job[1:] for job in jobs(slurm).values())}) == 2
+    # A job that turns out not to be needed is queued until the autoscaler's next round.
+    wait_until(lambda: {job[1] for job in jobs(slurm).values()} == {"node0", "node1"})
     project.scale(rollout=1)
     wait_until(lambda: len(jobs(slurm)) == 3)
 

@@ -1,9 +1,11 @@
 """Actors that die, freeze or misbehave while the trial goes on."""
 
+import ctypes
 import random
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import msgpack
 import psutil
@@ -204,6 +206,19 @@ def test_a_short_storm_of_kills_and_freezes(project):
     project.check_history(100)
 
 
+def forbid_huge_pages():
+    """Or the kernel may add 2 MiB to a process at any time."""
+    pr_set_thp_disable = 41
+    ctypes.CDLL(None).prctl(pr_set_thp_disable, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def usage_of(pid):
+    """Bytes and descriptors. The libraries' code, which the kernel maps as it likes, is left out."""
+    rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+    kibibytes = re.findall(r"^(?:Anonymous|Pss_Shmem): +(\d+)", rollup, re.MULTILINE)
+    return sum(map(int, kibibytes)) << 10, psutil.Process(pid).num_fds()
+
+
 def test_memory_and_descriptors_stay_flat_over_5000_steps(project):
     project.write_rows([{"prompt": "a", "answer": i} for i in range(300)])
     project.write_reward("""
@@ -218,6 +233,7 @@ def test_memory_and_descriptors_stay_flat_over_5000_steps(project):
         *["sampling.group_size=2", "sampling.max_new_tokens=1", "task.filter=rewards.py:keep"],
         *["task.reward_timeout=200ms", "task.reward_processes=2"],
         stdout=subprocess.DEVNULL,
+        preexec_fn=forbid_huge_pages,
     )
 
     def usage_from(step):
@@ -225,8 +241,7 @@ def test_memory_and_descriptors_stay_flat_over_5000_steps(project):
         looks = []
         for later in range(step, step + 500, 50):
             wait_until(lambda later=later: project.checkpoints()[-1:] >= [later])
-            actors = {name: psutil.Process(pid) for name, pid in project.pids().items()}
-            looks.append({name: (p.memory_info().rss, p.num_fds()) for name, p in actors.items()})
+            looks.append({name: usage_of(pid) for name, pid in project.pids().items()})
         return {
             name: [
                 min(values)
