@@ -15,7 +15,7 @@ PagedAttention::PagedAttention(const TokenBatch& batch, std::int64_t head_size,
   std::vector<std::int64_t> other_rows;
   for (const Span& span : batch.spans) {
     slots.insert(slots.end(), span.context.end() - span.count, span.context.end());
-    if (options.device().is_cpu()) continue;
+    if (options.device().is_cpu() || !gpu::decode_kernel_takes(head_size)) continue;
     (span.count == 1 ? decodes : others).push_back(span);
     for (std::int64_t i = 0; span.count > 1 && i < span.count; ++i)
       other_rows.push_back(span.first + i);

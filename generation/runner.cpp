@@ -10,6 +10,7 @@
 
 #include "generation/paged_attention.h"
 #include "generation/sampler.h"
+#include "model/policy.h"
 #include "model/tensors.h"
 #include "model/transformer.h"
 
@@ -87,7 +88,7 @@ at::Tensor Runner::draw(const Weights& weights, const at::Tensor& hidden,
   const at::Tensor normed =
       rms_norm(model_, hidden.index_select(0, to_tensor(rows, device)), weights.final_norm);
   const Sampled sampled =
-      sample(policy_logits(normed, weights.head, to_tensor(temperatures, device).unsqueeze(1)),
+      sample(logits_of(normed, weights), to_tensor(temperatures, device).unsqueeze(1),
              to_tensor(dice, device).view({-1, 2}));
   return at::stack({sampled.tokens.to(at::kFloat), sampled.logprobs}, 1);
 }

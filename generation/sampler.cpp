@@ -1,10 +1,8 @@
 #include "generation/sampler.h"
 
-#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/arange.h>
 
-#include <algorithm>
-
-#include "runtime/number.h"
+#include "model/policy.h"
 
 namespace sluice {
 namespace {
@@ -19,20 +17,18 @@ at::Tensor pick(const at::Tensor& mass, const at::Tensor& die) {
 
 }  // namespace
 
-Sampled sample(const at::Tensor& logits, const at::Tensor& dice) {
-  const std::int64_t vocabulary = logits.size(1);
-  const std::int64_t run_length = std::min(kRunLength, vocabulary);
-  const std::int64_t spare = (divide_rounding_up(vocabulary, run_length) * run_length) - vocabulary;
-  at::Tensor mass = logits.sub_(logits.amax(1, /*keepdim=*/true)).exp_();
-  if (spare > 0) mass = at::constant_pad_nd(mass, {0, spare});
-
-  const at::Tensor runs = mass.unflatten(1, {-1, run_length});
-  const at::Tensor run_mass = runs.sum(2);
-  const at::Tensor run = pick(run_mass, dice.narrow(1, 0, 1));
-  const at::Tensor within = runs.gather(1, run.unsqueeze(2).expand({-1, 1, run_length})).squeeze(1);
-  const at::Tensor offset = pick(within, dice.narrow(1, 1, 1));
-  return {run.mul(run_length).add(offset).squeeze(1),
-          within.gather(1, offset).squeeze(1).div(run_mass.sum(1)).log()};
+Sampled sample(const at::Tensor& logits, const at::Tensor& temperatures, const at::Tensor& dice) {
+  const std::int64_t last = logits.size(1) - 1;
+  const Policy policy(logits, temperatures, kRunLength);
+  const at::Tensor run = pick(policy.run_chances(), dice.narrow(1, 0, 1));
+  const at::Tensor places = at::arange(kRunLength, run.options()).add(run, kRunLength);
+  const at::Tensor tokens = places.clamp_max(last);
+  const at::Tensor logprobs = policy.logprobs(tokens);
+  // Only logits that are not finite lead past the run's end.
+  const at::Tensor offset =
+      pick(logprobs.exp().masked_fill_(places.gt(last), 0), dice.narrow(1, 1, 1))
+          .clamp_max_(kRunLength - 1);
+  return {tokens.gather(1, offset).squeeze(1), logprobs.gather(1, offset).squeeze(1)};
 }
 
 }  // namespace sluice

@@ -9,11 +9,11 @@ struct Sampled {
   at::Tensor logprobs;  // [rows]; NaN where the logits were not finite.
 };
 
-// Draws a token from the softmax of each row of `logits` [rows, vocabulary], which it overwrites.
+// Draws a token from the softmax of each row of `logits` [rows, vocabulary], as Policy has it.
 // `dice` is [rows, 2], uniform in [0, 1), in float64.
 //
 // The first die picks a run of tokens and the second a token within it. With one die, rounding
 // errors would add up along the vocabulary, and the batch's shape would often change the token.
-Sampled sample(const at::Tensor& logits, const at::Tensor& dice);
+Sampled sample(const at::Tensor& logits, const at::Tensor& temperatures, const at::Tensor& dice);
 
 }  // namespace sluice

@@ -3,7 +3,7 @@ add_library(sluice_no_gpu OBJECT absent.cpp)
 target_link_libraries(sluice_no_gpu PRIVATE sluice_runtime)
 
 if(sluice_has_cuda)
-  add_library(sluice_kernels OBJECT decode_kernel.cu)
+  add_library(sluice_kernels OBJECT decode_kernel.cu row_kernels.cu)
   target_include_directories(sluice_kernels PRIVATE "${PROJECT_SOURCE_DIR}")
   sluice_library(gpu
     SOURCES cuda.cpp nccl.cpp $<TARGET_OBJECTS:sluice_kernels>

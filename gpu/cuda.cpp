@@ -83,6 +83,10 @@ std::shared_ptr<char> open_shared(std::span<const char> name) {
   return {static_cast<char*>(start), cudaIpcCloseMemHandle};
 }
 
+void run_rows(const kernels::RowKernel& kernel, kernels::Extent extent) {
+  check(launch_row_kernel(kernel, extent), "start a kernel");
+}
+
 void attend(const DecodeProblem& problem, bool bfloat16) {
   check(launch_decode_kernel(problem, bfloat16), "start the decode kernel");
 }

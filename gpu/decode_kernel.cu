@@ -8,7 +8,8 @@ namespace sluice::gpu {
 cudaError_t launch_decode_kernel(const DecodeProblem& problem, bool bfloat16) {
   const auto kernel =
       bfloat16 ? decode_kernel_for<__nv_bfloat16>(problem) : decode_kernel_for<float>(problem);
-  kernel<<<dim3(problem.sequences, problem.heads), kThreads, 0, cudaStreamLegacy>>>(problem);
+  const dim3 blocks(problem.sequences, problem.heads / kernel.heads_at_once);
+  kernel.run<<<blocks, kThreads, 0, cudaStreamLegacy>>>(problem);
   return cudaGetLastError();
 }
 

@@ -2,91 +2,169 @@
 
 #include <cmath>
 
+#include "gpu/block_team.h"
 #include "gpu/decode_problem.h"
 
-// The paged decode-attention kernel, in C++17. It uses nothing of CUDA but thread numbers, shared
-// memory and barriers, so a test also runs this very text on a CPU's threads.
+#ifdef __CUDACC__
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL(count) PRAGMA(unroll count)
+#else
+#define UNROLL(count)
+#endif
+
+// The paged decode-attention kernel, in C++17. A test also runs this very text on a CPU's threads.
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array's members are not device functions.
 namespace sluice::gpu {
 
 inline constexpr int kThreads = 128;  // In a block, and places of the context in a tile.
+inline constexpr int kWarps = kThreads / kWarp;
+inline constexpr int kColumns = 4;  // Of the values, for each thread of a warp.
 
-// How many values one load takes, if head_size is a multiple of it.
-template <class Value>
-inline constexpr int kWide = 16 / sizeof(Value);
+template <class Value, int kCount>
+struct alignas(kCount * sizeof(Value)) Packet {
+  Value values[kCount];
 
-template <class Value, int kWidth>
-__device__ float dot(const float* query, const Value* key, int size) {
-  struct alignas(kWidth * sizeof(Value)) Packet {
-    Value values[kWidth];
+  __device__ static Packet at(const Value* from) { return *reinterpret_cast<const Packet*>(from); }
+  __device__ float operator[](int i) const { return static_cast<float>(values[i]); }
+};
+
+// One block's work: kHeads heads of one sequence that share a KV head, so that keys and values are
+// read once for them all. It goes through the context a tile at a time. Each warp takes a quarter
+// of each tile and keeps a running softmax of its own, and the four are joined at the end.
+template <class Value, int kHeads>
+class DecodeBlock {
+ public:
+  struct Shared {
+    alignas(16) float queries[kHeads][kMaxHeadSize];
+    alignas(16) float weights[kThreads][kHeads];
+    std::int64_t offsets[kThreads];
+    float largest[kWarps][kHeads];
+    float totals[kWarps][kHeads];
+    float sums[kWarps][kHeads][kMaxHeadSize];
   };
-  float sum = 0;
-  for (int start = 0; start < size; start += kWidth) {
-    const Packet packet = *reinterpret_cast<const Packet*>(key + start);
-    for (int i = 0; i < kWidth; ++i) sum += query[start + i] * static_cast<float>(packet.values[i]);
-  }
-  return sum;
-}
 
-// Block (x, y) does head y of sequence x, a tile at a time, with a running softmax. A thread scores
-// one place of the tile, and then sums some columns of the values over all its places.
-template <class Value, int kWidth>
-__global__ void decode_kernel(const DecodeProblem problem) {
-  __shared__ float query[kMaxHeadSize];
-  __shared__ float sums[kMaxHeadSize];
-  __shared__ float scores[kThreads];
-  __shared__ float weights[kThreads];
-  __shared__ std::int64_t offsets[kThreads];
+  __device__ DecodeBlock(const DecodeProblem& problem, Shared& shared)
+      : problem_(problem), shared_(shared) {}
 
-  const int thread = static_cast<int>(threadIdx.x);
-  const int head = static_cast<int>(blockIdx.y);
-  const int kv_head = head / (problem.heads / problem.kv_heads);
-  const int size = problem.head_size;
-  const std::int64_t row = ((problem.rows[blockIdx.x] * problem.heads) + head) * size;
-  const auto* keys = static_cast<const Value*>(problem.keys);
-  const auto* values = static_cast<const Value*>(problem.values);
-  const float scale = 1 / sqrtf(static_cast<float>(size));
-  for (int i = thread; i < size; i += kThreads) {
-    query[i] = static_cast<float>(static_cast<const Value*>(problem.queries)[row + i]) * scale;
-    sums[i] = 0;
-  }
-
-  float largest = -INFINITY;
-  float total = 0;
-  const int end = problem.bounds[blockIdx.x + 1];
-  for (int tile = problem.bounds[blockIdx.x]; tile < end; tile += kThreads) {
-    const int places = end - tile < kThreads ? end - tile : kThreads;
-    __syncthreads();
-    if (thread < places) {
-      offsets[thread] = ((problem.slots[tile + thread] * problem.kv_heads) + kv_head) * size;
-      scores[thread] = dot<Value, kWidth>(query, keys + offsets[thread], size);
+  __device__ void run() {
+    const std::int64_t row = ((problem_.rows[blockIdx.x] * problem_.heads) + first_head_) * size_;
+    const Value* queries = static_cast<const Value*>(problem_.queries) + row;
+    const float scale = 1 / sqrtf(static_cast<float>(size_));
+    for (int i = thread_; i < kHeads * size_; i += kThreads) {
+      shared_.queries[i / size_][i % size_] = static_cast<float>(queries[i]) * scale;
     }
-    __syncthreads();
-    const float largest_before = largest;
-    for (int place = 0; place < places; ++place) largest = fmaxf(largest, scores[place]);
-    if (thread < places) weights[thread] = expf(scores[thread] - largest);
-    __syncthreads();
+    for (float& largest : largest_) largest = -1e30F;  // Finite, since a warp may get no place.
+    const int end = problem_.bounds[blockIdx.x + 1];
+    for (int tile = problem_.bounds[blockIdx.x]; tile < end; tile += kThreads) {
+      __syncthreads();
+      weigh(tile + thread_ < end ? tile + thread_ : end - 1, tile + thread_ < end);
+      __syncthreads();
+      if (tile + (warp_ * kWarp) < end) add_values();
+    }
+    join(static_cast<Value*>(problem_.output) + row);
+  }
 
-    const float rescale = expf(largest_before - largest);
-    total *= rescale;
-    for (int place = 0; place < places; ++place) total += weights[place];
-    for (int i = thread; i < size; i += kThreads) {
-      float sum = sums[i] * rescale;
-      for (int place = 0; place < places; ++place) {
-        sum += weights[place] * static_cast<float>(values[offsets[place] + i]);
+ private:
+  // A thread scores one place. Past the context's end it gives the last place a weight of 0.
+  __device__ void weigh(int place, bool counts) {
+    const int kv_head = first_head_ / (problem_.heads / problem_.kv_heads);
+    const std::int64_t offset = ((problem_.slots[place] * problem_.kv_heads) + kv_head) * size_;
+    shared_.offsets[thread_] = offset;
+    const Value* key = static_cast<const Value*>(problem_.keys) + offset;
+    float scores[kHeads] = {};
+    UNROLL(4)
+    for (int start = 0; start < size_; start += kHeadSizeUnit) {
+      const auto part = Packet<Value, kHeadSizeUnit>::at(key + start);
+      for (int head = 0; head < kHeads; ++head) {
+        const float* query = shared_.queries[head] + start;
+        for (int i = 0; i < kHeadSizeUnit; ++i) scores[head] += query[i] * part[i];
       }
-      sums[i] = sum;
+    }
+    UNROLL(kHeads)
+    for (int head = 0; head < kHeads; ++head) {
+      const float score = counts ? scores[head] : -INFINITY;
+      const float largest = fmaxf(largest_[head], across_warp(score, Larger()));
+      const float rescale = expf(largest_[head] - largest);
+      const float weight = expf(score - largest);
+      shared_.weights[thread_][head] = weight;
+      largest_[head] = largest;
+      totals_[head] = (totals_[head] * rescale) + weight;
+      for (float& sum : sums_[head]) sum *= rescale;
     }
   }
-  for (int i = thread; i < size; i += kThreads) {
-    static_cast<Value*>(problem.output)[row + i] = static_cast<Value>(sums[i] / total);
+
+  // A thread sums its columns over its warp's places.
+  __device__ void add_values() {
+    if (column_ >= size_) return;
+    const Value* values = static_cast<const Value*>(problem_.values) + column_;
+    UNROLL(16)
+    for (int place = 0; place < kWarp; ++place) {
+      const int scorer = (warp_ * kWarp) + place;
+      const auto part = Packet<Value, kColumns>::at(values + shared_.offsets[scorer]);
+      for (int head = 0; head < kHeads; ++head) {
+        const float weight = shared_.weights[scorer][head];
+        for (int i = 0; i < kColumns; ++i) sums_[head][i] += weight * part[i];
+      }
+    }
   }
+
+  __device__ void join(Value* output) {
+    UNROLL(kHeads)
+    for (int head = 0; head < kHeads; ++head) {
+      const float total = across_warp(totals_[head], Add());
+      for (int i = 0; i < kColumns; ++i) shared_.sums[warp_][head][column_ + i] = sums_[head][i];
+      if (column_ > 0) continue;
+      shared_.largest[warp_][head] = largest_[head];
+      shared_.totals[warp_][head] = total;
+    }
+    __syncthreads();
+    for (int i = thread_; i < kHeads * size_; i += kThreads) {
+      const int head = i / size_;
+      float largest = -INFINITY;
+      for (const auto& of_warp : shared_.largest) largest = fmaxf(largest, of_warp[head]);
+      float sum = 0;
+      float total = 0;
+      for (int warp = 0; warp < kWarps; ++warp) {
+        const float rescale = expf(shared_.largest[warp][head] - largest);
+        sum += shared_.sums[warp][head][i % size_] * rescale;
+        total += shared_.totals[warp][head] * rescale;
+      }
+      output[i] = static_cast<Value>(sum / total);
+    }
+  }
+
+  const DecodeProblem& problem_;
+  Shared& shared_;
+  int size_ = problem_.head_size;
+  int thread_ = static_cast<int>(threadIdx.x);
+  int warp_ = thread_ / kWarp;
+  int column_ = (thread_ % kWarp) * kColumns;
+  int first_head_ = static_cast<int>(blockIdx.y) * kHeads;
+  float largest_[kHeads];
+  float totals_[kHeads] = {};  // Of this thread's weights alone.
+  float sums_[kHeads][kColumns] = {};
+};
+
+template <class Value, int kHeads>
+__global__ void decode_kernel(const DecodeProblem problem) {
+  static_assert(kWarp * kColumns == kMaxHeadSize);
+  __shared__ typename DecodeBlock<Value, kHeads>::Shared shared;
+  DecodeBlock<Value, kHeads>(problem, shared).run();
 }
 
-template <class Value>
-auto decode_kernel_for(const DecodeProblem& problem) -> void (*)(DecodeProblem) {
-  if (problem.head_size % kWide<Value> == 0) return decode_kernel<Value, kWide<Value>>;
-  return decode_kernel<Value, 1>;
+// It takes [sequences, heads / heads_at_once] blocks.
+struct DecodeKernel {
+  void (*run)(DecodeProblem);
+  int heads_at_once;
+};
+
+template <class Value, int kHeads = 8>
+DecodeKernel decode_kernel_for(const DecodeProblem& problem) {
+  if constexpr (kHeads > 1) {
+    const int sharers = problem.heads / problem.kv_heads;
+    if (sharers % kHeads != 0) return decode_kernel_for<Value, kHeads - 1>(problem);
+  }
+  return {decode_kernel<Value, kHeads>, kHeads};
 }
 
 }  // namespace sluice::gpu

@@ -4,7 +4,12 @@
 
 namespace sluice::gpu {
 
-inline constexpr int kMaxHeadSize = 1024;
+inline constexpr int kMaxHeadSize = 128;
+inline constexpr int kHeadSizeUnit = 8;
+
+inline bool decode_kernel_takes(std::int64_t head_size) {
+  return head_size <= kMaxHeadSize && head_size % kHeadSizeUnit == 0;
+}
 
 // Attention for sequences of one new token each, over keys and values where they lie in the cache.
 struct DecodeProblem {

@@ -8,6 +8,7 @@
 
 #include "gpu/decode_problem.h"
 #include "gpu/survey.h"
+#include "kernels/row_kernel.h"
 #include "runtime/communicator.h"
 
 // Every call that Sluice itself makes to CUDA and NCCL is behind this header. A build without them
@@ -30,7 +31,8 @@ void copy(std::span<const char> from, char* to);
 std::vector<char> share(char* start);
 std::shared_ptr<char> open_shared(std::span<const char> name);
 
-// It is queued. `problem` points to this GPU's memory.
+// They are queued, and their arguments point to this GPU's memory.
+void run_rows(const kernels::RowKernel& kernel, kernels::Extent extent);
 void attend(const DecodeProblem& problem, bool bfloat16);
 
 std::string new_nccl_team();

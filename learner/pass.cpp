@@ -11,9 +11,10 @@
 namespace sluice {
 
 Pass::Pass(const Architecture& model, const Weights& weights, const TokenBatch& batch, Keep keep,
-           Pass* prefix)
+           Pass* prefix, const Weights* gradients)
     : model_(model),
       weights_(weights),
+      gradients_(gradients),
       keep_(keep),
       prefix_(prefix),
       tokens_(to_tensor(batch.tokens, weights.flat.device())),
@@ -36,7 +37,10 @@ void Pass::run(int index, bool with_graph) {
   };
   Layer& layer = layers_[index];
   layer.input = leaf(layer.input);
-  std::ranges::transform(weights_.layers[index], layer.weights.begin(), leaf);
+  layer.weights = weights_.layers[index];
+  for (at::Tensor& part : layer.weights) {
+    if (part.defined() && part.dim() == 1) part = leaf(part);
+  }
   if (prefix_ != nullptr) layer.prefix_memory = leaf(prefix_->layers_[index].memory);
 
   const auto attend = [&](const at::Tensor& q, const at::Tensor& k, const at::Tensor& v) {
@@ -45,22 +49,22 @@ void Pass::run(int index, bool with_graph) {
     const auto whole = at::cat({layer.prefix_memory, layer.memory}, 1).unbind();
     return attention_(q, whole[0], whole[1]);
   };
-  layer.output = run_layer(model_, layer.weights, rotation_, attend, layer.input);
+  layer.output = run_layer(model_, layer.weights, rotation_, attend, layer.input,
+                           with_graph ? gradients_->layers[index] : LayerWeights());
 }
 
-void Pass::backward(at::Tensor output_gradient, const Weights& gradients,
-                    const AfterLayer& after_layer) {
+void Pass::backward(at::Tensor output_gradient, const AfterLayer& after_layer) {
   INVARIANT(keep_ != Keep::kNothing);
   at::Tensor gradient = std::move(output_gradient);
   for (int index = model_.layers - 1; index >= 0; --index) {
     if (keep_ == Keep::kInputs) run(index, /*with_graph=*/true);
-    gradient = backward_through(index, gradient, gradients.layers[index]);
+    gradient = backward_through(index, gradient);
     if (after_layer) after_layer(index);
   }
-  gradients.embedding.index_add_(0, tokens_, gradient.to(at::kFloat));
+  gradients_->embedding.index_add_(0, tokens_, gradient.to(at::kFloat));
 }
 
-at::Tensor Pass::backward_through(int index, const at::Tensor& gradient, const LayerWeights& sums) {
+at::Tensor Pass::backward_through(int index, const at::Tensor& gradient) {
   const Layer layer = std::exchange(layers_[index], {});
   std::vector<at::Tensor> results{layer.output};
   std::vector<at::Tensor> result_gradients{gradient};
@@ -68,15 +72,12 @@ at::Tensor Pass::backward_through(int index, const at::Tensor& gradient, const L
     results.push_back(layer.memory);
     result_gradients.push_back(layer.memory_gradient.to(layer.memory.dtype()));
   }
-  // In float32, autograd adds to the sums themselves.
-  const bool in_place = layer.input.scalar_type() == at::kFloat;
-  for (std::size_t part = 0; in_place && part < sums.size(); ++part) {
-    if (sums[part].defined()) layer.weights[part].mutable_grad() = sums[part];
-  }
   torch::autograd::backward(results, result_gradients);
 
-  for (std::size_t part = 0; !in_place && part < sums.size(); ++part) {
-    if (sums[part].defined()) sums[part].add_(layer.weights[part].grad());
+  for (std::size_t part = 0; part < layer.weights.size(); ++part) {
+    const at::Tensor& weight = layer.weights[part];
+    if (weight.defined() && weight.requires_grad())
+      gradients_->layers[index][part].add_(weight.grad());
   }
   if (prefix_ != nullptr) {
     at::Tensor& sum = prefix_->layers_[index].memory_gradient;

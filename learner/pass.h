@@ -22,15 +22,15 @@ using AfterLayer = std::function<void(int)>;
 class Pass {
  public:
   // Runs the layers. With a `prefix`, contexts count that pass's tokens before this one's: this
-  // pass reads its keys and values, and must go backward before it does.
+  // pass reads its keys and values, and must go backward before it does. One that keeps nothing
+  // needs no `gradients`.
   Pass(const Architecture& model, const Weights& weights, const TokenBatch& batch, Keep keep,
-       Pass* prefix);
+       Pass* prefix, const Weights* gradients = nullptr);
 
   [[nodiscard]] const at::Tensor& output() const { return output_; }  // [tokens, hidden]
 
-  // From the loss's gradient at output(), adds to `gradients`. Call it at most once.
-  void backward(at::Tensor output_gradient, const Weights& gradients,
-                const AfterLayer& after_layer);
+  // From the loss's gradient at output(), adds to the gradients. Call it at most once.
+  void backward(at::Tensor output_gradient, const AfterLayer& after_layer);
 
  private:
   struct Layer {
@@ -43,10 +43,11 @@ class Pass {
   };
 
   void run(int index, bool with_graph);
-  at::Tensor backward_through(int index, const at::Tensor& gradient, const LayerWeights& sums);
+  at::Tensor backward_through(int index, const at::Tensor& gradient);
 
   const Architecture& model_;
   const Weights& weights_;
+  const Weights* gradients_;
   Keep keep_;
   Pass* prefix_;
   at::Tensor tokens_;

@@ -7,6 +7,7 @@
 
 #include <utility>
 
+#include "model/products.h"
 #include "model/tensors.h"
 #include "model/transformer.h"
 
@@ -14,14 +15,6 @@ namespace sluice {
 namespace {
 
 at::Tensor total(const at::Tensor& values) { return values.detach().sum(at::kDouble); }
-
-void add_product(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right) {
-  if (left.dtype() == sum.dtype()) {
-    sum.addmm_(left, right);
-  } else {
-    sum.add_(left.mm(right));
-  }
-}
 
 }  // namespace
 
@@ -48,8 +41,9 @@ LossSums PolicyGradient::add(const Pack& pack, const AfterLayer& after_layer) {
 
 PolicyGradient::Forward PolicyGradient::forward(const MicroBatch& micro, Forward* prefix) const {
   const Keep keep = settings_.recompute ? Keep::kInputs : Keep::kActivations;
-  Forward passes{
-      {model_, weights_, micro.batch, keep, prefix != nullptr ? &prefix->policy : nullptr}, {}};
+  Forward passes{{model_, weights_, micro.batch, keep,
+                  prefix != nullptr ? &prefix->policy : nullptr, &gradients_},
+                 {}};
   if (reference_) {
     Pass* earlier = prefix != nullptr && prefix->reference ? &*prefix->reference : nullptr;
     passes.reference.emplace(model_, *reference_, micro.batch, Keep::kNothing, earlier);
@@ -75,8 +69,8 @@ void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const at
     TokenScores scores{.sampler = chunk(sampler), .advantages = chunk(advantages)};
     if (reference_ && passes.reference) {
       const at::Tensor states = passes.reference->output().index_select(0, chunk(rows));
-      scores.reference = log_policy(*reference_, rms_norm(model_, states, reference_->final_norm))
-                             .gather(1, chunk(targets))
+      scores.reference = policy_of(*reference_, rms_norm(model_, states, reference_->final_norm))
+                             .logprobs(chunk(targets))
                              .squeeze(1);
     }
     normed_gradients.push_back(
@@ -84,15 +78,15 @@ void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const at
   }
   normed.backward(at::cat(normed_gradients));
   gradients_.final_norm.add_(norm_weight.grad());
-  passes.policy.backward(hidden.grad(), gradients_, after_layer);
+  passes.policy.backward(hidden.grad(), after_layer);
 }
 
 // Goes forward and backward at once, so that a chunk's logits are made once and never kept.
 at::Tensor PolicyGradient::backward_through_head(const at::Tensor& normed,
                                                  const at::Tensor& targets, TokenScores scores,
                                                  const at::Tensor& sums) {
-  const at::Tensor logprobs = log_policy(weights_, normed);
-  scores.proximal = logprobs.gather(1, targets).squeeze(1);  // There is one update a step.
+  Policy policy = policy_of(weights_, normed);
+  scores.proximal = policy.logprobs(targets).squeeze(1);  // There is one update a step.
   scores.current = scores.proximal.detach().requires_grad_();
   const TokenLosses losses = decoupled_objective(scores, settings_.objective);
   losses.loss.sum().backward();
@@ -101,16 +95,13 @@ at::Tensor PolicyGradient::backward_through_head(const at::Tensor& normed,
                        losses.kl.defined() ? total(losses.kl) : constant(0),
                        total(scores.proximal.sub(scores.sampler).abs()), total(losses.dropped)}));
 
-  // A log-prob's slope in the logits is (one-hot - softmax) / temperature.
-  const at::Tensor slope = scores.current.grad().div(temperature_).unsqueeze(1);
-  const at::Tensor logit_gradient =
-      logprobs.exp_().mul_(slope.neg()).scatter_add_(1, targets, slope).to(normed.dtype());
+  const at::Tensor logit_gradient = std::move(policy).backward(targets, scores.current.grad());
   add_product(gradients_.head, logit_gradient.t(), normed);
-  return logit_gradient.mm(weights_.head);
+  return product_of(logit_gradient, weights_.head);
 }
 
-at::Tensor PolicyGradient::log_policy(const Weights& weights, const at::Tensor& normed) const {
-  return policy_logits(normed, weights.head, temperature_).log_softmax(1);
+Policy PolicyGradient::policy_of(const Weights& weights, const at::Tensor& normed) const {
+  return {logits_of(normed, weights), temperature_};
 }
 
 }  // namespace sluice

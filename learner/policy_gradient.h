@@ -9,6 +9,7 @@
 #include "learner/options.h"
 #include "learner/packing.h"
 #include "learner/pass.h"
+#include "model/policy.h"
 #include "model/weights.h"
 
 namespace sluice {
@@ -42,7 +43,7 @@ class PolicyGradient {
                 const AfterLayer& after_layer);
   at::Tensor backward_through_head(const at::Tensor& normed, const at::Tensor& targets,
                                    TokenScores scores, const at::Tensor& sums);
-  [[nodiscard]] at::Tensor log_policy(const Weights& weights, const at::Tensor& normed) const;
+  [[nodiscard]] Policy policy_of(const Weights& weights, const at::Tensor& normed) const;
 
   Architecture model_;
   Settings settings_;

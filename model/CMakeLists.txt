@@ -3,12 +3,14 @@ sluice_library(model
   USES sluice_runtime)
 
 sluice_library(cpu_tensors
-  SOURCES cpu/attention.cpp cpu/layer_steps.cpp cpu/linear.cpp cpu/pointwise.cpp cpu/product.cpp
+  SOURCES cpu/attention.cpp cpu/large_product.cpp cpu/product.cpp cpu/rows.cpp
+    cpu/short_product.cpp
   USES sluice_model sluice_libtorch)
 target_link_libraries(sluice_cpu_tensors PRIVATE OpenMP::OpenMP_CXX)
 # Without these, a loop with a choice in it is not vectorized, nor a product fused with its sum.
 target_compile_options(sluice_cpu_tensors PRIVATE -fno-trapping-math -fno-math-errno -ffp-contract=fast)
 
 sluice_library(model_tensors
-  SOURCES attention.cpp packed_spans.cpp padded_attention.cpp steps.cpp transformer.cpp weights.cpp
+  SOURCES attention.cpp differentiable.cpp packed_spans.cpp padded_attention.cpp policy.cpp
+    products.cpp steps.cpp transformer.cpp weights.cpp
   USES sluice_cpu_tensors sluice_gpu)

@@ -30,7 +30,7 @@ PackedSpans::PackedSpans(std::span<const Span> spans, at::Device device) {
 gpu::DecodeProblem PackedSpans::decode_problem(const at::Tensor& queries, const at::Tensor& keys,
                                                const at::Tensor& values,
                                                const at::Tensor& output) const {
-  INVARIANT(most_queries == 1 && queries.size(2) <= gpu::kMaxHeadSize);
+  INVARIANT(most_queries == 1 && gpu::decode_kernel_takes(queries.size(2)));
   return {.queries = memory_of<char>(queries).data(),
           .keys = memory_of<char>(keys).data(),
           .values = memory_of<char>(values).data(),

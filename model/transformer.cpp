@@ -4,7 +4,6 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/pow.h>
 
-#include <algorithm>
 #include <numbers>
 
 #include "model/steps.h"
@@ -42,28 +41,27 @@ at::Tensor rms_norm(const Architecture& model, const at::Tensor& input, const at
 }
 
 at::Tensor run_layer(const Architecture& model, const LayerWeights& weights,
-                     const Rotation& rotation, const Attend& attend, const at::Tensor& input) {
+                     const Rotation& rotation, const Attend& attend, const at::Tensor& input,
+                     const LayerWeights& sums) {
   const LayerWeights& w = weights;
-  const auto qkv = project(rms_norm(model, input, w[kAttentionNorm]), w[kQkv], w[kQkvBias])
+  const auto through = [&](LayerPart matrix, LayerPart bias) {
+    return Projection{w[matrix], w[bias], sums[matrix]};
+  };
+  const auto qkv = project(rms_norm(model, input, w[kAttentionNorm]), through(kQkv, kQkvBias))
                        .unflatten(1, {-1, model.head_size})
                        .split_with_sizes({model.heads, model.kv_heads, model.kv_heads}, 1);
   const at::Tensor queries = model.head_norms ? rms_norm(model, qkv[0], w[kQueryNorm]) : qkv[0];
   const at::Tensor keys = model.head_norms ? rms_norm(model, qkv[1], w[kKeyNorm]) : qkv[1];
   const at::Tensor attended = attend(rotation(queries), rotation(keys), qkv[2]).flatten(1);
-  const at::Tensor x = input + project(attended, w[kOutput], w[kOutputBias]);
+  const at::Tensor x = input + project(attended, through(kOutput, kOutputBias));
 
-  const at::Tensor gate_up = project(rms_norm(model, x, w[kMlpNorm]), w[kGateUp], w[kGateUpBias]);
-  return x + project(swiglu(gate_up), w[kDown], w[kDownBias]);
+  const at::Tensor gate_up =
+      project(rms_norm(model, x, w[kMlpNorm]), through(kGateUp, kGateUpBias));
+  return x + project(swiglu(gate_up), through(kDown, kDownBias));
 }
 
-at::Tensor policy_logits(const at::Tensor& normed, const at::Tensor& head,
-                         const at::Tensor& temperature) {
-  return project(normed, head).to(at::kFloat).div_(temperature);
-}
-
-std::int64_t logit_chunk(const Architecture& model, at::Device device) {
-  const std::int64_t logits = device.is_cpu() ? 1 << 24 : 1 << 27;  // 64 or 512 MiB.
-  return std::max<std::int64_t>(1, logits / model.vocabulary);
+at::Tensor logits_of(const at::Tensor& normed, const Weights& weights) {
+  return project(normed, {weights.head});
 }
 
 }  // namespace sluice

@@ -28,17 +28,14 @@ class Rotation {
 // tensor like the queries.
 using Attend = std::function<at::Tensor(const at::Tensor&, const at::Tensor&, const at::Tensor&)>;
 
+// Going backward, the matrices' gradients are added to `sums`. Autograd has those of the vectors.
 at::Tensor run_layer(const Architecture& model, const LayerWeights& weights,
-                     const Rotation& rotation, const Attend& attend, const at::Tensor& input);
+                     const Rotation& rotation, const Attend& attend, const at::Tensor& input,
+                     const LayerWeights& sums = {});
 
 at::Tensor rms_norm(const Architecture& model, const at::Tensor& input, const at::Tensor& weight);
 
-// The policy's logits in float32, [tokens, vocabulary], from hidden states after the final norm.
-// `temperature` is [tokens, 1], or holds one value for all.
-at::Tensor policy_logits(const at::Tensor& normed, const at::Tensor& head,
-                         const at::Tensor& temperature);
-
-// How many tokens' logits to hold at once.
-std::int64_t logit_chunk(const Architecture& model, at::Device device);
+// [tokens, vocabulary], from hidden states after the final norm. Policy has the rest.
+at::Tensor logits_of(const at::Tensor& normed, const Weights& weights);
 
 }  // namespace sluice

@@ -30,8 +30,8 @@ add_library(faults MODULE support/faults.cpp)
 set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 
 add_executable(tensor-tests
-  tensor/kernels_test.cpp tensor/mathematics_test.cpp tensor/policy_test.cpp tensor/ranks_test.cpp
-  support/quiet_log.cpp)
+  tensor/attention_test.cpp tensor/kernels_test.cpp tensor/mathematics_test.cpp
+  tensor/policy_test.cpp tensor/ranks_test.cpp support/quiet_log.cpp)
 target_link_libraries(tensor-tests PRIVATE
   sluice_generation_tensors sluice_learner_tensors catch_main)
 

@@ -8,7 +8,6 @@
 #include "model/cpu/product.h"
 #include "model/cpu/rows.h"
 #include "model/cpu/vectors.h"
-#include "runtime/machine.h"
 #include "runtime/number.h"
 
 namespace sluice::cpu {
@@ -190,7 +189,7 @@ class HeadRun {
       const std::int64_t seen = places - tile.count + (row / sharers_) + 1;
       const std::int64_t padded = in_whole_vectors(places);
       std::fill(weights + seen, weights + padded, -INFINITY);
-      const float largest = largest_of(weights, padded);
+      const float largest = largest_of(padded, [=](int i) { return weights[i]; });
       float total = 0;
 #pragma omp simd reduction(+ : total)
       for (std::int64_t i = 0; i < padded; ++i)
@@ -205,8 +204,8 @@ class HeadRun {
     const std::int64_t places = std::ssize(tile.context);
     for (std::int64_t row = 0; row < rows; ++row)
       gather(head_of(gradient, tile, row), &w_.slopes[row * width_]);
-    const Product::Strided weights{w_.weights.data(), stride_};
-    const Product::Strided score_slopes{w_.weight_slopes.data(), stride_};
+    const Strided<float> weights{w_.weights.data(), stride_};
+    const Strided<float> score_slopes{w_.weight_slopes.data(), stride_};
     multiply({places, rows, width_, weights.transposed(), w_.slopes.data(), width_,
               w_.value_sums.data(), width_, true});
     multiply({rows,
@@ -301,7 +300,7 @@ Attention::Attention(std::span<const Span> spans) : spans_(spans.begin(), spans.
 }
 
 std::vector<std::span<const Tile>> Attention::runs(std::int64_t kv_heads) const {
-  static const std::int64_t threads = cpu_count();
+  const std::int64_t threads = thread_count();
   const std::int64_t wanted = work_ < kWorthThreads ? 1 : divide_rounding_up(4 * threads, kv_heads);
   std::vector<std::span<const Tile>> runs;
   std::int64_t work = 0;

@@ -10,20 +10,25 @@ inline std::int64_t in_whole_vectors(std::int64_t count) {
   return (count + kWidestVector - 1) / kWidestVector * kWidestVector;
 }
 
+template <class Value>
+struct Strided {
+  const Value* values;
+  std::int64_t row_stride;
+  std::int64_t column_stride = 1;
+
+  [[nodiscard]] Strided transposed() const { return {values, column_stride, row_stride}; }
+  [[nodiscard]] Strided from(std::int64_t row, std::int64_t column) const {
+    return {values + (row * row_stride) + (column * column_stride), row_stride, column_stride};
+  }
+};
+
 // left [rows, depth] times right [depth, columns], on one thread, for matrices whose right side
 // fits the cache. `left` is read one value at a time, so it may be transposed and needs no packing.
 struct Product {
-  struct Strided {
-    const float* values;
-    std::int64_t row_stride;
-    std::int64_t column_stride = 1;
-    [[nodiscard]] Strided transposed() const { return {values, column_stride, row_stride}; }
-  };
-
   std::int64_t rows;
   std::int64_t depth;
   std::int64_t columns;  // In whole vectors.
-  Strided left;
+  Strided<float> left;
   const float* right;
   std::int64_t right_stride;
   float* result;

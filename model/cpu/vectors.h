@@ -32,11 +32,15 @@ void vectorized(const auto& work) {
   work(Lanes<4>());
 }
 
-// Calls `work(row)` on all cores, unless there is too little of it to be worth waking them.
-void for_each_row(std::int64_t rows, std::int64_t values_each, const auto& work) {
-  constexpr std::int64_t kWorthThreads = 1 << 15;
-#pragma omp parallel for schedule(static) if (rows * values_each >= kWorthThreads)
-  for (std::int64_t row = 0; row < rows; ++row) vectorized([&](auto /*lanes*/) { work(row); });
+// How many threads a parallel loop has. OMP_NUM_THREADS sets it.
+inline int thread_count() {
+  static const int count = [] {
+    int threads = 0;
+#pragma omp parallel reduction(+ : threads)
+    ++threads;
+    return threads;
+  }();
+  return count;
 }
 
 // std::exp, in a form that vectorizes. Results under 1e-37 are 0, and NaN stays NaN.
@@ -58,12 +62,10 @@ inline float exponential(float x) {
   return x < -85 ? 0 : series * power;
 }
 
-template <class Value>
-float largest_of(const Value* values, std::int64_t count) {
-  float largest = values[0];
+float largest_of(std::int64_t count, auto term) {
+  float largest = term(0);
 #pragma omp simd reduction(max : largest)
-  for (std::int64_t i = 0; i < count; ++i)
-    largest = largest > float{values[i]} ? largest : float{values[i]};
+  for (int i = 0; i < count; ++i) largest = largest > term(i) ? largest : term(i);
   return largest;
 }
 

@@ -1,211 +1,132 @@
-#include <ATen/Context.h>
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/linear.h>
-#include <ATen/ops/randn.h>
-#include <ATen/ops/zeros.h>
-#include <torch/csrc/autograd/autograd.h>
+#include <ATen/ops/rand.h>
+#include <ATen/ops/randint.h>
+#include <ATen/ops/silu.h>
 
-#include <algorithm>
-#include <numeric>
-#include <random>
-
-#include "generation/paged_attention.h"
-#include "model/attention.h"
-#include "model/cpu/lanes.h"
-#include "model/packed_spans.h"
-#include "model/padded_attention.h"
+#include "model/policy.h"
+#include "model/products.h"
+#include "model/rows.h"
 #include "model/steps.h"
-#include "model/tensors.h"
 #include "tests/support/cuda_on_cpu.h"
-#include "tests/support/device.h"
-#include "tests/support/tensor_catch.h"
+#include "tests/tensor/twins.h"
 // After cuda_on_cpu.h.
-#include "gpu/decode_kernel.h"
+#include "gpu/block_team.h"
 
 namespace sluice {
 namespace {
 
-double largest_difference(const at::Tensor& left, const at::Tensor& right) {
-  return left.to(at::kCPU, at::kFloat)
-      .sub(right.to(at::kCPU, at::kFloat))
-      .abs()
-      .max()
-      .item<double>();
+at::Tensor plain_norm(const at::Tensor& x, const at::Tensor& weight) {
+  return x * (x * x).mean(-1, /*keepdim=*/true).add(1e-5).rsqrt() * weight;
 }
 
-// Spans of (new tokens, context), scattered over a cache. They share no place.
-struct Problem {
-  static constexpr int kSlots = 1024;
-
-  Problem(const std::vector<std::pair<int, int>>& spans, int head_size, int sharers,
-          Precision precision)
-      : options(compute_options(precision, test_gpu())),
-        tolerance(precision == Precision::kFloat32 ? 2e-5 : 4e-2) {
-    std::vector<std::int64_t> slots(kSlots);
-    std::iota(slots.begin(), slots.end(), 0);
-    std::ranges::shuffle(slots, std::mt19937(head_size));
-    auto next = slots.begin();
-    for (const auto& [count, context] : spans) {
-      batch.add(std::vector(count, 0), {next, next + context});
-      next += context;
-      new_slots.insert(new_slots.end(), next - count, next);
-    }
-    at::manual_seed(head_size);
-    queries = at::randn({batch.size(), 2L * sharers, head_size}, options);
-    keys = at::randn({kSlots, 2, head_size}, options);
-    values = at::randn(keys.sizes(), options);
-  }
-
-  // The twin, in float32 on the CPU.
-  [[nodiscard]] at::Tensor plain() const {
-    const auto exact = [](const at::Tensor& tensor) { return tensor.to(at::kCPU, at::kFloat); };
-    return PaddedAttention(batch.spans, at::kFloat)(exact(queries), exact(keys), exact(values));
-  }
-
-  at::TensorOptions options;
-  double tolerance;
-  TokenBatch batch;
-  std::vector<std::int64_t> new_slots;
-  at::Tensor queries;
-  at::Tensor keys;
-  at::Tensor values;
-};
-
-// As on a CPU whose vectors hold no more floats than this.
-struct NarrowVectors {
-  explicit NarrowVectors(int lanes) { cpu::lanes_in_use() = std::min(lanes, widest); }
-  ~NarrowVectors() { cpu::lanes_in_use() = widest; }
-  int widest = cpu::lanes_in_use();
-};
-
-auto precisions() { return Catch::Generators::values({Precision::kFloat32, Precision::kBfloat16}); }
-
-TEST_CASE("paged attention, with its decode kernel, matches plain attention", "[device]") {
-  const Problem problem({{1, 1}, {1, 2}, {5, 5}, {1, 17}, {1, 128}, {7, 40}, {1, 129}, {1, 300}},
-                        GENERATE(2, 20, 64, 128, 256), GENERATE(1, 3), GENERATE(precisions()));
-  const at::Tensor slots = to_tensor(problem.new_slots, problem.options.device());
-  const at::Tensor output = PagedAttention(problem.batch, problem.keys.size(2), problem.options)(
-      problem.queries, problem.keys.index_select(0, slots), problem.values.index_select(0, slots),
-      problem.keys.index_fill(0, slots, 0), problem.values.index_fill(0, slots, 0));
-  CHECK(largest_difference(output, problem.plain()) < problem.tolerance);
-}
-
-TEST_CASE("span attention and its gradient match plain attention", "[device]") {
-  const Problem problem({{9, 9}, {1, 10}, {30, 39}, {200, 209}, {1, 1}}, GENERATE(20, 64, 128),
-                        GENERATE(1, 3), GENERATE(precisions()));
-  const std::vector inputs{problem.queries.requires_grad_(), problem.keys.requires_grad_(),
-                           problem.values.requires_grad_()};
-  const at::Tensor output =
-      span_attention(problem.batch.spans, problem.keys.size(2), problem.options)(
-          problem.queries, problem.keys, problem.values);
-  const at::Tensor plain = problem.plain();
-  CHECK(largest_difference(output, plain) < problem.tolerance);
-
-  const at::Tensor slope = at::randn(plain.sizes());
-  const auto found = torch::autograd::grad({output}, inputs, {slope.to(problem.options)});
-  const auto expected = torch::autograd::grad({plain}, inputs, {slope});
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const auto scale = expected[i].abs().max().item<double>();
-    CHECK(largest_difference(found[i], expected[i]) < problem.tolerance * scale);
-  }
-}
-
-TEST_CASE("the CUDA decode kernel's text, on a CPU's threads, matches plain attention") {
+TEST_CASE("products match at::mm, in any shape and either way round", "[device]") {
+  using Sizes = std::array<std::int64_t, 3>;
+  const auto [rows, depth, columns] =
+      GENERATE(Sizes{1, 1, 1}, Sizes{1, 250, 301}, Sizes{5, 7, 3}, Sizes{17, 2, 1},
+               Sizes{37, 250, 301}, Sizes{64, 576, 200}, Sizes{96, 64, 97}, Sizes{131, 1001, 130},
+               Sizes{2000, 600, 20}, Sizes{130, 3200, 70}, Sizes{130, 40, 4001});
   const Precision precision = GENERATE(precisions());
-  const Problem problem({{1, 1}, {1, 128}, {1, 300}}, GENERATE(6, 64, 136), 2, precision);
-  const at::Tensor output = at::zeros(problem.queries.sizes(), problem.options);
-  const PackedSpans packed(problem.batch.spans, at::kCPU);
-  const gpu::DecodeProblem work =
-      packed.decode_problem(problem.queries, problem.keys, problem.values, output);
-  const auto kernel = precision == Precision::kFloat32 ? gpu::decode_kernel_for<float>(work)
-                                                       : gpu::decode_kernel_for<at::BFloat16>(work);
-  gpu::launch_on_cpu({3, 4}, gpu::kThreads, [&] { kernel(work); });
-  CHECK(largest_difference(output, problem.plain()) < problem.tolerance);
-}
-
-TEST_CASE("packed spans say where each span's tokens and context are") {
-  TokenBatch batch;
-  batch.add(std::vector{0, 0}, {4, 5});
-  batch.add(std::vector{0}, {4, 5, 9});
-  const PackedSpans packed(batch.spans, at::kCPU);
-  CHECK(to_vector<int>(packed.query_bounds) == std::vector{0, 2, 3});
-  CHECK(to_vector<int>(packed.context_bounds) == std::vector{0, 2, 5});
-  CHECK(to_vector<int>(packed.context_rows) == std::vector{4, 5, 4, 5, 9});
-  CHECK((packed.most_queries == 2 && packed.longest_context == 3));
-}
-
-// Runs `fast` in each type and width of vector, and `plain` in float32, forward and backward.
-void check_twins(const std::vector<std::vector<std::int64_t>>& shapes, auto fast, auto plain) {
-  const at::ScalarType type = GENERATE(at::kFloat, at::kBFloat16);
   const NarrowVectors narrow(GENERATE(16, 8, 4));
-  std::vector<at::Tensor> inputs;
-  std::vector<at::Tensor> exact;
-  for (const auto& shape : shapes) {
-    inputs.push_back(at::randn(shape).mul(3).to(type).requires_grad_());
-    exact.push_back(inputs.back().detach().to(at::kFloat).requires_grad_());
-  }
-  std::vector<at::Tensor> found{fast(inputs)};
-  std::vector<at::Tensor> expected{plain(exact)};
-  const at::Tensor slope = at::randn(expected[0].sizes()).to(type);
-  std::ranges::copy(torch::autograd::grad({found[0]}, inputs, {slope}), std::back_inserter(found));
-  std::ranges::copy(torch::autograd::grad({expected[0]}, exact, {slope.to(at::kFloat)}),
-                    std::back_inserter(expected));
-  for (std::size_t i = 0; i < found.size(); ++i) {
-    const auto scale = expected[i].abs().max().item<double>();
-    CHECK(largest_difference(found[i], expected[i]) < (type == at::kFloat ? 1e-5 : 1e-2) * scale);
+  const at::TensorOptions options = compute_options(precision, test_gpu());
+  const auto either_way = [&](std::int64_t height, std::int64_t width) {
+    return std::array{at::randn({height, width}, options), at::randn({width, height}, options).t()};
+  };
+  for (const at::Tensor& left : either_way(rows, depth)) {
+    for (const at::Tensor& right : either_way(depth, columns)) {
+      const at::Tensor exact = left.to(at::kCPU, at::kDouble).mm(right.to(at::kCPU, at::kDouble));
+      check_close(product_of(left, right), exact, precision);
+      const at::Tensor sum = exact.to(options.dtype(at::kFloat));
+      add_product(sum, left, right);
+      check_close(sum, exact.mul(2), precision);
+    }
   }
 }
 
-TEST_CASE("a projection matches at::linear, for any number of tokens") {
+TEST_CASE("a projection matches at::linear, and adds to its sum", "[device]") {
+  at::Tensor weight;
+  at::Tensor sum;
+  const at::Tensor matrix = at::randn({30, 50}).to(at::kBFloat16).to(at::kDouble);
   check_twins(
-      {{GENERATE(1, 2, 37, 64, 200), 250}, {301, 250}, {301}},
-      [](const auto& x) { return project(x[0], x[1], x[2]); },
-      [](const auto& x) { return at::linear(x[0], x[1], x[2]); });
-}
-
-TEST_CASE("the norm matches its plain twin") {
-  const std::int64_t width = GENERATE(5, 576);
-  check_twins(
-      {{70, 2, width}, {width}}, [](const auto& x) { return rms_norm(x[0], x[1], 1e-5); },
-      [](const auto& x) { return plain::rms_norm(x[0], x[1], 1e-5); });
-}
-
-TEST_CASE("the rotation matches its plain twin") {
-  const at::Tensor angles = at::randn({90, GENERATE(3, 64)});
-  check_twins(
-      {{90, 5, 2 * angles.size(1)}},
-      [&](const auto& x) { return rotate(x[0].narrow(1, 1, 3), angles.cos(), angles.sin()); },
+      {{GENERATE(1, 37, 200), 50}, {30}},
       [&](const auto& x) {
-        return plain::rotate(x[0].narrow(1, 1, 3), angles.cos(), angles.sin());
+        weight = matrix.detach().to(x[0].options());
+        sum = weight.new_zeros(weight.sizes(), at::kFloat);
+        return project(x[0], {weight, x[1], sum});
+      },
+      [&](const auto& x) {
+        const at::Tensor output = at::linear(x[0], matrix, x[1]);
+        output.register_hook([&, input = x[0].detach()](const at::Tensor& slope) {
+          check_close(sum, slope.t().mm(input), Precision::kBfloat16);
+        });
+        return output;
       });
 }
 
-TEST_CASE("SwiGLU matches its plain twin, also far from zero") {
+TEST_CASE("the norm matches its plain twin", "[device]") {
+  const std::int64_t width = GENERATE(5, 576, 5000);
+  check_twins(
+      {{70, 2, width}, {width}}, [](const auto& x) { return rms_norm(x[0], x[1], 1e-5); },
+      [](const auto& x) { return plain_norm(x[0], x[1]); });
+}
+
+TEST_CASE("the rotation matches its plain twin", "[device]") {
+  const at::Tensor angles = at::randn({90, GENERATE(3, 64)});
+  check_twins(
+      {{90, 5, 2 * angles.size(1)}},
+      [&](const auto& x) {
+        const at::Tensor there = angles.to(x[0].device());
+        return rotate(x[0].narrow(1, 1, 3), there.cos(), there.sin());
+      },
+      [&](const auto& x) {
+        const auto halves = x[0].narrow(1, 1, 3).chunk(2, -1);
+        const at::Tensor cos = angles.cos().unsqueeze(1);
+        const at::Tensor sin = angles.sin().unsqueeze(1);
+        return at::cat({halves[0] * cos - halves[1] * sin, halves[1] * cos + halves[0] * sin}, -1);
+      });
+}
+
+TEST_CASE("SwiGLU matches its plain twin, also far from zero", "[device]") {
   const int scale = GENERATE(1, 64);
   check_twins(
       {{70, GENERATE(6, 1000)}}, [=](const auto& x) { return swiglu(x[0].mul(scale)); },
-      [=](const auto& x) { return plain::swiglu(x[0].mul(scale)); });
+      [=](const auto& x) {
+        const auto halves = x[0].mul(scale).chunk(2, 1);
+        return at::silu(halves[0]) * halves[1];
+      });
 }
 
-TEST_CASE("attention over shared prompts matches plain attention") {
-  TokenBatch batch;
-  for (const int prompt_length : {37, 1, 16}) {
-    std::vector<std::int64_t> prompt(prompt_length);
-    std::iota(prompt.begin(), prompt.end(), batch.size());
-    batch.add(std::vector(prompt_length, 0), prompt);
-    for (const int length : {1, 20, 5, 33}) {
-      std::vector<std::int64_t> context = prompt;
-      for (int i = 0; i < length; ++i) context.push_back(batch.size() + i);
-      batch.add(std::vector(length, 0), context);
-    }
-  }
-  const std::int64_t size = GENERATE(8, 80);
-  const std::int64_t tokens = batch.size();
-  check_twins(
-      {{tokens, 6, size}, {tokens, 2, size}, {tokens, 2, size}},
-      [&](const auto& x) {
-        return span_attention(batch.spans, size, x[0].options())(x[0], x[1], x[2]);
-      },
-      [&](const auto& x) { return PaddedAttention(batch.spans, at::kFloat)(x[0], x[1], x[2]); });
+TEST_CASE("the policy's log-probs and their gradient match log_softmax", "[device]") {
+  const Precision precision = GENERATE(precisions());
+  const NarrowVectors narrow(GENERATE(16, 8, 4));
+  const std::int64_t vocabulary = GENERATE(3, 128, 50'001);
+  const at::TensorOptions options = compute_options(precision, test_gpu());
+  const at::TensorOptions floats = options.dtype(at::kFloat);
+  const at::Tensor logits = at::randn({9, vocabulary}, options).mul(5);
+  const at::Tensor temperatures = at::rand({9, 1}, floats).add(0.5);
+  const at::Tensor targets = at::randint(vocabulary, {9, 1}, options.dtype(at::kLong));
+  const at::Tensor slopes = at::randn({9, 1}, floats);
+
+  const at::Tensor exact = logits.to(at::kDouble).requires_grad_();
+  const at::Tensor expected = exact.div(temperatures).log_softmax(1).gather(1, targets);
+  expected.backward(slopes);
+  check_close(Policy(logits, temperatures, 128).logprobs(targets), expected, Precision::kFloat32);
+  Policy policy(logits, temperatures);
+  check_close(policy.logprobs(targets), expected, Precision::kFloat32);
+  check_close(std::move(policy).backward(targets, slopes), exact.grad(), precision);
+}
+
+TEST_CASE("a GPU's team, on a CPU's threads, computes the norm") {
+  const int width = GENERATE(5, 256, 700);
+  const at::Tensor input = at::randn({2, width});
+  const at::Tensor weight = at::randn({width});
+  const at::Tensor output = at::empty({2, width});
+  const kernels::Norm norm{matrix_of(input), matrix_of(weight), matrix_of(output), width, 1e-5};
+  gpu::launch_on_cpu({2, 1}, gpu::BlockTeam::threads_for(width),
+                     [&] { norm.run<float>(gpu::blockIdx.x, gpu::BlockTeam()); });
+  check_close(output, plain_norm(input, weight), Precision::kFloat32);
 }
 
 }  // namespace

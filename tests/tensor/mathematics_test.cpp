@@ -6,8 +6,8 @@
 #include "generation/sampler.h"
 #include "learner/adamw.h"
 #include "learner/objective.h"
+#include "model/policy.h"
 #include "model/tensors.h"
-#include "model/transformer.h"
 #include "runtime/random.h"
 #include "tests/support/tensor_catch.h"
 
@@ -20,10 +20,10 @@ at::Tensor dice(const std::vector<double>& values) {
 }
 
 TEST_CASE("logits [2, 1, 0] at temperature 0.5 give token 0 the log-prob -0.1429") {
-  const at::Tensor logits =
-      policy_logits(floats({1}).view({1, 1}), floats({2, 1, 0}).view({3, 1}), floats({0.5}));
-  CHECK_THAT(logits.log_softmax(1)[0][0].item<double>(), near(-0.1429, 1e-4));  // The learner's.
-  const Sampled sampled = sample(logits, dice({0, 0}));
+  const at::Tensor logits = floats({2, 1, 0}).view({1, 3});
+  const Sampled sampled = sample(logits, floats({0.5}), dice({0, 0}));
+  const at::Tensor learners = Policy(logits, floats({0.5})).logprobs(sampled.tokens.unsqueeze(1));
+  CHECK_THAT(learners.item<double>(), near(-0.1429, 1e-4));
   CHECK(sampled.tokens.item<int>() == 0);
   CHECK_THAT(sampled.logprobs.item<double>(), near(-0.1429, 1e-4));
 }
@@ -36,7 +36,7 @@ TEST_CASE("tokens are drawn as often as they are likely, and impossible ones nev
   std::vector<double> rolls{0, 0, 1 - 0x1p-53, 1 - 0x1p-53};
   while (std::ssize(rolls) < 2L * kDraws) rolls.push_back(random_fraction({std::ssize(rolls)}));
 
-  const Sampled sampled = sample(floats(logits).repeat({kDraws, 1}), dice(rolls));
+  const Sampled sampled = sample(floats(logits).repeat({kDraws, 1}), floats({1}), dice(rolls));
   int total = 0;
   for (const auto& [token, chance] : likely) {
     const int count = sampled.tokens.eq(token).sum().item<int>();
@@ -44,6 +44,13 @@ TEST_CASE("tokens are drawn as often as they are likely, and impossible ones nev
     total += count;
   }
   CHECK(total == kDraws);
+}
+
+TEST_CASE("one logit that is not finite makes the drawn token's log-prob so too") {
+  std::vector<float> logits(300);
+  logits[GENERATE(0, 130, 299)] = GENERATE(NAN, INFINITY);
+  const Sampled sampled = sample(floats(logits).unsqueeze(0), floats({1}), dice({0.5, 0.5}));
+  CHECK(!std::isfinite(sampled.logprobs.item<float>()));
 }
 
 TEST_CASE("the objective and its gradient match a scalar loop") {

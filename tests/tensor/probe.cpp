@@ -58,8 +58,7 @@ struct Probe {
       hidden.push_back(runner.forward(weights, batch_of(std::exchange(begin, end), end)));
     }
     const at::Tensor both =
-        policy_logits(rms_norm(model, at::cat(hidden), weights.final_norm), weights.head,
-                      to_tensor(std::vector{1.0F}, options.device()));
+        logits_of(rms_norm(model, at::cat(hidden), weights.final_norm), weights);
     const Shape shape{std::ssize(tokens), model.vocabulary};
     write({{"learner", {0, shape}}, {"generator", {element_count(shape), shape}}}, both);
   }

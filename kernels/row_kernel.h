@@ -1,0 +1,13 @@
+#pragma once
+
+#include <variant>
+
+#include "kernels/layer.h"
+#include "kernels/softmax.h"
+
+namespace sluice::kernels {
+
+using RowKernel =
+    std::variant<Norm, NormBackward, Rotate, Swiglu, SwigluBackward, SoftmaxMass, SoftmaxBackward>;
+
+}  // namespace sluice::kernels

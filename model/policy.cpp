@@ -1,0 +1,51 @@
+#include "model/policy.h"
+
+#include <ATen/ops/empty.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "model/rows.h"
+#include "model/tensors.h"
+#include "runtime/number.h"
+
+namespace sluice {
+
+Policy::Policy(at::Tensor logits, const at::Tensor& temperatures, std::int64_t run_length)
+    : logits_(std::move(logits)), temperatures_(temperatures.expand({logits_.size(0), 1})) {
+  const std::int64_t vocabulary = logits_.size(1);
+  if (run_length == 0) run_length = vocabulary;
+  const std::int64_t runs = divide_rounding_up(vocabulary, run_length);
+  run_largest_ = at::empty({logits_.size(0), runs}, temperatures_.options());
+  run_mass_ = at::empty(run_largest_.sizes(), temperatures_.options());
+  kernel_ = {matrix_of(logits_),
+             matrix_of(temperatures_),
+             memory_of<float>(run_largest_).data(),
+             memory_of<float>(run_mass_).data(),
+             static_cast<int>(vocabulary),
+             static_cast<int>(run_length),
+             static_cast<int>(runs)};
+  run_rows(kernel_, run_mass_.numel(), run_length, logits_);
+  largest_ = run_largest_.amax(1, /*keepdim=*/true);
+  shares_ = run_largest_.sub(largest_).div_(temperatures_).exp_().mul_(run_mass_);
+  total_ = shares_.sum(1, /*keepdim=*/true);
+}
+
+at::Tensor Policy::logprobs(const at::Tensor& tokens) const {
+  return logits_.gather(1, tokens).sub(largest_).div_(temperatures_).sub_(total_.log());
+}
+
+at::Tensor Policy::backward(const at::Tensor& targets, const at::Tensor& slopes) && {
+  INVARIANT(kernel_.runs == 1);
+  run_rows(kernels::SoftmaxBackward{kernel_, memory_of<std::int64_t>(targets).data(),
+                                    memory_of<float>(slopes).data()},
+           logits_.size(0), logits_.size(1), logits_);
+  return std::move(logits_);
+}
+
+std::int64_t logit_chunk(const Architecture& model, at::Device device) {
+  const std::int64_t logits = device.is_cpu() ? 1 << 25 : 1 << 28;
+  return std::max<std::int64_t>(1, logits / model.vocabulary);
+}
+
+}  // namespace sluice

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+// Matrix products without gradients, by the fastest way that the device has.
+namespace sluice {
+
+at::Tensor product_of(const at::Tensor& left, const at::Tensor& right);
+
+// `sum` is float32, whatever the other two are.
+void add_product(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right);
+
+}  // namespace sluice

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "gpu/gpu.h"
+#include "kernels/row_kernel.h"
+#include "model/cpu/rows.h"
+
+namespace sluice {
+
+// A tensor of one dimension is one row.
+inline kernels::Matrix matrix_of(const at::Tensor& tensor) {
+  INVARIANT(tensor.dim() == 1 ? tensor.is_contiguous() : cpu::has_contiguous_rows(tensor));
+  return {tensor.data_ptr(), tensor.stride(0)};
+}
+
+// Runs `kernel` on the device of `like`, and for its type. On a GPU it is queued.
+inline void run_rows(const kernels::RowKernel& kernel, std::int64_t rows, std::int64_t width,
+                     const at::Tensor& like) {
+  if (rows == 0) return;
+  const kernels::Extent extent{rows, width, like.scalar_type() == at::kBFloat16};
+  like.is_cpu() ? cpu::run_rows(kernel, extent) : gpu::run_rows(kernel, extent);
+}
+
+}  // namespace sluice

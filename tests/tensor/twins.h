@@ -1,0 +1,65 @@
+#pragma once
+
+#include <ATen/Context.h>
+#include <ATen/ops/randn.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "model/cpu/lanes.h"
+#include "model/tensors.h"
+#include "tests/support/device.h"
+#include "tests/support/tensor_catch.h"
+
+// For comparing a fast kernel with its plain twin.
+namespace sluice {
+
+inline double largest_difference(const at::Tensor& left, const at::Tensor& right) {
+  return left.to(at::kCPU, at::kFloat)
+      .sub(right.to(at::kCPU, at::kFloat))
+      .abs()
+      .max()
+      .item<double>();
+}
+
+// As on a CPU whose vectors hold no more floats than this.
+struct NarrowVectors {
+  explicit NarrowVectors(int lanes) { cpu::lanes_in_use() = std::min(lanes, widest); }
+  ~NarrowVectors() { cpu::lanes_in_use() = widest; }
+  int widest = cpu::lanes_in_use();
+};
+
+inline auto precisions() {
+  return Catch::Generators::values({Precision::kFloat32, Precision::kBfloat16});
+}
+
+inline void check_close(const at::Tensor& found, const at::Tensor& expected, Precision precision) {
+  const auto scale = expected.abs().max().item<double>();
+  CHECK(largest_difference(found, expected) <=
+        (precision == Precision::kFloat32 ? 1e-5 : 1e-2) * scale);
+}
+
+// Runs `fast` in each type and width of vector, and `plain` in float64, forward and backward.
+void check_twins(const std::vector<std::vector<std::int64_t>>& shapes, auto fast, auto plain) {
+  const Precision precision = GENERATE(precisions());
+  const NarrowVectors narrow(GENERATE(16, 8, 4));
+  const at::TensorOptions options = compute_options(precision, test_gpu());
+  const auto exactly = [](const at::Tensor& x) { return x.detach().to(at::kCPU, at::kDouble); };
+  at::manual_seed(1);
+  std::vector<at::Tensor> inputs;
+  std::vector<at::Tensor> exact;
+  for (const auto& shape : shapes) {
+    inputs.push_back(at::randn(shape).mul(3).to(options).requires_grad_());
+    exact.push_back(exactly(inputs.back()).requires_grad_());
+  }
+  std::vector<at::Tensor> found{fast(inputs)};
+  std::vector<at::Tensor> expected{plain(exact)};
+  const at::Tensor slope = at::randn(expected[0].sizes()).to(options);
+  std::ranges::copy(torch::autograd::grad({found[0]}, inputs, {slope}), std::back_inserter(found));
+  std::ranges::copy(torch::autograd::grad({expected[0]}, exact, {exactly(slope)}),
+                    std::back_inserter(expected));
+  for (std::size_t i = 0; i < found.size(); ++i) check_close(found[i], expected[i], precision);
+}
+
+}  // namespace sluice
