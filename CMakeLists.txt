@@ -39,4 +39,5 @@ foreach(folder runtime rollout trial gpu transfer model generation learner actor
 endforeach()
 if(SLUICE_TESTS)
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

@@ -36,9 +36,10 @@ struct Inputs {
   int cache_tokens = 0;  // Of each server. The config keeps `auto`, so that a resume sizes it anew.
   int least_cache_tokens = 0;  // That the longest prompt needs.
   HostFacts host{};
+  bool trace = false;
   WIRE_FIELDS(model_folder, end_tokens, prompt_tokens, max_prompt_tokens, largest_token,
               model_fingerprint, data_fingerprint, sources, placement, cache_tokens,
-              least_cache_tokens, host);
+              least_cache_tokens, host, trace);
 };
 
 }  // namespace sluice

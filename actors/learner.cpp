@@ -132,6 +132,8 @@ void Learner::share_out(std::vector<Group> groups, Outbox& out) {
 
 void Learner::finished(const Accumulated& /*accumulated*/, Instant now, Outbox& out) {
   last_work_ = now;
+  if (queue_.empty() && !batch_complete_)
+    out.send(kManager, CaughtUp{trained_ + 1, std::ssize(batch_)});
   update_if_ready(out);
 }
 
@@ -167,8 +169,9 @@ void Learner::finished(Updated updated, Instant now, Outbox& out) {
     trained_ = step;
     snapshot_due_ = step == settings_.last_step ||
                     settings_.checkpoint.due(step, saving_ ? Duration() : now - saved_at_);
-    out.send(kManager, Published{publish(*updated.weights, now, out),
-                                 summarize(step, batch, updated), snapshot_due_});
+    out.send(kManager,
+             Published{publish(*updated.weights, now, out), summarize(step, batch, updated),
+                       snapshot_due_, updated.copying_seconds});
   } else {
     out.send(kManager, StepNotFinite{step});
   }

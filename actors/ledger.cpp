@@ -91,6 +91,7 @@ ServerLoad Ledger::load_on(const std::string& server) const {
 void Ledger::tally(LeaseId id, const Lease& lease, int sign) {
   count(due_counts_, lease.due, sign);
   if (lease.tokens > 0) {
+    generating_ += sign;
     loads_[lease.server.name].requests += sign;
     loads_[lease.server.name].tokens += sign * lease.tokens;
   }

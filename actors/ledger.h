@@ -68,6 +68,7 @@ class Ledger {
 
   [[nodiscard]] std::int64_t outstanding() const { return std::ssize(open_) + batch_size(); }
   [[nodiscard]] std::int64_t in_flight() const { return std::ssize(open_) - std::ssize(done_); }
+  [[nodiscard]] std::int64_t generating() const { return generating_; }
   [[nodiscard]] std::optional<LeaseId> earliest_done() const;
   [[nodiscard]] const std::map<Step, std::int64_t>& due_counts() const { return due_counts_; }
   [[nodiscard]] ServerLoad load_on(const std::string& server) const;
@@ -85,6 +86,7 @@ class Ledger {
   // Sums over open_, which tally alone changes.
   std::set<std::pair<Step, LeaseId>> done_;
   std::map<Step, std::int64_t> due_counts_;
+  std::int64_t generating_ = 0;
   std::map<std::string, ServerLoad> loads_;
   std::map<std::string, std::set<LeaseId>> queues_;
   std::map<int, std::int64_t> crash_counts_;

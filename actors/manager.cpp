@@ -45,7 +45,6 @@ void Manager::on(const ActorId& /*from*/, const Begin& begin, Instant now, Outbo
 
 void Manager::on(const ActorId& /*from*/, const Tune& tune, Instant now, Outbox& out) {
   config_.gate.max_concurrent = tune.max_concurrent;
-  tune_ = tune;
   servers_.tune(tune);
   advance(now, out);
 }
@@ -100,6 +99,7 @@ void Manager::on(const ActorId& from, const Holding& holding, Instant now, Outbo
     ledger_.report(id, state, tokens, now);
   }
   if (freed_a_server) steal_work(now, out);
+  clock_.enter(activity(), now, out);
 }
 
 void Manager::on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox& out) {
@@ -108,7 +108,8 @@ void Manager::on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox
   credit(lease);
   if (give_up.outcome == Outcome::kFiltered) {
     vouch_for(lease, out);
-  } else if (tune_.several_hosts && opinions_.failed(from, lease.attempt.prompt, give_up.reason)) {
+  } else if (servers_.tuning().several_hosts &&
+             opinions_.failed(from, lease.attempt.prompt, give_up.reason)) {
     ledger_.wait(lease.attempt);
     return advance(now, out);
   }
@@ -133,6 +134,11 @@ void Manager::on(const ActorId& from, const GroupStored& stored, Instant now, Ou
   advance(now, out);
 }
 
+void Manager::on(const ActorId& /*from*/, const CaughtUp& caught_up, Instant now, Outbox& out) {
+  if (caught_up.step == forming_) groups_learned_ = caught_up.groups;
+  clock_.enter(activity(), now, out);
+}
+
 void Manager::on(const ActorId& /*from*/, const Published& published, Instant now, Outbox& out) {
   if (!is_whole_batch(step_that_publishes(published.weights.version))) return;
   record_step(published, now, out);
@@ -147,6 +153,7 @@ void Manager::on(const ActorId& /*from*/, const StepNotFinite& failure, Instant 
   for (const Lease& lease : ledger_.end_batch()) {
     end_untrained(lease.attempt.prompt, Outcome::kFailed, lease.versions, reason, out);
   }
+  groups_learned_ = 0;
   setbacks_.step_not_finite();
   advance(now, out);
 }
@@ -162,10 +169,11 @@ void Manager::tick(Instant now, Outbox& out) {
   advance(now, out);
   steal_work(now, out);
   const LeaseSurvey leases = survey(ledger_, now);
-  out.send(kSupervisor,
-           Waiting{waiting_for(config_.gate, ledger_, servers_, forming_, last_event_, now), leases,
-                   std::exchange(productive_, {}), holding_nothing(tune_.draining, ledger_),
-                   !is_whole_batch(forming_) && 2 * leases.scoring > ledger_.in_flight()});
+  out.send(
+      kSupervisor,
+      Waiting{waiting_for(config_.gate, ledger_, servers_, forming_, last_event_, now), leases,
+              std::exchange(productive_, {}), holding_nothing(servers_.tuning().draining, ledger_),
+              !is_whole_batch(forming_) && 2 * leases.scoring > ledger_.in_flight()});
 }
 
 Manager::Client* Manager::hear(const ActorId& from, Instant now) {
@@ -196,6 +204,13 @@ bool Manager::is_whole_batch(Step step) const {
   return step == forming_ && ledger_.batch_size() == config_.gate.groups_per_step;
 }
 
+Activity Manager::activity() const {
+  if (ledger_.batch_size() > groups_learned_) return Activity::kLearning;
+  if (ledger_.generating() > 0) return Activity::kGenerating;
+  if (ledger_.in_flight() > 0) return Activity::kScoring;
+  return servers_.served() < servers_.published() ? Activity::kPublishing : Activity::kWaiting;
+}
+
 void Manager::advance(Instant now, Outbox& out) {
   if (given_up_) return;
   if (const auto cause = setbacks_.reason_to_stop()) {
@@ -204,6 +219,7 @@ void Manager::advance(Instant now, Outbox& out) {
   }
   fill_batch(now, out);
   grant_leases(now, out);
+  clock_.enter(activity(), now, out);
 }
 
 void Manager::fill_batch(Instant now, Outbox& out) {
@@ -229,7 +245,7 @@ void Manager::grant_leases(Instant now, Outbox& out) {
     const Attempt* next = ledger_.next_waiting();
     const bool is_biased =
         next != nullptr && opinions_.is_doubted(next->prompt) && opinions_.is_suspect(id);
-    return std::tuple(!tune_.draining.contains(id), !is_biased, client.asked);
+    return std::tuple(!servers_.tuning().draining.contains(id), !is_biased, client.asked);
   };
   while (served && !obstacle()) {
     const auto hungriest = std::ranges::max_element(clients_, {}, appetite);
@@ -249,7 +265,7 @@ void Manager::grant_leases(Instant now, Outbox& out) {
          .reported = now,
          .version = *served});
     out.send(name, Grant{id, attempt.prompt, server.name, *served});
-    if (!step_start_) step_start_ = now;
+    clock_.start(now);
   }
 }
 
@@ -284,10 +300,8 @@ Attempt Manager::next_attempt(Outbox& out) {
 
 void Manager::record_step(const Published& published, Instant now, Outbox& out) {
   StepSummary summary = published.summary;
-  const double seconds = in_seconds(now - step_start_.value_or(now));
   Metrics& metrics = summary.metrics;
-  metrics["step_time"] = seconds;
-  metrics["tokens_per_second"] = seconds > 0 ? metrics["tokens"] / seconds : 0;
+  clock_.end_step(now, published.copying_seconds, metrics);
   metrics["filtered_groups"] = untrained_[Outcome::kFiltered];
   metrics["failed_groups"] = untrained_[Outcome::kFailed];
 
@@ -300,7 +314,8 @@ void Manager::record_step(const Published& published, Instant now, Outbox& out) 
                                     {order_.drawn(), ledger_.unfinished()},
                                     published.checkpoint_follows});
   forming_ = forming_ + 1;
-  step_start_ = last_event_ = now;
+  last_event_ = now;
+  groups_learned_ = 0;
   untrained_.clear();
   setbacks_.step_done();
 }

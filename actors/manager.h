@@ -13,6 +13,7 @@
 #include "actors/second_opinions.h"
 #include "actors/server_list.h"
 #include "actors/setbacks.h"
+#include "actors/step_clock.h"
 #include "rollout/prompt_order.h"
 
 namespace sluice {
@@ -21,7 +22,7 @@ namespace sluice {
 class Manager {
  public:
   using Inbox = std::variant<Begin, Tune, Lost, AskLeases, Holding, GiveUp, Serving, GroupStored,
-                             Published, StepNotFinite>;
+                             CaughtUp, Published, StepNotFinite>;
 
   Manager(Config config, Inputs inputs);
 
@@ -33,6 +34,7 @@ class Manager {
   void on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox& out);
   void on(const ActorId& from, const Serving& serving, Instant now, Outbox& out);
   void on(const ActorId& from, const GroupStored& stored, Instant now, Outbox& out);
+  void on(const ActorId& from, const CaughtUp& caught_up, Instant now, Outbox& out);
   void on(const ActorId& from, const Published& published, Instant now, Outbox& out);
   void on(const ActorId& from, const StepNotFinite& failure, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
@@ -52,6 +54,7 @@ class Manager {
   [[nodiscard]] bool holds(const ActorId& holder, LeaseId id) const;
   [[nodiscard]] std::optional<Obstacle> obstacle() const;
   [[nodiscard]] bool is_whole_batch(Step step) const;
+  [[nodiscard]] Activity activity() const;
 
   void advance(Instant now, Outbox& out);
   void fill_batch(Instant now, Outbox& out);
@@ -75,10 +78,10 @@ class Manager {
   ServerList servers_;
   Setbacks setbacks_;
   std::map<std::string, Client> clients_;
-  Tune tune_;
   SecondOpinions opinions_;
   Step forming_{1};
-  std::optional<Instant> step_start_;
+  StepClock clock_;
+  std::int64_t groups_learned_ = 0;      // Of the batch.
   Instant last_event_;                   // A batch grew, or a version was published.
   std::set<std::string> productive_;     // Since the last tick.
   std::map<Outcome, double> untrained_;  // Since the last step.

@@ -29,6 +29,10 @@ struct AskLeases {
   static constexpr auto kType = "ask_leases";
   int count = 0;
   WIRE_FIELDS(count);
+  bool absorb(const AskLeases& next) {
+    count += next.count;
+    return true;
+  }
 };
 struct Grant {
   static constexpr auto kType = "grant";
@@ -56,6 +60,10 @@ struct Holding {
   static constexpr bool kUnnumbered = true;
   std::vector<LeaseReport> leases;
   WIRE_FIELDS(leases);
+  bool absorb(const Holding& next) {
+    leases.insert(leases.end(), next.leases.begin(), next.leases.end());
+    return true;
+  }
 };
 struct GiveUp {
   static constexpr auto kType = "give_up";
@@ -234,13 +242,29 @@ struct Train {
   std::vector<LeaseId> leases;
   bool complete = false;
   WIRE_FIELDS(step, leases, complete);
+  bool absorb(const Train& next) {
+    if (complete) return false;
+    leases.insert(leases.end(), next.leases.begin(), next.leases.end());
+    complete = next.complete;
+    return true;
+  }
+};
+// The learner has nothing to do until the batch has more than these groups. It serves the metrics
+// alone.
+struct CaughtUp {
+  static constexpr auto kType = "caught_up";
+  static constexpr bool kUnnumbered = true;
+  Step step;
+  std::int64_t groups = 0;
+  WIRE_FIELDS(step, groups);
 };
 struct Published {
   static constexpr auto kType = "published";
   PublishedWeights weights;
   StepSummary summary;
   bool checkpoint_follows = false;
-  WIRE_FIELDS(weights, summary, checkpoint_follows);
+  double copying_seconds = 0;
+  WIRE_FIELDS(weights, summary, checkpoint_follows, copying_seconds);
 };
 struct StepNotFinite {
   static constexpr auto kType = "step_not_finite";
@@ -257,7 +281,7 @@ using Message =
                  Lost, WorkerReport, Waiting, HeldUp, Warning, CannotGoOn, Listening, Incoming,
                  RoundWhole, MissedRound, Disband, ShardLoaded, Share, BatchEnds, ReadyToUpdate,
                  Update, TakeSnapshot, WriteShard, ShardWritten, Tune, Reroute, Orders, HostReport,
-                 LogText, Unfit>;
+                 LogText, Unfit, CaughtUp>;
 using Outbox = BasicOutbox<Message>;
 
 // A lease makes one request, under its own number.

@@ -9,6 +9,8 @@
 namespace sluice {
 namespace {
 
+constexpr auto kGroupTrack = "lease";
+
 std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 
 }  // namespace
@@ -34,6 +36,7 @@ void Rollout::on(const ActorId& from, const Heartbeat& heartbeat, Instant now, O
 
 void Rollout::on(const ActorId& /*from*/, const Grant& grant, Instant /*now*/, Outbox& out) {
   if (!flights_.try_emplace(grant.lease, Flight{grant}).second) return;
+  out.mark({kGroupTrack, grant.lease.value, "fetching"});
   out.send(worker_, FetchPrompt{grant.lease, grant.prompt.row});
 }
 
@@ -54,6 +57,7 @@ void Rollout::on(const ActorId& /*from*/, const Prompt& prompt, Instant /*now*/,
   Flight* flight = find(prompt.lease, Stage::kFetching);
   if (flight == nullptr) return;
   flight->stage = Stage::kGenerating;
+  out.mark({kGroupTrack, prompt.lease.value, "generating"});
   flight->group.prompt = prompt.tokens;
   ask_server(*flight, out);
 }
@@ -107,6 +111,7 @@ void Rollout::on(const ActorId& from, const Generated& generated, Instant /*now*
   if (flight == nullptr) return;
   if (from.name != flight->grant.server) out.send(flight->grant.server, Cancel{generated.request});
   flight->stage = Stage::kScoring;
+  out.mark({kGroupTrack, lease.value, "scoring"});
   flight->group.completions = generated.completions;
   out.send(worker_,
            Score{lease, flight->grant.prompt.row, flight->grant.version, generated.completions});
@@ -145,7 +150,8 @@ void Rollout::tick(Instant now, Outbox& out) {
 }
 
 void Rollout::recover(Outbox& out) {
-  flights_.clear();
+  for (const auto& [lease, flight] : std::exchange(flights_, {}))
+    out.mark({kGroupTrack, lease.value});
   if (worker_report_.ready) out.send(kManager, AskLeases{kMaxInFlight});
 }
 
@@ -169,6 +175,7 @@ void Rollout::give_up(const Flight& flight, Outcome outcome, std::string reason,
 
 void Rollout::land(LeaseId lease, Outbox& out) {
   flights_.erase(lease);
+  out.mark({kGroupTrack, lease.value});
   out.send(kManager, AskLeases{1});
 }
 

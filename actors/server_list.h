@@ -15,6 +15,7 @@ class ServerList {
  public:
   explicit ServerList(Tune tune) : tune_(std::move(tune)) {}
   void tune(const Tune& tune) { tune_ = tune; }
+  [[nodiscard]] const Tune& tuning() const { return tune_; }
 
   // A new process of a listed name takes the old one's place, and is sent the weights afresh.
   void heard(const ActorId& server, std::optional<PolicyVersion> version, Instant now, Outbox& out);

@@ -1,13 +1,18 @@
-"""A GRPO step of `transformers` generation and a plain PyTorch update."""
+"""A GRPO step of `transformers` generation and a plain PyTorch update.
+
+As a program, it prints the seconds of the reference step's generation: MODEL DTYPE RUNS
+"""
 
 import copy
+import json
+import sys
 import time
 from pathlib import Path
 
 import torch
 from transformers import AutoModelForCausalLM
 
-from workload import Workload
+from workload import REFERENCE, Workload
 
 MICRO_BATCH = 8
 
@@ -57,3 +62,18 @@ class PlainPeer:
         self.optimizer.step()
         self.optimizer.zero_grad()
         self.sampler.load_state_dict(self.policy.state_dict())
+
+
+def main() -> None:
+    model, dtype, runs = sys.argv[1:]
+    peer = PlainPeer(REFERENCE, Path(model), "cpu", getattr(torch, dtype))
+    seconds = []
+    for _ in range(int(runs)):
+        start = time.perf_counter()
+        peer.generate()
+        seconds.append(time.perf_counter() - start)
+    print(json.dumps(seconds))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,58 +1,51 @@
-"""Times the reference step in Sluice and in TRL, one after the other on the same cores."""
+"""Times a training step in Sluice, in TRL and at the matrix limit, and compares peak memory."""
 
 import argparse
-import json
-import os
 import subprocess
 import sys
-import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean
 
-from workload import REFERENCE
-
-BENCH = Path(__file__).resolve().parent
-TARGET = 2.0
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
+from measure import Figure, Ratio, ask_peer, peak_gigabytes, peer_command, report, scratch
+from workload import ON_CPU, WORKLOADS, matrix_limit
 
 
-def time_sluice(folder: Path, steps: int) -> tuple[list[float], str]:
-    """Each step's seconds, and the type that Sluice chose for this CPU."""
-    rows, dtype = REFERENCE.run_sluice(folder, "reference", f"train.steps={steps}")
-    assert all(row["tokens"] == REFERENCE.tokens_per_step for row in rows)
-    return [row["step_time"] for row in rows], dtype
+def compare_time(folder: Path, name: str, steps: int, target: float) -> Iterator[Ratio]:
+    """Times `steps` steps, after one to warm up."""
+    work = WORKLOADS[name]
+    work.write_model(folder / "model")
+    work.write_prompts(folder / "prompts.jsonl", steps + 1)
+    rows, dtype = work.run_sluice(folder, "time", f"train.steps={steps + 1}")
+    assert all(row["tokens"] == work.tokens_per_step for row in rows)
+    sluice = Figure("Sluice", [row["step_time"] for row in rows[1:]])
+    title = f"{name.capitalize()} step"
+    yield Ratio(f"{title}, share of the limit", matrix_limit(4 * work.forward_flop, dtype), sluice)
+    trl = ask_peer("trl_peer.py", folder, name, f"--steps={steps + 1}", f"--dtype={dtype}")
+    yield Ratio(f"{title} in {dtype}", Figure("TRL", trl[1:]), sluice, at_least=target)
 
 
-def time_trl(folder: Path, steps: int, dtype: str) -> list[float]:
-    command = [
-        sys.executable,
-        BENCH / "trl_peer.py",
-        folder,
-        f"--steps={steps}",
-        f"--dtype={dtype}",
-    ]
-    output = subprocess.check_output(command, env=os.environ | KEEP_FREED_MEMORY, text=True)
-    return json.loads(output.splitlines()[-1])
+def compare_memory(folder: Path, name: str) -> Ratio:
+    """Over two steps, since TRL has no moments in its first. It has the default allocator."""
+    work = WORKLOADS[name]
+    ours = peak_gigabytes(work.start_sluice(folder, "memory", *ON_CPU, "train.steps=2"))
+    dtype = work.dtype_of(folder, "memory")
+    command = peer_command("trl_peer.py", folder, name, "--steps=2", f"--dtype={dtype}")
+    theirs = peak_gigabytes(subprocess.Popen(command, stdout=sys.stderr))
+    return Ratio(
+        f"{name.capitalize()} step, peak memory",
+        Figure("Sluice", [ours], "GB"),
+        Figure("TRL", [theirs], "GB"),
+        at_most=0.8,
+    )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=2, help="timed steps, after one to warm up")
-    steps = parser.parse_args().steps + 1
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        REFERENCE.write_model(folder / "model")
-        REFERENCE.write_prompts(folder / "prompts.jsonl", steps)
-        sluice, dtype = time_sluice(folder, steps)
-        trl = time_trl(folder, steps, dtype)
-
-    print(f"Reference step in {dtype} on {len(os.sched_getaffinity(0))} cores")
-    for system, seconds in (("Sluice", sluice[1:]), ("TRL", trl[1:])):
-        print(f"{system:8}{fmean(seconds):6.1f} s   ({min(seconds):.1f} to {max(seconds):.1f})")
-    ratio = fmean(trl[1:]) / fmean(sluice[1:])
-    print(f"Sluice is {ratio:.2f} times as fast; the target is {TARGET:g}")
-    sys.exit(ratio < TARGET)
+def compare(steps: int = 2) -> Iterator[Ratio]:
+    with scratch() as folder:
+        yield from compare_time(folder, "reference", steps, target=4)
+        yield compare_memory(folder, "reference")
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=2, help="timed steps, after one to warm up")
+    report(compare(parser.parse_args().steps))

@@ -1,4 +1,4 @@
-"""Trains the reference workload with TRL and prints each step's seconds as a JSON list."""
+"""Trains a workload with TRL and prints each step's seconds as a JSON list."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ from datasets import load_dataset
 from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
-from workload import REFERENCE
+from workload import WORKLOADS
 
 MICRO_BATCH = 8
 
@@ -34,10 +34,12 @@ def random_reward(completions: list[str], **_: Any) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="holds model/ and prompts.jsonl")
+    parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--dtype", choices=["float32", "bfloat16"], required=True)
     args = parser.parse_args()
 
+    work = WORKLOADS[args.workload]
     clock = StepClock()
     config = GRPOConfig(
         output_dir=f"{args.folder}/trl",
@@ -46,10 +48,10 @@ def main() -> None:
         model_init_kwargs={"dtype": "float32"},
         gradient_checkpointing=False,
         per_device_train_batch_size=MICRO_BATCH,
-        gradient_accumulation_steps=REFERENCE.groups_per_step * REFERENCE.group_size // MICRO_BATCH,
-        num_generations=REFERENCE.group_size,
-        max_completion_length=REFERENCE.new_tokens,
-        generation_kwargs={"min_new_tokens": REFERENCE.new_tokens},
+        gradient_accumulation_steps=work.groups_per_step * work.group_size // MICRO_BATCH,
+        num_generations=work.group_size,
+        max_completion_length=work.new_tokens,
+        generation_kwargs={"min_new_tokens": work.new_tokens},
         max_steps=args.steps,
         beta=0.0,
         save_strategy="no",

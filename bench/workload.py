@@ -15,7 +15,10 @@ import yaml
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
+from measure import Figure, ask_peer
+
 BIN = Path(os.environ.get("SLUICE_TEST_BIN", Path(__file__).resolve().parents[1] / "build" / "bin"))
+ON_CPU = ["learner.gpus=0", "generation.gpus=0"]
 REWARD = (
     "import random\ndef reward(completions, **_): return [random.random() for _ in completions]\n"
 )
@@ -32,6 +35,16 @@ class Workload:
     @property
     def tokens_per_step(self) -> int:
         return self.groups_per_step * self.group_size * self.new_tokens
+
+    @property
+    def forward_flop(self) -> float:
+        """Of a step's matrix products going forward once, with each prompt counted once."""
+        shape = self.shape
+        hidden, inner = shape["hidden_size"], shape["intermediate_size"]
+        kv_size = hidden * shape["num_key_value_heads"] / shape["num_attention_heads"]
+        layers = shape["num_hidden_layers"] * hidden * (2 * hidden + 2 * kv_size + 3 * inner)
+        tokens = self.groups_per_step * self.prompt_tokens + self.tokens_per_step
+        return float(2 * (layers * tokens + hidden * shape["vocab_size"] * self.tokens_per_step))
 
     def write_model(self, folder: Path, dtype: torch.dtype = torch.float32) -> None:
         """With a tokenizer of one letter a token, so that prompt lengths are exact."""
@@ -72,20 +85,27 @@ class Workload:
         }
         (folder / "reward.py").write_text(REWARD)
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
-        command = [BIN / "sluice", "run", folder / "config.yaml", *overrides]
+        command = [str(BIN / "sluice"), "run", "config.yaml", *overrides]
         environment = os.environ | {"SLUICE_RUNS": str(folder)}
-        return subprocess.Popen(command, env=environment, stdout=sys.stderr)
+        return subprocess.Popen(command, cwd=folder, env=environment, stdout=sys.stderr)
 
     def run_sluice(
         self, folder: Path, trial: str, *overrides: str
     ) -> tuple[list[dict[str, float]], str]:
         """On the CPU, to the end. Returns the metrics, and the type that it chose."""
-        on_cpu = ["learner.gpus=0", "generation.gpus=0"]
-        if self.start_sluice(folder, trial, *on_cpu, *overrides).wait() != 0:
+        if self.start_sluice(folder, trial, *ON_CPU, *overrides).wait() != 0:
             sys.exit("the trial failed")
-        stored = folder / "bench" / trial
-        config = yaml.safe_load((stored / "config.yaml").read_text())
-        return read_metrics(stored), config["model"]["dtype"]
+        return read_metrics(folder / "bench" / trial), self.dtype_of(folder, trial)
+
+    @staticmethod
+    def dtype_of(folder: Path, trial: str) -> str:
+        config = yaml.safe_load((folder / "bench" / trial / "config.yaml").read_text())
+        return str(config["model"]["dtype"])
+
+
+def matrix_limit(flop: float, dtype: str) -> Figure:
+    """The time for so much work at the rate of a large product in PyTorch."""
+    return Figure("limit", [flop / rate for rate in ask_peer("matrix_limit.py", dtype)])
 
 
 def read_metrics(trial: Path) -> list[dict[str, float]]:
@@ -104,6 +124,15 @@ QWEN25_1_5B = shape("qwen2", 151936, 1536, 8960, 28, 12, 2)
 
 REFERENCE = Workload(
     SMOLLM2_135M, groups_per_step=8, group_size=8, prompt_tokens=128, new_tokens=64
+)
+LONG_PROMPT = replace(REFERENCE, groups_per_step=4, prompt_tokens=512, new_tokens=32)
+WORKLOADS = {"reference": REFERENCE, "long-prompt": LONG_PROMPT}
+TINY = Workload(
+    shape("llama", 260, 32, 64, 1, 2, 1),
+    groups_per_step=8,
+    group_size=4,
+    prompt_tokens=16,
+    new_tokens=4,
 )
 GPU = Workload(QWEN25_1_5B, groups_per_step=32, group_size=8, prompt_tokens=256, new_tokens=512)
 GPU_IN_MINIATURE = replace(

@@ -27,6 +27,7 @@ struct ActorHost {
   [[noreturn]] void run(Actor& actor, const std::string& parent, Attach attach) const {
     Loop<Message, Actor> loop(actor, origin, folder.directory(), parent);
     try {
+      if (inputs.trace) loop.trace_to(folder.trace_of(name), name);
       attach(loop);
       while (true) loop.turn();
     } catch (const std::exception& error) {

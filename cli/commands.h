@@ -17,9 +17,10 @@ ExitStatus exit_status(Ending ending);
 using Overrides = std::vector<std::string>;
 
 // launch.cpp
-ExitStatus run_command(const fs::path& config_file, const Overrides& overrides, bool or_resume);
+ExitStatus run_command(const fs::path& config_file, const Overrides& overrides, bool or_resume,
+                       bool trace = false);
 ExitStatus resume_command(const std::string& trial, const Overrides& overrides,
-                          const std::string& step);
+                          const std::string& step, bool trace = false);
 ExitStatus check_command(const fs::path& config_file, const Overrides& overrides);
 
 // inspect.cpp

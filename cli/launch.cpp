@@ -31,7 +31,7 @@ namespace {
 // One launcher's time with a trial. A resume that is refused changes nothing in it.
 class Launch {
  public:
-  explicit Launch(TrialFolder folder) : claim_(std::move(folder)) {
+  Launch(TrialFolder folder, bool trace) : trace_(trace), claim_(std::move(folder)) {
     stop_.watch(folder_.stop_request());
   }
 
@@ -142,6 +142,7 @@ class Launch {
 
   ExitStatus train(Prepared& prepared, const Identity& identity, std::optional<Step> back_to) {
     const Config& config = prepared.config;
+    prepared.inputs.trace = trace_;
     settle_in(folder_, prepared.inputs.host);
     real_disk().replace(folder_.inputs(), to_msgpack(prepared.inputs));
     real_disk().replace(folder_.live_config(), to_yaml(prepared.config.options()));
@@ -163,10 +164,12 @@ class Launch {
                      config.checkpoint.keep, back_to});
     const Verdict verdict = supervise(prepared, folder_, history, store, stop_);
     store_.sweep();
+    if (trace_) write_trace(folder_);
     show_wait("model/ to be written", config.gate.last_step());
     return exit_status(wind_up(folder_, history, verdict, start_, stop_));
   }
 
+  bool trace_;
   Instant start_ = std::chrono::steady_clock::now();
   StopRequests stop_;
   TrialClaim claim_;
@@ -195,13 +198,14 @@ ExitStatus exit_status(Ending ending) {
   return ending == Ending::kSignalled ? ExitStatus::kSignalled : ExitStatus::kFinished;
 }
 
-ExitStatus run_command(const fs::path& config_file, const Overrides& overrides, bool or_resume) {
+ExitStatus run_command(const fs::path& config_file, const Overrides& overrides, bool or_resume,
+                       bool trace) {
   const Config config = load_config(config_file, overrides);
   if (or_resume && config.trial.empty()) {
     throw UserError("--resume needs the trial's name: set `trial` in the file, or trial=NAME");
   }
   const TrialFolder folder = make_trial_folder(config.experiment, config.trial);
-  Launch launch(folder);
+  Launch launch(folder, trace);
   if (or_resume) {
     return launch.requeue_if_warned(launch.trial_exists() ? launch.resume(config, std::nullopt)
                                                           : launch.start(config));
@@ -213,9 +217,9 @@ ExitStatus run_command(const fs::path& config_file, const Overrides& overrides, 
 }
 
 ExitStatus resume_command(const std::string& trial, const Overrides& overrides,
-                          const std::string& step) {
+                          const std::string& step, bool trace) {
   const TrialFolder folder = find_trial(trial);
-  Launch launch(folder);
+  Launch launch(folder, trace);
   check_format(folder);
   std::optional<Step> back_to;
   if (step != "last") back_to = step == "0" ? Step{} : find_checkpoint(folder, step);

@@ -57,6 +57,10 @@ ExitStatus dispatch(int argc, char** argv) {
   resume->add_option("key=value", words, "Changed settings; `sluice keys` shows which are free");
   resume->add_option("--step", step, "An older checkpoint to go back to, or 0 for the start");
   resume->footer("Example: sluice resume addition/first train.steps=200 rollout.count=2");
+  bool trace = false;
+  for (CLI::App* command : {run, resume}) {
+    command->add_flag("--trace", trace, "Write trace.json, a timeline of all actors, for Perfetto");
+  }
 
   CLI::App* list = app.add_subcommand("list", "List the trials");
   list->add_option("EXPERIMENT", subject, "Only those of this experiment");
@@ -116,9 +120,9 @@ ExitStatus dispatch(int argc, char** argv) {
   if (scale->parsed()) return scale_command(where, words);
   if (set->parsed()) return set_command(where, words);
   if (agent->parsed()) return agent_command(where, flags);
-  if (run->parsed()) return run_command(subject, words, or_resume);
+  if (run->parsed()) return run_command(subject, words, or_resume, trace);
   if (check->parsed()) return check_command(subject, words);
-  if (resume->parsed()) return resume_command(subject, words, step);
+  if (resume->parsed()) return resume_command(subject, words, step, trace);
   if (list->parsed()) return list_command(subject, json);
   if (status->parsed()) return status_command(subject, json);
   if (stop->parsed()) return stop_command(subject);

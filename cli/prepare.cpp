@@ -13,6 +13,7 @@
 #include "cli/python_worker.h"
 #include "model/architecture.h"
 #include "model/model_folder.h"
+#include "model/precision.h"
 #include "rollout/reverse_task.h"
 #include "runtime/errors.h"
 #include "runtime/machine.h"
@@ -97,11 +98,9 @@ void settle_steps(GateOptions& gate, const Inputs& inputs) {
   gate.epochs.reset();
 }
 
-// bfloat16 only if it is native wherever an actor computes.
 void settle_precision(Config& config, const Placement& placement) {
   if (config.model.dtype != Precision::kAuto) return;
-  config.model.dtype =
-      placement.all_on_gpus || has_native_bfloat16() ? Precision::kBfloat16 : Precision::kFloat32;
+  config.model.dtype = placement.all_on_gpus ? Precision::kBfloat16 : fastest_precision_on_cpu();
 }
 
 void size_cache(const Config& config, Inputs& inputs, std::int64_t affordable) {

@@ -1,5 +1,6 @@
 #include "cli/supervise.h"
 
+#include "actors/names.h"
 #include "cli/console.h"
 #include "cli/door.h"
 #include "cli/local_processes.h"
@@ -73,6 +74,7 @@ Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& 
   Supervisor supervisor(config, inputs, history, processes, site);
   const std::unique_ptr<NodePool> nodes = make_node_pool(config, inputs, folder, door.address());
   SupervisorLoop loop(supervisor, supervisor.origin(), folder.directory(), std::nullopt);
+  if (inputs.trace) loop.trace_to(folder.trace_of(kSupervisor), kSupervisor);
   const NodeRelease release{*nodes};
 
   bool stopping = false;

@@ -3,11 +3,14 @@
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <system_error>
+#include <vector>
 
 #include "cli/console.h"
 #include "cli/export.h"
 #include "cli/trial_names.h"
+#include "runtime/trace.h"
 #include "trial/state.h"
 
 namespace sluice {
@@ -74,6 +77,18 @@ std::string headline(const TrialFolder& folder, const Verdict& verdict, Duration
 }
 
 }  // namespace
+
+void write_trace(const TrialFolder& folder) try {
+  std::vector<fs::path> parts;
+  for (const fs::path& log : fs::directory_iterator(folder.logs())) {
+    if (log == folder.trace_of(log.stem().stem())) parts.push_back(log);
+  }
+  std::ranges::sort(parts);
+  merge_traces(parts, folder.trace());
+  print(fmt::format("The trace is {}. Open it in Perfetto.", folder.trace().string()));
+} catch (const std::system_error& error) {
+  print_error(fmt::format("warning: the trace was not written: {}", error.what()));
+}
 
 Ending wind_up(const TrialFolder& folder, const History& history, Verdict verdict, Instant launched,
                StopRequests& stop) {

@@ -11,4 +11,7 @@ namespace sluice {
 Ending wind_up(const TrialFolder& folder, const History& history, Verdict verdict, Instant launched,
                StopRequests& stop);
 
+// Joins what every process of every traced launch has recorded.
+void write_trace(const TrialFolder& folder);
+
 }  // namespace sluice

@@ -20,6 +20,7 @@ struct Draw {
 
 // One forward pass of a server, on integers alone. The batch's contexts are cache slots.
 struct StepPlan {
+  static constexpr auto kName = "generate";
   TokenBatch batch;
   std::vector<Draw> draws;
 };

@@ -15,6 +15,7 @@
 namespace sluice {
 
 struct LoadJob {
+  static constexpr auto kName = "load";
   Step step;  // Of a checkpoint, or 0 for the starting model.
 };
 struct Loaded {
@@ -24,6 +25,7 @@ struct Loaded {
 };
 
 struct AccumulateJob {
+  static constexpr auto kName = "learn";
   std::vector<Group> groups;  // For one pack.
 };
 struct Accumulated {};
@@ -53,6 +55,7 @@ struct LossSums {  // Over sampled tokens.
 
 // Every rank runs it at once.
 struct UpdateJob {
+  static constexpr auto kName = "update";
   Step step;
   std::vector<Group> last_pack{};
   Seat seat{};
@@ -64,9 +67,12 @@ struct Updated {
   double lr = 0;
   std::optional<Offer> weights{};  // Empty if the step was not finite, and so not applied.
   double checkpoint_wait = 0;      // Seconds by which a checkpoint held it up.
+  double copying_seconds = 0;      // To make `weights`.
 };
 
-struct SnapshotJob {};
+struct SnapshotJob {
+  static constexpr auto kName = "snapshot";
+};
 struct SnapshotTaken {
   std::shared_ptr<Snapshot> snapshot;
 };
@@ -75,6 +81,7 @@ using LearnerJob = std::variant<LoadJob, AccumulateJob, UpdateJob, SnapshotJob>;
 
 // In the background, beside the jobs above.
 struct WriteJob {
+  static constexpr auto kName = "write checkpoint";
   std::shared_ptr<Snapshot> snapshot;
   Recovery recovery;
   RunningChecksums so_far{};

@@ -78,7 +78,10 @@ Updated Trainer::run(const UpdateJob& job) {
       throw std::runtime_error(fmt::format("the exchange of gradients failed: {}", error.what()));
     }
   }
-  if (std::isfinite(result.grad_norm)) result.weights = publish();
+  if (!std::isfinite(result.grad_norm)) return result;
+  const Instant start = std::chrono::steady_clock::now();
+  result.weights = publish();
+  result.copying_seconds = in_seconds(std::chrono::steady_clock::now() - start);
   return result;
 }
 

@@ -1,5 +1,5 @@
 sluice_library(model
-  SOURCES architecture.cpp layout.cpp model_folder.cpp options.cpp safetensors.cpp
+  SOURCES architecture.cpp layout.cpp model_folder.cpp options.cpp precision.cpp safetensors.cpp
   USES sluice_runtime)
 
 sluice_library(cpu_tensors

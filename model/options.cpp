@@ -9,7 +9,7 @@ void ModelOptions::declare(OptionSet& options) {
   source.known_as = {"model_name_or_path", "name"};
   options.add_choice("model.dtype", dtype, {"auto", "float32", "bfloat16"},
                      "For computing; master weights and moments are float32. `auto`: bfloat16 "
-                     "on GPUs, and on a CPU that has it natively.");
+                     "on GPUs, and on a CPU that is faster in it.");
   options.add_choice("model.init", init, {"pretrained", "random"},
                      "`random` draws the weights from `seed`, and needs only a config.json.");
 }

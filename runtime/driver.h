@@ -52,7 +52,12 @@ class Driver {
     const auto begin = [&](auto job) {
       if (!job) return;
       job_in(kLane) = {now, out_.recovery()};
-      std::visit([&](auto& work) { start(std::move(work)); }, *job);
+      std::visit(
+          [&]<class Work>(Work& work) {
+            if constexpr (requires { Work::kName; }) out_.mark({name_of(kLane), 0, Work::kName});
+            start(std::move(work));
+          },
+          *job);
     };
     if constexpr (kLane == Lane::kCompute) {
       begin(actor_.next_job());
@@ -66,6 +71,7 @@ class Driver {
   template <class Result>
   void finish_job(Lane lane, const Result& result, Instant now) {
     const std::optional<Job> job = std::exchange(job_in(lane), std::nullopt);
+    out_.mark({name_of(lane)});
     if (job && job->recovery == out_.recovery()) actor_.finished(result, now, out_);
   }
 
@@ -78,7 +84,8 @@ class Driver {
 
   // What is to be put on the wire.
   [[nodiscard]] std::vector<typename Links<Message>::Parcel> take() {
-    for (auto& [to, message, recovery] : out_.take()) links_.send(to, recovery, std::move(message));
+    for (auto& [to, message, recovery] : out_.take_batched())
+      links_.send(to, recovery, std::move(message));
     return links_.take();
   }
 

@@ -11,6 +11,7 @@
 #include "runtime/compute_thread.h"
 #include "runtime/driver.h"
 #include "runtime/mailbox.h"
+#include "runtime/trace.h"
 
 namespace sluice {
 
@@ -54,6 +55,11 @@ class Loop {
     });
   }
 
+  void trace_to(const fs::path& path, const std::string& name) {
+    trace_.emplace(path, name);
+    outbox().keep_marks();
+  }
+
   [[nodiscard]] Outbox& outbox() { return driver_.outbox(); }
   [[nodiscard]] Instant now() const { return now_; }  // As of the last turn.
 
@@ -67,6 +73,7 @@ class Loop {
       next_tick_ = now_ + kTick;
       driver_.tick(now_, waits_for_team_());
     }
+    if (trace_) trace_->add(outbox().take_marks());
     mailbox_.follow_moves();
     for (const auto& [to, envelope] : driver_.take()) {
       mailbox_.send(to, Codec<Message>::encode(envelope));
@@ -109,6 +116,7 @@ class Loop {
 
   Driver<Message, Actor> driver_;
   Mailbox mailbox_;
+  std::optional<Trace> trace_;
   AwakeClock clock_;
   Instant now_;
   Instant next_tick_;

@@ -83,6 +83,7 @@ std::vector<char> to_msgpack(const Value& value) {
     std::vector<char> bytes;
     void write(const char* data, std::size_t size) { bytes.insert(bytes.end(), data, data + size); }
   } sink;
+  sink.bytes.reserve(160);  // Enough for a header, and for most bodies.
   msgpack::pack(sink, value);
   return std::move(sink.bytes);
 }

@@ -32,12 +32,15 @@ struct Offer {
   WeightSource source{};
 };
 
-struct FoundTeamJob {};
+struct FoundTeamJob {
+  static constexpr auto kName = "found team";
+};
 struct TeamFounded {
   std::string team;
 };
 
 struct SendJob {
+  static constexpr auto kName = "send weights";
   Seat seat;
   std::stop_token stop;
   Frame bytes;
@@ -55,10 +58,12 @@ struct PublishedWeights {
   WIRE_FIELDS(version, handle, source);
 };
 struct FetchJob {
+  static constexpr auto kName = "fetch weights";
   PublishedWeights weights;
   std::stop_token stop{};
 };
 struct ReceiveJob {
+  static constexpr auto kName = "receive weights";
   Seat seat;
   std::stop_token stop;
   PolicyVersion version;
@@ -66,6 +71,7 @@ struct ReceiveJob {
 
 // Whole weights, in the memory that the server computes from.
 struct StagedWeights {
+  static constexpr auto kName = "swap weights";
   PolicyVersion version;
   Frame bytes;
 };

@@ -30,6 +30,9 @@ class TrialFolder {
   [[nodiscard]] fs::path model() const { return root_ / "model"; }
   [[nodiscard]] fs::path logs() const { return root_ / "logs"; }
   [[nodiscard]] fs::path log(const std::string& actor) const { return logs() / (actor + ".log"); }
+  [[nodiscard]] fs::path trace() const { return root_ / "trace.json"; }
+  // It is a log, so that it comes from other hosts as they do.
+  [[nodiscard]] fs::path trace_of(const std::string& actor) const { return log(actor + ".trace"); }
   [[nodiscard]] fs::path lock() const { return root_ / "lock"; }
   [[nodiscard]] fs::path key() const { return root_ / "key"; }
 

@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "model/cpu/product.h"
+#include "model/cpu/panels.h"
 #include "model/cpu/rows.h"
 #include "model/cpu/vectors.h"
 #include "runtime/number.h"
@@ -17,29 +17,13 @@ using Tile = Attention::Tile;
 constexpr std::int64_t kTileTokens = 16;
 constexpr std::int64_t kWorthThreads = 1 << 9;
 
-// Floats that start at a cache line, and are not kept when they grow.
-class Buffer {
- public:
-  void fit(std::int64_t count) {
-    if (count > count_) memory_ = at::empty({count_ = count}, at::kFloat);
-    values_ = memory_.mutable_data_ptr<float>();
-  }
-  [[nodiscard]] float* data() const { return values_; }
-  float& operator[](std::int64_t index) const { return values_[index]; }
-
- private:
-  at::Tensor memory_;
-  float* values_ = nullptr;
-  std::int64_t count_ = 0;
-};
-
 // One thread's float32 copies. They are kept from call to call, so nothing is allocated.
 struct Workspace {
-  Buffer keys_across, values_across;      // [width, stride]
-  Buffer keys, values;                    // [places, width]
-  Buffer key_sums, value_sums;            // Likewise: their gradients.
-  Buffer queries, slopes, result;         // [rows, width]
-  Buffer weights, weight_slopes;          // [rows, stride]
+  Room keys_across, values_across;        // [width, stride]
+  Room keys, values;                      // [places, width]
+  Room key_sums, value_sums;              // Likewise: their gradients.
+  Room queries, slopes, result;           // [rows, width]
+  Room weights, weight_slopes;            // [rows, stride]
   std::vector<std::int64_t> done_places;  // Whose gradients are complete,
   std::vector<float> done_sums;           // each a key's and then a value's.
 };
@@ -58,7 +42,7 @@ class HeadRun {
         sharers_(queries.size(1) / keys.size(1)),
         stride_(in_whole_vectors(longest_context) | kWidestVector),  // A power of 2 would thrash.
         scale_(1 / std::sqrt(static_cast<float>(size_))) {
-    for (auto* each : {&w_.keys_across, &w_.values}) each->fit(width_ * stride_);
+    for (auto* each : {&w_.keys_across, &w_.keys, &w_.values}) each->fit(width_ * stride_);
     for (auto* each : {&w_.queries, &w_.result}) each->fit(kTileTokens * sharers_ * width_);
     w_.weights.fit(kTileTokens * sharers_ * stride_);
   }
@@ -92,12 +76,9 @@ class HeadRun {
 
   void attend(std::span<const Tile> tiles, const Rows<Value>& output) {
     for (const Tile& tile : tiles) {
-      for (std::int64_t i = shared_with_last(tile); i < std::ssize(tile.context); ++i) {
-        gather_across(keys_, tile.context[i], &w_.keys_across[i]);
-        gather(values_[tile.context[i]] + (head_ * size_), &w_.values[i * width_]);
-      }
-      last_ = tile.context;
-      clear_padding(w_.keys_across);
+      const std::int64_t shared = shared_with_last(tile);
+      take_context(tile, shared);
+      turn_across(w_.keys, shared, w_.keys_across);
       weigh(tile);
       multiply({rows_of(tile),
                 std::ssize(last_),
@@ -113,7 +94,7 @@ class HeadRun {
 
   void differentiate(std::span<const Tile> tiles, const Rows<Value>& gradient,
                      const Rows<Value>& query_gradient) {
-    for (auto* each : {&w_.values_across, &w_.keys, &w_.key_sums, &w_.value_sums})
+    for (auto* each : {&w_.values_across, &w_.key_sums, &w_.value_sums})
       each->fit(width_ * stride_);
     w_.slopes.fit(kTileTokens * sharers_ * width_);
     w_.weight_slopes.fit(kTileTokens * sharers_ * stride_);
@@ -122,16 +103,12 @@ class HeadRun {
     for (const Tile& tile : tiles) {
       const std::int64_t shared = shared_with_last(tile);
       set_aside_sums_from(shared);
-      for (std::int64_t i = shared; i < std::ssize(tile.context); ++i) {
-        gather_across(keys_, tile.context[i], &w_.keys_across[i]);
-        gather_across(values_, tile.context[i], &w_.values_across[i]);
-        gather(keys_[tile.context[i]] + (head_ * size_), &w_.keys[i * width_]);
-        std::fill_n(&w_.key_sums[i * width_], width_, 0);
-        std::fill_n(&w_.value_sums[i * width_], width_, 0);
+      take_context(tile, shared);
+      turn_across(w_.keys, shared, w_.keys_across);
+      turn_across(w_.values, shared, w_.values_across);
+      for (const Room* sums : {&w_.key_sums, &w_.value_sums}) {
+        std::fill(&(*sums)[shared * width_], &(*sums)[std::ssize(last_) * width_], 0);
       }
-      last_ = tile.context;
-      clear_padding(w_.keys_across);
-      clear_padding(w_.values_across);
       weigh(tile);
       go_back_through(tile, gradient);
       store_result(tile, query_gradient, scale_);
@@ -153,16 +130,26 @@ class HeadRun {
     convert(from, size_, to, scale);
     std::fill(to + size_, to + width_, 0);
   }
-  void gather_across(const Rows<Value>& tensor, std::int64_t place, float* to) const {
-    const Value* from = tensor[place] + (head_ * size_);
-    for (std::int64_t i = 0; i < size_; ++i) to[i * stride_] = from[i];
-  }
-  // Its products are not used, but what was left there may be denormal, and so slow.
-  void clear_padding(const Buffer& across) const {
-    for (std::int64_t i = 0; i < size_; ++i) {
-      std::fill(&across[(i * stride_) + std::ssize(last_)],
-                &across[(i * stride_) + in_whole_vectors(std::ssize(last_))], 0);
+  // The workspace has the first `shared` places already.
+  void take_context(const Tile& tile, std::int64_t shared) {
+    constexpr std::int64_t kAhead = 8;
+    last_ = tile.context;
+    for (std::int64_t i = shared; i < std::ssize(last_); ++i) {
+      const std::int64_t soon = last_[std::min(i + kAhead, std::ssize(last_) - 1)];
+      for (std::int64_t column = 0; column < size_; column += 64 / sizeof(Value)) {
+        __builtin_prefetch(keys_[soon] + (head_ * size_) + column);
+        __builtin_prefetch(values_[soon] + (head_ * size_) + column);
+      }
+      gather(keys_[last_[i]] + (head_ * size_), &w_.keys[i * width_]);
+      gather(values_[last_[i]] + (head_ * size_), &w_.values[i * width_]);
     }
+  }
+  // The padding's products are not used, but what was left there may be denormal, and so slow.
+  void turn_across(const Room& rows, std::int64_t shared, const Room& across) const {
+    const std::int64_t start = shared / 4 * 4;
+    const std::int64_t end = in_whole_vectors(std::ssize(last_));
+    std::fill(&rows[std::ssize(last_) * width_], &rows[end * width_], 0);
+    transpose(&rows[start * width_], width_, end - start, size_, &across[start], stride_);
   }
   void store_result(const Tile& tile, const Rows<Value>& to, float scale) const {
     for (std::int64_t row = 0; row < rows_of(tile); ++row) {

@@ -51,9 +51,12 @@ void multiply_panel(const LargeProduct<Value, Result>& p, Strided<float> left, c
     for (std::int64_t row = 0; row < p.rows; ++row) {
       const float* from = &sums[row * kWidth];
       Result* to = p.result + (row * p.result_stride);
-      if (!p.adds) convert(from, columns, to);
+      if (!p.adds) {
+        convert(from, columns, to);
+        continue;
+      }
 #pragma omp simd
-      for (std::int64_t i = 0; i < (p.adds ? columns : 0); ++i) to[i] = float{to[i]} + from[i];
+      for (std::int64_t i = 0; i < columns; ++i) assign(to[i], float{to[i]} + from[i]);
     }
   };
   p.columns == kWidth ? store(kWidth) : store(p.columns);
@@ -65,11 +68,11 @@ void multiply_slab(const LargeProduct<Value, Result>& p, Room& left_room, Room& 
   const std::int64_t words = words_in<Value>(p.depth);
   float* left_copy = nullptr;
   if (p.left.column_stride != 1) {
-    left_copy = left_room.for_words((p.rows + kLeftWidth) * words);
+    left_copy = left_room.fit((p.rows + kLeftWidth) * words);
     copy_to_panels<kLeftWidth>(p.left.transposed(), p.depth, p.rows, left_copy);
   }
   const std::int64_t at_once = even_part(p.columns, kRightWords / words, kWidth);
-  float* right = right_room.for_words(at_once * words);
+  float* right = right_room.fit(at_once * words);
   for (std::int64_t first = 0; first < p.columns; first += at_once) {
     const std::int64_t columns = std::min(at_once, p.columns - first);
     copy_to_panels<kWidth>(p.right.from(0, first), p.depth, columns, right);

@@ -14,16 +14,19 @@ namespace sluice::cpu {
 // Words that start at a cache line. Keep it from call to call, and nothing is allocated.
 class Room {
  public:
-  float* for_words(std::int64_t count) {
+  float* fit(std::int64_t count) {
     lines_.resize(std::max<std::size_t>(lines_.size(), divide_rounding_up(count, kWidestVector)));
-    return lines_.front().words.data();
+    return words_ = lines_.front().words.data();
   }
+  [[nodiscard]] float* data() const { return words_; }
+  float& operator[](std::int64_t index) const { return words_[index]; }
 
  private:
   struct alignas(64) Line {
     std::array<float, kWidestVector> words;
   };
   std::vector<Line> lines_;
+  float* words_ = nullptr;
 };
 
 template <class Value>

@@ -12,16 +12,22 @@ namespace {
 // The team of a row kernel (see kernels/rows.h) on a CPU: one core.
 struct Core {
   static float sum(int count, auto term) {
-    float total = 0;
-#pragma omp simd reduction(+ : total)
-    for (int i = 0; i < count; ++i) total += term(i);
-    return total;
+    constexpr int kAtOnce = 2048;  // One float32 sum of a vocabulary would lose its small terms.
+    double total = 0;
+    for (int first = 0; first < count; first += kAtOnce) {
+      const int end = std::min(count, first + kAtOnce);
+      float part = 0;
+#pragma omp simd reduction(+ : part)
+      for (int i = first; i < end; ++i) part += term(i);
+      total += part;
+    }
+    return static_cast<float>(total);
   }
   static float largest(int count, auto term) { return largest_of(count, term); }
   template <class Value>
   static void fill(Value* to, int count, auto term) {
 #pragma omp simd
-    for (int i = 0; i < count; ++i) to[i] = term(i);
+    for (int i = 0; i < count; ++i) assign(to[i], term(i));
   }
   static void store(float* to, float value) { *to = value; }
   static float exp(float x) { return exponential(x); }

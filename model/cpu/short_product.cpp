@@ -52,7 +52,7 @@ void with_panels_for(std::int64_t rows, const auto& work) {
 template <class Value>
 const float* transposed_tokens(const LargeProduct<Value, Value>& p) {
   thread_local Room room;
-  float* tokens = room.for_words(words_in<Value>(p.depth) * kMostShortRows);
+  float* tokens = room.fit(words_in<Value>(p.depth) * kMostShortRows);
   with_panels_for<Value>(p.rows, [&]<int kWidth>(auto /*arithmetic*/, Lanes<kWidth>) {
     copy_to_panels<kWidth>(p.left.transposed(), p.depth, p.rows, tokens);
   });

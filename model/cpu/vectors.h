@@ -1,5 +1,7 @@
 #pragma once
 
+#include <c10/util/BFloat16.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -69,10 +71,18 @@ float largest_of(std::int64_t count, auto term) {
   return largest;
 }
 
+// Assignment, in a form that vectorizes. It rounds to the nearest, or to even.
+inline void assign(float& to, float value) { to = value; }
+inline void assign(c10::BFloat16& to, float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const std::uint32_t rounded = bits + 0x7FFFU + ((bits >> 16U) & 1U);
+  to.x = (value == value ? rounded : ~0U) >> 16U;  // NOLINT(misc-redundant-expression): NaN.
+}
+
 template <class From, class To>
 void convert(const From* from, std::int64_t count, To* to, float scale = 1) {
 #pragma omp simd
-  for (std::int64_t i = 0; i < count; ++i) to[i] = float{from[i]} * scale;
+  for (std::int64_t i = 0; i < count; ++i) assign(to[i], float{from[i]} * scale);
 }
 
 }  // namespace sluice::cpu

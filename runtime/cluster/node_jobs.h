@@ -14,13 +14,16 @@ struct Node {
   bool running = false;  // Otherwise it waits in its scheduler's queue.
 };
 
-struct ListNodes {};
+struct ListNodes {
+  static constexpr auto kName = "list nodes";
+};
 struct NodeList {
   std::vector<Node> nodes;
   std::string error{};
 };
 
 struct Resize {
+  static constexpr auto kName = "resize";
   std::map<std::string, int> counts;  // For every type: how many are to be left.
   std::vector<std::string> remove{};
 };

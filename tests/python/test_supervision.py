@@ -213,7 +213,7 @@ def forbid_huge_pages():
 
 
 def usage_of(pid):
-    """Bytes and descriptors. The libraries' code, which the kernel maps as it likes, is left out."""
+    """Bytes and descriptors. Libraries' code, which the kernel maps as it likes, is left out."""
     rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
     kibibytes = re.findall(r"^(?:Anonymous|Pss_Shmem): +(\d+)", rollup, re.MULTILINE)
     return sum(map(int, kibibytes)) << 10, psutil.Process(pid).num_fds()

@@ -73,5 +73,25 @@ TEST_CASE_METHOD(Fixture, "what a dead reader had not confirmed goes to its succ
   CHECK(heard == all_from(3));
 }
 
+TEST_CASE("messages are batched, but never past another to the same actor, a step or a recovery") {
+  Outbox out;
+  out.send("manager", AskLeases{1});
+  out.send("learner", Train{{1}, {{1}}, false});
+  out.send("manager", AskLeases{2});
+  out.send("learner", Train{{1}, {{2}}, true});
+  out.send("learner", Train{{2}, {{3}}, false});
+  out.send("manager", GiveUp{});
+  out.send("manager", AskLeases{4});
+  out.enter({1});
+  out.send("manager", AskLeases{8});
+  const auto letters = out.take_batched();
+  REQUIRE(letters.size() == 6);
+  CHECK(std::get<AskLeases>(letters[0].message).count == 3);
+  CHECK(std::get<Train>(letters[1].message).leases == std::vector<LeaseId>{{1}, {2}});
+  CHECK(std::get<Train>(letters[1].message).complete);
+  CHECK(std::get<Train>(letters[2].message).step == Step{2});
+  CHECK(std::get<AskLeases>(letters[4].message).count == 4);
+}
+
 }  // namespace
 }  // namespace sluice

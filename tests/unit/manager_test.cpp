@@ -270,5 +270,40 @@ TEST_CASE("a group that an unproven actor fails goes to another, whose word is f
   CHECK(bench.post.sent<Unfit>().size() == (prompt_is_bad ? 0 : 1));
 }
 
+TEST_CASE("each moment of a step counts for one activity") {
+  using std::chrono::seconds;
+  ManagerBench bench(gate_config(2, 0));
+  const auto end_step = [&](PolicyVersion version) {
+    bench.tell(kLearner, Published{{version, {}}, {}, false, /*copying_seconds=*/1});
+    return bench.post.sent<StepTrained>().at(0).record.summary.metrics;
+  };
+  bench.now += seconds(100);  // Before the first lease, nothing counts.
+  const std::vector<Grant> grants = bench.ask(0, 2);
+  bench.now += seconds(1);
+  bench.store(grants[0]);
+  bench.now += seconds(2);  // Learning, though a group is still being generated.
+  bench.tell(kLearner, CaughtUp{{1}, 1});
+  bench.now += seconds(4);
+  bench.tell(rollout_name(0), Holding{{{grants[1].lease, LeaseState::kRunning, 0}}});
+  bench.now += seconds(8);
+  bench.store(grants[1]);
+  bench.now += seconds(16);
+  Metrics metrics = end_step({1});
+  CHECK(metrics["generating_time"] == 1 + 4);
+  CHECK(metrics["scoring_time"] == 8);
+  CHECK(metrics["learning_time"] == 2 + 16 - 1);
+  CHECK(metrics["publishing_time"] == 1);
+  CHECK(metrics["step_time"] == 31);
+
+  bench.now += seconds(3);
+  bench.serve({1});
+  bench.now += seconds(5);  // Nobody asks for a lease.
+  for (const Grant& grant : bench.ask(0, 2)) bench.store(grant);
+  metrics = end_step({2});
+  CHECK(metrics["publishing_time"] == 3);
+  CHECK(metrics["waiting_time"] == 5);
+  CHECK(metrics["step_time"] == 8);
+}
+
 }  // namespace
 }  // namespace sluice

@@ -1,0 +1,15 @@
+"""Times a training step with long prompts in Sluice, in TRL and at the matrix limit."""
+
+from collections.abc import Iterator
+
+from measure import Ratio, report, scratch
+from reference_step import compare_time
+
+
+def compare() -> Iterator[Ratio]:
+    with scratch() as folder:
+        yield from compare_time(folder, "long-prompt", steps=2, target=12)
+
+
+if __name__ == "__main__":
+    report(compare())

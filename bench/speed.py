@@ -1,0 +1,16 @@
+"""Runs every workload that has a peer or a target ratio, and prints one table."""
+
+from itertools import chain
+
+import generation
+import growth
+import launch
+import lease_rate
+import long_prompt_step
+import long_tail
+import reference_step
+from measure import report
+
+if __name__ == "__main__":
+    parts = [reference_step, long_prompt_step, generation, long_tail, lease_rate, launch, growth]
+    report(chain.from_iterable(part.compare() for part in parts))
