@@ -9,9 +9,9 @@ from workload import BIN
 
 IN_FLIGHT = 256
 SECONDS = 6  # The first warms up.
-# Ray listens on every address, and has no key.
+# Ray listens on every address, and is fastest without a key.
 IN_ITS_OWN_NETWORK = ["unshare", "--net", "--map-root-user", "sh", "-c"]
-IN_ITS_OWN_NETWORK += ['ip link set lo up && exec "$@"', "sh"]
+IN_ITS_OWN_NETWORK += ['ip link set lo up && RAY_AUTH_MODE=disabled exec "$@"', "sh"]
 
 
 def compare() -> Iterator[Ratio]:

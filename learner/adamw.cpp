@@ -7,6 +7,7 @@
 #include <numeric>
 #include <utility>
 
+#include "model/flat_zeros.h"
 #include "model/layout.h"
 
 namespace sluice {
@@ -21,8 +22,8 @@ AdamW::AdamW(at::Tensor master, std::int64_t decayed, const OptimizerOptions& op
     : master_(std::move(master)),
       decayed_(decayed),
       options_(options),
-      first_moment_(at::zeros(master_.sizes(), master_.options())),
-      second_moment_(at::zeros(master_.sizes(), master_.options())),
+      first_moment_(flat_zeros(master_.numel(), master_.options())),
+      second_moment_(flat_zeros(master_.numel(), master_.options())),
       steps_(at::zeros({}, master_.options())) {}
 
 void AdamW::step(const at::Tensor& gradient, double divisor, double norm, double rate) {

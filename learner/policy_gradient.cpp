@@ -3,10 +3,10 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/stack.h>
-#include <ATen/ops/zeros.h>
 
 #include <utility>
 
+#include "model/flat_zeros.h"
 #include "model/products.h"
 #include "model/tensors.h"
 #include "model/transformer.h"
@@ -24,7 +24,7 @@ PolicyGradient::PolicyGradient(Architecture model, const Layout& layout, const a
       settings_(settings),
       temperature_(at::full({}, settings.temperature, weights.options().dtype(at::kFloat))),
       weights_(layout, weights),
-      gradients_(layout, at::zeros({layout.size}, temperature_.options())) {
+      gradients_(layout, flat_zeros(layout.size, temperature_.options())) {
   if (settings.objective.kl_coef > 0) reference_.emplace(layout, weights.clone());
 }
 

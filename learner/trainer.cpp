@@ -1,12 +1,13 @@
 #include "learner/trainer.h"
 
-#include <ATen/ops/zeros.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "learner/packing.h"
+#include "model/flat_zeros.h"
 #include "model/model_folder.h"
 #include "model/tensors.h"
 #include "model/weights.h"
@@ -39,7 +40,12 @@ Loaded Trainer::run(LoadJob job) {
   gradient_ = std::make_unique<PolicyGradient>(settings_.architecture, layout_, working_,
                                                settings_.gradient);
   if (reference != job.step) working_.copy_(read(job.step, layout_.whole(), type));
-  master_ = type == at::kFloat ? part_of(working_, shard_) : read(job.step, shard_, at::kFloat);
+  master_is_unfilled_ = type != at::kFloat && job.step == Step{} && source_is_bfloat16();
+  if (master_is_unfilled_) {
+    master_ = flat_zeros(shard_.size(), options_.dtype(at::kFloat));
+  } else {
+    master_ = type == at::kFloat ? part_of(working_, shard_) : read(job.step, shard_, at::kFloat);
+  }
 
   const Slice matrices = shard_.within({0, layout_.matrix_size});
   optimizer_ = std::make_unique<AdamW>(master_, matrices.size(), settings_.optimizer);
@@ -102,6 +108,7 @@ Updated Trainer::update(const UpdateJob& job, Exchange* exchange) {
   result.lr = settings_.optimizer.rate_at(job.step, settings_.last_step);
   if (std::isfinite(result.grad_norm)) {
     result.checkpoint_wait = checkpointer_.before_update();
+    fill_master();
     optimizer_->step(gradient, result.sums.tokens, result.grad_norm, result.lr);
     part_of(working_, shard_).copy_(master_);
     if (exchange != nullptr) exchange->share_weights(working_);
@@ -112,6 +119,7 @@ Updated Trainer::update(const UpdateJob& job, Exchange* exchange) {
 
 // On a GPU this copies the shard to the host. On a CPU the snapshot points into it.
 SnapshotTaken Trainer::run(SnapshotJob /*job*/) {
+  fill_master();
   const auto snapshot = checkpointer_.new_snapshot();
   const std::array tensors{master_, optimizer_->first_moment(), optimizer_->second_moment()};
   for (std::size_t i = 0; i < tensors.size(); ++i) {
@@ -122,6 +130,16 @@ SnapshotTaken Trainer::run(SnapshotJob /*job*/) {
     }
   }
   return {snapshot};
+}
+
+bool Trainer::source_is_bfloat16() const {
+  const auto is_so = [](const auto& entry) { return entry.second.type == StoredType::kBfloat16; };
+  return settings_.model.init != Init::kRandom &&
+         std::ranges::all_of(index_model(settings_.source, layout_), is_so);
+}
+
+void Trainer::fill_master() {
+  if (std::exchange(master_is_unfilled_, false)) master_.copy_(part_of(working_, shard_));
 }
 
 // Part of the weights of a checkpoint, or at step 0 of the starting model.
@@ -135,7 +153,7 @@ at::Tensor Trainer::read(Step step, Slice slice, at::ScalarType type) const {
       model_fingerprint(source, index_model(source, layout_)) != settings_.source_fingerprint) {
     throw UserError("model.path: {} has changed since the trial started", source.string());
   }
-  at::Tensor values = at::zeros({slice.size()}, options_.dtype(type));
+  at::Tensor values = flat_zeros(slice.size(), options_.dtype(type));
   load_weights(step == Step{} ? source : checkpointer_.folder_of(step) / kTensorFiles[0], layout_,
                slice, values);
   return values;

@@ -53,6 +53,8 @@ class Trainer {
 
  private:
   [[nodiscard]] at::Tensor read(Step step, Slice slice, at::ScalarType type) const;
+  [[nodiscard]] bool source_is_bfloat16() const;
+  void fill_master();
   Updated update(const UpdateJob& job, Exchange* exchange);
   Offer publish();
 
@@ -64,6 +66,8 @@ class Trainer {
   std::unique_ptr<Publisher> publisher_;  // Rank 0's.
   at::Tensor working_;
   at::Tensor master_;  // In float32 it is a view of `working_`.
+  // If `working_` is the starting model to the last bit, generation need not wait for a copy.
+  bool master_is_unfilled_ = false;
   std::unique_ptr<PolicyGradient> gradient_;
   std::unique_ptr<AdamW> optimizer_;
   LossSums sums_;

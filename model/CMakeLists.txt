@@ -11,6 +11,6 @@ target_link_libraries(sluice_cpu_tensors PRIVATE OpenMP::OpenMP_CXX)
 target_compile_options(sluice_cpu_tensors PRIVATE -fno-trapping-math -fno-math-errno -ffp-contract=fast)
 
 sluice_library(model_tensors
-  SOURCES attention.cpp differentiable.cpp packed_spans.cpp padded_attention.cpp policy.cpp
-    products.cpp steps.cpp transformer.cpp weights.cpp
+  SOURCES attention.cpp differentiable.cpp flat_zeros.cpp packed_spans.cpp padded_attention.cpp
+    policy.cpp products.cpp steps.cpp transformer.cpp weights.cpp
   USES sluice_cpu_tensors sluice_gpu)

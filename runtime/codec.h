@@ -67,7 +67,7 @@ Body decode_body(const Packet& packet) {
 }
 
 template <class Message, std::size_t Index = 0>
-Message decode_as(const std::string& type, const Packet& packet) {
+Message decode_as(std::string_view type, const Packet& packet) {
   if constexpr (Index == std::variant_size_v<Message>) {
     throw MalformedMessage(fmt::format("unknown type '{:.40}'", type));
   } else {

@@ -72,6 +72,11 @@ class Links {
       release(link, probe->oldest, deliver);
       send(from.name, {}, Receipt{from.start, *probe, link.expected});
     } else if (const auto ticket = envelope.ticket) {
+      if (ticket->number == link.expected && link.early.empty() &&
+          ticket->oldest <= link.expected) {
+        ++link.expected;
+        return deliver(envelope);
+      }
       link.early.try_emplace(ticket->number, std::move(envelope));
       release(link, ticket->oldest, deliver);
     } else {

@@ -1,21 +1,30 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <msgpack.hpp>
 #include <span>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "runtime/packet.h"
 
 namespace sluice::wire {
 
-// Takes the first name off "a, b, c".
-inline std::string_view take_name(std::string_view& names) {
-  const std::string_view name = names.substr(0, names.find(','));
-  names.remove_prefix(std::min(names.size(), name.size() + 2));
-  return name;
+// Splits "a, b, c", once for each type.
+template <class Value, std::size_t kCount>
+const std::array<std::string_view, kCount>& keys_of(std::string_view names) {
+  static const auto keys = [&] {
+    std::array<std::string_view, kCount> split;
+    for (std::string_view& key : split) {
+      key = names.substr(0, names.find(','));
+      names.remove_prefix(std::min(names.size(), key.size() + 2));
+    }
+    return split;
+  }();
+  return keys;
 }
 
 template <class Value>
@@ -25,9 +34,10 @@ void pack(auto& packer, const Value& value) {
   } else if constexpr (!requires { typename Value::HasWireFields; }) {
     packer.pack(value.value);
   } else {
-    value.visit_fields([&]([[maybe_unused]] std::string_view names, const auto&... fields) {
+    value.visit_fields([&](std::string_view names, const auto&... fields) {
+      [[maybe_unused]] auto key = keys_of<Value, sizeof...(fields)>(names).begin();
       packer.pack_map(sizeof...(fields));
-      (packer.pack(take_name(names)).pack(fields), ...);
+      (packer.pack(*key++).pack(fields), ...);
     });
   }
 }
@@ -41,12 +51,14 @@ void convert(const msgpack::object& object, Value& value) {
     object.convert(value.value);
   } else {
     if (object.type != msgpack::type::MAP) throw msgpack::type_error();
-    for (const msgpack::object_kv& entry : std::span(object.via.map.ptr, object.via.map.size)) {
-      value.visit_fields([&]([[maybe_unused]] std::string_view names, auto&... fields) {
-        [[maybe_unused]] const auto key = entry.key.as<std::string_view>();
-        ((take_name(names) == key ? void(entry.val.convert(fields)) : void()), ...);
-      });
-    }
+    value.visit_fields([&](std::string_view names, auto&... fields) {
+      const auto& keys = keys_of<Value, sizeof...(fields)>(names);
+      for (const msgpack::object_kv& entry : std::span(object.via.map.ptr, object.via.map.size)) {
+        [[maybe_unused]] const auto found = entry.key.as<std::string_view>();
+        [[maybe_unused]] auto key = keys.begin();
+        static_cast<void>(((*key++ == found && (entry.val.convert(fields), true)) || ...));
+      }
+    });
   }
 }
 
@@ -80,11 +92,15 @@ namespace sluice {
 template <class Value>
 std::vector<char> to_msgpack(const Value& value) {
   struct Sink {
-    std::vector<char> bytes;
-    void write(const char* data, std::size_t size) { bytes.insert(bytes.end(), data, data + size); }
+    std::vector<char> bytes = std::vector<char>(160);  // Enough for a header, and most bodies.
+    std::size_t used = 0;
+    void write(const char* data, std::size_t size) {
+      if (used + size > bytes.size()) bytes.resize(2 * (used + size));
+      std::copy_n(data, size, bytes.data() + std::exchange(used, used + size));
+    }
   } sink;
-  sink.bytes.reserve(160);  // Enough for a header, and for most bodies.
   msgpack::pack(sink, value);
+  sink.bytes.resize(sink.used);
   return std::move(sink.bytes);
 }
 
@@ -92,11 +108,14 @@ std::vector<char> to_msgpack(const Value& value) {
 template <class Value>
 Value from_msgpack(std::span<const char> bytes) {
   constexpr std::size_t kMaxDepth = 8;
+  constexpr std::size_t kSmallZone = 960;  // The allocator is quickest below 1 KiB.
   const std::size_t most = bytes.size();
   const msgpack::unpack_limit limit(most, most, most, most, 0, kMaxDepth);
   try {
     Value value;
-    msgpack::unpack(bytes.data(), most, nullptr, nullptr, limit)->convert(value);
+    msgpack::zone zone(kSmallZone);
+    const auto in_place = [](msgpack::type::object_type, std::size_t, void*) { return true; };
+    msgpack::unpack(zone, bytes.data(), most, in_place, nullptr, limit).convert(value);
     return value;
   } catch (const msgpack::unpack_error& error) {
     throw MalformedMessage(error.what());

@@ -12,7 +12,8 @@ namespace sluice {
 namespace {
 
 zmq::message_t lend(const Frame& frame) {
-  if (frame.size() == 0) return {};
+  constexpr std::int64_t kWorthALoan = 1024;
+  if (frame.size() < kWorthALoan) return {frame.begin(), frame.end()};
   const auto give_back = [](void*, void* loan) { delete static_cast<Frame*>(loan); };
   return {const_cast<char*>(frame.span().data()), frame.span().size(), give_back, new Frame(frame)};
 }
@@ -71,6 +72,7 @@ void send_packet(zmq::socket_t& socket, std::span<const Frame> frames) {
 
 std::optional<Packet> receive_packet(zmq::socket_t& socket) {
   Packet packet;
+  packet.reserve(2);
   for (bool more = true; more;) {
     zmq::message_t part;
     if (!socket.recv(part, zmq::recv_flags::dontwait)) return std::nullopt;

@@ -1,5 +1,6 @@
 """Gets a model's files onto this machine, and its tokenizer."""
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -38,7 +39,11 @@ def has_type(folder: Path, model_types: list[str]) -> bool:
 
 
 def load_tokenizer(folder: Path) -> Any:
+    gc.disable()  # The import makes little garbage, and much to search through for it.
     from transformers import AutoTokenizer
+
+    gc.freeze()
+    gc.enable()
 
     # Without these, transformers makes an empty tokenizer and says nothing.
     if not any(

@@ -140,6 +140,17 @@ def test_bfloat16_logs_its_gap_and_a_kl_term_its_value(project):
     assert kl[0] == 0 < kl[-1]
 
 
+@pytest.mark.parametrize(("stored", "ranks"), [(torch.bfloat16, 2), (torch.float32, 1)])
+def test_master_weights_start_as_the_model_to_the_last_bit(project, stored, ranks):
+    model = tiny.model().to(stored)
+    model.save_pretrained(project.folder / "m")
+    tiny.tokenizer().save_pretrained(project.folder / "m")
+    project.run("model.path=m", "model.dtype=bfloat16", "train.lr=0", f"learner.count={ranks}")
+    trained = transformers.AutoModelForCausalLM.from_pretrained(project.trial / "model")
+    for name, weight in trained.state_dict().items():
+        assert weight.equal(model.state_dict()[name].float()), name
+
+
 def test_a_cache_too_small_for_a_group_still_serves_it(project):
     overrides = ["generation.cache_tokens=8", "generation.block_size=2", "train.max_staleness=0"]
     project.finish(project.start_quickstart("train.steps=2", "train.groups_per_step=2", *overrides))
