@@ -28,6 +28,7 @@ std::optional<LearnerJob> Learner::next_job() {
   if (order_) return std::exchange(order_, std::nullopt);
   if (snapshot_due_ && !saving_) return SnapshotJob{};
   if (stopping_ || queue_.empty() || rest_goes_with_update()) return std::nullopt;
+  accumulating_ = true;
   return AccumulateJob{queue_.take_pack()};
 }
 
@@ -113,7 +114,13 @@ void Learner::on(const ActorId& /*from*/, const Train& train, Instant /*now*/, O
     ranks_not_ready_ = ranks_from(1);
     tell_followers(BatchEnds{}, out);
   }
+  say_if_caught_up(out);  // All of them may have gone to other ranks.
   update_if_ready(out);
+}
+
+void Learner::say_if_caught_up(Outbox& out) const {
+  if (accumulating_ || !queue_.empty() || batch_complete_) return;
+  out.send(kManager, CaughtUp{trained_ + 1, std::ssize(batch_)});
 }
 
 // Largest first, each to the rank that has the fewest tokens so far.
@@ -132,8 +139,8 @@ void Learner::share_out(std::vector<Group> groups, Outbox& out) {
 
 void Learner::finished(const Accumulated& /*accumulated*/, Instant now, Outbox& out) {
   last_work_ = now;
-  if (queue_.empty() && !batch_complete_)
-    out.send(kManager, CaughtUp{trained_ + 1, std::ssize(batch_)});
+  accumulating_ = false;
+  say_if_caught_up(out);
   update_if_ready(out);
 }
 

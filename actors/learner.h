@@ -76,6 +76,7 @@ class Learner {
   void rank_loaded(int rank, const std::string& damage, Instant now, Outbox& out);
   void shard_written(const RunningChecksums& so_far, Outbox& out);
   void share_out(std::vector<Group> groups, Outbox& out);
+  void say_if_caught_up(Outbox& out) const;
   [[nodiscard]] bool rest_goes_with_update() const;
   void update_if_ready(Outbox& out);
   PublishedWeights publish(const Offer& offer, Instant now, Outbox& out);
@@ -95,6 +96,7 @@ class Learner {
   PackQueue queue_;                          // Rank 0's share.
   std::set<int> ranks_not_ready_;            // Of the followers, once the batch is complete.
   bool batch_complete_ = false;
+  bool accumulating_ = false;
   bool updating_ = false;
   bool stopping_ = false;
 

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import llama_peer
 from measure import Figure, Ratio, ask_peer, report, scratch
 from workload import REFERENCE, matrix_limit
 
-STEPS = 3  # After one to warm up.
+STEPS = 2  # After one to warm up.
 
 
 def generating_seconds(trial: Path) -> list[float]:
@@ -37,9 +36,9 @@ def compare() -> Iterator[Ratio]:
         theirs = ask_peer("plain_peer.py", folder / "model", dtype, STEPS + 1)[1:]
         yield Ratio(f"Generation in {dtype}", Figure("transformers", theirs), sluice, at_least=4)
         if shutil.which(llama_peer.PROGRAM) is None:
-            print(f"llama.cpp is left out: no {llama_peer.PROGRAM} is on the PATH", file=sys.stderr)
+            print(f"llama.cpp is left out: no {llama_peer.PROGRAM} is on the PATH")
             return
-        llama = Figure("llama.cpp", llama_peer.best_seconds(REFERENCE, folder, dtype, STEPS))
+        llama = Figure("llama.cpp", llama_peer.best_seconds(REFERENCE, folder, dtype))
         yield Ratio(f"Generation in {dtype}", llama, sluice, at_least=2)
 
 

@@ -1,6 +1,8 @@
 """Times a workload's generation, without sampling, in llama.cpp's own batched benchmark."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +11,7 @@ import gguf
 import torch
 from safetensors.torch import load_file
 
-from measure import cores
+from measure import FAST_ALLOCATOR, cores
 from workload import Workload
 
 PROGRAM = "llama-batched-bench"
@@ -42,8 +44,8 @@ def write_gguf(work: Workload, model: Path, path: Path, dtype: str) -> None:
     writer.close()
 
 
-def seconds(work: Workload, model: Path, shared: bool, flash: str) -> float:
-    """With a `shared` prompt it takes a group at a time, and otherwise all samples at once."""
+def seconds(work: Workload, model: Path, shared: bool, flash: str) -> tuple[float, float]:
+    """Of prefill and of decoding: a group at a time if `shared`, or else all samples at once."""
     runs, samples = work.groups_per_step, work.group_size
     batches = ",".join([str(samples)] * runs) if shared else str(runs * samples)
     sequences = samples if shared else runs * samples
@@ -51,18 +53,25 @@ def seconds(work: Workload, model: Path, shared: bool, flash: str) -> float:
     command += ["-npp", work.prompt_tokens, "-ntg", work.new_tokens, "-npl", batches]
     command += ["-c", sequences * (work.prompt_tokens + work.new_tokens)]
     command += ["-pps", "-kvu"] * shared
-    output = subprocess.check_output(list(map(str, command)), stderr=subprocess.DEVNULL, text=True)
+    output = subprocess.check_output(
+        list(map(str, command)),
+        stderr=subprocess.DEVNULL,
+        env=os.environ | FAST_ALLOCATOR,
+        text=True,
+    )
     rows = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
     assert sum(row["pl"] for row in rows) == runs * samples
-    return float(sum(row["t"] for row in rows))
+    return sum(row["t_pp"] for row in rows), sum(row["t_tg"] for row in rows)
 
 
-def best_seconds(work: Workload, folder: Path, dtype: str, runs: int) -> list[float]:
-    """Tries each setting once, and then times the fastest."""
+def best_seconds(work: Workload, folder: Path, dtype: str) -> list[float]:
+    """The fastest prefill plus the fastest decoding, since its library can share prompts within
+    one batch, which the program cannot. Each setting is tried, and the best are run again."""
     model = folder / "model.gguf"
     write_gguf(work, folder / "model", model, dtype)
     settings = [(shared, flash) for shared in (True, False) for flash in ("on", "off")]
     tried = {setting: seconds(work, model, *setting) for setting in settings}
-    print(f"llama.cpp, by shared prompt and flash attention: {tried}", file=sys.stderr)
-    best = min(settings, key=lambda setting: tried[setting])
-    return [seconds(work, model, *best) for _ in range(runs)]
+    print(f"{shutil.which(PROGRAM)}, by sharing and flash attention: {tried}", file=sys.stderr)
+    best = [min(settings, key=lambda setting: tried[setting][part]) for part in (0, 1)]
+    again = {setting: seconds(work, model, *setting) for setting in set(best)}
+    return [run[best[0]][0] + run[best[1]][1] for run in (tried, again)]

@@ -16,7 +16,12 @@ from typing import Any
 import psutil
 
 BENCH = Path(__file__).resolve().parent
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
+# As Sluice's engines have it: freed memory is kept, and is in huge pages.
+FAST_ALLOCATOR = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,7 @@ def peer_command(script: str, *arguments: Any) -> list[str]:
 def ask_peer(script: str, *arguments: Any) -> Any:
     """The JSON on its last line. It has the faster allocator."""
     command = peer_command(script, *arguments)
-    output = subprocess.check_output(command, env=os.environ | KEEP_FREED_MEMORY, text=True)
+    output = subprocess.check_output(command, env=os.environ | FAST_ALLOCATOR, text=True)
     return json.loads(output.splitlines()[-1])
 
 

@@ -26,7 +26,7 @@ def main() -> None:
         output_dir=folder,
         use_cpu=True,
         bf16=dtype == "bfloat16",
-        model_init_kwargs={"dtype": "float32"},
+        model_init_kwargs={"dtype": dtype},  # With no master weights to make, it starts soonest.
         per_device_train_batch_size=8,  # One group, so that its first token comes soonest.
         num_generations=8,
         report_to="none",

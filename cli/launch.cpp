@@ -164,9 +164,10 @@ class Launch {
                      config.checkpoint.keep, back_to});
     const Verdict verdict = supervise(prepared, folder_, history, store, stop_);
     store_.sweep();
-    if (trace_) write_trace(folder_);
     show_wait("model/ to be written", config.gate.last_step());
-    return exit_status(wind_up(folder_, history, verdict, start_, stop_));
+    const Ending ending = wind_up(folder_, history, verdict, start_, stop_);
+    if (trace_ && !stop_.at_once()) write_trace(folder_);
+    return exit_status(ending);
   }
 
   bool trace_;

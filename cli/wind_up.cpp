@@ -86,7 +86,7 @@ void write_trace(const TrialFolder& folder) try {
   std::ranges::sort(parts);
   merge_traces(parts, folder.trace());
   print(fmt::format("The trace is {}. Open it in Perfetto.", folder.trace().string()));
-} catch (const std::system_error& error) {
+} catch (const std::exception& error) {
   print_error(fmt::format("warning: the trace was not written: {}", error.what()));
 }
 

@@ -1,7 +1,6 @@
 #include "runtime/trace.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 
 #include <chrono>
 #include <fstream>
@@ -14,6 +13,7 @@ namespace sluice {
 namespace {
 
 using Event = nlohmann::json;
+constexpr std::int64_t kSignOfLife = 1'000'000;  // Microseconds, as all times here.
 
 std::int64_t time_of_day() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
@@ -21,6 +21,10 @@ std::int64_t time_of_day() {
 }
 
 std::string line_of(const Event& event) { return event.dump() + "\n"; }
+
+std::string ending(int row, std::int64_t now) {
+  return line_of({{"ph", "E"}, {"tid", row}, {"ts", now}});
+}
 
 std::string naming(const char* what, int row, std::string_view name, std::int64_t now) {
   return line_of(
@@ -35,28 +39,26 @@ class Merger {
   void add(Event event) {
     const std::int64_t time = event.at("ts");
     const int row = event.at("tid");
-    latest_ = std::max(latest_, time);
-    if (event["ph"] == "E") return end(open_.extract({process_, row}), time);
-    if (event["name"] == "process_name") {
-      while (!open_.empty() && open_.rbegin()->first.first == process_) {
-        end(open_.extract(std::prev(open_.end())), time);
-      }
-      ++process_;
-    }
+    if (event["name"] == "process_name") end_process();
+    latest_ = time;
+    if (event["ph"] == "E") return end(open_.extract(row), time);
     event["pid"] = process_;
     if (event["ph"] == "M") return write(event);
-    open_[{process_, row}] = std::move(event);
+    open_[row] = std::move(event);
   }
 
-  void next_part() { ++process_; }
-
   void finish() {
-    while (!open_.empty()) end(open_.extract(open_.begin()), latest_);
+    end_process();
     file_.write(text_ + "\n]}\n");
   }
 
  private:
-  using Open = std::map<std::pair<int, int>, Event>;
+  using Open = std::map<int, Event>;
+
+  void end_process() {
+    while (!open_.empty()) end(open_.extract(open_.begin()), latest_);
+    ++process_;
+  }
 
   void end(Open::node_type begun, std::int64_t time) {
     if (!begun) return;
@@ -74,7 +76,7 @@ class Merger {
   File file_;
   std::string text_ = R"({"traceEvents": [)";
   const char* separator_ = "\n";
-  Open open_;  // By process and row.
+  Open open_;  // By row.
   int process_ = 0;
   std::int64_t latest_ = 0;
 };
@@ -92,9 +94,7 @@ void Trace::add(std::span<const Mark> marks) {
   for (const auto& [kind, id, stage] : marks) {
     Rows& rows = kinds_[kind];
     if (const auto taken = rows.taken.extract(id)) {
-      lines += fmt::format(R"({{"ph":"E","tid":{},"ts":{}}})"
-                           "\n",
-                           taken.mapped(), now);
+      lines += ending(taken.mapped(), now);
       rows.free.insert(taken.mapped());
     }
     if (stage.empty()) continue;
@@ -107,7 +107,11 @@ void Trace::add(std::span<const Mark> marks) {
     if (id != 0) event["args"] = {{kind, id}};
     lines += line_of(event);
   }
-  if (!lines.empty()) write(lines);
+  // An end on the row that nothing uses shows that the process still lives.
+  if (lines.empty() && now - written_ > kSignOfLife) lines = ending(0, now);
+  if (lines.empty()) return;
+  write(lines);
+  written_ = now;
 }
 
 void Trace::write(const std::string& lines) const try {
@@ -123,7 +127,6 @@ void merge_traces(std::span<const fs::path> parts, const fs::path& whole) {
       Event event = Event::parse(line, nullptr, /*allow_exceptions=*/false);
       if (event.contains("ts") && event.contains("tid")) merger.add(std::move(event));
     }
-    merger.next_part();
   }
   merger.finish();
 }

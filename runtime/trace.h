@@ -32,10 +32,11 @@ class Trace {
   File file_;
   std::map<std::string_view, Rows> kinds_;
   int row_count_ = 0;
+  std::int64_t written_ = 0;
 };
 
-// A line that was cut short is left out. What a process was doing at its end lasts until the last
-// event of all, or until its successor starts.
+// A line that was cut short is left out. What a process was doing at its end lasts until its last
+// sign of life.
 void merge_traces(std::span<const fs::path> parts, const fs::path& whole);
 
 }  // namespace sluice

@@ -1,6 +1,7 @@
 """Where a trial's time went: the trace, and the split of each step."""
 
 import json
+import time
 from collections import Counter, defaultdict
 from itertools import pairwise
 
@@ -49,7 +50,10 @@ def test_a_trace_outlives_kills_and_torn_lines(project):
     launcher.communicate()
     with (project.trial / "logs" / "learner-0.trace.log").open("a") as file:
         file.write('{"ph":"B","na')
+    resumed = time.time()
     project.finish_history(16, "--trace")
+    managers = [spans for name, spans in read_trace(project) if name == "manager"]
+    assert max(span["ts"] + span["dur"] for span in managers[0]) < resumed * 1e6
     learners = [spans for name, spans in read_trace(project) if name == "learner-0"]
     assert [any(span["name"] == "update" for span in spans) for spans in learners] == [True, True]
 

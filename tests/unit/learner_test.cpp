@@ -115,6 +115,23 @@ TEST_CASE("a batch is shared out by tokens, and the update waits until every ran
   CHECK(post.sent<Update>("learner-1").at(0).seat.rank == 1);
 }
 
+TEST_CASE("the learner says when it has caught up, also if a group went to another rank") {
+  Learner learner({.micro_batch_tokens = 100, .last_step = {9}, .ranks = 2});
+  Post post;
+  load(learner, post);
+  const auto train = [&](LeaseId lease) {
+    learner.on({}, GroupReady{lease, {}, two_samples(), {}, {}}, {}, post);
+    learner.on({}, Train{{1}, {lease}, false}, {}, post);
+  };
+  train({1});
+  REQUIRE(learner.next_job());
+  CHECK(post.sent<CaughtUp>().empty());
+  learner.finished(Accumulated{}, {}, post);
+  CHECK(post.sent<CaughtUp>().at(0).groups == 1);
+  train({2});
+  CHECK(post.sent<CaughtUp>().at(0).groups == 2);
+}
+
 TEST_CASE("the learner trains while a checkpoint is written, but not past the next") {
   Learner learner({100, {.every = 1}, Step{10}});
   Post post;
