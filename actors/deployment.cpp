@@ -202,6 +202,7 @@ std::optional<NodeJob> Deployment::next_job() {
 }
 
 void Deployment::finished(const NodeList& list, Instant now) {
+  if (!ending_) give_berths(now);  // A host may have become ready since the last tick.
   // The cluster may not have room for all, so those without which nothing is trained go first.
   const bool stands_still = hold_up(now).has_value();
   Autoscaler::Scene scene{placer_, {}, {}};

@@ -18,6 +18,7 @@ template <bool kPairs>
 [[gnu::target("avx512f,avx512bf16")]] Duration time_for_products() {
   constexpr int kSums = 16;
   __m512 sums[kSums] = {};  // NOLINT(modernize-avoid-c-arrays): std::array would lose the type.
+  // NOLINTNEXTLINE(misc-const-correctness): the asm writes it.
   __m512 term = _mm512_setzero_ps();
   const Instant start = std::chrono::steady_clock::now();
   for (int round = 0; round < 10'000; ++round) {

@@ -18,7 +18,7 @@
 namespace sluice::cpu {
 
 template <class Value>
-inline constexpr std::int64_t kPerWord = sizeof(float) / sizeof(Value);
+inline constexpr std::int64_t kPerWord = std::is_same_v<Value, float> ? 1 : 2;
 
 template <int kLanes>
 struct Register {

@@ -56,7 +56,7 @@ std::vector<std::string> Autoscaler::finished(const NodeList& list, const Scene&
     if (!node.type.empty()) --request.counts[node.type];
   }
   for (const std::string& name : request.remove) nodes_.erase(name);
-  if (now >= hold_until_) make_room(scene.unmet, request);
+  if (now >= hold_until_) make_room(scene, request);
   for (const std::string& name : request.remove) nodes_.erase(name);
   if (!request.remove.empty() || request.counts != listed) job_ = request;
   return request.remove;
@@ -120,14 +120,16 @@ bool Autoscaler::is_to_go(const std::string& name, const Resize& so_far, const S
 
 // Tries the demands on the nodes that are on their way, and then on a new one. The largest go
 // first, since others may share their nodes. A queued node that none of them needs is called off.
-void Autoscaler::make_room(std::vector<Demand> demands, Resize& request) const {
+void Autoscaler::make_room(const Scene& scene, Resize& request) const {
+  std::vector<Demand> demands = scene.unmet;
   Placer future;
   const auto expect = [&](const NodeType& type, const std::string& name = "") {
     future.add_host(name.empty() ? fmt::format(" {}", future.hosts().size()) : name,
                     {type.resources.amounts()});
   };
   for (const auto& [name, node] : nodes_) {
-    if (!node.joined) expect(type_named(node.type), name);
+    // One that has just joined takes no actor until it has heard from the launcher.
+    if (!node.joined || !scene.placer.hosts().at(name).reached) expect(type_named(node.type), name);
   }
   for (const NodeType& type : settings_.types) {
     for (int& count = request.counts[type.name]; count < type.min; ++count) expect(type);

@@ -59,7 +59,7 @@ class Autoscaler {
 
   void take_stock(const NodeList& list, const Scene& scene, Instant now);
   bool is_to_go(const std::string& name, const Resize& so_far, const Scene& scene, Instant now);
-  void make_room(std::vector<Demand> demands, Resize& request) const;
+  void make_room(const Scene& scene, Resize& request) const;
   [[nodiscard]] const NodeType& type_named(const std::string& name) const;
   [[nodiscard]] std::vector<const NodeType*> candidates(const Demand& demand) const;
   void fail(const std::string& cause, Instant now);

@@ -1,5 +1,7 @@
+import contextlib
 import sys
 
+import psutil
 import pytest
 
 from harness import ENDLESS, wait_until
@@ -22,8 +24,11 @@ def ray(project, cluster):
 
 
 def actors_on(ray):
-    processes = [process for host in ray.hosts for process in host.processes()]
-    return [process for process in processes if "sluice" in process.as_dict(["name"])["name"]]
+    def is_ours(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return "sluice" in process.name()
+
+    return [process for host in ray.hosts for process in filter(is_ours, host.processes())]
 
 
 def test_ray_reserves_what_the_actors_need_and_gets_it_all_back(project, ray):

@@ -57,7 +57,7 @@ TEST_CASE("a projection matches at::linear, and adds to its sum", "[device]") {
         return project(x[0], {weight, x[1], sum});
       },
       [&](const auto& x) {
-        const at::Tensor output = at::linear(x[0], matrix, x[1]);
+        at::Tensor output = at::linear(x[0], matrix, x[1]);
         output.register_hook([&, input = x[0].detach()](const at::Tensor& slope) {
           check_close(sum, slope.t().mm(input), Precision::kBfloat16);
         });
@@ -84,7 +84,8 @@ TEST_CASE("the rotation matches its plain twin", "[device]") {
         const auto halves = x[0].narrow(1, 1, 3).chunk(2, -1);
         const at::Tensor cos = angles.cos().unsqueeze(1);
         const at::Tensor sin = angles.sin().unsqueeze(1);
-        return at::cat({halves[0] * cos - halves[1] * sin, halves[1] * cos + halves[0] * sin}, -1);
+        return at::cat(
+            {(halves[0] * cos) - (halves[1] * sin), (halves[1] * cos) + (halves[0] * sin)}, -1);
       });
 }
 

@@ -64,6 +64,14 @@ struct Fixture {
   int started = 0;
 };
 
+TEST_CASE_METHOD(Fixture, "a node that has joined, but takes no actor yet, is not added twice") {
+  want(1, 1);
+  REQUIRE(round());
+  placer.add_host("gpu1", {types[0].resources.amounts()}, /*reached=*/false);
+  autoscaler.joined("gpu1", now);
+  CHECK_FALSE(round());
+}
+
 TEST_CASE_METHOD(Fixture, "each need adds its type of node, once, and idle nodes go") {
   CHECK_FALSE(round());
   want(1, 1);
