@@ -39,12 +39,14 @@ WeightsSwapped Runner::run(const StagedWeights& staged) {
 TokensDrawn Runner::run(const StepPlan& plan) {
   INVARIANT(weights_.has_value());
   const c10::InferenceMode inference;
-  const at::Tensor hidden = forward(*weights_, plan.batch);
+  std::vector<std::int64_t> rows(plan.draws.size());
+  std::ranges::transform(plan.draws, rows.begin(), &Draw::row);
+  const at::Tensor hidden = forward(*weights_, plan.batch, rows);
   std::vector<at::Tensor> chunks;
-  for (std::span rest(plan.draws); !rest.empty();) {
-    const auto count = std::min<std::size_t>(rest.size(), logit_chunk(model_, options_.device()));
-    chunks.push_back(draw(*weights_, hidden, rest.first(count)));
-    rest = rest.subspan(count);
+  const std::int64_t at_once = logit_chunk(model_, options_.device());
+  for (std::int64_t start = 0; start < hidden.size(0); start += at_once) {
+    const at::Tensor chunk = hidden.slice(0, start, start + at_once);
+    chunks.push_back(draw(*weights_, chunk, std::span(plan.draws).subspan(start, chunk.size(0))));
   }
   if (chunks.empty()) return {};
 
@@ -60,33 +62,33 @@ TokensDrawn Runner::run(const StepPlan& plan) {
   return result;
 }
 
-at::Tensor Runner::forward(const Weights& weights, const TokenBatch& batch) {
+at::Tensor Runner::forward(const Weights& weights, const TokenBatch& batch,
+                           const std::vector<std::int64_t>& rows) {
   const Rotation rotation(model_, batch.positions, options_.device());
   const PagedAttention attention(batch, model_.head_size, options_);
+  const at::Tensor wanted = to_tensor(rows, options_.device());
 
   at::Tensor x = weights.embedding.index_select(0, to_tensor(batch.tokens, options_.device()));
   for (int layer = 0; layer < model_.layers; ++layer) {
     const auto attend = [&](const at::Tensor& q, const at::Tensor& k, const at::Tensor& v) {
       return attention(q, k, v, keys_[layer], values_[layer]);
     };
-    x = run_layer(model_, weights.layers[layer], rotation, attend, x);
+    x = run_layer(model_, weights.layers[layer], rotation, attend, x,
+                  layer + 1 == model_.layers ? wanted : at::Tensor());
   }
   return x;
 }
 
 at::Tensor Runner::draw(const Weights& weights, const at::Tensor& hidden,
                         std::span<const Draw> draws) const {
-  std::vector<std::int64_t> rows;
   std::vector<float> temperatures;
   std::vector<double> dice;
   for (const Draw& draw : draws) {
-    rows.push_back(draw.row);
     temperatures.push_back(static_cast<float>(draw.temperature));
     dice.insert(dice.end(), draw.dice.begin(), draw.dice.end());
   }
   const at::Device device = options_.device();
-  const at::Tensor normed =
-      rms_norm(model_, hidden.index_select(0, to_tensor(rows, device)), weights.final_norm);
+  const at::Tensor normed = rms_norm(model_, hidden, weights.final_norm);
   const Sampled sampled =
       sample(logits_of(normed, weights), to_tensor(temperatures, device).unsqueeze(1),
              to_tensor(dice, device).view({-1, 2}));

@@ -24,8 +24,9 @@ class Runner {
   WeightsSwapped run(const StagedWeights& staged);
   TokensDrawn run(const StepPlan& plan);
 
-  // Caches the batch's keys and values. Returns the last layer's output, [tokens, hidden].
-  at::Tensor forward(const Weights& weights, const TokenBatch& batch);
+  // Caches the batch's keys and values. Returns the last layer's output, [rows, hidden].
+  at::Tensor forward(const Weights& weights, const TokenBatch& batch,
+                     const std::vector<std::int64_t>& rows);
 
  private:
   // [draws, 2] in float32: the token, which is exact in that type, and its log-prob.

@@ -10,16 +10,17 @@
 
 namespace sluice {
 
-Pass::Pass(const Architecture& model, const Weights& weights, const TokenBatch& batch, Keep keep,
+Pass::Pass(const Architecture& model, const Weights& weights, const MicroBatch& micro, Keep keep,
            Pass* prefix, const Weights* gradients)
     : model_(model),
       weights_(weights),
       gradients_(gradients),
       keep_(keep),
       prefix_(prefix),
-      tokens_(to_tensor(batch.tokens, weights.flat.device())),
-      rotation_(model, batch.positions, weights.flat.device()),
-      attention_(span_attention(batch.spans, model.head_size, weights.flat.options())),
+      tokens_(to_tensor(micro.batch.tokens, weights.flat.device())),
+      rows_(to_tensor(micro.rows, weights.flat.device())),
+      rotation_(model, micro.batch.positions, weights.flat.device()),
+      attention_(span_attention(micro.batch.spans, model.head_size, weights.flat.options())),
       layers_(model.layers),
       output_(weights.embedding.index_select(0, tokens_)) {
   for (int index = 0; index < model.layers; ++index) {
@@ -50,6 +51,7 @@ void Pass::run(int index, bool with_graph) {
     return attention_(q, whole[0], whole[1]);
   };
   layer.output = run_layer(model_, layer.weights, rotation_, attend, layer.input,
+                           index + 1 == model_.layers ? rows_ : at::Tensor(),
                            with_graph ? gradients_->layers[index] : LayerWeights());
 }
 

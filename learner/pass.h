@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "learner/packing.h"
 #include "model/attention.h"
 #include "model/transformer.h"
 #include "model/weights.h"
@@ -24,10 +25,10 @@ class Pass {
   // Runs the layers. With a `prefix`, contexts count that pass's tokens before this one's: this
   // pass reads its keys and values, and must go backward before it does. One that keeps nothing
   // needs no `gradients`.
-  Pass(const Architecture& model, const Weights& weights, const TokenBatch& batch, Keep keep,
+  Pass(const Architecture& model, const Weights& weights, const MicroBatch& micro, Keep keep,
        Pass* prefix, const Weights* gradients = nullptr);
 
-  [[nodiscard]] const at::Tensor& output() const { return output_; }  // [tokens, hidden]
+  [[nodiscard]] const at::Tensor& output() const { return output_; }  // [targets, hidden]
 
   // From the loss's gradient at output(), adds to the gradients. Call it at most once.
   void backward(at::Tensor output_gradient, const AfterLayer& after_layer);
@@ -51,6 +52,7 @@ class Pass {
   Keep keep_;
   Pass* prefix_;
   at::Tensor tokens_;
+  at::Tensor rows_;
   Rotation rotation_;
   Attend attention_;
   std::vector<Layer> layers_;

@@ -41,12 +41,12 @@ LossSums PolicyGradient::add(const Pack& pack, const AfterLayer& after_layer) {
 
 PolicyGradient::Forward PolicyGradient::forward(const MicroBatch& micro, Forward* prefix) const {
   const Keep keep = settings_.recompute ? Keep::kInputs : Keep::kActivations;
-  Forward passes{{model_, weights_, micro.batch, keep,
-                  prefix != nullptr ? &prefix->policy : nullptr, &gradients_},
-                 {}};
+  Forward passes{
+      {model_, weights_, micro, keep, prefix != nullptr ? &prefix->policy : nullptr, &gradients_},
+      {}};
   if (reference_) {
     Pass* earlier = prefix != nullptr && prefix->reference ? &*prefix->reference : nullptr;
-    passes.reference.emplace(model_, *reference_, micro.batch, Keep::kNothing, earlier);
+    passes.reference.emplace(model_, *reference_, micro, Keep::kNothing, earlier);
   }
   return passes;
 }
@@ -54,21 +54,20 @@ PolicyGradient::Forward PolicyGradient::forward(const MicroBatch& micro, Forward
 void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const at::Tensor& sums,
                               const AfterLayer& after_layer) {
   const at::Device device = weights_.flat.device();
-  const at::Tensor rows = to_tensor(micro.rows, device);
   const at::Tensor hidden = passes.policy.output().detach().requires_grad_();
   const at::Tensor norm_weight = weights_.final_norm.detach().requires_grad_();
-  const at::Tensor normed = rms_norm(model_, hidden.index_select(0, rows), norm_weight);
+  const at::Tensor normed = rms_norm(model_, hidden, norm_weight);
 
   const at::Tensor targets = to_tensor(micro.targets, device).unsqueeze(1);
   const at::Tensor sampler = to_tensor(micro.sampler_logprobs, device);
   const at::Tensor advantages = to_tensor(micro.advantages, device);
   std::vector<at::Tensor> normed_gradients;
   const std::int64_t at_once = logit_chunk(model_, device);
-  for (std::int64_t start = 0; start < rows.numel(); start += at_once) {
+  for (std::int64_t start = 0; start < targets.size(0); start += at_once) {
     const auto chunk = [&](const at::Tensor& all) { return all.slice(0, start, start + at_once); };
     TokenScores scores{.sampler = chunk(sampler), .advantages = chunk(advantages)};
     if (reference_ && passes.reference) {
-      const at::Tensor states = passes.reference->output().index_select(0, chunk(rows));
+      const at::Tensor states = chunk(passes.reference->output());
       scores.reference = policy_of(*reference_, rms_norm(model_, states, reference_->final_norm))
                              .logprobs(chunk(targets))
                              .squeeze(1);

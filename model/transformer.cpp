@@ -42,7 +42,7 @@ at::Tensor rms_norm(const Architecture& model, const at::Tensor& input, const at
 
 at::Tensor run_layer(const Architecture& model, const LayerWeights& weights,
                      const Rotation& rotation, const Attend& attend, const at::Tensor& input,
-                     const LayerWeights& sums) {
+                     const at::Tensor& rows, const LayerWeights& sums) {
   const LayerWeights& w = weights;
   const auto through = [&](LayerPart matrix, LayerPart bias) {
     return Projection{w[matrix], w[bias], sums[matrix]};
@@ -53,7 +53,11 @@ at::Tensor run_layer(const Architecture& model, const LayerWeights& weights,
   const at::Tensor queries = model.head_norms ? rms_norm(model, qkv[0], w[kQueryNorm]) : qkv[0];
   const at::Tensor keys = model.head_norms ? rms_norm(model, qkv[1], w[kKeyNorm]) : qkv[1];
   const at::Tensor attended = attend(rotation(queries), rotation(keys), qkv[2]).flatten(1);
-  const at::Tensor x = input + project(attended, through(kOutput, kOutputBias));
+  const auto wanted = [&](const at::Tensor& all) {
+    return rows.defined() ? all.index_select(0, rows) : all;
+  };
+  if (rows.defined() && rows.numel() == 0) return wanted(input);
+  const at::Tensor x = wanted(input) + project(wanted(attended), through(kOutput, kOutputBias));
 
   const at::Tensor gate_up =
       project(rms_norm(model, x, w[kMlpNorm]), through(kGateUp, kGateUpBias));

@@ -29,9 +29,11 @@ class Rotation {
 using Attend = std::function<at::Tensor(const at::Tensor&, const at::Tensor&, const at::Tensor&)>;
 
 // Going backward, the matrices' gradients are added to `sums`. Autograd has those of the vectors.
+// `rows` names the tokens whose results are wanted, and is undefined if all are. Of most of a
+// prompt, the last layer need give only keys and values.
 at::Tensor run_layer(const Architecture& model, const LayerWeights& weights,
                      const Rotation& rotation, const Attend& attend, const at::Tensor& input,
-                     const LayerWeights& sums = {});
+                     const at::Tensor& rows, const LayerWeights& sums = {});
 
 at::Tensor rms_norm(const Architecture& model, const at::Tensor& input, const at::Tensor& weight);
 

@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "model/cpu/panels.h"
+#include "model/cpu/operand.h"
 #include "model/cpu/rows.h"
 #include "model/cpu/vectors.h"
 #include "runtime/number.h"
@@ -17,18 +17,22 @@ using Tile = Attention::Tile;
 constexpr std::int64_t kTileTokens = 16;
 constexpr std::int64_t kWorthThreads = 1 << 9;
 
-// One thread's float32 copies. They are kept from call to call, so nothing is allocated.
+// One thread's copies. They are kept from call to call, so nothing is allocated.
+template <class Value>
 struct Workspace {
-  Room keys_across, values_across;        // [width, stride]
-  Room keys, values;                      // [places, width]
+  Operand<Value> keys, values;            // [places, width]
   Room key_sums, value_sums;              // Likewise: their gradients.
-  Room queries, slopes, result;           // [rows, width]
-  Room weights, weight_slopes;            // [rows, stride]
+  Operand<Value> queries, slopes;         // [rows, width]
+  Room result;                            // Likewise.
+  Room scores, weight_slopes;             // [rows, stride]
+  Operand<Value> weights, score_slopes;   // Likewise.
+  Room totals;                            // [rows]
   std::vector<std::int64_t> done_places;  // Whose gradients are complete,
   std::vector<float> done_sums;           // each a key's and then a value's.
 };
 
-// A run of tiles, for one KV head and the query heads that share it.
+// A run of tiles, for one KV head and the query heads that share it. As in FlashAttention, the
+// products' operands have the model's type, and all else is float32.
 template <class Value>
 class HeadRun {
  public:
@@ -42,9 +46,14 @@ class HeadRun {
         sharers_(queries.size(1) / keys.size(1)),
         stride_(in_whole_vectors(longest_context) | kWidestVector),  // A power of 2 would thrash.
         scale_(1 / std::sqrt(static_cast<float>(size_))) {
-    for (auto* each : {&w_.keys_across, &w_.keys, &w_.values}) each->fit(width_ * stride_);
-    for (auto* each : {&w_.queries, &w_.result}) each->fit(kTileTokens * sharers_ * width_);
-    w_.weights.fit(kTileTokens * sharers_ * stride_);
+    const std::int64_t rows = kTileTokens * sharers_;
+    for (auto* each : {&w_.keys, &w_.values}) each->fit(stride_, width_);
+    for (auto* each : {&w_.key_sums, &w_.value_sums}) each->fit(stride_ * width_);
+    for (auto* each : {&w_.queries, &w_.slopes}) each->fit(rows, width_);
+    for (auto* each : {&w_.scores, &w_.weight_slopes}) each->fit(rows * stride_);
+    for (auto* each : {&w_.weights, &w_.score_slopes}) each->fit(rows, stride_);
+    w_.result.fit(rows * width_);
+    w_.totals.fit(rows);
   }
 
   void forward(std::span<const Tile> tiles, const Rows<Value>& output) {
@@ -69,8 +78,8 @@ class HeadRun {
   }
 
  private:
-  static Workspace& workspace() {
-    thread_local Workspace own;
+  static Workspace<Value>& workspace() {
+    thread_local Workspace<Value> own;
     return own;
   }
 
@@ -78,44 +87,41 @@ class HeadRun {
     for (const Tile& tile : tiles) {
       const std::int64_t shared = shared_with_last(tile);
       take_context(tile, shared);
-      turn_across(w_.keys, shared, w_.keys_across);
-      weigh(tile);
-      multiply({rows_of(tile),
-                std::ssize(last_),
-                width_,
-                {w_.weights.data(), stride_},
-                w_.values.data(),
-                width_,
-                w_.result.data(),
-                width_});
-      store_result(tile, output, 1);
+      score(tile, queries_, w_.queries, w_.keys.across(places(), shared), w_.scores);
+      for (std::int64_t row = 0; row < rows_of(tile); ++row) weigh(tile, row);
+      mix(tile, w_.weights, w_.values.down(places(), width_, shared));
+      for (std::int64_t row = 0; row < rows_of(tile); ++row) {
+        convert(&w_.result[row * width_], size_, head_of(output, tile, row), 1 / w_.totals[row]);
+      }
     }
   }
 
   void differentiate(std::span<const Tile> tiles, const Rows<Value>& gradient,
                      const Rows<Value>& query_gradient) {
-    for (auto* each : {&w_.values_across, &w_.key_sums, &w_.value_sums})
-      each->fit(width_ * stride_);
-    w_.slopes.fit(kTileTokens * sharers_ * width_);
-    w_.weight_slopes.fit(kTileTokens * sharers_ * stride_);
     w_.done_places.clear();
     w_.done_sums.clear();
     for (const Tile& tile : tiles) {
       const std::int64_t shared = shared_with_last(tile);
       set_aside_sums_from(shared);
       take_context(tile, shared);
-      turn_across(w_.keys, shared, w_.keys_across);
-      turn_across(w_.values, shared, w_.values_across);
       for (const Room* sums : {&w_.key_sums, &w_.value_sums}) {
-        std::fill(&(*sums)[shared * width_], &(*sums)[std::ssize(last_) * width_], 0);
+        std::fill(&(*sums)[shared * width_], &(*sums)[places() * width_], 0);
       }
-      weigh(tile);
-      go_back_through(tile, gradient);
-      store_result(tile, query_gradient, scale_);
+      score(tile, queries_, w_.queries, w_.keys.across(places(), shared), w_.scores);
+      score(tile, gradient, w_.slopes, w_.values.across(places(), shared), w_.weight_slopes);
+      for (std::int64_t row = 0; row < rows_of(tile); ++row) weigh_and_go_back(tile, row);
+      spread(tile, w_.weights, w_.slopes, w_.value_sums);
+      spread(tile, w_.score_slopes, w_.queries, w_.key_sums);
+      mix(tile, w_.score_slopes, w_.keys.down(places(), width_, shared));
+      for (std::int64_t row = 0; row < rows_of(tile); ++row) {
+        convert(&w_.result[row * width_], size_, head_of(query_gradient, tile, row));
+      }
     }
     set_aside_sums_from(0);
   }
 
+  [[nodiscard]] std::int64_t places() const { return std::ssize(last_); }
+  [[nodiscard]] std::int64_t padded() const { return in_whole_vectors(places()); }
   [[nodiscard]] std::int64_t rows_of(const Tile& tile) const { return tile.count * sharers_; }
   [[nodiscard]] std::int64_t shared_with_last(const Tile& tile) const {
     return std::ranges::mismatch(last_, tile.context).in1 - last_.begin();
@@ -126,100 +132,92 @@ class HeadRun {
            (((head_ * sharers_) + (row % sharers_)) * size_);
   }
 
-  void gather(const Value* from, float* to, float scale = 1) const {
-    convert(from, size_, to, scale);
-    std::fill(to + size_, to + width_, 0);
+  void gather(const Value* from, Value* to) const {
+    std::fill(std::copy_n(from, size_, to), to + width_, Value(0));
   }
   // The workspace has the first `shared` places already.
   void take_context(const Tile& tile, std::int64_t shared) {
     constexpr std::int64_t kAhead = 8;
     last_ = tile.context;
-    for (std::int64_t i = shared; i < std::ssize(last_); ++i) {
-      const std::int64_t soon = last_[std::min(i + kAhead, std::ssize(last_) - 1)];
+    for (std::int64_t i = shared; i < places(); ++i) {
+      const std::int64_t soon = last_[std::min(i + kAhead, places() - 1)];
       for (std::int64_t column = 0; column < size_; column += 64 / sizeof(Value)) {
         __builtin_prefetch(keys_[soon] + (head_ * size_) + column);
         __builtin_prefetch(values_[soon] + (head_ * size_) + column);
       }
-      gather(keys_[last_[i]] + (head_ * size_), &w_.keys[i * width_]);
-      gather(values_[last_[i]] + (head_ * size_), &w_.values[i * width_]);
-    }
-  }
-  // The padding's products are not used, but what was left there may be denormal, and so slow.
-  void turn_across(const Room& rows, std::int64_t shared, const Room& across) const {
-    const std::int64_t start = shared / 4 * 4;
-    const std::int64_t end = in_whole_vectors(std::ssize(last_));
-    std::fill(&rows[std::ssize(last_) * width_], &rows[end * width_], 0);
-    transpose(&rows[start * width_], width_, end - start, size_, &across[start], stride_);
-  }
-  void store_result(const Tile& tile, const Rows<Value>& to, float scale) const {
-    for (std::int64_t row = 0; row < rows_of(tile); ++row) {
-      convert(&w_.result[row * width_], size_, head_of(to, tile, row), scale);
+      gather(keys_[last_[i]] + (head_ * size_), w_.keys[i]);
+      gather(values_[last_[i]] + (head_ * size_), w_.values[i]);
     }
   }
 
-  // weights = softmax(queries keys'), and 0 where a token may not look.
-  void weigh(const Tile& tile) {
-    const std::int64_t places = std::ssize(tile.context);
-    for (std::int64_t row = 0; row < rows_of(tile); ++row) {
-      gather(head_of(queries_, tile, row), &w_.queries[row * width_], scale_);
-    }
-    multiply({rows_of(tile),
-              size_,
-              in_whole_vectors(places),
-              {w_.queries.data(), width_},
-              w_.keys_across.data(),
-              stride_,
-              w_.weights.data(),
-              stride_});
-    for (std::int64_t row = 0; row < rows_of(tile); ++row) {
-      float* weights = &w_.weights[row * stride_];
-      const std::int64_t seen = places - tile.count + (row / sharers_) + 1;
-      const std::int64_t padded = in_whole_vectors(places);
-      std::fill(weights + seen, weights + padded, -INFINITY);
-      const float largest = largest_of(padded, [=](int i) { return weights[i]; });
-      float total = 0;
-#pragma omp simd reduction(+ : total)
-      for (std::int64_t i = 0; i < padded; ++i)
-        total += weights[i] = exponential(weights[i] - largest);
-      convert(weights, padded, weights, 1 / total);
-    }
+  // `scores` [rows, places] = the tile's heads of `tensor`, which `copy` gets, times `context`.
+  void score(const Tile& tile, const Rows<Value>& tensor, const Operand<Value>& copy,
+             Strided<float> context, const Room& scores) const {
+    for (std::int64_t row = 0; row < rows_of(tile); ++row)
+      gather(head_of(tensor, tile, row), copy[row]);
+    multiply<Value>({rows_of(tile), words_in<Value>(size_), padded(), copy.along(), context.values,
+                     context.row_stride, scores.data(), stride_});
   }
-
-  // Adds to the sums of keys and values, and leaves the queries' gradient in `result`.
-  void go_back_through(const Tile& tile, const Rows<Value>& gradient) {
+  // result [rows, width] = weights times `context`.
+  void mix(const Tile& tile, const Operand<Value>& weights, Strided<float> context) const {
+    multiply<Value>({rows_of(tile), words_in<Value>(places()), width_, weights.along(),
+                     context.values, width_, w_.result.data(), width_});
+  }
+  // sums [places, width] += the transpose of `weights`, times `heads`.
+  void spread(const Tile& tile, Operand<Value>& weights, Operand<Value>& heads,
+              const Room& sums) const {
     const std::int64_t rows = rows_of(tile);
-    const std::int64_t places = std::ssize(tile.context);
-    for (std::int64_t row = 0; row < rows; ++row)
-      gather(head_of(gradient, tile, row), &w_.slopes[row * width_]);
-    const Strided<float> weights{w_.weights.data(), stride_};
-    const Strided<float> score_slopes{w_.weight_slopes.data(), stride_};
-    multiply({places, rows, width_, weights.transposed(), w_.slopes.data(), width_,
-              w_.value_sums.data(), width_, true});
-    multiply({rows,
-              size_,
-              in_whole_vectors(places),
-              {w_.slopes.data(), width_},
-              w_.values_across.data(),
-              stride_,
-              w_.weight_slopes.data(),
-              stride_});
-    for (std::int64_t row = 0; row < rows; ++row) {
-      const float* weight = &w_.weights[row * stride_];
-      float* slope = &w_.weight_slopes[row * stride_];
-      float mean = 0;
-#pragma omp simd reduction(+ : mean)
-      for (std::int64_t i = 0; i < places; ++i) mean += weight[i] * slope[i];
-#pragma omp simd
-      for (std::int64_t i = 0; i < places; ++i) slope[i] = weight[i] * (slope[i] - mean);
+    multiply<Value>({places(), words_in<Value>(rows), width_,
+                     weights.down(rows, padded()).transposed(), heads.down(rows, width_).values,
+                     width_, sums.data(), width_, /*adds=*/true});
+  }
+
+  // Hides the places that a row may not look at. Returns its softmax's term for a place.
+  [[nodiscard]] auto terms_of(const Tile& tile, std::int64_t row) const {
+    float* scores = &w_.scores[row * stride_];
+    const std::int64_t seen = places() - tile.count + (row / sharers_) + 1;
+    std::fill(scores + seen, scores + padded(), -INFINITY);
+    const float largest = largest_of(padded(), [=](int i) { return scores[i]; });
+    return [=, scale = scale_](int i) { return exponential((scores[i] - largest) * scale); };
+  }
+
+  // Leaves the row's weights undivided by their total.
+  void weigh(const Tile& tile, std::int64_t row) const {
+    const auto term = terms_of(tile, row);
+    Value* weights = w_.weights[row];
+    const std::int64_t count = padded();
+    float total = 0;
+#pragma omp simd reduction(+ : total)
+    for (int i = 0; i < count; ++i) {
+      const float weight = term(i);
+      assign(weights[i], weight);
+      total += weight;
     }
-    multiply({places, rows, width_, score_slopes.transposed(), w_.queries.data(), width_,
-              w_.key_sums.data(), width_, true});
-    multiply(
-        {rows, places, width_, score_slopes, w_.keys.data(), width_, w_.result.data(), width_});
+    w_.totals[row] = total;
+  }
+
+  void weigh_and_go_back(const Tile& tile, std::int64_t row) const {
+    const auto term = terms_of(tile, row);
+    float* terms = &w_.scores[row * stride_];
+    const float* slopes = &w_.weight_slopes[row * stride_];
+    const std::int64_t count = padded();
+    float total = 0;
+    float mean = 0;
+#pragma omp simd reduction(+ : total, mean)
+    for (int i = 0; i < count; ++i) {
+      total += terms[i] = term(i);
+      mean += terms[i] * slopes[i];
+    }
+    convert(terms, count, w_.weights[row], 1 / total);
+    Value* score_slopes = w_.score_slopes[row];
+    const float factor = scale_ / total;
+    mean /= total;
+#pragma omp simd
+    for (int i = 0; i < count; ++i) assign(score_slopes[i], terms[i] * (slopes[i] - mean) * factor);
   }
 
   void set_aside_sums_from(std::int64_t start) {
-    for (std::int64_t i = start; i < std::ssize(last_); ++i) {
+    for (std::int64_t i = start; i < places(); ++i) {
       w_.done_places.push_back(last_[i]);
       for (const float* sums : {&w_.key_sums[i * width_], &w_.value_sums[i * width_]}) {
         w_.done_sums.insert(w_.done_sums.end(), sums, sums + size_);
@@ -236,7 +234,7 @@ class HeadRun {
   std::int64_t sharers_;
   std::int64_t stride_;
   float scale_;
-  Workspace& w_ = workspace();
+  Workspace<Value>& w_ = workspace();
   std::span<const std::int64_t> last_;  // The context that the workspace holds.
 };
 

@@ -26,7 +26,7 @@ struct Strided {
 // fits the cache. `left` is read one value at a time, so it may be transposed and needs no packing.
 struct Product {
   std::int64_t rows;
-  std::int64_t depth;
+  std::int64_t depth;    // In words.
   std::int64_t columns;  // In whole vectors.
   Strided<float> left;
   const float* right;
@@ -36,6 +36,8 @@ struct Product {
   bool adds = false;  // To what `result` holds.
 };
 
+// Of operands that are words of Value (see registers.h).
+template <class Value>
 void multiply(const Product& product);
 
 }  // namespace sluice::cpu

@@ -45,9 +45,10 @@ struct Probe {
     const auto batch_of = [&](std::size_t begin, std::size_t end) {
       std::vector<std::int64_t> context(end);
       std::iota(context.begin(), context.end(), 0);
-      TokenBatch batch;
-      batch.add(std::span(tokens).subspan(begin, end - begin), context);
-      return batch;
+      MicroBatch micro;
+      micro.batch.add(std::span(tokens).subspan(begin, end - begin), context);
+      micro.rows.assign(context.begin(), context.begin() + micro.batch.size());
+      return micro;
     };
     const Weights weights(layout, load("model"));
     std::vector hidden{
@@ -55,7 +56,8 @@ struct Probe {
     Runner runner(model, {.cache_tokens = 4096}, options, {});
     for (std::size_t begin = 0; begin < tokens.size();) {
       const std::size_t end = begin + (begin < tokens.size() / 2 ? tokens.size() / 3 : 1);
-      hidden.push_back(runner.forward(weights, batch_of(std::exchange(begin, end), end)));
+      const MicroBatch micro = batch_of(std::exchange(begin, end), end);
+      hidden.push_back(runner.forward(weights, micro.batch, micro.rows));
     }
     const at::Tensor both =
         logits_of(rms_norm(model, at::cat(hidden), weights.final_norm), weights);
