@@ -4,6 +4,7 @@
 #include <ATen/ops/zeros.h>
 
 #include <cmath>
+#include <cstring>
 
 #include "model/cpu/operand.h"
 #include "model/cpu/rows.h"
@@ -133,7 +134,12 @@ class HeadRun {
   }
 
   void gather(const Value* from, Value* to) const {
-    std::fill(std::copy_n(from, size_, to), to + width_, Value(0));
+    constexpr std::int64_t kRun = kWidestVector;  // A copy of fixed size takes no call.
+    const std::int64_t whole = size_ / kRun * kRun;
+    for (std::int64_t i = 0; i < whole; i += kRun)
+      std::memcpy(to + i, from + i, kRun * sizeof(Value));
+    if (whole < size_)
+      std::fill(std::copy(from + whole, from + size_, to + whole), to + width_, Value(0));
   }
   // The workspace has the first `shared` places already.
   void take_context(const Tile& tile, std::int64_t shared) {
@@ -286,7 +292,8 @@ Attention::Attention(std::span<const Span> spans) : spans_(spans.begin(), spans.
 
 std::vector<std::span<const Tile>> Attention::runs(std::int64_t kv_heads) const {
   const std::int64_t threads = thread_count();
-  const std::int64_t wanted = work_ < kWorthThreads ? 1 : divide_rounding_up(4 * threads, kv_heads);
+  const std::int64_t wanted =
+      work_ < kWorthThreads ? 1 : threads * divide_rounding_up(4L, kv_heads);
   std::vector<std::span<const Tile>> runs;
   std::int64_t work = 0;
   for (auto start = tiles_.begin(), next = start; next != tiles_.end();) {

@@ -62,47 +62,69 @@ void multiply_panel(const LargeProduct<Value, Result>& p, Strided<float> left, c
   p.columns == kWidth ? store(kWidth) : store(p.columns);
 }
 
+// Some rows of the result, from the copies. `left_copy` is null if the left side is read in place.
 template <class Arithmetic, class Value, class Result>
-void multiply_slab(const LargeProduct<Value, Result>& p, Room& left_room, Room& right_room) {
+void multiply_rows(const LargeProduct<Value, Result>& p, const float* left_copy,
+                   const float* right) {
   constexpr int kWidth = kPanelWidth<Arithmetic::kLanes>;
   const std::int64_t words = words_in<Value>(p.depth);
-  float* left_copy = nullptr;
-  if (p.left.column_stride != 1) {
-    left_copy = left_room.fit((p.rows + kLeftWidth) * words);
-    copy_to_panels<kLeftWidth>(p.left.transposed(), p.depth, p.rows, left_copy);
-  }
-  const std::int64_t at_once = even_part(p.columns, kRightWords / words, kWidth);
-  float* right = right_room.fit(at_once * words);
-  for (std::int64_t first = 0; first < p.columns; first += at_once) {
-    const std::int64_t columns = std::min(at_once, p.columns - first);
-    copy_to_panels<kWidth>(p.right.from(0, first), p.depth, columns, right);
-    for (std::int64_t row = 0; row < p.rows; row += kBlockRows) {
-      const std::int64_t within = row % kLeftWidth;
-      const Strided<float> left =
-          left_copy == nullptr
-              ? as_words(p.left.from(row, 0))
-              : Strided<float>{left_copy + ((row - within) * words) + within, 1, kLeftWidth};
-      for (std::int64_t column = 0; column < columns; column += kWidth) {
-        multiply_panel<Arithmetic>(part_of(p, row, kBlockRows, first + column, kWidth), left,
-                                   right + (column * words));
-      }
+  for (std::int64_t row = 0; row < p.rows; row += kBlockRows) {
+    const std::int64_t within = row % kLeftWidth;
+    const Strided<float> left =
+        left_copy == nullptr
+            ? as_words(p.left.from(row, 0))
+            : Strided<float>{left_copy + ((row - within) * words) + within, 1, kLeftWidth};
+    for (std::int64_t column = 0; column < p.columns; column += kWidth) {
+      multiply_panel<Arithmetic>(part_of(p, row, kBlockRows, column, kWidth), left,
+                                 right + (column * words));
     }
   }
 }
 
-std::array<Room, 2>& rooms() {
-  thread_local std::array<Room, 2> own;
-  return own;
+// Cores are seldom equally fast, so one that has ended its own part takes rows from the others.
+template <class Value, class Result>
+void share_rows(const LargeProduct<Value, Result>& p, const float* left_copy, const float* right) {
+  constexpr std::int64_t kTasks = 8;
+  const std::int64_t rows = divide_rounding_up(p.rows, kTasks * kLeftWidth) * kLeftWidth;
+#pragma omp taskloop grainsize(1) shared(p)
+  for (std::int64_t row = 0; row < p.rows; row += rows) {
+    const float* left = left_copy ? left_copy + (row * words_in<Value>(p.depth)) : nullptr;
+    with_arithmetic_for<Value>([&]<class Arithmetic>(Arithmetic) {
+      multiply_rows<Arithmetic>(part_of(p, row, rows, 0, p.columns), left, right);
+    });
+  }
 }
 
 template <class Value, class Result>
-void multiply_on_one_core(const LargeProduct<Value, Result>& whole) {
+void multiply_slab(const LargeProduct<Value, Result>& p) {
+  thread_local Room left_room;
+  thread_local Room right_room;
+  const std::int64_t words = words_in<Value>(p.depth);
+  float* left_copy = nullptr;
+  if (p.left.column_stride != 1) {
+    left_copy = left_room.fit((p.rows + kLeftWidth) * words);
+    vectorized([&](auto /*lanes*/) {
+      copy_to_panels<kLeftWidth>(p.left.transposed(), p.depth, p.rows, left_copy);
+    });
+  }
+  const std::int64_t at_once = even_part(p.columns, kRightWords / words, kPanelWidth<16>);
+  float* right = right_room.fit(at_once * words);
+  for (std::int64_t first = 0; first < p.columns; first += at_once) {
+    const auto part = part_of(p, 0, p.rows, first, at_once);
+    vectorized([&]<int kLanes>(Lanes<kLanes>) {
+      copy_to_panels<kPanelWidth<kLanes>>(part.right, part.depth, part.columns, right);
+    });
+    share_rows(part, left_copy, right);
+  }
+}
+
+template <class Value, class Result>
+void multiply_part(const LargeProduct<Value, Result>& whole) {
   constexpr bool kInParts = std::is_same_v<Result, float>;
   INVARIANT(kInParts || whole.depth <= kDeepestInOneGo);
   const std::int64_t depth =
       kInParts ? even_part(whole.depth, kDepthWords * kPerWord<Value>, 32) : whole.depth;
   const std::int64_t rows = even_part(whole.rows, kLeftWords / words_in<Value>(depth), kLeftWidth);
-  std::array<Room, 2>& room = rooms();
   for (std::int64_t row = 0; row < whole.rows; row += rows) {
     for (std::int64_t k = 0; k < whole.depth; k += depth) {
       auto slab = part_of(whole, row, rows, 0, whole.columns);
@@ -110,8 +132,7 @@ void multiply_on_one_core(const LargeProduct<Value, Result>& whole) {
       slab.left = slab.left.from(0, k);
       slab.right = slab.right.from(k, 0);
       slab.adds |= k > 0;
-      with_arithmetic_for<Value>(
-          [&]<class Arithmetic>(Arithmetic) { multiply_slab<Arithmetic>(slab, room[0], room[1]); });
+      multiply_slab(slab);
     }
   }
 }
@@ -149,7 +170,7 @@ void multiply(const LargeProduct<Value, Result>& product) {
   for (std::int64_t index = 0; index < parts; ++index) {
     const auto part =
         part_of(product, index % grid.first * rows, rows, index / grid.first * columns, columns);
-    if (part.rows > 0 && part.columns > 0) multiply_on_one_core(part);
+    if (part.rows > 0 && part.columns > 0) multiply_part(part);
   }
 }
 
