@@ -43,6 +43,12 @@ void allow_harmless_changes(OptionSet& options) {
                           "task.import_folder",
                           "train.max_importance",
                           "train.kl_coef",
+                          "train.entropy_coef",
+                          "train.clip_low",
+                          "train.clip_high",
+                          "train.replace_uniform_groups",
+                          "train.overlong_tokens",
+                          "train.overlong_penalty",
                           "train.lr",
                           "train.max_grad_norm",
                           "train.steps",
@@ -66,7 +72,7 @@ void allow_harmless_changes(OptionSet& options) {
 void GateOptions::declare(OptionSet& options) {
   options
       .add("train.steps", steps, {1, kMaxSteps}, "null",
-           "Optimizer updates. This or `train.epochs` is required.")
+           "Batches to train on. This or `train.epochs` is required.")
       .known_as = {"max_steps", "total_training_steps"};
   options
       .add("train.epochs", epochs, {1, kMaxSteps}, "null",
@@ -146,10 +152,21 @@ Config load_config(const fs::path& file, const std::vector<std::string>& overrid
     config.task.import_folder = fs::weakly_canonical(fs::absolute(file).parent_path());
   }
   try {
+    config.model.check();
     config.task.check();
     config.sampling.check();
     if (config.rollout_max_count.value_or(config.rollout_count) < config.rollout_count) {
       throw UserError("rollout.max_count is below rollout.count");
+    }
+    if (config.gate.groups_per_step % config.optimizer.minibatches != 0) {
+      throw UserError("train.minibatches must divide train.groups_per_step, which is {}",
+                      config.gate.groups_per_step);
+    }
+    if (config.objective.overlong_penalty != Objective().overlong_penalty && config.settled_objective().overlong_tokens == 0) {
+      throw UserError("train.overlong_penalty does nothing unless train.overlong_tokens is over 0");
+    }
+    if (config.objective.overlong_tokens > config.sampling.max_new_tokens) {
+      throw UserError("train.overlong_tokens is over sampling.max_new_tokens");
     }
     if (config.gate.steps.has_value() == config.gate.epochs.has_value()) {
       throw UserError("set just one of train.steps and train.epochs (null unsets one)");

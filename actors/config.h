@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "generation/options.h"
+#include "learner/objective_options.h"
 #include "learner/options.h"
 #include "model/options.h"
 #include "rollout/task_options.h"
@@ -64,6 +65,9 @@ struct Config {
   int max_restarts = 10;
 
   [[nodiscard]] OptionSet options();  // Bound to this object.
+  [[nodiscard]] Objective settled_objective() const {
+    return objective.settle(sampling.max_new_tokens);
+  }
 };
 
 // Throws UserError. It reads no other file, and leaves each `auto` as it is.

@@ -21,7 +21,8 @@ void Follower::on(const ActorId& /*from*/, const BatchEnds& /*end*/, Instant /*n
 }
 
 void Follower::on(const ActorId& /*from*/, const Update& update, Instant /*now*/, Outbox& /*out*/) {
-  orders_.emplace_back(UpdateJob{update.step, queue_.take_pack(), update.seat, stop_.get_token()});
+  orders_.emplace_back(UpdateJob{update.step, queue_.take_pack(), update.seat, stop_.get_token(),
+                                 update.minibatches});
   batch_ended_ = said_ready_ = false;
 }
 

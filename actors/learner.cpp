@@ -9,6 +9,7 @@
 #include "actors/step_summary.h"
 #include "learner/packing.h"
 #include "runtime/errors.h"
+#include "runtime/random.h"
 
 namespace sluice {
 
@@ -16,10 +17,12 @@ Learner::Learner(const Settings& settings)
     : settings_(settings),
       broadcaster_(settings.broadcast_deadline),
       tokens_shared_(settings.ranks),
+      minibatches_(settings.ranks),
       queue_(settings.micro_batch_tokens) {}
 
 void Learner::recover(Outbox& /*out*/) {
   stop_.request_stop();
+  give_up_.request_stop();
   broadcaster_.call_off();
   *this = Learner(settings_);
 }
@@ -108,7 +111,11 @@ void Learner::on(const ActorId& /*from*/, const Train& train, Instant /*now*/, O
     INVARIANT(stored_.contains(lease));
     groups.push_back(batch_.emplace_back(std::move(stored_.extract(lease).mapped())).group);
   }
-  share_out(std::move(groups), out);
+  if (settings_.optimizer.updates_per_step() == 1) {
+    share_out(std::move(groups), 0, out);
+  } else if (train.complete) {
+    share_out_minibatches(out);
+  }
   batch_complete_ = train.complete;
   if (batch_complete_) {
     ranks_not_ready_ = ranks_from(1);
@@ -124,16 +131,31 @@ void Learner::say_if_caught_up(Outbox& out) const {
 }
 
 // Largest first, each to the rank that has the fewest tokens so far.
-void Learner::share_out(std::vector<Group> groups, Outbox& out) {
+void Learner::share_out(std::vector<Group> groups, int minibatch, Outbox& out) {
   std::ranges::stable_sort(groups, std::greater(), packed_size);
   for (const Group& group : groups) {
-    const auto fewest = std::ranges::min_element(tokens_shared_);
-    *fewest += packed_size(group);
-    if (fewest == tokens_shared_.begin()) {
+    const auto rank = static_cast<int>(std::ranges::min_element(tokens_shared_) - tokens_shared_.begin());
+    tokens_shared_[rank] += packed_size(group);
+    minibatches_[rank].push_back(minibatch);
+    if (rank == 0) {
       queue_.add(group);
     } else {
-      out.send(learner_name(static_cast<int>(fewest - tokens_shared_.begin())), Share{group});
+      out.send(learner_name(rank), Share{group});
     }
+  }
+}
+
+// The ranks meet after each minibatch, so each is shared out evenly. They are dealt by a hash of
+// the prompts: the order of arrival would put short groups together, and vary from run to run.
+void Learner::share_out_minibatches(Outbox& out) {
+  std::vector<GroupReady> order = batch_;
+  std::ranges::sort(order, {}, [](const GroupReady& ready) { return random_bits({ready.prompt.epoch, ready.prompt.row}); });
+  const int count = settings_.optimizer.minibatches;
+  for (int minibatch = 0; minibatch < count; ++minibatch) {
+    std::vector<Group> groups;
+    for (std::size_t i = minibatch; i < order.size(); i += count) groups.push_back(order[i].group);
+    std::ranges::fill(tokens_shared_, 0);
+    share_out(std::move(groups), minibatch, out);
   }
 }
 
@@ -161,8 +183,11 @@ void Learner::update_if_ready(Outbox& out) {
   if (!ranks_not_ready_.empty()) return;
   updating_ = true;
   Seat seat{loaded_.team, 0, settings_.ranks};
-  order_ = UpdateJob{trained_ + 1, queue_.take_pack(), seat, stop_.get_token()};
-  while (++seat.rank < seat.size) out.send(learner_name(seat.rank), Update{trained_ + 1, seat});
+  const auto dealt = std::exchange(minibatches_, std::vector<std::vector<int>>(settings_.ranks));
+  order_ = UpdateJob{trained_ + 1, queue_.take_pack(), seat, stop_.get_token(), dealt[0], give_up_.get_token()};
+  while (++seat.rank < seat.size) {
+    out.send(learner_name(seat.rank), Update{trained_ + 1, seat, dealt[seat.rank]});
+  }
 }
 
 void Learner::finished(Updated updated, Instant now, Outbox& out) {
@@ -179,7 +204,7 @@ void Learner::finished(Updated updated, Instant now, Outbox& out) {
     out.send(kManager,
              Published{publish(*updated.weights, now, out), summarize(step, batch, updated),
                        snapshot_due_, updated.copying_seconds});
-  } else {
+  } else if (!stopping_) {
     out.send(kManager, StepNotFinite{step});
   }
   if (stopping_) come_to_rest(out);
@@ -262,6 +287,7 @@ void Learner::on(const ActorId& /*from*/, const Committed& /*committed*/, Instan
 void Learner::on(const ActorId& /*from*/, const StopTraining& /*stop*/, Instant /*now*/,
                  Outbox& out) {
   stopping_ = true;
+  give_up_.request_stop();
   if (!updating_) come_to_rest(out);
 }
 

@@ -32,10 +32,12 @@ class Learner {
     Step last_step{};
     int ranks = 1;
     Duration broadcast_deadline{};
+    OptimizerOptions optimizer{};
 
     static Settings of(const Config& config) {
-      return {config.learner.micro_batch_tokens, config.checkpoint, config.gate.last_step(),
-              config.learner.count, config.deadlines.broadcast};
+      return {config.learner.micro_batch_tokens, config.checkpoint,
+              config.gate.last_step(),           config.learner.count,
+              config.deadlines.broadcast,        config.optimizer};
     }
   };
 
@@ -75,7 +77,8 @@ class Learner {
   [[nodiscard]] std::optional<Wait> wait() const;
   void rank_loaded(int rank, const std::string& damage, Instant now, Outbox& out);
   void shard_written(const RunningChecksums& so_far, Outbox& out);
-  void share_out(std::vector<Group> groups, Outbox& out);
+  void share_out(std::vector<Group> groups, int minibatch, Outbox& out);
+  void share_out_minibatches(Outbox& out);
   void say_if_caught_up(Outbox& out) const;
   [[nodiscard]] bool rest_goes_with_update() const;
   void update_if_ready(Outbox& out);
@@ -88,13 +91,15 @@ class Learner {
   Loaded loaded_;                    // Rank 0's, with any rank's damage.
   std::set<int> ranks_loading_;
   std::stop_source stop_;
+  std::stop_source give_up_;
 
   Step trained_;
   std::map<LeaseId, GroupReady> stored_;
   std::vector<GroupReady> batch_;
-  std::vector<std::int64_t> tokens_shared_;  // Of batch_, by rank.
-  PackQueue queue_;                          // Rank 0's share.
-  std::set<int> ranks_not_ready_;            // Of the followers, once the batch is complete.
+  std::vector<std::int64_t> tokens_shared_;          // Of batch_, by rank.
+  std::vector<std::vector<int>> minibatches_;  // By rank: of each group that it was given.
+  PackQueue queue_;                                  // Rank 0's share.
+  std::set<int> ranks_not_ready_;  // Of the followers, once the batch is complete.
   bool batch_complete_ = false;
   bool accumulating_ = false;
   bool updating_ = false;

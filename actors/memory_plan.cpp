@@ -20,9 +20,16 @@ constexpr double kHostOverhead = 1e8;  // For each process that loads LibTorch.
 // In bytes.
 struct Needs {
   Needs(const Config& settings, const Architecture& shape)
-      : config(settings), model(shape), parameters(static_cast<double>(Layout(shape).size)) {}
+      : config(settings),
+        model(shape),
+        parameters(static_cast<double>(Layout(shape, settings.model.adaptation()).size)) {}
 
   [[nodiscard]] double weights() const { return parameters * value; }
+  // With LoRA, each rank and each server has the model besides.
+  [[nodiscard]] double frozen() const {
+    return config.model.lora_rank ? static_cast<double>(Layout(model).size) * value : 0;
+  }
+  [[nodiscard]] double server() const { return frozen() + (kServerBuffers * weights()); }
   [[nodiscard]] double cached_token() const {
     return 2 * value * static_cast<double>(model.layers * model.kv_heads * model.head_size);
   }
@@ -37,7 +44,8 @@ struct Needs {
   // Weights, reference, gradient, and a shard of the moments and of the master weights.
   [[nodiscard]] double rank() const {
     const double sharded = (value == 4 ? 8.0 : 12.0) / config.learner.count;
-    return (weights() * (config.objective.kl_coef > 0 ? 2 : 1)) + (parameters * (4 + sharded));
+    return frozen() + (weights() * (config.objective.kl_coef > 0 ? 2 : 1)) +
+           (parameters * (4 + sharded));
   }
 
   // An estimate, from the tensors that a layer keeps for going backward.
@@ -52,7 +60,7 @@ struct Needs {
 
   const Config& config;
   const Architecture& model;
-  double parameters;
+  double parameters;  // That are trained.
   double value = config.model.dtype == Precision::kBfloat16 ? 2 : 4;
 };
 
@@ -71,7 +79,7 @@ double room_on(int gpu, const gpu::Card& card, const Needs& needs, const Placeme
     }
     if (role_of(actor) == "generation") {
       ++servers;
-      fixed += kServerBuffers * needs.weights();
+      fixed += needs.server();
     } else {
       fixed += needs.rank();
       estimated += needs.activations();
@@ -102,7 +110,11 @@ void check_host(const Needs& needs, const Placement& placement, double host_byte
   int copies = placement.transport == Transport::kSharedMemory ? 2 : 0;
   if (placement.transport == Transport::kZeroMq || placement.transport == Transport::kStream)
     copies = 2 + (2 * config.generation_count);
-  const double needed = learners + (copies * needs.weights()) +
+  // A step of several updates keeps a copy of them to go back to.
+  const double backup = config.optimizer.updates_per_step() > 1 ? 12 * needs.parameters : 0;
+  const double frozen =
+      placement.gpu_of(generation_name(0)) ? 0 : config.generation_count * needs.frozen();
+  const double needed = learners + backup + frozen + (copies * needs.weights()) +
                         (kHostOverhead * (config.learner.count + config.generation_count));
   if (needed > host_bytes) {
     throw UserError(
@@ -144,7 +156,7 @@ int cache_tokens_here(const Config& config, const Architecture& model, const Inp
                             static_cast<double>(host.gpu_bytes.at(*gpu))) -
                                kGpuOverhead
                          : asked.memory.value_or(kUnclaimedShare * memory);
-  const double tokens = (own - (kServerBuffers * needs.weights())) / needs.cached_token();
+  const double tokens = (own - needs.server()) / needs.cached_token();
   return static_cast<int>(
       std::clamp<double>(tokens, inputs.least_cache_tokens, inputs.cache_tokens));
 }

@@ -11,13 +11,6 @@ std::vector<Group> PackQueue::take_pack() {
   return pack;
 }
 
-std::size_t PackQueue::next_size() const {
-  std::size_t count = 0;
-  for (std::int64_t tokens = 0; count < groups_.size(); ++count) {
-    tokens += packed_size(groups_[count]);
-    if (count > 0 && tokens > budget_) break;
-  }
-  return count;
-}
+std::size_t PackQueue::next_size() const { return count_for_a_pack(groups_, budget_); }
 
 }  // namespace sluice

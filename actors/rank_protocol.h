@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "rollout/trajectory.h"
 #include "runtime/communicator.h"
@@ -36,7 +37,8 @@ struct Update {
   static constexpr auto kType = "update";
   Step step;
   Seat seat;
-  WIRE_FIELDS(step, seat);
+  std::vector<int> minibatches{};  // Of each group that the rank was given, in that order.
+  WIRE_FIELDS(step, seat, minibatches);
   [[nodiscard]] bool well_formed() const { return seat.well_formed(); }
 };
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "actors/names.h"
+#include "learner/advantages.h"
 
 namespace sluice {
 namespace {
@@ -13,10 +14,25 @@ constexpr auto kGroupTrack = "lease";
 
 std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 
+void penalize_length(const Objective& objective, GroupReady& ready) {
+  Rewards& rewards = ready.group.rewards;
+  double total = 0;
+  for (std::size_t sample = 0; sample < rewards.size(); ++sample) {
+    std::optional<double>& reward = rewards[sample];
+    if (!reward) continue;
+    const double penalty = objective.length_reward(ready.group.completions.lengths[sample]);
+    *reward += penalty;
+    total += penalty;
+    if (sample < ready.shown.size()) ready.shown[sample].reward = reward;
+  }
+  ready.metrics["length_penalty"] = total / count_scored(rewards);
+}
+
 }  // namespace
 
 Rollout::Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid)
     : config_(std::move(config)),
+      objective_(config_.settled_objective()),
       end_tokens_(std::move(end_tokens)),
       worker_(std::move(worker)),
       watchdog_(config_.deadlines),
@@ -130,8 +146,14 @@ void Rollout::on(const ActorId& /*from*/, const Scored& scored, Instant /*now*/,
     return give_up(*flight, Outcome::kFailed, first_line(scored.error), out);
   }
   if (!scored.filtered.empty()) return give_up(*flight, Outcome::kFiltered, scored.filtered, out);
+  if (objective_.replaces_uniform_groups && spread_of(scored.rewards).deviation == 0) {
+    return give_up(*flight, Outcome::kFiltered,
+                   "its rewards were all equal (train.replace_uniform_groups)", out);
+  }
   flight->group.rewards = scored.rewards;
-  out.send(kLearner, GroupReady{scored.lease, prompt, flight->group, scored.metrics, scored.shown});
+  GroupReady ready{scored.lease, prompt, flight->group, scored.metrics, scored.shown};
+  if (objective_.overlong_tokens > 0) penalize_length(objective_, ready);
+  out.send(kLearner, std::move(ready));
   land(scored.lease, out);
 }
 

@@ -51,6 +51,7 @@ class Rollout {
   void land(LeaseId lease, Outbox& out);
 
   Config config_;
+  Objective objective_;
   std::vector<Token> end_tokens_;
   std::string worker_;
   Watchdog watchdog_;

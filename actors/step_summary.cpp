@@ -44,10 +44,11 @@ StepSummary summarize(Step step, std::span<const GroupReady> batch, const Update
                   {"reward_std", spread.deviation},
                   {"uniform_groups", uniform_groups},
                   {"failed_samples", samples - count_scored(rewards)},
-                  {"loss", sums.loss / sums.tokens},
+                  {"loss", sums.loss / sums.divisor},
                   {"kl", sums.kl / sums.tokens},
                   {"logprob_gap", sums.logprob_gap / sums.tokens},
                   {"dropped_tokens", sums.dropped},
+                  {"clipped", sums.clipped / sums.tokens},
                   {"grad_norm", updated.grad_norm},
                   {"lr", updated.lr},
                   {"checkpoint_wait", updated.checkpoint_wait},
@@ -55,6 +56,7 @@ StepSummary summarize(Step step, std::span<const GroupReady> batch, const Update
                   {"completion_length", generated / samples},
                   {"truncated", truncated / samples},
                   {"staleness", staleness}};
+  if (sums.entropy != 0) metrics["entropy"] = sums.entropy / sums.tokens;
   metrics.merge(users_metrics(batch));
   return {metrics, batch.front().prompt, batch.front().shown};
 }

@@ -97,15 +97,19 @@ def ask_peer(script: str, *arguments: Any) -> Any:
     return json.loads(output.splitlines()[-1])
 
 
-def peak_gigabytes(process: subprocess.Popen[bytes]) -> float:
-    """The PSS of it and its descendants, until it ends. Looking slows them, so time another run."""
+def peak_gigabytes(process: subprocess.Popen[bytes], actor: str = "") -> float:
+    """The PSS of it and its descendants, or of one actor, until it ends.
+
+    Looking slows them, so time another run.
+    """
     peak = 0
     while process.poll() is None:
         total = 0
         root = psutil.Process(process.pid)
         for member in [root, *root.children(recursive=True)]:
             with contextlib.suppress(psutil.Error):
-                total += member.memory_full_info().pss
+                if not actor or actor in member.cmdline():
+                    total += member.memory_full_info().pss
         peak = max(peak, total)
         time.sleep(0.1)
     if process.returncode != 0:

@@ -46,7 +46,7 @@ struct AgentFlags {
 ExitStatus agent_command(const Whereabouts& trial, const AgentFlags& flags);
 
 // export.cpp
-ExitStatus export_command(const std::string& trial, const fs::path& target,
-                          const std::string& step);
+ExitStatus export_command(const std::string& trial, const fs::path& target, const std::string& step,
+                          bool adapter);
 
 }  // namespace sluice

@@ -11,6 +11,7 @@
 #include "actors/learner.h"
 #include "actors/memory_plan.h"
 #include "cli/actor_host.h"
+#include "cli/adapted_model.h"
 #include "generation/runner.h"
 #include "gpu/gpu.h"
 #include "learner/trainer.h"
@@ -69,6 +70,11 @@ class Placed {
   {
     return engine_.waits_for_team();
   }
+  [[nodiscard]] std::int64_t compute_progress() const
+    requires std::is_same_v<Engine, Trainer>
+  {
+    return engine_.compute_progress();
+  }
 
   [[nodiscard]] std::int64_t transfer_progress() const
     requires std::is_same_v<Engine, Runner>
@@ -93,6 +99,30 @@ class Placed {
   Engine engine_;
 };
 
+StartingModel starting_model(const ActorHost& host) {
+  return {read_architecture(host.folder.base()), host.config.model, host.inputs.model_folder,
+          host.inputs.model_fingerprint, host.config.seed};
+}
+
+// Answers with what went wrong, if anything.
+std::string merge(const TrialFolder& trial, const fs::path& adapters, const fs::path& file) try {
+  const AdaptedModel adapted = AdaptedModel::read(trial);
+  const ModelOptions options{
+      .path = {}, .lora_rank = adapted.adaptation.rank, .lora_alpha = adapted.adaptation.alpha};
+  StartingModel{read_architecture(trial.base()), options, adapted.folder, adapted.fingerprint}
+      .write_merged(adapters, file);
+  return "";
+} catch (const UserError& error) {
+  return fmt::format("{}. If the starting model has moved, set \"folder\" in {}", error.what(), trial.adapted_model().string());
+} catch (const std::runtime_error& error) {
+  return error.what();
+}
+
+int answer(const auto& value) {
+  const std::vector<char> bytes = to_msgpack(value);
+  return std::fwrite(bytes.data(), bytes.size(), 1, stdout) == 1 ? 0 : 1;
+}
+
 Route route_of(const ActorHost& host) {
   const Inputs& inputs = host.inputs;
   return {inputs.placement.transport, host.gpu.has_value(), host.config.deadlines.broadcast,
@@ -103,13 +133,14 @@ Route route_of(const ActorHost& host) {
   const Config& config = host.config;
   const Placement& placement = host.inputs.placement;
   const std::optional<int> gpu = host.gpu;
-  const Architecture model = read_architecture(host.folder.base());
+  const StartingModel start = starting_model(host);
+  const Architecture& model = start.architecture;
   SchedulerOptions scheduling = config.scheduler;
   scheduling.cache_tokens = cache_tokens_here(config, model, host.inputs, gpu, memory_bytes());
   const int cache = scheduling.cache_tokens.value_or(0);
   spdlog::info("the cache has {} tokens", cache);
   Placed<Runner> runner(gpu, "Lower generation.cache_tokens or generation.token_budget", [&] {
-    return Runner(model, scheduling, compute_options(config.model.dtype, gpu), route_of(host));
+    return Runner(start, scheduling, compute_options(config.model.dtype, gpu), route_of(host));
   });
   Generation generation(scheduling,
                         {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
@@ -127,13 +158,10 @@ Route route_of(const ActorHost& host) {
 [[noreturn]] void run_learner(const ActorHost& host) {
   const Config& config = host.config;
   const Trainer::Settings settings{
-      .architecture = read_architecture(host.folder.base()),
-      .source = host.inputs.model_folder,
-      .source_fingerprint = host.inputs.model_fingerprint,
+      .start = starting_model(host),
       .checkpoints = TrialFolder(host.inputs.host.trial_folder).checkpoints(),
-      .model = config.model,
-      .seed = config.seed,
-      .gradient = {config.objective, config.sampling.temperature, config.learner.recompute},
+      .gradient = {config.settled_objective(), config.sampling.temperature,
+                   config.learner.recompute},
       .optimizer = config.optimizer,
       .last_step = config.gate.last_step(),
       .micro_batch_tokens = config.learner.micro_batch_tokens,
@@ -161,9 +189,9 @@ Route route_of(const ActorHost& host) {
 int main(int argc, char** argv) try {
   using namespace sluice;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (arguments == std::vector<std::string>{"survey"}) {
-    const std::vector<char> answer = to_msgpack(gpu::survey());
-    return std::fwrite(answer.data(), answer.size(), 1, stdout) == 1 ? 0 : 1;
+  if (arguments == std::vector<std::string>{"survey"}) return answer(gpu::survey());
+  if (arguments.size() == 4 && arguments[0] == "merge") {
+    return answer(merge(TrialFolder(arguments[1]), arguments[2], arguments[3]));
   }
   if (arguments.size() != kActorArguments) {
     static_cast<void>(std::fputs("sluice-engine is started by `sluice run`.\n", stderr));

@@ -1,33 +1,33 @@
 #include "cli/export.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <system_error>
+#include <utility>
 
+#include "cli/actor_process.h"
+#include "cli/adapted_model.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/stop_requests.h"
 #include "cli/trial_names.h"
 #include "model/model_folder.h"
 #include "runtime/errors.h"
+#include "runtime/serialize.h"
 #include "trial/checkpoint_store.h"
 
 namespace sluice {
-void write_model(const TrialFolder& trial, Step step, const fs::path& target,
-                 const std::function<void()>& meanwhile) {
+namespace {
+
+// `fill` writes the weights to the file that it is given, and whatever goes with them.
+void write_folder(const fs::path& target, const std::string& weights, const auto& fill) {
   Disk& disk = real_disk();
   const bool made = fs::create_directories(target);
-  const fs::path partial = target / (std::string(kWeightsFile) + ".partial");
+  const fs::path partial = target / (weights + ".partial");
   try {
-    disk.remove(partial);
-    read_checked(disk, CheckpointStore(disk, trial.checkpoints()).folder_of(step), kWeightsFile,
-                 [&](std::span<const char> piece) {
-                   meanwhile();
-                   disk.append(partial, piece);
-                 });
+    fill(partial);
     disk.sync(partial);
-    copy_all_but_weights(trial.base(), target);
-    disk.rename(partial, target / kWeightsFile);
+    disk.rename(partial, target / weights);
     disk.sync(target);
     disk.sync(target / "..");
   } catch (...) {
@@ -37,23 +37,73 @@ void write_model(const TrialFolder& trial, Step step, const fs::path& target,
   }
 }
 
-ExitStatus export_command(const std::string& trial, const fs::path& target,
-                          const std::string& step) {
+}  // namespace
+
+Export::Export(const TrialFolder& trial, Step step, StopRequests& stop,
+               std::function<void()> meanwhile)
+    : trial_(trial),
+      checkpoint_(CheckpointStore(real_disk(), trial.checkpoints()).folder_of(step)),
+      stop_(stop),
+      meanwhile_(std::move(meanwhile)) {}
+
+void Export::write_model(const fs::path& target) const {
+  write_folder(target, kWeightsFile, [&](const fs::path& file) {
+    has_adapter() ? merge_weights(file) : copy_weights(file);
+    copy_all_but_weights(trial_.base(), target);
+  });
+}
+
+void Export::write_adapter(const fs::path& target) const {
+  write_folder(target, "adapter_model.safetensors", [&](const fs::path& file) {
+    copy_weights(file);
+    real_disk().replace(target / "adapter_config.json", AdaptedModel::read(trial_).peft_config());
+  });
+}
+
+void Export::copy_weights(const fs::path& file) const {
+  real_disk().remove(file);
+  read_checked(real_disk(), checkpoint_, kWeightsFile, [&](std::span<const char> piece) {
+    meanwhile_();
+    real_disk().append(file, piece);
+  });
+}
+
+// The engine reads a checked copy of the adapters, since a live trial may remove the checkpoint.
+void Export::merge_weights(const fs::path& file) const {
+  const File adapters = File::in_memory("sluice-adapters");
+  read_checked(real_disk(), checkpoint_, kWeightsFile,
+               [&](std::span<const char> piece) { adapters.write(piece); });
+  const Command merge{{engine_program(), "merge", trial_.root(),
+                       fmt::format("/proc/{}/fd/{}", ::getpid(), adapters.descriptor()), file}};
+  const auto error =
+      from_msgpack<std::string>(stop_.answer_of(merge, "the merging of the adapters", meanwhile_));
+  if (error.empty()) return;
+  throw std::runtime_error(fmt::format("the adapters were not merged: {}. `sluice export --adapter` needs no merge", error));
+}
+
+ExitStatus export_command(const std::string& trial, const fs::path& target, const std::string& step,
+                          bool adapter) {
   const TrialFolder folder = find_trial(trial);
   check_format(folder);
   if (target.empty() ||
       (fs::exists(target) && !(fs::is_directory(target) && fs::is_empty(target)))) {
     throw UserError("'{}' is not a new or empty folder", target.string());
   }
+  if (adapter && !fs::exists(folder.adapted_model())) {
+    throw UserError("--adapter: {} has none, since it was trained without model.lora_rank",
+                    folder.name());
+  }
   StopRequests stop;
   while (true) {
     const Step chosen = find_checkpoint(folder, step);
     try {
-      write_model(folder, chosen, target, [&] {
+      const Export checkpoint(folder, chosen, stop, [&] {
         stop.poll();
         if (stop.asked()) throw std::runtime_error("a signal stopped the export");
       });
-      print(fmt::format("The model of step {} is in {}", chosen.value, target.string()));
+      adapter ? checkpoint.write_adapter(target) : checkpoint.write_model(target);
+      print(fmt::format("The {} of step {} is in {}", adapter ? "adapter" : "model", chosen.value,
+                        target.string()));
       return ExitStatus::kFinished;
     } catch (const Damaged& error) {
       // A live trial may have just replaced it with a newer one.

@@ -2,15 +2,32 @@
 
 #include <functional>
 
+#include "cli/stop_requests.h"
 #include "rollout/trajectory.h"
 #include "trial/folder.h"
 
 namespace sluice {
 
-// Makes `target` the model of a checkpoint, for `from_pretrained`. The weights appear last, whole
-// and checked, in the place of any that were there. `meanwhile` is called often, and may throw.
-// Throws Damaged or std::system_error.
-void write_model(const TrialFolder& trial, Step step, const fs::path& target,
-                 const std::function<void()>& meanwhile);
+// Writes a checkpoint for other tools. The weights appear last, whole and checked, in the place of
+// any that were there. Throws Damaged or another std::runtime_error.
+class Export {
+ public:
+  // `meanwhile` is called often, and may throw.
+  Export(const TrialFolder& trial, Step step, StopRequests& stop, std::function<void()> meanwhile);
+
+  [[nodiscard]] bool has_adapter() const { return fs::exists(trial_.adapted_model()); }
+  void write_model(
+      const fs::path& target) const;  // For `from_pretrained`, with any adapter merged.
+  void write_adapter(const fs::path& target) const;  // For PEFT.
+
+ private:
+  void copy_weights(const fs::path& file) const;
+  void merge_weights(const fs::path& file) const;
+
+  const TrialFolder& trial_;
+  fs::path checkpoint_;
+  StopRequests& stop_;
+  std::function<void()> meanwhile_;
+};
 
 }  // namespace sluice

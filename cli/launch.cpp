@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "actors/names.h"
+#include "cli/adapted_model.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/host_facts.h"
@@ -54,6 +55,7 @@ class Launch {
     config.trial = folder_.root().filename();
     Prepared prepared = check(std::move(config), {});
     fs::remove_all(folder_.base());
+    fs::remove(folder_.adapted_model());
     copy_all_but_weights(prepared.inputs.model_folder, folder_.base());
     real_disk().replace(folder_.format(), fmt::format("{{\"format\": {}}}\n", kTrialFormat));
     for (const char* above : {"..", "../.."}) real_disk().sync(folder_.root() / above);
@@ -73,7 +75,7 @@ class Launch {
     if (has_nothing_to_do(config.gate)) return say_finished(state);
 
     const bool starting_model = checkpoint == Step{} || config.objective.kl_coef > 0 ||
-                                !identity.names_model(config.model.path);
+                                config.model.lora_rank || !identity.names_model(config.model.path);
     Prepared prepared = check(config, {.base = folder_.base(), .starting_model = starting_model});
     identity.check_inputs(prepared.config, prepared.inputs);
     // Again, since train.epochs has only now become a number of steps.
@@ -131,7 +133,9 @@ class Launch {
   void warn_of_little_room(const Prepared& prepared) const {
     const auto more = prepared.config.checkpoint.keep + 1 - std::ssize(store_.steps());
     const double each =
-        static_cast<double>(Layout(prepared.model).size * kTensorFiles.size() * 4) / 1e9;
+        static_cast<double>(Layout(prepared.model, prepared.config.model.adaptation()).size *
+                            kTensorFiles.size() * 4) /
+        1e9;
     const double free = static_cast<double>(fs::space(folder_.root()).available) / 1e9;
     if (static_cast<double>(more) * each <= free) return;
     print_error(fmt::format(
@@ -150,6 +154,11 @@ class Launch {
       identity.write(folder_, settings, prepared.inputs);
       real_disk().replace(folder_.config(), to_yaml(settings.options()));
     };
+    if (const auto adaptation = config.model.adaptation()) {
+      AdaptedModel{*adaptation, config.model.path, prepared.inputs.model_folder,
+                   prepared.inputs.model_fingerprint}
+          .write(folder_);
+    }
     store(config);
     log_to(folder_.log(kSupervisor));
     print(fmt::format("trial   {}\n{}", folder_.root().string(), prepared.description));

@@ -105,6 +105,9 @@ ExitStatus dispatch(int argc, char** argv) {
   CLI::App* copy = add_trial_command("export", "Write a checkpoint's model, with its tokenizer");
   copy->add_option("DIR", target, "A new or empty folder")->required();
   copy->add_option("--step", step, "The checkpoint's step, or last");
+  bool adapter = false;
+  copy->add_flag("--adapter", adapter,
+                 "Write a LoRA trial's adapter for PEFT, not the merged model");
   const CLI::App* keys = app.add_subcommand("keys", "List every config key, with its default");
 
   CLI::App* actor = app.add_subcommand("actor")->group("");  // For the supervisor; not listed.
@@ -126,7 +129,7 @@ ExitStatus dispatch(int argc, char** argv) {
   if (list->parsed()) return list_command(subject, json);
   if (status->parsed()) return status_command(subject, json);
   if (stop->parsed()) return stop_command(subject);
-  if (copy->parsed()) return export_command(subject, target, step);
+  if (copy->parsed()) return export_command(subject, target, step, adapter);
   if (actor->parsed()) run_light_actor(words);
   if (keys->parsed()) {
     print(to_reference(Config().options()));

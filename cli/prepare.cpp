@@ -123,18 +123,25 @@ void size_cache(const Config& config, Inputs& inputs, std::int64_t affordable) {
       tokens, prompt + sample);
 }
 
-std::string describe(const Config& config, const Layout& layout, const Inputs& inputs) {
+std::string describe_adapters(const Config& config, const Architecture& model) {
+  if (!config.model.lora_rank) return "";
+  const Layout layout(model, config.model.adaptation());
+  return fmt::format("; adapters of rank {} have {:.3g}M", *config.model.lora_rank,
+                     static_cast<double>(layout.size) / 1e6);
+}
+
+std::string describe(const Config& config, const Architecture& model, const Inputs& inputs) {
   const auto usable = std::ranges::distance(usable_prompts(inputs));
   const auto skipped = std::ssize(inputs.prompt_tokens) - usable;
   return fmt::format(
-      "model   {} ({:.1f}M parameters, {})\n"
+      "model   {} ({:.1f}M parameters, {}{})\n"
       "task    {} ({} prompts of up to {} tokens{})\n"
       "train   {} steps of {} groups x {} samples, staleness up to {}\n"
       "cache   {}{} tokens for each server\n",
-      config.model.path, static_cast<double>(layout.size) / 1e6,
+      config.model.path, static_cast<double>(Layout(model).size) / 1e6,
       config.model.dtype == Precision::kBfloat16 ? "bfloat16" : "float32",
-      config.task.data.empty() ? "built in" : config.task.data, usable,
-      std::ranges::max(usable_prompts(inputs)),
+      describe_adapters(config, model), config.task.data.empty() ? "built in" : config.task.data,
+      usable, std::ranges::max(usable_prompts(inputs)),
       skipped > 0 ? fmt::format("; {} longer ones skipped", skipped) : "",
       config.gate.last_step().value, config.gate.groups_per_step, config.sampling.group_size,
       config.gate.max_staleness, config.cluster.is_open() ? "up to " : "", inputs.cache_tokens);
@@ -150,7 +157,6 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   const bool builtin = config.task.builtin != BuiltinTask::kNone;
   Inputs inputs = builtin ? builtin_inputs(config, what) : ask_python(config, what, stop);
   const Architecture model = read_architecture(what.base.value_or(inputs.model_folder));
-  const Layout layout(model);
   if (what.starting_model)
     inputs.model_fingerprint = check_starting_model(config, inputs.model_folder);
   if (inputs.largest_token >= model.vocabulary) {
@@ -169,7 +175,7 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
                  ? kMaxCacheTokens
                  : affordable_cache_tokens(config, model, placement, gpus, memory_bytes()));
   std::string description =
-      describe(config, layout, inputs) + describe_placement(config, placement, gpus);
+      describe(config, model, inputs) + describe_placement(config, placement, gpus);
   return {std::move(config), std::move(inputs), std::move(description), model, gpus};
 }
 

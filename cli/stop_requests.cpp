@@ -50,11 +50,19 @@ void StopRequests::pause(Duration time) {
   if (asked_) throw Interrupted(*asked_);
 }
 
-std::string StopRequests::answer_of(const Command& command, const char* who) {
+std::string StopRequests::answer_of(const Command& command, const char* who,
+                                    const std::function<void()>& meanwhile) {
   const File output = File::in_memory("sluice-answer");
   const File errors = File::adopt(::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0), "standard error");
   ChildProcess child(command, output, errors);
-  while (!child.ending()) pause(kTick);
+  while (!child.ending()) {
+    if (!meanwhile) {
+      pause(kTick);
+      continue;
+    }
+    signals_.wait(kTick);
+    meanwhile();
+  }
   if (output.size() == 0)
     throw std::runtime_error(std::string(who) + " " + child.ending().value_or(""));
   return output.read_from(0);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <optional>
 #include <utility>
 
@@ -27,8 +28,10 @@ class StopRequests {
 
   void pause(Duration time);  // Throws Interrupted.
 
-  // Runs a helper to its end, and returns its output. Throws Interrupted.
-  std::string answer_of(const Command& command, const char* who);
+  // Runs a helper to its end, and returns its output. Throws Interrupted; or else calls
+  // `meanwhile` often, which decides what a request means.
+  std::string answer_of(const Command& command, const char* who,
+                        const std::function<void()>& meanwhile = {});
 
   [[nodiscard]] std::optional<Ending> asked() const { return asked_; }
   [[nodiscard]] std::optional<int> first_signal() const { return first_signal_; }

@@ -22,19 +22,25 @@ std::string save_model(const TrialFolder& folder, const History& history, Verdic
   const Step step = history.committed();
   const bool failed = verdict.ending == Ending::kFailed;
   if (step == Step{} || (failed && !history.verified())) return "No model was written.";
+  std::string adapter;
   try {
-    write_model(folder, step, folder.model(), [&] {
+    const Export checkpoint(folder, step, stop, [&] {
       stop.poll();
       if (stop.at_once()) throw Interrupted(Ending::kSignalled);
     });
-    return fmt::format("The model of step {} is in {}", step.value, folder.model().string());
+    if (checkpoint.has_adapter()) {
+      checkpoint.write_adapter(folder.adapter());
+      adapter = fmt::format("\nThe adapter of step {} is in {}", step.value, folder.adapter().string());
+    }
+    checkpoint.write_model(folder.model());
+    return fmt::format("The model of step {} is in {}{}", step.value, folder.model().string(), adapter);
   } catch (const Interrupted& interruption) {
     if (!failed) verdict = {interruption.ending};
   } catch (const std::runtime_error& error) {
-    if (failed || !history.verified()) return fmt::format("No model was written: {}", error.what());
+    if (failed || !history.verified()) return fmt::format("No model was written: {}{}", error.what(), adapter);
     verdict = {Ending::kFailed, error.what()};
   }
-  return "No model was written.";
+  return "No model was written." + adapter;
 }
 
 Phase phase_after(Ending ending) {

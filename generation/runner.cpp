@@ -16,23 +16,26 @@
 
 namespace sluice {
 
-Runner::Runner(const Architecture& model, const SchedulerOptions& scheduling,
+Runner::Runner(const StartingModel& start, const SchedulerOptions& scheduling,
                const at::TensorOptions& options, const Route& route)
-    : model_(model),
-      layout_(model),
+    : model_(start.architecture),
+      layout_(start.trained_layout()),
       options_(options),
-      subscriber_(route, layout_.size * options.dtype().itemsize()) {
+      subscriber_(route, layout_.size * options.dtype().itemsize()),
+      frozen_(start.frozen(options)) {
   const std::int64_t slots = std::int64_t{scheduling.block_count()} * scheduling.block_size;
-  keys_ = at::empty({model.layers, slots, model.kv_heads, model.head_size}, options);
+  keys_ = at::empty({model_.layers, slots, model_.kv_heads, model_.head_size}, options);
   values_ = at::empty(keys_.sizes(), options);
 }
 
 WeightsSwapped Runner::run(const StagedWeights& staged) {
   const std::span<const char> bytes = staged.bytes.span();
   INVARIANT(bytes.size() == layout_.size * options_.dtype().itemsize());
-  weights_.emplace(layout_, at::from_blob(
-                                const_cast<char*>(bytes.data()), {layout_.size},
-                                [owner = staged.bytes.owner()](void*) {}, options_));
+  weights_.emplace(layout_,
+                   at::from_blob(
+                       const_cast<char*>(bytes.data()), {layout_.size},
+                       [owner = staged.bytes.owner()](void*) {}, options_),
+                   frozen_);
   return {staged.version};
 }
 

@@ -6,8 +6,7 @@
 
 #include "generation/jobs.h"
 #include "generation/options.h"
-#include "model/architecture.h"
-#include "model/weights.h"
+#include "model/starting_model.h"
 #include "transfer/subscriber.h"
 
 namespace sluice {
@@ -15,7 +14,7 @@ namespace sluice {
 // A generation server's tensors: the weights being served, and the paged KV cache.
 class Runner {
  public:
-  Runner(const Architecture& model, const SchedulerOptions& scheduling,
+  Runner(const StartingModel& start, const SchedulerOptions& scheduling,
          const at::TensorOptions& options, const Route& route);
 
   Staged run(const FetchJob& job) { return subscriber_.run(job); }
@@ -37,6 +36,7 @@ class Runner {
   Layout layout_;
   at::TensorOptions options_;
   Subscriber subscriber_;
+  std::optional<Weights> frozen_;  // With LoRA, since only the adapters are published.
   std::optional<Weights> weights_;
   at::Tensor keys_;  // Each is [layers, slots, kv_heads, head_size].
   at::Tensor values_;

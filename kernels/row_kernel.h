@@ -7,7 +7,7 @@
 
 namespace sluice::kernels {
 
-using RowKernel =
-    std::variant<Norm, NormBackward, Rotate, Swiglu, SwigluBackward, SoftmaxMass, SoftmaxBackward>;
+using RowKernel = std::variant<Norm, NormBackward, Rotate, Swiglu, SwigluBackward, SoftmaxMass,
+                               SoftmaxEntropy, SoftmaxBackward>;
 
 }  // namespace sluice::kernels

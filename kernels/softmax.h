@@ -32,24 +32,60 @@ struct SoftmaxMass {
   }
 };
 
-// Replaces each token's logits with the gradient at them: (one-hot - softmax) * slope /
-// temperature.
-struct SoftmaxBackward {
-  SoftmaxMass softmax;  // With one run for each token.
-  const std::int64_t* targets;
-  const float* slopes;  // The gradient at each target's log-prob.
+// One token's distribution, given SoftmaxMass's results with one run for each token.
+template <class Value, class Team>
+struct Softmax {
+  KERNEL_CODE Softmax(const SoftmaxMass& of, std::int64_t row)
+      : logits(of.logits.row<Value>(row)),
+        scale(1 / *of.temperatures.row<float>(row)),
+        top(of.largest[row]),
+        share(1 / of.mass[row]),
+        log_share(logf(share)) {}
+
+  [[nodiscard]] KERNEL_CODE float lead(int i) const { return (float{logits[i]} - top) * scale; }
+  [[nodiscard]] KERNEL_CODE float chance(int i) const { return Team::exp(lead(i)) * share; }
+  [[nodiscard]] KERNEL_CODE float surprise(int i) const { return -lead(i) - log_share; }
+
+  Value* logits;
+  float scale;
+  float top;
+  float share;
+  float log_share;
+};
+
+struct SoftmaxEntropy {
+  SoftmaxMass softmax;
+  float* entropies;
 
   template <class Value, class Team>
   KERNEL_CODE void run(std::int64_t row, const Team& team) const {
-    auto* x = softmax.logits.row<Value>(row);
-    const float scale = 1 / *softmax.temperatures.row<float>(row);
-    const float top = softmax.largest[row];
-    const float share = 1 / softmax.mass[row];
-    const float slope = slopes[row] * scale;
+    const Softmax<Value, Team> p(softmax, row);
+    team.store(entropies + row,
+               team.sum(softmax.vocabulary, [=](int i) { return p.chance(i) * p.surprise(i); }));
+  }
+};
+
+// Replaces each token's logits with the gradient at them.
+struct SoftmaxBackward {
+  SoftmaxMass softmax;
+  const std::int64_t* targets;
+  const float* slopes;                    // The gradient at each target's log-prob.
+  const float* entropies = nullptr;       // If the loss has them,
+  const float* entropy_slopes = nullptr;  // and the gradient at them.
+
+  template <class Value, class Team>
+  KERNEL_CODE void run(std::int64_t row, const Team& team) const {
+    const Softmax<Value, Team> p(softmax, row);
+    const float slope = slopes[row] * p.scale;
     const int target = static_cast<int>(targets[row]);
-    team.fill(x, softmax.vocabulary, [=](int i) {
-      return ((i == target ? 1.0F : 0.0F) - (Team::exp((float{x[i]} - top) * scale) * share)) *
-             slope;
+    const auto of_logprob = [=](int i) {
+      return ((i == target ? 1.0F : 0.0F) - p.chance(i)) * slope;
+    };
+    if (entropies == nullptr) return team.fill(p.logits, softmax.vocabulary, of_logprob);
+    const float entropy = entropies[row];
+    const float entropy_slope = entropy_slopes[row] * p.scale;
+    team.fill(p.logits, softmax.vocabulary, [=](int i) {
+      return of_logprob(i) + (p.chance(i) * (p.surprise(i) - entropy) * entropy_slope);
     });
   }
 };

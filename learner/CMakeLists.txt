@@ -1,5 +1,5 @@
 sluice_library(learner
-  SOURCES advantages.cpp checkpointer.cpp options.cpp packing.cpp shards.cpp
+  SOURCES advantages.cpp checkpointer.cpp objective_options.cpp options.cpp packing.cpp shards.cpp
   USES sluice_rollout sluice_model sluice_trial)
 
 sluice_library(learner_tensors

@@ -26,6 +26,17 @@ AdamW::AdamW(at::Tensor master, std::int64_t decayed, const OptimizerOptions& op
       second_moment_(flat_zeros(master_.numel(), master_.options())),
       steps_(at::zeros({}, master_.options())) {}
 
+AdamW::Backup AdamW::back_up() const {
+  Backup backup{master_, first_moment_, second_moment_, steps_};
+  for (at::Tensor& each : backup) each = each.to(at::kCPU, /*non_blocking=*/false, /*copy=*/true);
+  return backup;
+}
+
+void AdamW::restore(const Backup& backup) {
+  const Backup own{master_, first_moment_, second_moment_, steps_};
+  for (std::size_t i = 0; i < own.size(); ++i) own[i].copy_(backup[i]);
+}
+
 void AdamW::step(const at::Tensor& gradient, double divisor, double norm, double rate) {
   const bool clip = options_.max_grad_norm > 0 && norm > options_.max_grad_norm;
   gradient.mul_((clip ? options_.max_grad_norm / norm : 1) / divisor);

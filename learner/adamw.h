@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <array>
+
 #include "learner/options.h"
 
 namespace sluice {
@@ -13,10 +15,15 @@ class AdamW {
  public:
   AdamW(at::Tensor master, std::int64_t decayed, const OptimizerOptions& options);
 
-  // The state is the two moments, and the number of steps that were applied.
-  void count_steps(Step applied) { steps_.fill_(applied.value); }
+  // The state is the two moments, and the number of updates that were applied.
+  void count_steps(Step trained) { steps_.fill_(trained.value * options_.updates_per_step()); }
   [[nodiscard]] const at::Tensor& first_moment() const { return first_moment_; }
   [[nodiscard]] const at::Tensor& second_moment() const { return second_moment_; }
+
+  // The state and the master weights, on the host.
+  using Backup = std::array<at::Tensor, 4>;
+  [[nodiscard]] Backup back_up() const;
+  void restore(const Backup& backup);
 
   // Applies `gradient / divisor`, which it overwrites. `norm` is that quotient's over all shards.
   void step(const at::Tensor& gradient, double divisor, double norm, double rate);

@@ -21,11 +21,14 @@ Spread spread_of(const Rewards& rewards) {
   return {mean, std::sqrt(squares / (count - 1))};
 }
 
-Rewards group_advantages(const Rewards& rewards) {
+Rewards group_advantages(const Rewards& rewards, Advantage kind) {
   const Spread spread = spread_of(rewards);
+  double unit = 1;
+  if (kind == Advantage::kStandardized) unit = spread.deviation + 1e-6;
+  if (kind == Advantage::kLeaveOneOut) unit = 1 - (1.0 / count_scored(rewards));
   Rewards advantages = rewards;
   for (auto& value : advantages) {
-    if (value) value = (*value - spread.mean) / (spread.deviation + 1e-6);
+    if (value) value = (*value - spread.mean) / unit;
   }
   return advantages;
 }

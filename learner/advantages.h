@@ -1,5 +1,6 @@
 #pragma once
 
+#include "learner/objective_options.h"
 #include "rollout/trajectory.h"
 
 namespace sluice {
@@ -12,7 +13,7 @@ struct Spread {
 // Of the rewards that are present, of which there are at least two.
 Spread spread_of(const Rewards& rewards);
 
-// GRPO's (r - mean) / (deviation + 1e-6). A sample without a reward has no advantage.
-Rewards group_advantages(const Rewards& rewards);
+// A sample without a reward has no advantage.
+Rewards group_advantages(const Rewards& rewards, Advantage kind);
 
 }  // namespace sluice

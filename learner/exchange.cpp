@@ -6,7 +6,7 @@
 
 namespace sluice {
 
-Exchange::Exchange(const Layout& layout, int ranks, Communicator& team, at::Tensor gradient)
+Exchange::Exchange(const Layout& layout, int ranks, Communicator* team, at::Tensor gradient)
     : layout_(layout),
       ranks_(ranks),
       team_(team),
@@ -14,33 +14,38 @@ Exchange::Exchange(const Layout& layout, int ranks, Communicator& team, at::Tens
       buckets_(gradient_buckets(layout, ranks)) {}
 
 void Exchange::reduce_down_to(int stage) {
+  if (team_ == nullptr) return;
   for (; reduced_ < buckets_.size() && buckets_[reduced_].stage >= stage; ++reduced_) {
     const Bucket& bucket = buckets_[reduced_];
-    team_.reduce(memory_of<float>(part_of(gradient_, bucket.slice)), bucket.owner);
+    team_->reduce(memory_of<float>(part_of(gradient_, bucket.slice)), bucket.owner);
   }
 }
 
 void Exchange::finish_reducing() {
+  if (team_ == nullptr) return;
   reduce_down_to(0);
-  team_.wait();
+  team_->wait();
 }
 
 void Exchange::add_up(LossSums& sums, double& squared_norm) {
+  if (team_ == nullptr) return;
   std::vector<double> values = sums.values();
   values.push_back(squared_norm);
   totals_ = to_tensor(values, gradient_.device());
-  team_.all_reduce(memory_of<double>(totals_));
-  team_.wait();
+  team_->all_reduce(memory_of<double>(totals_));
+  team_->wait();
   values = to_vector<double>(totals_);
   squared_norm = values.back();
   sums = LossSums::of(values);
 }
 
 void Exchange::share_weights(const at::Tensor& weights) {
+  if (team_ == nullptr) return;
   for (int rank = 0; rank < ranks_; ++rank) {
     const Slice shard = shard_of(layout_, rank, ranks_);
-    if (shard.size() > 0) team_.broadcast(memory_of<char>(part_of(weights, shard)), rank);
+    if (shard.size() > 0) team_->broadcast(memory_of<char>(part_of(weights, shard)), rank);
   }
+  team_->wait();
 }
 
 }  // namespace sluice

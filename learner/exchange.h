@@ -11,10 +11,10 @@
 namespace sluice {
 
 // What passes between the ranks in one update. Call these in order; each rank makes the same calls
-// on the communicator, whether it has a backward pass or not.
+// on the communicator, whether it has a backward pass or not. Without a team they do nothing.
 class Exchange {
  public:
-  Exchange(const Layout& layout, int ranks, Communicator& team, at::Tensor gradient);
+  Exchange(const Layout& layout, int ranks, Communicator* team, at::Tensor gradient);
 
   // Starts to sum what is complete at `stage` (see Bucket), each part at its owner.
   void reduce_down_to(int stage);
@@ -26,7 +26,7 @@ class Exchange {
  private:
   const Layout& layout_;
   int ranks_;
-  Communicator& team_;
+  Communicator* team_;
   at::Tensor gradient_;
   at::Tensor totals_;
   std::vector<Bucket> buckets_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -36,20 +37,25 @@ struct LossSums {  // Over sampled tokens.
   double kl = 0;
   double logprob_gap = 0;
   double dropped = 0;
+  double clipped = 0;
+  double entropy = 0;
+  double divisor = 0;  // Of the loss.
 
   [[nodiscard]] std::vector<double> values() const {
-    return {tokens, loss, kl, logprob_gap, dropped};
+    return {tokens, loss, kl, logprob_gap, dropped, clipped, entropy, divisor};
   }
-  static LossSums of(const std::vector<double>& values) {
-    return {values.at(0), values.at(1), values.at(2), values.at(3), values.at(4)};
+  static LossSums of(const std::vector<double>& v) {
+    return {v.at(0), v.at(1), v.at(2), v.at(3), v.at(4), v.at(5), v.at(6), v.at(7)};
   }
   LossSums& operator+=(const LossSums& other) {
-    tokens += other.tokens;
-    loss += other.loss;
-    kl += other.kl;
-    logprob_gap += other.logprob_gap;
-    dropped += other.dropped;
-    return *this;
+    std::vector<double> sums = values();
+    std::ranges::transform(sums, other.values(), sums.begin(), std::plus());
+    return *this = of(sums);
+  }
+  LossSums& operator/=(double count) {
+    std::vector<double> sums = values();
+    for (double& sum : sums) sum /= count;
+    return *this = of(sums);
   }
 };
 
@@ -60,10 +66,13 @@ struct UpdateJob {
   std::vector<Group> last_pack{};
   Seat seat{};
   std::stop_token stop{};
+  std::vector<int> minibatches{};  // Of each group that this rank was given, in that order.
+  // A step of several updates may take long, so this ends it as if it were not finite.
+  std::stop_token give_up{};
 };
 struct Updated {
-  LossSums sums;  // Over all ranks.
-  double grad_norm = 0;
+  LossSums sums;         // Over all ranks, and for one pass.
+  double grad_norm = 0;  // The mean of its updates'.
   double lr = 0;
   std::optional<Offer> weights{};  // Empty if the step was not finite, and so not applied.
   double checkpoint_wait = 0;      // Seconds by which a checkpoint held it up.

@@ -3,21 +3,43 @@
 #include <ATen/TensorOperators.h>
 
 namespace sluice {
+namespace {
 
-TokenLosses decoupled_objective(const TokenScores& scores, const ObjectiveOptions& options) {
+// A sequence's ratio takes its gradient token by token. That adds up to GSPO's own, and lets each
+// token have its importance weight.
+at::Tensor ratio_of(const TokenScores& scores) {
+  if (!scores.sequence_drift.defined()) return (scores.current - scores.proximal).exp();
+  return (scores.sequence_drift + (scores.current - scores.current.detach())).exp();
+}
+
+}  // namespace
+
+TokenLosses decoupled_objective(const TokenScores& scores, const Objective& objective) {
+  TokenLosses result;
   const at::Tensor importance = (scores.proximal - scores.sampler).exp();
-  const at::Tensor dropped = importance > options.max_importance;
-  const at::Tensor weight = importance.masked_fill(dropped, 0);  // Not a product: it may be inf.
+  result.dropped = importance > objective.max_importance;
+  const at::Tensor weight =
+      importance.masked_fill(result.dropped, 0);  // Not a product: it may be inf.
 
-  const at::Tensor ratio = (scores.current - scores.proximal).exp();
-  const at::Tensor clipped = ratio.clamp(1 - options.clip_low, 1 + options.clip_high);
-  const at::Tensor loss =
-      weight * (-scores.advantages * ratio).maximum(-scores.advantages * clipped);
-  if (!scores.reference.defined()) return {loss, {}, dropped};
+  const at::Tensor ratio = ratio_of(scores);
+  const at::Tensor bounded = ratio.detach().clamp(1 - objective.clip_low, 1 + objective.clip_high);
+  const at::Tensor cost = -scores.advantages;
+  if (objective.ratio == Ratio::kTruncated) {
+    result.clipped = bounded != ratio;
+    result.loss = weight * cost * bounded * scores.current;
+  } else {
+    result.clipped = cost * bounded > cost * ratio;
+    result.loss = weight * cost * bounded.where(result.clipped, ratio);
+  }
 
-  const at::Tensor drift = scores.current - scores.reference;
-  const at::Tensor kl = (-drift).expm1() + drift;
-  return {loss + options.kl_coef * kl, kl, dropped};
+  if (scores.reference.defined()) {
+    const at::Tensor drift = scores.current - scores.reference;
+    result.kl = (-drift).expm1() + drift;
+    result.loss = result.loss + objective.kl_coef * result.kl;
+  }
+  if (scores.entropies.defined())
+    result.loss = result.loss - objective.entropy_coef * scores.entropies;
+  return result;
 }
 
 }  // namespace sluice

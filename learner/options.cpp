@@ -5,15 +5,6 @@
 
 namespace sluice {
 
-void ObjectiveOptions::declare(OptionSet& options) {
-  options.add_choice("train.algorithm", algorithm, {"grpo"}, "The objective.");
-  options.add("train.max_importance", max_importance, {1.1, 1e6},
-              "A token is dropped if it is this many times likelier now than when sampled.");
-  options
-      .add("train.kl_coef", kl_coef, {0, 1000}, "The weight of the KL to the starting model (k3).")
-      .known_as = {"beta", "kl_loss_coef"};
-}
-
 void OptimizerOptions::declare(OptionSet& options) {
   options.add("train.lr", lr, {0, 1}, "AdamW's learning rate.").known_as = {"learning_rate"};
   options
@@ -32,6 +23,13 @@ void OptimizerOptions::declare(OptionSet& options) {
       .add("train.max_grad_norm", max_grad_norm, {0, 1e9},
            "A longer gradient is scaled down to this; 0 turns that off.")
       .known_as = {"grad_clip"};
+  options
+      .add("train.minibatches", minibatches, {1, 1 << 16},
+           "A batch's groups are dealt into this many parts, each for an update of its own.")
+      .known_as = {"steps_per_generation"};
+  options.refuse("train.ppo_mini_batch_size", "set train.minibatches to train.groups_per_step divided by that size");
+  options.add("train.passes", passes, {1, 1000}, "How often a step goes over its minibatches.")
+      .known_as = {"num_iterations", "ppo_epochs"};
 }
 
 // No step has a rate of zero, which would spend a batch on nothing.

@@ -7,18 +7,7 @@
 
 namespace sluice {
 
-enum class Algorithm : std::uint8_t { kGrpo };
 enum class Schedule : std::uint8_t { kConstant, kLinear, kCosine };
-
-struct ObjectiveOptions {
-  Algorithm algorithm = Algorithm::kGrpo;
-  double clip_low = 0.2;  // With one update a step the ratio is 1, so no key sets these.
-  double clip_high = 0.2;
-  double max_importance = 5;
-  double kl_coef = 0;
-
-  void declare(OptionSet& options);
-};
 
 struct OptimizerOptions {
   double lr = 1e-6;
@@ -30,8 +19,11 @@ struct OptimizerOptions {
   double beta2 = 0.999;
   double epsilon = 1e-8;
   double max_grad_norm = 1;
+  int minibatches = 1;
+  int passes = 1;
 
   void declare(OptionSet& options);
+  [[nodiscard]] int updates_per_step() const { return minibatches * passes; }
   [[nodiscard]] double rate_at(Step step, Step last) const;
 };
 

@@ -20,28 +20,33 @@ MicroBatch& with_room_for(std::int64_t tokens, int budget, Pack& pack) {
   return fits ? pack.rest.back() : pack.rest.emplace_back();
 }
 
-void add_group(const Group& group, int budget, Pack& pack) {
+void add_group(const Group& group, int budget, const Objective& objective, Pack& pack) {
   const bool split = packed_size(group) > budget;
   std::vector<std::int64_t> prompt_places;
   append_places(prompt_places, pack.first.batch.size(), group.prompt.size());
   pack.first.batch.add(group.prompt.span(), prompt_places);
 
   const Completions& completions = group.completions;
-  const Rewards advantages = group_advantages(group.rewards);
+  const Rewards advantages = group_advantages(group.rewards, objective.advantage);
   std::int64_t end = 0;
   for (std::size_t sample = 0; sample < advantages.size(); ++sample) {
     const std::int64_t start = std::exchange(end, end + completions.lengths[sample]);
     const std::optional<double>& advantage = advantages[sample];
     if (!advantage) continue;
+    const int length = completions.lengths[sample];
+    pack.lengths.push_back(static_cast<float>(length));
+    pack.divisor += objective.share_of_divisor(length);
     const auto add_target = [&](MicroBatch& micro, std::int64_t row, std::int64_t token) {
       micro.rows.push_back(row);
       micro.targets.push_back(completions.tokens[token]);
       micro.sampler_logprobs.push_back(completions.logprobs[token]);
       micro.advantages.push_back(static_cast<float>(*advantage));
+      micro.weights.push_back(static_cast<float>(objective.token_weight(length)));
+      micro.samples.push_back(std::ssize(pack.lengths) - 1);
     };
     add_target(pack.first, prompt_places.back(), start);
 
-    const std::int64_t inputs = end - start - 1;
+    const std::int64_t inputs = length - 1;
     if (inputs == 0) continue;
     MicroBatch& micro = split ? with_room_for(inputs, budget, pack) : pack.first;
     const std::int64_t row = micro.batch.size();
@@ -62,9 +67,9 @@ std::int64_t packed_size(const Group& group) {
   return size;
 }
 
-Pack pack_groups(std::span<const Group> groups, int budget) {
+Pack pack_groups(std::span<const Group> groups, int budget, const Objective& objective) {
   Pack pack;
-  for (const Group& group : groups) add_group(group, budget, pack);
+  for (const Group& group : groups) add_group(group, budget, objective, pack);
   INVARIANT(groups.size() == 1 || (pack.rest.empty() && pack.first.batch.size() <= budget));
   return pack;
 }

@@ -34,13 +34,15 @@ Pass::Pass(const Architecture& model, const Weights& weights, const MicroBatch& 
 
 void Pass::run(int index, bool with_graph) {
   const auto leaf = [&](const at::Tensor& tensor) {
-    return tensor.defined() ? tensor.detach().requires_grad_(with_graph) : tensor;
+    return tensor.detach().requires_grad_(with_graph);
   };
   Layer& layer = layers_[index];
   layer.input = leaf(layer.input);
   layer.weights = weights_.layers[index];
-  for (at::Tensor& part : layer.weights) {
-    if (part.defined() && part.dim() == 1) part = leaf(part);
+  const LayerWeights sums = with_graph ? gradients_->layers[index] : LayerWeights();
+  for (std::size_t part = 0; part < sums.size(); ++part) {
+    if (sums[part].defined() && sums[part].dim() == 1)
+      layer.weights[part] = leaf(layer.weights[part]);
   }
   if (prefix_ != nullptr) layer.prefix_memory = leaf(prefix_->layers_[index].memory);
 
@@ -51,8 +53,7 @@ void Pass::run(int index, bool with_graph) {
     return attention_(q, whole[0], whole[1]);
   };
   layer.output = run_layer(model_, layer.weights, rotation_, attend, layer.input,
-                           index + 1 == model_.layers ? rows_ : at::Tensor(),
-                           with_graph ? gradients_->layers[index] : LayerWeights());
+                           index + 1 == model_.layers ? rows_ : at::Tensor(), sums);
 }
 
 void Pass::backward(at::Tensor output_gradient, const AfterLayer& after_layer) {
@@ -63,7 +64,8 @@ void Pass::backward(at::Tensor output_gradient, const AfterLayer& after_layer) {
     gradient = backward_through(index, gradient);
     if (after_layer) after_layer(index);
   }
-  gradients_->embedding.index_add_(0, tokens_, gradient.to(at::kFloat));
+  if (gradients_->embedding.defined())
+    gradients_->embedding.index_add_(0, tokens_, gradient.to(at::kFloat));
 }
 
 at::Tensor Pass::backward_through(int index, const at::Tensor& gradient) {

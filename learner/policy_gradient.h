@@ -6,7 +6,6 @@
 
 #include "learner/jobs.h"
 #include "learner/objective.h"
-#include "learner/options.h"
 #include "learner/packing.h"
 #include "learner/pass.h"
 #include "model/policy.h"
@@ -19,15 +18,18 @@ namespace sluice {
 class PolicyGradient {
  public:
   struct Settings {
-    ObjectiveOptions objective;
+    Objective objective;
     double temperature = 1;
     bool recompute = false;
   };
 
-  // The weights are read at each add. With a KL term their present values are the reference.
+  // The weights are read at each add. With a KL term their present values are the reference,
+  // unless they are adapters: then that is the `frozen` model, which they adapt.
   PolicyGradient(Architecture model, const Layout& layout, const at::Tensor& weights,
-                 const Settings& settings);
+                 const Settings& settings, const std::optional<Weights>& frozen = {});
 
+  // Notes the pack's log-probs as the proximal ones, for an add after the weights have changed.
+  void note_proximal(Pack& pack) const;
   // It waits for the device once, at its end. `after_layer` hears of the last backward pass.
   LossSums add(const Pack& pack, const AfterLayer& after_layer = {});
   [[nodiscard]] const at::Tensor& sum() const { return gradients_.flat; }  // In float32.
@@ -37,12 +39,23 @@ class PolicyGradient {
     Pass policy;
     std::optional<Pass> reference;
   };
+  struct Tally {         // Of a pack, on the device.
+    at::Tensor sums;     // As in LossSums.
+    at::Tensor lengths;  // Of each sample, if the ratio is the sequence's,
+    at::Tensor drifts;   // and the sum of `current - proximal` over its tokens that went forward.
+  };
 
-  Forward forward(const MicroBatch& micro, Forward* prefix) const;
-  void backward(const MicroBatch& micro, Forward& passes, const at::Tensor& sums,
+  Forward forward(const MicroBatch& micro, Forward* prefix, const Tally& tally) const;
+  void backward(const MicroBatch& micro, Forward& passes, const Tally& tally,
                 const AfterLayer& after_layer);
+  [[nodiscard]] TokenScores known_scores(const MicroBatch& micro, const Forward& passes,
+                                         const Tally& tally) const;
   at::Tensor backward_through_head(const at::Tensor& normed, const at::Tensor& targets,
-                                   TokenScores scores, const at::Tensor& sums);
+                                   const at::Tensor& loss_weights, TokenScores scores,
+                                   const at::Tensor& sums);
+  // Of the targets, without a gradient.
+  [[nodiscard]] at::Tensor logprobs(const Weights& weights, const Pass& pass,
+                                    const MicroBatch& micro) const;
   [[nodiscard]] Policy policy_of(const Weights& weights, const at::Tensor& normed) const;
 
   Architecture model_;

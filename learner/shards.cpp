@@ -24,7 +24,7 @@ std::vector<Bucket> gradient_buckets(const Layout& layout, int ranks) {
   // An untied head lies after the last layer, and is complete before it.
   std::int64_t end = layout.matrix_size;
   for (int layer = static_cast<int>(layout.layers.size()) - 1; layer >= 0; --layer) {
-    const std::int64_t begin = layout.layers[layer][kQkv].value_or(Region()).offset;
+    const std::int64_t begin = layout.layer_starts[layer];
     add({begin, std::exchange(end, begin)}, layer + 1);
   }
   add({0, end}, 0);

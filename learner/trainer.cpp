@@ -2,13 +2,11 @@
 
 #include <spdlog/spdlog.h>
 
-#include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "learner/packing.h"
 #include "model/flat_zeros.h"
-#include "model/model_folder.h"
 #include "model/tensors.h"
 #include "model/weights.h"
 
@@ -16,9 +14,9 @@ namespace sluice {
 
 Trainer::Trainer(Settings settings)
     : settings_(std::move(settings)),
-      layout_(settings_.architecture),
+      layout_(settings_.start.trained_layout()),
       shard_(shard_of(layout_, settings_.rank, settings_.ranks)),
-      options_(compute_options(settings_.model.dtype, settings_.gpu)),
+      options_(compute_options(settings_.start.options.dtype, settings_.gpu)),
       checkpointer_(real_disk(), settings_.checkpoints),
       ranks_(settings_.gpu.has_value(), settings_.team_deadline, settings_.route.access) {
   if (settings_.rank > 0) return;
@@ -30,17 +28,21 @@ Loaded Trainer::run(LoadJob job) {
   ranks_.forget_waits();
   if (const auto damage = checkpointer_.before_load(job.step)) return {.damage = *damage};
   sums_ = {};
+  held_.clear();
+  exchange_.reset();
   optimizer_.reset();  // Before the new tensors are made, so that a recovery takes no more memory.
   gradient_.reset();
   master_ = working_ = at::Tensor();
 
   const at::ScalarType type = options_.dtype().toScalarType();
-  const Step reference = settings_.gradient.objective.kl_coef > 0 ? Step{} : job.step;
+  if (!frozen_) frozen_ = settings_.start.frozen(options_);
+  const Step reference = settings_.gradient.objective.kl_coef > 0 && !frozen_ ? Step{} : job.step;
   working_ = read(reference, layout_.whole(), type);
-  gradient_ = std::make_unique<PolicyGradient>(settings_.architecture, layout_, working_,
-                                               settings_.gradient);
+  gradient_ = std::make_unique<PolicyGradient>(settings_.start.architecture, layout_, working_,
+                                               settings_.gradient, frozen_);
   if (reference != job.step) working_.copy_(read(job.step, layout_.whole(), type));
-  master_is_unfilled_ = type != at::kFloat && job.step == Step{} && source_is_bfloat16();
+  master_is_unfilled_ =
+      type != at::kFloat && job.step == Step{} && settings_.start.trained_is_bfloat16();
   if (master_is_unfilled_) {
     master_ = flat_zeros(shard_.size(), options_.dtype(at::kFloat));
   } else {
@@ -64,7 +66,11 @@ Loaded Trainer::run(LoadJob job) {
 }
 
 Accumulated Trainer::run(const AccumulateJob& job) {
-  sums_ += gradient_->add(pack_groups(job.groups, settings_.micro_batch_tokens));
+  if (settings_.optimizer.updates_per_step() > 1) {
+    held_.insert(held_.end(), job.groups.begin(), job.groups.end());
+  } else {
+    sums_ += gradient_->add(packed(job.groups));
+  }
   return {};
 }
 
@@ -73,11 +79,9 @@ Updated Trainer::run(const UpdateJob& job) {
   if (settings_.ranks == 1) {
     result = update(job, nullptr);
   } else {
-    std::optional<Exchange> exchange;  // Its tensors must outlast a communicator that breaks.
     try {
-      ranks_.take_part(job.seat, job.stop, [&](Communicator& team) {
-        result = update(job, &exchange.emplace(layout_, settings_.ranks, team, gradient_->sum()));
-      });
+      ranks_.take_part(job.seat, job.stop,
+                       [&](Communicator& team) { result = update(job, &team); });
     } catch (const TeamBroken& error) {
       // A team may break over a rank's death just before the recovery, which loads everything anew.
       if (is_requested_within(5 * kFresh, job.stop)) return {};
@@ -91,30 +95,90 @@ Updated Trainer::run(const UpdateJob& job) {
   return result;
 }
 
-Updated Trainer::update(const UpdateJob& job, Exchange* exchange) {
-  if (!job.last_pack.empty()) {
-    sums_ +=
-        gradient_->add(pack_groups(job.last_pack, settings_.micro_batch_tokens), [&](int layer) {
-          if (exchange != nullptr) exchange->reduce_down_to(layer + 1);
-        });
-  }
-  if (exchange != nullptr) exchange->finish_reducing();
+Pack Trainer::packed(std::span<const Group> groups) const {
+  return pack_groups(groups, settings_.micro_batch_tokens, settings_.gradient.objective);
+}
 
-  Updated result{.sums = std::exchange(sums_, {})};
+bool Trainer::gives_up(const UpdateJob& job) const {
+  return settings_.optimizer.updates_per_step() > 1 && job.give_up.stop_requested();
+}
+
+// What this rank has yet to learn from.
+std::vector<std::vector<Pack>> Trainer::minibatches_of(const UpdateJob& job) {
+  const OptimizerOptions& optimizer = settings_.optimizer;
+  std::vector<std::vector<Pack>> minibatches(optimizer.minibatches);
+  if (optimizer.updates_per_step() == 1) {
+    if (!job.last_pack.empty()) minibatches[0].push_back(packed(job.last_pack));
+    return minibatches;
+  }
+  held_.insert(held_.end(), job.last_pack.begin(), job.last_pack.end());
+  INVARIANT(held_.size() == job.minibatches.size());
+  std::vector<std::vector<Group>> dealt(optimizer.minibatches);
+  for (std::size_t i = 0; i < held_.size(); ++i) dealt.at(job.minibatches[i]).push_back(held_[i]);
+  held_.clear();
+  for (int index = 0; index < optimizer.minibatches; ++index) {
+    const bool is_before_any_update = index == 0 && optimizer.passes == 1;
+    for (std::span rest(dealt[index]); !rest.empty() && !gives_up(job); ++packs_done_) {
+      const std::size_t count = count_for_a_pack(rest, settings_.micro_batch_tokens);
+      Pack& pack = minibatches[index].emplace_back(packed(rest.first(count)));
+      if (!is_before_any_update) gradient_->note_proximal(pack);
+      rest = rest.subspan(count);
+    }
+  }
+  return minibatches;
+}
+
+// If an update is not finite, the step's earlier ones are undone.
+Updated Trainer::update(const UpdateJob& job, Communicator* team) {
+  const OptimizerOptions& optimizer = settings_.optimizer;
+  const std::vector<std::vector<Pack>> minibatches = minibatches_of(job);
+  fill_master();
+  std::optional<AdamW::Backup> backup;
+  if (optimizer.updates_per_step() > 1) backup = optimizer_->back_up();
+
+  Updated result{.sums = {}, .lr = optimizer.rate_at(job.step, settings_.last_step)};
+  for (int done = 0; done < optimizer.updates_per_step(); ++done) {
+    Exchange& exchange = exchange_.emplace(layout_, settings_.ranks, team, gradient_->sum());
+    if (update_once(job, minibatches[done % optimizer.minibatches], exchange, result)) continue;
+    if (backup && done > 0) {
+      optimizer_->restore(*backup);
+      spread_master(exchange);
+    }
+    break;
+  }
+  result.sums /= optimizer.passes;
+  result.grad_norm /= optimizer.updates_per_step();
+  return result;
+}
+
+// Adds to `result`, and returns whether the update was finite, and so applied.
+bool Trainer::update_once(const UpdateJob& job, std::span<const Pack> packs, Exchange& exchange, Updated& result) {
+  LossSums sums = std::exchange(sums_, {});
+  const AfterLayer reduce = [&](int layer) { exchange.reduce_down_to(layer + 1); };
+  for (const Pack& pack : packs) {
+    if (gives_up(job)) break;
+    sums += gradient_->add(pack, &pack == &packs.back() ? reduce : AfterLayer());
+    ++packs_done_;
+  }
+  exchange.finish_reducing();
   const at::Tensor gradient = part_of(gradient_->sum(), shard_);
-  double squares = squared_norm(gradient);
-  if (exchange != nullptr) exchange->add_up(result.sums, squares);
-  result.grad_norm = std::sqrt(squares) / result.sums.tokens;
-  result.lr = settings_.optimizer.rate_at(job.step, settings_.last_step);
-  if (std::isfinite(result.grad_norm)) {
-    result.checkpoint_wait = checkpointer_.before_update();
-    fill_master();
-    optimizer_->step(gradient, result.sums.tokens, result.grad_norm, result.lr);
-    part_of(working_, shard_).copy_(master_);
-    if (exchange != nullptr) exchange->share_weights(working_);
+  double squares = gives_up(job) ? NAN : squared_norm(gradient);  // Every rank hears of that.
+  exchange.add_up(sums, squares);
+  const double norm = std::isfinite(sums.loss) ? std::sqrt(squares) / sums.divisor : NAN;
+  result.sums += sums;
+  result.grad_norm += norm;
+  if (std::isfinite(norm)) {
+    result.checkpoint_wait += checkpointer_.before_update();
+    optimizer_->step(gradient, sums.divisor, norm, result.lr);
+    spread_master(exchange);
   }
   gradient_->sum().zero_();
-  return result;
+  return std::isfinite(norm);
+}
+
+void Trainer::spread_master(Exchange& exchange) {
+  part_of(working_, shard_).copy_(master_);
+  exchange.share_weights(working_);
 }
 
 // On a GPU this copies the shard to the host. On a CPU the snapshot points into it.
@@ -132,30 +196,15 @@ SnapshotTaken Trainer::run(SnapshotJob /*job*/) {
   return {snapshot};
 }
 
-bool Trainer::source_is_bfloat16() const {
-  const auto is_so = [](const auto& entry) { return entry.second.type == StoredType::kBfloat16; };
-  return settings_.model.init != Init::kRandom &&
-         std::ranges::all_of(index_model(settings_.source, layout_), is_so);
-}
-
 void Trainer::fill_master() {
   if (std::exchange(master_is_unfilled_, false)) master_.copy_(part_of(working_, shard_));
 }
 
 // Part of the weights of a checkpoint, or at step 0 of the starting model.
 at::Tensor Trainer::read(Step step, Slice slice, at::ScalarType type) const {
-  if (step == Step{} && settings_.model.init == Init::kRandom) {
-    return part_of(random_weights(settings_.architecture, layout_, settings_.seed), slice)
-        .to(options_.dtype(type), /*non_blocking=*/false, /*copy=*/slice.size() < layout_.size);
-  }
-  const fs::path& source = settings_.source;
-  if (step == Step{} &&
-      model_fingerprint(source, index_model(source, layout_)) != settings_.source_fingerprint) {
-    throw UserError("model.path: {} has changed since the trial started", source.string());
-  }
+  if (step == Step{}) return settings_.start.trained(slice, options_.dtype(type));
   at::Tensor values = flat_zeros(slice.size(), options_.dtype(type));
-  load_weights(step == Step{} ? source : checkpointer_.folder_of(step) / kTensorFiles[0], layout_,
-               slice, values);
+  load_weights(checkpointer_.folder_of(step) / kTensorFiles[0], layout_, slice, values);
   return values;
 }
 

@@ -2,9 +2,11 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "learner/adamw.h"
 #include "learner/checkpointer.h"
@@ -12,23 +14,19 @@
 #include "learner/jobs.h"
 #include "learner/options.h"
 #include "learner/policy_gradient.h"
-#include "model/options.h"
+#include "model/starting_model.h"
 #include "transfer/membership.h"
 #include "transfer/publisher.h"
 
 namespace sluice {
 
 // One rank's tensors: all the weights in the computing type and their gradient, and for its shard
-// the master weights and the optimizer. Rank 0 publishes.
+// the master weights and the optimizer. Rank 0 publishes. With LoRA, the weights are the adapters.
 class Trainer {
  public:
   struct Settings {
-    Architecture architecture;
-    fs::path source;  // The starting model, which is read at step 0 and for a KL term.
-    std::string source_fingerprint;
+    StartingModel start;  // It is read at step 0, for a KL term, and with LoRA.
     fs::path checkpoints;
-    ModelOptions model;
-    int seed = 0;
     PolicyGradient::Settings gradient;
     OptimizerOptions optimizer;
     Step last_step;
@@ -50,12 +48,17 @@ class Trainer {
   [[nodiscard]] TeamFounded run(FoundTeamJob job) { return publisher_->run(job); }
   Sent run(const SendJob& job) { return publisher_->run(job); }
   [[nodiscard]] bool waits_for_team() const { return ranks_.waiting(); }
+  [[nodiscard]] std::int64_t compute_progress() const { return packs_done_; }
 
  private:
   [[nodiscard]] at::Tensor read(Step step, Slice slice, at::ScalarType type) const;
-  [[nodiscard]] bool source_is_bfloat16() const;
   void fill_master();
-  Updated update(const UpdateJob& job, Exchange* exchange);
+  [[nodiscard]] Pack packed(std::span<const Group> groups) const;
+  [[nodiscard]] bool gives_up(const UpdateJob& job) const;
+  std::vector<std::vector<Pack>> minibatches_of(const UpdateJob& job);
+  Updated update(const UpdateJob& job, Communicator* team);
+  bool update_once(const UpdateJob& job, std::span<const Pack> packs, Exchange& exchange, Updated& result);
+  void spread_master(Exchange& exchange);
   Offer publish();
 
   Settings settings_;
@@ -64,13 +67,17 @@ class Trainer {
   at::TensorOptions options_;
   Checkpointer checkpointer_;
   std::unique_ptr<Publisher> publisher_;  // Rank 0's.
+  std::optional<Weights> frozen_;
   at::Tensor working_;
   at::Tensor master_;  // In float32 it is a view of `working_`.
   // If `working_` is the starting model to the last bit, generation need not wait for a copy.
   bool master_is_unfilled_ = false;
   std::unique_ptr<PolicyGradient> gradient_;
   std::unique_ptr<AdamW> optimizer_;
-  LossSums sums_;
+  LossSums sums_;            // Of the gradient so far.
+  std::vector<Group> held_;  // A step of several updates starts once it has all of its groups.
+  std::atomic<std::int64_t> packs_done_ = 0;
+  std::optional<Exchange> exchange_;  // Its tensors must outlast a communicator that breaks.
   Membership ranks_;
 };
 

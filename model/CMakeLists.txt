@@ -7,10 +7,14 @@ sluice_library(cpu_tensors
     cpu/short_product.cpp
   USES sluice_model sluice_libtorch)
 target_link_libraries(sluice_cpu_tensors PRIVATE OpenMP::OpenMP_CXX)
+# In a larger unit, the compiler would inline less of the inner loops.
+if(CMAKE_UNITY_BUILD_BATCH_SIZE GREATER 0)
+  set_target_properties(sluice_cpu_tensors PROPERTIES UNITY_BUILD OFF)
+endif()
 # Without these, a loop with a choice in it is not vectorized, nor a product fused with its sum.
 target_compile_options(sluice_cpu_tensors PRIVATE -fno-trapping-math -fno-math-errno -ffp-contract=fast)
 
 sluice_library(model_tensors
   SOURCES attention.cpp differentiable.cpp flat_zeros.cpp packed_spans.cpp padded_attention.cpp
-    policy.cpp products.cpp steps.cpp transformer.cpp weights.cpp
+    policy.cpp products.cpp starting_model.cpp steps.cpp transformer.cpp weights.cpp
   USES sluice_cpu_tensors sluice_gpu)

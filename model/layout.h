@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "model/architecture.h"
+#include "model/options.h"
 
 namespace sluice {
 
@@ -54,6 +55,15 @@ enum LayerPart : std::uint8_t {
 template <class T>
 using LayerParameters = std::array<T, kLayerPartCount>;
 
+// A matrix's LoRA adapter. Each module that the matrix joins, such as Q, K and V, has rows of
+// `down` and one of `ups`. A matrix without an adapter has none.
+template <class T>
+struct Adapter {
+  T down;              // [modules * rank, inputs]
+  std::vector<T> ups;  // Each is [outputs, rank].
+  double scale = 1;
+};
+
 // Where each parameter is in one flat buffer, so that publishing and the optimizer see one tensor.
 // Q, K and V are adjacent, as are gate and up, which makes each set one product.
 struct Layout {
@@ -65,16 +75,22 @@ struct Layout {
   // Both halves of the buffer are padded with zeros to a multiple of this.
   static constexpr std::int64_t kPadding = 1024;
 
-  explicit Layout(const Architecture& model);
+  // With an adaptation it has the adapters and nothing else, under PEFT's names.
+  explicit Layout(const Architecture& model, const std::optional<Adaptation>& adaptation = {});
   [[nodiscard]] Slice whole() const { return {0, size}; }
 
   Region embedding;
   std::vector<LayerParameters<std::optional<Region>>> layers;
+  std::vector<LayerParameters<Adapter<Region>>> adapters;
+  std::vector<std::int64_t> layer_starts;  // Of their matrices.
   Region final_norm;
   Region head;                   // The embedding's region if they are tied.
   std::vector<Named> tensors;    // In the order of their offsets.
   std::int64_t matrix_size = 0;  // Matrices come first. Norms and biases follow, and never decay.
   std::int64_t size = 0;
 };
+
+// The names of the `down` and the `up` that adapt the tensor `name`.
+std::array<std::string, 2> adapter_names(const std::string& name);
 
 }  // namespace sluice

@@ -35,11 +35,24 @@ at::Tensor Policy::logprobs(const at::Tensor& tokens) const {
   return logits_.gather(1, tokens).sub(largest_).div_(temperatures_).sub_(total_.log());
 }
 
-at::Tensor Policy::backward(const at::Tensor& targets, const at::Tensor& slopes) && {
+at::Tensor Policy::entropies() {
   INVARIANT(kernel_.runs == 1);
-  run_rows(kernels::SoftmaxBackward{kernel_, memory_of<std::int64_t>(targets).data(),
-                                    memory_of<float>(slopes).data()},
-           logits_.size(0), logits_.size(1), logits_);
+  entropies_ = at::empty({logits_.size(0)}, temperatures_.options());
+  run_rows(kernels::SoftmaxEntropy{kernel_, memory_of<float>(entropies_).data()}, logits_.size(0),
+           logits_.size(1), logits_);
+  return entropies_.detach();
+}
+
+at::Tensor Policy::backward(const at::Tensor& targets, const at::Tensor& slopes,
+                            const at::Tensor& entropy_slopes) && {
+  INVARIANT(kernel_.runs == 1 && entropies_.defined() == entropy_slopes.defined());
+  kernels::SoftmaxBackward kernel{kernel_, memory_of<std::int64_t>(targets).data(),
+                                  memory_of<float>(slopes).data()};
+  if (entropies_.defined()) {
+    kernel.entropies = memory_of<float>(entropies_).data();
+    kernel.entropy_slopes = memory_of<float>(entropy_slopes).data();
+  }
+  run_rows(kernel, logits_.size(0), logits_.size(1), logits_);
   return std::move(logits_);
 }
 

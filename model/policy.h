@@ -19,9 +19,12 @@ class Policy {
   [[nodiscard]] at::Tensor logprobs(const at::Tensor& tokens) const;
   [[nodiscard]] at::Tensor run_chances() const { return shares_.div(total_); }  // [tokens, runs]
 
-  // Turns the logits into the gradient at them, given the `slopes` at the log-probs of `targets`.
-  // Both have one value for each token. It needs the vocabulary in one run.
-  at::Tensor backward(const at::Tensor& targets, const at::Tensor& slopes) &&;
+  // The rest need the vocabulary in one run, and take and give one value for each token.
+  at::Tensor entropies();
+  // Turns the logits into the gradient at them, given the `slopes` at the log-probs of `targets`,
+  // and those at the entropies if they were taken.
+  at::Tensor backward(const at::Tensor& targets, const at::Tensor& slopes,
+                      const at::Tensor& entropy_slopes = {}) &&;
 
  private:
   at::Tensor logits_;
@@ -32,6 +35,7 @@ class Policy {
   at::Tensor largest_;
   at::Tensor shares_;  // Each run's mass, on one scale.
   at::Tensor total_;
+  at::Tensor entropies_;
 };
 
 // How many tokens' logits to hold at once.

@@ -56,7 +56,7 @@ at::Tensor project(const at::Tensor& input, const Projection& projection) {
       {input}, [&] { return product_of(input, projection.weight.t()); },
       [weight = projection.weight, sum = projection.sum](const Tensors& x,
                                                          const at::Tensor& gradient) -> Tensors {
-        add_product(sum, gradient.t(), x[0]);
+        if (sum.defined()) add_product(sum, gradient.t(), x[0]);
         return {product_of(gradient, weight)};
       });
   return projection.bias.defined() ? product.add(projection.bias) : product;

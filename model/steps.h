@@ -10,7 +10,7 @@ namespace sluice {
 struct Projection {
   at::Tensor weight;  // [outputs, inputs]
   at::Tensor bias{};
-  at::Tensor sum{};  // Undefined if nothing goes backward.
+  at::Tensor sum{};  // Undefined if the matrix is not trained.
 };
 
 at::Tensor project(const at::Tensor& input, const Projection& projection);

@@ -2,6 +2,7 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/pow.h>
 
 #include <numbers>
@@ -24,6 +25,19 @@ at::Tensor rotation_frequencies(const Architecture& model) {
   return plain.div(factor).lerp(plain, turns.sub(few).div(many - few).clamp(0, 1));
 }
 
+// It is never merged into the matrix, where bfloat16 would round it away.
+at::Tensor through_adapter(const at::Tensor& input, const Adapter<at::Tensor>& adapter,
+                           const Adapter<at::Tensor>& sums) {
+  auto parts = project(input, {adapter.down, {}, sums.down})
+                   .mul(adapter.scale)
+                   .chunk(std::ssize(adapter.ups), 1);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    parts[i] =
+        project(parts[i], {adapter.ups[i], {}, sums.ups.empty() ? at::Tensor() : sums.ups[i]});
+  }
+  return parts.size() == 1 ? parts[0] : at::cat(parts, 1);
+}
+
 }  // namespace
 
 Rotation::Rotation(const Architecture& model, const std::vector<std::int64_t>& positions,
@@ -44,10 +58,13 @@ at::Tensor run_layer(const Architecture& model, const LayerWeights& weights,
                      const Rotation& rotation, const Attend& attend, const at::Tensor& input,
                      const at::Tensor& rows, const LayerWeights& sums) {
   const LayerWeights& w = weights;
-  const auto through = [&](LayerPart matrix, LayerPart bias) {
-    return Projection{w[matrix], w[bias], sums[matrix]};
+  const auto through = [&](LayerPart matrix, LayerPart bias, const at::Tensor& x) {
+    const at::Tensor y = project(x, {w[matrix], w[bias], sums[matrix]});
+    return w.adapters[matrix].ups.empty()
+               ? y
+               : y + through_adapter(x, w.adapters[matrix], sums.adapters[matrix]);
   };
-  const auto qkv = project(rms_norm(model, input, w[kAttentionNorm]), through(kQkv, kQkvBias))
+  const auto qkv = through(kQkv, kQkvBias, rms_norm(model, input, w[kAttentionNorm]))
                        .unflatten(1, {-1, model.head_size})
                        .split_with_sizes({model.heads, model.kv_heads, model.kv_heads}, 1);
   const at::Tensor queries = model.head_norms ? rms_norm(model, qkv[0], w[kQueryNorm]) : qkv[0];
@@ -57,11 +74,10 @@ at::Tensor run_layer(const Architecture& model, const LayerWeights& weights,
     return rows.defined() ? all.index_select(0, rows) : all;
   };
   if (rows.defined() && rows.numel() == 0) return wanted(input);
-  const at::Tensor x = wanted(input) + project(wanted(attended), through(kOutput, kOutputBias));
+  const at::Tensor x = wanted(input) + through(kOutput, kOutputBias, wanted(attended));
 
-  const at::Tensor gate_up =
-      project(rms_norm(model, x, w[kMlpNorm]), through(kGateUp, kGateUpBias));
-  return x + project(swiglu(gate_up), through(kDown, kDownBias));
+  const at::Tensor gate_up = through(kGateUp, kGateUpBias, rms_norm(model, x, w[kMlpNorm]));
+  return x + through(kDown, kDownBias, swiglu(gate_up));
 }
 
 at::Tensor logits_of(const at::Tensor& normed, const Weights& weights) {

@@ -1,8 +1,6 @@
 #include "model/weights.h"
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/zeros.h>
 
 #include <utility>
 
@@ -13,6 +11,7 @@ namespace sluice {
 namespace {
 
 at::Tensor view_of(const at::Tensor& flat, const Region& region) {
+  if (region.shape.empty()) return {};
   return flat.narrow(0, region.offset, element_count(region.shape)).view(region.shape);
 }
 
@@ -23,18 +22,29 @@ at::ScalarType scalar_type(StoredType type) {
 
 }  // namespace
 
-Weights::Weights(const Layout& layout, at::Tensor values)
+Weights::Weights(const Layout& layout, at::Tensor values, const std::optional<Weights>& base)
     : flat(std::move(values)),
-      embedding(view_of(flat, layout.embedding)),
-      final_norm(view_of(flat, layout.final_norm)),
-      head(view_of(flat, layout.head)) {
+      embedding(base ? base->embedding : view_of(flat, layout.embedding)),
+      layers(base ? base->layers : std::vector<LayerWeights>(layout.layers.size())),
+      final_norm(base ? base->final_norm : view_of(flat, layout.final_norm)),
+      head(base ? base->head : view_of(flat, layout.head)) {
   INVARIANT(flat.numel() == layout.size);
-  for (const auto& regions : layout.layers) {
-    LayerWeights& layer = layers.emplace_back();
-    for (std::size_t part = 0; part < regions.size(); ++part) {
-      if (const auto& region = regions[part]) layer[part] = view_of(flat, *region);
+  for (std::size_t index = 0; index < layers.size(); ++index) {
+    for (std::size_t part = 0; part < kLayerPartCount; ++part) {
+      if (const auto& region = layout.layers[index][part])
+        layers[index][part] = view_of(flat, *region);
+      const auto& [down, ups, scale] = layout.adapters[index][part];
+      Adapter<at::Tensor>& adapter = layers[index].adapters[part];
+      adapter = {view_of(flat, down), {}, scale};
+      for (const Region& up : ups) adapter.ups.push_back(view_of(flat, up));
     }
   }
+}
+
+at::Tensor read_tensor(const StoredTensor& stored) {
+  at::Tensor values = at::empty(stored.shape, scalar_type(stored.type));
+  stored.read(memory_of<char>(values));
+  return values;
 }
 
 void load_weights(const fs::path& folder, const Layout& layout, Slice slice,
@@ -43,21 +53,9 @@ void load_weights(const fs::path& folder, const Layout& layout, Slice slice,
   for (const auto& [name, region] : layout.tensors) {
     const Slice wanted = slice_of(region).within(slice);
     if (wanted.size() == 0) continue;
-    const StoredTensor& stored = index.at(name);
-    const at::Tensor whole = at::empty({element_count(stored.shape)}, scalar_type(stored.type));
-    stored.read(memory_of<char>(whole));
+    const at::Tensor whole = read_tensor(index.at(name)).flatten();
     part_of(values, wanted.from(slice.begin)).copy_(part_of(whole, wanted.from(region.offset)));
   }
-}
-
-at::Tensor random_weights(const Architecture& model, const Layout& layout, int seed) {
-  at::Tensor flat = at::zeros({layout.size}, at::kFloat);
-  const at::Generator generator = at::detail::createCPUGenerator(seed);
-  for (const auto& [name, region] : layout.tensors) {
-    if (region.shape.size() == 2) view_of(flat, region).normal_(0, model.init_deviation, generator);
-    if (name.ends_with("norm.weight")) view_of(flat, region).fill_(1);
-  }
-  return flat;
 }
 
 }  // namespace sluice

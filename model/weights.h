@@ -2,18 +2,24 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <optional>
 #include <vector>
 
 #include "model/layout.h"
+#include "model/safetensors.h"
 #include "runtime/files.h"
 
 namespace sluice {
 
-using LayerWeights = LayerParameters<at::Tensor>;  // Undefined where the model lacks the part.
+// A tensor is undefined where the model lacks the part, or the layout does.
+struct LayerWeights : LayerParameters<at::Tensor> {
+  LayerParameters<Adapter<at::Tensor>> adapters;
+};
 
 // Named views of one flat tensor: of the weights, or of their gradient.
 struct Weights {
-  Weights(const Layout& layout, at::Tensor values);
+  // If the layout is of adapters, `base` is the model that they adapt.
+  Weights(const Layout& layout, at::Tensor values, const std::optional<Weights>& base = {});
 
   at::Tensor flat;
   at::Tensor embedding;
@@ -22,11 +28,10 @@ struct Weights {
   at::Tensor head;
 };
 
+at::Tensor read_tensor(const StoredTensor& stored);  // On the host, in the type that it has.
+
 // Reads one slice of the flat tensor into `values`, of any device and type. Padding is left alone.
 void load_weights(const fs::path& folder, const Layout& layout, Slice slice,
                   const at::Tensor& values);
-
-// The flat tensor, in float32 on the host.
-at::Tensor random_weights(const Architecture& model, const Layout& layout, int seed);
 
 }  // namespace sluice

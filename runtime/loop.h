@@ -39,11 +39,10 @@ class Loop {
       waits_for_team_ = [&engine] { return engine.waits_for_team(); };
     }
     if constexpr (requires { engine.transfer_progress(); }) {
-      checks_.emplace_back(
-          [this, &engine, seen = engine.transfer_progress()](Instant now, Outbox&) mutable {
-            const auto before = std::exchange(seen, engine.transfer_progress());
-            if (seen != before) driver_.job_advanced(Lane::kTransfer, now);
-          });
+      watch_progress(Lane::kTransfer, [&engine] { return engine.transfer_progress(); });
+    }
+    if constexpr (requires { engine.compute_progress(); }) {
+      watch_progress(Lane::kCompute, [&engine] { return engine.compute_progress(); });
     }
     ComputeThread& compute = add_thread();
     ComputeThread& background = add_thread();
@@ -82,6 +81,14 @@ class Loop {
 
  private:
   static constexpr int kMessagesPerTurn = 4096;  // A flood cannot hold back the heartbeat.
+
+  // A job of many parts has its deadline anew whenever `count` changes.
+  void watch_progress(Lane lane, auto count) {
+    checks_.emplace_back([this, lane, count, seen = count()](Instant now, Outbox&) mutable {
+      const auto before = std::exchange(seen, count());
+      if (seen != before) driver_.job_advanced(lane, now);
+    });
+  }
 
   void receive() {
     for (int count = 0; count < kMessagesPerTurn; ++count) {

@@ -75,6 +75,19 @@ class OptionSet {
         std::move(help));
   }
 
+  // No value is "auto".
+  template <class Enum>
+  Option& add_choice(std::string key, std::optional<Enum>& field, std::vector<std::string> names,
+                     std::string help) {
+    names.insert(names.begin(), "auto");
+    return add_index(
+        std::move(key), [&field] { return field ? static_cast<std::size_t>(*field) + 1 : 0; },
+        [&field](std::size_t index) {
+          field = index > 0 ? std::optional(static_cast<Enum>(index - 1)) : std::nullopt;
+        },
+        std::move(names), std::move(help));
+  }
+
   // A key that people expect and that Sluice refuses, with the reason.
   void refuse(std::string key, std::string reason) {
     refusals_.emplace_back(std::move(key), std::move(reason));

@@ -28,6 +28,8 @@ class TrialFolder {
   [[nodiscard]] fs::path base() const { return root_ / "base"; }
   [[nodiscard]] fs::path checkpoints() const { return root_ / "checkpoints"; }
   [[nodiscard]] fs::path model() const { return root_ / "model"; }
+  [[nodiscard]] fs::path adapter() const { return root_ / "adapter"; }  // These two only with LoRA.
+  [[nodiscard]] fs::path adapted_model() const { return root_ / "adapted_model.json"; }
   [[nodiscard]] fs::path logs() const { return root_ / "logs"; }
   [[nodiscard]] fs::path log(const std::string& actor) const { return logs() / (actor + ".log"); }
   [[nodiscard]] fs::path trace() const { return root_ / "trace.json"; }

@@ -1,6 +1,5 @@
 """Whole trials, through the real processes."""
 
-import json
 import shutil
 from collections import Counter
 from statistics import fmean
@@ -12,23 +11,7 @@ import yaml
 
 import tiny
 from harness import ON_GPU, ROOT
-
-RECORDING_REWARD = """
-import json
-def reward(prompts, completions, completion_ids, **_):
-    rewards = [float(sum(ids) % 5) for ids in completion_ids]
-    with open("groups.jsonl", "a") as file:
-        group = {"text": prompts[0], "samples": completion_ids, "rewards": rewards}
-        file.write(json.dumps(group | {"completions": completions}) + "\\n")
-    return rewards
-"""
-
-
-def recorded_groups(project):
-    path = project.folder / "groups.jsonl"
-    groups = [json.loads(line) for line in path.read_text().splitlines()]
-    path.unlink()
-    return sorted(groups, key=lambda group: group["text"])
+from outcomes import RECORDING_REWARD, quickstart_accuracy, recorded_groups
 
 
 def test_the_quickstart_learns(project):
@@ -36,13 +19,7 @@ def test_the_quickstart_learns(project):
     rewards = project.column("metrics", "reward")
     assert rewards[0] < 0.5
     assert fmean(rewards[-10:]) >= 0.9
-
-    model = transformers.AutoModelForCausalLM.from_pretrained(project.trial / "model")
-    tokenizer = transformers.AutoTokenizer.from_pretrained(project.trial / "model")
-    numbers = [f"{number:02}" for number in range(100)]
-    prompts = torch.tensor(tokenizer([f"{number}=" for number in numbers]).input_ids)
-    answers = tokenizer.batch_decode(model.generate(prompts, max_new_tokens=2)[:, 3:])
-    assert fmean(a == n[::-1] for a, n in zip(answers, numbers, strict=True)) >= 0.9
+    assert quickstart_accuracy(project) >= 0.9
 
 
 def test_a_step_is_plain_pytorchs_on_the_very_ids_that_were_sampled(project):

@@ -63,7 +63,7 @@ struct LearnerHost final : Host<Actor> {
     if (!meeting.update) {
       meeting.update.emplace();
       if (!stage.dice.chance(stage.scenario.weather.not_finite)) {
-        meeting.update = {{.tokens = 1}, 1, 1, Offer()};
+        meeting.update = {{.tokens = 1, .divisor = 1}, 1, 1, Offer()};
         meeting.updated = stage.oracle.train(weights, meeting.groups, step);
       }
     }

@@ -119,6 +119,25 @@ TEST_CASE("the policy's log-probs and their gradient match log_softmax", "[devic
   check_close(std::move(policy).backward(targets, slopes), exact.grad(), precision);
 }
 
+TEST_CASE("the policy's entropy and its gradient match the plain sum", "[device]") {
+  const Precision precision = GENERATE(precisions());
+  const NarrowVectors narrow(GENERATE(16, 8, 4));
+  const at::TensorOptions options = compute_options(precision, test_gpu());
+  const at::TensorOptions floats = options.dtype(at::kFloat);
+  const at::Tensor logits = at::randn({9, GENERATE(3, 50'001)}, options).mul(3);
+  const at::Tensor temperatures = at::rand({9, 1}, floats).add(0.5);
+  const at::Tensor targets = at::randint(3, {9, 1}, options.dtype(at::kLong));
+  const at::Tensor slopes = at::randn({2, 9}, floats);
+
+  const at::Tensor exact = logits.to(at::kDouble).requires_grad_();
+  const at::Tensor logprobs = exact.div(temperatures).log_softmax(1);
+  const at::Tensor entropies = -(logprobs.exp() * logprobs).sum(1);
+  (logprobs.gather(1, targets).squeeze(1) * slopes[0] + entropies * slopes[1]).sum().backward();
+  Policy policy(logits, temperatures);
+  check_close(policy.entropies(), entropies, Precision::kFloat32);
+  check_close(std::move(policy).backward(targets, slopes[0], slopes[1]), exact.grad(), precision);
+}
+
 TEST_CASE("a GPU's team, on a CPU's threads, computes the norm") {
   const int width = GENERATE(5, 256, 700);
   const at::Tensor input = at::randn({2, width});

@@ -54,7 +54,7 @@ TEST_CASE("one logit that is not finite makes the drawn token's log-prob so too"
 }
 
 TEST_CASE("the objective and its gradient match a scalar loop") {
-  const ObjectiveOptions options{.kl_coef = 0.3};
+  const Objective options{.kl_coef = 0.3};
   std::vector<std::vector<float>> columns(5);
   for (int token = 0; token < 200; ++token) {
     for (int i = 0; i < 5; ++i) {

@@ -23,14 +23,26 @@ struct Probe {
   explicit Probe(Json json)
       : request(std::move(json)),
         model(read_architecture(request["model"].get<std::string>())),
-        layout(model),
+        layout(model, adaptation()),
         options(compute_options(request["bfloat16"] ? Precision::kBfloat16 : Precision::kFloat32,
                                 test_gpu())) {}
 
-  [[nodiscard]] at::Tensor load(const char* key) const {
-    at::Tensor weights = at::zeros({layout.size}, options);
-    load_weights(request[key].get<std::string>(), layout, layout.whole(), weights);
+  [[nodiscard]] std::optional<Adaptation> adaptation() const {
+    if (!request.contains("adapter")) return std::nullopt;
+    return Adaptation{request["rank"], request["alpha"]};
+  }
+
+  [[nodiscard]] at::Tensor load(const char* key, const Layout& as) const {
+    at::Tensor weights = at::zeros({as.size}, options);
+    load_weights(request[key].get<std::string>(), as, as.whole(), weights);
     return weights;
+  }
+  [[nodiscard]] at::Tensor trained() const {
+    return load(adaptation() ? "adapter" : "model", layout);
+  }
+  [[nodiscard]] std::optional<Weights> frozen() const {
+    if (!adaptation()) return std::nullopt;
+    return Weights(Layout(model), load("model", Layout(model)));
   }
 
   void write(const std::vector<Layout::Named>& tensors, const at::Tensor& values) const {
@@ -50,10 +62,10 @@ struct Probe {
       micro.rows.assign(context.begin(), context.begin() + micro.batch.size());
       return micro;
     };
-    const Weights weights(layout, load("model"));
+    const Weights weights(layout, trained(), frozen());
     std::vector hidden{
         Pass(model, weights, batch_of(0, tokens.size()), Keep::kNothing, nullptr).output()};
-    Runner runner(model, {.cache_tokens = 4096}, options, {});
+    Runner runner({model, {}}, {.cache_tokens = 4096}, options, {});
     for (std::size_t begin = 0; begin < tokens.size();) {
       const std::size_t end = begin + (begin < tokens.size() / 2 ? tokens.size() / 3 : 1);
       const MicroBatch micro = batch_of(std::exchange(begin, end), end);
@@ -66,16 +78,16 @@ struct Probe {
   }
 
   void gradient() const {
-    const at::Tensor weights = load("reference");
+    const at::Tensor weights = adaptation() ? trained() : load("reference", layout);
     PolicyGradient gradient(
         model, layout, weights,
-        {{.kl_coef = request["kl_coef"]}, request["temperature"], request["recompute"]});
-    weights.copy_(load("model"));
+        {{.kl_coef = request["kl_coef"]}, request["temperature"], request["recompute"]}, frozen());
+    weights.copy_(trained());
     LossSums sums;
     for (const Json& pack : request["packs"]) {
       std::vector<Group> groups;
       for (const Json& group : pack) groups.push_back(read_group(group));
-      sums += gradient.add(pack_groups(groups, request["budget"]));
+      sums += gradient.add(pack_groups(groups, request["budget"], {}));
     }
     write(layout.tensors, gradient.sum().div(sums.tokens));
     std::cout << Json(sums.loss / sums.tokens) << "\n";

@@ -15,23 +15,26 @@ using Shares = std::vector<std::vector<Group>>;  // By rank.
 // Ranks on threads of their own, which exchange gradients over real sockets.
 class Ranks {
  public:
-  Ranks(Trainer::Settings settings, int count) {
+  Ranks(Trainer::Settings settings, int count) : minibatches_(settings.optimizer.minibatches) {
     settings.ranks = count;
     for (settings.rank = 0; settings.rank < count; ++settings.rank)
       trainers_.emplace_back(settings);
     for (Trainer& trainer : trainers_) team_ += trainer.run(LoadJob{}).team;  // Rank 0 has it.
   }
 
-  // Returns rank 0's result.
+  // Returns rank 0's result. Groups go to the minibatches in turn, each rank's last first.
   Updated train(Shares shares) {
     const int count = static_cast<int>(trainers_.size());
     shares.resize(count);
     std::vector<std::future<Updated>> results;
+    int dealt = 0;
     for (Trainer& trainer : trainers_) {
       const int rank = static_cast<int>(results.size());
       std::vector<Group>& share = shares[rank];
+      std::vector<int> minibatches(share.size());
+      for (int& minibatch : minibatches) minibatch = dealt++ % minibatches_;
       for (; share.size() > 1; share.pop_back()) trainer.run(AccumulateJob{{share.back()}});
-      const UpdateJob job{{1}, share, {team_, rank, count}};
+      const UpdateJob job{{1}, share, {team_, rank, count}, {}, minibatches};
       results.push_back(
           std::async(std::launch::async, [&trainer, job] { return trainer.run(job); }));
     }
@@ -39,6 +42,7 @@ class Ranks {
   }
 
  private:
+  int minibatches_;
   std::list<Trainer> trainers_;
   std::string team_;
 };
@@ -49,7 +53,7 @@ at::Tensor weights_of(const Updated& updated) {
 }
 
 TEST_CASE("buckets cover the gradient once, each within its owner's shard") {
-  Architecture model = SmallPolicy().settings.architecture;
+  Architecture model = SmallPolicy().settings.start.architecture;
   model.tied = GENERATE(false, true);
   const int ranks = GENERATE(1, 2, 3, 7, 256);
   const Layout layout(model);
@@ -65,7 +69,7 @@ TEST_CASE("buckets cover the gradient once, each within its owner's shard") {
 }
 
 TEST_CASE_METHOD(SmallPolicy, "several ranks get one rank's loss, norm and weights") {
-  settings.architecture.tied = GENERATE(false, true);
+  settings.start.architecture.tied = GENERATE(false, true);
   settings.gradient.objective.kl_coef = 0.1;
   settings.optimizer = {.lr = 1e-4, .weight_decay = 0.5};
   const Group a = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
@@ -109,6 +113,23 @@ TEST_CASE_METHOD(SmallPolicy, "if one rank's gradient is not finite, no rank app
   CHECK_FALSE(unlucky.train({{good}, {bad}}).weights);
   CHECK(
       weights_of(unlucky.train({{good}, {good}})).equal(weights_of(lucky.train({{good}, {good}}))));
+}
+
+TEST_CASE_METHOD(SmallPolicy, "if a step's second update is not finite, its first is undone") {
+  settings.optimizer.minibatches = 2;
+  const int count = GENERATE(1, 2);
+  const Group good = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
+  Group bad = good;
+  bad.completions.logprobs = Array<float>({NAN, -1, -1});
+  const auto shares = [&](const Group& second) {
+    return count == 1 ? Shares{{second, good}} : Shares{{good}, {second}};
+  };
+  Ranks unlucky(settings, count);
+  Ranks lucky(settings, count);
+  unlucky.train(shares(good));
+  lucky.train(shares(good));
+  CHECK_FALSE(unlucky.train(shares(bad)).weights);
+  CHECK(weights_of(unlucky.train(shares(good))).equal(weights_of(lucky.train(shares(good)))));
 }
 
 TEST_CASE_METHOD(SmallPolicy, "a rank whose peer never comes can be called off") {

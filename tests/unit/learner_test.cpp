@@ -21,20 +21,20 @@ void load(Learner& learner, Post& post) {
 }
 
 TEST_CASE("advantages use the sample deviation") {
-  CHECK_THAT(present(group_advantages({1, 0, 0, 0})[0]), near(0.75 / (0.5 + 1e-6), 1e-12));
+  CHECK_THAT(present(group_advantages({1, 0, 0, 0}, Advantage::kStandardized)[0]), near(0.75 / (0.5 + 1e-6), 1e-12));
 }
 
 TEST_CASE("a failed reward is not a zero: no advantage is positive") {
-  CHECK(group_advantages({-1, -1, std::nullopt, -1}) == Rewards{0, 0, std::nullopt, 0});
+  CHECK(group_advantages({-1, -1, std::nullopt, -1}, Advantage::kStandardized) == Rewards{0, 0, std::nullopt, 0});
 }
 
 TEST_CASE("equal rewards have no advantage, even if their sum rounds") {
-  CHECK(group_advantages(Rewards(3, 1e9 + 0.1)) == Rewards(3, 0));
+  CHECK(group_advantages(Rewards(3, 1e9 + 0.1), Advantage::kStandardized) == Rewards(3, 0));
 }
 
 TEST_CASE("a pack has each prompt once, no padding, and no failed sample") {
   const std::vector groups{group_of({1, 2, 3}, {{4, 5, 6}, {9, 9}, {7}}, {1, std::nullopt, 0})};
-  const MicroBatch micro = pack_groups(groups, 100).first;
+  const MicroBatch micro = pack_groups(groups, 100, {}).first;
   CHECK(micro.batch.tokens == Ids{1, 2, 3, 4, 5});
   CHECK(micro.batch.positions == Ids{0, 1, 2, 3, 4});
   CHECK(micro.rows == Ids{2, 3, 4, 2});
@@ -43,7 +43,7 @@ TEST_CASE("a pack has each prompt once, no padding, and no failed sample") {
 }
 
 TEST_CASE("a group over the budget still has its prompt once") {
-  const Pack pack = pack_groups(std::vector{two_samples()}, 2);
+  const Pack pack = pack_groups(std::vector{two_samples()}, 2, {});
   CHECK(pack.first.batch.tokens == Ids{1, 2, 3});
   REQUIRE(pack.rest.size() == 2);
   CHECK(pack.rest[1].batch.tokens == Ids{7});
@@ -83,7 +83,7 @@ TEST_CASE("the learner starts early, within its token budget") {
   CHECK(std::get<UpdateJob>(present(learner.next_job())).step == Step{1});
 
   SECTION("and publishes the step") {
-    learner.finished(Updated{{.tokens = 20, .loss = 2}, 1, 1, Offer{}}, {}, post);
+    learner.finished(Updated{{.tokens = 20, .loss = 2, .divisor = 20}, 1, 1, Offer{}}, {}, post);
     const Metrics metrics = post.sent<Published>().at(0).summary.metrics;
     CHECK(metrics.at("loss") == 0.1);
     CHECK_THAT(metrics.at("reward"), near(0.5, 1e-12));
@@ -93,6 +93,29 @@ TEST_CASE("the learner starts early, within its token budget") {
     CHECK(post.sent<Published>().empty());
     CHECK(post.sent<StepNotFinite>().at(0).step == Step{1});
   }
+}
+
+TEST_CASE("each minibatch is shared out evenly, and a stop gives the step up") {
+  Learner learner({.micro_batch_tokens = 100, .ranks = 2, .optimizer = {.minibatches = 2}});
+  Post post;
+  load(learner, post);
+  learner.on({"learner-1"}, ShardLoaded{}, {}, post);
+  for (int lease = 1; lease <= 4; ++lease) {
+    learner.on({}, GroupReady{{lease}, {0, lease}, two_samples(), {}, {}}, {}, post);
+  }
+  learner.on({}, Train{{1}, {{1}, {2}, {3}}, false}, {}, post);
+  CHECK_FALSE(learner.next_job());
+  learner.on({}, Train{{1}, {{4}}, true}, {}, post);
+  learner.on({"learner-1"}, ReadyToUpdate{}, {}, post);
+  const auto job = std::get<UpdateJob>(present(learner.next_job()));
+  CHECK(job.minibatches == std::vector{0, 1});
+  CHECK(post.sent<Update>("learner-1").at(0).minibatches == std::vector{0, 1});
+
+  learner.on({}, StopTraining{}, {}, post);
+  CHECK(job.give_up.stop_requested());
+  learner.finished(Updated{}, {}, post);
+  CHECK(post.sent<StepNotFinite>().empty());
+  CHECK(post.sent<Stopped>().size() == 1);
 }
 
 TEST_CASE("a batch is shared out by tokens, and the update waits until every rank is ready") {
