@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "actors/config_rules.h"
 #include "runtime/config_reader.h"
 #include "runtime/errors.h"
 
@@ -24,24 +25,19 @@ std::string folder_name(const Setting& setting) {
   return name;
 }
 
-void refuse_what_is_not_built(OptionSet& options) {
-  options.refuse("eval", "this release does not evaluate during a run");
-  options.refuse("checkpoint.keep_best", "this release does not evaluate during a run");
-}
-
 // A key that is not named here is fixed, so that a new one cannot corrupt a trial by oversight. The
 // paths are free because a resume compares what they hold.
 void allow_harmless_changes(OptionSet& options) {
   for (const char* key : {"model.path",
                           "model.dtype",
                           "task.data",
-                          "task.reward",
+                          "task.eval_data", "task.eval_split", "task.environment", "task.tools", "task.max_turns", "task.episode_timeout", "task.gymnasium", "task.reward",
                           "task.reward_timeout",
                           "task.reward_processes",
                           "task.filter",
                           "task.python",
                           "task.import_folder",
-                          "train.max_importance",
+                          "control.step_timeout", "control.value_coef", "train.max_importance",
                           "train.kl_coef",
                           "train.entropy_coef",
                           "train.clip_low",
@@ -52,11 +48,11 @@ void allow_harmless_changes(OptionSet& options) {
                           "train.lr",
                           "train.max_grad_norm",
                           "train.steps",
-                          "train.epochs",
+                          "train.epochs", "train.stop_at_reward",
                           "train.max_staleness",
                           "train.max_failed_in_a_row",
                           "train.max_filtered_in_a_row",
-                          "checkpoint",
+                          "eval", "checkpoint",
                           "rollout",
                           "generation",
                           "learner",
@@ -79,6 +75,8 @@ void GateOptions::declare(OptionSet& options) {
            "As many steps as train each row this often, rounded up. A filtered or failed group is "
            "replaced, which takes further passes.")
       .known_as = {"num_train_epochs", "total_epochs"};
+  options.add("train.stop_at_reward", stop_at_reward, {-1e30, 1e30}, "null",
+              "The trial finishes early once a step's `reward` is this or more.");
   options.add("train.groups_per_step", groups_per_step, {1, kMaxInFlight}, "Prompts in a batch.")
       .known_as = {"batch_size", "train_batch_size"};
   options.add("train.max_staleness", max_staleness, {0, 1000},
@@ -108,10 +106,12 @@ OptionSet Config::options() {
   set.add("seed", seed, {0, INT32_MAX}, "For the order of rows, sampling and random weights.");
   model.declare(set);
   task.declare(set);
+  control.declare(set);
   sampling.declare(set);
   objective.declare(set);
   optimizer.declare(set);
   gate.declare(set);
+  eval.declare(set);
   checkpoint.declare(set);
   set.add("rollout.count", rollout_count, {1, kMaxActorsOfARole},
           "Rollout actors, each with its own worker.");
@@ -141,36 +141,25 @@ OptionSet Config::options() {
           "How often one actor is replaced without doing any work between, before the trial fails.")
       .known_as = {"max_restarts", "max_failures"};
   allow_harmless_changes(set);
-  refuse_what_is_not_built(set);
+  for (const char* key : {"model.path", "sampling.max_new_tokens"}) {
+    set.excuse(key, [this] { return task.is_control(); });
+  }
   return set;
 }
 
 Config load_config(const fs::path& file, const std::vector<std::string>& overrides) {
+  const std::string text = read_file(file, kMaxConfigBytes);
   Config config;
-  read_config(config.options(), file, overrides);
+  read_config(config.options(), file, text, overrides);
+  if (config.task.is_control()) {
+    config = control_defaults();
+    read_config(config.options(), file, text, overrides);
+  }
   if (config.task.import_folder.empty()) {
     config.task.import_folder = fs::weakly_canonical(fs::absolute(file).parent_path());
   }
   try {
-    config.model.check();
-    config.task.check();
-    config.sampling.check();
-    if (config.rollout_max_count.value_or(config.rollout_count) < config.rollout_count) {
-      throw UserError("rollout.max_count is below rollout.count");
-    }
-    if (config.gate.groups_per_step % config.optimizer.minibatches != 0) {
-      throw UserError("train.minibatches must divide train.groups_per_step, which is {}",
-                      config.gate.groups_per_step);
-    }
-    if (config.objective.overlong_penalty != Objective().overlong_penalty && config.settled_objective().overlong_tokens == 0) {
-      throw UserError("train.overlong_penalty does nothing unless train.overlong_tokens is over 0");
-    }
-    if (config.objective.overlong_tokens > config.sampling.max_new_tokens) {
-      throw UserError("train.overlong_tokens is over sampling.max_new_tokens");
-    }
-    if (config.gate.steps.has_value() == config.gate.epochs.has_value()) {
-      throw UserError("set just one of train.steps and train.epochs (null unsets one)");
-    }
+    check_together(config);
   } catch (const UserError& error) {
     throw UserError("{}: {}", file.string(), error.what());
   }

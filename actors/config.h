@@ -9,6 +9,8 @@
 #include "learner/objective_options.h"
 #include "learner/options.h"
 #include "model/options.h"
+#include "rollout/control_options.h"
+#include "rollout/eval_options.h"
 #include "rollout/task_options.h"
 #include "runtime/cluster/options.h"
 #include "runtime/deadlines.h"
@@ -27,6 +29,7 @@ enum class Routing : std::uint8_t { kLeastTokens, kLeastRequests, kRoundRobin };
 struct GateOptions {
   std::optional<int> steps;  // The launcher settles this from `epochs` before an actor starts.
   std::optional<int> epochs;
+  std::optional<double> stop_at_reward;
   int groups_per_step = 8;
   int max_staleness = 1;
   std::optional<int> max_concurrent;
@@ -45,10 +48,12 @@ struct Config {
   int seed = 1;
   ModelOptions model;
   TaskOptions task;
+  ControlOptions control;
   SamplingOptions sampling;
   GateOptions gate;
   ObjectiveOptions objective;
   OptimizerOptions optimizer;
+  EvalOptions eval;
   CheckpointOptions checkpoint;
   int rollout_count = 1;
   std::optional<int> rollout_max_count;
@@ -67,6 +72,12 @@ struct Config {
   [[nodiscard]] OptionSet options();  // Bound to this object.
   [[nodiscard]] Objective settled_objective() const {
     return objective.settle(sampling.max_new_tokens);
+  }
+  // A control task's policy runs in the rollout actors.
+  [[nodiscard]] int servers() const { return task.is_control() ? 0 : generation_count; }
+  [[nodiscard]] bool evaluates() const { return eval.every || !task.eval_data.empty(); }
+  [[nodiscard]] bool evaluates_after(Step step, Step last) const {
+    return evaluates() && (step == last || step.value % eval.every.value_or(kMaxSteps) == 0);
   }
 };
 

@@ -23,6 +23,14 @@ std::optional<Obstacle> obstacle_to_lease(const GateOptions& gate, const Ledger&
   return std::nullopt;
 }
 
+// A group of fewer samples takes less of the cache, so more of them keep a server as busy.
+bool has_room_to_evaluate(const Config& config, const Ledger& ledger, const Attempt& attempt) {
+  const int crashes = std::max(ledger.most_crashes(), attempt.crashes);
+  const bool is_free = !config.gate.max_concurrent && crashes <= 1;
+  const int factor = is_free ? std::max(1, config.sampling.group_size / config.eval.samples) : 1;
+  return ledger.in_flight() < std::min(kMaxInFlight, factor * capacity(config.gate, crashes));
+}
+
 Step due_step(const GateOptions& gate, PolicyVersion served) {
   return step_that_trains(served + gate.max_staleness);
 }

@@ -13,6 +13,9 @@ namespace sluice {
 std::optional<Obstacle> obstacle_to_lease(const GateOptions& gate, const Ledger& ledger,
                                           Step forming, PolicyVersion served);
 
+// Whether a lease for this held-out prompt may be granted.
+bool has_room_to_evaluate(const Config& config, const Ledger& ledger, const Attempt& attempt);
+
 // The last step that may train a lease granted now.
 Step due_step(const GateOptions& gate, PolicyVersion served);
 

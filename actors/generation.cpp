@@ -17,6 +17,14 @@ void Generation::on(const ActorId& from, const Generate& generate, Instant /*now
   askers_[id] = from.name;
 }
 
+void Generation::on(const ActorId& /*from*/, const Continue& next, Instant /*now*/, Outbox& out) {
+  if (auto finished = scheduler_.resume(next.reply)) answer(std::move(*finished), out);
+}
+
+void Generation::answer(Scheduler::Finished finished, Outbox& out) {
+  out.send(askers_.extract(finished.id).mapped(), Generated{finished.id, std::move(finished.completions)});
+}
+
 void Generation::on(const ActorId& /*from*/, const Cancel& cancel, Instant /*now*/,
                     Outbox& /*out*/) {
   scheduler_.cancel(cancel.request);
@@ -78,9 +86,8 @@ void Generation::finished(const WeightsSwapped& swapped, Instant /*now*/, Outbox
 }
 
 void Generation::finished(const TokensDrawn& tokens, Instant now, Outbox& out) {
-  for (auto& [id, completions] : scheduler_.apply(tokens.drawn)) {
-    out.send(askers_.extract(id).mapped(), Generated{id, std::move(completions)});
-  }
+  for (auto& whole : scheduler_.apply(tokens.drawn)) answer(std::move(whole), out);
+  for (const Turn& turn : scheduler_.take_ended_turns()) out.send(askers_.at(turn.request), TurnEnded{turn});
   if (tokens.drawn.empty()) return;
   if (std::exchange(swapped_since_, false) && last_draw_) {
     spdlog::info("the update came between two tokens {:.1f} ms apart",

@@ -15,7 +15,7 @@ namespace sluice {
 // A generation server: batched inference on the newest weights, swapped in between two steps.
 class Generation {
  public:
-  using Inbox = std::variant<Generate, Cancel, LoadWeights, Incoming, RoundWhole, Disband>;
+  using Inbox = std::variant<Generate, Continue, Cancel, LoadWeights, Incoming, RoundWhole, Disband>;
 
   Generation(const SchedulerOptions& options, ModelLimits limits, Transport transport)
       : options_(options),
@@ -25,6 +25,7 @@ class Generation {
         intake_(transport) {}
 
   void on(const ActorId& from, const Generate& generate, Instant now, Outbox& out);
+  void on(const ActorId& from, const Continue& next, Instant now, Outbox& out);
   void on(const ActorId& from, const Cancel& cancel, Instant now, Outbox& out);
   void on(const ActorId& from, const LoadWeights& load, Instant now, Outbox& out);
   void on(const ActorId& from, const Incoming& incoming, Instant now, Outbox& out);
@@ -43,6 +44,8 @@ class Generation {
   }
 
  private:
+  void answer(Scheduler::Finished finished, Outbox& out);
+
   SchedulerOptions options_;
   ModelLimits limits_;
   Transport transport_;

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "actors/placement.h"
+#include "model/spaces.h"
 #include "rollout/trajectory.h"
 #include "runtime/cluster/placer.h"
 #include "runtime/fields.h"
@@ -30,16 +32,26 @@ struct Inputs {
   Token largest_token = 0;         // In any prompt.
   std::string model_fingerprint{};
   std::string data_fingerprint{};
-  // The files of the rewards and the filter, so that an edit does not reach a running trial.
+  // The files of the user's functions and classes, so that an edit does not reach a running trial.
   std::map<std::string, std::vector<char>> sources{};
   Placement placement{};
   int cache_tokens = 0;  // Of each server. The config keeps `auto`, so that a resume sizes it anew.
   int least_cache_tokens = 0;  // That the longest prompt needs.
   HostFacts host{};
   bool trace = false;
+  std::vector<int> eval_prompt_tokens{};  // For each held-out row, or episode of a control task.
+  std::string eval_fingerprint{};
+  bool evaluates_only = false;    // The starting model, for `sluice eval`.
+  std::optional<Spaces> spaces{};  // Of a control task.
   WIRE_FIELDS(model_folder, end_tokens, prompt_tokens, max_prompt_tokens, largest_token,
               model_fingerprint, data_fingerprint, sources, placement, cache_tokens,
-              least_cache_tokens, host, trace);
+              least_cache_tokens, host, trace, eval_prompt_tokens, eval_fingerprint, evaluates_only, spaces);
+
+  // A control task has just one epoch, which never ends.
+  [[nodiscard]] std::int64_t rows() const { return spaces ? 1LL << 53 : std::ssize(prompt_tokens); }
+  [[nodiscard]] int tokens_in(PromptId prompt) const {
+    return spaces ? 0 : (prompt.held_out ? eval_prompt_tokens : prompt_tokens)[prompt.row];
+  }
 };
 
 }  // namespace sluice

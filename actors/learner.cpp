@@ -13,6 +13,16 @@
 
 namespace sluice {
 
+Learner::Settings Learner::Settings::of(const Config& config) {
+  Settings settings{config.learner.micro_batch_tokens, config.checkpoint, config.gate.last_step(),
+                    config.learner.count, config.deadlines.broadcast};
+  if (config.optimizer.updates_per_step() > 1 && !config.task.is_control()) {
+    settings.minibatches = config.optimizer.minibatches;
+  }
+  if (config.checkpoint.keep_best > 0) settings.steps_between_evaluations = config.eval.every;
+  return settings;
+}
+
 Learner::Learner(const Settings& settings)
     : settings_(settings),
       broadcaster_(settings.broadcast_deadline),
@@ -97,7 +107,7 @@ void Learner::rank_loaded(int rank, const std::string& damage, Instant now, Outb
 
 void Learner::on(const ActorId& /*from*/, const GroupReady& ready, Instant /*now*/, Outbox& out) {
   if (!stored_.emplace(ready.lease, ready).second) return;
-  out.send(kManager, GroupStored{ready.lease, ready.group.completions.version_range()});
+  out.send(kManager, GroupStored{ready.lease, ready.group.version_range()});
 }
 
 void Learner::on(const ActorId& /*from*/, const Revoke& revoke, Instant /*now*/, Outbox& /*out*/) {
@@ -111,10 +121,10 @@ void Learner::on(const ActorId& /*from*/, const Train& train, Instant /*now*/, O
     INVARIANT(stored_.contains(lease));
     groups.push_back(batch_.emplace_back(std::move(stored_.extract(lease).mapped())).group);
   }
-  if (settings_.optimizer.updates_per_step() == 1) {
+  if (!settings_.minibatches) {
     share_out(std::move(groups), 0, out);
   } else if (train.complete) {
-    share_out_minibatches(out);
+    share_out_minibatches(*settings_.minibatches, out);
   }
   batch_complete_ = train.complete;
   if (batch_complete_) {
@@ -147,10 +157,9 @@ void Learner::share_out(std::vector<Group> groups, int minibatch, Outbox& out) {
 
 // The ranks meet after each minibatch, so each is shared out evenly. They are dealt by a hash of
 // the prompts: the order of arrival would put short groups together, and vary from run to run.
-void Learner::share_out_minibatches(Outbox& out) {
+void Learner::share_out_minibatches(int count, Outbox& out) {
   std::vector<GroupReady> order = batch_;
   std::ranges::sort(order, {}, [](const GroupReady& ready) { return random_bits({ready.prompt.epoch, ready.prompt.row}); });
-  const int count = settings_.optimizer.minibatches;
   for (int minibatch = 0; minibatch < count; ++minibatch) {
     std::vector<Group> groups;
     for (std::size_t i = minibatch; i < order.size(); i += count) groups.push_back(order[i].group);
@@ -200,6 +209,7 @@ void Learner::finished(Updated updated, Instant now, Outbox& out) {
     spdlog::info("published version {}", step.value);
     trained_ = step;
     snapshot_due_ = step == settings_.last_step ||
+ step.value % settings_.steps_between_evaluations.value_or(kMaxSteps) == 0 ||
                     settings_.checkpoint.due(step, saving_ ? Duration() : now - saved_at_);
     out.send(kManager,
              Published{publish(*updated.weights, now, out), summarize(step, batch, updated),

@@ -32,13 +32,11 @@ class Learner {
     Step last_step{};
     int ranks = 1;
     Duration broadcast_deadline{};
-    OptimizerOptions optimizer{};
+    // If set, a batch is dealt into this many by groups, once it is whole.
+    std::optional<int> minibatches{};
+    std::optional<int> steps_between_evaluations{};  // If those steps are checkpointed.
 
-    static Settings of(const Config& config) {
-      return {config.learner.micro_batch_tokens, config.checkpoint,
-              config.gate.last_step(),           config.learner.count,
-              config.deadlines.broadcast,        config.optimizer};
-    }
+    static Settings of(const Config& config);
   };
 
   explicit Learner(const Settings& settings);
@@ -78,7 +76,7 @@ class Learner {
   void rank_loaded(int rank, const std::string& damage, Instant now, Outbox& out);
   void shard_written(const RunningChecksums& so_far, Outbox& out);
   void share_out(std::vector<Group> groups, int minibatch, Outbox& out);
-  void share_out_minibatches(Outbox& out);
+  void share_out_minibatches(int count, Outbox& out);
   void say_if_caught_up(Outbox& out) const;
   [[nodiscard]] bool rest_goes_with_update() const;
   void update_if_ready(Outbox& out);

@@ -66,7 +66,7 @@ std::optional<Attempt> Ledger::take_waiting() {
 }
 
 std::vector<Attempt> Ledger::unfinished() const {
-  INVARIANT(batch_.empty());
+  INVARIANT(batch_.empty() && held_out_ == 0);
   std::vector<Attempt> attempts(waiting_.begin(), waiting_.end());
   for (const auto& [id, lease] : open_) attempts.push_back(lease.attempt);
   std::ranges::stable_sort(attempts, {}, [](const Attempt& each) { return each.prompt.epoch; });
@@ -89,7 +89,11 @@ ServerLoad Ledger::load_on(const std::string& server) const {
 }
 
 void Ledger::tally(LeaseId id, const Lease& lease, int sign) {
-  count(due_counts_, lease.due, sign);
+  if (lease.attempt.prompt.held_out) {
+    held_out_ += sign;
+  } else {
+    count(due_counts_, lease.due, sign);
+  }
   if (lease.tokens > 0) {
     generating_ += sign;
     loads_[lease.server.name].requests += sign;

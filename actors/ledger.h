@@ -38,7 +38,8 @@ struct ServerLoad {
 };
 
 // Every lease that has not ended, and the counts that derive from them. A lease is open until it
-// joins the batch that is being formed. Ended leases leave nothing behind.
+// joins the batch that is being formed. Ended leases leave nothing behind. One for a held-out
+// prompt is in flight like any other, but is never due, outstanding or done.
 class Ledger {
  public:
   LeaseId grant(Lease lease);
@@ -66,7 +67,8 @@ class Ledger {
   [[nodiscard]] std::vector<Attempt> unfinished() const;  // Between two batches.
   [[nodiscard]] int most_crashes() const;  // Of the prompts in flight and the next that waits.
 
-  [[nodiscard]] std::int64_t outstanding() const { return std::ssize(open_) + batch_size(); }
+  [[nodiscard]] std::int64_t outstanding() const { return std::ssize(open_) - held_out_ + batch_size(); }
+  [[nodiscard]] std::int64_t done() const { return std::ssize(done_) + batch_size(); }
   [[nodiscard]] std::int64_t in_flight() const { return std::ssize(open_) - std::ssize(done_); }
   [[nodiscard]] std::int64_t generating() const { return generating_; }
   [[nodiscard]] std::optional<LeaseId> earliest_done() const;
@@ -87,6 +89,7 @@ class Ledger {
   std::set<std::pair<Step, LeaseId>> done_;
   std::map<Step, std::int64_t> due_counts_;
   std::int64_t generating_ = 0;
+  std::int64_t held_out_ = 0;
   std::map<std::string, ServerLoad> loads_;
   std::map<std::string, std::set<LeaseId>> queues_;
   std::map<int, std::int64_t> crash_counts_;

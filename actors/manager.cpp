@@ -18,10 +18,14 @@ constexpr int kMaxStrikes = 3;
 
 Tune tune_at_launch(const Config& config) {
   Tune tune{config.routing};
-  for (int index = 0; index < config.generation_count; ++index) {
+  for (int index = 0; index < config.servers(); ++index) {
     tune.servers.push_back(generation_name(index));
   }
   return tune;
+}
+
+PromptOrder order_of(const Config& config, const Inputs& inputs, std::int64_t drawn) {
+  return {inputs.rows(), config.task.shuffle && !config.task.is_control(), config.seed, drawn};
 }
 
 }  // namespace
@@ -29,15 +33,24 @@ Tune tune_at_launch(const Config& config) {
 Manager::Manager(Config config, Inputs inputs)
     : config_(std::move(config)),
       inputs_(std::move(inputs)),
-      order_(std::ssize(inputs_.prompt_tokens), config_.task.shuffle, config_.seed),
+      planned_steps_(inputs_.evaluates_only ? 0 : config_.gate.steps),
+      order_(order_of(config_, inputs_, 0)),
       servers_(tune_at_launch(config_)),
-      setbacks_(config_.gate, config_.deadlines.heartbeat) {}
+      setbacks_(config_.gate, config_.deadlines.heartbeat) {
+  config_.gate.steps = planned_steps_;
+}
+
+void Manager::recover(Outbox& /*out*/) {
+  config_.gate.steps = planned_steps_;
+  *this = Manager(std::move(config_), std::move(inputs_));
+}
 
 void Manager::on(const ActorId& /*from*/, const Begin& begin, Instant now, Outbox& out) {
   INVARIANT(!servers_.published());
   forming_ = step_that_trains(begin.weights.version);
-  order_ = {std::ssize(inputs_.prompt_tokens), config_.task.shuffle, config_.seed,
-            begin.data.drawn};
+  order_ = order_of(config_, inputs_, begin.data.drawn);
+  returns_.add(begin.data.returns);
+  if (begin.evaluates) evaluation_.emplace(begin.weights.version, config_.eval, inputs_, now);
   for (const Attempt& attempt : begin.data.unfinished) ledger_.wait(attempt);
   last_event_ = now;
   servers_.publish(begin.weights, out);
@@ -50,13 +63,13 @@ void Manager::on(const ActorId& /*from*/, const Tune& tune, Instant now, Outbox&
 }
 
 void Manager::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox& out) {
-  if (role_of(lost.actor.name) == "rollout") {
+  const bool is_rollout = role_of(lost.actor.name) == "rollout";
+  if (is_rollout) {
     // Expecting any later start makes late what the dead one sent and is still on its way.
     hear({lost.actor.name, lost.actor.start + 1}, now);
     opinions_.forget(lost.actor);
-  } else {
-    servers_.lost(lost.actor);
   }
+  if (!is_rollout || config_.task.is_control()) servers_.lost(lost.actor);
   std::vector<LeaseId> orphans;
   for (const auto& [id, lease] : ledger_.open()) {
     if (holds(lost.actor, id) || (lease.server == lost.actor && lease.tokens > 0)) {
@@ -110,11 +123,23 @@ void Manager::on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox
     vouch_for(lease, out);
   } else if (servers_.tuning().several_hosts &&
              opinions_.failed(from, lease.attempt.prompt, give_up.reason)) {
-    ledger_.wait(lease.attempt);
+    wait(lease.attempt);
     return advance(now, out);
   }
   end_untrained(lease.attempt.prompt, give_up.outcome, give_up.versions, give_up.reason, out);
   setbacks_.group_untrained(give_up.outcome, give_up.reason);
+  advance(now, out);
+}
+
+void Manager::on(const ActorId& from, const Graded& graded, Instant now, Outbox& out) {
+  if (!evaluation_ || !holds(from, graded.lease)) return;
+  const Lease lease = ledger_.end(graded.lease);
+  INVARIANT(lease.attempt.prompt.held_out && graded.versions.oldest == evaluation_->version() &&
+            graded.versions.newest == evaluation_->version());
+  evaluation_->add(graded.rewards, graded.metrics);
+  credit(lease);
+  vouch_for(lease, out);
+  setbacks_.group_done();
   advance(now, out);
 }
 
@@ -169,9 +194,11 @@ void Manager::tick(Instant now, Outbox& out) {
   advance(now, out);
   steal_work(now, out);
   const LeaseSurvey leases = survey(ledger_, now);
+  const Wait cause = evaluation_ ? waiting_for(*evaluation_, ledger_, servers_, last_event_, now)
+                                 : waiting_for(config_.gate, ledger_, servers_, forming_, last_event_, now);
   out.send(
       kSupervisor,
-      Waiting{waiting_for(config_.gate, ledger_, servers_, forming_, last_event_, now), leases,
+      Waiting{cause, leases,
               std::exchange(productive_, {}), holding_nothing(servers_.tuning().draining, ledger_),
               !is_whole_batch(forming_) && 2 * leases.scoring > ledger_.in_flight()});
 }
@@ -197,6 +224,10 @@ bool Manager::holds(const ActorId& holder, LeaseId id) const {
 std::optional<Obstacle> Manager::obstacle() const {
   const std::optional<PolicyVersion> served = servers_.served();
   if (!served || !servers_.any_takes_work()) return Obstacle::kNoWeights;
+  if (const Attempt* held_out = next_held_out()) {
+    if (served < servers_.published()) return Obstacle::kNoWeights;
+    return has_room_to_evaluate(config_, ledger_, *held_out) ? std::nullopt : std::optional(Obstacle::kCapacity);
+  }
   return obstacle_to_lease(config_.gate, ledger_, forming_, *served);
 }
 
@@ -211,11 +242,22 @@ Activity Manager::activity() const {
   return servers_.served() < servers_.published() ? Activity::kPublishing : Activity::kWaiting;
 }
 
+std::int64_t Manager::load_of(PromptId prompt) const {
+  if (config_.task.is_control()) return config_.control.steps_per_group();
+  return tokens_promised(inputs_.tokens_in(prompt),
+                         prompt.held_out ? config_.eval.samples : config_.sampling.group_size,
+                         config_.sampling.max_new_tokens);
+}
+
 void Manager::advance(Instant now, Outbox& out) {
   if (given_up_) return;
   if (const auto cause = setbacks_.reason_to_stop()) {
     given_up_ = true;
     return out.send(kSupervisor, CannotGoOn{*cause});
+  }
+  if (evaluation_ && evaluation_->left() == 0) {
+    out.send(kSupervisor, Evaluated{evaluation_->row(now)});
+    evaluation_.reset();
   }
   fill_batch(now, out);
   grant_leases(now, out);
@@ -223,8 +265,10 @@ void Manager::advance(Instant now, Outbox& out) {
 }
 
 void Manager::fill_batch(Instant now, Outbox& out) {
+  if (forming_ > config_.gate.last_step()) return;
   std::vector<LeaseId> leases;
   while (const auto id = next_for_batch(config_.gate, ledger_, forming_)) {
+    if (evaluation_ && ledger_.batch_size() + 1 == config_.gate.groups_per_step) break;
     INVARIANT(ledger_.find(*id)->due >= forming_);
     ledger_.add_to_batch(*id);
     leases.push_back(*id);
@@ -242,7 +286,7 @@ void Manager::grant_leases(Instant now, Outbox& out) {
     if (now - client.heard > kFresh || client.asked == 0)
       return std::tuple(false, false, client.asked);
     const ActorId id{name, client.start};
-    const Attempt* next = ledger_.next_waiting();
+    const Attempt* next = next_held_out() != nullptr ? next_held_out() : ledger_.next_waiting();
     const bool is_biased =
         next != nullptr && opinions_.is_doubted(next->prompt) && opinions_.is_suspect(id);
     return std::tuple(!servers_.tuning().draining.contains(id), !is_biased, client.asked);
@@ -253,14 +297,14 @@ void Manager::grant_leases(Instant now, Outbox& out) {
     auto& [name, client] = *hungriest;
     --client.asked;
     const Attempt attempt = next_attempt(out);
-    const ActorId server = servers_.route(ledger_, now);
+    const ActorId holder{name, client.start};
+    const ActorId server = config_.task.is_control() ? holder : servers_.route(ledger_, now);
     const LeaseId id = ledger_.grant(
         {.attempt = attempt,
-         .holder = {name, client.start},
+         .holder = holder,
          .server = server,
          .due = due_step(config_.gate, *served),
-         .tokens = tokens_promised(inputs_.prompt_tokens[attempt.prompt.row],
-                                   config_.sampling.group_size, config_.sampling.max_new_tokens),
+         .tokens = load_of(attempt.prompt),
          .granted = now,
          .reported = now,
          .version = *served});
@@ -286,10 +330,11 @@ void Manager::reroute(LeaseId id, const ActorId& server, bool spared, Instant no
 }
 
 Attempt Manager::next_attempt(Outbox& out) {
+  if (evaluation_ && next_held_out() != nullptr) return evaluation_->take();
   if (const auto waiting = ledger_.take_waiting()) return *waiting;
   while (true) {  // The launcher has seen that some row is short enough.
     const PromptId prompt = order_.next();
-    const int length = inputs_.prompt_tokens[prompt.row];
+    const int length = inputs_.tokens_in(prompt);
     if (length <= inputs_.max_prompt_tokens) return {prompt};
     end_untrained(prompt, Outcome::kFiltered, std::nullopt,
                   fmt::format("the prompt has {} tokens, over the limit of {}", length,
@@ -304,6 +349,8 @@ void Manager::record_step(const Published& published, Instant now, Outbox& out) 
   clock_.end_step(now, published.copying_seconds, metrics);
   metrics["filtered_groups"] = untrained_[Outcome::kFiltered];
   metrics["failed_groups"] = untrained_[Outcome::kFailed];
+  const bool reached_target = reaches_target(summary);
+  if (reached_target) config_.gate.steps = static_cast<int>(forming_.value);
 
   std::vector<LedgerRow> rows;
   for (const Lease& lease : ledger_.end_batch()) {
@@ -311,8 +358,11 @@ void Manager::record_step(const Published& published, Instant now, Outbox& out) 
   }
   spdlog::info("step {} is trained", forming_.value);
   out.send(kSupervisor, StepTrained{{forming_, std::move(summary), std::move(rows)},
-                                    {order_.drawn(), ledger_.unfinished()},
-                                    published.checkpoint_follows});
+                                    {order_.drawn(), ledger_.unfinished(), returns_.values()},
+                                    published.checkpoint_follows, reached_target});
+  if (config_.evaluates_after(forming_, config_.gate.last_step())) {
+    evaluation_.emplace(published_by(forming_), config_.eval, inputs_, now);
+  }
   forming_ = forming_ + 1;
   last_event_ = now;
   groups_learned_ = 0;
@@ -320,10 +370,27 @@ void Manager::record_step(const Published& published, Instant now, Outbox& out) 
   setbacks_.step_done();
 }
 
+// It first gives a control task's step the reward that the target is for.
+bool Manager::reaches_target(StepSummary& summary) {
+  Metrics& metrics = summary.metrics;
+  if (config_.task.is_control()) {
+    returns_.add(std::exchange(summary.returns, {}));
+    metrics["reward"] = returns_.mean();
+    metrics["env_steps"] = static_cast<double>(forming_.value) * metrics["transitions"];
+    if (!returns_.is_full()) return false;
+  }
+  return config_.gate.stop_at_reward && metrics["reward"] >= *config_.gate.stop_at_reward;
+}
+
+void Manager::wait(const Attempt& attempt) {
+  if (evaluation_ && attempt.prompt.held_out) return evaluation_->wait(attempt);
+  ledger_.wait(attempt);
+}
+
 void Manager::expire(LeaseId id, Instant now, Outbox& out) {
   Lease lease = revoke(id, out);
-  out.send(kSupervisor, Warning{fmt::format("the lease of row {} expired: {} held it, {} on {}",
-                                            lease.attempt.prompt.row, lease.holder.name,
+  out.send(kSupervisor, Warning{fmt::format("the lease of {} expired: {} held it, {} on {}",
+                                            name_of(lease.attempt.prompt), lease.holder.name,
                                             name_of(lease.state), lease.server.name)});
   // The prompt is to blame only if it was being generated, by a server and for a holder that are
   // well.
@@ -341,16 +408,16 @@ void Manager::expire(LeaseId id, Instant now, Outbox& out) {
 Lease Manager::revoke(LeaseId id, Outbox& out) {
   Lease lease = ledger_.end(id);
   out.send(lease.holder.name, Revoke{id});
-  if (lease.tokens > 0)
+  if (lease.tokens > 0 && lease.server != lease.holder)
     out.send(lease.server.name, Cancel{request_of(id)});  // The holder may be gone.
   return lease;
 }
 
 void Manager::try_again(const Attempt& attempt, const std::string& mishap, Outbox& out) {
-  if (attempt.strikes < kMaxStrikes) return ledger_.wait(attempt);
+  if (attempt.strikes < kMaxStrikes) return wait(attempt);
   const std::string reason =
       fmt::format("{} attempts failed. In the last, {}", kMaxStrikes, mishap);
-  out.send(kSupervisor, Warning{fmt::format("row {}: {}", attempt.prompt.row, reason)});
+  out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(attempt.prompt), reason)});
   end_untrained(attempt.prompt, Outcome::kFailed, std::nullopt, reason, out);
   setbacks_.group_untrained(Outcome::kFailed, reason);
 }
@@ -366,6 +433,7 @@ void Manager::vouch_for(const Lease& lease, Outbox& out) {
 
 void Manager::end_untrained(PromptId prompt, Outcome outcome, std::optional<VersionRange> versions,
                             const std::string& reason, Outbox& out) {
+  if (evaluation_ && prompt.held_out) return evaluation_->fail();
   ++untrained_[outcome];
   out.send(kSupervisor, PromptUntrained{{forming_, prompt, outcome, versions, reason}});
 }

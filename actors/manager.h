@@ -7,9 +7,11 @@
 #include <variant>
 
 #include "actors/config.h"
+#include "actors/evaluation.h"
 #include "actors/inputs.h"
 #include "actors/ledger.h"
 #include "actors/protocol.h"
+#include "actors/recent_returns.h"
 #include "actors/second_opinions.h"
 #include "actors/server_list.h"
 #include "actors/setbacks.h"
@@ -18,10 +20,11 @@
 
 namespace sluice {
 
-// Decides which prompt is rolled out, on which server, and which groups form each batch.
+// Decides which prompt is rolled out, on which server, and which groups form each batch. While a
+// version is evaluated the next batch stays one group short, so that no newer one can be served.
 class Manager {
  public:
-  using Inbox = std::variant<Begin, Tune, Lost, AskLeases, Holding, GiveUp, Serving, GroupStored,
+  using Inbox = std::variant<Begin, Tune, Lost, AskLeases, Holding, GiveUp, Graded, Serving, GroupStored,
                              CaughtUp, Published, StepNotFinite>;
 
   Manager(Config config, Inputs inputs);
@@ -32,13 +35,14 @@ class Manager {
   void on(const ActorId& from, const AskLeases& ask, Instant now, Outbox& out);
   void on(const ActorId& from, const Holding& holding, Instant now, Outbox& out);
   void on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox& out);
+  void on(const ActorId& from, const Graded& graded, Instant now, Outbox& out);
   void on(const ActorId& from, const Serving& serving, Instant now, Outbox& out);
   void on(const ActorId& from, const GroupStored& stored, Instant now, Outbox& out);
   void on(const ActorId& from, const CaughtUp& caught_up, Instant now, Outbox& out);
   void on(const ActorId& from, const Published& published, Instant now, Outbox& out);
   void on(const ActorId& from, const StepNotFinite& failure, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
-  void recover(Outbox& /*out*/) { *this = Manager(std::move(config_), std::move(inputs_)); }
+  void recover(Outbox& out);
 
   [[nodiscard]] const Ledger& ledger() const { return ledger_; }
 
@@ -55,6 +59,8 @@ class Manager {
   [[nodiscard]] std::optional<Obstacle> obstacle() const;
   [[nodiscard]] bool is_whole_batch(Step step) const;
   [[nodiscard]] Activity activity() const;
+  [[nodiscard]] const Attempt* next_held_out() const { return evaluation_ ? evaluation_->next() : nullptr; }
+  [[nodiscard]] std::int64_t load_of(PromptId prompt) const;
 
   void advance(Instant now, Outbox& out);
   void fill_batch(Instant now, Outbox& out);
@@ -63,6 +69,8 @@ class Manager {
   void reroute(LeaseId id, const ActorId& server, bool spared, Instant now, Outbox& out);
   Attempt next_attempt(Outbox& out);
   void record_step(const Published& published, Instant now, Outbox& out);
+  [[nodiscard]] bool reaches_target(StepSummary& summary);
+  void wait(const Attempt& attempt);
   void expire(LeaseId id, Instant now, Outbox& out);
   Lease revoke(LeaseId id, Outbox& out);
   void try_again(const Attempt& attempt, const std::string& mishap, Outbox& out);
@@ -73,12 +81,15 @@ class Manager {
 
   Config config_;
   Inputs inputs_;
+  std::optional<int> planned_steps_;  // Reaching the target cuts those of config_ short.
   PromptOrder order_;
   Ledger ledger_;
   ServerList servers_;
   Setbacks setbacks_;
   std::map<std::string, Client> clients_;
   SecondOpinions opinions_;
+  std::optional<Evaluation> evaluation_;
+  RecentReturns returns_;
   Step forming_{1};
   StepClock clock_;
   std::int64_t groups_learned_ = 0;      // Of the batch.

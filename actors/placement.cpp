@@ -19,6 +19,7 @@ void check_visible(const std::string& role, const gpu::Survey& survey) {
 // Only on one machine is it known who shares a GPU, and so how to divide its memory. Otherwise GPUs
 // are shared only if there are too few to go round.
 AutoGpu settle_auto(const Config& config, const gpu::Survey& survey, const char* role) {
+  if (config.task.is_control()) return AutoGpu::kNone;
   const ClusterOptions& cluster = config.cluster;
   Resources needed = demands_of(config, {}).at(role).amounts;
   needed.set(kGpus, 1);
@@ -37,7 +38,7 @@ void assign_gpus(const Config& config, const gpu::Survey& survey, Placement& pla
   placer.add_host("here", {Resources({{kGpus, survey.cards.size()}}), free_bytes_of(survey)});
   const Demands demands = demands_of(config, placement);
   for (const auto& [role, count] : {std::pair{"learner", config.learner.count},
-                                    {"generation", config.generation_count},
+                                    {"generation", config.servers()},
                                     {"rollout", config.rollout_count}}) {
     Demand demand = demands.at(role);
     demand.amounts = Resources({{kGpus, demand.amounts[kGpus]}});
@@ -71,12 +72,12 @@ struct GpuSpread {
 
 GpuSpread spread_here(const Config& config, const gpu::Survey& survey, const Placement& placement) {
   std::set<std::optional<int>> gpus{placement.gpu_of(kLearner)};
-  for (int index = 0; index < config.generation_count; ++index) {
+  for (int index = 0; index < config.servers(); ++index) {
     gpus.insert(placement.gpu_of(generation_name(index)));
   }
   const bool on_gpus = !gpus.contains(std::nullopt);
   return {on_gpus, !on_gpus && gpus.size() == 1,
-          on_gpus && std::ssize(gpus) == config.generation_count + 1, on_gpus && gpus.size() == 1,
+          on_gpus && std::ssize(gpus) == config.servers() + 1, on_gpus && gpus.size() == 1,
           placement.gpu_of(kLearner) && config.learner.count > std::ssize(survey.cards)};
 }
 

@@ -76,6 +76,15 @@ struct GiveUp {
     return outcome == Outcome::kFiltered || outcome == Outcome::kFailed;
   }
 };
+// A held-out group, which is not trained. A control task's is one episode.
+struct Graded {
+  static constexpr auto kType = "graded";
+  LeaseId lease;
+  VersionRange versions;
+  Rewards rewards;
+  Metrics metrics;
+  WIRE_FIELDS(lease, versions, rewards, metrics);
+};
 // Another server is to generate it, unless that is done.
 struct Reroute {
   static constexpr auto kType = "reroute";
@@ -98,15 +107,38 @@ struct FetchPrompt {
   static constexpr bool kUnnumbered = true;
   LeaseId lease;
   std::int64_t row = 0;
-  WIRE_FIELDS(lease, row);
+  bool held_out = false;
+  WIRE_FIELDS(lease, row, held_out);
 };
 struct Prompt {
   static constexpr auto kType = "prompt";
   static constexpr bool kUnnumbered = true;
   LeaseId lease;
   Array<Token> tokens;
-  WIRE_FIELDS(lease);
+  std::string error{};  // Why its episodes could not start.
+  WIRE_FIELDS(lease, error);
   static auto arrays(auto& self) { return std::tie(self.tokens); }
+};
+// Each FetchPrompt begins the lease's episodes anew. `round` tells them from the earlier ones.
+struct PlayTurn {
+  static constexpr auto kType = "play_turn";
+  static constexpr bool kUnnumbered = true;
+  int round = 0;
+  Turn turn;
+  WIRE_FIELDS(round, turn);
+};
+struct TurnPlayed {
+  static constexpr auto kType = "turn_played";
+  static constexpr bool kUnnumbered = true;
+  int round = 0;
+  Turn reply;
+  WIRE_FIELDS(round, reply);
+};
+struct DropEpisodes {
+  static constexpr auto kType = "drop_episodes";
+  static constexpr bool kUnnumbered = true;
+  LeaseId lease;
+  WIRE_FIELDS(lease);
 };
 struct Score {
   static constexpr auto kType = "score";
@@ -115,7 +147,8 @@ struct Score {
   std::int64_t row = 0;
   PolicyVersion version;
   Completions completions;
-  WIRE_FIELDS(lease, row, version, completions);
+  bool held_out = false;
+  WIRE_FIELDS(lease, row, version, completions, held_out);
   static auto arrays(auto& self) { return Completions::arrays(self.completions); }
   [[nodiscard]] bool well_formed() const { return completions.well_formed(); }
 };
@@ -157,6 +190,16 @@ struct Progress {
   std::vector<RequestProgress> requests;
   WIRE_FIELDS(requests);
 };
+struct TurnEnded {
+  static constexpr auto kType = "turn_ended";
+  Turn turn;
+  WIRE_FIELDS(turn);
+};
+struct Continue {
+  static constexpr auto kType = "continue";
+  Turn reply;
+  WIRE_FIELDS(reply);
+};
 struct Generated {
   static constexpr auto kType = "generated";
   RequestId request;
@@ -166,7 +209,7 @@ struct Generated {
   [[nodiscard]] bool well_formed() const { return completions.well_formed(); }
 };
 
-// ---- Generation and manager
+// ---- Generation and manager. For a control task, each rollout actor is its own server.
 
 // Every tick, and after each swap. The first one lists the server.
 struct Serving {
@@ -220,6 +263,7 @@ struct Disband {
 
 struct GroupReady {
   static constexpr auto kType = "group_ready";
+  static constexpr int kOptionalArrays = 1;
   LeaseId lease;
   PromptId prompt;
   Group group;
@@ -281,7 +325,7 @@ using Message =
                  Lost, WorkerReport, Waiting, HeldUp, Warning, CannotGoOn, Listening, Incoming,
                  RoundWhole, MissedRound, Disband, ShardLoaded, Share, BatchEnds, ReadyToUpdate,
                  Update, TakeSnapshot, WriteShard, ShardWritten, Tune, Reroute, Orders, HostReport,
-                 LogText, Unfit, CaughtUp>;
+                 LogText, Unfit, CaughtUp, Graded, Evaluated, PlayTurn, TurnPlayed, DropEpisodes, TurnEnded, Continue>;
 using Outbox = BasicOutbox<Message>;
 
 // A lease makes one request, under its own number.

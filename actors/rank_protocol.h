@@ -19,6 +19,7 @@ struct ShardLoaded {
 
 struct Share {
   static constexpr auto kType = "share";
+  static constexpr int kOptionalArrays = 1;
   Group group;
   WIRE_FIELDS(group);
   static auto arrays(auto& self) { return Group::arrays(self.group); }

@@ -28,6 +28,14 @@ void penalize_length(const Objective& objective, GroupReady& ready) {
   ready.metrics["length_penalty"] = total / count_scored(rewards);
 }
 
+Graded graded_of(const Scored& scored, const Completions& completions) {
+  const auto samples = static_cast<double>(completions.lengths.size());
+  Metrics metrics = scored.metrics;
+  metrics["completion_length"] = static_cast<double>(completions.tokens.size()) / samples;
+  metrics["truncated"] = completions.truncated / samples;
+  return {scored.lease, completions.version_range(), scored.rewards, metrics};
+}
+
 }  // namespace
 
 Rollout::Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid)
@@ -51,9 +59,15 @@ void Rollout::on(const ActorId& from, const Heartbeat& heartbeat, Instant now, O
 }
 
 void Rollout::on(const ActorId& /*from*/, const Grant& grant, Instant /*now*/, Outbox& out) {
-  if (!flights_.try_emplace(grant.lease, Flight{grant}).second) return;
+  const auto [entry, is_new] = flights_.try_emplace(grant.lease, Flight{grant});
+  if (is_new) fetch(entry->second, out);
+}
+
+void Rollout::fetch(Flight& flight, Outbox& out) const {
+  const Grant& grant = flight.grant;
+  flight.stage = Stage::kFetching;
   out.mark({kGroupTrack, grant.lease.value, "fetching"});
-  out.send(worker_, FetchPrompt{grant.lease, grant.prompt.row});
+  out.send(worker_, FetchPrompt{grant.lease, grant.prompt.row, grant.prompt.held_out});
 }
 
 void Rollout::on(const ActorId& /*from*/, const Refusal& refusal, Instant /*now*/,
@@ -72,6 +86,7 @@ void Rollout::on(const ActorId& /*from*/, const Revoke& revoke, Instant /*now*/,
 void Rollout::on(const ActorId& /*from*/, const Prompt& prompt, Instant /*now*/, Outbox& out) {
   Flight* flight = find(prompt.lease, Stage::kFetching);
   if (flight == nullptr) return;
+  if (!prompt.error.empty()) return fail(*flight, prompt.error, out);
   flight->stage = Stage::kGenerating;
   out.mark({kGroupTrack, prompt.lease.value, "generating"});
   flight->group.prompt = prompt.tokens;
@@ -79,25 +94,36 @@ void Rollout::on(const ActorId& /*from*/, const Prompt& prompt, Instant /*now*/,
 }
 
 void Rollout::ask_server(const Flight& flight, Outbox& out) const {
-  out.send(flight.grant.server, Generate{{.id = request_of(flight.grant.lease),
-                                          .seed = config_.seed,
-                                          .prompt_id = flight.grant.prompt,
-                                          .min_version = flight.grant.version,
-                                          .samples = config_.sampling.group_size,
-                                          .max_new_tokens = config_.sampling.max_new_tokens,
-                                          .temperature = config_.sampling.temperature,
-                                          .end_tokens = end_tokens_,
-                                          .prompt = flight.group.prompt}});
+  const SamplingOptions& sampling = config_.sampling;
+  Request request{.id = request_of(flight.grant.lease),
+                  .seed = config_.seed,
+                  .prompt_id = flight.grant.prompt,
+                  .min_version = flight.grant.version,
+                  .samples = sampling.group_size,
+                  .max_new_tokens = sampling.max_new_tokens,
+                  .temperature = sampling.temperature,
+                  .end_tokens = end_tokens_,
+                  .prompt = flight.group.prompt};
+  if (flight.grant.prompt.held_out) {
+    request.samples = config_.eval.samples;
+    request.temperature = config_.eval.temperature_given(sampling.temperature);
+  }
+  if (config_.task.has_turns()) {
+    request.max_turn_tokens = sampling.max_turn_tokens.value_or(sampling.max_new_tokens);
+  }
+  out.send(flight.grant.server, Generate{std::move(request)});
 }
 
 // The old server may answer all the same. Whichever answer comes first is the only one taken.
+// Episodes start again, since their earlier turns were with the old server.
 void Rollout::on(const ActorId& /*from*/, const Reroute& reroute, Instant /*now*/, Outbox& out) {
   if (Flight* fetching = find(reroute.lease, Stage::kFetching)) {
     fetching->grant.server = reroute.server;
   } else if (Flight* flight = find(reroute.lease, Stage::kGenerating)) {
     out.send(std::exchange(flight->grant.server, reroute.server),
              Cancel{request_of(reroute.lease)});
-    ask_server(*flight, out);
+    ++flight->round;
+    config_.task.has_turns() ? fetch(*flight, out) : ask_server(*flight, out);
   }
 }
 
@@ -116,21 +142,34 @@ void Rollout::on(const ActorId& from, const Progress& progress, Instant /*now*/,
 void Rollout::on(const ActorId& from, const Rejected& rejected, Instant /*now*/, Outbox& out) {
   const Flight* flight = find(lease_of(rejected.request), Stage::kGenerating);
   if (flight == nullptr || rejected.rejection.cause == Rejection::Cause::kDuplicateId) return;
-  const std::string reason = fmt::format("{} refused it: {}", from.name, rejected.rejection.reason);
-  out.send(kSupervisor, Warning{fmt::format("row {}: {}", flight->grant.prompt.row, reason)});
-  give_up(*flight, Outcome::kFailed, reason, out);
+  fail(*flight, fmt::format("{} refused it: {}", from.name, rejected.rejection.reason), out);
+}
+
+void Rollout::on(const ActorId& from, const TurnEnded& ended, Instant /*now*/, Outbox& out) {
+  const Flight* flight = find(lease_of(ended.turn.request), Stage::kGenerating);
+  if (flight == nullptr || flight->grant.server != from.name) return;
+  out.send(worker_, PlayTurn{flight->round, ended.turn});
+}
+
+void Rollout::on(const ActorId& /*from*/, const TurnPlayed& played, Instant /*now*/, Outbox& out) {
+  const Flight* flight = find(lease_of(played.reply.request), Stage::kGenerating);
+  if (flight == nullptr || flight->round != played.round) return;
+  out.send(flight->grant.server, Continue{played.reply});
 }
 
 void Rollout::on(const ActorId& from, const Generated& generated, Instant /*now*/, Outbox& out) {
   const LeaseId lease = lease_of(generated.request);
   Flight* flight = find(lease, Stage::kGenerating);
   if (flight == nullptr) return;
-  if (from.name != flight->grant.server) out.send(flight->grant.server, Cancel{generated.request});
+  if (from.name != flight->grant.server) {
+    if (config_.task.has_turns()) return;
+    out.send(flight->grant.server, Cancel{generated.request});
+  }
   flight->stage = Stage::kScoring;
   out.mark({kGroupTrack, lease.value, "scoring"});
   flight->group.completions = generated.completions;
   out.send(worker_,
-           Score{lease, flight->grant.prompt.row, flight->grant.version, generated.completions});
+           Score{lease, flight->grant.prompt.row, flight->grant.version, generated.completions, flight->grant.prompt.held_out});
   out.send(kManager, Holding{{{lease, LeaseState::kRunning, 0}}});
 }
 
@@ -140,10 +179,14 @@ void Rollout::on(const ActorId& /*from*/, const Scored& scored, Instant /*now*/,
     return;
   const PromptId prompt = flight->grant.prompt;
   if (!scored.error.empty()) {
-    out.send(kSupervisor, Warning{fmt::format("row {}: {}", prompt.row, scored.error)});
+    out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(prompt), scored.error)});
   }
-  if (count_scored(scored.rewards) < kFewestScoredSamples) {
+  if (count_scored(scored.rewards) < (prompt.held_out ? 1 : kFewestScoredSamples)) {
     return give_up(*flight, Outcome::kFailed, first_line(scored.error), out);
+  }
+  if (prompt.held_out) {
+    out.send(kManager, graded_of(scored, flight->group.completions));
+    return land(scored.lease, out);
   }
   if (!scored.filtered.empty()) return give_up(*flight, Outcome::kFiltered, scored.filtered, out);
   if (objective_.replaces_uniform_groups && spread_of(scored.rewards).deviation == 0) {
@@ -163,17 +206,20 @@ void Rollout::tick(Instant now, Outbox& out) {
   worker_report_.silent_seconds = in_seconds(now - watchdog_.last_heard(worker_).value_or(now));
   out.send(kSupervisor, worker_report_);
 
-  // A living worker answers every Score, since it gives each call a deadline of its own.
+  // A living worker answers every Score, and starts every episode, since it gives each call a
+  // deadline of its own.
   Holding holding;
   for (const auto& [lease, flight] : flights_) {
     if (flight.stage == Stage::kScoring) holding.leases.push_back({lease, LeaseState::kRunning, 0});
+    if (flight.stage == Stage::kFetching && config_.task.has_turns()) {
+      holding.leases.push_back({lease, LeaseState::kScheduled, INT64_MAX});
+    }
   }
   out.send(kManager, std::move(holding));
 }
 
 void Rollout::recover(Outbox& out) {
-  for (const auto& [lease, flight] : std::exchange(flights_, {}))
-    out.mark({kGroupTrack, lease.value});
+  for (const auto& [lease, flight] : std::exchange(flights_, {})) let_go(lease, out);
   if (worker_report_.ready) out.send(kManager, AskLeases{kMaxInFlight});
 }
 
@@ -188,6 +234,11 @@ Rollout::Flight* Rollout::find(LeaseId lease, Stage stage) {
   return found != flights_.end() && found->second.stage == stage ? &found->second : nullptr;
 }
 
+void Rollout::fail(const Flight& flight, const std::string& reason, Outbox& out) {
+  out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(flight.grant.prompt), reason)});
+  give_up(flight, Outcome::kFailed, first_line(reason), out);
+}
+
 void Rollout::give_up(const Flight& flight, Outcome outcome, std::string reason, Outbox& out) {
   GiveUp message{flight.grant.lease, outcome, std::move(reason), std::nullopt};
   if (flight.stage == Stage::kScoring) message.versions = flight.group.completions.version_range();
@@ -197,8 +248,13 @@ void Rollout::give_up(const Flight& flight, Outcome outcome, std::string reason,
 
 void Rollout::land(LeaseId lease, Outbox& out) {
   flights_.erase(lease);
-  out.mark({kGroupTrack, lease.value});
+  let_go(lease, out);
   out.send(kManager, AskLeases{1});
+}
+
+void Rollout::let_go(LeaseId lease, Outbox& out) const {
+  out.mark({kGroupTrack, lease.value});
+  if (config_.task.has_turns()) out.send(worker_, DropEpisodes{lease});
 }
 
 }  // namespace sluice

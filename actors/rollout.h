@@ -14,11 +14,12 @@
 namespace sluice {
 
 // Takes each leased prompt from its worker to a server, back to the worker for rewards, and on to
-// the learner. Any number are in flight at once.
+// the learner. Any number are in flight at once. In an episode each of a sample's turns goes to the worker, and the
+// reply back to the server.
 class Rollout {
  public:
   using Inbox = std::variant<Heartbeat, Grant, Refusal, Reroute, Revoke, Prompt, Progress, Rejected,
-                             Generated, Scored>;
+                             TurnEnded, TurnPlayed, Generated, Scored>;
 
   Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid);
 
@@ -30,6 +31,8 @@ class Rollout {
   void on(const ActorId& from, const Prompt& prompt, Instant now, Outbox& out);
   void on(const ActorId& from, const Progress& progress, Instant now, Outbox& out);
   void on(const ActorId& from, const Rejected& rejected, Instant now, Outbox& out);
+  void on(const ActorId& from, const TurnEnded& ended, Instant now, Outbox& out);
+  void on(const ActorId& from, const TurnPlayed& played, Instant now, Outbox& out);
   void on(const ActorId& from, const Generated& generated, Instant now, Outbox& out);
   void on(const ActorId& from, const Scored& scored, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
@@ -43,12 +46,16 @@ class Rollout {
     Grant grant;
     Stage stage = Stage::kFetching;
     Group group{};
+    int round = 0;  // How often its episodes have started again.
   };
 
   Flight* find(LeaseId lease, Stage stage);  // Null if the message is late.
+  void fetch(Flight& flight, Outbox& out) const;
   void ask_server(const Flight& flight, Outbox& out) const;
+  void fail(const Flight& flight, const std::string& reason, Outbox& out);
   void give_up(const Flight& flight, Outcome outcome, std::string reason, Outbox& out);
   void land(LeaseId lease, Outbox& out);
+  void let_go(LeaseId lease, Outbox& out) const;
 
   Config config_;
   Objective objective_;

@@ -42,7 +42,7 @@ Roster::Roster(const Config& config)
     : max_restarts_(config.max_restarts), watchdog_(config.deadlines) {
   members_[kManager] = {{kManager}};
   resize("learner", config.learner.count);
-  resize("generation", config.generation_count);
+  resize("generation", config.servers());
   resize("rollout", config.rollout_count);
 }
 

@@ -14,6 +14,7 @@ class Site {
  public:
   virtual ~Site() = default;
   virtual void show_step(const StepRecord& step) = 0;
+  virtual void show_evaluation(const EvalRow& row) = 0;
   virtual void show_status(const Status& status, Instant now) = 0;
   virtual void note(const std::string& text) = 0;
   virtual void warn(const std::string& text) = 0;

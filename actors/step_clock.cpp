@@ -38,7 +38,8 @@ void StepClock::end_step(Instant now, double copying_seconds, Metrics& metrics) 
     metrics[fmt::format("{}_time", kActivityNames[i])] = in_seconds(std::exchange(times_[i], {}));
   }
   metrics["step_time"] = in_seconds(total);
-  metrics["tokens_per_second"] = total > Duration() ? metrics["tokens"] / in_seconds(total) : 0;
+  const std::string unit = unit_of_work(metrics);
+  metrics[unit + "_per_second"] = total > Duration() ? metrics[unit] / in_seconds(total) : 0;
 }
 
 void StepClock::count_up_to(Instant now) {

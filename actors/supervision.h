@@ -38,7 +38,8 @@ struct Begin {
   static constexpr auto kType = "begin";
   PublishedWeights weights;
   DataPosition data;
-  WIRE_FIELDS(weights, data);
+  bool evaluates = false;  // Those weights' evaluation is due, and is not on record.
+  WIRE_FIELDS(weights, data, evaluates);
 };
 
 // What can change while a trial runs. To the manager, before Begin and after each change.
@@ -61,7 +62,13 @@ struct StepTrained {
   StepRecord record;
   DataPosition data;
   bool checkpoint_follows = false;
-  WIRE_FIELDS(record, data, checkpoint_follows);
+  bool reached_target = false;  // No step follows it (train.stop_at_reward).
+  WIRE_FIELDS(record, data, checkpoint_follows, reached_target);
+};
+struct Evaluated {
+  static constexpr auto kType = "evaluated";
+  EvalRow row;
+  WIRE_FIELDS(row);
 };
 struct PromptUntrained {
   static constexpr auto kType = "prompt_untrained";

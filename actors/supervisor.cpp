@@ -32,7 +32,7 @@ Supervisor::Supervisor(const Config& config, const Inputs& inputs, History& hist
     : config_(config),
       history_(history),
       site_(site),
-      last_step_(config.gate.last_step()),
+      planned_last_step_(inputs.evaluates_only ? Step{} : config.gate.last_step()),
       origin_(first_origin(history.begin_recovery())),
       deployment_(config, inputs, here, site),
       governor_(config) {}
@@ -132,6 +132,7 @@ void Supervisor::restore_before(std::optional<Step> limit, Instant now, Outbox& 
     stage_ = Stage::kRestoring;
     stage_start_ = now;
     restoring_ = *checkpoint;
+    last_step_ = planned_last_step_;
     manager_report_ = {};
     learner_report_ = {};
     stopped_at_.reset();
@@ -161,7 +162,7 @@ void Supervisor::on(const ActorId& /*from*/, const Restored& restored, Instant /
     }
     stage_ = Stage::kTraining;
     tune_manager(out);
-    out.send(kManager, Begin{restored.weights, restoring_.data});
+    out.send(kManager, Begin{restored.weights, restoring_.data, owes_evaluation(restoring_.step)});
     end_if_saved();
   });
 }
@@ -172,6 +173,11 @@ void Supervisor::on(const ActorId& /*from*/, const StepTrained& step, Instant no
   store([&] {
     history_.record(step.record, step.data, step.checkpoint_follows);
     site_.show_step(step.record);
+    if (step.reached_target) {
+      site_.note(fmt::format("Step {} has reached train.stop_at_reward.", step.record.step.value));
+      last_step_ = step.record.step;
+      out.send(kLearner, StopTraining{});
+    }
     commit_if_whole(out);
   });
   govern_rollouts();
@@ -181,6 +187,18 @@ void Supervisor::on(const ActorId& /*from*/, const StepTrained& step, Instant no
   for (const auto& [name, member] : roster_.members()) {
     if (holds_the_history(name) || member.since < now - kLongLife) roster_.forgive(name);
   }
+}
+
+void Supervisor::on(const ActorId& /*from*/, const Evaluated& evaluated, Instant /*now*/, Outbox& /*out*/) {
+  store([&] {
+    history_.record(evaluated.row);
+    site_.show_evaluation(evaluated.row);
+    end_if_saved();
+  });
+}
+
+bool Supervisor::owes_evaluation(Step step) const {
+  return config_.evaluates_after(step, last_step_) && !history_.has_evaluated(step);
 }
 
 void Supervisor::on(const ActorId& /*from*/, const PromptUntrained& untrained, Instant /*now*/,
@@ -269,10 +287,10 @@ void Supervisor::end(const Verdict& verdict, Instant now, Outbox& out) {
   out.send(kLearner, StopTraining{});
 }
 
-// A trial whose last step is committed has finished, whatever else was ending it.
+// A trial whose last step is committed and evaluated has finished, whatever else was ending it.
 void Supervisor::end_if_saved() {
   if (stage_ == Stage::kOver) return;
-  if (history_.committed() >= last_step_) verdict_ = {Ending::kFinished};
+  if (history_.committed() >= last_step_ && !owes_evaluation(last_step_)) verdict_ = {Ending::kFinished};
   if (verdict_ && history_.committed() >= stopped_at_.value_or(last_step_)) stage_ = Stage::kOver;
 }
 

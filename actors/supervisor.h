@@ -24,7 +24,7 @@ struct Verdict {
 // is the learner or the manager. However the trial ends, it is first checkpointed if it can be.
 class Supervisor {
  public:
-  using Inbox = std::variant<Heartbeat, WorkerReport, Restored, CannotRestore, StepTrained,
+  using Inbox = std::variant<Heartbeat, WorkerReport, Restored, CannotRestore, StepTrained, Evaluated,
                              PromptUntrained, TensorsWritten, CannotWrite, Stopped, Waiting, HeldUp,
                              Warning, CannotGoOn, HostReport, LogText, Unfit>;
 
@@ -40,6 +40,7 @@ class Supervisor {
   void on(const ActorId& from, const Restored& restored, Instant now, Outbox& out);
   void on(const ActorId& from, const CannotRestore& failure, Instant now, Outbox& out);
   void on(const ActorId& from, const StepTrained& step, Instant now, Outbox& out);
+  void on(const ActorId& from, const Evaluated& evaluated, Instant now, Outbox& out);
   void on(const ActorId& from, const PromptUntrained& untrained, Instant now, Outbox& out);
   void on(const ActorId& from, const TensorsWritten& written, Instant now, Outbox& out);
   void on(const ActorId& from, const CannotWrite& failure, Instant now, Outbox& out);
@@ -88,12 +89,14 @@ class Supervisor {
   template <class Write>
   void store(Write write);
   void fail_at_once(const std::string& cause);
+  [[nodiscard]] bool owes_evaluation(Step step) const;
   [[nodiscard]] Wait wait(Instant now) const;
 
   Config config_;
   History& history_;
   Site& site_;
-  Step last_step_;
+  Step planned_last_step_;
+  Step last_step_ = planned_last_step_;  // Or the one that reached the target.
   Origin origin_;
   Deployment deployment_;
   Roster& roster_ = deployment_.roster();

@@ -79,7 +79,7 @@ void Supervisor::change(const Config& config, Instant now, Outbox& out) {
   if (config.rollout_count != config_.rollout_count) governor_ = RolloutGovernor(config);
   config_ = config;
   roster_.resize("rollout", governor_.count());
-  roster_.resize("generation", config.generation_count);
+  roster_.resize("generation", config.servers());
   arrange(now, out);
 }
 
@@ -95,7 +95,7 @@ void Supervisor::govern_rollouts() {
 
 void Supervisor::tune_manager(Outbox& out) {
   if (stage_ != Stage::kTraining) return;
-  Tune tune{config_.routing, config_.gate.max_concurrent, deployment_.placed("generation"),
+  Tune tune{config_.routing, config_.gate.max_concurrent, deployment_.placed(config_.task.is_control() ? "rollout" : "generation"),
             !config_.cluster.is_open()};
   tune.several_hosts = has_agents();
   for (const auto& [name, member] : roster_.members()) {

@@ -30,4 +30,8 @@ ActorHost::ActorHost(const std::vector<std::string>& arguments)
   spdlog::info("{} of {}/{} has started", name, config.experiment, config.trial);
 }
 
+Route ActorHost::route() const {
+  return {inputs.placement.transport, gpu.has_value(), config.deadlines.broadcast, inputs.host.name, inputs.host.access};
+}
+
 }  // namespace sluice

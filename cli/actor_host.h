@@ -10,6 +10,7 @@
 #include "actors/protocol.h"
 #include "cli/actor_process.h"
 #include "runtime/loop.h"
+#include "transfer/route.h"
 #include "trial/folder.h"
 
 namespace sluice {
@@ -34,6 +35,8 @@ struct ActorHost {
       die(error);
     }
   }
+
+  [[nodiscard]] Route route() const;
 
   TrialFolder folder;
   Origin origin;

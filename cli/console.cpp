@@ -44,6 +44,8 @@ std::string kind_of(const std::string& warning) {
   return kind;
 }
 
+std::string reward_text(double reward) { return std::isnan(reward) ? "none" : fmt::format("{:.3f}", reward); }
+
 bool can_redraw() {
   const char* type = std::getenv("TERM");
   return ::isatty(STDOUT_FILENO) != 0 && (type == nullptr || std::string_view(type) != "dumb");
@@ -72,7 +74,7 @@ Console::Console(Step last_step) : terminal_(can_redraw()), last_step_(last_step
 
 Console::~Console() {
   waiting_for_.clear();
-  if (terminal_) put(stdout, kClearLine + line() + "\n");
+  if (terminal_) put(stdout, kClearLine + (last_step_ > Step{} ? line() + "\n" : ""));
   if (!total_.text().empty()) print_error("warning: over all steps, " + total_.text());
 }
 
@@ -85,7 +87,8 @@ void Console::show_step(const StepRecord& step) {
   const Metrics& metrics = step.summary.metrics;
   step_ = step.step;
   reward_ = metrics.at("reward");
-  last_ = {metrics.at("failed_samples"), metrics.at("failed_groups")};
+  unit_ = unit_of_work(metrics);
+  last_ = {metrics.contains("failed_samples") ? metrics.at("failed_samples") : 0, metrics.at("failed_groups")};
   total_ = {total_.samples + last_.samples, total_.groups + last_.groups};
   const bool taught = metrics.at("grad_norm") != 0;
   if (taught) best_taught_reward_ = std::max(best_taught_reward_.value_or(reward_), reward_);
@@ -97,12 +100,25 @@ void Console::show_step(const StepRecord& step) {
                     "reward. See samples.jsonl",
                     kIdleStepsToWarn));
   }
-  recent_.push_back({metrics.at("tokens"), metrics.at("step_time")});
+  recent_.push_back({metrics.at(unit_), metrics.at("step_time")});
   if (recent_.size() > kRecentSteps) recent_.pop_front();
   quiet_since_.reset();
   if (terminal_) return redraw();
   waiting_for_.clear();
   print(line());
+}
+
+void Console::show_evaluation(const EvalRow& row) const {
+  if (last_step_ == Step{}) return;
+  std::string text = fmt::format("eval {}  reward {}", row.step.value, reward_text(row.metrics.at("reward")));
+  std::map<int, double> passes;
+  for (const auto& [name, value] : row.metrics) {
+    if (name.starts_with("pass@")) passes[std::stoi(name.substr(name.find('@') + 1))] = value;
+  }
+  for (const auto& [k, share] : passes) text += fmt::format("  pass@{} {:.3f}", k, share);
+  if (const double failed = row.metrics.at("failed_samples"); failed > 0) text += "  " + Losses{failed}.text();
+  if (terminal_) put(stdout, kClearLine);
+  print(text);
 }
 
 void Console::show_status(const Status& status, Instant now) {
@@ -127,14 +143,14 @@ void Console::warn(const std::string& text) {
 }
 
 std::string Console::line() const {
-  std::string text = fmt::format("step {}/{}", step_.value, last_step_.value);
+  std::string text = last_step_ > Step{} ? fmt::format("step {}/{}", step_.value, last_step_.value) : "eval";
   Work total;
   for (const Work& work : recent_)
-    total = {total.tokens + work.tokens, total.seconds + work.seconds};
+    total = {total.amount + work.amount, total.seconds + work.seconds};
   if (total.seconds > 0) {
     const double each = total.seconds / static_cast<double>(recent_.size());
-    text += fmt::format("  reward {:.3f}  {:.0f} tokens/s  {} left", reward_,
-                        total.tokens / total.seconds,
+    text += fmt::format("  reward {}  {:.0f} {}/s  {} left", reward_text(reward_),
+                        total.amount / total.seconds, unit_,
                         rough_time(each * static_cast<double>(last_step_ - step_)));
   }
   if (!last_.text().empty()) text += "  " + last_.text();

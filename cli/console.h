@@ -19,6 +19,7 @@ std::string rough_time(double seconds);  // "45s", "3m20s", "2h05m".
 std::string describe(const Wait& wait);  // Completes "waiting for ...".
 
 // A run's progress: one line that is redrawn on a terminal, and plain lines elsewhere.
+// If the last step is 0 there is only an evaluation, whose result is for the caller to show.
 class Console {
  public:
   explicit Console(Step last_step);
@@ -27,13 +28,14 @@ class Console {
   ~Console();
 
   void show_step(const StepRecord& step);
+  void show_evaluation(const EvalRow& row) const;
   void show_status(const Status& status, Instant now);
   void note(const std::string& text) const;
   void warn(const std::string& text);  // Only the first few that differ; the log has them all.
 
  private:
   struct Work {
-    double tokens = 0;
+    double amount = 0;
     double seconds = 0;
   };
 
@@ -50,6 +52,7 @@ class Console {
   Step last_step_;
   Step step_;
   double reward_ = 0;
+  const char* unit_ = "";  // Of work.
   Losses last_;
   Losses total_;
   int steps_without_gradient_ = 0;

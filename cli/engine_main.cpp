@@ -12,6 +12,7 @@
 #include "actors/memory_plan.h"
 #include "cli/actor_host.h"
 #include "cli/adapted_model.h"
+#include "cli/control_task.h"
 #include "generation/runner.h"
 #include "gpu/gpu.h"
 #include "learner/trainer.h"
@@ -123,12 +124,6 @@ int answer(const auto& value) {
   return std::fwrite(bytes.data(), bytes.size(), 1, stdout) == 1 ? 0 : 1;
 }
 
-Route route_of(const ActorHost& host) {
-  const Inputs& inputs = host.inputs;
-  return {inputs.placement.transport, host.gpu.has_value(), host.config.deadlines.broadcast,
-          inputs.host.name, inputs.host.access};
-}
-
 [[noreturn]] void run_generation(const ActorHost& host) {
   const Config& config = host.config;
   const Placement& placement = host.inputs.placement;
@@ -140,7 +135,7 @@ Route route_of(const ActorHost& host) {
   const int cache = scheduling.cache_tokens.value_or(0);
   spdlog::info("the cache has {} tokens", cache);
   Placed<Runner> runner(gpu, "Lower generation.cache_tokens or generation.token_budget", [&] {
-    return Runner(start, scheduling, compute_options(config.model.dtype, gpu), route_of(host));
+    return Runner(start, scheduling, compute_options(config.model.dtype, gpu), host.route());
   });
   Generation generation(scheduling,
                         {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
@@ -157,19 +152,20 @@ Route route_of(const ActorHost& host) {
 
 [[noreturn]] void run_learner(const ActorHost& host) {
   const Config& config = host.config;
-  const Trainer::Settings settings{
-      .start = starting_model(host),
+  Trainer::Settings settings{
       .checkpoints = TrialFolder(host.inputs.host.trial_folder).checkpoints(),
-      .gradient = {config.settled_objective(), config.sampling.temperature,
-                   config.learner.recompute},
       .optimizer = config.optimizer,
       .last_step = config.gate.last_step(),
-      .micro_batch_tokens = config.learner.micro_batch_tokens,
       .rank = index_of(host.name),
       .ranks = config.learner.count,
       .gpu = host.gpu,
-      .route = route_of(host),
+      .route = host.route(),
       .team_deadline = 2 * config.deadlines.computation};
+  if (config.task.is_control()) {
+    settings.control = {network_of(config, host.inputs), config.control, config.settled_objective(), config.seed, host.inputs.model_folder};
+  } else {
+    settings.text = {starting_model(host), {config.settled_objective(), config.sampling.temperature, config.learner.recompute}, config.learner.micro_batch_tokens};
+  }
   Placed<Trainer> trainer(settings.gpu,
                           "Lower learner.micro_batch_tokens or set learner.recompute; beside a "
                           "server, lower generation.cache_tokens",

@@ -81,6 +81,25 @@ void Export::merge_weights(const fs::path& file) const {
   throw std::runtime_error(fmt::format("the adapters were not merged: {}. `sluice export --adapter` needs no merge", error));
 }
 
+Step export_checkpoint(const TrialFolder& folder, const std::string& step, const fs::path& target, bool adapter, StopRequests& stop) {
+  while (true) {
+    const Step chosen = find_checkpoint(folder, step);
+    try {
+      const Export checkpoint(folder, chosen, stop, [&] {
+        stop.poll();
+        if (stop.asked()) throw std::runtime_error("a signal stopped the export");
+      });
+      adapter ? checkpoint.write_adapter(target) : checkpoint.write_model(target);
+      return chosen;
+    } catch (const Damaged& error) {
+      // A live trial may have just replaced it with a newer one.
+      if (!fs::exists(CheckpointStore(real_disk(), folder.checkpoints()).folder_of(chosen)))
+        continue;
+      throw std::runtime_error(fmt::format("{}. --step chooses another checkpoint", error.what()));
+    }
+  }
+}
+
 ExitStatus export_command(const std::string& trial, const fs::path& target, const std::string& step,
                           bool adapter) {
   const TrialFolder folder = find_trial(trial);
@@ -94,24 +113,9 @@ ExitStatus export_command(const std::string& trial, const fs::path& target, cons
                     folder.name());
   }
   StopRequests stop;
-  while (true) {
-    const Step chosen = find_checkpoint(folder, step);
-    try {
-      const Export checkpoint(folder, chosen, stop, [&] {
-        stop.poll();
-        if (stop.asked()) throw std::runtime_error("a signal stopped the export");
-      });
-      adapter ? checkpoint.write_adapter(target) : checkpoint.write_model(target);
-      print(fmt::format("The {} of step {} is in {}", adapter ? "adapter" : "model", chosen.value,
-                        target.string()));
-      return ExitStatus::kFinished;
-    } catch (const Damaged& error) {
-      // A live trial may have just replaced it with a newer one.
-      if (!fs::exists(CheckpointStore(real_disk(), folder.checkpoints()).folder_of(chosen)))
-        continue;
-      throw std::runtime_error(fmt::format("{}. --step chooses another checkpoint", error.what()));
-    }
-  }
+  const Step chosen = export_checkpoint(folder, step, target, adapter, stop);
+  print(fmt::format("The {} of step {} is in {}", adapter ? "adapter" : "model", chosen.value, target.string()));
+  return ExitStatus::kFinished;
 }
 
 }  // namespace sluice

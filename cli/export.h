@@ -30,4 +30,7 @@ class Export {
   std::function<void()> meanwhile_;
 };
 
+// Writes the checkpoint that `--step` names, of a trial that may be running. Returns its step.
+Step export_checkpoint(const TrialFolder& folder, const std::string& step, const fs::path& target, bool adapter, StopRequests& stop);
+
 }  // namespace sluice

@@ -21,6 +21,7 @@ bool wants_gpus(const Config& config) {
   if (config.cluster.head.gpus == 0) return false;
   const bool asked = learner.gpus > 0 || server.gpus > 0 || config.rollout_needs.gpus > 0;
   if (asked && !config.cluster.is_open()) return true;  // If only to say why there is none.
+  if (config.task.is_control() && !asked) return false;
   return (asked || !learner.gpus || !server.gpus) && may_have_gpus();
 }
 
@@ -41,7 +42,7 @@ std::string describe_placement(const Config& config, const Placement& placement,
                                const gpu::Survey& survey) {
   std::string text = fmt::format(
       "actors  manager, {} rollout, {} generation, {} learner{}", config.rollout_count,
-      config.generation_count, config.learner.count,
+      config.servers(), config.learner.count,
       placement.gpus.empty() && !config.cluster.is_open() && config.cluster.head.cpus != 0
           ? ", all on this machine's CPU"
           : "");

@@ -59,6 +59,9 @@ void Identity::check_settings(Config config) const {
 }
 
 void Identity::check_inputs(const Config& config, const Inputs& inputs) const {
+  if (config.task.is_control() && inputs.data_fingerprint != data_) {
+    throw UserError("task.gymnasium: the environment has {}, but the trial's had {}", inputs.data_fingerprint, data_);
+  }
   if (inputs.data_fingerprint != data_) {
     throw UserError(
         "task.data: the rows of {} are not those that the trial started with, so its place in them "
@@ -69,6 +72,10 @@ void Identity::check_inputs(const Config& config, const Inputs& inputs) const {
     throw UserError("model.path: {} is not the model that the trial started from",
                     config.model.path);
   }
+}
+
+bool Identity::has_target(std::optional<double> reward) const {
+  return settings_.at("train.stop_at_reward") == (reward ? json(*reward) : json());
 }
 
 bool Identity::names_model(const std::string& path) const {
@@ -86,7 +93,7 @@ std::vector<std::string> Identity::changes(Config config, const Inputs& inputs) 
         fmt::format("{} from {} to {}", item.key(), before.dump(), item.value().dump()));
   }
   if (reward_fingerprint(inputs) != reward_)
-    changes.emplace_back("the code of a reward or the filter");
+    changes.emplace_back("the code of a reward or the filter, or of a tool or an environment");
   return changes;
 }
 

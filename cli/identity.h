@@ -21,6 +21,7 @@ class Identity {
   void check_settings(Config config) const;
   void check_inputs(const Config& config, const Inputs& inputs) const;
 
+  [[nodiscard]] bool has_target(std::optional<double> reward) const;
   [[nodiscard]] bool names_model(const std::string& path) const;
   [[nodiscard]] std::vector<std::string> changes(Config config, const Inputs& inputs) const;
 

@@ -9,7 +9,6 @@
 #include "cli/adapted_model.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/host_facts.h"
 #include "cli/identity.h"
 #include "cli/prepare.h"
 #include "cli/supervise.h"
@@ -23,7 +22,6 @@
 #include "runtime/errors.h"
 #include "runtime/log.h"
 #include "runtime/process.h"
-#include "runtime/serialize.h"
 #include "trial/state.h"
 
 namespace sluice {
@@ -54,9 +52,8 @@ class Launch {
   ExitStatus start(Config config) {
     config.trial = folder_.root().filename();
     Prepared prepared = check(std::move(config), {});
-    fs::remove_all(folder_.base());
     fs::remove(folder_.adapted_model());
-    copy_all_but_weights(prepared.inputs.model_folder, folder_.base());
+    write_base(prepared, folder_.base());
     real_disk().replace(folder_.format(), fmt::format("{{\"format\": {}}}\n", kTrialFormat));
     for (const char* above : {"..", "../.."}) real_disk().sync(folder_.root() / above);
     return train(prepared, Identity(), std::nullopt);
@@ -70,6 +67,7 @@ class Launch {
     const TrialState state = read_state(real_disk(), folder_);
     const Step checkpoint = back_to.value_or(store_.newest());
     const auto has_nothing_to_do = [&](const GateOptions& gate) {
+      if (stopped_early(state)) return !back_to && identity.has_target(gate.stop_at_reward) && has_finished(state, {});
       return !back_to && gate.steps && has_finished(state, gate.last_step());
     };
     if (has_nothing_to_do(config.gate)) return say_finished(state);
@@ -112,7 +110,15 @@ class Launch {
            (fs::exists(folder_.model() / kWeightsFile) || store_.newest() == Step{});
   }
 
+  static bool stopped_early(const TrialState& state) {
+    return state.phase == Phase::kFinished && state.checkpoint > Step{} && state.checkpoint < state.last_step;
+  }
+
   [[nodiscard]] ExitStatus say_finished(const TrialState& state) const {
+    if (stopped_early(state)) {
+      print(fmt::format("{} reached train.stop_at_reward at step {}, so nothing was changed. A higher one, or null, extends it.", folder_.name(), state.checkpoint.value));
+      return ExitStatus::kFinished;
+    }
     print(fmt::format(
         "{} has finished its {} steps, so nothing was changed. A higher train.steps extends it.",
         folder_.name(), state.last_step.value));
@@ -122,7 +128,7 @@ class Launch {
   void check_whole(Step step, const Inputs& inputs) const {
     if (step == Step{}) return;
     try {
-      static_cast<void>(store_.read(step, std::ssize(inputs.prompt_tokens)));
+      static_cast<void>(store_.read(step, inputs.rows()));
       store_.check_tensors(step);
     } catch (const Damaged& error) {
       throw UserError("--step {}: {}", step.value, error.what());
@@ -131,11 +137,9 @@ class Launch {
 
   // Not an error: the trial may end before it has that many, and room may be made meanwhile.
   void warn_of_little_room(const Prepared& prepared) const {
-    const auto more = prepared.config.checkpoint.keep + 1 - std::ssize(store_.steps());
-    const double each =
-        static_cast<double>(Layout(prepared.model, prepared.config.model.adaptation()).size *
-                            kTensorFiles.size() * 4) /
-        1e9;
+    const CheckpointOptions& kept = prepared.config.checkpoint;
+    const auto more = kept.keep + (prepared.config.eval.every ? kept.keep_best : 0) + 1 - std::ssize(store_.steps());
+    const double each = static_cast<double>(prepared.trained_parameters * kTensorFiles.size() * 4) / 1e9;
     const double free = static_cast<double>(fs::space(folder_.root()).available) / 1e9;
     if (static_cast<double>(more) * each <= free) return;
     print_error(fmt::format(
@@ -147,9 +151,7 @@ class Launch {
   ExitStatus train(Prepared& prepared, const Identity& identity, std::optional<Step> back_to) {
     const Config& config = prepared.config;
     prepared.inputs.trace = trace_;
-    settle_in(folder_, prepared.inputs.host);
-    real_disk().replace(folder_.inputs(), to_msgpack(prepared.inputs));
-    real_disk().replace(folder_.live_config(), to_yaml(prepared.config.options()));
+    go_live(prepared, folder_);
     const auto store = [&](Config settings) {
       identity.write(folder_, settings, prepared.inputs);
       real_disk().replace(folder_.config(), to_yaml(settings.options()));
@@ -169,8 +171,8 @@ class Launch {
     warn_of_little_room(prepared);
 
     History history(real_disk(), folder_,
-                    {config.gate.last_step(), std::ssize(prepared.inputs.prompt_tokens),
-                     config.checkpoint.keep, back_to});
+                    {config.gate.last_step(), prepared.inputs.rows(),
+                     config.checkpoint.keep, back_to, config.checkpoint.keep_best});
     const Verdict verdict = supervise(prepared, folder_, history, store, stop_);
     store_.sweep();
     show_wait("model/ to be written", config.gate.last_step());

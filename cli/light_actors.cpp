@@ -4,10 +4,13 @@
 #include <nlohmann/json.hpp>
 
 #include "actors/builtin_worker.h"
+#include "actors/control_rollout.h"
 #include "actors/manager.h"
 #include "actors/rollout.h"
 #include "cli/actor_host.h"
+#include "cli/control_task.h"
 #include "cli/python_worker.h"
+#include "generation/player.h"
 #include "runtime/signals.h"
 
 namespace sluice {
@@ -26,7 +29,17 @@ Command worker_command(const ActorHost& host, const std::string& worker) {
                         {"inputs", host.folder.inputs()}});
 }
 
+[[noreturn]] void run_control_rollout(const ActorHost& host) {
+  const Config& config = host.config;
+  Player player({network_of(config, host.inputs), config.control,
+                 [&](int count) { return make_environments(config, host.inputs, count); },
+                 config.seed, host.origin.sender.start, host.route()});
+  ControlRollout rollout;
+  host.run(rollout, kSupervisor, [&](auto& loop) { loop.compute_with(player); });
+}
+
 [[noreturn]] void run_rollout(const ActorHost& host) {
+  if (host.config.task.is_control()) run_control_rollout(host);
   const Signals signals({SIGCHLD});
   const std::string name = worker_of(host.name);
   host.folder.directory().assign(name);

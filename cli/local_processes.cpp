@@ -33,8 +33,9 @@ Command LocalProcesses::command_for(Assignment assignment) const {
   if (role != "learner" && role != "generation") return command;
   const ResourceOptions& needs =
       role == "learner" ? config_.learner_needs : config_.generation_needs;
-  const double threads =
-      std::max(1.0, std::ceil(needs.cpus.value_or(host_.capacity.amounts[kCpus])));
+  // A control task's products are too small to share out.
+  const double usual = config_.task.is_control() ? 1 : host_.capacity.amounts[kCpus];
+  const double threads = std::max(1.0, std::ceil(needs.cpus.value_or(usual)));
   if (threads < cpu_count()) command.defaults["OMP_NUM_THREADS"] = fmt::format("{}", threads);
   return command;
 }

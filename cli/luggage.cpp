@@ -34,7 +34,8 @@ std::vector<std::string> files_in(std::deque<fs::path> folders, std::string_view
 }
 
 std::vector<std::string*> functions_of(TaskOptions& task) {
-  std::vector<std::string*> functions{&task.filter};
+  std::vector<std::string*> functions{&task.filter, &task.environment, &task.gymnasium};
+  for (std::string& tool : task.tools) functions.push_back(&tool);
   for (WeightedReward& reward : task.reward) functions.push_back(&reward.function);
   return functions;
 }
@@ -67,9 +68,11 @@ void list_luggage(const Config& config, const Inputs& inputs, const TrialFolder&
   for (const auto& [source, text] : inputs.sources)
     importable.insert(fs::path(source).parent_path());
   welcome.code = files_in({importable.begin(), importable.end()}, ".py");
-  const std::string& data = config.task.data;
-  if (!data.starts_with('/')) return;  // It is on the hub.
-  welcome.data = fs::is_regular_file(data) ? std::vector{data} : files_in({data});
+  for (const std::string& data : std::set{config.task.data, config.task.eval_data}) {
+    if (!data.starts_with('/')) continue;  // There is none, or it is on the hub.
+    const auto files = fs::is_regular_file(data) ? std::vector{data} : files_in({data});
+    welcome.data.insert(welcome.data.end(), files.begin(), files.end());
+  }
 }
 
 Unpacked unpack_luggage(const Welcome& welcome,
@@ -82,7 +85,7 @@ Unpacked unpack_luggage(const Welcome& welcome,
     for (const std::string& file : files) save(mirror + file, fetch(file).span());
     return true;
   };
-  if (!shared && welcome.data.size() == kMostFiles) {
+  if (!shared && welcome.data.size() >= kMostFiles) {
     throw UserError("task.data has {} files or more, so this host must share its folder",
                     kMostFiles);
   }
@@ -93,7 +96,9 @@ Unpacked unpack_luggage(const Welcome& welcome,
 
   Config config = load_config(folder.live_config(), {});
   auto inputs = from_msgpack<Inputs>(File(folder.inputs(), O_RDONLY).read_from(0));
-  if (has_own_data) config.task.data.insert(0, mirror);
+  for (std::string* data : {&config.task.data, &config.task.eval_data}) {
+    if (has_own_data && data->starts_with('/')) data->insert(0, mirror);
+  }
   if (has_own_code) {
     config.task.import_folder.insert(0, mirror);
     for (std::string* function : functions_of(config.task)) {

@@ -19,7 +19,7 @@ namespace sluice {
 namespace {
 
 ExitStatus dispatch(int argc, char** argv) {
-  CLI::App app("Sluice trains language models with asynchronous reinforcement learning.", "sluice");
+  CLI::App app("Sluice trains language models and control policies by asynchronous reinforcement learning.", "sluice");
   app.set_version_flag("--version", SLUICE_VERSION);
   app.require_subcommand(0, 1);
   app.footer(
@@ -101,10 +101,15 @@ ExitStatus dispatch(int argc, char** argv) {
   agent->footer(
       "Example: sluice agent --join 10.0.0.1:7100 --key-file key --resources fast_disk=1");
 
+  CLI::App* eval = add_trial_command("eval", "Evaluate a checkpoint, and print the result as JSON");
+  eval->add_option("key=value", words, "Settings that replace the trial's, for this evaluation");
+  eval->add_option("--step", step, "The checkpoint's step, last, best, or 0 for the start");
+  eval->footer("Example: sluice eval addition/first --step best eval.samples=8");
+
   std::string target;
   CLI::App* copy = add_trial_command("export", "Write a checkpoint's model, with its tokenizer");
   copy->add_option("DIR", target, "A new or empty folder")->required();
-  copy->add_option("--step", step, "The checkpoint's step, or last");
+  copy->add_option("--step", step, "The checkpoint's step, last or best");
   bool adapter = false;
   copy->add_flag("--adapter", adapter,
                  "Write a LoRA trial's adapter for PEFT, not the merged model");
@@ -129,6 +134,7 @@ ExitStatus dispatch(int argc, char** argv) {
   if (list->parsed()) return list_command(subject, json);
   if (status->parsed()) return status_command(subject, json);
   if (stop->parsed()) return stop_command(subject);
+  if (eval->parsed()) return eval_command(subject, words, step);
   if (copy->parsed()) return export_command(subject, target, step, adapter);
   if (actor->parsed()) run_light_actor(words);
   if (keys->parsed()) {

@@ -1,5 +1,7 @@
 #include "cli/nodes.h"
 
+#include "cli/python_worker.h"
+
 #include "actors/demands.h"
 #include "runtime/checksum.h"
 #include "runtime/cluster/ray_nodes.h"
@@ -14,7 +16,7 @@ std::unique_ptr<NodeProvider> provider_for(const ClusterOptions& cluster, const 
   if (cluster.launcher == Launcher::kLocal)
     return local_nodes(static_cast<int>(head.capacity.amounts[kGpus]));
   if (cluster.launcher == Launcher::kRay) {
-    return ray_nodes({{find_program(cluster.ray_python).value_or(""), SLUICE_RAY_SCRIPT}},
+    return ray_nodes({{find_program(cluster.ray_python).value_or(""), python_script("run_ray.py")}},
                      folder.log("ray"));
   }
   const std::string mark = Checksum().add(folder.root().native()).text();

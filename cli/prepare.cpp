@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "actors/memory_plan.h"
+#include "cli/control_task.h"
 #include "cli/gpus.h"
 #include "cli/host_facts.h"
 #include "cli/nodes.h"
@@ -15,6 +16,7 @@
 #include "model/model_folder.h"
 #include "model/precision.h"
 #include "rollout/reverse_task.h"
+#include "runtime/disk.h"
 #include "runtime/errors.h"
 #include "runtime/machine.h"
 #include "runtime/serialize.h"
@@ -43,10 +45,12 @@ Inputs builtin_inputs(const Config& config, const Preparation& what) {
   if (what.starting_model && !fs::is_directory(config.model.path)) {
     throw UserError("model.path: {} is not a folder, which task.builtin needs", config.model.path);
   }
+  const std::vector lengths(reverse_task::kRows, reverse_task::kPromptTokens);
   return {.model_folder = what.starting_model ? config.model.path : "",
           .end_tokens = {},
-          .prompt_tokens = std::vector(reverse_task::kRows, reverse_task::kPromptTokens),
-          .largest_token = reverse_task::kVocabulary - 1};
+          .prompt_tokens = lengths,
+          .largest_token = reverse_task::kVocabulary - 1,
+          .eval_prompt_tokens = lengths};
 }
 
 // Returns its fingerprint.
@@ -56,6 +60,24 @@ std::string check_starting_model(const Config& config, const fs::path& folder) {
   return model_fingerprint(folder, random ? TensorIndex() : index_model(folder, layout));
 }
 
+void check_lengths(const Config& config, const std::string& source, const std::vector<int>& lengths, int limit) {
+  constexpr std::size_t kRowsNamed = 5;
+  std::vector<std::string> named;
+  std::size_t count = 0;
+  for (std::size_t row = 0; row < lengths.size(); ++row) {
+    if (lengths[row] <= limit || ++count > kRowsNamed) continue;
+    named.push_back(fmt::format("row {} has {}", row, lengths[row]));
+  }
+  const bool all = count == lengths.size();
+  if (count == 0 || (config.task.long_prompts == LongPrompts::kSkip && !all)) return;
+  throw UserError(
+      "{}: {} of {} prompts are over {} tokens ({}): {}{}. Rows count from 0. {}",
+      source.empty() ? "task.builtin" : source, count, lengths.size(), limit,
+      limit == config.task.max_prompt_tokens ? "task.max_prompt_tokens" : "the model's context less sampling.max_new_tokens",
+      fmt::join(named, ", "), count > kRowsNamed ? ", ..." : "",
+      all ? "None is left" : "Set task.long_prompts=skip to leave them out");
+}
+
 void limit_prompts(const Config& config, const Architecture& model, Inputs& inputs) {
   const int room = static_cast<int>(model.context) - config.sampling.max_new_tokens;
   if (room < 1) {
@@ -63,25 +85,17 @@ void limit_prompts(const Config& config, const Architecture& model, Inputs& inpu
         "sampling.max_new_tokens leaves no room for a prompt in the model's context of {}",
         model.context);
   }
-  const int limit = std::min(room, config.task.max_prompt_tokens.value_or(room));
-  inputs.max_prompt_tokens = limit;
+  inputs.max_prompt_tokens = std::min(room, config.task.max_prompt_tokens.value_or(room));
+  check_lengths(config, config.task.data, inputs.prompt_tokens, inputs.max_prompt_tokens);
+  check_lengths(config, config.task.eval_data, inputs.eval_prompt_tokens, inputs.max_prompt_tokens);
+}
 
-  constexpr std::size_t kRowsNamed = 5;
-  std::vector<std::string> named;
-  std::size_t count = 0;
-  for (std::size_t row = 0; row < inputs.prompt_tokens.size(); ++row) {
-    if (inputs.prompt_tokens[row] <= limit || ++count > kRowsNamed) continue;
-    named.push_back(fmt::format("row {} has {}", row, inputs.prompt_tokens[row]));
+int longest_held_out_prompt(const Inputs& inputs) {
+  int longest = 0;
+  for (const int tokens : inputs.eval_prompt_tokens) {
+    if (tokens <= inputs.max_prompt_tokens) longest = std::max(longest, tokens);
   }
-  const bool all = count == inputs.prompt_tokens.size();
-  if (count == 0 || (config.task.long_prompts == LongPrompts::kSkip && !all)) return;
-  throw UserError(
-      "{}: {} of {} prompts are over {} tokens ({}): {}{}. Rows count from 0. {}",
-      config.task.data.empty() ? "task.builtin" : config.task.data, count,
-      inputs.prompt_tokens.size(), limit,
-      limit < room ? "task.max_prompt_tokens" : "the model's context less sampling.max_new_tokens",
-      fmt::join(named, ", "), count > kRowsNamed ? ", ..." : "",
-      all ? "None is left to train on" : "Set task.long_prompts=skip to leave them out");
+  return longest;
 }
 
 auto usable_prompts(const Inputs& inputs) {
@@ -108,7 +122,7 @@ void size_cache(const Config& config, Inputs& inputs, std::int64_t affordable) {
   const auto in_blocks = [&](std::int64_t tokens) {
     return divide_rounding_up<std::int64_t>(tokens, scheduler.block_size) * scheduler.block_size;
   };
-  const std::int64_t prompt = in_blocks(std::ranges::max(usable_prompts(inputs)));
+  const std::int64_t prompt = in_blocks(std::max(std::ranges::max(usable_prompts(inputs)), longest_held_out_prompt(inputs)));
   const std::int64_t sample = in_blocks(config.sampling.max_new_tokens);
   const std::int64_t useful =
       config.gate.most_in_flight() * (prompt + (config.sampling.group_size * sample));
@@ -154,6 +168,12 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   const Placement placement = place(config, gpus);  // Before a download that may take long.
   const HostFacts head = facts_of_head(config.cluster, gpus);
   check_launcher(config.cluster);
+  if (config.task.is_control()) {
+    Inputs inputs = control_inputs(config, stop);
+    inputs.placement = placement;
+    inputs.host = head;
+    return {config, inputs, describe_control(config, inputs) + describe_placement(config, placement, gpus), {}, gpus, network_of(config, inputs).layout.size};
+  }
   const bool builtin = config.task.builtin != BuiltinTask::kNone;
   Inputs inputs = builtin ? builtin_inputs(config, what) : ask_python(config, what, stop);
   const Architecture model = read_architecture(what.base.value_or(inputs.model_folder));
@@ -176,12 +196,20 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
                  : affordable_cache_tokens(config, model, placement, gpus, memory_bytes()));
   std::string description =
       describe(config, model, inputs) + describe_placement(config, placement, gpus);
-  return {std::move(config), std::move(inputs), std::move(description), model, gpus};
+  const std::int64_t trained = Layout(model, config.model.adaptation()).size;
+  return {std::move(config), std::move(inputs), std::move(description), model, gpus, trained};
+}
+
+void write_base(const Prepared& prepared, const fs::path& base) {
+  fs::remove_all(base);
+  if (!prepared.config.task.is_control()) return copy_all_but_weights(prepared.inputs.model_folder, base);
+  fs::create_directories(base);
+  real_disk().replace(base / "config.json", network_of(prepared.config, prepared.inputs).description());
 }
 
 void check_room(const Prepared& prepared, Config changed) {
   const Inputs& inputs = prepared.inputs;
-  if (changed.cluster.is_open() || changed.generation_count == 0) return;
+  if (changed.cluster.is_open() || changed.servers() == 0) return;
   changed.transport = inputs.placement.transport;
   const Placement placement = place(changed, prepared.gpus);
   const std::int64_t affordable =

@@ -14,8 +14,9 @@ struct Prepared {
   Config config;  // With the number of steps and the dtype settled.
   Inputs inputs;
   std::string description;  // For the console.
-  Architecture model;
+  Architecture model;  // Unless it is a control task.
   gpu::Survey gpus;
+  std::int64_t trained_parameters = 0;
 };
 
 struct Preparation {
@@ -26,6 +27,9 @@ struct Preparation {
 
 // Downloads and checks model, data and reward. Throws UserError or Interrupted.
 Prepared prepare(Config config, const Preparation& what, StopRequests& stop);
+
+// Writes what goes with the weights in a new trial's model: its config.json, and any tokenizer.
+void write_base(const Prepared& prepared, const fs::path& base);
 
 // Throws UserError if the actors of `changed` do not fit beside those that were planned.
 void check_room(const Prepared& prepared, Config changed);

@@ -6,7 +6,7 @@
 
 namespace sluice {
 
-// A private folder for an agent's copies of a trial's files. It goes with this object, or after a
+// A private folder for copies of a trial's files. It goes with this object, or after a
 // kill when the next one is made in the same place.
 class Scratch {
  public:

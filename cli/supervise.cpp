@@ -3,11 +3,14 @@
 #include "actors/names.h"
 #include "cli/console.h"
 #include "cli/door.h"
+#include "cli/host_facts.h"
 #include "cli/local_processes.h"
 #include "cli/nodes.h"
 #include "cli/trial_report.h"
+#include "runtime/config_writer.h"
 #include "runtime/log.h"
 #include "runtime/loop.h"
+#include "runtime/serialize.h"
 
 namespace sluice {
 namespace {
@@ -16,10 +19,11 @@ using SupervisorLoop = Loop<Message, Supervisor>;
 
 class LocalSite final : public Site {
  public:
-  LocalSite(const Config& config, TrialFolder folder)
-      : folder_(std::move(folder)), last_step_(config.gate.last_step()), console_(last_step_) {}
+  LocalSite(Step last_step, TrialFolder folder)
+      : folder_(std::move(folder)), last_step_(last_step), console_(last_step_) {}
 
   void show_step(const StepRecord& step) override { console_.show_step(step); }
+  void show_evaluation(const EvalRow& row) override { console_.show_evaluation(row); }
   void show_status(const Status& status, Instant now) override {
     console_.show_status(status, now);
     publish_status(folder_, status, last_step_);
@@ -60,6 +64,12 @@ void wait_for_agents_to_leave(const Supervisor& supervisor, SupervisorLoop& loop
 
 }  // namespace
 
+void go_live(Prepared& prepared, const TrialFolder& folder) {
+  settle_in(folder, prepared.inputs.host);
+  real_disk().replace(folder.inputs(), to_msgpack(prepared.inputs));
+  real_disk().replace(folder.live_config(), to_yaml(prepared.config.options()));
+}
+
 Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& history,
                   const std::function<void(const Config&)>& store, StopRequests& stop) {
   const Config& config = prepared.config;
@@ -69,7 +79,7 @@ Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& 
     print(fmt::format("join    sluice agent --join {} --key-file {}", door.address(),
                       access.key_file));
   }
-  LocalSite site(config, folder);
+  LocalSite site(inputs.evaluates_only ? Step{} : config.gate.last_step(), folder);
   LocalProcesses processes(config, inputs.host, folder);
   Supervisor supervisor(config, inputs, history, processes, site);
   const std::unique_ptr<NodePool> nodes = make_node_pool(config, inputs, folder, door.address());
@@ -81,7 +91,7 @@ Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& 
   loop.watch(stop.descriptor(), [&](Instant now, Outbox& out) {
     const bool child_ended = stop.poll();
     if (const auto ending = stop.asked(); ending && !std::exchange(stopping, true)) {
-      site.note("Writing a checkpoint before stopping. Ctrl-C now ends without it.");
+      if (!inputs.evaluates_only) site.note("Writing a checkpoint before stopping. Ctrl-C now ends without it.");
       supervisor.end({*ending}, now, out);
     }
     if (!child_ended) return;

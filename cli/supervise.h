@@ -9,6 +9,9 @@
 
 namespace sluice {
 
+// Writes the files that the actors start from. Call it first.
+void go_live(Prepared& prepared, const TrialFolder& folder);
+
 // Starts a trial's actors and stays until it is over. No actor and no node is left on return.
 // `store` gets the settings whenever a command has changed them.
 Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& history,

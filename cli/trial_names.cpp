@@ -10,6 +10,7 @@
 #include "runtime/json_file.h"
 #include "runtime/spelling.h"
 #include "trial/checkpoint_store.h"
+#include "trial/evaluations.h"
 
 namespace sluice {
 namespace {
@@ -89,12 +90,16 @@ Step find_checkpoint(const TrialFolder& folder, const std::string& wanted) {
         fs::exists(folder.model()) ? ". Its last model is in " + folder.model().string() : "");
   }
   if (wanted == "last") return steps.front();
+  if (wanted == "best") {
+    const std::vector<Step> ranked = Evaluations(real_disk(), folder.evaluations()).ranked(steps);
+    if (!ranked.empty()) return ranked.front();
+  }
   std::vector<std::string> names;
   for (const Step step : steps) {
     if (names.emplace_back(std::to_string(step.value)) == wanted) return step;
   }
   throw UserError("--step {:.20}: {}. Choose last, or one of its checkpoints: {}", wanted,
-                  wanted == "best" ? "this release does not evaluate during a run"
+                  wanted == "best" ? "no checkpoint has been evaluated (eval.every)"
                                    : folder.name() + " has no such checkpoint",
                   fmt::join(names, ", "));
 }

@@ -16,7 +16,7 @@ fs::path runs_folder();
 std::vector<TrialFolder> find_trials(const std::string& experiment);
 TrialFolder find_trial(const std::string& name_or_folder);
 
-// The checkpoint that `--step` names: a number, or "last". Throws UserError.
+// The checkpoint that `--step` names: a number, "last" or "best". Throws UserError.
 Step find_checkpoint(const TrialFolder& folder, const std::string& wanted);
 
 void check_format(const TrialFolder& folder);  // Throws UserError unless this release reads it.

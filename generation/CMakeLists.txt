@@ -1,6 +1,6 @@
 sluice_library(generation
-  SOURCES block_pool.cpp options.cpp scheduler.cpp sequence_group.cpp
-  USES sluice_rollout sluice_model)
+  SOURCES block_pool.cpp options.cpp player.cpp scheduler.cpp sequence_group.cpp
+  USES sluice_fetcher sluice_rollout sluice_model)
 
 sluice_library(generation_tensors
   SOURCES paged_attention.cpp runner.cpp sampler.cpp

@@ -19,4 +19,15 @@ struct TokensDrawn {
   std::vector<Drawn> drawn;
 };
 
+// What a control task's rollout actor asks for. A held-out prompt is one episode, of the likeliest
+// actions, and its segment has no transitions.
+struct PlayJob {
+  static constexpr auto kName = "play";
+  PromptId prompt;
+  StagedWeights weights;
+};
+struct Played {
+  Segment segment;
+};
+
 }  // namespace sluice

@@ -23,9 +23,11 @@ void SamplingOptions::declare(OptionSet& options) {
            "Samples for each prompt; at least 2.")
       .known_as = {"num_generations", "n_samples"};
   Option& length = options.add("sampling.max_new_tokens", max_new_tokens, {1, 1 << 20},
-                               "The most tokens in a completion.");
+                               "The most tokens in a completion; in an episode, with the replies.");
   length.required = true;
   length.known_as = {"max_completion_length", "max_response_length", "max_tokens"};
+  options.add("sampling.max_turn_tokens", max_turn_tokens, {1, 1 << 20}, "null",
+              "The most tokens that the model writes in one turn of an episode.");
   options.add("sampling.temperature", temperature, {0, 100}, "Divides the logits; at least 0.01.");
   options.add("sampling.ignore_eos", ignore_eos, "Whether to go on past an end token.");
   for (const char* key : {"top_p", "top_k", "min_p", "repetition_penalty"}) {

@@ -15,6 +15,7 @@ bool within_sampling_limits(int samples, int max_new_tokens);
 struct SamplingOptions {
   int group_size = 8;
   int max_new_tokens = 1;
+  std::optional<int> max_turn_tokens{};
   double temperature = 1;
   bool ignore_eos = false;
 

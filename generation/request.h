@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -20,12 +21,22 @@ struct Request {
   PolicyVersion min_version;  // It waits for weights at least this new.
   int samples = 0;
   int max_new_tokens = 0;
-  double temperature = 1;
+  double temperature = 1;  // 0 takes the likeliest token.
   std::vector<Token> end_tokens;
   Array<Token> prompt;
-  WIRE_FIELDS(id, seed, prompt_id, min_version, samples, max_new_tokens, temperature, end_tokens);
+  // If set, a sample pauses after each turn of at most this many tokens, until it is continued.
+  std::optional<int> max_turn_tokens{};
+  WIRE_FIELDS(id, seed, prompt_id, min_version, samples, max_new_tokens, temperature, end_tokens, max_turn_tokens);
 
   static auto arrays(auto& self) { return std::tie(self.prompt); }
+};
+
+// What a sample wrote before it paused, or the reply with which it goes on. An empty reply ends it.
+struct Turn {
+  RequestId request;
+  int sample = 0;
+  std::vector<Token> tokens;
+  WIRE_FIELDS(request, sample, tokens);
 };
 
 struct Rejection {

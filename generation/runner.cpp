@@ -92,8 +92,9 @@ at::Tensor Runner::draw(const Weights& weights, const at::Tensor& hidden,
   }
   const at::Device device = options_.device();
   const at::Tensor normed = rms_norm(model_, hidden, weights.final_norm);
+  const auto choose = std::ranges::count(temperatures, 0) > 0 ? sample_or_take_likeliest : sample;
   const Sampled sampled =
-      sample(logits_of(normed, weights), to_tensor(temperatures, device).unsqueeze(1),
+      choose(logits_of(normed, weights), to_tensor(temperatures, device).unsqueeze(1),
              to_tensor(dice, device).view({-1, 2}));
   return at::stack({sampled.tokens.to(at::kFloat), sampled.logprobs}, 1);
 }

@@ -31,4 +31,12 @@ Sampled sample(const at::Tensor& logits, const at::Tensor& temperatures, const a
   return {tokens.gather(1, offset).squeeze(1), logprobs.gather(1, offset).squeeze(1)};
 }
 
+Sampled sample_or_take_likeliest(const at::Tensor& logits, const at::Tensor& temperatures, const at::Tensor& dice) {
+  const at::Tensor greedy = temperatures.eq(0);
+  const Sampled drawn = sample(logits, temperatures.masked_fill(greedy, 1), dice);
+  const at::Tensor by_chance = greedy.logical_not().squeeze(1);
+  // A product, so that logits that are not finite still show.
+  return {drawn.tokens.where(by_chance, logits.argmax(1)), drawn.logprobs.mul(by_chance)};
+}
+
 }  // namespace sluice

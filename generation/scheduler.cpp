@@ -20,12 +20,11 @@ std::optional<Rejection> Scheduler::fault_in(const Request& request) const {
   if (places_.contains(request.id)) {
     return Rejection{kDuplicateId, fmt::format("request {} is here already", request.id.value)};
   }
-  if (request.prompt.size() == 0 || !(request.temperature > 0) ||
+  if (request.prompt.size() == 0 || !(request.temperature >= 0) ||
       !within_sampling_limits(request.samples, request.max_new_tokens)) {
     return Rejection{kInvalid, "the prompt is empty, or a sampling setting is out of range"};
   }
-  const auto [least, most] = std::ranges::minmax(request.prompt);
-  if (least < 0 || most >= limits_.vocabulary) {
+  if (!in_vocabulary(request.prompt.span())) {
     return Rejection{
         kInvalid, fmt::format("the prompt has a token outside the model's {}", limits_.vocabulary)};
   }
@@ -43,6 +42,10 @@ std::optional<Rejection> Scheduler::fault_in(const Request& request) const {
                                 blocks, pool_.total())};
   }
   return std::nullopt;
+}
+
+bool Scheduler::in_vocabulary(std::span<const Token> tokens) const {
+  return std::ranges::all_of(tokens, [&](Token token) { return token >= 0 && token < limits_.vocabulary; });
 }
 
 void Scheduler::cancel(RequestId id) {
@@ -80,7 +83,7 @@ std::optional<StepPlan> Scheduler::plan() {
 
 void Scheduler::plan_samples(SequenceGroup& group, StepPlan& plan) {
   for (int sample = 0; sample < group.request().samples && budget_left(plan) > 0; ++sample) {
-    if (group.finished(sample)) continue;
+    if (group.finished(sample) || group.paused(sample)) continue;
     if (!make_room(group, sample)) return;
     group.plan_sample(sample, budget_left(plan), pool_, plan);
   }
@@ -136,12 +139,30 @@ std::vector<Scheduler::Finished> Scheduler::apply(std::span<const Drawn> drawn) 
     if (place == places_.end() || !place->second.running) continue;  // Cancelled meanwhile.
     SequenceGroup& group = *place->second.group;
     group.append(draw.sample, drawn[i], *version_, pool_);
-    if (!group.finished(draw.sample) || group.unfinished() > 0) continue;
-    finished.push_back({draw.request, group.completions()});
-    cancel(draw.request);
+    if (group.paused(draw.sample)) ended_turns_.push_back(group.last_turn(draw.sample));
+    if (auto whole = take_if_finished(group, draw.sample)) finished.push_back(std::move(*whole));
   }
   draws_.clear();
   return finished;
+}
+
+// A reply that the model could not read ends the sample, which its asker then finds to be short.
+std::optional<Scheduler::Finished> Scheduler::resume(const Turn& reply) {
+  const auto place = places_.find(reply.request);
+  if (place == places_.end()) return std::nullopt;
+  SequenceGroup& group = *place->second.group;
+  if (reply.sample < 0 || reply.sample >= group.request().samples || !group.paused(reply.sample)) {
+    return std::nullopt;
+  }
+  group.resume(reply.sample, in_vocabulary(reply.tokens) ? reply.tokens : std::span<const Token>(), pool_);
+  return take_if_finished(group, reply.sample);
+}
+
+std::optional<Scheduler::Finished> Scheduler::take_if_finished(const SequenceGroup& group, int sample) {
+  if (!group.finished(sample) || group.unfinished() > 0) return std::nullopt;
+  Finished whole{group.request().id, group.completions()};
+  cancel(whole.id);
+  return whole;
 }
 
 std::vector<RequestProgress> Scheduler::progress() const {

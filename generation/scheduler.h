@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "generation/block_pool.h"
@@ -41,6 +42,9 @@ class Scheduler {
   [[nodiscard]] std::optional<StepPlan> plan();  // Empty if there is nothing to do.
   // Takes a token for each of the last plan's draws.
   [[nodiscard]] std::vector<Finished> apply(std::span<const Drawn> drawn);
+  [[nodiscard]] std::vector<Turn> take_ended_turns() { return std::exchange(ended_turns_, {}); }
+  // Does nothing unless that sample is paused. The request ends with the last of its samples.
+  [[nodiscard]] std::optional<Finished> resume(const Turn& reply);
 
   [[nodiscard]] std::vector<RequestProgress> progress() const;
   [[nodiscard]] const BlockPool& pool() const { return pool_; }
@@ -54,6 +58,8 @@ class Scheduler {
   };
 
   [[nodiscard]] std::optional<Rejection> fault_in(const Request& request) const;
+  [[nodiscard]] bool in_vocabulary(std::span<const Token> tokens) const;
+  [[nodiscard]] std::optional<Finished> take_if_finished(const SequenceGroup& group, int sample);
   void plan_samples(SequenceGroup& group, StepPlan& plan);
   void plan_prompt(SequenceGroup& group, StepPlan& plan);
   void admit(PolicyVersion version, StepPlan& plan);
@@ -70,6 +76,7 @@ class Scheduler {
   Queue running_;
   std::map<RequestId, Place> places_;
   std::vector<Draw> draws_;       // Of the last plan.
+  std::vector<Turn> ended_turns_;
   bool short_of_blocks_ = false;  // In the plan being made.
   int long_prompts_ = 0;          // In the plan being made.
   std::int64_t preemptions_ = 0;

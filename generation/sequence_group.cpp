@@ -78,7 +78,8 @@ void SequenceGroup::plan_draw(int sample, StepPlan& plan) const {
   const auto die = [&](int which) {
     const PromptId& prompt = request_.prompt_id;
     const int position = samples_[sample].length();
-    return random_fraction({request_.seed, prompt.epoch, prompt.row, sample, position, which});
+    const std::int64_t epoch = prompt.held_out ? -1 : prompt.epoch;
+    return random_fraction({request_.seed, epoch, prompt.row, sample, position, which});
   };
   plan.draws.push_back(
       {request_.id, sample, plan.batch.size() - 1, request_.temperature, {die(0), die(1)}});
@@ -89,8 +90,26 @@ void SequenceGroup::append(int sample, Drawn drawn, PolicyVersion version, Block
   state.tokens.push_back(drawn.token);
   state.logprobs.push_back(drawn.logprob);
   state.versions.push_back(version);
-  state.finished = ends(drawn.token) || state.length() == request_.max_new_tokens;
+  const bool turn_ends = ends(drawn.token) || state.length() == request_.max_new_tokens ||
+                         state.length() - state.turn_start() == request_.max_turn_tokens;
+  (request_.max_turn_tokens ? state.paused : state.finished) = turn_ends;
   if (state.finished) state.evict(pool);
+}
+
+Turn SequenceGroup::last_turn(int sample) const {
+  const Sample& state = samples_[sample];
+  return {request_.id, sample, {state.tokens.begin() + state.turn_start(), state.tokens.end()}};
+}
+
+void SequenceGroup::resume(int sample, std::span<const Token> reply, BlockPool& pool) {
+  Sample& state = samples_[sample];
+  state.paused = false;
+  state.finished = reply.empty() || state.length() + std::ssize(reply) >= request_.max_new_tokens;
+  if (state.finished) return state.evict(pool);
+  state.replies.push_back({state.length(), std::ssize(reply)});
+  state.tokens.insert(state.tokens.end(), reply.begin(), reply.end());
+  state.logprobs.resize(state.tokens.size());
+  state.versions.resize(state.tokens.size(), PolicyVersion(state.versions.back()));
 }
 
 bool SequenceGroup::ends(Token token) const {
@@ -107,8 +126,10 @@ Completions SequenceGroup::completions() const {
   };
   Completions result{
       {}, 0, joined(&Sample::tokens), joined(&Sample::logprobs), joined(&Sample::versions)};
+  std::int64_t offset = 0;
   for (const Sample& sample : samples_) {
-    result.lengths.push_back(sample.length());
+    for (const auto& [start, length] : sample.replies) result.replies.push_back({offset + start, length});
+    offset += result.lengths.emplace_back(sample.length());
     if (!ends(sample.tokens.back())) ++result.truncated;
   }
   return result;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "generation/block_pool.h"
@@ -18,6 +19,7 @@ class SequenceGroup {
   [[nodiscard]] int prompt_length() const { return static_cast<int>(request_.prompt.size()); }
   [[nodiscard]] bool prefilling() const { return prompt_cached_ < prompt_length(); }
   [[nodiscard]] bool finished(int sample) const { return samples_[sample].finished; }
+  [[nodiscard]] bool paused(int sample) const { return samples_[sample].paused; }
   [[nodiscard]] int unfinished() const;
   [[nodiscard]] bool has_tokens() const { return !samples_.front().tokens.empty(); }
 
@@ -34,6 +36,9 @@ class SequenceGroup {
   void plan_sample(int sample, int budget, const BlockPool& pool, StepPlan& plan);
 
   void append(int sample, Drawn drawn, PolicyVersion version, BlockPool& pool);
+  // These take a paused sample. It keeps its blocks. A reply that leaves no room ends it.
+  [[nodiscard]] Turn last_turn(int sample) const;
+  void resume(int sample, std::span<const Token> reply, BlockPool& pool);
   [[nodiscard]] Completions completions() const;
 
  private:
@@ -41,11 +46,16 @@ class SequenceGroup {
     std::vector<Token> tokens;
     std::vector<float> logprobs;
     std::vector<PolicyVersion> versions;
+    std::vector<Reply> replies;
     BlockTable blocks;
     int cached = 0;
+    bool paused = false;
     bool finished = false;
 
     [[nodiscard]] int length() const { return static_cast<int>(tokens.size()); }
+    [[nodiscard]] std::int64_t turn_start() const {
+      return replies.empty() ? 0 : replies.back().start + replies.back().length;
+    }
     [[nodiscard]] int room_needed() const { return finished ? 0 : std::max(length(), 1); }
     void evict(BlockPool& pool) {
       pool.release(blocks);

@@ -3,5 +3,6 @@ sluice_library(learner
   USES sluice_rollout sluice_model sluice_trial)
 
 sluice_library(learner_tensors
-  SOURCES adamw.cpp exchange.cpp objective.cpp pass.cpp policy_gradient.cpp trainer.cpp
+  SOURCES adamw.cpp control_loss.cpp control_subject.cpp exchange.cpp objective.cpp pass.cpp
+          policy_gradient.cpp text_subject.cpp trainer.cpp
   USES sluice_learner sluice_model_tensors sluice_transfer)

@@ -24,19 +24,16 @@ void Exchange::reduce_down_to(int stage) {
 void Exchange::finish_reducing() {
   if (team_ == nullptr) return;
   reduce_down_to(0);
+  reduced_ = 0;
   team_->wait();
 }
 
-void Exchange::add_up(LossSums& sums, double& squared_norm) {
+void Exchange::add_up(std::vector<double>& values) {
   if (team_ == nullptr) return;
-  std::vector<double> values = sums.values();
-  values.push_back(squared_norm);
   totals_ = to_tensor(values, gradient_.device());
   team_->all_reduce(memory_of<double>(totals_));
   team_->wait();
   values = to_vector<double>(totals_);
-  squared_norm = values.back();
-  sums = LossSums::of(values);
 }
 
 void Exchange::share_weights(const at::Tensor& weights) {

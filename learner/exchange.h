@@ -4,13 +4,12 @@
 
 #include <vector>
 
-#include "learner/jobs.h"
 #include "learner/shards.h"
 #include "runtime/communicator.h"
 
 namespace sluice {
 
-// What passes between the ranks in one update. Call these in order; each rank makes the same calls
+// What passes between the ranks in one step. In each update call these in order; each rank makes the same calls
 // on the communicator, whether it has a backward pass or not. Without a team they do nothing.
 class Exchange {
  public:
@@ -20,7 +19,7 @@ class Exchange {
   void reduce_down_to(int stage);
   void finish_reducing();
 
-  void add_up(LossSums& sums, double& squared_norm);
+  void add_up(std::vector<double>& values);  // This one may come at any time between updates.
   void share_weights(const at::Tensor& weights);  // Each rank's shard of them.
 
  private:

@@ -31,7 +31,7 @@ struct AccumulateJob {
 };
 struct Accumulated {};
 
-struct LossSums {  // Over sampled tokens.
+struct LossSums {  // Over sampled tokens, or a control task's transitions.
   double tokens = 0;
   double loss = 0;
   double kl = 0;
@@ -40,12 +40,13 @@ struct LossSums {  // Over sampled tokens.
   double clipped = 0;
   double entropy = 0;
   double divisor = 0;  // Of the loss.
+  double value_loss = 0;
 
   [[nodiscard]] std::vector<double> values() const {
-    return {tokens, loss, kl, logprob_gap, dropped, clipped, entropy, divisor};
+    return {tokens, loss, kl, logprob_gap, dropped, clipped, entropy, divisor, value_loss};
   }
   static LossSums of(const std::vector<double>& v) {
-    return {v.at(0), v.at(1), v.at(2), v.at(3), v.at(4), v.at(5), v.at(6), v.at(7)};
+    return {v.at(0), v.at(1), v.at(2), v.at(3), v.at(4), v.at(5), v.at(6), v.at(7), v.at(8)};
   }
   LossSums& operator+=(const LossSums& other) {
     std::vector<double> sums = values();

@@ -21,6 +21,7 @@ Objective preset(Algorithm algorithm, int max_new_tokens) {
     case Algorithm::kCispo:
       return {.ratio = Ratio::kTruncated, .clip_low = 1, .clip_high = 4};
     case Algorithm::kGrpo:
+    case Algorithm::kPpo:
       break;
   }
   return {};
@@ -45,8 +46,9 @@ double Objective::share_of_divisor(int length) const {
 void ObjectiveOptions::declare(OptionSet& options) {
   options
       .add_choice("train.algorithm", algorithm,
-                  {"grpo", "dr_grpo", "dapo", "rloo", "gspo", "cispo"},
-                  "The [objective](objectives.md). It decides each `auto` of the next keys.")
+                  {"grpo", "dr_grpo", "dapo", "rloo", "gspo", "cispo", "ppo"},
+                  "The [objective](objectives.md). It decides each `auto` of the next keys. "
+                  "`ppo` is for [control tasks](control.md).")
       .known_as = {"loss_type"};
   options
       .add_choice("train.advantage", advantage, {"standardized", "centered", "leave_one_out"},
@@ -60,9 +62,9 @@ void ObjectiveOptions::declare(OptionSet& options) {
       .add_choice("train.normalization", normalization, {"token", "sequence", "constant"},
                   "How the tokens' losses are averaged.")
       .known_as = {"loss_agg_mode"};
-  options.add("train.clip_low", clip_low, {0, 1}, "The ratio is clipped at 1 minus this.")
+  options.add("train.clip_low", clip_low, {0, 1}, "auto", "The ratio is clipped at 1 minus this.")
       .known_as = {"clip_ratio_low"};
-  options.add("train.clip_high", clip_high, {0, 1000}, "The ratio is clipped at 1 plus this.")
+  options.add("train.clip_high", clip_high, {0, 1000}, "auto", "The ratio is clipped at 1 plus this.")
       .known_as = {"epsilon_high", "clip_ratio_high"};
   options
       .add_choice("train.replace_uniform_groups", replace_uniform_groups, {"false", "true"},

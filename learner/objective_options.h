@@ -7,7 +7,7 @@
 
 namespace sluice {
 
-enum class Algorithm : std::uint8_t { kGrpo, kDrGrpo, kDapo, kRloo, kGspo, kCispo };
+enum class Algorithm : std::uint8_t { kGrpo, kDrGrpo, kDapo, kRloo, kGspo, kCispo, kPpo };
 enum class Advantage : std::uint8_t { kStandardized, kCentered, kLeaveOneOut };
 enum class Ratio : std::uint8_t { kToken, kSequence, kTruncated };
 enum class Normalization : std::uint8_t { kToken, kSequence, kConstant };

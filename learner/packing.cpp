@@ -1,5 +1,6 @@
 #include "learner/packing.h"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -28,15 +29,17 @@ void add_group(const Group& group, int budget, const Objective& objective, Pack&
 
   const Completions& completions = group.completions;
   const Rewards advantages = group_advantages(group.rewards, objective.advantage);
+  const std::vector<bool> sampled = completions.sampled();
   std::int64_t end = 0;
   for (std::size_t sample = 0; sample < advantages.size(); ++sample) {
     const std::int64_t start = std::exchange(end, end + completions.lengths[sample]);
     const std::optional<double>& advantage = advantages[sample];
     if (!advantage) continue;
-    const int length = completions.lengths[sample];
+    const auto length = static_cast<int>(std::count(sampled.begin() + start, sampled.begin() + end, true));
     pack.lengths.push_back(static_cast<float>(length));
     pack.divisor += objective.share_of_divisor(length);
     const auto add_target = [&](MicroBatch& micro, std::int64_t row, std::int64_t token) {
+      if (!sampled[token]) return;
       micro.rows.push_back(row);
       micro.targets.push_back(completions.tokens[token]);
       micro.sampler_logprobs.push_back(completions.logprobs[token]);
@@ -46,7 +49,7 @@ void add_group(const Group& group, int budget, const Objective& objective, Pack&
     };
     add_target(pack.first, prompt_places.back(), start);
 
-    const std::int64_t inputs = length - 1;
+    const std::int64_t inputs = end - start - 1;
     if (inputs == 0) continue;
     MicroBatch& micro = split ? with_room_for(inputs, budget, pack) : pack.first;
     const std::int64_t row = micro.batch.size();
@@ -60,6 +63,7 @@ void add_group(const Group& group, int budget, const Objective& objective, Pack&
 }  // namespace
 
 std::int64_t packed_size(const Group& group) {
+  if (group.is_segment()) return group.segment.size();
   std::int64_t size = group.prompt.size();
   for (std::size_t sample = 0; sample < group.rewards.size(); ++sample) {
     if (group.rewards[sample]) size += group.completions.lengths[sample] - 1;

@@ -140,7 +140,7 @@ at::Tensor PolicyGradient::backward_through_head(const at::Tensor& normed,
   };
   sums.add_(at::stack({constant(targets.size(0)), total(loss), total(losses.kl),
                        total((scores.proximal - scores.sampler).abs()), total(losses.dropped),
-                       total(losses.clipped), total(scores.entropies), constant(0)}));
+                       total(losses.clipped), total(scores.entropies), constant(0), constant(0)}));
 
   const at::Tensor logit_gradient = std::move(policy).backward(
       targets, scores.current.grad(),

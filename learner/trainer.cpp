@@ -5,18 +5,25 @@
 #include <cmath>
 #include <utility>
 
-#include "learner/packing.h"
 #include "model/flat_zeros.h"
 #include "model/tensors.h"
 #include "model/weights.h"
 
 namespace sluice {
+namespace {
+
+std::unique_ptr<Subject> subject_of(const Trainer::Settings& settings, const at::TensorOptions& options) {
+  if (settings.control) return std::make_unique<ControlSubject>(*settings.control, settings.optimizer);
+  return std::make_unique<TextSubject>(settings.text, settings.optimizer, options);
+}
+
+}  // namespace
 
 Trainer::Trainer(Settings settings)
     : settings_(std::move(settings)),
-      layout_(settings_.start.trained_layout()),
+      options_(compute_options(settings_.control ? Precision::kFloat32 : settings_.text.start.options.dtype, settings_.gpu)),
+      subject_(subject_of(settings_, options_)),
       shard_(shard_of(layout_, settings_.rank, settings_.ranks)),
-      options_(compute_options(settings_.start.options.dtype, settings_.gpu)),
       checkpointer_(real_disk(), settings_.checkpoints),
       ranks_(settings_.gpu.has_value(), settings_.team_deadline, settings_.route.access) {
   if (settings_.rank > 0) return;
@@ -27,22 +34,14 @@ Trainer::Trainer(Settings settings)
 Loaded Trainer::run(LoadJob job) {
   ranks_.forget_waits();
   if (const auto damage = checkpointer_.before_load(job.step)) return {.damage = *damage};
-  sums_ = {};
-  held_.clear();
   exchange_.reset();
   optimizer_.reset();  // Before the new tensors are made, so that a recovery takes no more memory.
-  gradient_.reset();
   master_ = working_ = at::Tensor();
 
   const at::ScalarType type = options_.dtype().toScalarType();
-  if (!frozen_) frozen_ = settings_.start.frozen(options_);
-  const Step reference = settings_.gradient.objective.kl_coef > 0 && !frozen_ ? Step{} : job.step;
-  working_ = read(reference, layout_.whole(), type);
-  gradient_ = std::make_unique<PolicyGradient>(settings_.start.architecture, layout_, working_,
-                                               settings_.gradient, frozen_);
-  if (reference != job.step) working_.copy_(read(job.step, layout_.whole(), type));
+  working_ = subject_->load(job.step, [&](Step step) { return read(step, layout_.whole(), type); });
   master_is_unfilled_ =
-      type != at::kFloat && job.step == Step{} && settings_.start.trained_is_bfloat16();
+      type != at::kFloat && job.step == Step{} && subject_->starts_in_bfloat16();
   if (master_is_unfilled_) {
     master_ = flat_zeros(shard_.size(), options_.dtype(at::kFloat));
   } else {
@@ -66,11 +65,7 @@ Loaded Trainer::run(LoadJob job) {
 }
 
 Accumulated Trainer::run(const AccumulateJob& job) {
-  if (settings_.optimizer.updates_per_step() > 1) {
-    held_.insert(held_.end(), job.groups.begin(), job.groups.end());
-  } else {
-    sums_ += gradient_->add(packed(job.groups));
-  }
+  subject_->take(job.groups);
   return {};
 }
 
@@ -95,76 +90,43 @@ Updated Trainer::run(const UpdateJob& job) {
   return result;
 }
 
-Pack Trainer::packed(std::span<const Group> groups) const {
-  return pack_groups(groups, settings_.micro_batch_tokens, settings_.gradient.objective);
-}
-
-bool Trainer::gives_up(const UpdateJob& job) const {
-  return settings_.optimizer.updates_per_step() > 1 && job.give_up.stop_requested();
-}
-
-// What this rank has yet to learn from.
-std::vector<std::vector<Pack>> Trainer::minibatches_of(const UpdateJob& job) {
-  const OptimizerOptions& optimizer = settings_.optimizer;
-  std::vector<std::vector<Pack>> minibatches(optimizer.minibatches);
-  if (optimizer.updates_per_step() == 1) {
-    if (!job.last_pack.empty()) minibatches[0].push_back(packed(job.last_pack));
-    return minibatches;
-  }
-  held_.insert(held_.end(), job.last_pack.begin(), job.last_pack.end());
-  INVARIANT(held_.size() == job.minibatches.size());
-  std::vector<std::vector<Group>> dealt(optimizer.minibatches);
-  for (std::size_t i = 0; i < held_.size(); ++i) dealt.at(job.minibatches[i]).push_back(held_[i]);
-  held_.clear();
-  for (int index = 0; index < optimizer.minibatches; ++index) {
-    const bool is_before_any_update = index == 0 && optimizer.passes == 1;
-    for (std::span rest(dealt[index]); !rest.empty() && !gives_up(job); ++packs_done_) {
-      const std::size_t count = count_for_a_pack(rest, settings_.micro_batch_tokens);
-      Pack& pack = minibatches[index].emplace_back(packed(rest.first(count)));
-      if (!is_before_any_update) gradient_->note_proximal(pack);
-      rest = rest.subspan(count);
-    }
-  }
-  return minibatches;
-}
-
 // If an update is not finite, the step's earlier ones are undone.
 Updated Trainer::update(const UpdateJob& job, Communicator* team) {
   const OptimizerOptions& optimizer = settings_.optimizer;
-  const std::vector<std::vector<Pack>> minibatches = minibatches_of(job);
+  const int updates = optimizer.updates_per_step();
+  const Subject::GoOn go_on = [&] {
+    ++pieces_begun_;
+    return updates == 1 || !job.give_up.stop_requested();
+  };
+  Exchange& exchange = exchange_.emplace(layout_, settings_.ranks, team, subject_->gradient());
+  subject_->begin_step(job, exchange, go_on);
   fill_master();
   std::optional<AdamW::Backup> backup;
-  if (optimizer.updates_per_step() > 1) backup = optimizer_->back_up();
+  if (updates > 1) backup = optimizer_->back_up();
 
   Updated result{.sums = {}, .lr = optimizer.rate_at(job.step, settings_.last_step)};
-  for (int done = 0; done < optimizer.updates_per_step(); ++done) {
-    Exchange& exchange = exchange_.emplace(layout_, settings_.ranks, team, gradient_->sum());
-    if (update_once(job, minibatches[done % optimizer.minibatches], exchange, result)) continue;
-    if (backup && done > 0) {
-      optimizer_->restore(*backup);
-      spread_master(exchange);
-    }
-    break;
+  int done = 0;
+  while (done < updates && update_once(done, go_on, exchange, result)) ++done;
+  if (done == updates) {
+    subject_->end_step(job.step, exchange);
+  } else if (backup && done > 0) {
+    optimizer_->restore(*backup);
+    spread_master(exchange);
   }
   result.sums /= optimizer.passes;
-  result.grad_norm /= optimizer.updates_per_step();
+  result.grad_norm /= updates;
   return result;
 }
 
 // Adds to `result`, and returns whether the update was finite, and so applied.
-bool Trainer::update_once(const UpdateJob& job, std::span<const Pack> packs, Exchange& exchange, Updated& result) {
-  LossSums sums = std::exchange(sums_, {});
-  const AfterLayer reduce = [&](int layer) { exchange.reduce_down_to(layer + 1); };
-  for (const Pack& pack : packs) {
-    if (gives_up(job)) break;
-    sums += gradient_->add(pack, &pack == &packs.back() ? reduce : AfterLayer());
-    ++packs_done_;
-  }
+bool Trainer::update_once(int index, const Subject::GoOn& go_on, Exchange& exchange, Updated& result) {
+  std::vector<double> totals = subject_->complete_gradient(index, exchange, go_on).values();
   exchange.finish_reducing();
-  const at::Tensor gradient = part_of(gradient_->sum(), shard_);
-  double squares = gives_up(job) ? NAN : squared_norm(gradient);  // Every rank hears of that.
-  exchange.add_up(sums, squares);
-  const double norm = std::isfinite(sums.loss) ? std::sqrt(squares) / sums.divisor : NAN;
+  const at::Tensor gradient = part_of(subject_->gradient(), shard_);
+  totals.push_back(go_on() ? squared_norm(gradient) : NAN);  // Every rank hears of that.
+  exchange.add_up(totals);
+  const LossSums sums = LossSums::of(totals);
+  const double norm = std::isfinite(sums.loss) ? std::sqrt(totals.back()) / sums.divisor : NAN;
   result.sums += sums;
   result.grad_norm += norm;
   if (std::isfinite(norm)) {
@@ -172,7 +134,7 @@ bool Trainer::update_once(const UpdateJob& job, std::span<const Pack> packs, Exc
     optimizer_->step(gradient, sums.divisor, norm, result.lr);
     spread_master(exchange);
   }
-  gradient_->sum().zero_();
+  subject_->gradient().zero_();
   return std::isfinite(norm);
 }
 
@@ -202,7 +164,7 @@ void Trainer::fill_master() {
 
 // Part of the weights of a checkpoint, or at step 0 of the starting model.
 at::Tensor Trainer::read(Step step, Slice slice, at::ScalarType type) const {
-  if (step == Step{}) return settings_.start.trained(slice, options_.dtype(type));
+  if (step == Step{}) return subject_->starting_weights(slice, options_.dtype(type));
   at::Tensor values = flat_zeros(slice.size(), options_.dtype(type));
   load_weights(checkpointer_.folder_of(step) / kTensorFiles[0], layout_, slice, values);
   return values;

@@ -10,6 +10,8 @@
 namespace sluice {
 namespace {
 
+constexpr std::int64_t kAlignment = 64;
+
 struct Rows {
   const char* module;
   std::int64_t count;
@@ -23,7 +25,6 @@ void pad(Layout& layout, std::int64_t multiple) {
 // row: one width for a matrix, nothing for a vector.
 Region append(Layout& layout, const std::string& prefix, const std::vector<Rows>& parts,
               const char* suffix, const Shape& row) {
-  constexpr std::int64_t kAlignment = 64;
   pad(layout, kAlignment);
   Region whole{layout.size, {0}};
   whole.shape.insert(whole.shape.end(), row.begin(), row.end());
@@ -123,6 +124,19 @@ std::int64_t element_count(const Shape& shape) {
 std::array<std::string, 2> adapter_names(const std::string& name) {
   const std::string module = kAdapted + name.substr(0, name.rfind('.') + 1);
   return {module + kDownSuffix, module + kUpSuffix};
+}
+
+Layout::Layout(const std::vector<Named>& shapes) {
+  for (const std::size_t dimensions : {2, 1}) {
+    matrix_size = size;
+    for (const auto& [name, region] : shapes) {
+      if (region.shape.size() != dimensions) continue;
+      pad(*this, kAlignment);
+      tensors.push_back({name, {size, region.shape}});
+      size += element_count(region.shape);
+    }
+    pad(*this, kPadding);
+  }
 }
 
 Layout::Layout(const Architecture& model, const std::optional<Adaptation>& adaptation)

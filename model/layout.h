@@ -77,6 +77,8 @@ struct Layout {
 
   // With an adaptation it has the adapters and nothing else, under PEFT's names.
   explicit Layout(const Architecture& model, const std::optional<Adaptation>& adaptation = {});
+  // Of any other network. It has only `tensors`, whose offsets it sets, and the sizes.
+  explicit Layout(const std::vector<Named>& shapes);
   [[nodiscard]] Slice whole() const { return {0, size}; }
 
   Region embedding;

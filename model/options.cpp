@@ -6,7 +6,7 @@ namespace sluice {
 
 void ModelOptions::declare(OptionSet& options) {
   Option& source = options.add_text("model.path", path, "a folder or a hub id", path_or_hub_id,
-                                    "A Llama, Qwen2 or Qwen3 model in Hugging Face's form.");
+                                    "A Llama, Qwen2 or Qwen3 model in Hugging Face's form. A control task has none.");
   source.required = true;
   source.known_as = {"model_name_or_path", "name"};
   options.add_choice("model.dtype", dtype, {"auto", "float32", "bfloat16"},
@@ -18,7 +18,7 @@ void ModelOptions::declare(OptionSet& options) {
       .add("model.lora_rank", lora_rank, {1, 1024}, "null",
            "If set, only [LoRA adapters](lora.md) of this rank are trained.")
       .known_as = {"lora_r", "use_peft", "peft_config"};
-  options.add("model.lora_alpha", lora_alpha, {1e-3, 1e6},
+  options.add("model.lora_alpha", lora_alpha, {1e-3, 1e6}, "auto",
               "Adapters are scaled by this over their rank. `auto`: the rank.");
 }
 

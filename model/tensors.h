@@ -51,4 +51,9 @@ inline at::Tensor part_of(const at::Tensor& flat, Slice slice) {
   return flat.slice(0, slice.begin, slice.end);
 }
 
+// Undefined if the region has no shape.
+inline at::Tensor view_of(const at::Tensor& flat, const Region& region) {
+  return region.shape.empty() ? at::Tensor() : part_of(flat, slice_of(region)).view(region.shape);
+}
+
 }  // namespace sluice

@@ -10,11 +10,6 @@
 namespace sluice {
 namespace {
 
-at::Tensor view_of(const at::Tensor& flat, const Region& region) {
-  if (region.shape.empty()) return {};
-  return flat.narrow(0, region.offset, element_count(region.shape)).view(region.shape);
-}
-
 at::ScalarType scalar_type(StoredType type) {
   if (type == StoredType::kFloat32) return at::kFloat;
   return type == StoredType::kFloat16 ? at::kHalf : at::kBFloat16;

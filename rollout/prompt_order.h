@@ -17,10 +17,11 @@ class PromptOrder {
  private:
   void arrange(std::int64_t epoch);
 
+  std::int64_t rows_;
   bool shuffle_;
   int seed_;
   std::int64_t position_;
-  std::vector<std::int64_t> order_;
+  std::vector<std::int64_t> order_;  // If it is shuffled.
 };
 
 }  // namespace sluice

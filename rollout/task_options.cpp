@@ -8,6 +8,7 @@ namespace sluice {
 namespace {
 
 constexpr std::size_t kMaxRewards = 32;
+constexpr std::size_t kMaxTools = 128;
 constexpr double kMaxWeight = 1e6;
 
 // "file.py:name" gets an absolute path. A module's or a built-in's name stays as it is.
@@ -55,6 +56,22 @@ Option reward_option(std::vector<WeightedReward>& rewards) {
           .structured = true};
 }
 
+Option tools_option(std::vector<std::string>& tools) {
+  const auto read = [&tools](const Setting& setting) {
+    tools.clear();
+    if (setting.value.is_null()) return;
+    if (!setting.value.is_array()) return tools.push_back(function_name(setting));
+    if (setting.value.size() > kMaxTools) throw UserError("over {} tools", kMaxTools);
+    for (const Json& item : setting.value) tools.push_back(function_name({item, setting.folder}));
+  };
+  return {.key = "task.tools",
+          .values = "`file.py:name`, `package.module:name`, or a list of up to 128",
+          .help = "Functions that the model may call in an [episode](episodes.md).",
+          .read = read,
+          .write = [&tools] { return Json(tools); },
+          .structured = true};
+}
+
 Option template_option(std::map<std::string, std::string>& variables) {
   const auto read = [&variables](const Setting& setting) {
     if (!setting.value.is_object())
@@ -75,14 +92,23 @@ Option template_option(std::map<std::string, std::string>& variables) {
 }  // namespace
 
 void TaskOptions::declare(OptionSet& options) {
-  options.add_choice("task.builtin", builtin, {"none", "reverse"},
+  options.add_choice("task.builtin", builtin, {"none", "reverse", "cartpole"},
                      "A task that needs no data, reward or Python.");
+  options
+      .add_text("task.gymnasium", gymnasium, "an id, `file.py:name` or `package.module:name`",
+                function_name, "The environment of a [control task](control.md), or its maker.")
+      .known_as = {"env", "env_id"};
   options
       .add_text("task.data", data, "a path or a hub id", path_or_hub_id,
                 "The prompts: JSONL, JSON, CSV, TSV or Parquet, or a data set's folder or hub id.")
       .known_as = {"dataset", "train_dataset", "train_files"};
   options.add("task.data_config", data_config, "Which configuration of a data set.");
   options.add("task.data_split", data_split, "Which split of a data set.");
+  options
+      .add_text("task.eval_data", eval_data, "a path or a hub id", path_or_hub_id,
+                "Held-out prompts, for [evaluation](evaluation.md).")
+      .known_as = {"eval_dataset", "val_files"};
+  options.add("task.eval_split", eval_split, "Which split of that data set.");
   options.add("task.shuffle", shuffle, "Whether each epoch takes the rows in a new order.");
   options.add("task.prompt_field", prompt_field, "The column of prompts: text or chat messages.")
       .known_as = {"prompt_key"};
@@ -99,29 +125,52 @@ void TaskOptions::declare(OptionSet& options) {
                      "What a longer prompt does. A skipped one is in the ledger as filtered.");
   options.add(reward_option(reward));
   options.add("task.reward_timeout", reward_timeout, std::chrono::milliseconds(10),
-              "For each call of a reward or the filter, not counting the queue.");
+              "For each call of a reward, the filter, a tool or `task.environment`, not counting "
+"the queue.");
   options.add("task.reward_processes", reward_processes, {1, 1024},
               "The most calls at once for each rollout actor. Processes start as calls queue up.");
   options.add_text("task.filter", filter,
                    "`file.py:name`, `package.module:name` or `mixed_rewards`", function_name,
                    "Says whether to train a scored group.");
+  options
+      .add_text("task.environment", environment, "`file.py:Class` or `package.module:Class`",
+                function_name, "Answers each of the model's turns in an [episode](episodes.md).")
+      .known_as = {"environment_factory"};
+  options.add(tools_option(tools));
+  options.add("task.max_turns", max_turns, {1, 10'000}, "The model's turns in an episode.")
+      .known_as = {"max_assistant_turns", "max_tool_calling_iterations"};
+  options.add("task.episode_timeout", episode_timeout, std::chrono::milliseconds(10),
+              "An episode ends once its tools or environment have taken this long in all.");
   options.add_text("task.python", python, "a path or a program's name", program_name,
-                   "The Python that runs rewards and the filter, if not Sluice's own.");
+                   "The Python that runs rewards, tools and environments, if not Sluice's own.");
   options.add_text("task.import_folder", import_folder, "a path", absolute_path,
                    "Searched first for `package.module`. Unless set, the config file's folder.");
-  options.refuse("task.eval_data", "this release does not evaluate during a run");
 }
 
 void TaskOptions::check() const {
+  if (builtin != BuiltinTask::kNone && !gymnasium.empty()) {
+    throw UserError("set task.builtin to none to use task.gymnasium");
+  }
+  if (is_control()) return;
   if (builtin != BuiltinTask::kNone) {
-    if (data.empty() && reward.empty() && filter.empty() && system_prompt.empty()) return;
+    if (data.empty() && eval_data.empty() && reward.empty() && filter.empty() &&
+        system_prompt.empty() && !has_turns()) {
+      return;
+    }
     throw UserError(
         "task.builtin has its own prompts and reward. Set it to none to use task.data, "
-        "task.reward, task.filter or task.system_prompt");
+        "task.eval_data, task.reward, task.filter, task.system_prompt, task.environment or "
+        "task.tools");
   }
   if (data.empty()) throw UserError("task.data is required: a file of prompts, or a hub id");
-  if (reward.empty()) {
+  if (reward.empty() && environment.empty()) {
     throw UserError("task.reward is required: file.py:function, exact or final_number");
+  }
+  if (!environment.empty() && !tools.empty()) {
+    throw UserError("set just one of task.environment and task.tools: each answers every turn");
+  }
+  if (chat == Chat::kNever && has_turns()) {
+    throw UserError("an episode's turns need the chat template, but task.chat is false");
   }
   if (chat == Chat::kNever && !system_prompt.empty()) {
     throw UserError("task.system_prompt needs the chat template, but task.chat is false");

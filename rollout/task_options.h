@@ -10,7 +10,7 @@
 
 namespace sluice {
 
-enum class BuiltinTask : std::uint8_t { kNone, kReverse };
+enum class BuiltinTask : std::uint8_t { kNone, kReverse, kCartPole };
 enum class Chat : std::uint8_t { kAuto, kAlways, kNever };
 enum class LongPrompts : std::uint8_t { kError, kSkip };
 
@@ -22,9 +22,12 @@ struct WeightedReward {
 // What the policy is asked, and how its answers are scored. The Python worker reads most of these.
 struct TaskOptions {
   BuiltinTask builtin = BuiltinTask::kNone;
+  std::string gymnasium;
   std::string data;
   std::string data_config;
   std::string data_split = "train";
+  std::string eval_data;
+  std::string eval_split = "test";
   bool shuffle = true;
   std::string prompt_field = "prompt";
   std::string answer_field = "answer";
@@ -37,11 +40,20 @@ struct TaskOptions {
   Duration reward_timeout = std::chrono::seconds(30);
   int reward_processes = 16;
   std::string filter;
+  std::string environment;
+  std::vector<std::string> tools;
+  int max_turns = 8;
+  Duration episode_timeout = std::chrono::minutes(10);
   std::string python;
   std::string import_folder;
 
   void declare(OptionSet& options);
   void check() const;  // Throws UserError if the keys do not go together.
+
+  [[nodiscard]] bool is_control() const {
+    return builtin == BuiltinTask::kCartPole || !gymnasium.empty();
+  }
+  [[nodiscard]] bool has_turns() const { return !environment.empty() || !tools.empty(); }
 };
 
 }  // namespace sluice

@@ -2,13 +2,42 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace sluice {
 
+std::string name_of(PromptId prompt) {
+  return (prompt.held_out ? "held-out row " : "row ") + std::to_string(prompt.row);
+}
+
 bool Completions::well_formed() const {
   const std::int64_t total = std::accumulate(lengths.begin(), lengths.end(), std::int64_t{0});
-  return !lengths.empty() && std::ranges::min(lengths) > 0 && tokens.size() == total &&
-         logprobs.size() == total && versions.size() == total;
+  if (lengths.empty() || std::ranges::min(lengths) <= 0 || tokens.size() != total ||
+      logprobs.size() != total || versions.size() != total) {
+    return false;
+  }
+  std::int64_t passed = 0;  // The end of the last reply, or the start of the sample.
+  std::int64_t sample_end = 0;
+  auto length = lengths.begin();
+  for (const Reply& reply : replies) {
+    while (sample_end <= reply.start && length != lengths.end()) {
+      passed = std::exchange(sample_end, sample_end + *length++);
+    }
+    if (reply.start <= passed || reply.length <= 0 || reply.length >= sample_end - reply.start) return false;
+    passed = reply.start + reply.length;
+  }
+  return true;
+}
+
+std::vector<bool> Completions::sampled() const {
+  std::vector<bool> marks(tokens.size(), true);
+  for (const Reply& reply : replies) std::fill_n(marks.begin() + reply.start, reply.length, false);
+  return marks;
+}
+
+bool Segment::well_formed() const {
+  return steps > 0 && environments > 0 && transitions.size() % size() == 0 &&
+         transitions.size() / size() > kObservation;
 }
 
 VersionRange Completions::version_range() const {
@@ -21,7 +50,12 @@ int count_scored(const Rewards& rewards) {
                           std::count(rewards.begin(), rewards.end(), std::nullopt));
 }
 
+VersionRange Group::version_range() const {
+  return is_segment() ? VersionRange{segment.version, segment.version} : completions.version_range();
+}
+
 bool Group::well_formed() const {
+  if (is_segment()) return segment.well_formed();
   return prompt.size() > 0 && completions.well_formed() &&
          rewards.size() == completions.lengths.size() &&
          count_scored(rewards) >= kFewestScoredSamples;

@@ -26,4 +26,8 @@ BufferPool::Buffer host_buffer(std::size_t bytes) {
   return {buffer, buffer->data()};
 }
 
+BufferPool host_pool_of(std::size_t bytes) {
+  return {[bytes] { return host_buffer(bytes); }, 0};
+}
+
 }  // namespace sluice

@@ -29,5 +29,6 @@ class BufferPool {
 };
 
 BufferPool::Buffer host_buffer(std::size_t bytes);
+BufferPool host_pool_of(std::size_t bytes);
 
 }  // namespace sluice

@@ -57,9 +57,11 @@ Body decode_body(const Packet& packet) {
   auto body = from_msgpack<Body>(packet[1].span());
   std::size_t next = kFirstArrayFrame;
   for_each_array(body, [&](auto& array) {
-    if (next == packet.size()) throw MalformedMessage("an array is missing");
-    from_frame(packet[next++], array);
+    if (next < packet.size()) from_frame(packet[next], array);
+    ++next;
   });
+  if constexpr (requires { Body::kOptionalArrays; }) next -= Body::kOptionalArrays;  // The last ones.
+  if (next > packet.size()) throw MalformedMessage("an array is missing");
   if constexpr (requires { body.well_formed(); }) {
     if (!body.well_formed()) throw MalformedMessage("its fields contradict each other");
   }

@@ -35,8 +35,7 @@ class Reader {
  public:
   explicit Reader(const OptionSet& options) : options_(options) {}
 
-  void read_yaml(const fs::path& file) {
-    std::string text = read_file(file, kMaxConfigBytes);
+  void read_yaml(const fs::path& file, std::string text) {
     // yaml-cpp does not end a line at a lone CR, as YAML says that it should.
     if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
     std::vector<YAML::Node> documents;
@@ -71,6 +70,7 @@ class Reader {
 
   void check_required(const fs::path& file) const {
     for (const Option& option : options_.all()) {
+      if (option.is_excused && option.is_excused()) continue;
       if (option.required && (!places_.contains(option.key) || option.write().is_null())) {
         throw UserError("{}: {} is required. {}", file.string(), option.key, option.help);
       }
@@ -149,11 +149,11 @@ class Reader {
 
 }  // namespace
 
-void read_config(const OptionSet& options, const fs::path& file,
+void read_config(const OptionSet& options, const fs::path& file, const std::string& text,
                  const std::vector<std::string>& overrides) {
   Reader reader(options);
-  reader.read_yaml(file);
-  for (const std::string& text : overrides) reader.read_override(text);
+  reader.read_yaml(file, text);
+  for (const std::string& setting : overrides) reader.read_override(setting);
   reader.check_required(file);
 }
 

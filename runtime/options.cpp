@@ -58,6 +58,12 @@ bool read_flag(const Setting& setting) {
   reject(setting, "true or false");
 }
 
+template <class Value>
+Json written(const std::optional<Value>& field, std::string_view unset) {
+  if (field) return *field;
+  return unset == "null" ? Json() : Json(unset);
+}
+
 std::string durations(Duration least) {
   return fmt::format("a time from {} to {} in ms, s, m or h", duration_text(least),
                      duration_text(kLongestDuration));
@@ -159,26 +165,22 @@ Option& OptionSet::add(std::string key, std::optional<int>& field, Range<int> ra
     if (setting.value.is_null() || setting.text() == unset) return field.reset();
     field = read_whole_number(setting, range);
   };
-  const auto write = [&field, unset] {
-    if (field) return Json(*field);
-    return unset == std::string_view("null") ? Json() : Json(unset);
-  };
   return add({std::move(key), fmt::format("{}, or {}", whole_numbers(range), unset),
-              std::move(help), read, write});
+              std::move(help), read, [&field, unset] { return written(field, unset); }});
 }
 
 Option& OptionSet::add(std::string key, std::optional<double>& field, Range<double> range,
-                       std::string help) {
-  const auto read = [&field, range, help](const Setting& setting) {
-    if (setting.value.is_null() || setting.text() == "auto") return field.reset();
+                       const char* unset, std::string help) {
+  const auto read = [&field, range, unset, help](const Setting& setting) {
+    if (setting.value.is_null() || setting.text() == unset) return field.reset();
     try {
       field = setting.number(range.least, range.most);
     } catch (const UserError& error) {
       throw UserError("{}. {}", error.what(), help);
     }
   };
-  return add({std::move(key), numbers(range.least, range.most) + ", or auto", std::move(help), read,
-              [&field] { return field ? Json(*field) : Json("auto"); }});
+  return add({std::move(key), fmt::format("{}, or {}", numbers(range.least, range.most), unset),
+              std::move(help), read, [&field, unset] { return written(field, unset); }});
 }
 
 Option& OptionSet::add_text(std::string key, std::string& field, std::string values,
@@ -194,7 +196,11 @@ Option& OptionSet::add_text(std::string key, std::string& field, std::string val
 }
 
 void OptionSet::allow_change(const std::string& key) {
-  for (Option& option : options_) option.may_change |= (option.key + ".").starts_with(key + ".");
+  for (Option& option : options_) option.may_change |= option.is_under(key);
+}
+
+void OptionSet::excuse(const std::string& key, const std::function<bool()>& when) {
+  std::ranges::find(options_, key, &Option::key)->is_excused = when;
 }
 
 Option& OptionSet::add_index(std::string key, std::function<std::size_t()> get,

@@ -37,8 +37,13 @@ struct Option {
   std::function<Json()> write;
   std::vector<std::string> known_as{};  // Other tools' names for it, which lead here when typed.
   bool required = false;
+  std::function<bool()> is_excused{};  // From being required, once every key is read.
   bool structured = false;  // May be a list or a map.
   bool may_change = false;  // On a resume.
+
+  [[nodiscard]] bool is_under(const std::string& key_or_section) const {
+    return (key + ".").starts_with(key_or_section + ".");
+  }
 };
 
 // The fields must outlive the set. A field's value at the time of declaring is its default.
@@ -59,8 +64,8 @@ class OptionSet {
   // `unset` is the word for no value: "auto" or "null".
   Option& add(std::string key, std::optional<int>& field, Range<int> range, const char* unset,
               std::string help);
-  // No value is "auto".
-  Option& add(std::string key, std::optional<double>& field, Range<double> range, std::string help);
+  Option& add(std::string key, std::optional<double>& field, Range<double> range, const char* unset,
+              std::string help);
   // `resolve` turns the text into what is stored, such as an absolute path.
   Option& add_text(std::string key, std::string& field, std::string values,
                    std::function<std::string(const Setting&)> resolve, std::string help);
@@ -95,6 +100,7 @@ class OptionSet {
 
   // Lets a resume change this key, or every key of this section.
   void allow_change(const std::string& key);
+  void excuse(const std::string& key, const std::function<bool()>& when);  // From being required.
 
   [[nodiscard]] const std::vector<Option>& all() const { return options_; }
   [[nodiscard]] const auto& refusals() const { return refusals_; }

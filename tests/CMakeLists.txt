@@ -20,6 +20,7 @@ add_compile_options(-O0)
 
 add_executable(unit-tests
   support/quiet_log.cpp unit/autoscaler_test.cpp unit/broadcast_test.cpp unit/codec_test.cpp
+  unit/evaluation_test.cpp unit/trajectory_test.cpp
   unit/gate_storm_test.cpp unit/generation_test.cpp unit/hosts_test.cpp unit/learner_test.cpp
   unit/leases_test.cpp unit/links_test.cpp unit/manager_test.cpp unit/network_test.cpp
   unit/placement_test.cpp unit/placer_test.cpp unit/rollout_test.cpp unit/scheduler_test.cpp

@@ -1,4 +1,7 @@
-# For the engine. Actors use only jobs.h and transport.h, which need no library.
+# Actors use only jobs.h and transport.h, which need no library.
+sluice_library(fetcher SOURCES fetcher.cpp USES sluice_network sluice_rollout)
+
+# For the engine.
 sluice_library(transfer
   SOURCES membership.cpp publisher.cpp route.cpp subscriber.cpp
-  USES sluice_gpu sluice_network sluice_rollout)
+  USES sluice_fetcher sluice_gpu)

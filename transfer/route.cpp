@@ -11,10 +11,6 @@ BufferPool Route::pool_of(std::size_t bytes, int usual) const {
   return host_pool_of(bytes);
 }
 
-BufferPool host_pool_of(std::size_t bytes) {
-  return {[bytes] { return host_buffer(bytes); }, 0};
-}
-
 void Route::copy(std::span<const char> from, char* to) const {
   if (on_gpu) return gpu::copy(from, to);
   std::ranges::copy(from, to);

@@ -24,6 +24,4 @@ struct Route {
   void copy(std::span<const char> from, char* to) const;
 };
 
-BufferPool host_pool_of(std::size_t bytes);
-
 }  // namespace sluice

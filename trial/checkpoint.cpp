@@ -13,7 +13,7 @@ using nlohmann::json;
 
 DataPosition read_position(const json& data, std::int64_t rows) {
   constexpr int kMostMishaps = 1 << 20;
-  DataPosition position{count_in(data, "drawn"), {}};
+  DataPosition position{count_in(data, "drawn"), {}, data.value("returns", std::vector<double>())};
   std::set<PromptId> seen;
   for (const json& entry : data.at("unfinished").get_ref<const json::array_t&>()) {
     const PromptId prompt{count_in(entry, "epoch", position.drawn / rows),
@@ -37,10 +37,11 @@ std::string to_manifest(const Checkpoint& checkpoint) {
                           {"strikes", strikes}});
   }
   const auto [ledger, metrics, samples] = checkpoint.journal;
-  const json manifest{{"format", kTrialFormat},
+  json manifest{{"format", kTrialFormat},
                       {"step", checkpoint.step.value},
                       {"data", {{"drawn", checkpoint.data.drawn}, {"unfinished", unfinished}}},
                       {"rows", {{"ledger", ledger}, {"metrics", metrics}, {"samples", samples}}}};
+  if (!checkpoint.data.returns.empty()) manifest["data"]["returns"] = checkpoint.data.returns;
   return manifest.dump() + "\n";
 }
 

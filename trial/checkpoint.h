@@ -29,7 +29,8 @@ struct Attempt {
 struct DataPosition {
   std::int64_t drawn = 0;  // Prompts, over all epochs. Each has ended or is unfinished.
   std::vector<Attempt> unfinished;
-  WIRE_FIELDS(drawn, unfinished);
+  std::vector<double> returns{};  // Of a control task's last episodes, the oldest first.
+  WIRE_FIELDS(drawn, unfinished, returns);
 };
 
 struct JournalLength {  // In rows.

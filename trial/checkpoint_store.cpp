@@ -74,14 +74,12 @@ void CheckpointStore::commit(const Checkpoint& checkpoint, Recovery recovery, Ch
   disk_.sync(folder_);
 }
 
-void CheckpointStore::keep_newest(int count) {
-  for (std::vector<Step> all = steps(); std::ssize(all) > count; all.pop_back()) {
-    const fs::path old = folder_ / fmt::format("{}step-{}", kPartial, all.back().value);
-    disk_.remove(old);
-    disk_.rename(folder_of(all.back()), old);
-    disk_.sync(folder_);
-    disk_.remove(old);
-  }
+void CheckpointStore::discard(Step step) {
+  const fs::path old = folder_ / fmt::format("{}step-{}", kPartial, step.value);
+  disk_.remove(old);
+  disk_.rename(folder_of(step), old);
+  disk_.sync(folder_);
+  disk_.remove(old);
 }
 
 fs::path CheckpointStore::set_aside(Step step, Recovery recovery) {

@@ -29,7 +29,7 @@ class CheckpointStore {
   [[nodiscard]] fs::path staging(Recovery recovery) const;
   void commit(const Checkpoint& checkpoint, Recovery recovery, Checksums tensors);
 
-  void keep_newest(int count);
+  void discard(Step step);
   fs::path set_aside(Step step, Recovery recovery);  // For the user to look at or remove.
   void sweep();  // Removes what saves and removals that were cut short have left.
 

@@ -25,6 +25,7 @@ class TrialFolder {
   [[nodiscard]] fs::path format() const { return root_ / "format.json"; }
   [[nodiscard]] fs::path identity() const { return root_ / "identity.json"; }
   [[nodiscard]] fs::path state() const { return root_ / "state.json"; }
+  [[nodiscard]] fs::path evaluations() const { return root_ / "eval.jsonl"; }
   [[nodiscard]] fs::path base() const { return root_ / "base"; }
   [[nodiscard]] fs::path checkpoints() const { return root_ / "checkpoints"; }
   [[nodiscard]] fs::path model() const { return root_ / "model"; }

@@ -1,5 +1,7 @@
 #include "trial/history.h"
 
+#include <algorithm>
+
 namespace sluice {
 
 History::History(Disk& disk, const TrialFolder& folder, const Limits& limits)
@@ -7,6 +9,7 @@ History::History(Disk& disk, const TrialFolder& folder, const Limits& limits)
       folder_(folder),
       limits_(limits),
       journal_(disk, folder.root()),
+      evaluations_(disk, folder.evaluations()),
       store_(disk, folder.checkpoints()),
       state_(read_state(disk, folder)),
       recorded_(store_.newest()),
@@ -53,6 +56,7 @@ Rewound History::rewind(const Checkpoint& checkpoint) {
     if (step > checkpoint.step) aside.push_back(store_.set_aside(step, state_.recovery));
   }
   store_.sweep();
+  evaluations_.rewind(checkpoint.step);
   Rewound rewound = journal_.rewind(checkpoint);
   rewound.set_aside = std::move(aside);
   return rewound;
@@ -72,8 +76,23 @@ bool History::commit_if_whole() {
   journal_.sync();
   store_.commit(candidates_.extract(step).mapped(), state_.recovery, checksums);
   set_committed(step);
-  store_.keep_newest(limits_.keep);
+  discard_the_rest();
   return true;
+}
+
+void History::record(const EvalRow& row) {
+  evaluations_.record(row);
+  discard_the_rest();
+}
+
+// No step is trained during an evaluation, so a checkpoint that waits for its own is the newest.
+void History::discard_the_rest() {
+  const std::vector<Step> steps = store_.steps();
+  const std::vector<Step> ranked = evaluations_.ranked(steps);
+  for (auto index = std::ssize(steps) - 1; index >= limits_.keep; --index) {
+    const auto rank = std::ranges::find(ranked, steps[index]) - ranked.begin();
+    if (rank >= std::min<std::int64_t>(limits_.keep_best, std::ssize(ranked))) store_.discard(steps[index]);
+  }
 }
 
 void History::set_committed(Step step) {

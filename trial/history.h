@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "trial/checkpoint_store.h"
+#include "trial/evaluations.h"
 #include "trial/folder.h"
 #include "trial/journal.h"
 #include "trial/state.h"
@@ -23,6 +24,7 @@ class History {
     std::int64_t rows = 0;  // Of the data.
     int keep = 1;
     std::optional<Step> back_to{};  // The only checkpoint that this launch may begin from.
+    int keep_best = 0;
   };
 
   History(Disk& disk, const TrialFolder& folder, const Limits& limits);
@@ -41,10 +43,12 @@ class History {
   // Unless `checkpoint_follows`, the step can be checkpointed only until the next is recorded.
   void record(const StepRecord& step, const DataPosition& data, bool checkpoint_follows);
   void record(const LedgerRow& row) { journal_.record(row); }
+  void record(const EvalRow& row);
   void tensors_written(Step step, const Checksums& checksums) { written_ = {step, checksums}; }
   [[nodiscard]] bool commit_if_whole();
 
   void keep_all() { limits_.keep = INT32_MAX; }
+  [[nodiscard]] bool has_evaluated(Step step) const { return evaluations_.has(step); }
   [[nodiscard]] Step recorded() const { return recorded_; }
   [[nodiscard]] Step committed() const { return committed_; }
   // Whether committed() has been loaded or written since the launch, and so is known to be whole.
@@ -57,11 +61,13 @@ class History {
   };
 
   void set_committed(Step step);
+  void discard_the_rest();
 
   Disk& disk_;
   TrialFolder folder_;
   Limits limits_;
   Journal journal_;
+  Evaluations evaluations_;
   CheckpointStore store_;
   TrialState state_;
   Step recorded_;

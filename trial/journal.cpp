@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "runtime/options.h"
@@ -12,12 +11,6 @@ namespace {
 
 std::string line(const Json& row) {
   return row.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
-}
-
-// Counts read better without ".0".
-Json number(double value) {
-  const bool whole = std::abs(value) < 0x1p53 && value == std::trunc(value);
-  return whole ? Json(static_cast<std::int64_t>(value)) : Json(value);
 }
 
 std::string ledger_line(const LedgerRow& row) {
@@ -77,9 +70,7 @@ void Journal::record(const StepRecord& step) {
   }
   append(samples_, samples);
 
-  Json metrics{{"step", step.step.value}};
-  for (const auto& [name, value] : summary.metrics) metrics.emplace(name, number(value));
-  append(metrics_, line(metrics));
+  append(metrics_, line_of(step.step, summary.metrics));
 }
 
 void Journal::record(const LedgerRow& row) { append(ledger_, ledger_line(row)); }

@@ -1,6 +1,35 @@
 #include "trial/records.h"
 
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "runtime/options.h"
+
 namespace sluice {
+
+void Means::add(const std::string& name, double value) {
+  sums_and_counts_[name].first += value;
+  sums_and_counts_[name].second += 1;
+}
+
+void Means::add(const Metrics& metrics) {
+  for (const auto& [name, value] : metrics) add(name, value);
+}
+
+Metrics Means::values() const {
+  Metrics means;
+  for (const auto& [name, totals] : sums_and_counts_) means[name] = totals.first / totals.second;
+  return means;
+}
+
+std::string line_of(Step step, const Metrics& metrics) {
+  Json row{{"step", step.value}};
+  for (const auto& [name, value] : metrics) {
+    const bool whole = std::abs(value) < 0x1p53 && value == std::trunc(value);
+    row.emplace(name, whole ? Json(static_cast<std::int64_t>(value)) : Json(value));  // Counts need no ".0".
+  }
+  return row.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
+}
 
 std::string_view name_of(Outcome outcome) {
   return enum_name(outcome, {"trained", "filtered", "failed"});

@@ -5,15 +5,35 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "rollout/trajectory.h"
 #include "runtime/fields.h"
 
-// The rows of a trial's three .jsonl files.
+// The rows of a trial's .jsonl files.
 namespace sluice {
 
-using Metrics = std::map<std::string, double>;
+using Metrics = std::map<std::string, double>;  // NaN is written as null.
+
+// The metric that counts what a step trained on.
+inline const char* unit_of_work(const Metrics& metrics) {
+  return metrics.contains("transitions") ? "transitions" : "tokens";
+}
+
+// Each metric's mean, over the times that it was given.
+class Means {
+ public:
+  void add(const std::string& name, double value);
+  void add(const Metrics& metrics);
+  [[nodiscard]] Metrics values() const;
+
+ private:
+  std::map<std::string, std::pair<double, double>> sums_and_counts_;
+};
+
+// A row of metrics.jsonl or eval.jsonl.
+std::string line_of(Step step, const Metrics& metrics);
 
 // How a prompt ends.
 enum class Outcome : std::uint8_t { kTrained, kFiltered, kFailed };
@@ -42,7 +62,8 @@ struct StepSummary {
   Metrics metrics;
   PromptId shown_prompt;
   std::vector<ShownSample> shown;
-  WIRE_FIELDS(metrics, shown_prompt, shown);
+  std::vector<double> returns{};  // Of a control task's episodes that ended in its batch.
+  WIRE_FIELDS(metrics, shown_prompt, shown, returns);
 };
 
 struct StepRecord {
@@ -50,6 +71,12 @@ struct StepRecord {
   StepSummary summary;
   std::vector<LedgerRow> rows;
   WIRE_FIELDS(step, summary, rows);
+};
+
+struct EvalRow {
+  Step step;  // That published the version.
+  Metrics metrics;
+  WIRE_FIELDS(step, metrics);
 };
 
 }  // namespace sluice

@@ -10,6 +10,7 @@ import math
 import numbers
 import os
 import reprlib
+import sys
 import traceback
 from collections.abc import Mapping
 from types import SimpleNamespace
@@ -35,7 +36,8 @@ class Form(enum.Enum):
 class Group(TypedDict):
     row: dict[str, Any]
     prompt: Any  # Text or messages, as in the data.
-    texts: list[str]
+    texts: list[str]  # Of an episode, its last turn.
+    episodes: list[list[dict[str, Any]]]  # Each sample's messages, if it has turns.
     completion_ids: list[list[int]]
     rewards: list[float | None]  # For the filter.
     version: int
@@ -56,6 +58,7 @@ class Caller:
             row=dict.fromkeys(columns),
             prompt="",
             texts=[""],
+            episodes=[],
             completion_ids=[],
             rewards=[],
             version=0,
@@ -113,8 +116,8 @@ class Caller:
         def for_each_sample(value: Any) -> list[Any]:
             return [copy.deepcopy(value) for _ in group["texts"]]
 
-        completions: list[Any] = group["texts"]
-        if not isinstance(group["prompt"], str):
+        completions: list[Any] = group["episodes"] or group["texts"]
+        if not group["episodes"] and not isinstance(group["prompt"], str):
             completions = [[{"role": "assistant", "content": text}] for text in completions]
         ours = {
             "prompts": for_each_sample(group["prompt"]),
@@ -182,7 +185,10 @@ def describe(error: BaseException) -> str:
         if not frame.filename.startswith((os.path.dirname(__file__), "<frozen"))
     ]
     summary = f"{type(error).__name__}: {error}"[:MAX_ERROR_CHARACTERS]
-    if not frames:
-        return summary
-    trace = "".join(traceback.format_list(frames))[-MAX_ERROR_CHARACTERS:]
-    return f"{summary}\nTraceback (most recent call last):\n{trace.rstrip()}"
+    if frames:
+        trace = "".join(traceback.format_list(frames))[-MAX_ERROR_CHARACTERS:]
+        summary += f"\nTraceback (most recent call last):\n{trace.rstrip()}"
+    if isinstance(error, ImportError):
+        summary += f"\nIt ran in {sys.executable}."
+        summary += " Set task.python to a Python that has the packages it needs."
+    return summary

@@ -1,4 +1,4 @@
-"""Makes sure that nothing which a reward starts outlives it."""
+"""Keeps a user's code from outliving its process, and from our pipes."""
 
 from __future__ import annotations
 
@@ -6,10 +6,21 @@ import contextlib
 import ctypes
 import os
 import signal
+import sys
 from pathlib import Path
+from typing import BinaryIO
 
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
+
+
+def private_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """Standard input and output. From now on what is printed goes to the log, and nothing is read."""
+    pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return pipes
 
 
 def continue_under_guard() -> None:

@@ -1,20 +1,22 @@
 """Answers the worker: requests come pickled, which keeps columns' types, and replies go as JSON.
 
-The first request names the functions. Each later one has a function's index and a group.
+The first request names the functions. Each later one has a function's index and a group, or is
+for turns.py.
 """
 
 from __future__ import annotations
 
+import contextlib
 import json
-import os
 import pickle
 import sys
 from typing import Any
 
 from . import builtin
 from .calling import Caller, Form, describe, form_of
-from .guard import continue_under_guard
+from .guard import continue_under_guard, private_pipes
 from .loading import Function, load
+from .turns import Partner
 
 
 class Service:
@@ -27,7 +29,6 @@ class Service:
         return index == len(self.setup["rewards"])
 
     def load(self) -> dict[str, Any]:
-        sys.path.insert(0, self.setup["import_folder"])
         for index, name in enumerate([*self.setup["rewards"], *self.setup["filters"]]):
             is_filter = self.is_filter(index)
             try:
@@ -35,11 +36,7 @@ class Service:
                 function = load(name, builtins, self.setup["files"])
                 self.caller.check(function, self.setup["columns"], is_filter=is_filter)
             except (Exception, SystemExit) as error:
-                text = f"task.{'filter' if is_filter else 'reward'}: {name}: {describe(error)}"
-                if isinstance(error, ImportError):
-                    text += f"\nIt ran in {sys.executable}."
-                    text += " Set task.python to a Python that has the packages it needs."
-                return {"error": text}
+                return {"error": f"task.{'filter' if is_filter else 'reward'}: {name}: {describe(error)}"}
             self.functions.append(function)
         return {"per_sample": [form_of(function) is Form.VERL for function in self.functions]}
 
@@ -56,12 +53,16 @@ class Service:
 
 def main() -> None:
     continue_under_guard()
-    # The pipes are ours alone. What a reward prints goes to the log, and it reads nothing.
-    with os.fdopen(os.dup(0), "rb") as requests, os.fdopen(os.dup(1), "w") as replies:
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(2, 1)
-        sys.stdout = sys.stderr
-        service = Service(pickle.load(requests))
-        print(json.dumps(service.load()), file=replies, flush=True)
-        while requests.peek(1):
-            print(json.dumps(service.answer(pickle.load(requests))), file=replies, flush=True)
+    requests, replies = private_pipes()
+
+    def reply(answer: dict[str, Any]) -> None:
+        replies.write(json.dumps(answer).encode() + b"\n")
+        replies.flush()
+
+    setup = pickle.load(requests)
+    sys.path.insert(0, setup["import_folder"])
+    service = Service(setup) if "rewards" in setup else Partner(setup)
+    reply(service.load())
+    with contextlib.suppress(EOFError):
+        while True:
+            reply(service.answer(pickle.load(requests)))

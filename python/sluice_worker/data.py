@@ -1,4 +1,4 @@
-"""Reads task.data into rows."""
+"""Reads task.data and task.eval_data into rows."""
 
 import csv
 import hashlib
@@ -53,17 +53,18 @@ def stable_text(value: object) -> str:
     return re.sub(r" at 0x[0-9a-fA-F]+", "", str(value))
 
 
-def read_table(task: dict[str, Any]) -> Table:
-    source = task["data"]
+def read_table(task: dict[str, Any], *, held_out: bool = False) -> Table:
+    key, split_key = ("eval_data", "eval_split") if held_out else ("data", "data_split")
+    source = task[key]
     path = Path(source)
     is_file_name = path.suffix.lower() in {*JSON_SUFFIXES, *CSV_SUFFIXES, ".parquet"}
     if path.is_file():
         located = read_file(path, task["prompt_field"])
     elif path.is_dir() or not (path.is_absolute() or is_file_name):
-        located = read_dataset(source, task["data_config"], task["data_split"])
+        located = read_dataset(task, key, split_key)
     else:
         raise UserError(
-            f"task.data: there is no file {source}. A relative path starts at the config's folder,"
+            f"task.{key}: there is no file {source}. A relative path starts at the config's folder,"
             " or at the current one in an override"
         )
 
@@ -179,9 +180,10 @@ def read_parquet(path: Path) -> Iterator[Located]:
         yield from ((None, row) for row in batch.to_pylist())
 
 
-def read_dataset(source: str, config: str | None, split: str) -> Iterator[Located]:
+def read_dataset(task: dict[str, Any], key: str, split_key: str) -> Iterator[Located]:
     import datasets  # Slow to import, and only some runs need it.
 
+    source, config, split = task[key], task["data_config"], task[split_key]
     try:
         if any(Path(source, mark).exists() for mark in ("state.json", "dataset_dict.json")):
             saved = datasets.load_from_disk(source)
@@ -190,8 +192,8 @@ def read_dataset(source: str, config: str | None, split: str) -> Iterator[Locate
             dataset = datasets.load_dataset(source, config, split=split)
     except Exception as error:
         raise UserError(
-            f"task.data: cannot load {source} as a data set (see task.data_config and"
-            f" task.data_split): {brief(error)}"
+            f"task.{key}: cannot load {source} as a data set (see task.data_config and"
+            f" task.{split_key}): {brief(error)}"
         ) from None
     check_size(source, rows=dataset.num_rows, size=dataset.data.nbytes)
     return ((None, row) for row in dataset.to_list())

@@ -1,4 +1,4 @@
-"""The processes that run rewards: as many as the queue calls for, each call under a deadline."""
+"""The processes that run a user's code: as many as the queue calls for, each call under a deadline."""
 
 import asyncio
 import contextlib
@@ -30,29 +30,31 @@ class DiedError(LostError):
 
 
 class Pool:
-    def __init__(self, request: dict[str, Any], setup: dict[str, Any]) -> None:
+    def __init__(self, request: dict[str, Any], setup: dict[str, Any], key: str) -> None:
+        """`key` is the setting that names the code."""
         task = request["config"]["task"]
         self.python = task["python"] or sys.executable
-        self.setup = setup
+        self.setup = setup | {"import_folder": task["import_folder"]}
+        self.key = key
         self.call_seconds = request["reward_seconds"]
         self.startup_seconds = request["startup_seconds"]
         self.places = asyncio.Semaphore(task["reward_processes"])
         self.idle: asyncio.Queue[Process] = asyncio.Queue()
         self.patience = LEAST_PATIENCE
-        self.per_sample: list[bool] = []  # For each function, once the pool is open.
+        self.loaded: dict[str, Any] = {}  # What a process says of the code, once the pool is open.
 
-    async def open(self) -> None:
+    async def __aenter__(self) -> None:
         """Raises UserError if the functions cannot be loaded."""
         self.idle.put_nowait(await self.start())
 
-    async def close(self) -> None:
+    async def __aexit__(self, *_: object) -> None:
         while not self.idle.empty():
             await stop(self.idle.get_nowait())
 
-    async def call(self, request: dict[str, Any]) -> dict[str, Any]:
+    async def call(self, request: dict[str, Any], attempts: int = ATTEMPTS) -> dict[str, Any]:
         """The scorer's reply, or one with just an "error"."""
         async with self.places:
-            for _ in range(ATTEMPTS):
+            for _ in range(attempts):
                 try:
                     return await self.attempt(request)
                 except (LostError, UserError) as error:
@@ -63,9 +65,19 @@ class Pool:
 
     async def attempt(self, request: dict[str, Any]) -> dict[str, Any]:
         process = await self.acquire()
-        reply = await exchange(process, request, self.call_seconds, "task.reward_timeout")
+        reply = await self.ask(process, request)
         self.idle.put_nowait(process)
         return reply
+
+    async def ask(self, process: Process, request: dict[str, Any]) -> dict[str, Any]:
+        return await exchange(process, request, self.call_seconds, "task.reward_timeout")
+
+    async def reserve(self) -> Process:
+        """For many calls, and so without waiting for one. Put it back in `idle`."""
+        while not self.idle.empty():
+            if (process := self.idle.get_nowait()).returncode is None:
+                return process
+        return await self.start()
 
     async def acquire(self) -> Process:
         begun = time.monotonic()
@@ -96,11 +108,11 @@ class Pool:
         try:
             reply = await exchange(process, self.setup, self.startup_seconds, "deadlines.startup")
         except LostError as error:
-            raise UserError(f"task.reward: while importing it in {self.python}, {error}") from error
+            raise UserError(f"{self.key}: while importing it in {self.python}, {error}") from error
         if "error" in reply:
             await stop(process)
             raise UserError(reply["error"])
-        self.per_sample = reply["per_sample"]
+        self.loaded = reply
         # Waiting for a busy process is worth as long as starting another takes.
         self.patience = max(LEAST_PATIENCE, time.monotonic() - begun)
         return process

@@ -10,10 +10,12 @@ import msgpack
 from sluice_scorer import builtin
 
 from . import model_files
-from .data import Table, read_table
+from .data import Table
+from .episodes import Episode
 from .errors import UserError
 from .prompts import Prompts
-from .scoring import NO_SCORE, Scoring, read_sources
+from .scoring import NO_SCORE, read_sources
+from .task import Task, open_task, read_tables
 
 ROWS_AT_ONCE = 1024
 TRIAL_COMPLETION = "42"
@@ -24,42 +26,53 @@ def main(request: dict[str, Any]) -> None:
         os.dup2(2, 1)  # Libraries print.
         answer: dict[str, Any]
         try:
-            answer = {"inputs": prepare(request)}
+            answer = {"inputs": asyncio.run(prepare(request))}
         except UserError as error:
             answer = {"error": str(error)}
         output.write(msgpack.packb(answer, unicode_errors="replace"))
 
 
-def prepare(request: dict[str, Any]) -> dict[str, Any]:
+async def prepare(request: dict[str, Any]) -> dict[str, Any]:
     """The slowest download comes last, so that any mistake is found before it."""
     model, task = request["config"]["model"], request["config"]["task"]
-    table = read_table(task)
+    tables = read_tables(task)
     folder = model_files.fetch(request["base"] or model["path"], model_files.SMALL_FILES)
     if not model_files.has_type(folder, request["model_types"]):
         return {"model_folder": str(folder)}  # The launcher says what is wrong with it.
     tokenizer = model_files.load_tokenizer(folder)
-    prompts = Prompts(table, tokenizer, task)
-
-    lengths: list[int] = []
-    largest_token = 0
-    rows = range(len(table.rows))
-    for start in rows[::ROWS_AT_ONCE]:
-        for ids in prompts.encode(rows[start : start + ROWS_AT_ONCE]):
-            lengths.append(len(ids))
-            largest_token = max(largest_token, max(ids))
-    check_answers(table, task)
     sources = read_sources(task)
-    asyncio.run(check_reward(request, Scoring(request, table, sources), tokenizer))
+    async with open_task(request, tables, tokenizer, sources) as parts:
+        lengths, largest_tokens = zip(*map(measure, parts.prompts), strict=True)
+        for table in tables:
+            check_answers(table, task)
+        if parts.episodes:
+            parts.episodes.replies.check("user" if task["environment"] else "tool")
+        if request["try_reward"]:
+            await try_reward(parts, request["config"]["sampling"]["group_size"], tokenizer)
     files = model_files.SMALL_FILES + (model_files.WEIGHTS if model["init"] == "pretrained" else [])
     source = model_files.fetch(model["path"], files) if request["starting_model"] else ""
     return {
         "model_folder": str(source),
-        "data_fingerprint": table.fingerprint(),
+        "data_fingerprint": tables[0].fingerprint(),
+        "eval_fingerprint": tables[1].fingerprint() if task["eval_data"] else "",
         "sources": sources,
         "end_tokens": [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id],
-        "prompt_tokens": lengths,
-        "largest_token": largest_token,
+        "prompt_tokens": lengths[0],
+        "eval_prompt_tokens": lengths[1] if task["eval_data"] else [],
+        "largest_token": max(largest_tokens),
     }
+
+
+def measure(prompts: Prompts) -> tuple[list[int], int]:
+    """Each prompt's length, and the largest token of any."""
+    lengths: list[int] = []
+    largest_token = 0
+    rows = range(len(prompts.table.rows))
+    for start in rows[::ROWS_AT_ONCE]:
+        for ids in prompts.encode(rows[start : start + ROWS_AT_ONCE]):
+            lengths.append(len(ids))
+            largest_token = max(largest_token, max(ids))
+    return lengths, largest_token
 
 
 def check_answers(table: Table, task: dict[str, Any]) -> None:
@@ -79,19 +92,23 @@ def check_answers(table: Table, task: dict[str, Any]) -> None:
         )
 
 
-async def check_reward(request: dict[str, Any], scoring: Scoring, tokenizer: Any) -> None:
-    await scoring.pool.open()
-    try:
-        if not request["try_reward"]:
-            return
-        samples = request["config"]["sampling"]["group_size"]
-        ids = tokenizer.encode(TRIAL_COMPLETION, add_special_tokens=False)
-        scores = await scoring.score(0, [TRIAL_COMPLETION] * samples, [ids] * samples, version=0)
-        trial = f"with the completion {TRIAL_COMPLETION!r} for row 0"
-        if scores.error not in ("", NO_SCORE):
-            raise UserError(f"task.reward: {trial}, {scores.error}")
-        print(f"reward  {scores.rewards[0]} {trial}", file=sys.stderr)
-        if scores.error:
-            print(f"warning: {NO_SCORE}; in a run, such a sample has failed", file=sys.stderr)
-    finally:
-        await scoring.pool.close()
+async def try_reward(parts: Task, samples: int, tokenizer: Any) -> None:
+    row = parts.prompts[0].table.row(0)
+    ids = tokenizer.encode(TRIAL_COMPLETION, add_special_tokens=False)
+    trial = f"with the completion {TRIAL_COMPLETION!r} for row 0"
+    episodes = []
+    if parts.episodes:
+        episodes = [Episode() for _ in range(samples)]
+        await parts.episodes.begin(episodes, row)
+        for episode in episodes:
+            await parts.episodes.play(episode, ids)
+            await parts.episodes.end(episode)
+            if episode.error:
+                raise UserError(f"task.environment: {trial}, {episode.error}")
+    group = parts.scoring.group_of(row, [TRIAL_COMPLETION] * samples, [ids] * samples, 0, episodes)
+    scores = await parts.scoring.score(group, episodes)
+    if scores.error not in ("", NO_SCORE):
+        raise UserError(f"task.reward: {trial}, {scores.error}")
+    print(f"reward  {scores.rewards[0]} {trial}", file=sys.stderr)
+    if scores.error:
+        print(f"warning: {NO_SCORE}; in a run, such a sample has failed", file=sys.stderr)

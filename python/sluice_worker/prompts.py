@@ -14,18 +14,25 @@ MESSAGES_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""")
 
 
 class Prompts:
-    def __init__(self, table: Table, tokenizer: Any, task: dict[str, Any]) -> None:
+    def __init__(self, table: Table, tokenizer: Any, task: dict[str, Any], tools: list[Any]) -> None:
+        self.tools = tools or None  # Their schemas.
+        self.has_turns = has_turns(task)
         self.table = table
         self.tokenizer = tokenizer
         self.field = task["prompt_field"]
         self.chat = task["chat"]
         self.system_prompt = task["system_prompt"]
-        self.variables = {k: parse_scalar(v) for k, v in task["chat_template_kwargs"].items()}
+        self.variables = template_variables(task)
         self.special_tokens = tuple(tokenizer.all_special_tokens)
         template = "" if self.chat == "false" else str(tokenizer.chat_template)
         if unused := self.variables.keys() - set(re.findall(r"\w+", template)):
             raise UserError(
                 f"task.chat_template_kwargs: no chat template in use has {min(unused)!r}"
+            )
+        if tools and "tools" not in template and not self.system_prompt:
+            raise UserError(
+                "task.tools: the model's chat template has no place for them."
+                " Describe them, and how to call them, in task.system_prompt"
             )
         if self.field not in table.columns:
             raise UserError(
@@ -33,8 +40,8 @@ class Prompts:
                 f" {table.columns_found()}. task.prompt_field names the one with the prompts"
             )
 
-    def encode(self, rows: Iterable[int]) -> list[list[int]]:
-        rendered = {row: self.render(row) for row in rows}
+    def encode(self, rows: Iterable[int], observation: str = "") -> list[list[int]]:
+        rendered = {row: self.render(row, observation) for row in rows}
         ids: dict[int, list[int]] = {}
         for templated in (False, True):  # A template writes its own special tokens.
             texts = {row: text for row, (text, kind) in rendered.items() if kind == templated}
@@ -50,13 +57,13 @@ class Prompts:
                 raise self.error(row, "has no tokens")
         return [ids[row] for row in rendered]
 
-    def render(self, row: int) -> tuple[str, bool]:
+    def render(self, row: int, observation: str = "") -> tuple[str, bool]:
         """The text that the model sees, and whether it came from the chat template."""
         prompt = self.checked(row)
         has_template = self.tokenizer.chat_template is not None
         wants_template = self.chat == "true" or self.system_prompt or not isinstance(prompt, str)
-        templated = bool(wants_template or (self.chat == "auto" and has_template))
-        text = self.apply_template(row, prompt) if templated else prompt
+        templated = bool(wants_template or self.has_turns or (self.chat == "auto" and has_template))
+        text = self.apply_template(row, prompt, observation) if templated else prompt
         if len(text) > MAX_PROMPT_CHARACTERS:
             raise self.error(row, f"is over the limit of {MAX_PROMPT_CHARACTERS:,} characters")
         try:
@@ -80,13 +87,13 @@ class Prompts:
             f" {self.table.columns_found()}",
         )
 
-    def apply_template(self, row: int, prompt: Any) -> str:
+    def apply_template(self, row: int, prompt: Any, observation: str) -> str:
         if self.chat == "false":
             raise self.error(row, "is chat messages, but task.chat is false")
         if self.tokenizer.chat_template is None:
             raise self.error(
                 row,
-                "needs a chat template, as messages, task.chat and task.system_prompt do,"
+                "needs a chat template, as messages, episodes, task.chat and task.system_prompt do,"
                 " but the model has none",
             )
         if isinstance(prompt, str):
@@ -97,11 +104,13 @@ class Prompts:
                     " Set task.chat to false to take it as it is, or to true",
                 )
             prompt = [{"role": "user", "content": prompt}]
+        if observation:
+            prompt = [*prompt[:-1], prompt[-1] | {"content": f"{prompt[-1]['content']}\n{observation}"}]
         if self.system_prompt and prompt[0]["role"] != "system":
             prompt = [{"role": "system", "content": self.system_prompt}, *prompt]
         try:
             text: str = self.tokenizer.apply_chat_template(
-                prompt, tokenize=False, add_generation_prompt=True, **self.variables
+                prompt, tools=self.tools, tokenize=False, add_generation_prompt=True, **self.variables
             )
         except Exception as error:
             raise self.error(row, f"does not suit the chat template: {brief(error)}") from None
@@ -109,6 +118,14 @@ class Prompts:
 
     def error(self, row: int, what: str) -> UserError:
         return UserError(f"{self.table.place(row)}: {self.field!r} {what}")
+
+
+def has_turns(task: dict[str, Any]) -> bool:
+    return bool(task["environment"] or task["tools"])
+
+
+def template_variables(task: dict[str, Any]) -> dict[str, Any]:
+    return {name: parse_scalar(text) for name, text in task["chat_template_kwargs"].items()}
 
 
 def is_message(message: Any) -> bool:

@@ -9,7 +9,8 @@ from typing import Any
 
 from sluice_scorer.calling import Group, Outcome
 
-from .data import Table
+from .data import Row
+from .episodes import Episode
 from .errors import UserError
 from .pool import Pool
 
@@ -35,9 +36,9 @@ class Result:
 
 
 class Scoring:
-    def __init__(self, request: dict[str, Any], table: Table, sources: dict[str, bytes]) -> None:
+    def __init__(self, request: dict[str, Any], columns: list[str], sources: dict[str, bytes]) -> None:
         task = request["config"]["task"]
-        self.table = table
+        self.has_environment = bool(task["environment"])
         self.prompt_field = task["prompt_field"]
         self.weights = [reward["weight"] for reward in task["reward"]]
         rewards = [reward["function"] for reward in task["reward"]]
@@ -47,22 +48,30 @@ class Scoring:
             "rewards": rewards,
             "filters": [self.filter] if self.filter else [],
             "files": sources,
-            "import_folder": task["import_folder"],
             "answer_field": task["answer_field"],
-            "columns": table.columns,
+            "columns": columns,
             "steps": request["config"]["train"]["steps"],
         }
-        self.pool = Pool(request, setup)
+        self.pool = Pool(request, setup, "task.reward")
 
-    async def score(self, row: int, texts: list[str], ids: list[list[int]], version: int) -> Scores:
-        columns = self.table.row(row)
-        prompt = columns[self.prompt_field]
-        group = Group(
-            row=columns, prompt=prompt, texts=texts, completion_ids=ids, rewards=[], version=version
+    def group_of(self, row: Row, texts: list[str], ids: list[list[int]], version: int, episodes: list[Episode]) -> Group:
+        return Group(
+            row=row,
+            prompt=row[self.prompt_field],
+            texts=[episode.last_turn for episode in episodes] or texts,
+            episodes=[episode.messages for episode in episodes],
+            completion_ids=ids,
+            rewards=[],
+            version=version,
         )
+
+    async def score(self, group: Group, episodes: list[Episode], *, held_out: bool = False) -> Scores:
+        """`episodes` is empty unless the samples have turns."""
+        texts = group["texts"]
         calls = (self.run_reward(index, group) for index in range(len(self.names)))
-        scores = self.combine(await asyncio.gather(*calls))
-        if self.filter and len(texts) - scores.rewards.count(None) >= FEWEST_SCORED_SAMPLES:
+        scores = self.combine(await asyncio.gather(*calls), episodes)
+        scored = len(texts) - scores.rewards.count(None)
+        if self.filter and not held_out and scored >= FEWEST_SCORED_SAMPLES:
             group["rewards"] = scores.rewards
             reply = await self.pool.call({"function": len(self.names), "group": group})
             name = Path(self.filter).name
@@ -74,8 +83,8 @@ class Scoring:
     async def run_reward(self, index: int, group: Group) -> Result:
         """verl's form gets a call, and so a deadline, for each sample."""
         parts = [group]
-        if self.pool.per_sample[index]:
-            parts = [{**group, "texts": [text], "completion_ids": []} for text in group["texts"]]
+        if self.pool.loaded["per_sample"][index]:
+            parts = [{**group, "texts": [text], "episodes": [], "completion_ids": []} for text in group["texts"]]
         calls = (self.pool.call({"function": index, "group": part}) for part in parts)
         result = Result()
         for part, reply in zip(parts, await asyncio.gather(*calls), strict=True):
@@ -84,12 +93,16 @@ class Scoring:
                 result.logged.setdefault(key, []).extend(values)
         return result
 
-    def combine(self, results: list[Result]) -> Scores:
-        scores = Scores([])
-        for outcomes in zip(*(result.outcomes for result in results), strict=True):
-            error = self.failure(outcomes)
+    def combine(self, results: list[Result], episodes: list[Episode]) -> Scores:
+        scores = Scores([], metrics=episode_metrics(episodes))
+        if self.has_environment and (played := [e.reward for e in episodes if not e.error]):
+            scores.metrics["rewards/environment"] = fmean(played)
+        for sample in range(len(episodes) or len(results[0].outcomes)):
+            episode = episodes[sample] if episodes else Episode()
+            outcomes = [result.outcomes[sample] for result in results]
+            error = episode.error or self.failure(outcomes)
             weighted = zip(self.weights, outcomes, strict=True)
-            total = sum((w * value for w, value in weighted if isinstance(value, float)), 0.0)
+            total = sum((w * value for w, value in weighted if isinstance(value, float)), episode.reward)
             scores.rewards.append(None if error else total)
             scores.error = scores.error or error
 
@@ -100,23 +113,30 @@ class Scoring:
                 scores.metrics[f"rewards/{name}/{key:.100}"] = fmean(logged)
         return scores
 
-    def failure(self, outcomes: tuple[Outcome, ...]) -> str:
+    def failure(self, outcomes: list[Outcome]) -> str:
         """Why a sample has no reward, given what each function made of it; empty if it has one."""
         for name, outcome in zip(self.names, outcomes, strict=True):
             if isinstance(outcome, str):
                 return f"the reward {name} failed: {outcome}"
-        return NO_SCORE if all(outcome is None for outcome in outcomes) else ""
+        is_scored = self.has_environment or any(outcome is not None for outcome in outcomes)
+        return "" if is_scored else NO_SCORE
+
+
+def episode_metrics(episodes: list[Episode]) -> dict[str, float]:
+    names = ("turns", "tool_calls", "tool_errors", "cut_short") if episodes else ()
+    return {f"episodes/{name}": fmean(getattr(each, name) for each in episodes) for name in names}
 
 
 def read_sources(task: dict[str, Any]) -> dict[str, bytes]:
     """Once, so that an edit during the run does not reach processes that start later."""
-    functions = [*(reward["function"] for reward in task["reward"]), task["filter"] or ""]
+    functions = [reward["function"] for reward in task["reward"]]
+    functions += [task["filter"] or "", task["environment"] or "", *task["tools"]]
     sources = (function.rpartition(":")[0] for function in functions)
     try:
         return {source: Path(source).read_bytes() for source in sources if source.endswith(".py")}
     except OSError as error:
         raise UserError(
-            f"cannot read the reward or filter {error.filename}: {error.strerror}"
+            f"cannot read {error.filename}: {error.strerror}"
         ) from None
 
 

@@ -1,4 +1,4 @@
-"""During a run: gives the rollout actor prompts and scores. The messages are actors/protocol.h."""
+"""During a run: gives the rollout actor prompts, replies and scores. See actors/protocol.h."""
 
 import asyncio
 import itertools
@@ -8,6 +8,7 @@ import sys
 import time
 import traceback
 from array import array
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,10 @@ import msgpack
 import zmq
 import zmq.asyncio
 
-from .data import read_table
+from .episodes import Episode
 from .errors import UserError
 from .model_files import load_tokenizer
-from .prompts import Prompts
-from .scoring import Scoring
+from .task import Task, open_task, read_tables
 
 PROTOCOL = 1
 HOPELESS_STATUS = 2
@@ -29,17 +29,21 @@ SAMPLES_SHOWN = 4
 MAX_SHOWN_CHARACTERS = 16_000
 
 
+@dataclass
+class Lease:
+    """What is kept of one whose samples have turns."""
+
+    episodes: list[Episode]
+    observation: str = ""
+
+
 class Worker:
-    def __init__(self, request: dict[str, Any]) -> None:
-        task = request["config"]["task"]
-        inputs = msgpack.unpackb(Path(request["inputs"]).read_bytes())
-        table = read_table(task)
-        if table.fingerprint() != inputs["data_fingerprint"]:
-            log("critical", f"task.data: {table.source} has changed since the trial started")
-            os._exit(HOPELESS_STATUS)
-        self.tokenizer = load_tokenizer(Path(request["base"]))
-        self.prompts = Prompts(table, self.tokenizer, task)
-        self.scoring = Scoring(request, table, inputs["sources"])
+    def __init__(self, request: dict[str, Any], task: Task) -> None:
+        config = request["config"]
+        self.task = task
+        self.tokenizer = task.prompts[0].tokenizer
+        self.samples = [config["sampling"]["group_size"], config["eval"]["samples"]]
+        self.leases: dict[int, Lease] = {}
         self.sender = {"name": request["name"], "start": request["start"]}
         context = zmq.asyncio.Context()
         self.inbox = context.socket(zmq.PULL)
@@ -51,14 +55,15 @@ class Worker:
         self.rollout.connect(request["rollout_address"])
 
     async def run(self) -> None:
-        await self.scoring.pool.open()
+        """The handlers start in the order of their messages, and use `leases` before they wait."""
+        handlers = {"fetch_prompt": self.fetch, "play_turn": self.play, "drop_episodes": self.drop, "score": self.score}
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.beat())
             while True:
                 frames = await self.inbox.recv_multipart()
                 try:
                     header, body = map(msgpack.unpackb, frames[:2])
-                    handle = {"fetch_prompt": self.fetch, "score": self.score}[header["type"]]
+                    handle = handlers[header["type"]]
                     if header["protocol"] == PROTOCOL:
                         tasks.create_task(handle(header["recovery"], body, frames[2:]))
                 except (ValueError, LookupError, TypeError) as error:
@@ -70,15 +75,49 @@ class Worker:
             await asyncio.sleep(TICK_SECONDS)
 
     async def fetch(self, recovery: int, body: dict[str, Any], _arrays: list[bytes]) -> None:
-        [ids] = self.prompts.encode([body["row"]])
-        await self.send("prompt", recovery, {"lease": body["lease"]}, array("i", ids))
+        held_out = body.get("held_out", False)
+        prompts, lease = self.task.prompts[held_out], Lease([])
+        try:
+            if self.task.episodes:
+                lease.episodes = [Episode() for _ in range(self.samples[held_out])]
+                earlier = self.leases.get(body["lease"])
+                self.leases[body["lease"]] = lease
+                try:
+                    lease.observation = await self.task.episodes.begin(lease.episodes, prompts.table.row(body["row"]))
+                finally:
+                    await self.end(earlier)
+            [ids], error = prompts.encode([body["row"]], lease.observation), ""
+        except UserError as cause:
+            ids, error = [], str(cause)
+        await self.send("prompt", recovery, {"lease": body["lease"], "error": error}, array("i", ids))
+
+    async def play(self, recovery: int, body: dict[str, Any], _arrays: list[bytes]) -> None:
+        assert self.task.episodes
+        turn = body["turn"]
+        episode = self.leases[turn["request"]].episodes[turn["sample"]]
+        reply = turn | {"tokens": await self.task.episodes.play(episode, turn["tokens"])}
+        await self.send("turn_played", recovery, {"round": body["round"], "reply": reply})
+
+    async def drop(self, _recovery: int, body: dict[str, Any], _arrays: list[bytes]) -> None:
+        await self.end(self.leases.pop(body["lease"], None))
+
+    async def end(self, lease: Lease | None) -> None:
+        if lease and self.task.episodes:
+            await asyncio.gather(*map(self.task.episodes.end, lease.episodes))
 
     async def score(self, recovery: int, body: dict[str, Any], arrays: list[bytes]) -> None:
+        held_out = body.get("held_out", False)
+        prompts, lease = self.task.prompts[held_out], self.leases.get(body["lease"], Lease([]))
         tokens = iter(memoryview(arrays[0]).cast("i"))
         ids = [list(itertools.islice(tokens, length)) for length in body["completions"]["lengths"]]
-        texts = self.tokenizer.batch_decode(ids, skip_special_tokens=True)
-        scores = await self.scoring.score(body["row"], texts, ids, body["version"])
-        prompt, _ = self.prompts.render(body["row"])
+        for episode, generated in zip(lease.episodes, ids, strict=False):
+            if episode.ids != generated:
+                episode.error = "the server did not take a reply. Is a token of it outside the model's?"
+        texts = self.tokenizer.batch_decode(ids, skip_special_tokens=not lease.episodes)
+        row = prompts.table.row(body["row"])
+        group = self.task.scoring.group_of(row, texts, ids, body["version"], lease.episodes)
+        scores = await self.task.scoring.score(group, lease.episodes, held_out=held_out)
+        prompt, _ = prompts.render(body["row"], lease.observation)
         shown = [
             {"prompt": shortened(prompt), "completion": shortened(text), "reward": reward}
             for text, reward in zip(texts[:SAMPLES_SHOWN], scores.rewards, strict=False)
@@ -104,13 +143,25 @@ def log(level: str, text: str) -> None:
     print(f"{time.strftime('%Y-%m-%d %T')} [{level}] {text}", file=sys.stderr, flush=True)
 
 
+async def serve(request: dict[str, Any]) -> None:
+    inputs = msgpack.unpackb(Path(request["inputs"]).read_bytes())
+    tables = read_tables(request["config"]["task"])
+    for table, kind, key in zip(tables, ("data", "eval"), ("data", "eval_data"), strict=False):
+        if table.fingerprint() != inputs[f"{kind}_fingerprint"]:
+            log("critical", f"task.{key}: {table.source} has changed since the trial started")
+            os._exit(HOPELESS_STATUS)
+    tokenizer = load_tokenizer(Path(request["base"]))
+    async with open_task(request, tables, tokenizer, inputs["sources"]) as task:
+        worker = Worker(request, task)
+        log("info", f"{request['name']} has started")
+        await worker.run()
+
+
 def main(request: dict[str, Any]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP):
         signal.signal(number, lambda *_: None)  # It is for the launcher to end the trial.
     try:
-        worker = Worker(request)
-        log("info", f"{request['name']} has started")
-        asyncio.run(worker.run())
+        asyncio.run(serve(request))
     except Exception as error:
         log("critical", str(error) if isinstance(error, UserError) else traceback.format_exc())
         os._exit(1)  # ZeroMQ would wait for unsent messages.

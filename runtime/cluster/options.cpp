@@ -37,7 +37,7 @@ OptionSet options_of(NodeType& type) {
   type.resources.declare_offer(options, "");
   options.add("min", type.min, {0, kMostNodes}, "");
   options.add("max", type.max, {0, kMostNodes}, "");
-  options.add("cost", type.cost, {0, 1e9}, "Of one node, in any unit.");
+  options.add("cost", type.cost, {0, 1e9}, "auto", "Of one node, in any unit.");
   options.add(sbatch_option("slurm_options", type.slurm_options));
   return options;
 }

@@ -162,7 +162,7 @@ std::string amount_text(const std::string& name, double amount) {
 void ResourceOptions::declare_needs(OptionSet& options, const std::string& prefix,
                                     std::string gpus_help) {
   options.add(cpus_option(prefix, cpus, "What each actor takes of its host. `auto`: 1."));
-  options.add(prefix + kGpus, gpus, {0, 1}, std::move(gpus_help));
+  options.add(prefix + kGpus, gpus, {0, 1}, "auto", std::move(gpus_help));
   options.add(automatic(prefix + kMemory, kSizeForms, "Likewise. `auto`: none is set aside.",
                         memory, read_size, exact_size));
   options.add(named_option(prefix, named, "Likewise. A small amount, as 0.001, works as a label."));

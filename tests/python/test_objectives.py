@@ -42,10 +42,7 @@ IN_TRL = {
 @pytest.fixture
 def model(project):
     """It often ends early, so that samples differ in length."""
-    result = tiny.model(attention_bias=True)
-    with torch.no_grad():
-        result.model.layers[-1].self_attn.o_proj.bias[0] = 5
-        result.lm_head.weight[tiny.END, 0] = 0.9
+    result = tiny.model(attention_bias=True, eos_token_id=list(range(tiny.END, 40)))
     result.save_pretrained(project.folder / "m")
     tiny.tokenizer().save_pretrained(project.folder / "m")
     project.write_reward(RECORDING_REWARD)
@@ -259,7 +256,7 @@ def test_dapo_replaces_groups_that_are_uniform_before_the_length_penalty(project
 def test_each_learns_the_quickstart(project, algorithm):
     # DAPO has nothing left to train on once every sample is right.
     steps = ["train.steps=100"] if algorithm == "dapo" else []
-    project.run_quickstart(f"train.algorithm={algorithm}", "train.minibatches=2", *steps)
+    project.run_quickstart(f"train.algorithm={algorithm}", *steps)
     assert quickstart_accuracy(project) >= 0.9
 
 

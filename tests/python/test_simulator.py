@@ -18,6 +18,7 @@ RARE = [
     "'waits for a host'",
     "actors drained",
     "agents cut off",
+    "evaluations",
     "isolated hosts",
     "leases moved",
     "broadcasts cut short",

@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 LauncherHost::Running::Running(Stage& stage, Processes& here, Site& site)
     : history(stage.disk, stage.folder,
               {stage.scenario.config.gate.last_step(), std::ssize(stage.scenario.rows),
-               stage.scenario.config.checkpoint.keep}),
+               stage.scenario.config.checkpoint.keep, std::nullopt, stage.scenario.config.checkpoint.keep_best}),
       supervisor(stage.scenario.config, stage.scenario.inputs, history, here, site),
       driver(supervisor, supervisor.origin(), std::nullopt) {}
 
@@ -106,6 +106,11 @@ void LauncherHost::show_step(const StepRecord& step) {
     ++stage_.counters["steps at the staleness bound"];
   if (metrics.at("checkpoint_wait") > 0.1)
     ++stage_.counters["updates that waited for a checkpoint"];
+}
+
+void LauncherHost::show_evaluation(const EvalRow& row) {
+  spdlog::info("version {} is evaluated", row.step.value);
+  ++stage_.counters["evaluations"];
 }
 
 void LauncherHost::show_status(const Status& status, Instant /*time*/) {

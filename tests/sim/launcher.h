@@ -29,6 +29,7 @@ class LauncherHost final : public Parent, private Site {
   void dismiss(const std::string& actor) override;
   void append_log(const LogText& /*log*/) override {}
   void show_step(const StepRecord& step) override;
+  void show_evaluation(const EvalRow& row) override;
   void show_status(const Status& status, Instant time) override;
   void note(const std::string& text) override;
   void warn(const std::string& text) override { note(text); }

@@ -90,6 +90,13 @@ void Oracle::check_disk() {
 void Oracle::check_finished() {
   const Step last = scenario_.config.gate.last_step();
   require(store_.newest() == last, "a finished trial has its last step's checkpoint");
+  std::vector<Step> due;
+  std::vector<Step> evaluated;
+  for (Step step; step <= last; ++step.value) {
+    if (scenario_.config.evaluates_after(step, last)) due.push_back(step);
+  }
+  for (const nlohmann::json& row : read_rows(disk_, folder_.evaluations())) evaluated.push_back({row["step"]});
+  require(evaluated == due, "each version that is due is evaluated once");
   if (disk_.has_spoiled(store_.folder_of(last))) return;
   const Checkpoint checkpoint = store_.read(last, std::ssize(scenario_.rows));
   require(checkpoint.data.unfinished.empty(), "a finished trial leaves no prompt unfinished");

@@ -46,6 +46,10 @@ Scenario::Scenario(Dice& dice, Size extent)
   inputs.max_prompt_tokens = 10;
   for (const Row row : rows) inputs.prompt_tokens.push_back(row == kTooLong ? 11 : 1);
   config.gate.max_failed_in_a_row = 1000;
+  if (size == Size::kSmall && dice.chance(0.3)) {  // On the first rows, as if they were held out.
+    config.eval = {.every = dice.from(2, 4), .samples = config.sampling.group_size};
+    inputs.eval_prompt_tokens.assign(inputs.prompt_tokens.begin(), inputs.prompt_tokens.begin() + 3);
+  }
 
   if (calm) return;
   weather = {.loss = dice.among({0.0, 0.02, 0.2}),

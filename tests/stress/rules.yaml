@@ -196,7 +196,7 @@ trial/history.cpp:
     - rewound;
   an old checkpoint goes only after the new is committed:
     - "  store_.commit("
-    - "  store_.keep_newest(limits_.keep - 1); store_.commit("
+    - "  for (const Step old : store_.steps()) store_.discard(old); store_.commit("
   a checkpoint that was passed over is set aside:
     - aside.push_back(store_.set_aside(step, state_.recovery));
     - "{}"

@@ -18,13 +18,13 @@ struct SmallPolicy {
       "model_type": "qwen3", "vocab_size": 200, "hidden_size": 32, "intermediate_size": 48,
       "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16,
       "tie_word_embeddings": true, "initializer_range": 0.2})"));
-    settings.start.architecture = read_architecture(folder.path());
+    settings.text.start.architecture = read_architecture(folder.path());
     settings.checkpoints = folder.path();
-    settings.start.options = {"", Precision::kFloat32, Init::kRandom};
-    settings.gradient.temperature = kTemperature;
+    settings.text.start.options = {"", Precision::kFloat32, Init::kRandom};
+    settings.text.gradient.temperature = kTemperature;
     settings.optimizer.lr = 0.01;
     settings.last_step = {10};
-    settings.micro_batch_tokens = 1000;
+    settings.text.micro_batch_tokens = 1000;
     settings.gpu = test_gpu();
   }
 

@@ -18,6 +18,7 @@ struct QuietSite : Site, Processes {
   }
   void dismiss(const std::string& actor) override { current.erase(actor); }
   void show_step(const StepRecord& /*step*/) override {}
+  void show_evaluation(const EvalRow& /*row*/) override {}
   void show_status(const Status& shown, Instant /*now*/) override { status = shown; }
   void note(const std::string& text) override { notes += text + "\n"; }
   void warn(const std::string& text) override { note(text); }

@@ -19,8 +19,8 @@ struct Fixture : SmallPolicy {
   struct Server {
     explicit Server(const Fixture& fixture, SchedulerOptions options = {.cache_tokens = 4096})
         : scheduler(options, {200, 1000}),
-          runner(fixture.settings.start, options,
-                 compute_options(fixture.settings.start.options.dtype, test_gpu()),
+          runner(fixture.settings.text.start, options,
+                 compute_options(fixture.settings.text.start.options.dtype, test_gpu()),
                  {.on_gpu = test_gpu().has_value()}) {}
 
     void load(PolicyVersion version, const Offer& offer) {
@@ -62,7 +62,7 @@ double mean_gap(const Updated& updated) { return updated.sums.logprob_gap / upda
 TEST_CASE_METHOD(Fixture, "cached decoding, alone and packed agree, before and after an update",
                  "[device]") {
   const bool bfloat16 = GENERATE(false, true);
-  settings.start.options.dtype = bfloat16 ? Precision::kBfloat16 : Precision::kFloat32;
+  settings.text.start.options.dtype = bfloat16 ? Precision::kBfloat16 : Precision::kFloat32;
   const double tolerance = bfloat16 ? 0.1 : 1e-5;
   Trainer trainer(settings);
   Server server(*this, {.cache_tokens = 44, .block_size = 4, .token_budget = 7});
@@ -146,7 +146,7 @@ TEST_CASE_METHOD(Fixture, "the loss is the mean over tokens, however the batch i
   const Group uniform = group_of({5, 6}, {{1, 2, 3}, {4}}, {1, 1});
 
   const int budget = GENERATE(1000, 8, 1);
-  settings.micro_batch_tokens = budget;
+  settings.text.micro_batch_tokens = budget;
   Trainer trainer(settings);
   trainer.run(LoadJob{});
   const Updated updated =
@@ -173,8 +173,8 @@ TEST_CASE_METHOD(Fixture, "a step that is not finite is not published, and leave
 
 TEST_CASE_METHOD(Fixture,
                  "a checkpoint is of its instant, and training goes on from it bit for bit") {
-  settings.start.options.dtype = GENERATE(Precision::kFloat32, Precision::kBfloat16);
-  settings.gradient.objective.kl_coef = GENERATE(0.0, 0.5);
+  settings.text.start.options.dtype = GENERATE(Precision::kFloat32, Precision::kBfloat16);
+  settings.text.gradient.objective.kl_coef = GENERATE(0.0, 0.5);
   settings.optimizer.lr = GENERATE(1e-2, 1e-6);  // The second is too small for bfloat16 to see.
   const Group group = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
   Trainer trainer(settings);

@@ -1,5 +1,5 @@
 // Computes logits or a gradient for tests/python to compare with transformers. It reads a JSON
-// request from standard input, and writes a safetensors file.
+// request from standard input, and writes a safetensors file. It also plays the built-in CartPole.
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/zeros.h>
@@ -13,6 +13,8 @@
 #include "learner/policy_gradient.h"
 #include "model/safetensors.h"
 #include "model/tensors.h"
+#include "rollout/cartpole.h"
+#include "runtime/random.h"
 #include "tests/support/device.h"
 #include "tests/support/groups.h"
 
@@ -109,11 +111,33 @@ struct Probe {
   at::TensorOptions options;
 };
 
+// The first cart is balanced, the second pushed at random, and the third driven off the track.
+Json play_cartpoles(int steps) {
+  CartPoles carts(3);
+  std::span<const float> rows = carts.reset(1);
+  Json played{{"rows", {std::vector(rows.begin(), rows.end())}}};
+  for (int step = 0; step < steps; ++step) {
+    const auto next = [&](int cart) { return rows.first((cart + 1) * rows.size() / 3).last(4); };
+    const auto right = [](bool wanted) { return wanted ? 1.0F : 0.0F; };
+    const std::vector actions{right((0.1 * next(0)[0]) + (0.3 * next(0)[1]) + (3 * next(0)[2]) + next(0)[3] > 0),
+                              right(random_fraction({step}) < 0.5), right((3 * next(2)[2]) + next(2)[3] > 0.2)};
+    rows = carts.step(actions);
+    played["actions"].push_back(actions);
+    played["rows"].push_back(std::vector(rows.begin(), rows.end()));
+  }
+  return played;
+}
+
 }  // namespace
 }  // namespace sluice
 
 int main() try {
-  const sluice::Probe probe(sluice::Json::parse(std::cin));
+  const sluice::Json request = sluice::Json::parse(std::cin);
+  if (request.contains("cartpole_steps")) {
+    std::cout << sluice::play_cartpoles(request["cartpole_steps"]);
+    return 0;
+  }
+  const sluice::Probe probe(request);
   probe.request.contains("packs") ? probe.gradient() : probe.logits();
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";

@@ -53,7 +53,7 @@ at::Tensor weights_of(const Updated& updated) {
 }
 
 TEST_CASE("buckets cover the gradient once, each within its owner's shard") {
-  Architecture model = SmallPolicy().settings.start.architecture;
+  Architecture model = SmallPolicy().settings.text.start.architecture;
   model.tied = GENERATE(false, true);
   const int ranks = GENERATE(1, 2, 3, 7, 256);
   const Layout layout(model);
@@ -69,8 +69,8 @@ TEST_CASE("buckets cover the gradient once, each within its owner's shard") {
 }
 
 TEST_CASE_METHOD(SmallPolicy, "several ranks get one rank's loss, norm and weights") {
-  settings.start.architecture.tied = GENERATE(false, true);
-  settings.gradient.objective.kl_coef = 0.1;
+  settings.text.start.architecture.tied = GENERATE(false, true);
+  settings.text.gradient.objective.kl_coef = 0.1;
   settings.optimizer = {.lr = 1e-4, .weight_decay = 0.5};
   const Group a = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
   const Group b = group_of({6}, {{7, 8, 9, 10, 11, 12, 13}, {14, 15}, {16}}, {0, 2, 1});

@@ -96,7 +96,7 @@ TEST_CASE("the learner starts early, within its token budget") {
 }
 
 TEST_CASE("each minibatch is shared out evenly, and a stop gives the step up") {
-  Learner learner({.micro_batch_tokens = 100, .ranks = 2, .optimizer = {.minibatches = 2}});
+  Learner learner({.micro_batch_tokens = 100, .ranks = 2, .minibatches = 2});
   Post post;
   load(learner, post);
   learner.on({"learner-1"}, ShardLoaded{}, {}, post);

@@ -205,5 +205,62 @@ TEST_CASE("chunking, preemption and swaps change no sample") {
   CHECK(preemptions > 0);
 }
 
+// Answers each turn with three tokens, and ends a sample at its third. Returns the tokens computed.
+std::int64_t play_episodes(Server& server, bool with_updates) {
+  std::map<std::pair<RequestId, int>, int> turns;
+  std::int64_t tokens = server.drain();
+  for (std::vector<Turn> ended; !(ended = server.scheduler.take_ended_turns()).empty();) {
+    if (with_updates) server.scheduler.set_version(present(server.scheduler.version()) + 1);
+    for (Turn& turn : ended) {
+      REQUIRE(turn.tokens.size() == 2);
+      turn.tokens = ++turns[{turn.request, turn.sample}] < 3 ? std::vector<Token>{50, 51, 52} : std::vector<Token>();
+      if (const auto whole = server.scheduler.resume(turn)) server.finished[whole->id.value] = whole->completions;
+    }
+    tokens += server.drain();
+  }
+  return tokens;
+}
+
+Request episode_request(int id, int max_new_tokens = 20) {
+  Request request = request_for(id, 5, 2, max_new_tokens);
+  request.max_turn_tokens = 2;
+  return request;
+}
+
+TEST_CASE("an episode's earlier turns stay in the cache, and its replies are marked") {
+  Server server(blocks_of_four(100));
+  server.submit(episode_request(1));
+  CHECK(play_episodes(server, false) == 5 + (2 * 11));  // Each token once, but a sample's last.
+  const Completions& result = server.finished.at(1);
+  CHECK(result.well_formed());
+  CHECK(result.lengths == std::vector{12, 12});
+  const std::vector<bool> sampled = result.sampled();
+  for (int i = 0; i < 24; ++i) CHECK(sampled[i] == (result.tokens[i] < 50));
+  CHECK(server.scheduler.pool().free() == 100);
+}
+
+TEST_CASE("episodes come out the same when blocks are short or the weights change between turns") {
+  const bool with_updates = GENERATE(false, true);
+  Server roomy(blocks_of_four(100));
+  Server tight(blocks_of_four(GENERATE(7, 9, 100)));
+  for (Server* server : {&roomy, &tight}) {
+    for (int id = 1; id <= 3; ++id) server->submit(episode_request(id));
+    play_episodes(*server, with_updates && server == &tight);
+  }
+  for (int id = 1; id <= 3; ++id) {
+    CHECK(values_of(tight.finished.at(id).tokens) == values_of(roomy.finished.at(id).tokens));
+    const VersionRange versions = tight.finished.at(id).version_range();
+    CHECK((versions.newest > versions.oldest) == with_updates);
+  }
+}
+
+TEST_CASE("a reply that leaves no room for another token ends its sample") {
+  Server server(blocks_of_four(100));
+  server.submit(episode_request(1, 10));
+  play_episodes(server, false);
+  CHECK(server.finished.at(1).lengths == std::vector{7, 7});
+  CHECK(server.finished.at(1).well_formed());
+}
+
 }  // namespace
 }  // namespace sluice

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "actors/config.h"
+#include "actors/inputs.h"
+#include "cli/stop_requests.h"
+#include "model/control_network.h"
+#include "rollout/environments.h"
+
+// From a control task's config to its environments and networks.
+namespace sluice {
+
+// Makes one environment, and tries it. Throws UserError or Interrupted.
+Inputs control_inputs(const Config& config, StopRequests& stop);
+std::string describe_control(const Config& config, const Inputs& inputs);  // For the console.
+
+ControlNetwork network_of(const Config& config, const Inputs& inputs);
+std::unique_ptr<Environments> make_environments(const Config& config, const Inputs& inputs, int count);
+
+}  // namespace sluice

@@ -1,0 +1,76 @@
+// `sluice eval` is a trial of no steps, in a scratch folder, whose starting model is a checkpoint's.
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/export.h"
+#include "cli/scratch.h"
+#include "cli/supervise.h"
+#include "cli/trial_claim.h"
+#include "cli/trial_names.h"
+#include "runtime/config_reader.h"
+#include "runtime/json_file.h"
+#include "runtime/log.h"
+
+namespace sluice {
+namespace {
+
+// One of each actor, on this machine, unless `overrides` say otherwise.
+Config config_for_evaluating(const TrialFolder& trial, const Overrides& overrides) {
+  Config config = load_config(trial.config(), overrides);
+  config.cluster = ClusterOptions();
+  config.rollout_count = config.generation_count = config.learner.count = 1;
+  config.rollout_max_count.reset();
+  config.rollout_needs = {{}, config.rollout_needs.gpus, {}, {}};
+  config.generation_needs = config.learner_needs = {};
+  config.transport = Transport::kAuto;
+  read_overrides(config.options(), overrides);
+
+  TaskOptions& task = config.task;
+  if (!task.data.empty() && task.eval_data.empty()) {
+    throw UserError("{} has no held-out prompts. Add task.eval_data=FILE", trial.name());
+  }
+  if (!task.data.empty()) {
+    task.data = task.eval_data;
+    task.data_split = task.eval_split;
+  }
+  task.filter.clear();
+  config.eval.every = 1;
+  config.objective.kl_coef = 0;
+  return config;
+}
+
+}  // namespace
+
+ExitStatus eval_command(const std::string& trial, const Overrides& overrides, const std::string& step) {
+  const TrialFolder source = find_trial(trial);
+  check_format(source);
+  Config config = config_for_evaluating(source, overrides);
+  StopRequests stop;
+  const Scratch scratch(fs::temp_directory_path());
+  const OrphanReaper reaper;
+
+  const fs::path model = scratch.path() / "model";
+  const Step chosen = step == "0" ? Step{} : export_checkpoint(source, step, model, /*adapter=*/false, stop);
+  if (chosen > Step{} && !config.task.is_control()) config.model = {model, config.model.dtype};
+  Prepared prepared = prepare(std::move(config), {}, stop);
+  if (chosen > Step{}) prepared.inputs.model_folder = model;
+  prepared.inputs.evaluates_only = true;
+
+  fs::create_directory(scratch.path() / "trial");
+  const TrialClaim claim{TrialFolder(scratch.path() / "trial")};
+  const TrialFolder& folder = claim.folder();
+  write_base(prepared, folder.base());
+  go_live(prepared, folder);
+  log_to(folder.log("supervisor"));
+  History history(real_disk(), folder, {Step{}, prepared.inputs.rows()});
+  const Verdict verdict = supervise(prepared, folder, history, [](const Config&) {}, stop);
+  if (verdict.ending == Ending::kFailed) throw std::runtime_error("the evaluation failed: " + verdict.cause);
+  if (verdict.ending != Ending::kFinished) return ExitStatus::kSignalled;
+
+  Json row = Json::parse(real_disk().read_all(folder.evaluations()));
+  row["step"] = chosen.value;
+  print(row.dump());
+  return row["reward"].is_null() ? ExitStatus::kFailed : ExitStatus::kFinished;
+}
+
+}  // namespace sluice

@@ -1,0 +1,14 @@
+"""Steps Gymnasium environments for a rollout actor, in any Python from 3.9 on that has gymnasium.
+
+It reads a line of JSON, and answers with the spaces. Then it reads "r" and a seed (int64), or "s"
+and the actions (float32), and answers each with the rows of rollout/environments.h. An answer
+starts with its length (int64), which is negative before the text of an error.
+"""
+
+import sys
+
+if __name__ == "__main__":  # Not so in the children that multiprocessing spawns.
+    from sluice_scorer import control
+
+    del sys.path[0]  # This folder is not the user's to import from.
+    control.main()

@@ -1,0 +1,119 @@
+"""Gymnasium environments as rows of numbers. run_environments.py describes the protocol."""
+
+from __future__ import annotations
+
+import json
+import struct
+import sys
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from .calling import describe
+from .guard import continue_under_guard, private_pipes
+from .loading import BadFunctionError, load
+
+
+class Vector:
+    """Not Gymnasium's own, which copies more, and whose resets depend on its version."""
+
+    def __init__(self, setup: dict[str, Any]) -> None:
+        import gymnasium
+        import numpy
+
+        self.numpy, self.spaces = numpy, gymnasium.spaces
+        self.environments = [make(setup, gymnasium) for _ in range(setup["count"])]
+        self.seen = self.environments[0].observation_space
+        self.action = self.environments[0].action_space
+        self.is_discrete = isinstance(self.action, self.spaces.Discrete)
+        is_box = isinstance(self.action, self.spaces.Box) and self.action.dtype.kind == "f"
+        if not (self.is_discrete or is_box):
+            raise BadFunctionError(f"its actions are {self.action}, not Discrete or a Box of floats")
+        self.size = int(self.spaces.flatdim(self.seen))
+        self.rows = numpy.zeros((len(self.environments), 3 + 2 * self.size), numpy.float32)
+
+    def description(self) -> dict[str, Any]:
+        def bounds(name: str) -> list[float]:
+            values = [] if self.is_discrete else getattr(self.action, name)
+            return list(self.numpy.nan_to_num(values).ravel().tolist())
+
+        return {
+            "observation_size": self.size,
+            "action_size": int(self.spaces.flatdim(self.action)),
+            "discrete": self.is_discrete,
+            "low": bounds("low"),
+            "high": bounds("high"),
+        }
+
+    def reset(self, seed: int) -> bytes:
+        for index, environment in enumerate(self.environments):
+            observation, _ = environment.reset(seed=(seed + index) % 2**31)
+            self.rows[index, -self.size :] = self.flat(observation)
+        return self.checked_rows()
+
+    def step(self, data: bytes) -> bytes:
+        actions = self.numpy.frombuffer(data, self.numpy.float32)
+        if self.is_discrete:
+            actions = (actions.astype(int) + self.action.start).tolist()
+        else:
+            actions = actions.reshape(-1, *self.action.shape).clip(self.action.low, self.action.high)
+            actions = actions.astype(self.action.dtype)
+        for index, environment in enumerate(self.environments):
+            observation, reward, terminated, truncated, _ = environment.step(actions[index])
+            row, reached = self.rows[index], self.flat(observation)
+            row[0], row[1], row[2] = reward, bool(terminated), bool(terminated or truncated)
+            row[3 : -self.size] = reached
+            row[-self.size :] = self.flat(environment.reset()[0]) if row[2] else reached
+        return self.checked_rows()
+
+    def flat(self, observation: Any) -> Any:
+        values = self.spaces.flatten(self.seen, observation)
+        if len(values) != self.size:
+            raise BadFunctionError(f"the observation {observation!r:.80} is not of {self.seen}")
+        return values
+
+    def checked_rows(self) -> bytes:
+        if not self.numpy.isfinite(self.rows).all():
+            raise BadFunctionError("a reward or an observation is not a finite float32")
+        return bytes(self.rows)
+
+
+def make(setup: dict[str, Any], gymnasium: Any) -> Any:
+    """As in gymnasium.make, "module:Name-v0" is an id that the module registers."""
+    name = setup["name"]
+    if ":" not in name or not name.rpartition(":")[2].isidentifier():
+        return gymnasium.make(name)
+    files = {file: bytes(byte % 256 for byte in text) for file, text in setup["files"].items()}
+    environment = load(name, {}, files)()
+    if not isinstance(environment, gymnasium.Env):
+        raise BadFunctionError(f"it returned {environment!r:.80}, not a gymnasium.Env")
+    return environment
+
+
+def answers(requests: BinaryIO) -> Iterator[bytes]:
+    setup = json.loads(requests.readline())
+    sys.path.insert(0, setup["import_folder"])
+    vector = Vector(setup)
+    spaces = vector.description()
+    action_bytes = 4 * setup["count"] * (1 if vector.is_discrete else spaces["action_size"])
+    if setup["try"]:
+        vector.reset(0)
+        vector.step(bytes(action_bytes))
+    yield json.dumps(spaces).encode()
+    while kind := requests.read(1):
+        if kind == b"r":
+            yield vector.reset(*struct.unpack("q", requests.read(8)))
+        else:
+            yield vector.step(requests.read(action_bytes))
+
+
+def main() -> None:
+    continue_under_guard()
+    requests, replies = private_pipes()
+    try:
+        for answer in answers(requests):
+            replies.write(struct.pack("q", len(answer)) + answer)
+            replies.flush()
+    except (Exception, SystemExit) as error:
+        text = describe(error).encode(errors="replace")
+        replies.write(struct.pack("q", -len(text)) + text)
+        replies.flush()

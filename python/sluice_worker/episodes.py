@@ -1,0 +1,149 @@
+"""Answers each turn of a group's episodes, from the user's environment or tools."""
+
+import asyncio
+import sys
+from dataclasses import dataclass, field
+from typing import Any
+
+from .errors import UserError
+from .pool import LostError, Pool, Process
+from .replies import Message, Replies
+from .tool_calls import Call, find_calls
+
+MALFORMED = 'a call must be JSON: {"name": ..., "arguments": {...}}'
+
+
+@dataclass
+class Episode:
+    ids: list[int] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
+    last_turn: str = ""
+    reward: float = 0.0  # The sum of its environment's.
+    error: str = ""  # If so, the sample has failed.
+    seconds: float = 0.0  # That its environment or tools have taken.
+    turns: int = 0
+    tool_calls: int = 0
+    tool_errors: int = 0
+    cut_short: bool = False  # By a limit.
+    process: Process | None = None  # Its environment's.
+    busy: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class Episodes:
+    def __init__(self, request: dict[str, Any], sources: dict[str, bytes], replies: Replies) -> None:
+        task = request["config"]["task"]
+        self.has_environment = bool(task["environment"])
+        self.max_turns = task["max_turns"]
+        self.max_tokens = request["config"]["sampling"]["max_new_tokens"]
+        self.max_seconds = request["episode_seconds"]
+        self.replies = replies
+        setup = {"environment": task["environment"], "tools": task["tools"], "files": sources}
+        self.pool = Pool(request, setup, "task.environment" if self.has_environment else "task.tools")
+
+    async def begin(self, group: list[Episode], columns: dict[str, Any]) -> str:
+        """Returns what the environments add to the prompt. Raises UserError."""
+        if not self.has_environment:
+            return ""
+        observations = set(await asyncio.gather(*(self.reset(each, columns) for each in group)))
+        if errors := [episode.error for episode in group if episode.error]:
+            raise UserError(errors[0])
+        if len(observations) > 1:
+            raise UserError(
+                "the environment's reset must return the same for all samples of a row, since they"
+                " share one prompt. Seed it from a column"
+            )
+        return self.replies.as_text(observations.pop())
+
+    async def reset(self, episode: Episode, columns: dict[str, Any]) -> str:
+        async with episode.busy:
+            try:
+                episode.process = await self.pool.reserve()
+            except UserError as error:
+                episode.error = str(error)
+            return await self.ask_environment(episode, "reset", columns) or ""
+
+    async def play(self, episode: Episode, ids: list[int]) -> list[int]:
+        """Returns the reply to a turn, which is empty if the episode is over."""
+        episode.ids += ids
+        episode.turns += 1
+        episode.last_turn = self.replies.tokenizer.decode(ids, skip_special_tokens=True)
+        async with episode.busy:
+            messages = await (self.step if self.has_environment else self.call_tools)(episode)
+        try:
+            reply = self.replies.encode(messages, ids[-1]) if messages else []
+        except UserError as error:
+            episode.error, reply = str(error), []
+        if reply and not self.may_go_on(episode, len(reply)):
+            episode.cut_short, reply = True, []
+        if not reply:
+            await self.end(episode)
+            return []
+        episode.ids += reply
+        episode.messages += messages
+        return reply
+
+    def may_go_on(self, episode: Episode, reply_tokens: int = 0) -> bool:
+        return bool(
+            episode.turns < self.max_turns
+            and len(episode.ids) + reply_tokens < self.max_tokens
+            and episode.seconds < self.max_seconds
+        )
+
+    async def end(self, episode: Episode) -> None:
+        async with episode.busy:
+            if episode.process is None:
+                return
+            try:
+                reply = await self.pool.ask(episode.process, {"method": "close", "arguments": []})
+                self.pool.idle.put_nowait(episode.process)
+            except LostError as error:
+                reply = {"error": str(error)}
+            episode.process = None
+            if "error" in reply:  # The episode's result stands.
+                print(f"the environment's close failed: {reply['error']}", file=sys.stderr)
+
+    async def step(self, episode: Episode) -> list[Message]:
+        episode.messages.append({"role": "assistant", "content": episode.last_turn})
+        if not (result := await self.ask_environment(episode, "step", episode.last_turn)):
+            return []
+        observation, reward, done = result
+        episode.reward += reward
+        return [] if done else [{"role": "user", "content": observation}]
+
+    async def ask_environment(self, episode: Episode, method: str, argument: Any) -> Any:
+        if episode.process is None:
+            return None
+        try:
+            reply = await self.pool.ask(episode.process, {"method": method, "arguments": [argument]})
+        except LostError as error:
+            episode.process, reply = None, {"error": str(error)}
+        if "error" in reply:
+            episode.error = f"the environment's {method} failed: {reply['error']}"
+        episode.seconds += reply.get("seconds", 0)
+        return reply.get("result")
+
+    async def call_tools(self, episode: Episode) -> list[Message]:
+        """A call whose result the model could not see any more is not made."""
+        content, calls = find_calls(episode.last_turn)
+        message: Message = {"role": "assistant", "content": content}
+        if well_formed := [{"type": "function", "function": call} for call in calls if call]:
+            message["tool_calls"] = well_formed
+        episode.messages.append(message)
+        results = []
+        for call in calls:
+            if not self.may_go_on(episode):
+                episode.cut_short = True
+                return []
+            results.append(await self.call_tool(episode, call))
+        return results
+
+    async def call_tool(self, episode: Episode, call: Call) -> Message:
+        reply: dict[str, Any] = {"error": MALFORMED, "seconds": 0}
+        if call:
+            request = {"method": "call", "arguments": [call["name"], call["arguments"]]}
+            reply = await self.pool.call(request, attempts=1)  # It may have had effects.
+        episode.seconds += reply.get("seconds", self.pool.call_seconds)
+        episode.tool_calls += 1
+        episode.tool_errors += "error" in reply
+        text = reply["result"] if "result" in reply else "Error: " + reply["error"].partition("\n")[0]
+        return {"role": "tool", "name": call["name"] if call else "", "content": text}

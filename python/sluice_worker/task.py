@@ -1,0 +1,40 @@
+"""A task's parts, put together in the same way for the checks before a run and for the run."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Any
+
+from .data import Table, read_table
+from .episodes import Episodes
+from .prompts import Prompts, has_turns, template_variables
+from .replies import Replies
+from .scoring import Scoring
+
+
+@dataclass
+class Task:
+    prompts: list[Prompts]  # Those to train on, then any that are held out.
+    scoring: Scoring
+    episodes: Episodes | None
+
+
+def read_tables(task: dict[str, Any]) -> list[Table]:
+    return [read_table(task), *([read_table(task, held_out=True)] if task["eval_data"] else [])]
+
+
+@contextlib.asynccontextmanager
+async def open_task(request: dict[str, Any], tables: list[Table], tokenizer: Any, sources: dict[str, bytes]) -> AsyncIterator[Task]:
+    """Raises UserError if the user's code cannot be loaded."""
+    task = request["config"]["task"]
+    async with contextlib.AsyncExitStack() as pools:
+        episodes = None
+        if has_turns(task):
+            episodes = Episodes(request, sources, Replies(tokenizer, template_variables(task)))
+            await pools.enter_async_context(episodes.pool)
+        tools = episodes.pool.loaded["schemas"] if episodes else []
+        prompts = [Prompts(table, tokenizer, task, tools) for table in tables]
+        columns = [name for name in tables[0].columns if name in tables[-1].columns]
+        scoring = Scoring(request, columns, sources)
+        await pools.enter_async_context(scoring.pool)
+        yield Task(prompts, scoring, episodes)

@@ -1,0 +1,31 @@
+"""Finds the calls in a model's turn: in <tool_call> tags as Qwen has them, or bare as Llama does."""
+
+import json
+import re
+from typing import Any
+
+TAGGED = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
+BARE = re.compile(r'\s*(\{\s*"(?:name|type)"\s*:.*)', re.DOTALL)
+MAX_CALLS = 64  # In one turn.
+
+Call = dict[str, Any] | None  # Its name and arguments; None if it is malformed.
+
+
+def find_calls(text: str) -> tuple[str, list[Call]]:
+    """The text beside the calls, and the calls. What a model only thinks of calling is none."""
+    thought, end, said = text.rpartition("</think>")
+    if bare := BARE.fullmatch(said):
+        if call := parse(bare[1]):
+            return thought + end, [call]
+    calls = [parse(body) for body in TAGGED.findall(said)[:MAX_CALLS]]
+    return (thought + end + TAGGED.sub("", said)).strip() if calls else text, calls
+
+
+def parse(body: str) -> Call:
+    try:
+        call = json.loads(body)
+        name, arguments = call["name"], call["arguments" if "arguments" in call else "parameters"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+    is_call = isinstance(name, str) and isinstance(arguments, dict)
+    return {"name": name, "arguments": arguments} if is_call else None

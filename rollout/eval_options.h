@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+
+#include "runtime/options.h"
+
+namespace sluice {
+
+struct EvalOptions {
+  std::optional<int> every{};
+  int samples = 1;
+  std::optional<double> temperature{};
+  double pass_reward = 1;
+  int episodes = 10;
+
+  void declare(OptionSet& options);
+  [[nodiscard]] double temperature_given(double of_training) const {
+    return temperature.value_or(samples == 1 ? 0 : of_training);
+  }
+};
+
+}  // namespace sluice

@@ -1,0 +1,94 @@
+#include "rollout/gymnasium.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+
+#include "runtime/errors.h"
+#include "runtime/options.h"
+
+namespace sluice {
+namespace {
+
+constexpr std::int64_t kHeaderBytes = sizeof(std::int64_t);
+
+std::pair<File, File> connected_sockets() {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_errno("make a socket pair");
+  return {File::adopt(ends[0], "the environments' socket"), File::adopt(ends[1], "its other end")};
+}
+
+template <class T>
+std::string request_for(char kind, std::span<const T> values) {
+  return kind + std::string(reinterpret_cast<const char*>(values.data()), values.size_bytes());
+}
+
+// Negative before an error's text.
+std::int64_t size_in(std::string_view header) {
+  std::int64_t size = 0;
+  std::memcpy(&size, header.data(), kHeaderBytes);
+  return size;
+}
+
+}  // namespace
+
+GymnasiumEnvironments::GymnasiumEnvironments(const Command& command, const Limits& limits)
+    : GymnasiumEnvironments(command, limits, connected_sockets()) {
+  ask(command.input, limits.start, "deadlines.startup");
+}
+
+GymnasiumEnvironments::GymnasiumEnvironments(const Command& command, const Limits& limits, std::pair<File, File> ends)
+    : limits_(limits),
+      socket_(std::move(ends.first)),
+      child_(command, ends.second, ends.second, File::adopt(::dup(STDERR_FILENO), "the log")),
+      rows_(limits.values) {}
+
+std::span<const float> GymnasiumEnvironments::reset(std::int64_t seed) {
+  return as_rows(ask(request_for<std::int64_t>('r', {&seed, 1}), limits_.start, "deadlines.startup"));
+}
+
+std::span<const float> GymnasiumEnvironments::step(std::span<const float> actions) {
+  return as_rows(ask(request_for('s', actions), limits_.step, "control.step_timeout"));
+}
+
+std::string_view GymnasiumEnvironments::first_answer(std::string_view output) {
+  if (output.size() < kHeaderBytes) throw UserError("task.gymnasium: its process ended without a word");
+  if (size_in(output) < 0) throw UserError("task.gymnasium: {}", output.substr(kHeaderBytes));
+  return output.substr(kHeaderBytes);
+}
+
+// If the child is gone, the sending fails and the receiving says why.
+std::string GymnasiumEnvironments::ask(std::string_view request, Duration time, const char* key) {
+  const Instant deadline = std::chrono::steady_clock::now() + time;
+  ::send(socket_.descriptor(), request.data(), request.size(), MSG_NOSIGNAL);
+  const auto receive = [&](std::int64_t count) {
+    std::string bytes(count, '\0');
+    for (std::span<char> rest = bytes; !rest.empty();) {
+      if (!is_readable_within(std::max(Duration(), deadline - std::chrono::steady_clock::now()), socket_)) {
+        throw std::runtime_error(fmt::format("its environment did not answer within {} ({})", duration_text(time), key));
+      }
+      const ssize_t read = ::read(socket_.descriptor(), rest.data(), rest.size());
+      if (read <= 0) {
+        child_.ends_within(std::chrono::seconds(1));
+        throw std::runtime_error("its environment's process " + child_.ending().value_or("hung up"));
+      }
+      rest = rest.subspan(read);
+    }
+    return bytes;
+  };
+  const std::int64_t size = size_in(receive(kHeaderBytes));
+  if (size < 0) throw std::runtime_error("its environment failed: " + receive(-size));
+  return receive(size);
+}
+
+std::span<const float> GymnasiumEnvironments::as_rows(std::string_view answer) {
+  if (answer.size() != std::span(rows_).size_bytes()) {
+    throw UserError("task.gymnasium: its observations are not of the size that they had at launch");
+  }
+  std::memcpy(rows_.data(), answer.data(), answer.size());
+  return rows_;
+}
+
+}  // namespace sluice

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+
+#include "transfer/jobs.h"
+#include "transfer/route.h"
+
+namespace sluice {
+
+class StreamReader;
+
+// Gets a publication into this host's memory: mapped if it is here, and by the stream if not.
+class Fetcher {
+ public:
+  Fetcher(Route route, std::size_t bytes);
+  Fetcher(const Fetcher&) = delete;
+  Fetcher& operator=(const Fetcher&) = delete;
+  ~Fetcher();
+
+  std::optional<Frame> fetch(const FetchJob& job);  // Empty if it was withdrawn.
+  [[nodiscard]] std::int64_t progress() const { return chunks_; }  // For other threads.
+
+ private:
+  std::optional<Frame> stream(const FetchJob& job);
+
+  Route route_;
+  std::size_t bytes_;
+  std::atomic<std::int64_t> chunks_ = 0;
+  std::unique_ptr<StreamReader> reader_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,56 @@
+#include "trial/evaluations.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <sstream>
+#include <utility>
+
+#include "trial/journal.h"
+
+namespace sluice {
+namespace {
+
+std::optional<double> reward_in(const std::string& line) {
+  const auto row = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
+  if (!row.contains("reward") || !row["reward"].is_number()) return std::nullopt;
+  return row["reward"].get<double>();
+}
+
+}  // namespace
+
+Evaluations::Evaluations(Disk& disk, fs::path file) : disk_(disk), file_(std::move(file)) {
+  if (disk_.exists(file_)) read_up_to({INT64_MAX});
+}
+
+void Evaluations::rewind(Step step) {
+  if (!disk_.exists(file_)) return;
+  disk_.truncate(file_, read_up_to(step));
+  disk_.sync(file_);
+}
+
+void Evaluations::record(const EvalRow& row) {
+  const std::string line = line_of(row.step, row.metrics);
+  disk_.append(file_, line);
+  disk_.sync(file_);
+  disk_.sync(file_.parent_path());
+  rewards_[row.step] = reward_in(line);
+}
+
+std::vector<Step> Evaluations::ranked(std::vector<Step> steps) const {
+  std::erase_if(steps, [&](Step step) { return !has(step) || !rewards_.at(step); });
+  std::ranges::sort(steps, std::greater(), [&](Step step) { return std::pair(rewards_.at(step), -step.value); });
+  return steps;
+}
+
+std::int64_t Evaluations::read_up_to(Step last) {
+  rewards_.clear();
+  std::int64_t length = 0;
+  std::istringstream text(disk_.read_all(file_));
+  for (std::string line; std::getline(text, line) && !text.eof() && step_of(line) <= last;) {
+    length += std::ssize(line) + 1;
+    if (nlohmann::json::accept(line)) rewards_[step_of(line)] = reward_in(line);
+  }
+  return length;
+}
+
+}  // namespace sluice

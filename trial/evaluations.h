@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "runtime/disk.h"
+#include "trial/records.h"
+
+namespace sluice {
+
+// A trial's eval.jsonl, which is made with its first row. A write that fails throws
+// std::system_error.
+class Evaluations {
+ public:
+  Evaluations(Disk& disk, fs::path file);
+
+  void rewind(Step step);  // Cuts off the rows of later steps, and one that is torn.
+  void record(const EvalRow& row);  // Durably.
+
+  [[nodiscard]] bool has(Step step) const { return rewards_.contains(step); }
+  // Those of `steps` that have a reward, the best first. Of equals, the earlier comes first.
+  [[nodiscard]] std::vector<Step> ranked(std::vector<Step> steps) const;
+
+ private:
+  std::int64_t read_up_to(Step last);  // Returns the length of those rows.
+
+  Disk& disk_;
+  fs::path file_;
+  std::map<Step, std::optional<double>> rewards_;
+};
+
+}  // namespace sluice
