@@ -16,7 +16,7 @@ sampling:
   max_turn_tokens: 1
   temperature: 3
 train:
-  steps: 300
+  steps: 150
   groups_per_step: 7
   max_staleness: 1
   lr: 2.0e-3

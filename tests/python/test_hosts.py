@@ -289,3 +289,15 @@ def test_a_port_in_use_is_refused_before_there_is_a_trial(project):
         output = project.run(f"cluster.listen=127.0.0.1:{port}", config=QUICKSTART, status=2)
     assert f"port {port}" in output
     assert not list(project.folder.glob("runs/*"))
+
+
+def test_two_learners_pinned_by_a_named_resource_train_cartpole(project, cluster):
+    pinned, far = cluster.others
+    needs = ["learner.count=2", "learner.resources={big: 1}", "rollout.resources={far: 1}"]
+    config = QUICKSTART.with_name("cartpole.yaml")
+    launcher = project.start("experiment=e", "trial=t", LISTEN, *needs, config=config)
+    agents = [cluster.join(pinned, "--resources=big=2", shares=True)]
+    wait_until(lambda: project.nodes("learner") == [pinned.name] * 2)
+    agents.append(cluster.join(far, "--resources=far=1"))
+    assert [process.wait() for process in (launcher, *agents)] == [0, 0, 0]
+    assert project.rows("metrics")[-1]["reward"] >= 475

@@ -221,6 +221,7 @@ def usage_of(pid):
 
 def test_memory_and_descriptors_stay_flat_over_5000_steps(project):
     project.write_rows([{"prompt": "a", "answer": i} for i in range(300)])
+    (project.folder / "held_out.jsonl").write_text('{"prompt": "b", "answer": 2}\n{"prompt": "c", "answer": 3}')
     project.write_reward("""
         import time
         def reward(completions, answer, **_):
@@ -232,6 +233,7 @@ def test_memory_and_descriptors_stay_flat_over_5000_steps(project):
         *[ENDLESS, "train.groups_per_step=1", "train.max_staleness=3", "checkpoint.every=50"],
         *["sampling.group_size=2", "sampling.max_new_tokens=1", "task.filter=rewards.py:keep"],
         *["task.reward_timeout=200ms", "task.reward_processes=2"],
+        *["task.eval_data=held_out.jsonl", "eval.every=50"],
         stdout=subprocess.DEVNULL,
         preexec_fn=forbid_huge_pages,
     )
@@ -254,6 +256,7 @@ def test_memory_and_descriptors_stay_flat_over_5000_steps(project):
     project.sluice("stop", "e/t")
     assert launcher.wait() == 0
     assert set(project.column("ledger", "outcome")) == {"trained", "filtered", "failed"}
+    assert len(project.rows("eval")) > 100
     assert "Replacing" not in project.log("supervisor")
     for name, (memory, descriptors) in early.items():
         assert late[name][0] - memory < 1 << 20, name

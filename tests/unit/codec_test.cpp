@@ -43,10 +43,16 @@ TEST_CASE("a field that the receiver does not know is passed over") {
   CHECK(std::get<AskLeases>(Wire::decode(packet).message).count == 9);
 }
 
+TEST_CASE("a group of samples needs no frame for transitions") {
+  Packet packet = encode(ready());
+  packet.pop_back();
+  CHECK(std::get<GroupReady>(Wire::decode(packet).message).group.well_formed());
+}
+
 TEST_CASE("what is malformed is refused") {
   Packet packet = encode(ready());
   SECTION("no body") { packet.resize(1); }
-  SECTION("an array missing") { packet.pop_back(); }
+  SECTION("an array missing") { packet.resize(packet.size() - 2); }
   SECTION("an array cut inside a value") { packet.back() = frame_of("abc"); }
   SECTION("arrays that do not match the lengths") { packet[3] = frame_of("abcd"); }
   SECTION("five bytes that declare billions") { packet[1] = frame_of("\xdd\xff\xff\xff\xff"); }

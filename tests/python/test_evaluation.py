@@ -1,0 +1,144 @@
+"""Held-out prompts, during a run and by `sluice eval`."""
+
+import json
+import signal
+from math import comb
+from statistics import fmean
+
+import pytest
+import torch
+import transformers
+
+from harness import wait_until
+
+HELD_OUT = [{"prompt": f"held {i}", "answer": -1 - i} for i in range(6)]
+# It logs the held-out groups, and waits with them while a file says so.
+REWARD = """
+import json, os, time
+def reward(completion_ids, answer, trainer_state, **_):
+    rewards = [sum(ids) % 3 for ids in completion_ids]
+    if answer[0] < 0:
+        while os.path.exists(f"hold-{trainer_state.global_step}"):
+            time.sleep(0.01)
+        with open("held.jsonl", "a") as file:
+            file.write(json.dumps([trainer_state.global_step, -1 - answer[0], completion_ids, rewards]) + "\\n")
+        rewards = [r + BONUS.get(trainer_state.global_step, 0) for r in rewards]
+    return rewards
+BONUS = {}
+"""
+EVAL = "task.eval_data=held_out.jsonl"
+
+
+@pytest.fixture(autouse=True)
+def held_out(project):
+    (project.folder / "held_out.jsonl").write_text("\n".join(map(json.dumps, HELD_OUT)))
+    project.write_reward(REWARD)
+
+
+def groups_of(project, version):
+    rows = map(json.loads, (project.folder / "held.jsonl").read_text().splitlines())
+    return {row: (ids, rewards) for seen, row, ids, rewards in rows if seen == version}
+
+
+def evaluate(project, *arguments):
+    return json.loads(project.sluice("eval", "e/t", *arguments).splitlines()[-1])
+
+
+def test_each_evaluation_is_greedy_decoding_of_one_version(project, tiny_model):
+    settings = ["train.steps=5", "train.max_staleness=2", "train.lr=0.02", "generation.count=2"]
+    output = project.run(EVAL, *settings, "eval.every=2", "checkpoint.keep=9")
+    project.check_history(16)
+    assert project.column("eval", "step") == [0, 2, 4, 5]
+    assert "eval 4  reward" in output
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_model)
+    for row in project.rows("eval"):
+        folder = project.folder / str(row["step"]) if row["step"] else tiny_model
+        if row["step"]:
+            project.sluice("export", "e/t", folder, f"--step={row['step']}")
+        model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+        groups = groups_of(project, row["step"])
+        for index, data in enumerate(HELD_OUT):
+            chat = [{"role": "user", "content": data["prompt"]}]
+            prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True).input_ids
+            expected = model.generate(torch.tensor([prompt]), max_new_tokens=6, do_sample=False)
+            assert groups[index][0] == expected[:, len(prompt) :].tolist()
+        assert row["reward"] == pytest.approx(fmean(rewards[0] for _, rewards in groups.values()))
+    assert groups_of(project, 0) != groups_of(project, 5)
+
+    for row in project.rows("eval")[:2]:
+        again = evaluate(project, f"--step={row['step']}")
+        assert again | {"seconds": 0} == pytest.approx(row | {"seconds": 0})
+    assert project.column("eval", "step") == [0, 2, 4, 5]
+
+
+def test_evaluating_changes_nothing_that_is_trained(project):
+    project.run("train.steps=3")
+    expected = project.column("metrics", "reward")
+    project.trial.rename(project.trial.with_name("plain"))
+    project.run("train.steps=3", EVAL, "eval.every=1", "eval.samples=3")
+    assert project.column("metrics", "reward") == expected
+
+
+def test_sluice_eval_gives_pass_at_k_for_a_trial_that_never_evaluated(project):
+    project.run("model.lora_rank=2")
+    assert "has no held-out prompts" in project.sluice("eval", "e/t", status=2)
+    assert "no checkpoint has been evaluated" in project.sluice("eval", "e/t", EVAL, "--step=best", status=2)
+    row = evaluate(project, EVAL, "eval.samples=5", "eval.pass_reward=2")
+    passed = [rewards.count(2) for _, rewards in groups_of(project, 0).values()]
+    assert (row["step"], row["prompts"], len(passed)) == (2, 6, 6)
+    for k in (1, 2, 4, 5):
+        assert row[f"pass@{k}"] == pytest.approx(fmean(1 - comb(5 - n, k) / comb(5, k) for n in passed))
+    assert not (project.trial / "eval.jsonl").exists()
+    assert not project.processes()
+
+
+def test_the_best_checkpoint_stays_beside_the_newest(project):
+    project.write_reward(REWARD + "BONUS = {0: 30, 2: 20, 3: 10}")
+    project.run(EVAL, "train.steps=6", "eval.every=1", "checkpoint.keep=1", "checkpoint.keep_best=2")
+    assert project.checkpoints() == [2, 3, 6]
+    assert "model of step 2" in project.sluice("export", "e/t", "best", "--step=best")
+    project.resume("train.steps=7", "checkpoint.keep_best=1")
+    assert project.checkpoints() == [2, 7]
+    project.resume("--step=2", "train.steps=3")
+    assert project.column("eval", "step") == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_trial_is_not_finished_before_its_last_evaluation(project, how):
+    (project.folder / "hold-2").touch()
+    launcher = project.start(EVAL)
+    wait_until(lambda: project.checkpoints() == [2])
+    wait_until(lambda: "the evaluation, with 6 to go" in project.status()["waiting_for"])
+    launcher.send_signal(how)
+    assert launcher.wait() == (75 if how == signal.SIGTERM else -how)
+    project.kill_all()
+    (project.folder / "hold-2").unlink()
+    project.resume()
+    assert project.column("eval", "step") == [0, 2]
+
+
+def test_a_held_out_sample_that_fails_is_counted_and_is_no_zero(project):
+    project.write_reward("""
+        def reward(answer, **_):
+            return [None if answer[0] == -1 else 5 for _ in answer]
+        def keep(answer, **_): return answer[0] >= 0
+    """)
+    assert "held-out row 0" in project.run(EVAL, "task.filter=rewards.py:keep")
+    assert [(row["reward"], row["failed_samples"]) for row in project.rows("eval")] == [(5, 1)] * 2
+    assert set(project.column("ledger", "outcome")) == {"trained"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (["eval.every=1"], "eval.every needs task.eval_data"),
+        (["task.eval_data=absent.jsonl"], "task.eval_data: there is no file"),
+        ([EVAL, "eval.samples=2", "eval.temperature=0"], "would all be the same"),
+        (["task.eval_data=long.jsonl"], "long.jsonl: 1 of 1 prompts are over"),
+        (["task.eval_data=bare.jsonl"], "missing a required argument: 'answer'"),
+    ],
+)
+def test_a_mistake_is_found_before_the_run(project, settings, message):
+    (project.folder / "long.jsonl").write_text(json.dumps({"prompt": "x" * 300, "answer": 1}))
+    (project.folder / "bare.jsonl").write_text(json.dumps({"prompt": "x"}))
+    assert message in project.check(*settings, status=2)
