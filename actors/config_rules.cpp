@@ -22,18 +22,47 @@ void refuse_changes(Config config, std::initializer_list<const char*> keys, cons
 }
 
 void check_control(const Config& config) {
-  refuse_changes(
-      config,
-      {"model", "sampling", "generation", "task.data", "task.data_config", "task.data_split",
-       "task.eval_data", "task.eval_split", "task.shuffle", "task.prompt_field", "task.answer_field",
-       "task.chat", "task.system_prompt", "task.chat_template_kwargs", "task.max_prompt_tokens",
-       "task.long_prompts", "task.reward", "task.reward_timeout", "task.reward_processes",
-       "task.filter", "task.environment", "task.tools", "task.max_turns", "task.episode_timeout",
-       "train.epochs", "train.advantage", "train.ratio", "train.normalization", "train.kl_coef",
-       "train.replace_uniform_groups", "train.overlong_tokens", "train.overlong_penalty",
-       "eval.samples", "eval.temperature", "eval.pass_reward", "rollout.max_count", "learner.gpus",
-       "learner.micro_batch_tokens", "learner.recompute"},
-      "is for language models, and this is a control task. Remove it");
+  refuse_changes(config,
+                 {"model",
+                  "sampling",
+                  "generation",
+                  "task.data",
+                  "task.data_config",
+                  "task.data_split",
+                  "task.eval_data",
+                  "task.eval_split",
+                  "task.shuffle",
+                  "task.prompt_field",
+                  "task.answer_field",
+                  "task.chat",
+                  "task.system_prompt",
+                  "task.chat_template_kwargs",
+                  "task.max_prompt_tokens",
+                  "task.long_prompts",
+                  "task.reward",
+                  "task.reward_timeout",
+                  "task.reward_processes",
+                  "task.filter",
+                  "task.environment",
+                  "task.tools",
+                  "task.max_turns",
+                  "task.episode_timeout",
+                  "train.epochs",
+                  "train.advantage",
+                  "train.ratio",
+                  "train.normalization",
+                  "train.kl_coef",
+                  "train.replace_uniform_groups",
+                  "train.overlong_tokens",
+                  "train.overlong_penalty",
+                  "eval.samples",
+                  "eval.temperature",
+                  "eval.pass_reward",
+                  "rollout.max_count",
+                  "learner.gpus",
+                  "learner.micro_batch_tokens",
+                  "learner.recompute"},
+                 "is for language models, and this is a control task. Remove it");
   if (config.objective.algorithm != Algorithm::kPpo) {
     throw UserError("train.algorithm must be ppo for a control task");
   }
@@ -44,9 +73,11 @@ void check_control(const Config& config) {
 
 void check_text(const Config& config) {
   if (config.objective.algorithm == Algorithm::kPpo) {
-    throw UserError("train.algorithm: ppo is for control tasks; a language model has no critic here");
+    throw UserError(
+        "train.algorithm: ppo is for control tasks; a language model has no critic here");
   }
-  refuse_changes(config, {"control", "eval.episodes"}, "needs task.gymnasium or task.builtin=cartpole");
+  refuse_changes(config, {"control", "eval.episodes"},
+                 "needs task.gymnasium or task.builtin=cartpole");
   if (!config.task.has_turns()) {
     refuse_changes(config, {"task.max_turns", "task.episode_timeout", "sampling.max_turn_tokens"},
                    "needs task.environment or task.tools");
@@ -69,7 +100,8 @@ void check_text(const Config& config) {
 void check_evaluation(const Config& config) {
   const EvalOptions& eval = config.eval;
   if (!config.task.data.empty() && config.task.eval_data.empty()) {
-    refuse_changes(config, {"eval", "task.eval_split"}, "needs task.eval_data, the held-out prompts");
+    refuse_changes(config, {"eval", "task.eval_split"},
+                   "needs task.eval_data, the held-out prompts");
   }
   if (eval.temperature > 0 && eval.temperature < 0.01) {
     throw UserError("eval.temperature must be 0, or 0.01 or more");
@@ -88,7 +120,8 @@ Config control_defaults() {
   Config config;
   config.objective.algorithm = Algorithm::kPpo;
   config.gate.groups_per_step = 2;
-  config.optimizer = {.lr = 3e-4, .epsilon = 1e-5, .max_grad_norm = 0.5, .minibatches = 8, .passes = 10};
+  config.optimizer = {
+      .lr = 3e-4, .epsilon = 1e-5, .max_grad_norm = 0.5, .minibatches = 8, .passes = 10};
   return config;
 }
 

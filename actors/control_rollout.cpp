@@ -4,7 +4,8 @@
 
 namespace sluice {
 
-void ControlRollout::on(const ActorId& /*from*/, const LoadWeights& load, Instant /*now*/, Outbox& /*out*/) {
+void ControlRollout::on(const ActorId& /*from*/, const LoadWeights& load, Instant /*now*/,
+                        Outbox& /*out*/) {
   fetch_ = {load.weights, stop_.get_token()};
 }
 
@@ -15,32 +16,37 @@ void ControlRollout::finished(const Staged& staged, Instant /*now*/, Outbox& out
   if (is_first) out.send(kManager, AskLeases{1});
 }
 
-void ControlRollout::on(const ActorId& /*from*/, const Grant& grant, Instant /*now*/, Outbox& /*out*/) {
-  grant_ = grant;
+void ControlRollout::on(const ActorId& /*from*/, const Grant& grant, Instant /*now*/,
+                        Outbox& /*out*/) {
+  grants_.emplace(grant.lease, grant);
 }
 
-void ControlRollout::on(const ActorId& /*from*/, const Revoke& revoke, Instant /*now*/, Outbox& out) {
-  if (!grant_ || grant_->lease != revoke.lease) return;
-  grant_.reset();
-  out.send(kManager, AskLeases{1});
+void ControlRollout::on(const ActorId& /*from*/, const Revoke& revoke, Instant /*now*/,
+                        Outbox& out) {
+  if (grants_.erase(revoke.lease) > 0) out.send(kManager, AskLeases{1});
 }
 
 std::optional<std::variant<PlayJob>> ControlRollout::next_job() {
-  if (!grant_ || !weights_ || weights_->version < grant_->version) return std::nullopt;
-  playing_ = grant_->lease;
-  return PlayJob{grant_->prompt, *weights_};
+  if (grants_.empty() || !weights_) return std::nullopt;
+  const Grant& grant = grants_.begin()->second;
+  if (weights_->version < grant.version) return std::nullopt;
+  playing_ = grant.lease;
+  return PlayJob{grant.prompt, *weights_};
 }
 
 void ControlRollout::finished(const Played& played, Instant /*now*/, Outbox& out) {
-  if (!grant_ || grant_->lease != playing_) return;
-  if (grant_->prompt.held_out) {
-    const Episode& episode = played.segment.episodes.front();
-    out.send(kManager, Graded{grant_->lease, {played.segment.version, played.segment.version}, {episode.reward},
+  const auto grant = grants_.extract(playing_);
+  if (!grant) return;
+  const Segment& segment = played.segment;
+  if (const PromptId prompt = grant.mapped().prompt; prompt.held_out) {
+    const Episode& episode = segment.episodes.front();
+    out.send(kManager, Graded{playing_,
+                              {segment.version, segment.version},
+                              {episode.reward},
                               {{"episode_length", static_cast<double>(episode.steps)}}});
   } else {
-    out.send(kLearner, GroupReady{grant_->lease, grant_->prompt, {.segment = played.segment}, {}, {}});
+    out.send(kLearner, GroupReady{playing_, prompt, {.segment = segment}, {}, {}});
   }
-  grant_.reset();
   out.send(kManager, AskLeases{1});
 }
 
@@ -48,7 +54,11 @@ void ControlRollout::finished(const Played& played, Instant /*now*/, Outbox& out
 void ControlRollout::tick(Instant /*now*/, Outbox& out) {
   out.send(kSupervisor, WorkerReport{.ready = true});
   out.send(kManager, serving());
-  if (grant_) out.send(kManager, Holding{{{grant_->lease, LeaseState::kRunning, INT64_MAX}}});
+  Holding holding;
+  for (const auto& [lease, grant] : grants_)
+    holding.leases.push_back({lease, LeaseState::kRunning, INT64_MAX});
+  out.send(kManager,
+           std::move(holding));  // Even if empty: only an actor that is heard gets leases.
 }
 
 void ControlRollout::recover(Outbox& out) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <variant>
 
@@ -35,8 +36,9 @@ class ControlRollout {
   std::optional<FetchJob> fetch_;
   std::stop_source stop_;
   std::optional<StagedWeights> weights_;
-  std::optional<Grant> grant_;
-  std::optional<LeaseId> playing_;
+  // It asks for one at a time, but may also be sent what its predecessor asked for.
+  std::map<LeaseId, Grant> grants_;
+  LeaseId playing_;
 };
 
 }  // namespace sluice

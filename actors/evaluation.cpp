@@ -14,9 +14,11 @@ double pass_at(int k, int samples, int passed) {
   return 1 - all_miss;
 }
 
-Evaluation::Evaluation(PolicyVersion version, const EvalOptions& options, const Inputs& inputs, Instant now)
+Evaluation::Evaluation(PolicyVersion version, const EvalOptions& options, const Inputs& inputs,
+                       Instant now)
     : version_(version), options_(options), is_control_(inputs.spaces.has_value()), start_(now) {
-  for (PromptId prompt{.held_out = true}; prompt.row < std::ssize(inputs.eval_prompt_tokens); ++prompt.row) {
+  for (PromptId prompt{.held_out = true}; prompt.row < std::ssize(inputs.eval_prompt_tokens);
+       ++prompt.row) {
     if (inputs.tokens_in(prompt) <= inputs.max_prompt_tokens) {
       waiting_.push_back({prompt});
     } else {

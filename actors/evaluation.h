@@ -12,13 +12,16 @@ namespace sluice {
 // The chance that k of `samples`, drawn without replacement, include one of the `passed`.
 double pass_at(int k, int samples, int passed);
 
-// One version's evaluation: which held-out prompts have yet to be leased, and what came of the rest.
+// One version's evaluation: which held-out prompts have yet to be leased, and what came of the
+// rest.
 class Evaluation {
  public:
   Evaluation(PolicyVersion version, const EvalOptions& options, const Inputs& inputs, Instant now);
 
   [[nodiscard]] PolicyVersion version() const { return version_; }
-  [[nodiscard]] const Attempt* next() const { return waiting_.empty() ? nullptr : &waiting_.front(); }
+  [[nodiscard]] const Attempt* next() const {
+    return waiting_.empty() ? nullptr : &waiting_.front();
+  }
   Attempt take();
   void wait(const Attempt& attempt) { waiting_.push_front(attempt); }
 

@@ -22,7 +22,8 @@ void Generation::on(const ActorId& /*from*/, const Continue& next, Instant /*now
 }
 
 void Generation::answer(Scheduler::Finished finished, Outbox& out) {
-  out.send(askers_.extract(finished.id).mapped(), Generated{finished.id, std::move(finished.completions)});
+  out.send(askers_.extract(finished.id).mapped(),
+           Generated{finished.id, std::move(finished.completions)});
 }
 
 void Generation::on(const ActorId& /*from*/, const Cancel& cancel, Instant /*now*/,
@@ -87,7 +88,8 @@ void Generation::finished(const WeightsSwapped& swapped, Instant /*now*/, Outbox
 
 void Generation::finished(const TokensDrawn& tokens, Instant now, Outbox& out) {
   for (auto& whole : scheduler_.apply(tokens.drawn)) answer(std::move(whole), out);
-  for (const Turn& turn : scheduler_.take_ended_turns()) out.send(askers_.at(turn.request), TurnEnded{turn});
+  for (const Turn& turn : scheduler_.take_ended_turns())
+    out.send(askers_.at(turn.request), TurnEnded{turn});
   if (tokens.drawn.empty()) return;
   if (std::exchange(swapped_since_, false) && last_draw_) {
     spdlog::info("the update came between two tokens {:.1f} ms apart",

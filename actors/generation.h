@@ -15,7 +15,8 @@ namespace sluice {
 // A generation server: batched inference on the newest weights, swapped in between two steps.
 class Generation {
  public:
-  using Inbox = std::variant<Generate, Continue, Cancel, LoadWeights, Incoming, RoundWhole, Disband>;
+  using Inbox =
+      std::variant<Generate, Continue, Cancel, LoadWeights, Incoming, RoundWhole, Disband>;
 
   Generation(const SchedulerOptions& options, ModelLimits limits, Transport transport)
       : options_(options),

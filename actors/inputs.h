@@ -41,11 +41,12 @@ struct Inputs {
   bool trace = false;
   std::vector<int> eval_prompt_tokens{};  // For each held-out row, or episode of a control task.
   std::string eval_fingerprint{};
-  bool evaluates_only = false;    // The starting model, for `sluice eval`.
+  bool evaluates_only = false;     // The starting model, for `sluice eval`.
   std::optional<Spaces> spaces{};  // Of a control task.
   WIRE_FIELDS(model_folder, end_tokens, prompt_tokens, max_prompt_tokens, largest_token,
               model_fingerprint, data_fingerprint, sources, placement, cache_tokens,
-              least_cache_tokens, host, trace, eval_prompt_tokens, eval_fingerprint, evaluates_only, spaces);
+              least_cache_tokens, host, trace, eval_prompt_tokens, eval_fingerprint, evaluates_only,
+              spaces);
 
   // A control task has just one epoch, which never ends.
   [[nodiscard]] std::int64_t rows() const { return spaces ? 1LL << 53 : std::ssize(prompt_tokens); }

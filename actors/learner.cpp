@@ -144,7 +144,8 @@ void Learner::say_if_caught_up(Outbox& out) const {
 void Learner::share_out(std::vector<Group> groups, int minibatch, Outbox& out) {
   std::ranges::stable_sort(groups, std::greater(), packed_size);
   for (const Group& group : groups) {
-    const auto rank = static_cast<int>(std::ranges::min_element(tokens_shared_) - tokens_shared_.begin());
+    const auto rank =
+        static_cast<int>(std::ranges::min_element(tokens_shared_) - tokens_shared_.begin());
     tokens_shared_[rank] += packed_size(group);
     minibatches_[rank].push_back(minibatch);
     if (rank == 0) {
@@ -159,7 +160,9 @@ void Learner::share_out(std::vector<Group> groups, int minibatch, Outbox& out) {
 // the prompts: the order of arrival would put short groups together, and vary from run to run.
 void Learner::share_out_minibatches(int count, Outbox& out) {
   std::vector<GroupReady> order = batch_;
-  std::ranges::sort(order, {}, [](const GroupReady& ready) { return random_bits({ready.prompt.epoch, ready.prompt.row}); });
+  std::ranges::sort(order, {}, [](const GroupReady& ready) {
+    return random_bits({ready.prompt.epoch, ready.prompt.row});
+  });
   for (int minibatch = 0; minibatch < count; ++minibatch) {
     std::vector<Group> groups;
     for (std::size_t i = minibatch; i < order.size(); i += count) groups.push_back(order[i].group);
@@ -193,7 +196,8 @@ void Learner::update_if_ready(Outbox& out) {
   updating_ = true;
   Seat seat{loaded_.team, 0, settings_.ranks};
   const auto dealt = std::exchange(minibatches_, std::vector<std::vector<int>>(settings_.ranks));
-  order_ = UpdateJob{trained_ + 1, queue_.take_pack(), seat, stop_.get_token(), dealt[0], give_up_.get_token()};
+  order_ = UpdateJob{trained_ + 1,      queue_.take_pack(), seat,
+                     stop_.get_token(), dealt[0],           give_up_.get_token()};
   while (++seat.rank < seat.size) {
     out.send(learner_name(seat.rank), Update{trained_ + 1, seat, dealt[seat.rank]});
   }
@@ -209,7 +213,7 @@ void Learner::finished(Updated updated, Instant now, Outbox& out) {
     spdlog::info("published version {}", step.value);
     trained_ = step;
     snapshot_due_ = step == settings_.last_step ||
- step.value % settings_.steps_between_evaluations.value_or(kMaxSteps) == 0 ||
+                    step.value % settings_.steps_between_evaluations.value_or(kMaxSteps) == 0 ||
                     settings_.checkpoint.due(step, saving_ ? Duration() : now - saved_at_);
     out.send(kManager,
              Published{publish(*updated.weights, now, out), summarize(step, batch, updated),

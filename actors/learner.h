@@ -94,10 +94,10 @@ class Learner {
   Step trained_;
   std::map<LeaseId, GroupReady> stored_;
   std::vector<GroupReady> batch_;
-  std::vector<std::int64_t> tokens_shared_;          // Of batch_, by rank.
+  std::vector<std::int64_t> tokens_shared_;    // Of batch_, by rank.
   std::vector<std::vector<int>> minibatches_;  // By rank: of each group that it was given.
-  PackQueue queue_;                                  // Rank 0's share.
-  std::set<int> ranks_not_ready_;  // Of the followers, once the batch is complete.
+  PackQueue queue_;                            // Rank 0's share.
+  std::set<int> ranks_not_ready_;              // Of the followers, once the batch is complete.
   bool batch_complete_ = false;
   bool accumulating_ = false;
   bool updating_ = false;

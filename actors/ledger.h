@@ -67,7 +67,9 @@ class Ledger {
   [[nodiscard]] std::vector<Attempt> unfinished() const;  // Between two batches.
   [[nodiscard]] int most_crashes() const;  // Of the prompts in flight and the next that waits.
 
-  [[nodiscard]] std::int64_t outstanding() const { return std::ssize(open_) - held_out_ + batch_size(); }
+  [[nodiscard]] std::int64_t outstanding() const {
+    return std::ssize(open_) - held_out_ + batch_size();
+  }
   [[nodiscard]] std::int64_t done() const { return std::ssize(done_) + batch_size(); }
   [[nodiscard]] std::int64_t in_flight() const { return std::ssize(open_) - std::ssize(done_); }
   [[nodiscard]] std::int64_t generating() const { return generating_; }

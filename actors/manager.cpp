@@ -194,13 +194,13 @@ void Manager::tick(Instant now, Outbox& out) {
   advance(now, out);
   steal_work(now, out);
   const LeaseSurvey leases = survey(ledger_, now);
-  const Wait cause = evaluation_ ? waiting_for(*evaluation_, ledger_, servers_, last_event_, now)
-                                 : waiting_for(config_.gate, ledger_, servers_, forming_, last_event_, now);
-  out.send(
-      kSupervisor,
-      Waiting{cause, leases,
-              std::exchange(productive_, {}), holding_nothing(servers_.tuning().draining, ledger_),
-              !is_whole_batch(forming_) && 2 * leases.scoring > ledger_.in_flight()});
+  const Wait cause = evaluation_
+                         ? waiting_for(*evaluation_, ledger_, servers_, last_event_, now)
+                         : waiting_for(config_.gate, ledger_, servers_, forming_, last_event_, now);
+  out.send(kSupervisor,
+           Waiting{cause, leases, std::exchange(productive_, {}),
+                   holding_nothing(servers_.tuning().draining, ledger_),
+                   !is_whole_batch(forming_) && 2 * leases.scoring > ledger_.in_flight()});
 }
 
 Manager::Client* Manager::hear(const ActorId& from, Instant now) {
@@ -226,7 +226,8 @@ std::optional<Obstacle> Manager::obstacle() const {
   if (!served || !servers_.any_takes_work()) return Obstacle::kNoWeights;
   if (const Attempt* held_out = next_held_out()) {
     if (served < servers_.published()) return Obstacle::kNoWeights;
-    return has_room_to_evaluate(config_, ledger_, *held_out) ? std::nullopt : std::optional(Obstacle::kCapacity);
+    return has_room_to_evaluate(config_, ledger_, *held_out) ? std::nullopt
+                                                             : std::optional(Obstacle::kCapacity);
   }
   return obstacle_to_lease(config_.gate, ledger_, forming_, *served);
 }
@@ -299,15 +300,14 @@ void Manager::grant_leases(Instant now, Outbox& out) {
     const Attempt attempt = next_attempt(out);
     const ActorId holder{name, client.start};
     const ActorId server = config_.task.is_control() ? holder : servers_.route(ledger_, now);
-    const LeaseId id = ledger_.grant(
-        {.attempt = attempt,
-         .holder = holder,
-         .server = server,
-         .due = due_step(config_.gate, *served),
-         .tokens = load_of(attempt.prompt),
-         .granted = now,
-         .reported = now,
-         .version = *served});
+    const LeaseId id = ledger_.grant({.attempt = attempt,
+                                      .holder = holder,
+                                      .server = server,
+                                      .due = due_step(config_.gate, *served),
+                                      .tokens = load_of(attempt.prompt),
+                                      .granted = now,
+                                      .reported = now,
+                                      .version = *served});
     out.send(name, Grant{id, attempt.prompt, server.name, *served});
     clock_.start(now);
   }
@@ -359,7 +359,8 @@ void Manager::record_step(const Published& published, Instant now, Outbox& out) 
   spdlog::info("step {} is trained", forming_.value);
   out.send(kSupervisor, StepTrained{{forming_, std::move(summary), std::move(rows)},
                                     {order_.drawn(), ledger_.unfinished(), returns_.values()},
-                                    published.checkpoint_follows, reached_target});
+                                    published.checkpoint_follows,
+                                    reached_target});
   if (config_.evaluates_after(forming_, config_.gate.last_step())) {
     evaluation_.emplace(published_by(forming_), config_.eval, inputs_, now);
   }

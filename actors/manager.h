@@ -24,8 +24,8 @@ namespace sluice {
 // version is evaluated the next batch stays one group short, so that no newer one can be served.
 class Manager {
  public:
-  using Inbox = std::variant<Begin, Tune, Lost, AskLeases, Holding, GiveUp, Graded, Serving, GroupStored,
-                             CaughtUp, Published, StepNotFinite>;
+  using Inbox = std::variant<Begin, Tune, Lost, AskLeases, Holding, GiveUp, Graded, Serving,
+                             GroupStored, CaughtUp, Published, StepNotFinite>;
 
   Manager(Config config, Inputs inputs);
 
@@ -59,7 +59,9 @@ class Manager {
   [[nodiscard]] std::optional<Obstacle> obstacle() const;
   [[nodiscard]] bool is_whole_batch(Step step) const;
   [[nodiscard]] Activity activity() const;
-  [[nodiscard]] const Attempt* next_held_out() const { return evaluation_ ? evaluation_->next() : nullptr; }
+  [[nodiscard]] const Attempt* next_held_out() const {
+    return evaluation_ ? evaluation_->next() : nullptr;
+  }
   [[nodiscard]] std::int64_t load_of(PromptId prompt) const;
 
   void advance(Instant now, Outbox& out);

@@ -316,16 +316,15 @@ struct StepNotFinite {
   WIRE_FIELDS(step);
 };
 
-using Message =
-    std::variant<Heartbeat, Recover, Probe, Receipt, AskLeases, Grant, Refusal, Holding, GiveUp,
-                 Revoke, FetchPrompt, Prompt, Score, Scored, Generate, Cancel, Rejected, Progress,
-                 Generated, Serving, LoadWeights, GroupReady, GroupStored, Train, Published,
-                 StepNotFinite, Restore, Restored, CannotRestore, Begin, StepTrained,
-                 PromptUntrained, TensorsWritten, CannotWrite, Committed, StopTraining, Stopped,
-                 Lost, WorkerReport, Waiting, HeldUp, Warning, CannotGoOn, Listening, Incoming,
-                 RoundWhole, MissedRound, Disband, ShardLoaded, Share, BatchEnds, ReadyToUpdate,
-                 Update, TakeSnapshot, WriteShard, ShardWritten, Tune, Reroute, Orders, HostReport,
-                 LogText, Unfit, CaughtUp, Graded, Evaluated, PlayTurn, TurnPlayed, DropEpisodes, TurnEnded, Continue>;
+using Message = std::variant<
+    Heartbeat, Recover, Probe, Receipt, AskLeases, Grant, Refusal, Holding, GiveUp, Revoke,
+    FetchPrompt, Prompt, Score, Scored, Generate, Cancel, Rejected, Progress, Generated, Serving,
+    LoadWeights, GroupReady, GroupStored, Train, Published, StepNotFinite, Restore, Restored,
+    CannotRestore, Begin, StepTrained, PromptUntrained, TensorsWritten, CannotWrite, Committed,
+    StopTraining, Stopped, Lost, WorkerReport, Waiting, HeldUp, Warning, CannotGoOn, Listening,
+    Incoming, RoundWhole, MissedRound, Disband, ShardLoaded, Share, BatchEnds, ReadyToUpdate,
+    Update, TakeSnapshot, WriteShard, ShardWritten, Tune, Reroute, Orders, HostReport, LogText,
+    Unfit, CaughtUp, Graded, Evaluated, PlayTurn, TurnPlayed, DropEpisodes, TurnEnded, Continue>;
 using Outbox = BasicOutbox<Message>;
 
 // A lease makes one request, under its own number.

@@ -21,7 +21,8 @@ class RecentReturns {
   [[nodiscard]] bool is_full() const { return std::ssize(values_) == kEpisodes; }
   [[nodiscard]] double mean() const {
     if (values_.empty()) return NAN;
-    return std::accumulate(values_.begin(), values_.end(), 0.0) / static_cast<double>(values_.size());
+    return std::accumulate(values_.begin(), values_.end(), 0.0) /
+           static_cast<double>(values_.size());
   }
 
  private:

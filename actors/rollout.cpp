@@ -168,8 +168,8 @@ void Rollout::on(const ActorId& from, const Generated& generated, Instant /*now*
   flight->stage = Stage::kScoring;
   out.mark({kGroupTrack, lease.value, "scoring"});
   flight->group.completions = generated.completions;
-  out.send(worker_,
-           Score{lease, flight->grant.prompt.row, flight->grant.version, generated.completions, flight->grant.prompt.held_out});
+  out.send(worker_, Score{lease, flight->grant.prompt.row, flight->grant.version,
+                          generated.completions, flight->grant.prompt.held_out});
   out.send(kManager, Holding{{{lease, LeaseState::kRunning, 0}}});
 }
 

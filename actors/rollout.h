@@ -14,8 +14,8 @@
 namespace sluice {
 
 // Takes each leased prompt from its worker to a server, back to the worker for rewards, and on to
-// the learner. Any number are in flight at once. In an episode each of a sample's turns goes to the worker, and the
-// reply back to the server.
+// the learner. Any number are in flight at once. In an episode each of a sample's turns goes to the
+// worker, and the reply back to the server.
 class Rollout {
  public:
   using Inbox = std::variant<Heartbeat, Grant, Refusal, Reroute, Revoke, Prompt, Progress, Rejected,

@@ -189,7 +189,8 @@ void Supervisor::on(const ActorId& /*from*/, const StepTrained& step, Instant no
   }
 }
 
-void Supervisor::on(const ActorId& /*from*/, const Evaluated& evaluated, Instant /*now*/, Outbox& /*out*/) {
+void Supervisor::on(const ActorId& /*from*/, const Evaluated& evaluated, Instant /*now*/,
+                    Outbox& /*out*/) {
   store([&] {
     history_.record(evaluated.row);
     site_.show_evaluation(evaluated.row);
@@ -290,7 +291,8 @@ void Supervisor::end(const Verdict& verdict, Instant now, Outbox& out) {
 // A trial whose last step is committed and evaluated has finished, whatever else was ending it.
 void Supervisor::end_if_saved() {
   if (stage_ == Stage::kOver) return;
-  if (history_.committed() >= last_step_ && !owes_evaluation(last_step_)) verdict_ = {Ending::kFinished};
+  if (history_.committed() >= last_step_ && !owes_evaluation(last_step_))
+    verdict_ = {Ending::kFinished};
   if (verdict_ && history_.committed() >= stopped_at_.value_or(last_step_)) stage_ = Stage::kOver;
 }
 

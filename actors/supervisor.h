@@ -24,9 +24,9 @@ struct Verdict {
 // is the learner or the manager. However the trial ends, it is first checkpointed if it can be.
 class Supervisor {
  public:
-  using Inbox = std::variant<Heartbeat, WorkerReport, Restored, CannotRestore, StepTrained, Evaluated,
-                             PromptUntrained, TensorsWritten, CannotWrite, Stopped, Waiting, HeldUp,
-                             Warning, CannotGoOn, HostReport, LogText, Unfit>;
+  using Inbox = std::variant<Heartbeat, WorkerReport, Restored, CannotRestore, StepTrained,
+                             Evaluated, PromptUntrained, TensorsWritten, CannotWrite, Stopped,
+                             Waiting, HeldUp, Warning, CannotGoOn, HostReport, LogText, Unfit>;
 
   // Begins a recovery, and so throws std::system_error if the trial cannot be written to.
   Supervisor(const Config& config, const Inputs& inputs, History& history, Processes& here,

@@ -95,7 +95,8 @@ void Supervisor::govern_rollouts() {
 
 void Supervisor::tune_manager(Outbox& out) {
   if (stage_ != Stage::kTraining) return;
-  Tune tune{config_.routing, config_.gate.max_concurrent, deployment_.placed(config_.task.is_control() ? "rollout" : "generation"),
+  Tune tune{config_.routing, config_.gate.max_concurrent,
+            deployment_.placed(config_.task.is_control() ? "rollout" : "generation"),
             !config_.cluster.is_open()};
   tune.several_hosts = has_agents();
   for (const auto& [name, member] : roster_.members()) {

@@ -17,14 +17,16 @@ Wait waiting_for_groups(const std::string& what, const Ledger& ledger, const Ser
   if (oldest == ledger.open().end()) {
     const std::optional<std::string> server = servers.laggard();
     if (!server) return {"a rollout actor to start", rollout_name(0), seconds};
-    return {fmt::format("{} to load version {}", *server, servers.published().value_or(PolicyVersion()).value), *server, seconds};
+    return {fmt::format("{} to load version {}", *server,
+                        servers.published().value_or(PolicyVersion()).value),
+            *server, seconds};
   }
   const Lease& lease = oldest->second;
   const std::string where = lease.tokens == 0
                                 ? "being scored"
                                 : fmt::format("{} on {}", name_of(lease.state), lease.server.name);
-  return {fmt::format("{} ({}: {})", what, name_of(lease.attempt.prompt), where),
-          lease.holder.name, in_seconds(now - lease.granted)};
+  return {fmt::format("{} ({}: {})", what, name_of(lease.attempt.prompt), where), lease.holder.name,
+          in_seconds(now - lease.granted)};
 }
 
 }  // namespace
@@ -37,18 +39,19 @@ Wait waiting_for(const GateOptions& gate, const Ledger& ledger, const ServerList
   const std::int64_t missing = gate.groups_per_step - ledger.batch_size();
   if (missing == 0)
     return {fmt::format("{} to train step {}", kLearner, forming.value), kLearner, seconds};
-  return waiting_for_groups(fmt::format("{} group{}", missing, missing == 1 ? "" : "s"), ledger, servers, seconds, now);
+  return waiting_for_groups(fmt::format("{} group{}", missing, missing == 1 ? "" : "s"), ledger,
+                            servers, seconds, now);
 }
 
 Wait waiting_for(const Evaluation& evaluation, const Ledger& ledger, const ServerList& servers,
                  Instant since, Instant now) {
-  return waiting_for_groups(fmt::format("the evaluation, with {} to go", evaluation.left()), ledger, servers, in_seconds(now - since), now);
+  return waiting_for_groups(fmt::format("the evaluation, with {} to go", evaluation.left()), ledger,
+                            servers, in_seconds(now - since), now);
 }
 
 LeaseSurvey survey(const Ledger& ledger, Instant now) {
   constexpr std::size_t kLeasesShown = 5;
-  LeaseSurvey leases{.waiting = ledger.waiting(),
-                     .done = ledger.done()};
+  LeaseSurvey leases{.waiting = ledger.waiting(), .done = ledger.done()};
   for (const auto& [id, lease] : ledger.open()) {
     if (lease.state == LeaseState::kScheduled) ++leases.scheduled;
     if (lease.state == LeaseState::kQueued) ++leases.queued;

@@ -13,7 +13,8 @@ namespace sluice {
 // What holds up step `forming`. A wait that is not for a lease has lasted from `since`.
 Wait waiting_for(const GateOptions& gate, const Ledger& ledger, const ServerList& servers,
                  Step forming, Instant since, Instant now);
-Wait waiting_for(const Evaluation& evaluation, const Ledger& ledger, const ServerList& servers, Instant since, Instant now);
+Wait waiting_for(const Evaluation& evaluation, const Ledger& ledger, const ServerList& servers,
+                 Instant since, Instant now);
 
 LeaseSurvey survey(const Ledger& ledger, Instant now);
 

@@ -21,7 +21,9 @@ def time_sluice(seed: int) -> float:
     with scratch() as runs:
         command = [str(BIN / "sluice"), "run", str(CONFIG), "trial=t", f"seed={seed}"]
         start = time.monotonic()
-        subprocess.run(command, env=os.environ | {"SLUICE_RUNS": str(runs)}, capture_output=True, check=True)
+        subprocess.run(
+            command, env=os.environ | {"SLUICE_RUNS": str(runs)}, capture_output=True, check=True
+        )
         seconds = time.monotonic() - start
         last = json.loads((runs / "cartpole/t/metrics.jsonl").read_text().splitlines()[-1])
     if last["reward"] < TARGET:
@@ -39,7 +41,12 @@ def compare() -> Iterator[Ratio]:
     theirs = {name: [time_peer(name, seed) for seed in SEEDS] for name in PEER_SETTINGS}
     best = min(theirs, key=lambda name: median(theirs[name]))
     for name, seconds in theirs.items():
-        yield Ratio(f"CartPole to {TARGET}", ours, Figure(f"SB3 ({name})", seconds), at_most=0.2 if name == best else None)
+        yield Ratio(
+            f"CartPole to {TARGET}",
+            ours,
+            Figure(f"SB3 ({name})", seconds),
+            at_most=0.2 if name == best else None,
+        )
 
 
 if __name__ == "__main__":

@@ -28,7 +28,11 @@ def make(settings: str, seed: int) -> PPO:
     options: dict[str, Any] = {
         "defaults": {"n_steps": 256},
         "zoo": {
-            "n_steps": 32, "batch_size": 256, "gae_lambda": 0.8, "gamma": 0.98, "n_epochs": 20,
+            "n_steps": 32,
+            "batch_size": 256,
+            "gae_lambda": 0.8,
+            "gamma": 0.98,
+            "n_epochs": 20,
             "learning_rate": lambda left: 1e-3 * zoo_share(left),
             "clip_range": lambda left: 0.2 * zoo_share(left),
         },

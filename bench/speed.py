@@ -13,5 +13,14 @@ import reference_step
 from measure import report
 
 if __name__ == "__main__":
-    parts = [reference_step, long_prompt_step, generation, long_tail, launch, growth, lease_rate, cartpole]
+    parts = [
+        reference_step,
+        long_prompt_step,
+        generation,
+        long_tail,
+        launch,
+        growth,
+        lease_rate,
+        cartpole,
+    ]
     report(chain.from_iterable(part.compare() for part in parts))

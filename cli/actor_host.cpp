@@ -31,7 +31,8 @@ ActorHost::ActorHost(const std::vector<std::string>& arguments)
 }
 
 Route ActorHost::route() const {
-  return {inputs.placement.transport, gpu.has_value(), config.deadlines.broadcast, inputs.host.name, inputs.host.access};
+  return {inputs.placement.transport, gpu.has_value(), config.deadlines.broadcast, inputs.host.name,
+          inputs.host.access};
 }
 
 }  // namespace sluice

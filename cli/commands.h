@@ -46,7 +46,8 @@ struct AgentFlags {
 ExitStatus agent_command(const Whereabouts& trial, const AgentFlags& flags);
 
 // eval_command.cpp
-ExitStatus eval_command(const std::string& trial, const Overrides& overrides, const std::string& step);
+ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
+                        const std::string& step);
 
 // export.cpp
 ExitStatus export_command(const std::string& trial, const fs::path& target, const std::string& step,

@@ -44,7 +44,9 @@ std::string kind_of(const std::string& warning) {
   return kind;
 }
 
-std::string reward_text(double reward) { return std::isnan(reward) ? "none" : fmt::format("{:.3f}", reward); }
+std::string reward_text(double reward) {
+  return std::isnan(reward) ? "none" : fmt::format("{:.3f}", reward);
+}
 
 bool can_redraw() {
   const char* type = std::getenv("TERM");
@@ -88,7 +90,8 @@ void Console::show_step(const StepRecord& step) {
   step_ = step.step;
   reward_ = metrics.at("reward");
   unit_ = unit_of_work(metrics);
-  last_ = {metrics.contains("failed_samples") ? metrics.at("failed_samples") : 0, metrics.at("failed_groups")};
+  last_ = {metrics.contains("failed_samples") ? metrics.at("failed_samples") : 0,
+           metrics.at("failed_groups")};
   total_ = {total_.samples + last_.samples, total_.groups + last_.groups};
   const bool taught = metrics.at("grad_norm") != 0;
   if (taught) best_taught_reward_ = std::max(best_taught_reward_.value_or(reward_), reward_);
@@ -110,13 +113,15 @@ void Console::show_step(const StepRecord& step) {
 
 void Console::show_evaluation(const EvalRow& row) const {
   if (last_step_ == Step{}) return;
-  std::string text = fmt::format("eval {}  reward {}", row.step.value, reward_text(row.metrics.at("reward")));
+  std::string text =
+      fmt::format("eval {}  reward {}", row.step.value, reward_text(row.metrics.at("reward")));
   std::map<int, double> passes;
   for (const auto& [name, value] : row.metrics) {
     if (name.starts_with("pass@")) passes[std::stoi(name.substr(name.find('@') + 1))] = value;
   }
   for (const auto& [k, share] : passes) text += fmt::format("  pass@{} {:.3f}", k, share);
-  if (const double failed = row.metrics.at("failed_samples"); failed > 0) text += "  " + Losses{failed}.text();
+  if (const double failed = row.metrics.at("failed_samples"); failed > 0)
+    text += "  " + Losses{failed}.text();
   if (terminal_) put(stdout, kClearLine);
   print(text);
 }
@@ -143,7 +148,8 @@ void Console::warn(const std::string& text) {
 }
 
 std::string Console::line() const {
-  std::string text = last_step_ > Step{} ? fmt::format("step {}/{}", step_.value, last_step_.value) : "eval";
+  std::string text =
+      last_step_ > Step{} ? fmt::format("step {}/{}", step_.value, last_step_.value) : "eval";
   Work total;
   for (const Work& work : recent_)
     total = {total.amount + work.amount, total.seconds + work.seconds};

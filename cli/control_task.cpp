@@ -10,9 +10,14 @@ namespace {
 
 Command environments_command(const Config& config, const Inputs& inputs, int count, bool is_trial) {
   const TaskOptions& task = config.task;
-  const std::optional<fs::path> python = find_program(task.python.empty() ? worker_python() : task.python);
+  const std::optional<fs::path> python =
+      find_program(task.python.empty() ? worker_python() : task.python);
   if (!python) throw UserError("task.python: cannot run {}", task.python);
-  const Json setup{{"name", task.gymnasium}, {"import_folder", task.import_folder}, {"files", inputs.sources}, {"count", count}, {"try", is_trial}};
+  const Json setup{{"name", task.gymnasium},
+                   {"import_folder", task.import_folder},
+                   {"files", inputs.sources},
+                   {"count", count},
+                   {"try", is_trial}};
   // Each would start a thread for every core, beside the trial's own.
   return {.arguments = {*python, python_script("run_environments.py")},
           .defaults = {{"OPENBLAS_NUM_THREADS", "1"}, {"OMP_NUM_THREADS", "1"}},
@@ -26,9 +31,11 @@ Spaces ask_gymnasium(const Config& config, Inputs& inputs, StopRequests& stop) {
     const std::string text = read_file(file, kMaxJsonBytes);
     inputs.sources[file] = {text.begin(), text.end()};
   }
-  const std::string output = stop.answer_of(environments_command(config, inputs, 1, /*is_trial=*/true), "the environment");
+  const std::string output =
+      stop.answer_of(environments_command(config, inputs, 1, /*is_trial=*/true), "the environment");
   const nlohmann::json spaces = nlohmann::json::parse(GymnasiumEnvironments::first_answer(output));
-  return {spaces.at("observation_size"), spaces.at("action_size"), spaces.at("discrete"), spaces.at("low"), spaces.at("high")};
+  return {spaces.at("observation_size"), spaces.at("action_size"), spaces.at("discrete"),
+          spaces.at("low"), spaces.at("high")};
 }
 
 }  // namespace
@@ -36,18 +43,25 @@ Spaces ask_gymnasium(const Config& config, Inputs& inputs, StopRequests& stop) {
 Inputs control_inputs(const Config& config, StopRequests& stop) {
   constexpr std::int64_t kMostParameters = 1 << 26;
   Inputs inputs;
-  const Spaces spaces = config.task.gymnasium.empty() ? Spaces{CartPoles::kObservationSize, CartPoles::kActions}
-                                                      : ask_gymnasium(config, inputs, stop);
-  const auto bytes = config.control.steps_per_group() * Segment::width_for(spaces.observation_size, spaces.action_width()) * 4;
+  const Spaces spaces = config.task.gymnasium.empty()
+                            ? Spaces{CartPoles::kObservationSize, CartPoles::kActions}
+                            : ask_gymnasium(config, inputs, stop);
+  const auto bytes = config.control.steps_per_group() *
+                     Segment::width_for(spaces.observation_size, spaces.action_width()) * 4;
   if (bytes > kMaxFrameBytes) {
-    throw UserError("a group would take {} MiB, over the limit of {}. Lower control.steps or control.environments, and raise train.groups_per_step",
+    throw UserError(
+        "a group would take {} MiB, over the limit of {}. Lower control.steps or "
+        "control.environments, and raise train.groups_per_step",
         bytes >> 20, kMaxFrameBytes >> 20);
   }
   inputs.spaces = spaces;
   if (network_of(config, inputs).layout.size > kMostParameters) {
-    throw UserError("the networks would have over {} parameters. Lower control.hidden or control.layers", kMostParameters);
+    throw UserError(
+        "the networks would have over {} parameters. Lower control.hidden or control.layers",
+        kMostParameters);
   }
-  inputs.data_fingerprint = fmt::format("{} observed values, {} {}", spaces.observation_size, spaces.action_size,
+  inputs.data_fingerprint =
+      fmt::format("{} observed values, {} {}", spaces.observation_size, spaces.action_size,
                   spaces.discrete ? "actions to choose from" : "values in an action");
   inputs.eval_prompt_tokens.resize(config.eval.episodes);
   return inputs;
@@ -59,8 +73,10 @@ std::string describe_control(const Config& config, const Inputs& inputs) {
       "model   policy and value networks with {} hidden layers of {}\n"
       "task    {} ({})\n"
       "train   {} steps of {} groups x {} environments x {} transitions, staleness up to {}\n",
-      control.layers, control.hidden, config.task.gymnasium.empty() ? "the built-in CartPole" : config.task.gymnasium,
-      inputs.data_fingerprint, config.gate.last_step().value, config.gate.groups_per_step, control.environments, control.steps, config.gate.max_staleness);
+      control.layers, control.hidden,
+      config.task.gymnasium.empty() ? "the built-in CartPole" : config.task.gymnasium,
+      inputs.data_fingerprint, config.gate.last_step().value, config.gate.groups_per_step,
+      control.environments, control.steps, config.gate.max_staleness);
 }
 
 ControlNetwork network_of(const Config& config, const Inputs& inputs) {
@@ -69,11 +85,15 @@ ControlNetwork network_of(const Config& config, const Inputs& inputs) {
   return {*inputs.spaces, control.hidden, control.layers, control.normalize_observations};
 }
 
-std::unique_ptr<Environments> make_environments(const Config& config, const Inputs& inputs, int count) {
+std::unique_ptr<Environments> make_environments(const Config& config, const Inputs& inputs,
+                                                int count) {
   if (config.task.gymnasium.empty()) return std::make_unique<CartPoles>(count);
-  const std::int64_t width = Environments::width_for(inputs.spaces.value_or(Spaces()).observation_size);
-  return std::make_unique<GymnasiumEnvironments>(environments_command(config, inputs, count, /*is_trial=*/false),
-      GymnasiumEnvironments::Limits{count * width, config.deadlines.startup, config.control.step_timeout});
+  const std::int64_t width =
+      Environments::width_for(inputs.spaces.value_or(Spaces()).observation_size);
+  return std::make_unique<GymnasiumEnvironments>(
+      environments_command(config, inputs, count, /*is_trial=*/false),
+      GymnasiumEnvironments::Limits{count * width, config.deadlines.startup,
+                                    config.control.step_timeout});
 }
 
 }  // namespace sluice

@@ -17,6 +17,7 @@ Inputs control_inputs(const Config& config, StopRequests& stop);
 std::string describe_control(const Config& config, const Inputs& inputs);  // For the console.
 
 ControlNetwork network_of(const Config& config, const Inputs& inputs);
-std::unique_ptr<Environments> make_environments(const Config& config, const Inputs& inputs, int count);
+std::unique_ptr<Environments> make_environments(const Config& config, const Inputs& inputs,
+                                                int count);
 
 }  // namespace sluice

@@ -35,7 +35,8 @@ Config with(const Change& change, Config config) {
                         : "`sluice keys` shows what a resume may change");
   }
   if (change.generation_count && config.task.is_control()) {
-    throw UserError("a control task has no generation servers: its policy runs in the rollout actors");
+    throw UserError(
+        "a control task has no generation servers: its policy runs in the rollout actors");
   }
   config.rollout_count = change.rollout_count.value_or(config.rollout_count);
   config.generation_count = change.generation_count.value_or(config.generation_count);

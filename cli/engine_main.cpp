@@ -114,7 +114,8 @@ std::string merge(const TrialFolder& trial, const fs::path& adapters, const fs::
       .write_merged(adapters, file);
   return "";
 } catch (const UserError& error) {
-  return fmt::format("{}. If the starting model has moved, set \"folder\" in {}", error.what(), trial.adapted_model().string());
+  return fmt::format("{}. If the starting model has moved, set \"folder\" in {}", error.what(),
+                     trial.adapted_model().string());
 } catch (const std::runtime_error& error) {
   return error.what();
 }
@@ -162,9 +163,13 @@ int answer(const auto& value) {
       .route = host.route(),
       .team_deadline = 2 * config.deadlines.computation};
   if (config.task.is_control()) {
-    settings.control = {network_of(config, host.inputs), config.control, config.settled_objective(), config.seed, host.inputs.model_folder};
+    settings.control = {network_of(config, host.inputs), config.control, config.settled_objective(),
+                        config.seed, host.inputs.model_folder};
   } else {
-    settings.text = {starting_model(host), {config.settled_objective(), config.sampling.temperature, config.learner.recompute}, config.learner.micro_batch_tokens};
+    settings.text = {
+        starting_model(host),
+        {config.settled_objective(), config.sampling.temperature, config.learner.recompute},
+        config.learner.micro_batch_tokens};
   }
   Placed<Trainer> trainer(settings.gpu,
                           "Lower learner.micro_batch_tokens or set learner.recompute; beside a "

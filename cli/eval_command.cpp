@@ -1,4 +1,5 @@
-// `sluice eval` is a trial of no steps, in a scratch folder, whose starting model is a checkpoint's.
+// `sluice eval` is a trial of no steps, in a scratch folder, whose starting model is a
+// checkpoint's.
 
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -41,7 +42,8 @@ Config config_for_evaluating(const TrialFolder& trial, const Overrides& override
 
 }  // namespace
 
-ExitStatus eval_command(const std::string& trial, const Overrides& overrides, const std::string& step) {
+ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
+                        const std::string& step) {
   const TrialFolder source = find_trial(trial);
   check_format(source);
   Config config = config_for_evaluating(source, overrides);
@@ -50,7 +52,8 @@ ExitStatus eval_command(const std::string& trial, const Overrides& overrides, co
   const OrphanReaper reaper;
 
   const fs::path model = scratch.path() / "model";
-  const Step chosen = step == "0" ? Step{} : export_checkpoint(source, step, model, /*adapter=*/false, stop);
+  const Step chosen =
+      step == "0" ? Step{} : export_checkpoint(source, step, model, /*adapter=*/false, stop);
   if (chosen > Step{} && !config.task.is_control()) config.model = {model, config.model.dtype};
   Prepared prepared = prepare(std::move(config), {}, stop);
   if (chosen > Step{}) prepared.inputs.model_folder = model;
@@ -64,7 +67,8 @@ ExitStatus eval_command(const std::string& trial, const Overrides& overrides, co
   log_to(folder.log("supervisor"));
   History history(real_disk(), folder, {Step{}, prepared.inputs.rows()});
   const Verdict verdict = supervise(prepared, folder, history, [](const Config&) {}, stop);
-  if (verdict.ending == Ending::kFailed) throw std::runtime_error("the evaluation failed: " + verdict.cause);
+  if (verdict.ending == Ending::kFailed)
+    throw std::runtime_error("the evaluation failed: " + verdict.cause);
   if (verdict.ending != Ending::kFinished) return ExitStatus::kSignalled;
 
   Json row = Json::parse(real_disk().read_all(folder.evaluations()));

@@ -78,10 +78,12 @@ void Export::merge_weights(const fs::path& file) const {
   const auto error =
       from_msgpack<std::string>(stop_.answer_of(merge, "the merging of the adapters", meanwhile_));
   if (error.empty()) return;
-  throw std::runtime_error(fmt::format("the adapters were not merged: {}. `sluice export --adapter` needs no merge", error));
+  throw std::runtime_error(fmt::format(
+      "the adapters were not merged: {}. `sluice export --adapter` needs no merge", error));
 }
 
-Step export_checkpoint(const TrialFolder& folder, const std::string& step, const fs::path& target, bool adapter, StopRequests& stop) {
+Step export_checkpoint(const TrialFolder& folder, const std::string& step, const fs::path& target,
+                       bool adapter, StopRequests& stop) {
   while (true) {
     const Step chosen = find_checkpoint(folder, step);
     try {
@@ -114,7 +116,8 @@ ExitStatus export_command(const std::string& trial, const fs::path& target, cons
   }
   StopRequests stop;
   const Step chosen = export_checkpoint(folder, step, target, adapter, stop);
-  print(fmt::format("The {} of step {} is in {}", adapter ? "adapter" : "model", chosen.value, target.string()));
+  print(fmt::format("The {} of step {} is in {}", adapter ? "adapter" : "model", chosen.value,
+                    target.string()));
   return ExitStatus::kFinished;
 }
 

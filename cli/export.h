@@ -31,6 +31,7 @@ class Export {
 };
 
 // Writes the checkpoint that `--step` names, of a trial that may be running. Returns its step.
-Step export_checkpoint(const TrialFolder& folder, const std::string& step, const fs::path& target, bool adapter, StopRequests& stop);
+Step export_checkpoint(const TrialFolder& folder, const std::string& step, const fs::path& target,
+                       bool adapter, StopRequests& stop);
 
 }  // namespace sluice

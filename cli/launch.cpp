@@ -67,7 +67,8 @@ class Launch {
     const TrialState state = read_state(real_disk(), folder_);
     const Step checkpoint = back_to.value_or(store_.newest());
     const auto has_nothing_to_do = [&](const GateOptions& gate) {
-      if (stopped_early(state)) return !back_to && identity.has_target(gate.stop_at_reward) && has_finished(state, {});
+      if (stopped_early(state))
+        return !back_to && identity.has_target(gate.stop_at_reward) && has_finished(state, {});
       return !back_to && gate.steps && has_finished(state, gate.last_step());
     };
     if (has_nothing_to_do(config.gate)) return say_finished(state);
@@ -111,12 +112,16 @@ class Launch {
   }
 
   static bool stopped_early(const TrialState& state) {
-    return state.phase == Phase::kFinished && state.checkpoint > Step{} && state.checkpoint < state.last_step;
+    return state.phase == Phase::kFinished && state.checkpoint > Step{} &&
+           state.checkpoint < state.last_step;
   }
 
   [[nodiscard]] ExitStatus say_finished(const TrialState& state) const {
     if (stopped_early(state)) {
-      print(fmt::format("{} reached train.stop_at_reward at step {}, so nothing was changed. A higher one, or null, extends it.", folder_.name(), state.checkpoint.value));
+      print(
+          fmt::format("{} reached train.stop_at_reward at step {}, so nothing was changed. A "
+                      "higher one, or null, extends it.",
+                      folder_.name(), state.checkpoint.value));
       return ExitStatus::kFinished;
     }
     print(fmt::format(
@@ -138,8 +143,10 @@ class Launch {
   // Not an error: the trial may end before it has that many, and room may be made meanwhile.
   void warn_of_little_room(const Prepared& prepared) const {
     const CheckpointOptions& kept = prepared.config.checkpoint;
-    const auto more = kept.keep + (prepared.config.eval.every ? kept.keep_best : 0) + 1 - std::ssize(store_.steps());
-    const double each = static_cast<double>(prepared.trained_parameters * kTensorFiles.size() * 4) / 1e9;
+    const auto more = kept.keep + (prepared.config.eval.every ? kept.keep_best : 0) + 1 -
+                      std::ssize(store_.steps());
+    const double each =
+        static_cast<double>(prepared.trained_parameters * kTensorFiles.size() * 4) / 1e9;
     const double free = static_cast<double>(fs::space(folder_.root()).available) / 1e9;
     if (static_cast<double>(more) * each <= free) return;
     print_error(fmt::format(
@@ -171,8 +178,8 @@ class Launch {
     warn_of_little_room(prepared);
 
     History history(real_disk(), folder_,
-                    {config.gate.last_step(), prepared.inputs.rows(),
-                     config.checkpoint.keep, back_to, config.checkpoint.keep_best});
+                    {config.gate.last_step(), prepared.inputs.rows(), config.checkpoint.keep,
+                     back_to, config.checkpoint.keep_best});
     const Verdict verdict = supervise(prepared, folder_, history, store, stop_);
     store_.sweep();
     show_wait("model/ to be written", config.gate.last_step());

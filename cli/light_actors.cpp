@@ -33,7 +33,7 @@ Command worker_command(const ActorHost& host, const std::string& worker) {
   const Config& config = host.config;
   Player player({network_of(config, host.inputs), config.control,
                  [&](int count) { return make_environments(config, host.inputs, count); },
-                 config.seed, host.origin.sender.start, host.route()});
+                 config.seed, index_of(host.name), host.origin.recovery, host.route()});
   ControlRollout rollout;
   host.run(rollout, kSupervisor, [&](auto& loop) { loop.compute_with(player); });
 }

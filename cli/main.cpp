@@ -19,7 +19,9 @@ namespace sluice {
 namespace {
 
 ExitStatus dispatch(int argc, char** argv) {
-  CLI::App app("Sluice trains language models and control policies by asynchronous reinforcement learning.", "sluice");
+  CLI::App app(
+      "Sluice trains language models and control policies by asynchronous reinforcement learning.",
+      "sluice");
   app.set_version_flag("--version", SLUICE_VERSION);
   app.require_subcommand(0, 1);
   app.footer(

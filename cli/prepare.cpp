@@ -60,7 +60,8 @@ std::string check_starting_model(const Config& config, const fs::path& folder) {
   return model_fingerprint(folder, random ? TensorIndex() : index_model(folder, layout));
 }
 
-void check_lengths(const Config& config, const std::string& source, const std::vector<int>& lengths, int limit) {
+void check_lengths(const Config& config, const std::string& source, const std::vector<int>& lengths,
+                   int limit) {
   constexpr std::size_t kRowsNamed = 5;
   std::vector<std::string> named;
   std::size_t count = 0;
@@ -70,12 +71,13 @@ void check_lengths(const Config& config, const std::string& source, const std::v
   }
   const bool all = count == lengths.size();
   if (count == 0 || (config.task.long_prompts == LongPrompts::kSkip && !all)) return;
-  throw UserError(
-      "{}: {} of {} prompts are over {} tokens ({}): {}{}. Rows count from 0. {}",
-      source.empty() ? "task.builtin" : source, count, lengths.size(), limit,
-      limit == config.task.max_prompt_tokens ? "task.max_prompt_tokens" : "the model's context less sampling.max_new_tokens",
-      fmt::join(named, ", "), count > kRowsNamed ? ", ..." : "",
-      all ? "None is left" : "Set task.long_prompts=skip to leave them out");
+  throw UserError("{}: {} of {} prompts are over {} tokens ({}): {}{}. Rows count from 0. {}",
+                  source.empty() ? "task.builtin" : source, count, lengths.size(), limit,
+                  limit == config.task.max_prompt_tokens
+                      ? "task.max_prompt_tokens"
+                      : "the model's context less sampling.max_new_tokens",
+                  fmt::join(named, ", "), count > kRowsNamed ? ", ..." : "",
+                  all ? "None is left" : "Set task.long_prompts=skip to leave them out");
 }
 
 void limit_prompts(const Config& config, const Architecture& model, Inputs& inputs) {
@@ -122,7 +124,8 @@ void size_cache(const Config& config, Inputs& inputs, std::int64_t affordable) {
   const auto in_blocks = [&](std::int64_t tokens) {
     return divide_rounding_up<std::int64_t>(tokens, scheduler.block_size) * scheduler.block_size;
   };
-  const std::int64_t prompt = in_blocks(std::max(std::ranges::max(usable_prompts(inputs)), longest_held_out_prompt(inputs)));
+  const std::int64_t prompt = in_blocks(
+      std::max(std::ranges::max(usable_prompts(inputs)), longest_held_out_prompt(inputs)));
   const std::int64_t sample = in_blocks(config.sampling.max_new_tokens);
   const std::int64_t useful =
       config.gate.most_in_flight() * (prompt + (config.sampling.group_size * sample));
@@ -172,7 +175,12 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
     Inputs inputs = control_inputs(config, stop);
     inputs.placement = placement;
     inputs.host = head;
-    return {config, inputs, describe_control(config, inputs) + describe_placement(config, placement, gpus), {}, gpus, network_of(config, inputs).layout.size};
+    return {config,
+            inputs,
+            describe_control(config, inputs) + describe_placement(config, placement, gpus),
+            {},
+            gpus,
+            network_of(config, inputs).layout.size};
   }
   const bool builtin = config.task.builtin != BuiltinTask::kNone;
   Inputs inputs = builtin ? builtin_inputs(config, what) : ask_python(config, what, stop);
@@ -202,9 +210,11 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
 
 void write_base(const Prepared& prepared, const fs::path& base) {
   fs::remove_all(base);
-  if (!prepared.config.task.is_control()) return copy_all_but_weights(prepared.inputs.model_folder, base);
+  if (!prepared.config.task.is_control())
+    return copy_all_but_weights(prepared.inputs.model_folder, base);
   fs::create_directories(base);
-  real_disk().replace(base / "config.json", network_of(prepared.config, prepared.inputs).description());
+  real_disk().replace(base / "config.json",
+                      network_of(prepared.config, prepared.inputs).description());
 }
 
 void check_room(const Prepared& prepared, Config changed) {

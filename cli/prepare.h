@@ -14,7 +14,7 @@ struct Prepared {
   Config config;  // With the number of steps and the dtype settled.
   Inputs inputs;
   std::string description;  // For the console.
-  Architecture model;  // Unless it is a control task.
+  Architecture model;       // Unless it is a control task.
   gpu::Survey gpus;
   std::int64_t trained_parameters = 0;
 };

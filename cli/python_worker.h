@@ -8,7 +8,7 @@
 
 namespace sluice {
 
-std::string worker_python();  // Throws UserError if it is missing.
+std::string worker_python();               // Throws UserError if it is missing.
 fs::path python_script(const char* name);  // One of those in python/.
 
 // Runs one of the worker's commands: prepare or serve. It reads `request` and the config

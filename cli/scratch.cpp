@@ -16,7 +16,9 @@ constexpr auto kLock = "lock";  // It has this name only once it is locked.
 fs::path new_folder_in(const fs::path& parent) {
   std::string path = parent / (std::string(kPrefix) + "XXXXXX");
   if (::mkdtemp(path.data()) != nullptr) return path;
-  throw UserError("cannot make a folder in {}. TMPDIR, or an agent's --folder, chooses another place", parent.string());
+  throw UserError(
+      "cannot make a folder in {}. TMPDIR, or an agent's --folder, chooses another place",
+      parent.string());
 }
 
 bool try_lock(const File& file) { return ::flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0; }

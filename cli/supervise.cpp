@@ -91,7 +91,8 @@ Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& 
   loop.watch(stop.descriptor(), [&](Instant now, Outbox& out) {
     const bool child_ended = stop.poll();
     if (const auto ending = stop.asked(); ending && !std::exchange(stopping, true)) {
-      if (!inputs.evaluates_only) site.note("Writing a checkpoint before stopping. Ctrl-C now ends without it.");
+      if (!inputs.evaluates_only)
+        site.note("Writing a checkpoint before stopping. Ctrl-C now ends without it.");
       supervisor.end({*ending}, now, out);
     }
     if (!child_ended) return;

@@ -30,14 +30,17 @@ std::string save_model(const TrialFolder& folder, const History& history, Verdic
     });
     if (checkpoint.has_adapter()) {
       checkpoint.write_adapter(folder.adapter());
-      adapter = fmt::format("\nThe adapter of step {} is in {}", step.value, folder.adapter().string());
+      adapter =
+          fmt::format("\nThe adapter of step {} is in {}", step.value, folder.adapter().string());
     }
     checkpoint.write_model(folder.model());
-    return fmt::format("The model of step {} is in {}{}", step.value, folder.model().string(), adapter);
+    return fmt::format("The model of step {} is in {}{}", step.value, folder.model().string(),
+                       adapter);
   } catch (const Interrupted& interruption) {
     if (!failed) verdict = {interruption.ending};
   } catch (const std::runtime_error& error) {
-    if (failed || !history.verified()) return fmt::format("No model was written: {}{}", error.what(), adapter);
+    if (failed || !history.verified())
+      return fmt::format("No model was written: {}{}", error.what(), adapter);
     verdict = {Ending::kFailed, error.what()};
   }
   return "No model was written." + adapter;

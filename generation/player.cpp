@@ -20,7 +20,8 @@ Player::Player(Settings settings)
     : settings_(std::move(settings)),
       fetcher_(settings_.route, settings_.network.layout.size * sizeof(float)),
       environments_(settings_.make(settings_.options.environments)),
-      rows_(environments_->reset(seed_of({settings_.seed, settings_.own_seed}))),
+      rows_(environments_->reset(
+          seed_of({settings_.seed, settings_.index, settings_.recovery.value}))),
       episodes_(settings_.options.environments) {}
 
 Staged Player::run(const FetchJob& job) {
@@ -30,9 +31,11 @@ Staged Player::run(const FetchJob& job) {
 
 Played Player::run(const PlayJob& job) {
   const std::span<const char> bytes = job.weights.bytes.span();
-  const std::span weights(reinterpret_cast<const float*>(bytes.data()), bytes.size() / sizeof(float));
-  Segment segment = job.prompt.held_out ? Segment{.episodes = {play_held_out(job.prompt.row, weights)}}
-                                        : play_segment(job.prompt.row, weights);
+  const std::span weights(reinterpret_cast<const float*>(bytes.data()),
+                          bytes.size() / sizeof(float));
+  Segment segment = job.prompt.held_out
+                        ? Segment{.episodes = {play_held_out(job.prompt.row, weights)}}
+                        : play_segment(job.prompt.row, weights);
   segment.version = job.weights.version;
   return {segment};
 }
@@ -43,17 +46,22 @@ Segment Player::play_segment(std::int64_t number, std::span<const float> weights
   const int acted = network.spaces.action_width();
   const std::int64_t width = Segment::width_for(seen, acted);
   Segment segment{number, settings_.options.steps, settings_.options.environments};
-  const auto row_of = [&](int index) { return rows_.subspan(index * Environments::width_for(seen)); };
+  const auto row_of = [&](int index) {
+    return rows_.subspan(index * Environments::width_for(seen));
+  };
 
   std::vector<float> transitions(segment.size() * width);
   std::vector<float> actions(segment.environments * acted);
   for (int step = 0; step < segment.steps; ++step, ++steps_) {
-    const auto transition_of = [&](int index) { return &transitions[((std::int64_t{step} * segment.environments) + index) * width]; };
+    const auto transition_of = [&](int index) {
+      return &transitions[((std::int64_t{step} * segment.environments) + index) * width];
+    };
     for (int index = 0; index < segment.environments; ++index) {
       float* transition = transition_of(index);
       const auto observation = row_of(index).subspan(Environments::kObservations + seen, seen);
       const auto action = std::span(actions).subspan(index * acted, acted);
-      transition[Segment::kLogprob] = network.act(weights, observation, seed_of({settings_.seed, number, step, index}), action);
+      transition[Segment::kLogprob] =
+          network.act(weights, observation, seed_of({settings_.seed, number, step, index}), action);
       std::ranges::copy(observation, transition + Segment::kObservation);
       std::ranges::copy(action, transition + width - acted);
     }
@@ -64,7 +72,8 @@ Segment Player::play_segment(std::int64_t number, std::span<const float> weights
       transition[Segment::kReward] = row[Environments::kReward];
       transition[Segment::kTerminated] = row[Environments::kTerminated];
       transition[Segment::kEnded] = row[Environments::kEnded];
-      std::ranges::copy(row.subspan(Environments::kObservations, seen), transition + Segment::kObservation + seen);
+      std::ranges::copy(row.subspan(Environments::kObservations, seen),
+                        transition + Segment::kObservation + seen);
       Episode& episode = episodes_[index];
       episode = {episode.reward + row[Environments::kReward], episode.steps + 1};
       if (row[Environments::kEnded] != 0) segment.episodes.push_back(std::exchange(episode, {}));

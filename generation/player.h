@@ -9,11 +9,13 @@
 #include "model/control_network.h"
 #include "rollout/control_options.h"
 #include "rollout/environments.h"
+#include "runtime/packet.h"
 #include "transfer/fetcher.h"
 
 namespace sluice {
 
-// A control task's policy among its environments. Their episodes go on from one segment to the next.
+// A control task's policy among its environments. Their episodes go on from one segment to the
+// next.
 class Player {
  public:
   struct Settings {
@@ -21,7 +23,8 @@ class Player {
     ControlOptions options;
     std::function<std::unique_ptr<Environments>(int count)> make;
     int seed = 0;
-    std::int64_t own_seed = 0;  // For the episodes' starts. No other process has it.
+    int index = 0;  // The episodes' starts depend on these two as well.
+    Recovery recovery{};
     Route route{};
   };
 
@@ -39,7 +42,7 @@ class Player {
   Settings settings_;
   Fetcher fetcher_;
   std::unique_ptr<Environments> environments_;
-  std::span<const float> rows_;  // Their last.
+  std::span<const float> rows_;    // Their last.
   std::vector<Episode> episodes_;  // So far, in each of them.
   std::unique_ptr<Environments> held_out_;
   std::atomic<std::int64_t> steps_ = 0;

@@ -26,7 +26,8 @@ struct Request {
   Array<Token> prompt;
   // If set, a sample pauses after each turn of at most this many tokens, until it is continued.
   std::optional<int> max_turn_tokens{};
-  WIRE_FIELDS(id, seed, prompt_id, min_version, samples, max_new_tokens, temperature, end_tokens, max_turn_tokens);
+  WIRE_FIELDS(id, seed, prompt_id, min_version, samples, max_new_tokens, temperature, end_tokens,
+              max_turn_tokens);
 
   static auto arrays(auto& self) { return std::tie(self.prompt); }
 };

@@ -31,7 +31,8 @@ Sampled sample(const at::Tensor& logits, const at::Tensor& temperatures, const a
   return {tokens.gather(1, offset).squeeze(1), logprobs.gather(1, offset).squeeze(1)};
 }
 
-Sampled sample_or_take_likeliest(const at::Tensor& logits, const at::Tensor& temperatures, const at::Tensor& dice) {
+Sampled sample_or_take_likeliest(const at::Tensor& logits, const at::Tensor& temperatures,
+                                 const at::Tensor& dice) {
   const at::Tensor greedy = temperatures.eq(0);
   const Sampled drawn = sample(logits, temperatures.masked_fill(greedy, 1), dice);
   const at::Tensor by_chance = greedy.logical_not().squeeze(1);

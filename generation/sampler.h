@@ -17,6 +17,7 @@ struct Sampled {
 Sampled sample(const at::Tensor& logits, const at::Tensor& temperatures, const at::Tensor& dice);
 
 // The same, but a temperature may be 0. That takes the likeliest token, at a log-prob of 0.
-Sampled sample_or_take_likeliest(const at::Tensor& logits, const at::Tensor& temperatures, const at::Tensor& dice);
+Sampled sample_or_take_likeliest(const at::Tensor& logits, const at::Tensor& temperatures,
+                                 const at::Tensor& dice);
 
 }  // namespace sluice

@@ -45,7 +45,8 @@ std::optional<Rejection> Scheduler::fault_in(const Request& request) const {
 }
 
 bool Scheduler::in_vocabulary(std::span<const Token> tokens) const {
-  return std::ranges::all_of(tokens, [&](Token token) { return token >= 0 && token < limits_.vocabulary; });
+  return std::ranges::all_of(tokens,
+                             [&](Token token) { return token >= 0 && token < limits_.vocabulary; });
 }
 
 void Scheduler::cancel(RequestId id) {
@@ -154,11 +155,13 @@ std::optional<Scheduler::Finished> Scheduler::resume(const Turn& reply) {
   if (reply.sample < 0 || reply.sample >= group.request().samples || !group.paused(reply.sample)) {
     return std::nullopt;
   }
-  group.resume(reply.sample, in_vocabulary(reply.tokens) ? reply.tokens : std::span<const Token>(), pool_);
+  group.resume(reply.sample, in_vocabulary(reply.tokens) ? reply.tokens : std::span<const Token>(),
+               pool_);
   return take_if_finished(group, reply.sample);
 }
 
-std::optional<Scheduler::Finished> Scheduler::take_if_finished(const SequenceGroup& group, int sample) {
+std::optional<Scheduler::Finished> Scheduler::take_if_finished(const SequenceGroup& group,
+                                                               int sample) {
   if (!group.finished(sample) || group.unfinished() > 0) return std::nullopt;
   Finished whole{group.request().id, group.completions()};
   cancel(whole.id);

@@ -75,7 +75,7 @@ class Scheduler {
   Queue waiting_;
   Queue running_;
   std::map<RequestId, Place> places_;
-  std::vector<Draw> draws_;       // Of the last plan.
+  std::vector<Draw> draws_;  // Of the last plan.
   std::vector<Turn> ended_turns_;
   bool short_of_blocks_ = false;  // In the plan being made.
   int long_prompts_ = 0;          // In the plan being made.

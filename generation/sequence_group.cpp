@@ -128,7 +128,8 @@ Completions SequenceGroup::completions() const {
       {}, 0, joined(&Sample::tokens), joined(&Sample::logprobs), joined(&Sample::versions)};
   std::int64_t offset = 0;
   for (const Sample& sample : samples_) {
-    for (const auto& [start, length] : sample.replies) result.replies.push_back({offset + start, length});
+    for (const auto& [start, length] : sample.replies)
+      result.replies.push_back({offset + start, length});
     offset += result.lengths.emplace_back(sample.length());
     if (!ends(sample.tokens.back())) ++result.truncated;
   }

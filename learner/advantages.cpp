@@ -41,7 +41,8 @@ std::vector<float> segment_advantages(const Segment& segment, std::span<const fl
     const bool goes_on = next < segment.size() && segment.at(i, Segment::kEnded) == 0;
     const double future = segment.at(i, Segment::kTerminated) == 0 ? reached[i] : 0;
     const double surprise = segment.at(i, Segment::kReward) + (gamma * future) - values[i];
-    advantages[i] = static_cast<float>(surprise + (goes_on ? gamma * lambda * advantages[next] : 0));
+    advantages[i] =
+        static_cast<float>(surprise + (goes_on ? gamma * lambda * advantages[next] : 0));
   }
   return advantages;
 }

@@ -12,7 +12,8 @@
 namespace sluice {
 namespace {
 
-at::Tensor run_mlp(const std::vector<ControlNetwork::Linear>& layers, const at::Tensor& weights, at::Tensor x) {
+at::Tensor run_mlp(const std::vector<ControlNetwork::Linear>& layers, const at::Tensor& weights,
+                   at::Tensor x) {
   for (const auto& layer : layers) {
     x = at::linear(x, view_of(weights, layer.weight), view_of(weights, layer.bias));
     if (&layer != &layers.back()) x = x.tanh();
@@ -22,18 +23,22 @@ at::Tensor run_mlp(const std::vector<ControlNetwork::Linear>& layers, const at::
 
 }  // namespace
 
-at::Tensor normalized(const ControlNetwork& network, const at::Tensor& weights, const at::Tensor& observations) {
+at::Tensor normalized(const ControlNetwork& network, const at::Tensor& weights,
+                      const at::Tensor& observations) {
   if (!network.normalizes) return observations;
-  const at::Tensor deviation = (view_of(weights, network.variance) + ControlNetwork::kVarianceFloor).sqrt();
+  const at::Tensor deviation =
+      (view_of(weights, network.variance) + ControlNetwork::kVarianceFloor).sqrt();
   return ((observations - view_of(weights, network.mean)) / deviation)
       .clamp(-ControlNetwork::kObservationClip, ControlNetwork::kObservationClip);
 }
 
-at::Tensor values_of(const ControlNetwork& network, const at::Tensor& weights, const at::Tensor& inputs) {
+at::Tensor values_of(const ControlNetwork& network, const at::Tensor& weights,
+                     const at::Tensor& inputs) {
   return run_mlp(network.value, weights, inputs).squeeze(1);
 }
 
-ActionScores score_actions(const ControlNetwork& network, const at::Tensor& weights, const Transitions& batch) {
+ActionScores score_actions(const ControlNetwork& network, const at::Tensor& weights,
+                           const Transitions& batch) {
   const at::Tensor outputs = run_mlp(network.policy, weights, batch.inputs);
   if (network.spaces.discrete) {
     const at::Tensor all = outputs.log_softmax(1);
@@ -42,20 +47,24 @@ ActionScores score_actions(const ControlNetwork& network, const at::Tensor& weig
   const at::Tensor log_std = view_of(weights, network.log_std);
   const at::Tensor log_scale = log_std + (std::log(2 * std::numbers::pi) / 2);
   const at::Tensor noise = (batch.actions - outputs) / log_std.exp();
-  return {-((noise.square() / 2) + log_scale).sum(1), (log_scale + 0.5).sum().expand({outputs.size(0)})};
+  return {-((noise.square() / 2) + log_scale).sum(1),
+          (log_scale + 0.5).sum().expand({outputs.size(0)})};
 }
 
-LossSums add_control_gradient(const ControlNetwork& network, const at::Tensor& weights, const Transitions& batch,
-                              const Objective& objective, double value_coef, const at::Tensor& gradient) {
+LossSums add_control_gradient(const ControlNetwork& network, const at::Tensor& weights,
+                              const Transitions& batch, const Objective& objective,
+                              double value_coef, const at::Tensor& gradient) {
   const at::Tensor trained = weights.detach().requires_grad_();
   const auto [logprobs, entropies] = score_actions(network, trained, batch);
-  const TokenLosses policy = decoupled_objective({.current = logprobs,
-                                                  .proximal = batch.proximal,
-                                                  .sampler = batch.sampler,
-                                                  .advantages = batch.advantages,
-                                                  .entropies = objective.entropy_coef > 0 ? entropies : at::Tensor()},
-                                                 objective);
-  const at::Tensor value_loss = (values_of(network, trained, batch.inputs) - batch.targets).square().sum();
+  const TokenLosses policy =
+      decoupled_objective({.current = logprobs,
+                           .proximal = batch.proximal,
+                           .sampler = batch.sampler,
+                           .advantages = batch.advantages,
+                           .entropies = objective.entropy_coef > 0 ? entropies : at::Tensor()},
+                          objective);
+  const at::Tensor value_loss =
+      (values_of(network, trained, batch.inputs) - batch.targets).square().sum();
   const at::Tensor loss = policy.loss.sum() + (value_coef * value_loss);
   loss.backward();
   gradient.add_(trained.grad());

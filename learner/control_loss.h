@@ -24,12 +24,16 @@ struct ActionScores {
   at::Tensor entropies;
 };
 
-at::Tensor normalized(const ControlNetwork& network, const at::Tensor& weights, const at::Tensor& observations);
-at::Tensor values_of(const ControlNetwork& network, const at::Tensor& weights, const at::Tensor& inputs);
-ActionScores score_actions(const ControlNetwork& network, const at::Tensor& weights, const Transitions& batch);
+at::Tensor normalized(const ControlNetwork& network, const at::Tensor& weights,
+                      const at::Tensor& observations);
+at::Tensor values_of(const ControlNetwork& network, const at::Tensor& weights,
+                     const at::Tensor& inputs);
+ActionScores score_actions(const ControlNetwork& network, const at::Tensor& weights,
+                           const Transitions& batch);
 
 // Adds to `gradient` that of PPO's loss, summed over the batch.
-LossSums add_control_gradient(const ControlNetwork& network, const at::Tensor& weights, const Transitions& batch,
-                              const Objective& objective, double value_coef, const at::Tensor& gradient);
+LossSums add_control_gradient(const ControlNetwork& network, const at::Tensor& weights,
+                              const Transitions& batch, const Objective& objective,
+                              double value_coef, const at::Tensor& gradient);
 
 }  // namespace sluice

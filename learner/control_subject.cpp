@@ -42,10 +42,12 @@ at::Tensor ControlSubject::starting_weights(Slice slice, const at::TensorOptions
   const ControlNetwork& network = settings_.network;
   const at::Tensor flat = at::zeros({layout().size}, like);
   const at::Generator generator = at::detail::createCPUGenerator(settings_.seed);
-  for (const auto& [layers, last_gain] : {std::pair{&network.policy, 0.01}, {&network.value, 1.0}}) {
+  for (const auto& [layers, last_gain] :
+       {std::pair{&network.policy, 0.01}, {&network.value, 1.0}}) {
     for (const auto& layer : *layers) {
       const double gain = &layer == &layers->back() ? last_gain : std::numbers::sqrt2;
-      view_of(flat, layer.weight).normal_(0, gain / std::sqrt(std::ranges::max(layer.weight.shape)), generator);
+      view_of(flat, layer.weight)
+          .normal_(0, gain / std::sqrt(std::ranges::max(layer.weight.shape)), generator);
     }
   }
   if (network.normalizes) view_of(flat, network.variance).fill_(1);
@@ -78,21 +80,27 @@ void ControlSubject::begin_step(const UpdateJob& job, Exchange& exchange, const 
   }
   const at::Tensor rows = to_tensor(flat, at::kCPU).view({std::ssize(flat) / width, width});
   observations_ = rows.narrow(1, Segment::kObservation, seen);
-  batch_ = {normalized(network, weights_, observations_), rows.narrow(1, width - acted, acted), rows.select(1, Segment::kLogprob)};
+  batch_ = {normalized(network, weights_, observations_), rows.narrow(1, width - acted, acted),
+            rows.select(1, Segment::kLogprob)};
   batch_.proximal = score_actions(network, weights_, batch_).logprobs;
 
   const at::Tensor values = values_of(network, weights_, batch_.inputs);
-  const at::Tensor reached = values_of(network, weights_, normalized(network, weights_, rows.narrow(1, Segment::kObservation + seen, seen)));
+  const at::Tensor reached =
+      values_of(network, weights_,
+                normalized(network, weights_, rows.narrow(1, Segment::kObservation + seen, seen)));
   std::vector<float> all;
   for (const Segment& segment : segments_) {
-    const std::vector<float> own = segment_advantages(segment, memory_of<float>(values).subspan(all.size()),
-                           memory_of<float>(reached).subspan(all.size()), settings_.options.gamma, settings_.options.gae_lambda);
+    const std::vector<float> own =
+        segment_advantages(segment, memory_of<float>(values).subspan(all.size()),
+                           memory_of<float>(reached).subspan(all.size()), settings_.options.gamma,
+                           settings_.options.gae_lambda);
     all.insert(all.end(), own.begin(), own.end());
   }
   const at::Tensor advantages = to_tensor(all, at::kCPU);
   batch_.targets = advantages + values;
   const auto [mean, variance] = moments_of(advantages.unsqueeze(1), exchange);
-  batch_.advantages = (advantages - mean.item<double>()) / (std::sqrt(variance.item<double>()) + 1e-8);
+  batch_.advantages =
+      (advantages - mean.item<double>()) / (std::sqrt(variance.item<double>()) + 1e-8);
 }
 
 LossSums ControlSubject::complete_gradient(int update, Exchange& /*exchange*/, const GoOn& go_on) {
@@ -100,10 +108,11 @@ LossSums ControlSubject::complete_gradient(int update, Exchange& /*exchange*/, c
   if (!go_on() || segments_.empty()) return {};
   const at::Tensor rows = to_tensor(dealt_[update % minibatches_], at::kCPU);
   const auto part = [&](const at::Tensor& whole) { return whole.index_select(0, rows); };
-  return add_control_gradient(settings_.network, weights_,
-                              {part(batch_.inputs), part(batch_.actions), part(batch_.sampler),
-                               part(batch_.proximal), part(batch_.advantages), part(batch_.targets)},
-                              settings_.objective, settings_.options.value_coef, gradient_);
+  return add_control_gradient(
+      settings_.network, weights_,
+      {part(batch_.inputs), part(batch_.actions), part(batch_.sampler), part(batch_.proximal),
+       part(batch_.advantages), part(batch_.targets)},
+      settings_.objective, settings_.options.value_coef, gradient_);
 }
 
 void ControlSubject::deal(int pass) {
@@ -112,7 +121,8 @@ void ControlSubject::deal(int pass) {
   for (const Segment& segment : segments_) {
     const auto seed = static_cast<int>(random_bits({settings_.seed, segment.number, pass}) >> 33U);
     PromptOrder order(segment.size(), /*shuffle=*/true, seed);
-    for (std::int64_t i = 0; i < segment.size(); ++i) dealt_[i % minibatches_].push_back(first + order.next().row);
+    for (std::int64_t i = 0; i < segment.size(); ++i)
+      dealt_[i % minibatches_].push_back(first + order.next().row);
     first += segment.size();
   }
 }

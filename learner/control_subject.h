@@ -25,7 +25,8 @@ class ControlSubject final : public Subject {
       : settings_(std::move(settings)), minibatches_(optimizer.minibatches) {}
 
   [[nodiscard]] const Layout& layout() const override { return settings_.network.layout; }
-  [[nodiscard]] at::Tensor starting_weights(Slice slice, const at::TensorOptions& like) const override;
+  [[nodiscard]] at::Tensor starting_weights(Slice slice,
+                                            const at::TensorOptions& like) const override;
 
   at::Tensor load(Step step, const ReadWeights& read) override;
   [[nodiscard]] const at::Tensor& gradient() const override { return gradient_; }

@@ -9,8 +9,9 @@
 
 namespace sluice {
 
-// What passes between the ranks in one step. In each update call these in order; each rank makes the same calls
-// on the communicator, whether it has a backward pass or not. Without a team they do nothing.
+// What passes between the ranks in one step. In each update call these in order; each rank makes
+// the same calls on the communicator, whether it has a backward pass or not. Without a team they do
+// nothing.
 class Exchange {
  public:
   Exchange(const Layout& layout, int ranks, Communicator* team, at::Tensor gradient);
@@ -19,7 +20,7 @@ class Exchange {
   void reduce_down_to(int stage);
   void finish_reducing();
 
-  void add_up(std::vector<double>& values);  // This one may come at any time between updates.
+  void add_up(std::vector<double>& values);       // This one may come at any time between updates.
   void share_weights(const at::Tensor& weights);  // Each rank's shard of them.
 
  private:

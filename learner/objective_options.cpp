@@ -64,7 +64,8 @@ void ObjectiveOptions::declare(OptionSet& options) {
       .known_as = {"loss_agg_mode"};
   options.add("train.clip_low", clip_low, {0, 1}, "auto", "The ratio is clipped at 1 minus this.")
       .known_as = {"clip_ratio_low"};
-  options.add("train.clip_high", clip_high, {0, 1000}, "auto", "The ratio is clipped at 1 plus this.")
+  options
+      .add("train.clip_high", clip_high, {0, 1000}, "auto", "The ratio is clipped at 1 plus this.")
       .known_as = {"epsilon_high", "clip_ratio_high"};
   options
       .add_choice("train.replace_uniform_groups", replace_uniform_groups, {"false", "true"},

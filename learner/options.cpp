@@ -27,7 +27,8 @@ void OptimizerOptions::declare(OptionSet& options) {
       .add("train.minibatches", minibatches, {1, 1 << 16},
            "A batch is dealt into this many parts, each for an update of its own.")
       .known_as = {"steps_per_generation"};
-  options.refuse("train.ppo_mini_batch_size", "set train.minibatches to train.groups_per_step divided by that size");
+  options.refuse("train.ppo_mini_batch_size",
+                 "set train.minibatches to train.groups_per_step divided by that size");
   options.add("train.passes", passes, {1, 1000}, "How often a step goes over its minibatches.")
       .known_as = {"num_iterations", "ppo_epochs"};
 }

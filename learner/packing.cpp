@@ -35,7 +35,8 @@ void add_group(const Group& group, int budget, const Objective& objective, Pack&
     const std::int64_t start = std::exchange(end, end + completions.lengths[sample]);
     const std::optional<double>& advantage = advantages[sample];
     if (!advantage) continue;
-    const auto length = static_cast<int>(std::count(sampled.begin() + start, sampled.begin() + end, true));
+    const auto length =
+        static_cast<int>(std::count(sampled.begin() + start, sampled.begin() + end, true));
     pack.lengths.push_back(static_cast<float>(length));
     pack.divisor += objective.share_of_divisor(length);
     const auto add_target = [&](MicroBatch& micro, std::int64_t row, std::int64_t token) {

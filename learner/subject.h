@@ -21,7 +21,8 @@ class Subject {
   virtual ~Subject() = default;
 
   [[nodiscard]] virtual const Layout& layout() const = 0;
-  [[nodiscard]] virtual at::Tensor starting_weights(Slice slice, const at::TensorOptions& like) const = 0;
+  [[nodiscard]] virtual at::Tensor starting_weights(Slice slice,
+                                                    const at::TensorOptions& like) const = 0;
   [[nodiscard]] virtual bool starts_in_bfloat16() const { return false; }
 
   // Forgets all groups. Returns that step's weights, which it computes with from then on.

@@ -6,8 +6,12 @@
 
 namespace sluice {
 
-TextSubject::TextSubject(Settings settings, const OptimizerOptions& optimizer, const at::TensorOptions& options)
-    : settings_(std::move(settings)), optimizer_(optimizer), options_(options), layout_(settings_.start.trained_layout()) {}
+TextSubject::TextSubject(Settings settings, const OptimizerOptions& optimizer,
+                         const at::TensorOptions& options)
+    : settings_(std::move(settings)),
+      optimizer_(optimizer),
+      options_(options),
+      layout_(settings_.start.trained_layout()) {}
 
 at::Tensor TextSubject::load(Step step, const ReadWeights& read) {
   sums_ = {};
@@ -16,7 +20,8 @@ at::Tensor TextSubject::load(Step step, const ReadWeights& read) {
   if (!frozen_) frozen_ = settings_.start.frozen(options_);
   const Step reference = settings_.gradient.objective.kl_coef > 0 && !frozen_ ? Step{} : step;
   at::Tensor weights = read(reference);
-  gradient_ = std::make_unique<PolicyGradient>(settings_.start.architecture, layout_, weights, settings_.gradient, frozen_);
+  gradient_ = std::make_unique<PolicyGradient>(settings_.start.architecture, layout_, weights,
+                                               settings_.gradient, frozen_);
   if (reference != step) weights.copy_(read(step));
   return weights;
 }

@@ -20,13 +20,17 @@ class TextSubject final : public Subject {
     int micro_batch_tokens = 0;
   };
 
-  TextSubject(Settings settings, const OptimizerOptions& optimizer, const at::TensorOptions& options);
+  TextSubject(Settings settings, const OptimizerOptions& optimizer,
+              const at::TensorOptions& options);
 
   [[nodiscard]] const Layout& layout() const override { return layout_; }
-  [[nodiscard]] at::Tensor starting_weights(Slice slice, const at::TensorOptions& like) const override {
+  [[nodiscard]] at::Tensor starting_weights(Slice slice,
+                                            const at::TensorOptions& like) const override {
     return settings_.start.trained(slice, like);
   }
-  [[nodiscard]] bool starts_in_bfloat16() const override { return settings_.start.trained_is_bfloat16(); }
+  [[nodiscard]] bool starts_in_bfloat16() const override {
+    return settings_.start.trained_is_bfloat16();
+  }
 
   at::Tensor load(Step step, const ReadWeights& read) override;
   [[nodiscard]] const at::Tensor& gradient() const override { return gradient_->sum(); }

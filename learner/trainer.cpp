@@ -12,8 +12,10 @@
 namespace sluice {
 namespace {
 
-std::unique_ptr<Subject> subject_of(const Trainer::Settings& settings, const at::TensorOptions& options) {
-  if (settings.control) return std::make_unique<ControlSubject>(*settings.control, settings.optimizer);
+std::unique_ptr<Subject> subject_of(const Trainer::Settings& settings,
+                                    const at::TensorOptions& options) {
+  if (settings.control)
+    return std::make_unique<ControlSubject>(*settings.control, settings.optimizer);
   return std::make_unique<TextSubject>(settings.text, settings.optimizer, options);
 }
 
@@ -21,7 +23,9 @@ std::unique_ptr<Subject> subject_of(const Trainer::Settings& settings, const at:
 
 Trainer::Trainer(Settings settings)
     : settings_(std::move(settings)),
-      options_(compute_options(settings_.control ? Precision::kFloat32 : settings_.text.start.options.dtype, settings_.gpu)),
+      options_(compute_options(
+          settings_.control ? Precision::kFloat32 : settings_.text.start.options.dtype,
+          settings_.gpu)),
       subject_(subject_of(settings_, options_)),
       shard_(shard_of(layout_, settings_.rank, settings_.ranks)),
       checkpointer_(real_disk(), settings_.checkpoints),
@@ -40,8 +44,7 @@ Loaded Trainer::run(LoadJob job) {
 
   const at::ScalarType type = options_.dtype().toScalarType();
   working_ = subject_->load(job.step, [&](Step step) { return read(step, layout_.whole(), type); });
-  master_is_unfilled_ =
-      type != at::kFloat && job.step == Step{} && subject_->starts_in_bfloat16();
+  master_is_unfilled_ = type != at::kFloat && job.step == Step{} && subject_->starts_in_bfloat16();
   if (master_is_unfilled_) {
     master_ = flat_zeros(shard_.size(), options_.dtype(at::kFloat));
   } else {
@@ -119,7 +122,8 @@ Updated Trainer::update(const UpdateJob& job, Communicator* team) {
 }
 
 // Adds to `result`, and returns whether the update was finite, and so applied.
-bool Trainer::update_once(int index, const Subject::GoOn& go_on, Exchange& exchange, Updated& result) {
+bool Trainer::update_once(int index, const Subject::GoOn& go_on, Exchange& exchange,
+                          Updated& result) {
   std::vector<double> totals = subject_->complete_gradient(index, exchange, go_on).values();
   exchange.finish_reducing();
   const at::Tensor gradient = part_of(subject_->gradient(), shard_);

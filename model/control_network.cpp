@@ -19,12 +19,14 @@ std::string tensor_name(const char* network, int layer, const char* part) {
   return fmt::format("{}.{}.{}", network, 2 * layer, part);
 }
 
-std::vector<Layout::Named> shapes_of(const Spaces& spaces, int hidden, int layers, bool normalizes) {
+std::vector<Layout::Named> shapes_of(const Spaces& spaces, int hidden, int layers,
+                                     bool normalizes) {
   std::vector<Layout::Named> shapes;
   for (const auto& [network, last] : {std::pair{"policy", spaces.action_size}, {"value", 1}}) {
     for (int layer = 0; layer <= layers; ++layer) {
       const int outputs = layer == layers ? last : hidden;
-      shapes.push_back({tensor_name(network, layer, "weight"), {0, {outputs, layer == 0 ? spaces.observation_size : hidden}}});
+      shapes.push_back({tensor_name(network, layer, "weight"),
+                        {0, {outputs, layer == 0 ? spaces.observation_size : hidden}}});
       shapes.push_back({tensor_name(network, layer, "bias"), {0, {outputs}}});
     }
   }
@@ -66,14 +68,17 @@ float perturb(std::span<const float> means, const float* log_std, std::optional<
 }  // namespace
 
 ControlNetwork::ControlNetwork(Spaces given, int hidden, int layers, bool normalized)
-    : spaces(std::move(given)), normalizes(normalized), layout(shapes_of(spaces, hidden, layers, normalized)) {
+    : spaces(std::move(given)),
+      normalizes(normalized),
+      layout(shapes_of(spaces, hidden, layers, normalized)) {
   const auto region = [&](const std::string& name) {
     const auto found = std::ranges::find(layout.tensors, name, &Layout::Named::name);
     return found == layout.tensors.end() ? Region() : found->region;
   };
   for (const auto& [name, linears] : {std::pair{"policy", &policy}, {"value", &value}}) {
     for (int layer = 0; layer <= layers; ++layer) {
-      linears->push_back({region(tensor_name(name, layer, "weight")), region(tensor_name(name, layer, "bias"))});
+      linears->push_back(
+          {region(tensor_name(name, layer, "weight")), region(tensor_name(name, layer, "bias"))});
     }
   }
   log_std = region("log_std");
@@ -86,18 +91,22 @@ float ControlNetwork::act(std::span<const float> weights, std::span<const float>
   std::vector<float> x(observation.begin(), observation.end());
   for (std::size_t i = 0; i < x.size() && normalizes; ++i) {
     const float deviation = std::sqrt(weights[variance.offset + i] + kVarianceFloor);
-    x[i] = std::clamp((x[i] - weights[mean.offset + i]) / deviation, -kObservationClip, kObservationClip);
+    x[i] = std::clamp((x[i] - weights[mean.offset + i]) / deviation, -kObservationClip,
+                      kObservationClip);
   }
   for (const Linear& linear : policy) {
     std::vector<float> y(linear.bias.shape[0]);
     for (std::size_t row = 0; row < y.size(); ++row) {
-      y[row] = std::transform_reduce(x.begin(), x.end(), &weights[linear.weight.offset + (row * x.size())],
+      y[row] = std::transform_reduce(x.begin(), x.end(),
+                                     &weights[linear.weight.offset + (row * x.size())],
                                      weights[linear.bias.offset + row]);
-      if (&linear != &policy.back()) y[row] = 1 - (2 / (std::exp(2 * y[row]) + 1));  // A quick tanh.
+      if (&linear != &policy.back())
+        y[row] = 1 - (2 / (std::exp(2 * y[row]) + 1));  // A quick tanh.
     }
     x = std::move(y);
   }
-  return spaces.discrete ? choose(x, dice, action[0]) : perturb(x, &weights[log_std.offset], dice, action);
+  return spaces.discrete ? choose(x, dice, action[0])
+                         : perturb(x, &weights[log_std.offset], dice, action);
 }
 
 std::string ControlNetwork::description() const {

@@ -5,8 +5,9 @@
 namespace sluice {
 
 void ModelOptions::declare(OptionSet& options) {
-  Option& source = options.add_text("model.path", path, "a folder or a hub id", path_or_hub_id,
-                                    "A Llama, Qwen2 or Qwen3 model in Hugging Face's form. A control task has none.");
+  Option& source = options.add_text(
+      "model.path", path, "a folder or a hub id", path_or_hub_id,
+      "A Llama, Qwen2 or Qwen3 model in Hugging Face's form. A control task has none.");
   source.required = true;
   source.known_as = {"model_name_or_path", "name"};
   options.add_choice("model.dtype", dtype, {"auto", "float32", "bfloat16"},

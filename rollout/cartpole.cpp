@@ -67,7 +67,8 @@ std::span<const float> CartPoles::step(std::span<const float> actions) {
 // It starts at float32 values, so that its first observation is enough to replay an episode.
 CartPoles::Cart CartPoles::new_cart() {
   Cart cart;
-  for (double& value : cart.state) value = static_cast<float>((random_fraction({seed_, draws_++}) - 0.5) / 10);
+  for (double& value : cart.state)
+    value = static_cast<float>((random_fraction({seed_, draws_++}) - 0.5) / 10);
   return cart;
 }
 

@@ -20,7 +20,8 @@ class CartPoles final : public Environments {
 
  private:
   struct Cart {
-    std::array<double, kObservationSize> state{};  // Position, angle, and each one's speed after it.
+    std::array<double, kObservationSize>
+        state{};  // Position, angle, and each one's speed after it.
     int steps = 0;
   };
 

@@ -18,7 +18,8 @@ void ControlOptions::declare(OptionSet& options) {
               "By the mean and variance of all that were trained on.");
   options.add("control.gamma", gamma, {0, 1}, "The discount.");
   options.add("control.gae_lambda", gae_lambda, {0, 1}, "Of generalized advantage estimation.");
-  options.add("control.value_coef", value_coef, {0, 1000}, "The weight of the value's squared error.")
+  options
+      .add("control.value_coef", value_coef, {0, 1000}, "The weight of the value's squared error.")
       .known_as = {"vf_coef", "vf_loss_coeff"};
 }
 

@@ -12,13 +12,16 @@ class Environments {
   // A row for each environment is these, then the observation that the step reached, then the one
   // to act on next. The two differ only if it ended.
   enum Column : std::uint8_t { kReward, kTerminated, kEnded, kObservations };
-  static std::int64_t width_for(int observation_size) { return kObservations + (2 * observation_size); }
+  static std::int64_t width_for(int observation_size) {
+    return kObservations + (2 * observation_size);
+  }
 
   virtual ~Environments() = default;
 
   // The rows last until the next call. A failure throws std::runtime_error.
   virtual std::span<const float> reset(std::int64_t seed) = 0;
-  virtual std::span<const float> step(std::span<const float> actions) = 0;  // A choice is its index.
+  virtual std::span<const float> step(
+      std::span<const float> actions) = 0;  // A choice is its index.
 };
 
 }  // namespace sluice

@@ -16,7 +16,8 @@ constexpr std::int64_t kHeaderBytes = sizeof(std::int64_t);
 
 std::pair<File, File> connected_sockets() {
   std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_errno("make a socket pair");
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw_errno("make a socket pair");
   return {File::adopt(ends[0], "the environments' socket"), File::adopt(ends[1], "its other end")};
 }
 
@@ -39,14 +40,16 @@ GymnasiumEnvironments::GymnasiumEnvironments(const Command& command, const Limit
   ask(command.input, limits.start, "deadlines.startup");
 }
 
-GymnasiumEnvironments::GymnasiumEnvironments(const Command& command, const Limits& limits, std::pair<File, File> ends)
+GymnasiumEnvironments::GymnasiumEnvironments(const Command& command, const Limits& limits,
+                                             std::pair<File, File> ends)
     : limits_(limits),
       socket_(std::move(ends.first)),
       child_(command, ends.second, ends.second, File::adopt(::dup(STDERR_FILENO), "the log")),
       rows_(limits.values) {}
 
 std::span<const float> GymnasiumEnvironments::reset(std::int64_t seed) {
-  return as_rows(ask(request_for<std::int64_t>('r', {&seed, 1}), limits_.start, "deadlines.startup"));
+  return as_rows(
+      ask(request_for<std::int64_t>('r', {&seed, 1}), limits_.start, "deadlines.startup"));
 }
 
 std::span<const float> GymnasiumEnvironments::step(std::span<const float> actions) {
@@ -54,7 +57,8 @@ std::span<const float> GymnasiumEnvironments::step(std::span<const float> action
 }
 
 std::string_view GymnasiumEnvironments::first_answer(std::string_view output) {
-  if (output.size() < kHeaderBytes) throw UserError("task.gymnasium: its process ended without a word");
+  if (output.size() < kHeaderBytes)
+    throw UserError("task.gymnasium: its process ended without a word");
   if (size_in(output) < 0) throw UserError("task.gymnasium: {}", output.substr(kHeaderBytes));
   return output.substr(kHeaderBytes);
 }
@@ -66,13 +70,16 @@ std::string GymnasiumEnvironments::ask(std::string_view request, Duration time, 
   const auto receive = [&](std::int64_t count) {
     std::string bytes(count, '\0');
     for (std::span<char> rest = bytes; !rest.empty();) {
-      if (!is_readable_within(std::max(Duration(), deadline - std::chrono::steady_clock::now()), socket_)) {
-        throw std::runtime_error(fmt::format("its environment did not answer within {} ({})", duration_text(time), key));
+      if (!is_readable_within(std::max(Duration(), deadline - std::chrono::steady_clock::now()),
+                              socket_)) {
+        throw std::runtime_error(
+            fmt::format("its environment did not answer within {} ({})", duration_text(time), key));
       }
       const ssize_t read = ::read(socket_.descriptor(), rest.data(), rest.size());
       if (read <= 0) {
         child_.ends_within(std::chrono::seconds(1));
-        throw std::runtime_error("its environment's process " + child_.ending().value_or("hung up"));
+        throw std::runtime_error("its environment's process " +
+                                 child_.ending().value_or("hung up"));
       }
       rest = rest.subspan(read);
     }

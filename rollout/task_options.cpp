@@ -126,7 +126,7 @@ void TaskOptions::declare(OptionSet& options) {
   options.add(reward_option(reward));
   options.add("task.reward_timeout", reward_timeout, std::chrono::milliseconds(10),
               "For each call of a reward, the filter, a tool or `task.environment`, not counting "
-"the queue.");
+              "the queue.");
   options.add("task.reward_processes", reward_processes, {1, 1024},
               "The most calls at once for each rollout actor. Processes start as calls queue up.");
   options.add_text("task.filter", filter,

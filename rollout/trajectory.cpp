@@ -23,7 +23,8 @@ bool Completions::well_formed() const {
     while (sample_end <= reply.start && length != lengths.end()) {
       passed = std::exchange(sample_end, sample_end + *length++);
     }
-    if (reply.start <= passed || reply.length <= 0 || reply.length >= sample_end - reply.start) return false;
+    if (reply.start <= passed || reply.length <= 0 || reply.length >= sample_end - reply.start)
+      return false;
     passed = reply.start + reply.length;
   }
   return true;
@@ -51,7 +52,8 @@ int count_scored(const Rewards& rewards) {
 }
 
 VersionRange Group::version_range() const {
-  return is_segment() ? VersionRange{segment.version, segment.version} : completions.version_range();
+  return is_segment() ? VersionRange{segment.version, segment.version}
+                      : completions.version_range();
 }
 
 bool Group::well_formed() const {

@@ -60,7 +60,8 @@ Body decode_body(const Packet& packet) {
     if (next < packet.size()) from_frame(packet[next], array);
     ++next;
   });
-  if constexpr (requires { Body::kOptionalArrays; }) next -= Body::kOptionalArrays;  // The last ones.
+  if constexpr (requires { Body::kOptionalArrays; })
+    next -= Body::kOptionalArrays;  // The last ones.
   if (next > packet.size()) throw MalformedMessage("an array is missing");
   if constexpr (requires { body.well_formed(); }) {
     if (!body.well_formed()) throw MalformedMessage("its fields contradict each other");

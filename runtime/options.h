@@ -38,8 +38,8 @@ struct Option {
   std::vector<std::string> known_as{};  // Other tools' names for it, which lead here when typed.
   bool required = false;
   std::function<bool()> is_excused{};  // From being required, once every key is read.
-  bool structured = false;  // May be a list or a map.
-  bool may_change = false;  // On a resume.
+  bool structured = false;             // May be a list or a map.
+  bool may_change = false;             // On a resume.
 
   [[nodiscard]] bool is_under(const std::string& key_or_section) const {
     return (key + ".").starts_with(key_or_section + ".");

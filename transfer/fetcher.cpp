@@ -14,7 +14,8 @@ Fetcher::Fetcher(Route route, std::size_t bytes) : route_(std::move(route)), byt
 Fetcher::~Fetcher() = default;
 
 std::optional<Frame> Fetcher::fetch(const FetchJob& job) {
-  const bool near = route_.transport != Transport::kStream && job.weights.source.host == route_.host;
+  const bool near =
+      route_.transport != Transport::kStream && job.weights.source.host == route_.host;
   return near ? map_publication(job.weights.handle) : stream(job);
 }
 

@@ -38,9 +38,9 @@ std::string to_manifest(const Checkpoint& checkpoint) {
   }
   const auto [ledger, metrics, samples] = checkpoint.journal;
   json manifest{{"format", kTrialFormat},
-                      {"step", checkpoint.step.value},
-                      {"data", {{"drawn", checkpoint.data.drawn}, {"unfinished", unfinished}}},
-                      {"rows", {{"ledger", ledger}, {"metrics", metrics}, {"samples", samples}}}};
+                {"step", checkpoint.step.value},
+                {"data", {{"drawn", checkpoint.data.drawn}, {"unfinished", unfinished}}},
+                {"rows", {{"ledger", ledger}, {"metrics", metrics}, {"samples", samples}}}};
   if (!checkpoint.data.returns.empty()) manifest["data"]["returns"] = checkpoint.data.returns;
   return manifest.dump() + "\n";
 }

@@ -38,7 +38,8 @@ void Evaluations::record(const EvalRow& row) {
 
 std::vector<Step> Evaluations::ranked(std::vector<Step> steps) const {
   std::erase_if(steps, [&](Step step) { return !has(step) || !rewards_.at(step); });
-  std::ranges::sort(steps, std::greater(), [&](Step step) { return std::pair(rewards_.at(step), -step.value); });
+  std::ranges::sort(steps, std::greater(),
+                    [&](Step step) { return std::pair(rewards_.at(step), -step.value); });
   return steps;
 }
 

@@ -15,7 +15,7 @@ class Evaluations {
  public:
   Evaluations(Disk& disk, fs::path file);
 
-  void rewind(Step step);  // Cuts off the rows of later steps, and one that is torn.
+  void rewind(Step step);           // Cuts off the rows of later steps, and one that is torn.
   void record(const EvalRow& row);  // Durably.
 
   [[nodiscard]] bool has(Step step) const { return rewards_.contains(step); }

@@ -91,7 +91,8 @@ void History::discard_the_rest() {
   const std::vector<Step> ranked = evaluations_.ranked(steps);
   for (auto index = std::ssize(steps) - 1; index >= limits_.keep; --index) {
     const auto rank = std::ranges::find(ranked, steps[index]) - ranked.begin();
-    if (rank >= std::min<std::int64_t>(limits_.keep_best, std::ssize(ranked))) store_.discard(steps[index]);
+    if (rank >= std::min<std::int64_t>(limits_.keep_best, std::ssize(ranked)))
+      store_.discard(steps[index]);
   }
 }
 

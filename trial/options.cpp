@@ -35,9 +35,10 @@ void CheckpointOptions::declare(OptionSet& options) {
       .known_as = {"save_steps", "save_freq"};
   options.add("checkpoint.keep", keep, {1, 1 << 20}, "How many of the newest checkpoints stay.")
       .known_as = {"save_total_limit"};
-  options.add("checkpoint.keep_best", keep_best, {0, 1 << 20},
-              "How many of the best by [evaluation](evaluation.md) stay too. Unless 0, each "
-              "evaluated step is checkpointed.")
+  options
+      .add("checkpoint.keep_best", keep_best, {0, 1 << 20},
+           "How many of the best by [evaluation](evaluation.md) stay too. Unless 0, each "
+           "evaluated step is checkpointed.")
       .known_as = {"load_best_model_at_end"};
 }
 

@@ -26,7 +26,8 @@ std::string line_of(Step step, const Metrics& metrics) {
   Json row{{"step", step.value}};
   for (const auto& [name, value] : metrics) {
     const bool whole = std::abs(value) < 0x1p53 && value == std::trunc(value);
-    row.emplace(name, whole ? Json(static_cast<std::int64_t>(value)) : Json(value));  // Counts need no ".0".
+    row.emplace(name, whole ? Json(static_cast<std::int64_t>(value))
+                            : Json(value));  // Counts need no ".0".
   }
   return row.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
 }

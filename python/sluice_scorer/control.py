@@ -27,7 +27,9 @@ class Vector:
         self.is_discrete = isinstance(self.action, self.spaces.Discrete)
         is_box = isinstance(self.action, self.spaces.Box) and self.action.dtype.kind == "f"
         if not (self.is_discrete or is_box):
-            raise BadFunctionError(f"its actions are {self.action}, not Discrete or a Box of floats")
+            raise BadFunctionError(
+                f"its actions are {self.action}, not Discrete or a Box of floats"
+            )
         self.size = int(self.spaces.flatdim(self.seen))
         self.rows = numpy.zeros((len(self.environments), 3 + 2 * self.size), numpy.float32)
 
@@ -55,7 +57,9 @@ class Vector:
         if self.is_discrete:
             actions = (actions.astype(int) + self.action.start).tolist()
         else:
-            actions = actions.reshape(-1, *self.action.shape).clip(self.action.low, self.action.high)
+            actions = actions.reshape(-1, *self.action.shape).clip(
+                self.action.low, self.action.high
+            )
             actions = actions.astype(self.action.dtype)
         for index, environment in enumerate(self.environments):
             observation, reward, terminated, truncated, _ = environment.step(actions[index])

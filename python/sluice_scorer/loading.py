@@ -26,7 +26,8 @@ def load(name: str, builtins: Mapping[str, Function], files: Mapping[str, bytes]
     if not source:
         raise BadFunctionError(
             f"expected file.py:function, package.module:function, or one of {', '.join(builtins)}"
-            if builtins else "expected file.py:name or package.module:name"
+            if builtins
+            else "expected file.py:name or package.module:name"
         )
     module = (
         import_file(source, files[source]) if source in files else importlib.import_module(source)

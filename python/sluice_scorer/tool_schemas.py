@@ -9,7 +9,14 @@ from typing import Any
 
 from .loading import BadFunctionError, Function
 
-TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
+TYPES = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    list: "array",
+    dict: "object",
+}
 SECTION = re.compile(r"^\s*(Args|Returns|Raises):\s*$", re.MULTILINE)
 
 
@@ -26,7 +33,9 @@ def schema_of(name: str, function: Function) -> dict[str, Any]:
     hints = typing.get_type_hints(function)
     properties = {each.name: type_of(hints.get(each.name)) for each in parameters}
     arguments = rest[rest.index("Args") + 1] if "Args" in rest else ""
-    _, *parts = re.split(rf"^\s*({'|'.join(properties)})(?: \(.*?\))?:", arguments, flags=re.MULTILINE)
+    _, *parts = re.split(
+        rf"^\s*({'|'.join(properties)})(?: \(.*?\))?:", arguments, flags=re.MULTILINE
+    )
     for argument, text in zip(parts[::2], parts[1::2]):
         properties.get(argument, {})["description"] = " ".join(text.split())
     schema: dict[str, Any] = {"type": "object", "properties": properties}

@@ -66,7 +66,9 @@ class Partner:
             if isinstance(reward, float) and isinstance(done, bool):
                 if isinstance(observation, str) or (done and observation is None):
                     return (observation or "")[:MAX_TEXT_CHARACTERS], reward, done
-        raise BadFunctionError(f"step returned {reprlib.repr(result)}, not (text, a finite reward, True or False)")
+        raise BadFunctionError(
+            f"step returned {reprlib.repr(result)}, not (text, a finite reward, True or False)"
+        )
 
     def close(self) -> None:
         environment, self.environment = self.environment, None
@@ -77,7 +79,11 @@ class Partner:
         if name not in self.tools:
             raise BadFunctionError(f"there is no tool {name!r}, only {', '.join(self.tools)}")
         result = plain(self.awaited(self.tools[name](**arguments)))
-        text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=str)
+        text = (
+            result
+            if isinstance(result, str)
+            else json.dumps(result, ensure_ascii=False, default=str)
+        )
         return text[:MAX_TEXT_CHARACTERS]
 
     def awaited(self, result: Any) -> Any:

@@ -30,7 +30,9 @@ class Episode:
 
 
 class Episodes:
-    def __init__(self, request: dict[str, Any], sources: dict[str, bytes], replies: Replies) -> None:
+    def __init__(
+        self, request: dict[str, Any], sources: dict[str, bytes], replies: Replies
+    ) -> None:
         task = request["config"]["task"]
         self.has_environment = bool(task["environment"])
         self.max_turns = task["max_turns"]
@@ -38,7 +40,9 @@ class Episodes:
         self.max_seconds = request["episode_seconds"]
         self.replies = replies
         setup = {"environment": task["environment"], "tools": task["tools"], "files": sources}
-        self.pool = Pool(request, setup, "task.environment" if self.has_environment else "task.tools")
+        self.pool = Pool(
+            request, setup, "task.environment" if self.has_environment else "task.tools"
+        )
 
     async def begin(self, group: list[Episode], columns: dict[str, Any]) -> str:
         """Returns what the environments add to the prompt. Raises UserError."""
@@ -114,7 +118,9 @@ class Episodes:
         if episode.process is None:
             return None
         try:
-            reply = await self.pool.ask(episode.process, {"method": method, "arguments": [argument]})
+            reply = await self.pool.ask(
+                episode.process, {"method": method, "arguments": [argument]}
+            )
         except LostError as error:
             episode.process, reply = None, {"error": str(error)}
         if "error" in reply:
@@ -145,5 +151,7 @@ class Episodes:
         episode.seconds += reply.get("seconds", self.pool.call_seconds)
         episode.tool_calls += 1
         episode.tool_errors += "error" in reply
-        text = reply["result"] if "result" in reply else "Error: " + reply["error"].partition("\n")[0]
+        text = (
+            reply["result"] if "result" in reply else "Error: " + reply["error"].partition("\n")[0]
+        )
         return {"role": "tool", "name": call["name"] if call else "", "content": text}

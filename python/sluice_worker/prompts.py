@@ -14,7 +14,9 @@ MESSAGES_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""")
 
 
 class Prompts:
-    def __init__(self, table: Table, tokenizer: Any, task: dict[str, Any], tools: list[Any]) -> None:
+    def __init__(
+        self, table: Table, tokenizer: Any, task: dict[str, Any], tools: list[Any]
+    ) -> None:
         self.tools = tools or None  # Their schemas.
         self.has_turns = has_turns(task)
         self.table = table
@@ -105,12 +107,19 @@ class Prompts:
                 )
             prompt = [{"role": "user", "content": prompt}]
         if observation:
-            prompt = [*prompt[:-1], prompt[-1] | {"content": f"{prompt[-1]['content']}\n{observation}"}]
+            prompt = [
+                *prompt[:-1],
+                prompt[-1] | {"content": f"{prompt[-1]['content']}\n{observation}"},
+            ]
         if self.system_prompt and prompt[0]["role"] != "system":
             prompt = [{"role": "system", "content": self.system_prompt}, *prompt]
         try:
             text: str = self.tokenizer.apply_chat_template(
-                prompt, tools=self.tools, tokenize=False, add_generation_prompt=True, **self.variables
+                prompt,
+                tools=self.tools,
+                tokenize=False,
+                add_generation_prompt=True,
+                **self.variables,
             )
         except Exception as error:
             raise self.error(row, f"does not suit the chat template: {brief(error)}") from None

@@ -17,7 +17,9 @@ class Replies:
 
     def encode(self, messages: list[Message], last_token: int) -> list[int]:
         """All that the template writes after the turn's text, but an end token that was sampled."""
-        ids: list[int] = self.tokenizer.encode(self.render(messages), add_special_tokens=False, verbose=False)
+        ids: list[int] = self.tokenizer.encode(
+            self.render(messages), add_special_tokens=False, verbose=False
+        )
         is_closed = ids[:1] == [last_token] and self.tokenizer.decode(ids[:1]) in self.special
         return ids[1:] if is_closed else ids
 

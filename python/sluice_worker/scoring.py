@@ -36,7 +36,9 @@ class Result:
 
 
 class Scoring:
-    def __init__(self, request: dict[str, Any], columns: list[str], sources: dict[str, bytes]) -> None:
+    def __init__(
+        self, request: dict[str, Any], columns: list[str], sources: dict[str, bytes]
+    ) -> None:
         task = request["config"]["task"]
         self.has_environment = bool(task["environment"])
         self.prompt_field = task["prompt_field"]
@@ -54,7 +56,14 @@ class Scoring:
         }
         self.pool = Pool(request, setup, "task.reward")
 
-    def group_of(self, row: Row, texts: list[str], ids: list[list[int]], version: int, episodes: list[Episode]) -> Group:
+    def group_of(
+        self,
+        row: Row,
+        texts: list[str],
+        ids: list[list[int]],
+        version: int,
+        episodes: list[Episode],
+    ) -> Group:
         return Group(
             row=row,
             prompt=row[self.prompt_field],
@@ -65,7 +74,9 @@ class Scoring:
             version=version,
         )
 
-    async def score(self, group: Group, episodes: list[Episode], *, held_out: bool = False) -> Scores:
+    async def score(
+        self, group: Group, episodes: list[Episode], *, held_out: bool = False
+    ) -> Scores:
         """`episodes` is empty unless the samples have turns."""
         texts = group["texts"]
         calls = (self.run_reward(index, group) for index in range(len(self.names)))
@@ -84,7 +95,10 @@ class Scoring:
         """verl's form gets a call, and so a deadline, for each sample."""
         parts = [group]
         if self.pool.loaded["per_sample"][index]:
-            parts = [{**group, "texts": [text], "episodes": [], "completion_ids": []} for text in group["texts"]]
+            parts = [
+                {**group, "texts": [text], "episodes": [], "completion_ids": []}
+                for text in group["texts"]
+            ]
         calls = (self.pool.call({"function": index, "group": part}) for part in parts)
         result = Result()
         for part, reply in zip(parts, await asyncio.gather(*calls), strict=True):
@@ -102,7 +116,9 @@ class Scoring:
             outcomes = [result.outcomes[sample] for result in results]
             error = episode.error or self.failure(outcomes)
             weighted = zip(self.weights, outcomes, strict=True)
-            total = sum((w * value for w, value in weighted if isinstance(value, float)), episode.reward)
+            total = sum(
+                (w * value for w, value in weighted if isinstance(value, float)), episode.reward
+            )
             scores.rewards.append(None if error else total)
             scores.error = scores.error or error
 
@@ -135,9 +151,7 @@ def read_sources(task: dict[str, Any]) -> dict[str, bytes]:
     try:
         return {source: Path(source).read_bytes() for source in sources if source.endswith(".py")}
     except OSError as error:
-        raise UserError(
-            f"cannot read {error.filename}: {error.strerror}"
-        ) from None
+        raise UserError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
 def short_names(functions: list[str]) -> list[str]:

@@ -56,7 +56,12 @@ class Worker:
 
     async def run(self) -> None:
         """The handlers start in the order of their messages, and use `leases` before they wait."""
-        handlers = {"fetch_prompt": self.fetch, "play_turn": self.play, "drop_episodes": self.drop, "score": self.score}
+        handlers = {
+            "fetch_prompt": self.fetch,
+            "play_turn": self.play,
+            "drop_episodes": self.drop,
+            "score": self.score,
+        }
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.beat())
             while True:
@@ -83,13 +88,17 @@ class Worker:
                 earlier = self.leases.get(body["lease"])
                 self.leases[body["lease"]] = lease
                 try:
-                    lease.observation = await self.task.episodes.begin(lease.episodes, prompts.table.row(body["row"]))
+                    lease.observation = await self.task.episodes.begin(
+                        lease.episodes, prompts.table.row(body["row"])
+                    )
                 finally:
                     await self.end(earlier)
             [ids], error = prompts.encode([body["row"]], lease.observation), ""
         except UserError as cause:
             ids, error = [], str(cause)
-        await self.send("prompt", recovery, {"lease": body["lease"], "error": error}, array("i", ids))
+        await self.send(
+            "prompt", recovery, {"lease": body["lease"], "error": error}, array("i", ids)
+        )
 
     async def play(self, recovery: int, body: dict[str, Any], _arrays: list[bytes]) -> None:
         assert self.task.episodes
@@ -112,7 +121,9 @@ class Worker:
         ids = [list(itertools.islice(tokens, length)) for length in body["completions"]["lengths"]]
         for episode, generated in zip(lease.episodes, ids, strict=False):
             if episode.ids != generated:
-                episode.error = "the server did not take a reply. Is a token of it outside the model's?"
+                episode.error = (
+                    "the server did not take a reply. Is a token of it outside the model's?"
+                )
         texts = self.tokenizer.batch_decode(ids, skip_special_tokens=not lease.episodes)
         row = prompts.table.row(body["row"])
         group = self.task.scoring.group_of(row, texts, ids, body["version"], lease.episodes)

@@ -24,7 +24,9 @@ def read_tables(task: dict[str, Any]) -> list[Table]:
 
 
 @contextlib.asynccontextmanager
-async def open_task(request: dict[str, Any], tables: list[Table], tokenizer: Any, sources: dict[str, bytes]) -> AsyncIterator[Task]:
+async def open_task(
+    request: dict[str, Any], tables: list[Table], tokenizer: Any, sources: dict[str, bytes]
+) -> AsyncIterator[Task]:
     """Raises UserError if the user's code cannot be loaded."""
     task = request["config"]["task"]
     async with contextlib.AsyncExitStack() as pools:

@@ -51,18 +51,22 @@ def run(project, *overrides, config=CARTPOLE, **options):
 
 def walk(project, actions="spaces.Discrete(3, start=-1)"):
     (project.folder / "walk.py").write_text(WALK.replace("ACTIONS", actions))
-    project.config.write_text(dedent("""
+    project.config.write_text(
+        dedent("""
         experiment: e
         trial: t
         task: {gymnasium: "walk.py:Walk"}
         control: {environments: 2, steps: 10, hidden: 8}
         train: {steps: 2, groups_per_step: 1, max_staleness: 0, minibatches: 1, passes: 3}
-    """))
+    """)
+    )
 
 
 def rebuild(folder):
     """By the manual's own lines."""
-    [code] = re.findall(r"```python\n(import json.*?)```", (ROOT / "docs/control.md").read_text(), re.DOTALL)
+    [code] = re.findall(
+        r"```python\n(import json.*?)```", (ROOT / "docs/control.md").read_text(), re.DOTALL
+    )
     names = {}
     exec(code.replace("runs/cartpole/first/model", str(folder)), names)
     return names["act"]
@@ -102,7 +106,7 @@ def test_cartpole_stops_at_its_target_and_pytorch_rebuilds_the_policy(project):
 
     first, *_, final = project.rows("eval")
     assert (first["step"], final["step"]) == (0, last["step"])
-    assert first["reward"] < 200 < final["reward"]
+    assert final["reward"] > max(400, first["reward"])
     again = json.loads(project.sluice("eval", "e/t"))
     assert again | {"seconds": 0} == final | {"seconds": 0}
 
@@ -137,7 +141,9 @@ def test_a_step_is_plain_pytorchs_ppo(project, actions):
     settings = ["train.lr=0.01", "train.adam_epsilon=0.01", "train.entropy_coef=0.1"]
     project.run(*settings, "checkpoint.every=1", "train.clip_high=0.01")
     log = [json.loads(line) for line in (project.folder / "steps.jsonl").read_text().splitlines()]
-    seen, taken, reached, rewards, terminated, truncated = map(torch.tensor, zip(*log[-20:], strict=True))
+    seen, taken, reached, rewards, terminated, truncated = map(
+        torch.tensor, zip(*log[-20:], strict=True)
+    )
     assert terminated.any() and (truncated & ~terminated).any()
     before = project.trial / "checkpoints" / "step-1"
     tensors = load_file(before / "model.safetensors")
@@ -160,13 +166,19 @@ def test_a_step_is_plain_pytorchs_ppo(project, actions):
     optimizer = torch.optim.Adam(trained.values(), lr=0.01, eps=0.01)
     first, second = (load_file(before / f"{n}_moment.safetensors") for n in ("first", "second"))
     for name, tensor in trained.items():
-        optimizer.state[tensor] = {"step": torch.tensor(3.0), "exp_avg": first[name], "exp_avg_sq": second[name]}
+        optimizer.state[tensor] = {
+            "step": torch.tensor(3.0),
+            "exp_avg": first[name],
+            "exp_avg_sq": second[name],
+        }
     losses = []
     for _ in range(3):
         current, entropy = policy()
         ratio = (current - old).exp()
         loss = torch.maximum(-advantages * ratio, -advantages * ratio.clamp(0.8, 1.01))
-        loss = (loss - 0.1 * entropy + 0.5 * (mlp(tensors, "value", seen)[:, 0] - targets) ** 2).mean()
+        loss = (
+            loss - 0.1 * entropy + 0.5 * (mlp(tensors, "value", seen)[:, 0] - targets) ** 2
+        ).mean()
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(trained.values(), 0.5)
@@ -174,7 +186,9 @@ def test_a_step_is_plain_pytorchs_ppo(project, actions):
         losses.append(loss.item())
 
     everything = torch.tensor([row[0] for row in log[-40:]])
-    tensors["observation_variance"], tensors["observation_mean"] = torch.var_mean(everything, 0, correction=0)
+    tensors["observation_variance"], tensors["observation_mean"] = torch.var_mean(
+        everything, 0, correction=0
+    )
     torch.testing.assert_close(weights(project), tensors, rtol=0, atol=1e-5)
     metrics = project.rows("metrics")[1]
     assert metrics["loss"] == pytest.approx(fmean(losses), rel=1e-4)
@@ -191,9 +205,21 @@ def test_the_result_does_not_depend_on_the_number_of_learners(project):
 
 
 def test_each_actor_may_be_killed(project):
-    settings = ["train.stop_at_reward=null", "train.steps=1000000", "checkpoint.every=2", "control.steps=16"]
-    launcher = project.start("experiment=e", "trial=t", *settings, "rollout.count=2", "eval.every=3",
-        config=CARTPOLE, stdout=subprocess.DEVNULL)
+    settings = [
+        "train.stop_at_reward=null",
+        "train.steps=1000000",
+        "checkpoint.every=2",
+        "control.steps=16",
+    ]
+    launcher = project.start(
+        "experiment=e",
+        "trial=t",
+        *settings,
+        "rollout.count=2",
+        "eval.every=3",
+        config=CARTPOLE,
+        stdout=subprocess.DEVNULL,
+    )
     for name in ("rollout-0", "learner-0", "manager", "rollout-1"):
         project.train_on(4)
         project.actor(name).kill()
@@ -211,14 +237,22 @@ def test_each_actor_may_be_killed(project):
     ("fault", "message"),
     [
         ("1 / 0", "rollout-0: its environment failed: ZeroDivisionError"),
-        ("time.sleep(1000)", "rollout-0: its environment did not answer within 1s (control.step_timeout)"),
+        (
+            "time.sleep(1000)",
+            "rollout-0: its environment did not answer within 1s (control.step_timeout)",
+        ),
         ("os._exit(3)", "rollout-0: its environment's process exited with status 3"),
-        ("self.place[0] = numpy.nan", "rollout-0: its environment failed: a reward or an observation"),
+        (
+            "self.place[0] = numpy.nan",
+            "rollout-0: its environment failed: a reward or an observation",
+        ),
     ],
 )
 def test_an_environment_that_throws_or_hangs_is_named_and_replaced(project, fault, message):
     walk(project)
-    launcher = project.start("train.steps=1000000", "control.step_timeout=1s", stdout=subprocess.DEVNULL)
+    launcher = project.start(
+        "train.steps=1000000", "control.step_timeout=1s", stdout=subprocess.DEVNULL
+    )
     project.train_on()
     (project.folder / "next").write_text(f"os.remove('fault'); {fault}")
     (project.folder / "next").rename(project.folder / "fault")

@@ -1,7 +1,6 @@
 """Episodes of several turns, against an environment or with tools."""
 
 import json
-import subprocess
 import sys
 from textwrap import dedent
 from typing import Literal
@@ -49,7 +48,11 @@ class Game:
         with open("closed", "a") as file:
             file.write(".")
 """
-PLAY = ["task.environment=game.py:Game", "sampling.max_turn_tokens=3", "sampling.max_new_tokens=100"]
+PLAY = [
+    "task.environment=game.py:Game",
+    "sampling.max_turn_tokens=3",
+    "sampling.max_new_tokens=100",
+]
 
 
 @pytest.fixture
@@ -81,16 +84,22 @@ def test_tools_answer_through_the_template_and_their_tokens_get_no_gradient(proj
     losses, results = [], set()
     for group in recorded_groups(project):
         chat = [{"role": "user", "content": group["text"]}]
-        text = tokenizer.apply_chat_template(chat, tools=[{"function": {"name": "add"}}], tokenize=False, add_generation_prompt=True)
+        text = tokenizer.apply_chat_template(
+            chat, tools=[{"function": {"name": "add"}}], tokenize=False, add_generation_prompt=True
+        )
         prompt = tokenizer.encode(text, add_special_tokens=False)
         rewards = torch.tensor(group["rewards"])
         advantages = (rewards - rewards.mean()) / (rewards.std() + 1e-6)
-        for ids, messages, advantage in zip(group["samples"], group["completions"], advantages, strict=True):
+        for ids, messages, advantage in zip(
+            group["samples"], group["completions"], advantages, strict=True
+        ):
             turns = [0]
             for message in messages[1::2]:
                 assert message["content"] == CALLS[tokenizer.decode(ids[turns[-1]])]
                 results.add(message["content"])
-                reply = tokenizer.encode(f"\ntool: {message['content']}\nassistant:", add_special_tokens=False)
+                reply = tokenizer.encode(
+                    f"\ntool: {message['content']}\nassistant:", add_special_tokens=False
+                )
                 assert ids[turns[-1] + 1 :][: len(reply)] == reply
                 turns.append(turns[-1] + 1 + len(reply))
             assert len(ids) == turns[-1] + 1 and len(turns) <= 3
@@ -98,7 +107,9 @@ def test_tools_answer_through_the_template_and_their_tokens_get_no_gradient(proj
     assert results == set(RESULTS.values())
     torch.cat(losses).mean().backward()
     torch.optim.AdamW(model.parameters(), lr=0.01, eps=0.01, weight_decay=0).step()
-    torch.testing.assert_close(trained_model(project).state_dict(), model.state_dict(), rtol=0, atol=2e-5)
+    torch.testing.assert_close(
+        trained_model(project).state_dict(), model.state_dict(), rtol=0, atol=2e-5
+    )
     [metrics] = project.rows("metrics")
     assert metrics["tokens"] == len(torch.cat(losses)) == 16 * metrics["episodes/turns"]
     assert metrics["logprob_gap"] < 1e-4
@@ -111,7 +122,12 @@ def test_a_tool_that_hangs_is_an_error_that_the_model_reads(project):
     project.write_reward(RECORDING_REWARD + "def add(a, b):\n 'Hangs.'\n while True: pass")
     project.run(
         *["model.path=m", "task.tools=rewards.py:add", "task.reward_timeout=1s", "train.steps=1"],
-        *["sampling.max_turn_tokens=1", "sampling.max_new_tokens=200", "task.max_turns=2", "train.groups_per_step=1"],
+        *[
+            "sampling.max_turn_tokens=1",
+            "sampling.max_new_tokens=200",
+            "task.max_turns=2",
+            "train.groups_per_step=1",
+        ],
     )
     assert "Error: it was killed after 1s" in json.dumps(recorded_groups(project))
 
@@ -125,14 +141,27 @@ def test_the_guessing_example_learns_from_its_replies(project):
 
 def test_an_environments_rewards_add_up_and_its_failure_is_never_a_zero(project, game):
     faults = ["", "1 / 0", "os._exit(1)", "time.sleep(1000)"]
-    rows = [{"prompt": "play", "answer": i, "second": second} for i, second in enumerate([*faults, ""])]
+    rows = [
+        {"prompt": "play", "answer": i, "second": second} for i, second in enumerate([*faults, ""])
+    ]
     project.write_rows(rows)
     project.write_reward(RECORDING_REWARD.replace("return rewards", "return [10] * len(rewards)"))
-    output = project.run(*PLAY, "task.shuffle=false", "task.reward_timeout=2s", "train.steps=1", "train.groups_per_step=2")
+    output = project.run(
+        *PLAY,
+        "task.shuffle=false",
+        "task.reward_timeout=2s",
+        "train.steps=1",
+        "train.groups_per_step=2",
+    )
     assert "row 1: the environment's step failed: ZeroDivisionError" in output
     outcomes = {row["prompt"]: row["outcome"] for row in project.rows("ledger")}
     assert outcomes == {0: "trained", 1: "failed", 2: "failed", 3: "failed", 4: "trained"}
-    whole = [each for group in recorded_groups(project) for each in group["completions"] if len(each) == 5]
+    whole = [
+        each
+        for group in recorded_groups(project)
+        for each in group["completions"]
+        if len(each) == 5
+    ]
     assert [message["content"] for message in whole[0][1::2]] == ["step 1", "step 2"]
     total = sum(len(message["content"]) % 3 for each in whole for message in each[::2])
     [metrics] = project.rows("metrics")
@@ -141,12 +170,18 @@ def test_an_environments_rewards_add_up_and_its_failure_is_never_a_zero(project,
     assert len((project.folder / "closed").read_text()) == 12  # Those whose process lived.
 
 
-@pytest.mark.parametrize("limit", ["task.max_turns=2", "sampling.max_new_tokens=40", "task.episode_timeout=500ms"])
+@pytest.mark.parametrize(
+    "limit", ["task.max_turns=2", "sampling.max_new_tokens=40", "task.episode_timeout=500ms"]
+)
 def test_a_limit_ends_an_episode_which_is_trained_as_it_stands(project, game, limit):
     project.write_rows([{"prompt": "play", "answer": 0, "second": "time.sleep(0.5)"}])
     project.run(*PLAY, limit, "task.reward=null", "train.steps=1", "train.groups_per_step=1")
     [metrics] = project.rows("metrics")
-    assert (metrics["episodes/turns"], metrics["episodes/cut_short"], metrics["failed_samples"]) == (2, 1, 0)
+    assert (
+        metrics["episodes/turns"],
+        metrics["episodes/cut_short"],
+        metrics["failed_samples"],
+    ) == (2, 1, 0)
 
 
 def test_an_episode_spans_versions_and_a_kill_in_it_loses_no_prompt(project, game):
@@ -155,8 +190,15 @@ def test_an_episode_spans_versions_and_a_kill_in_it_loses_no_prompt(project, gam
     project.write_rows(rows)
     hold, waiting = project.folder / "hold", project.folder / "waiting"
     hold.touch()
-    settings = ["task.shuffle=false", "sampling.group_size=2", "train.groups_per_step=2", "rollout.max_concurrent=2"]
-    launcher = project.start(*PLAY, *settings, "train.steps=10", "train.max_staleness=9", "task.reward_timeout=10m")
+    settings = [
+        "task.shuffle=false",
+        "sampling.group_size=2",
+        "train.groups_per_step=2",
+        "rollout.max_concurrent=2",
+    ]
+    launcher = project.start(
+        *PLAY, *settings, "train.steps=10", "train.max_staleness=9", "task.reward_timeout=10m"
+    )
     for name in ("rollout-0", "generation-0"):
         wait_until(waiting.exists)
         project.actor(name).kill()
@@ -213,7 +255,10 @@ def test_a_tools_schema_is_the_one_that_transformers_makes():
         ("No call.", ("No call.", [])),
         ('{"name": "Ada"}', ('{"name": "Ada"}', [])),
         ('{"name": "f", "parameters": {"a": 1}}', ("", [{"name": "f", "arguments": {"a": 1}}])),
-        ('Hm.\n<tool_call>\n{"name": "f", "arguments": {}}\n</tool_call><tool_call>{"na', ("Hm.", [{"name": "f", "arguments": {}}, None])),
+        (
+            'Hm.\n<tool_call>\n{"name": "f", "arguments": {}}\n</tool_call><tool_call>{"na',
+            ("Hm.", [{"name": "f", "arguments": {}}, None]),
+        ),
         ("<think><tool_call></think>No.", ("<think><tool_call></think>No.", [])),
     ],
 )

@@ -82,19 +82,25 @@ def test_evaluating_changes_nothing_that_is_trained(project):
 def test_sluice_eval_gives_pass_at_k_for_a_trial_that_never_evaluated(project):
     project.run("model.lora_rank=2")
     assert "has no held-out prompts" in project.sluice("eval", "e/t", status=2)
-    assert "no checkpoint has been evaluated" in project.sluice("eval", "e/t", EVAL, "--step=best", status=2)
+    assert "no checkpoint has been evaluated" in project.sluice(
+        "eval", "e/t", EVAL, "--step=best", status=2
+    )
     row = evaluate(project, EVAL, "eval.samples=5", "eval.pass_reward=2")
     passed = [rewards.count(2) for _, rewards in groups_of(project, 0).values()]
     assert (row["step"], row["prompts"], len(passed)) == (2, 6, 6)
     for k in (1, 2, 4, 5):
-        assert row[f"pass@{k}"] == pytest.approx(fmean(1 - comb(5 - n, k) / comb(5, k) for n in passed))
+        assert row[f"pass@{k}"] == pytest.approx(
+            fmean(1 - comb(5 - n, k) / comb(5, k) for n in passed)
+        )
     assert not (project.trial / "eval.jsonl").exists()
     assert not project.processes()
 
 
 def test_the_best_checkpoint_stays_beside_the_newest(project):
     project.write_reward(REWARD + "BONUS = {0: 30, 2: 20, 3: 10}")
-    project.run(EVAL, "train.steps=6", "eval.every=1", "checkpoint.keep=1", "checkpoint.keep_best=2")
+    project.run(
+        EVAL, "train.steps=6", "eval.every=1", "checkpoint.keep=1", "checkpoint.keep_best=2"
+    )
     assert project.checkpoints() == [2, 3, 6]
     assert "model of step 2" in project.sluice("export", "e/t", "best", "--step=best")
     project.resume("train.steps=7", "checkpoint.keep_best=1")

@@ -221,7 +221,9 @@ def usage_of(pid):
 
 def test_memory_and_descriptors_stay_flat_over_5000_steps(project):
     project.write_rows([{"prompt": "a", "answer": i} for i in range(300)])
-    (project.folder / "held_out.jsonl").write_text('{"prompt": "b", "answer": 2}\n{"prompt": "c", "answer": 3}')
+    (project.folder / "held_out.jsonl").write_text(
+        '{"prompt": "b", "answer": 2}\n{"prompt": "c", "answer": 3}'
+    )
     project.write_reward("""
         import time
         def reward(completions, answer, **_):

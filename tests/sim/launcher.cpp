@@ -13,7 +13,8 @@ using namespace std::chrono_literals;
 LauncherHost::Running::Running(Stage& stage, Processes& here, Site& site)
     : history(stage.disk, stage.folder,
               {stage.scenario.config.gate.last_step(), std::ssize(stage.scenario.rows),
-               stage.scenario.config.checkpoint.keep, std::nullopt, stage.scenario.config.checkpoint.keep_best}),
+               stage.scenario.config.checkpoint.keep, std::nullopt,
+               stage.scenario.config.checkpoint.keep_best}),
       supervisor(stage.scenario.config, stage.scenario.inputs, history, here, site),
       driver(supervisor, supervisor.origin(), std::nullopt) {}
 

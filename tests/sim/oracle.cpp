@@ -95,9 +95,11 @@ void Oracle::check_finished() {
   for (Step step; step <= last; ++step.value) {
     if (scenario_.config.evaluates_after(step, last)) due.push_back(step);
   }
-  for (const nlohmann::json& row : read_rows(disk_, folder_.evaluations())) evaluated.push_back({row["step"]});
+  for (const nlohmann::json& row : read_rows(disk_, folder_.evaluations()))
+    evaluated.push_back({row["step"]});
   // It may have had an earlier last step.
-  require(std::ranges::adjacent_find(evaluated, std::greater_equal()) == evaluated.end() && std::ranges::includes(evaluated, due),
+  require(std::ranges::adjacent_find(evaluated, std::greater_equal()) == evaluated.end() &&
+              std::ranges::includes(evaluated, due),
           "each version that is due is evaluated once");
   if (disk_.has_spoiled(store_.folder_of(last))) return;
   const Checkpoint checkpoint = store_.read(last, std::ssize(scenario_.rows));

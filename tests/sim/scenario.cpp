@@ -48,7 +48,8 @@ Scenario::Scenario(Dice& dice, Size extent)
   config.gate.max_failed_in_a_row = 1000;
   if (size == Size::kSmall && dice.chance(0.3)) {  // On the first rows, as if they were held out.
     config.eval = {.every = dice.from(2, 4), .samples = config.sampling.group_size};
-    inputs.eval_prompt_tokens.assign(inputs.prompt_tokens.begin(), inputs.prompt_tokens.begin() + 3);
+    inputs.eval_prompt_tokens.assign(inputs.prompt_tokens.begin(),
+                                     inputs.prompt_tokens.begin() + 3);
   }
 
   if (calm) return;

@@ -23,7 +23,11 @@ inline Config gate_config(int groups_per_step, int max_staleness, int servers = 
 struct ManagerBench {
   explicit ManagerBench(const Config& config, std::vector<int> prompt_tokens = std::vector(100, 10),
                         const Begin& begin = {})
-      : manager(config, {.model_folder = "", .end_tokens = {}, .prompt_tokens = std::move(prompt_tokens), .max_prompt_tokens = 1000, .eval_prompt_tokens = {10, 10}}),
+      : manager(config, {.model_folder = "",
+                         .end_tokens = {},
+                         .prompt_tokens = std::move(prompt_tokens),
+                         .max_prompt_tokens = 1000,
+                         .eval_prompt_tokens = {10, 10}}),
         servers(config.generation_count) {
     for (int i = 0; i < servers; ++i) tell(generation_name(i), Serving{});
     tell(kSupervisor, begin);

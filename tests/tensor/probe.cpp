@@ -119,8 +119,9 @@ Json play_cartpoles(int steps) {
   for (int step = 0; step < steps; ++step) {
     const auto next = [&](int cart) { return rows.first((cart + 1) * rows.size() / 3).last(4); };
     const auto right = [](bool wanted) { return wanted ? 1.0F : 0.0F; };
-    const std::vector actions{right((0.1 * next(0)[0]) + (0.3 * next(0)[1]) + (3 * next(0)[2]) + next(0)[3] > 0),
-                              right(random_fraction({step}) < 0.5), right((3 * next(2)[2]) + next(2)[3] > 0.2)};
+    const std::vector actions{
+        right((0.1 * next(0)[0]) + (0.3 * next(0)[1]) + (3 * next(0)[2]) + next(0)[3] > 0),
+        right(random_fraction({step}) < 0.5), right((3 * next(2)[2]) + next(2)[3] > 0.2)};
     rows = carts.step(actions);
     played["actions"].push_back(actions);
     played["rows"].push_back(std::vector(rows.begin(), rows.end()));

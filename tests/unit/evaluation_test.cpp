@@ -17,7 +17,11 @@ TEST_CASE("pass@k is the chance that k samples include one that passed") {
 }
 
 TEST_CASE("an evaluation leaves failed samples out, and counts them") {
-  const Inputs inputs{.model_folder = "", .end_tokens = {}, .prompt_tokens = {}, .max_prompt_tokens = 5, .eval_prompt_tokens = {1, 6, 1, 1}};
+  const Inputs inputs{.model_folder = "",
+                      .end_tokens = {},
+                      .prompt_tokens = {},
+                      .max_prompt_tokens = 5,
+                      .eval_prompt_tokens = {1, 6, 1, 1}};
   Evaluation evaluation({7}, {.samples = 3}, inputs, {});
   CHECK(evaluation.take().prompt == PromptId{0, 0, true});
   CHECK(evaluation.take().prompt == PromptId{0, 2, true});
@@ -35,7 +39,8 @@ TEST_CASE("an evaluation leaves failed samples out, and counts them") {
   CHECK(metrics.at("skipped_prompts") == 1);
 }
 
-TEST_CASE("no batch is whole while a version is evaluated, and a lost held-out prompt is leased again") {
+TEST_CASE(
+    "no batch is whole while a version is evaluated, and a lost held-out prompt is leased again") {
   Config config = gate_config(2, 1);
   config.eval.every = 5;
   ManagerBench bench(config, std::vector(100, 10), {.weights = {}, .data = {}, .evaluates = true});

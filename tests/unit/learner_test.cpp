@@ -21,11 +21,13 @@ void load(Learner& learner, Post& post) {
 }
 
 TEST_CASE("advantages use the sample deviation") {
-  CHECK_THAT(present(group_advantages({1, 0, 0, 0}, Advantage::kStandardized)[0]), near(0.75 / (0.5 + 1e-6), 1e-12));
+  CHECK_THAT(present(group_advantages({1, 0, 0, 0}, Advantage::kStandardized)[0]),
+             near(0.75 / (0.5 + 1e-6), 1e-12));
 }
 
 TEST_CASE("a failed reward is not a zero: no advantage is positive") {
-  CHECK(group_advantages({-1, -1, std::nullopt, -1}, Advantage::kStandardized) == Rewards{0, 0, std::nullopt, 0});
+  CHECK(group_advantages({-1, -1, std::nullopt, -1}, Advantage::kStandardized) ==
+        Rewards{0, 0, std::nullopt, 0});
 }
 
 TEST_CASE("equal rewards have no advantage, even if their sum rounds") {

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "actors/control_rollout.h"
 #include "actors/names.h"
 #include "rollout/prompt_order.h"
 #include "rollout/reverse_task.h"
@@ -93,6 +94,20 @@ TEST_CASE("the built-in task pays for each digit in its place") {
   CHECK(reverse_task::text(reverse_task::prompt(7)) == "07=");
   CHECK(reverse_task::reward(47, std::vector<Token>{7, 4}) == 1);
   CHECK(reverse_task::reward(47, std::vector<Token>{7}) == 0.5);
+}
+
+TEST_CASE("a control task's actor is heard while idle, and plays every lease that it is granted") {
+  ControlRollout rollout;
+  Post post;
+  rollout.tick({}, post);
+  CHECK(post.sent<Holding>().size() == 1);
+  rollout.finished(Staged{StagedWeights{{4}, {}}}, {}, post);
+  for (const std::int64_t lease : {1, 2})
+    rollout.on({}, Grant{{lease}, {0, lease}, "", {5}}, {}, post);
+  CHECK_FALSE(rollout.next_job());  // Its weights are too old.
+  rollout.finished(Staged{StagedWeights{{5}, {}}}, {}, post);
+  while (rollout.next_job()) rollout.finished(Played{}, {}, post);
+  CHECK(post.sent<GroupReady>().size() == 2);
 }
 
 }  // namespace

@@ -213,8 +213,10 @@ std::int64_t play_episodes(Server& server, bool with_updates) {
     if (with_updates) server.scheduler.set_version(present(server.scheduler.version()) + 1);
     for (Turn& turn : ended) {
       REQUIRE(turn.tokens.size() == 2);
-      turn.tokens = ++turns[{turn.request, turn.sample}] < 3 ? std::vector<Token>{50, 51, 52} : std::vector<Token>();
-      if (const auto whole = server.scheduler.resume(turn)) server.finished[whole->id.value] = whole->completions;
+      turn.tokens = ++turns[{turn.request, turn.sample}] < 3 ? std::vector<Token>{50, 51, 52}
+                                                             : std::vector<Token>();
+      if (const auto whole = server.scheduler.resume(turn))
+        server.finished[whole->id.value] = whole->completions;
     }
     tokens += server.drain();
   }

@@ -9,8 +9,11 @@ namespace {
 // Each step of one environment has reward 1, and says whether it terminated and ended.
 Segment segment_of(const std::vector<std::pair<float, float>>& steps) {
   std::vector<float> rows;
-  for (const auto& [terminated, ended] : steps) rows.insert(rows.end(), {0, 1, terminated, ended, 0, 0, 0});
-  return {.steps = static_cast<int>(steps.size()), .environments = 1, .transitions = Array<float>(rows)};
+  for (const auto& [terminated, ended] : steps)
+    rows.insert(rows.end(), {0, 1, terminated, ended, 0, 0, 0});
+  return {.steps = static_cast<int>(steps.size()),
+          .environments = 1,
+          .transitions = Array<float>(rows)};
 }
 
 TEST_CASE("the target is 10.9 at a truncation and 1 at a termination, whatever comes next") {
@@ -18,7 +21,8 @@ TEST_CASE("the target is 10.9 at a truncation and 1 at a termination, whatever c
   const std::vector<float> values{3, later};
   const std::vector<float> reached{10, -later};
   const auto target = [&](float terminated) {
-    return values[0] + segment_advantages(segment_of({{terminated, 1}, {0, 0}}), values, reached, 0.99, 0.95)[0];
+    return values[0] + segment_advantages(segment_of({{terminated, 1}, {0, 0}}), values, reached,
+                                          0.99, 0.95)[0];
   };
   CHECK_THAT(target(0), near(10.9, 1e-5));
   CHECK_THAT(target(1), near(1, 1e-5));
@@ -29,7 +33,8 @@ TEST_CASE("an advantage takes in its own environment's later surprises") {
   segment.steps = segment.environments = 2;
   const std::vector<float> values{0, 0, 2, 4};
   const std::vector<float> reached{2, 4, 10, 20};
-  CHECK(segment_advantages(segment, values, reached, 0.5, 0.5) == std::vector<float>{2 + 1, 3 + 1.75, 4, 7});
+  CHECK(segment_advantages(segment, values, reached, 0.5, 0.5) ==
+        std::vector<float>{2 + 1, 3 + 1.75, 4, 7});
 }
 
 TEST_CASE("a reply is read by the model, and is no target") {
@@ -46,8 +51,10 @@ TEST_CASE("a reply is read by the model, and is no target") {
 TEST_CASE("a reply lies inside one sample, between tokens of the policy's") {
   Completions completions = completions_of({{1, 2, 3, 4}, {5, 6, 7}});
   using Replies = std::vector<Reply>;
-  completions.replies = GENERATE(Replies{{0, 1}}, Replies{{-1, 1}}, Replies{{1, 3}}, Replies{{4, 1}}, Replies{{2, 4}}, Replies{{9, 1}},
-               Replies{{1, 0}}, Replies{{1, INT64_MAX}}, Replies{{1, 1}, {2, 1}}, Replies{{5, 1}, {1, 1}});
+  completions.replies =
+      GENERATE(Replies{{0, 1}}, Replies{{-1, 1}}, Replies{{1, 3}}, Replies{{4, 1}}, Replies{{2, 4}},
+               Replies{{9, 1}}, Replies{{1, 0}}, Replies{{1, INT64_MAX}}, Replies{{1, 1}, {2, 1}},
+               Replies{{5, 1}, {1, 1}});
   CHECK_FALSE(completions.well_formed());
 }
 
