@@ -31,7 +31,7 @@ class Vector:
                 f"its actions are {self.action}, not Discrete or a Box of floats"
             )
         self.size = int(self.spaces.flatdim(self.seen))
-        self.rows = numpy.zeros((len(self.environments), 3 + 2 * self.size), numpy.float32)
+        self.rows: Any = numpy.zeros((len(self.environments), 3 + 2 * self.size), numpy.float32)
 
     def description(self) -> dict[str, Any]:
         def bounds(name: str) -> list[float]:

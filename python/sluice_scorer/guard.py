@@ -15,7 +15,7 @@ PR_SET_CHILD_SUBREAPER = 36
 
 
 def private_pipes() -> tuple[BinaryIO, BinaryIO]:
-    """Standard input and output. From now on what is printed goes to the log, and nothing is read."""
+    """Standard input and output. From now on prints go to the log, and there is no input."""
     pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)

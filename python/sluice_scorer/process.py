@@ -36,9 +36,8 @@ class Service:
                 function = load(name, builtins, self.setup["files"])
                 self.caller.check(function, self.setup["columns"], is_filter=is_filter)
             except (Exception, SystemExit) as error:
-                return {
-                    "error": f"task.{'filter' if is_filter else 'reward'}: {name}: {describe(error)}"
-                }
+                key = "filter" if is_filter else "reward"
+                return {"error": f"task.{key}: {name}: {describe(error)}"}
             self.functions.append(function)
         return {"per_sample": [form_of(function) is Form.VERL for function in self.functions]}
 

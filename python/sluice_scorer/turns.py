@@ -63,9 +63,9 @@ class Partner:
         result = self.awaited(self.environment.step(text))
         if isinstance(result, (tuple, list)) and len(result) == 3:
             observation, reward, done = result[0], checked(result[1]), plain(result[2])
-            if isinstance(reward, float) and isinstance(done, bool):
-                if isinstance(observation, str) or (done and observation is None):
-                    return (observation or "")[:MAX_TEXT_CHARACTERS], reward, done
+            has_reply = isinstance(observation, str) or (done is True and observation is None)
+            if has_reply and isinstance(reward, float) and isinstance(done, bool):
+                return (observation or "")[:MAX_TEXT_CHARACTERS], reward, done
         raise BadFunctionError(
             f"step returned {reprlib.repr(result)}, not (text, a finite reward, True or False)"
         )

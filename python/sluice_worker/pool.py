@@ -1,4 +1,4 @@
-"""The processes that run a user's code: as many as the queue calls for, each call under a deadline."""
+"""The processes for a user's code: as many as the queue calls for, each call under a deadline."""
 
 import asyncio
 import contextlib

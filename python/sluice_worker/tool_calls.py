@@ -1,4 +1,4 @@
-"""Finds the calls in a model's turn: in <tool_call> tags as Qwen has them, or bare as Llama does."""
+"""Finds the calls in a turn: in <tool_call> tags as Qwen has them, or bare as Llama does."""
 
 import json
 import re
@@ -14,9 +14,8 @@ Call = dict[str, Any] | None  # Its name and arguments; None if it is malformed.
 def find_calls(text: str) -> tuple[str, list[Call]]:
     """The text beside the calls, and the calls. What a model only thinks of calling is none."""
     thought, end, said = text.rpartition("</think>")
-    if bare := BARE.fullmatch(said):
-        if call := parse(bare[1]):
-            return thought + end, [call]
+    if (bare := BARE.fullmatch(said)) and (call := parse(bare[1])):
+        return thought + end, [call]
     calls = [parse(body) for body in TAGGED.findall(said)[:MAX_CALLS]]
     return (thought + end + TAGGED.sub("", said)).strip() if calls else text, calls
 

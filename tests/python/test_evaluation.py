@@ -21,7 +21,8 @@ def reward(completion_ids, answer, trainer_state, **_):
         while os.path.exists(f"hold-{trainer_state.global_step}"):
             time.sleep(0.01)
         with open("held.jsonl", "a") as file:
-            file.write(json.dumps([trainer_state.global_step, -1 - answer[0], completion_ids, rewards]) + "\\n")
+            row = [trainer_state.global_step, -1 - answer[0], completion_ids, rewards]
+            file.write(json.dumps(row) + "\\n")
         rewards = [r + BONUS.get(trainer_state.global_step, 0) for r in rewards]
     return rewards
 BONUS = {}
