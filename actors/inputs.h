@@ -43,10 +43,12 @@ struct Inputs {
   std::string eval_fingerprint{};
   bool evaluates_only = false;     // The starting model, for `sluice eval`.
   std::optional<Spaces> spaces{};  // Of a control task.
+  // All prompts' tokens, if they are few. A worker then has them before it has its tokenizer.
+  std::vector<char> prompt_ids{};
   WIRE_FIELDS(model_folder, end_tokens, prompt_tokens, max_prompt_tokens, largest_token,
               model_fingerprint, data_fingerprint, sources, placement, cache_tokens,
               least_cache_tokens, host, trace, eval_prompt_tokens, eval_fingerprint, evaluates_only,
-              spaces);
+              spaces, prompt_ids);
 
   // A control task has just one epoch, which never ends.
   [[nodiscard]] std::int64_t rows() const { return spaces ? 1LL << 53 : std::ssize(prompt_tokens); }

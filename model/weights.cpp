@@ -48,8 +48,14 @@ void load_weights(const fs::path& folder, const Layout& layout, Slice slice,
   for (const auto& [name, region] : layout.tensors) {
     const Slice wanted = slice_of(region).within(slice);
     if (wanted.size() == 0) continue;
-    const at::Tensor whole = read_tensor(index.at(name)).flatten();
-    part_of(values, wanted.from(slice.begin)).copy_(part_of(whole, wanted.from(region.offset)));
+    const StoredTensor& stored = index.at(name);
+    const at::Tensor place = part_of(values, wanted.from(slice.begin));
+    if (place.is_cpu() && place.scalar_type() == scalar_type(stored.type) &&
+        place.numel() == element_count(region.shape)) {
+      stored.read(memory_of<char>(place));
+    } else {
+      place.copy_(part_of(read_tensor(stored).flatten(), wanted.from(region.offset)));
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from array import array
 from typing import Any
 
 import msgpack
@@ -18,6 +19,7 @@ from .scoring import NO_SCORE, read_sources
 from .task import Task, open_task, read_tables
 
 ROWS_AT_ONCE = 1024
+MOST_IDS_KEPT = 1 << 20
 TRIAL_COMPLETION = "42"
 
 
@@ -30,6 +32,8 @@ def main(request: dict[str, Any]) -> None:
         except UserError as error:
             answer = {"error": str(error)}
         output.write(msgpack.packb(answer, unicode_errors="replace"))
+    sys.stdout.flush()
+    os._exit(0)  # The launch would wait for every module to be taken apart.
 
 
 async def prepare(request: dict[str, Any]) -> dict[str, Any]:
@@ -39,16 +43,17 @@ async def prepare(request: dict[str, Any]) -> dict[str, Any]:
     folder = model_files.fetch(request["base"] or model["path"], model_files.SMALL_FILES)
     if not model_files.has_type(folder, request["model_types"]):
         return {"model_folder": str(folder)}  # The launcher says what is wrong with it.
-    tokenizer = model_files.load_tokenizer(folder)
     sources = read_sources(task)
-    async with open_task(request, tables, tokenizer, sources) as parts:
-        lengths, largest_tokens = zip(*map(measure, parts.prompts), strict=True)
+    async with open_task(request, tables, folder, sources) as parts:
+        prompts = await parts.prompts
+        tokenizer = prompts[0].tokenizer
+        lengths, largest_tokens, ids = zip(*map(measure, prompts), strict=True)
         for table in tables:
             check_answers(table, task)
         if parts.episodes:
             parts.episodes.replies.check("user" if task["environment"] else "tool")
         if request["try_reward"]:
-            await try_reward(parts, request["config"]["sampling"]["group_size"], tokenizer)
+            await try_reward(parts, prompts[0], request["config"]["sampling"]["group_size"])
     files = model_files.SMALL_FILES + (model_files.WEIGHTS if model["init"] == "pretrained" else [])
     source = model_files.fetch(model["path"], files) if request["starting_model"] else ""
     return {
@@ -60,11 +65,13 @@ async def prepare(request: dict[str, Any]) -> dict[str, Any]:
         "prompt_tokens": lengths[0],
         "eval_prompt_tokens": lengths[1] if task["eval_data"] else [],
         "largest_token": max(largest_tokens),
+        "prompt_ids": b"" if parts.episodes else ids[0],
     }
 
 
-def measure(prompts: Prompts) -> tuple[list[int], int]:
-    """Each prompt's length, and the largest token of any."""
+def measure(prompts: Prompts) -> tuple[list[int], int, bytes]:
+    """Each prompt's length, the largest token of any, and all their ids if those are few."""
+    kept = array("i")
     lengths: list[int] = []
     largest_token = 0
     rows = range(len(prompts.table.rows))
@@ -72,7 +79,9 @@ def measure(prompts: Prompts) -> tuple[list[int], int]:
         for ids in prompts.encode(rows[start : start + ROWS_AT_ONCE]):
             lengths.append(len(ids))
             largest_token = max(largest_token, max(ids))
-    return lengths, largest_token
+            if len(kept) <= MOST_IDS_KEPT:
+                kept.extend(ids)
+    return lengths, largest_token, kept.tobytes() if len(kept) <= MOST_IDS_KEPT else b""
 
 
 def check_answers(table: Table, task: dict[str, Any]) -> None:
@@ -92,9 +101,9 @@ def check_answers(table: Table, task: dict[str, Any]) -> None:
         )
 
 
-async def try_reward(parts: Task, samples: int, tokenizer: Any) -> None:
-    row = parts.prompts[0].table.row(0)
-    ids = tokenizer.encode(TRIAL_COMPLETION, add_special_tokens=False)
+async def try_reward(parts: Task, prompts: Prompts, samples: int) -> None:
+    row = prompts.table.row(0)
+    ids = prompts.tokenizer.encode(TRIAL_COMPLETION, add_special_tokens=False)
     trial = f"with the completion {TRIAL_COMPLETION!r} for row 0"
     episodes = []
     if parts.episodes:

@@ -18,7 +18,6 @@ import zmq.asyncio
 
 from .episodes import Episode
 from .errors import UserError
-from .model_files import load_tokenizer
 from .task import Task, open_task, read_tables
 
 PROTOCOL = 1
@@ -38,10 +37,12 @@ class Lease:
 
 
 class Worker:
-    def __init__(self, request: dict[str, Any], task: Task) -> None:
+    def __init__(self, request: dict[str, Any], inputs: dict[str, Any], task: Task) -> None:
         config = request["config"]
         self.task = task
-        self.tokenizer = task.prompts[0].tokenizer
+        self.known_ids = memoryview(inputs["prompt_ids"]).cast("i")
+        lengths = inputs["prompt_tokens"] if self.known_ids else []
+        self.starts = [0, *itertools.accumulate(lengths)]
         self.samples = [config["sampling"]["group_size"], config["eval"]["samples"]]
         self.leases: dict[int, Lease] = {}
         self.sender = {"name": request["name"], "start": request["start"]}
@@ -81,7 +82,10 @@ class Worker:
 
     async def fetch(self, recovery: int, body: dict[str, Any], _arrays: list[bytes]) -> None:
         held_out = body.get("held_out", False)
-        prompts, lease = self.task.prompts[held_out], Lease([])
+        if self.known_ids and not held_out:
+            known = self.known_ids[self.starts[body["row"]] : self.starts[body["row"] + 1]]
+            return await self.send("prompt", recovery, {"lease": body["lease"]}, known)
+        prompts, lease = (await self.task.prompts)[held_out], Lease([])
         try:
             if self.task.episodes:
                 lease.episodes = [Episode() for _ in range(self.samples[held_out])]
@@ -116,7 +120,10 @@ class Worker:
 
     async def score(self, recovery: int, body: dict[str, Any], arrays: list[bytes]) -> None:
         held_out = body.get("held_out", False)
-        prompts, lease = self.task.prompts[held_out], self.leases.get(body["lease"], Lease([]))
+        prompts, lease = (
+            (await self.task.prompts)[held_out],
+            self.leases.get(body["lease"], Lease([])),
+        )
         tokens = iter(memoryview(arrays[0]).cast("i"))
         ids = [list(itertools.islice(tokens, length)) for length in body["completions"]["lengths"]]
         for episode, generated in zip(lease.episodes, ids, strict=False):
@@ -124,7 +131,7 @@ class Worker:
                 episode.error = (
                     "the server did not take a reply. Is a token of it outside the model's?"
                 )
-        texts = self.tokenizer.batch_decode(ids, skip_special_tokens=not lease.episodes)
+        texts = prompts.tokenizer.batch_decode(ids, skip_special_tokens=not lease.episodes)
         row = prompts.table.row(body["row"])
         group = self.task.scoring.group_of(row, texts, ids, body["version"], lease.episodes)
         scores = await self.task.scoring.score(group, lease.episodes, held_out=held_out)
@@ -161,9 +168,10 @@ async def serve(request: dict[str, Any]) -> None:
         if table.fingerprint() != inputs[f"{kind}_fingerprint"]:
             log("critical", f"task.{key}: {table.source} has changed since the trial started")
             os._exit(HOPELESS_STATUS)
-    tokenizer = load_tokenizer(Path(request["base"]))
-    async with open_task(request, tables, tokenizer, inputs["sources"]) as task:
-        worker = Worker(request, task)
+    async with open_task(request, tables, Path(request["base"]), inputs["sources"]) as task:
+        if not inputs["prompt_ids"] or len(tables) > 1:
+            await task.prompts  # Otherwise generation can start before the tokenizer is there.
+        worker = Worker(request, inputs, task)
         log("info", f"{request['name']} has started")
         await worker.run()
 

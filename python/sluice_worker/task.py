@@ -1,12 +1,15 @@
 """A task's parts, put together in the same way for the checks before a run and for the run."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from .data import Table, read_table
 from .episodes import Episodes
+from .model_files import load_tokenizer
 from .prompts import Prompts, has_turns, template_variables
 from .replies import Replies
 from .scoring import Scoring
@@ -14,7 +17,8 @@ from .scoring import Scoring
 
 @dataclass
 class Task:
-    prompts: list[Prompts]  # Those to train on, then any that are held out.
+    # Those to train on, then any that are held out. They wait for transformers to be imported.
+    prompts: asyncio.Task[list[Prompts]]
     scoring: Scoring
     episodes: Episodes | None
 
@@ -25,18 +29,24 @@ def read_tables(task: dict[str, Any]) -> list[Table]:
 
 @contextlib.asynccontextmanager
 async def open_task(
-    request: dict[str, Any], tables: list[Table], tokenizer: Any, sources: dict[str, bytes]
+    request: dict[str, Any], tables: list[Table], model: Path, sources: dict[str, bytes]
 ) -> AsyncIterator[Task]:
     """Raises UserError if the user's code cannot be loaded."""
     task = request["config"]["task"]
+    tokenizer = asyncio.create_task(asyncio.to_thread(load_tokenizer, model))
     async with contextlib.AsyncExitStack() as pools:
         episodes = None
         if has_turns(task):
-            episodes = Episodes(request, sources, Replies(tokenizer, template_variables(task)))
+            episodes = Episodes(
+                request, sources, Replies(await tokenizer, template_variables(task))
+            )
             await pools.enter_async_context(episodes.pool)
         tools = episodes.pool.loaded["schemas"] if episodes else []
-        prompts = [Prompts(table, tokenizer, task, tools) for table in tables]
+
+        async def read_prompts() -> list[Prompts]:
+            return [Prompts(table, await tokenizer, task, tools) for table in tables]
+
         columns = [name for name in tables[0].columns if name in tables[-1].columns]
         scoring = Scoring(request, columns, sources)
         await pools.enter_async_context(scoring.pool)
-        yield Task(prompts, scoring, episodes)
+        yield Task(asyncio.create_task(read_prompts()), scoring, episodes)
