@@ -39,6 +39,9 @@ struct GateOptions {
   void declare(OptionSet& options);
   [[nodiscard]] Step last_step() const;
   [[nodiscard]] int most_in_flight() const;
+  [[nodiscard]] bool stops_at(std::optional<double> reward) const {
+    return stop_at_reward && reward >= stop_at_reward;
+  }
 };
 
 // Everything that a config file says.

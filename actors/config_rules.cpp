@@ -9,60 +9,76 @@
 namespace sluice {
 namespace {
 
-// Each of `keys` may be a section.
-void refuse_changes(Config config, std::initializer_list<const char*> keys, const char* reason) {
+using Keys = std::initializer_list<const char*>;  // Each may be a section.
+
+bool is_among(const Option& option, Keys keys) {
+  return std::ranges::any_of(keys, [&](const char* key) { return option.is_under(key); });
+}
+
+void refuse_changes_where(Config config, const auto& is_unused, const char* reason) {
   Config usual = config.task.is_control() ? control_defaults() : Config();
   const OptionSet given = config.options();
   const OptionSet defaults = usual.options();
   for (std::size_t i = 0; i < given.all().size(); ++i) {
     const Option& option = given.all()[i];
-    if (std::ranges::none_of(keys, [&](const char* key) { return option.is_under(key); })) continue;
-    if (option.write() != defaults.all()[i].write()) throw UserError("{} {}", option.key, reason);
+    if (!is_unused(option) || option.write() == defaults.all()[i].write()) continue;
+    throw UserError("{} {}", option.key, reason);
   }
 }
 
+void refuse_changes(const Config& config, Keys keys, const char* reason) {
+  refuse_changes_where(
+      config, [&](const Option& option) { return is_among(option, keys); }, reason);
+}
+
+// A key that is not named here is refused, so that a new one cannot be ignored by oversight.
+bool is_for_text_alone(const Option& option) {
+  return option.key == "rollout.max_count" || !is_among(option, {"experiment",
+                                                                 "trial",
+                                                                 "seed",
+                                                                 "task.builtin",
+                                                                 "task.gymnasium",
+                                                                 "task.python",
+                                                                 "task.import_folder",
+                                                                 "control",
+                                                                 "train.algorithm",
+                                                                 "train.clip_low",
+                                                                 "train.clip_high",
+                                                                 "train.max_importance",
+                                                                 "train.entropy_coef",
+                                                                 "train.lr",
+                                                                 "train.schedule",
+                                                                 "train.warmup_steps",
+                                                                 "train.min_lr_ratio",
+                                                                 "train.weight_decay",
+                                                                 "train.adam_beta1",
+                                                                 "train.adam_beta2",
+                                                                 "train.adam_epsilon",
+                                                                 "train.max_grad_norm",
+                                                                 "train.minibatches",
+                                                                 "train.passes",
+                                                                 "train.steps",
+                                                                 "train.stop_at_reward",
+                                                                 "train.groups_per_step",
+                                                                 "train.max_staleness",
+                                                                 "train.max_failed_in_a_row",
+                                                                 "eval.every",
+                                                                 "eval.episodes",
+                                                                 "eval.max_steps",
+                                                                 "checkpoint",
+                                                                 "rollout",
+                                                                 "learner.count",
+                                                                 "learner.cpus",
+                                                                 "learner.memory",
+                                                                 "learner.resources",
+                                                                 "cluster",
+                                                                 "deadlines",
+                                                                 "restarts"});
+}
+
 void check_control(const Config& config) {
-  refuse_changes(config,
-                 {"model",
-                  "sampling",
-                  "generation",
-                  "task.data",
-                  "task.data_config",
-                  "task.data_split",
-                  "task.eval_data",
-                  "task.eval_split",
-                  "task.shuffle",
-                  "task.prompt_field",
-                  "task.answer_field",
-                  "task.chat",
-                  "task.system_prompt",
-                  "task.chat_template_kwargs",
-                  "task.max_prompt_tokens",
-                  "task.long_prompts",
-                  "task.reward",
-                  "task.reward_timeout",
-                  "task.reward_processes",
-                  "task.filter",
-                  "task.environment",
-                  "task.tools",
-                  "task.max_turns",
-                  "task.episode_timeout",
-                  "train.epochs",
-                  "train.advantage",
-                  "train.ratio",
-                  "train.normalization",
-                  "train.kl_coef",
-                  "train.replace_uniform_groups",
-                  "train.overlong_tokens",
-                  "train.overlong_penalty",
-                  "eval.samples",
-                  "eval.temperature",
-                  "eval.pass_reward",
-                  "rollout.max_count",
-                  "learner.gpus",
-                  "learner.micro_batch_tokens",
-                  "learner.recompute"},
-                 "is for language models, and this is a control task. Remove it");
+  refuse_changes_where(config, is_for_text_alone,
+                       "is for language models, and this is a control task. Remove it");
   if (config.objective.algorithm != Algorithm::kPpo) {
     throw UserError("train.algorithm must be ppo for a control task");
   }
@@ -76,7 +92,7 @@ void check_text(const Config& config) {
     throw UserError(
         "train.algorithm: ppo is for control tasks; a language model has no critic here");
   }
-  refuse_changes(config, {"control", "eval.episodes"},
+  refuse_changes(config, {"control", "eval.episodes", "eval.max_steps"},
                  "needs task.gymnasium or task.builtin=cartpole");
   if (!config.task.has_turns()) {
     refuse_changes(config, {"task.max_turns", "task.episode_timeout", "sampling.max_turn_tokens"},
@@ -99,9 +115,13 @@ void check_text(const Config& config) {
 
 void check_evaluation(const Config& config) {
   const EvalOptions& eval = config.eval;
-  if (!config.task.data.empty() && config.task.eval_data.empty()) {
-    refuse_changes(config, {"eval", "task.eval_split"},
-                   "needs task.eval_data, the held-out prompts");
+  if (!config.task.data.empty() && config.task.eval_data.empty() && eval.every) {
+    throw UserError("an evaluation needs task.eval_data, the held-out prompts");
+  }
+  if (!config.evaluates()) {
+    const char* reason = config.task.data.empty() ? "needs eval.every" : "needs task.eval_data";
+    refuse_changes(config, {"eval", "task.eval_split"}, reason);
+    if (config.checkpoint.keep_best > 1) throw UserError("checkpoint.keep_best {}", reason);
   }
   if (eval.temperature > 0 && eval.temperature < 0.01) {
     throw UserError("eval.temperature must be 0, or 0.01 or more");

@@ -46,6 +46,7 @@ void Evaluation::add(const Rewards& rewards, const Metrics& metrics) {
     if (*reward >= options_.pass_reward) ++passed;
   }
   const int scored = count_scored(rewards);
+  counts_["samples"] += options_.samples;
   counts_["failed_samples"] += options_.samples - scored;
   for (int k = 1; k <= scored && !is_control_; ++k) {
     const bool is_power_of_two = (k & (k - 1)) == 0;

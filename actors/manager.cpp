@@ -50,6 +50,8 @@ void Manager::on(const ActorId& /*from*/, const Begin& begin, Instant now, Outbo
   forming_ = step_that_trains(begin.weights.version);
   order_ = order_of(config_, inputs_, begin.data.drawn);
   returns_.add(begin.data.returns);
+  if (config_.gate.stops_at(begin.data.reward))
+    config_.gate.steps = static_cast<int>(begin.weights.version.value);
   if (begin.evaluates) evaluation_.emplace(begin.weights.version, config_.eval, inputs_, now);
   for (const Attempt& attempt : begin.data.unfinished) ledger_.wait(attempt);
   last_event_ = now;
@@ -127,7 +129,11 @@ void Manager::on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox
     return advance(now, out);
   }
   end_untrained(lease.attempt.prompt, give_up.outcome, give_up.versions, give_up.reason, out);
-  setbacks_.group_untrained(give_up.outcome, give_up.reason);
+  if (!lease.attempt.prompt.held_out) {
+    setbacks_.group_untrained(give_up.outcome, give_up.reason);
+  } else if (give_up.outcome == Outcome::kFailed) {
+    setbacks_.group_untrained(give_up.outcome, "held out: " + give_up.reason);
+  }
   advance(now, out);
 }
 
@@ -349,18 +355,18 @@ void Manager::record_step(const Published& published, Instant now, Outbox& out) 
   clock_.end_step(now, published.copying_seconds, metrics);
   metrics["filtered_groups"] = untrained_[Outcome::kFiltered];
   metrics["failed_groups"] = untrained_[Outcome::kFailed];
-  const bool reached_target = reaches_target(summary);
-  if (reached_target) config_.gate.steps = static_cast<int>(forming_.value);
+  const std::optional<double> reward = reward_for_target(summary);
+  if (config_.gate.stops_at(reward)) config_.gate.steps = static_cast<int>(forming_.value);
 
   std::vector<LedgerRow> rows;
   for (const Lease& lease : ledger_.end_batch()) {
     rows.push_back({forming_, lease.attempt.prompt, Outcome::kTrained, lease.versions, ""});
   }
   spdlog::info("step {} is trained", forming_.value);
-  out.send(kSupervisor, StepTrained{{forming_, std::move(summary), std::move(rows)},
-                                    {order_.drawn(), ledger_.unfinished(), returns_.values()},
-                                    published.checkpoint_follows,
-                                    reached_target});
+  out.send(kSupervisor,
+           StepTrained{{forming_, std::move(summary), std::move(rows)},
+                       {order_.drawn(), ledger_.unfinished(), returns_.values(), reward},
+                       published.checkpoint_follows});
   if (config_.evaluates_after(forming_, config_.gate.last_step())) {
     evaluation_.emplace(published_by(forming_), config_.eval, inputs_, now);
   }
@@ -371,16 +377,16 @@ void Manager::record_step(const Published& published, Instant now, Outbox& out) 
   setbacks_.step_done();
 }
 
-// It first gives a control task's step the reward that the target is for.
-bool Manager::reaches_target(StepSummary& summary) {
+// It first gives a control task's step its reward, which counts once it is of enough episodes.
+std::optional<double> Manager::reward_for_target(StepSummary& summary) {
   Metrics& metrics = summary.metrics;
   if (config_.task.is_control()) {
     returns_.add(std::exchange(summary.returns, {}));
     metrics["reward"] = returns_.mean();
     metrics["env_steps"] = static_cast<double>(forming_.value) * metrics["transitions"];
-    if (!returns_.is_full()) return false;
+    if (!returns_.is_full()) return std::nullopt;
   }
-  return config_.gate.stop_at_reward && metrics["reward"] >= *config_.gate.stop_at_reward;
+  return metrics["reward"];
 }
 
 void Manager::wait(const Attempt& attempt) {

@@ -71,7 +71,7 @@ class Manager {
   void reroute(LeaseId id, const ActorId& server, bool spared, Instant now, Outbox& out);
   Attempt next_attempt(Outbox& out);
   void record_step(const Published& published, Instant now, Outbox& out);
-  [[nodiscard]] bool reaches_target(StepSummary& summary);
+  [[nodiscard]] std::optional<double> reward_for_target(StepSummary& summary);
   void wait(const Attempt& attempt);
   void expire(LeaseId id, Instant now, Outbox& out);
   Lease revoke(LeaseId id, Outbox& out);

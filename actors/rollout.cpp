@@ -38,10 +38,12 @@ Graded graded_of(const Scored& scored, const Completions& completions) {
 
 }  // namespace
 
-Rollout::Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid)
+Rollout::Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid,
+                 int max_prompt_tokens)
     : config_(std::move(config)),
       objective_(config_.settled_objective()),
       end_tokens_(std::move(end_tokens)),
+      max_prompt_tokens_(max_prompt_tokens),
       worker_(std::move(worker)),
       watchdog_(config_.deadlines),
       worker_report_{worker_pid} {
@@ -87,6 +89,13 @@ void Rollout::on(const ActorId& /*from*/, const Prompt& prompt, Instant /*now*/,
   Flight* flight = find(prompt.lease, Stage::kFetching);
   if (flight == nullptr) return;
   if (!prompt.error.empty()) return fail(*flight, prompt.error, out);
+  if (prompt.tokens.size() > max_prompt_tokens_) {
+    const std::string reason =
+        fmt::format("with its environment's text the prompt has {} tokens, over the limit of {}",
+                    prompt.tokens.size(), max_prompt_tokens_);
+    if (config_.task.long_prompts == LongPrompts::kError) return fail(*flight, reason, out);
+    return give_up(*flight, Outcome::kFiltered, reason, out);
+  }
   flight->stage = Stage::kGenerating;
   out.mark({kGroupTrack, prompt.lease.value, "generating"});
   flight->group.prompt = prompt.tokens;

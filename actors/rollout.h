@@ -21,7 +21,8 @@ class Rollout {
   using Inbox = std::variant<Heartbeat, Grant, Refusal, Reroute, Revoke, Prompt, Progress, Rejected,
                              TurnEnded, TurnPlayed, Generated, Scored>;
 
-  Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid);
+  Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid,
+          int max_prompt_tokens = INT32_MAX);
 
   void on(const ActorId& from, const Heartbeat& heartbeat, Instant now, Outbox& out);
   void on(const ActorId& from, const Grant& grant, Instant now, Outbox& out);
@@ -60,6 +61,7 @@ class Rollout {
   Config config_;
   Objective objective_;
   std::vector<Token> end_tokens_;
+  int max_prompt_tokens_;
   std::string worker_;
   Watchdog watchdog_;
   WorkerReport worker_report_;

@@ -62,8 +62,7 @@ struct StepTrained {
   StepRecord record;
   DataPosition data;
   bool checkpoint_follows = false;
-  bool reached_target = false;  // No step follows it (train.stop_at_reward).
-  WIRE_FIELDS(record, data, checkpoint_follows, reached_target);
+  WIRE_FIELDS(record, data, checkpoint_follows);
 };
 struct Evaluated {
   static constexpr auto kType = "evaluated";

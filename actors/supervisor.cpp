@@ -132,7 +132,8 @@ void Supervisor::restore_before(std::optional<Step> limit, Instant now, Outbox& 
     stage_ = Stage::kRestoring;
     stage_start_ = now;
     restoring_ = *checkpoint;
-    last_step_ = planned_last_step_;
+    last_step_ =
+        config_.gate.stops_at(restoring_.data.reward) ? restoring_.step : planned_last_step_;
     manager_report_ = {};
     learner_report_ = {};
     stopped_at_.reset();
@@ -173,7 +174,7 @@ void Supervisor::on(const ActorId& /*from*/, const StepTrained& step, Instant no
   store([&] {
     history_.record(step.record, step.data, step.checkpoint_follows);
     site_.show_step(step.record);
-    if (step.reached_target) {
+    if (config_.gate.stops_at(step.data.reward)) {
       site_.note(fmt::format("Step {} has reached train.stop_at_reward.", step.record.step.value));
       last_step_ = step.record.step;
       out.send(kLearner, StopTraining{});

@@ -15,6 +15,7 @@ namespace {
 constexpr auto kClearLine = "\r\x1b[K";
 constexpr std::size_t kRecentSteps = 20;
 constexpr std::size_t kWarningsShown = 10;
+constexpr double kHugeValueLoss = 1e5;
 constexpr int kIdleStepsToWarn = 3;
 constexpr Duration kLongestQuiet = std::chrono::seconds(30);
 
@@ -102,6 +103,9 @@ void Console::show_step(const StepRecord& step) {
         fmt::format("{} steps in a row taught nothing, as each group's samples all had the same "
                     "reward. See samples.jsonl",
                     kIdleStepsToWarn));
+  }
+  if (metrics.contains("value_loss") && metrics.at("value_loss") > kHugeValueLoss) {
+    warn("the returns are so large that learning will be slow. Lower control.reward_scale");
   }
   recent_.push_back({metrics.at(unit_), metrics.at("step_time")});
   if (recent_.size() > kRecentSteps) recent_.pop_front();

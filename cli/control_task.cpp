@@ -1,5 +1,7 @@
 #include "cli/control_task.h"
 
+#include <fmt/format.h>
+
 #include "cli/python_worker.h"
 #include "rollout/cartpole.h"
 #include "rollout/gymnasium.h"
@@ -34,8 +36,13 @@ Spaces ask_gymnasium(const Config& config, Inputs& inputs, StopRequests& stop) {
   const std::string output =
       stop.answer_of(environments_command(config, inputs, 1, /*is_trial=*/true), "the environment");
   const nlohmann::json spaces = nlohmann::json::parse(GymnasiumEnvironments::first_answer(output));
-  return {spaces.at("observation_size"), spaces.at("action_size"), spaces.at("discrete"),
-          spaces.at("low"), spaces.at("high")};
+  return {spaces.at("observation_size"),
+          spaces.at("action_size"),
+          spaces.at("discrete"),
+          spaces.at("center"),
+          spaces.at("scale"),
+          spaces.at("low"),
+          spaces.at("high")};
 }
 
 }  // namespace
@@ -60,9 +67,11 @@ Inputs control_inputs(const Config& config, StopRequests& stop) {
         "the networks would have over {} parameters. Lower control.hidden or control.layers",
         kMostParameters);
   }
-  inputs.data_fingerprint =
-      fmt::format("{} observed values, {} {}", spaces.observation_size, spaces.action_size,
-                  spaces.discrete ? "actions to choose from" : "values in an action");
+  const std::string actions =
+      spaces.discrete ? fmt::format("{} actions to choose from", spaces.action_size)
+                      : fmt::format("actions from [{:g}] to [{:g}]", fmt::join(spaces.low, ", "),
+                                    fmt::join(spaces.high, ", "));
+  inputs.data_fingerprint = fmt::format("{} observed values, {}", spaces.observation_size, actions);
   inputs.eval_prompt_tokens.resize(config.eval.episodes);
   return inputs;
 }
@@ -71,7 +80,7 @@ std::string describe_control(const Config& config, const Inputs& inputs) {
   const ControlOptions& control = config.control;
   return fmt::format(
       "model   policy and value networks with {} hidden layers of {}\n"
-      "task    {} ({})\n"
+      "task    {} ({:.200})\n"
       "train   {} steps of {} groups x {} environments x {} transitions, staleness up to {}\n",
       control.layers, control.hidden,
       config.task.gymnasium.empty() ? "the built-in CartPole" : config.task.gymnasium,

@@ -1,9 +1,12 @@
 // `sluice eval` is a trial of no steps, in a scratch folder, whose starting model is a
 // checkpoint's.
 
+#include <algorithm>
+
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/export.h"
+#include "cli/identity.h"
 #include "cli/scratch.h"
 #include "cli/supervise.h"
 #include "cli/trial_claim.h"
@@ -15,8 +18,31 @@
 namespace sluice {
 namespace {
 
+void refuse_what_has_no_effect(const Overrides& overrides, const std::string& step) {
+  for (const std::string& setting : overrides) {
+    const std::string key = setting.substr(0, setting.find('='));
+    const auto is_under_any = [&](std::initializer_list<const char*> keys) {
+      return std::ranges::any_of(
+          keys, [&](const std::string& each) { return (key + ".").starts_with(each + "."); });
+    };
+    if (key == "control.step_timeout" || key == "model.dtype" ||
+        (key == "model.path" && step == "0"))
+      continue;
+    if (!is_under_any({"experiment", "trial", "model", "control", "train", "checkpoint", "cluster",
+                       "eval.every", "task.data", "task.data_split", "task.shuffle", "task.filter",
+                       "sampling.group_size"})) {
+      continue;
+    }
+    throw UserError(
+        "{} has no part in an evaluation, whose prompts are task.eval_data and whose samples are "
+        "eval.samples",
+        key);
+  }
+}
+
 // One of each actor, on this machine, unless `overrides` say otherwise.
-Config config_for_evaluating(const TrialFolder& trial, const Overrides& overrides) {
+Config config_for_evaluating(const TrialFolder& trial, Overrides overrides) {
+  overrides.emplace_back("eval.every=1");
   Config config = load_config(trial.config(), overrides);
   config.cluster = ClusterOptions();
   config.rollout_count = config.generation_count = config.learner.count = 1;
@@ -27,15 +53,11 @@ Config config_for_evaluating(const TrialFolder& trial, const Overrides& override
   read_overrides(config.options(), overrides);
 
   TaskOptions& task = config.task;
-  if (!task.data.empty() && task.eval_data.empty()) {
-    throw UserError("{} has no held-out prompts. Add task.eval_data=FILE", trial.name());
-  }
   if (!task.data.empty()) {
     task.data = task.eval_data;
     task.data_split = task.eval_split;
   }
   task.filter.clear();
-  config.eval.every = 1;
   config.objective.kl_coef = 0;
   return config;
 }
@@ -46,6 +68,7 @@ ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
                         const std::string& step) {
   const TrialFolder source = find_trial(trial);
   check_format(source);
+  refuse_what_has_no_effect(overrides, step);
   Config config = config_for_evaluating(source, overrides);
   StopRequests stop;
   const Scratch scratch(fs::temp_directory_path());
@@ -56,6 +79,8 @@ ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
       step == "0" ? Step{} : export_checkpoint(source, step, model, /*adapter=*/false, stop);
   if (chosen > Step{} && !config.task.is_control()) config.model = {model, config.model.dtype};
   Prepared prepared = prepare(std::move(config), {}, stop);
+  if (prepared.config.task.is_control())
+    Identity(source).check_inputs(prepared.config, prepared.inputs);
   if (chosen > Step{}) prepared.inputs.model_folder = model;
   prepared.inputs.evaluates_only = true;
 

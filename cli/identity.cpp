@@ -52,6 +52,7 @@ void Identity::check_settings(Config config) const {
                     option.key, settings_.at(option.key).dump(), settings[option.key].dump());
   }
   if (refused.empty()) return;
+  if (config.task.is_control()) throw UserError("{}Other settings need a new trial", refused);
   throw UserError(
       "{}To go on with other settings, start a new trial from the model that `sluice export` "
       "writes",

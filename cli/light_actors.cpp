@@ -33,7 +33,8 @@ Command worker_command(const ActorHost& host, const std::string& worker) {
   const Config& config = host.config;
   Player player({network_of(config, host.inputs), config.control,
                  [&](int count) { return make_environments(config, host.inputs, count); },
-                 config.seed, index_of(host.name), host.origin.recovery, host.route()});
+                 config.eval.max_steps, config.seed, index_of(host.name), host.origin.recovery,
+                 host.route()});
   ControlRollout rollout;
   host.run(rollout, kSupervisor, [&](auto& loop) { loop.compute_with(player); });
 }
@@ -44,7 +45,8 @@ Command worker_command(const ActorHost& host, const std::string& worker) {
   const std::string name = worker_of(host.name);
   host.folder.directory().assign(name);
   ActorProcess worker(name, worker_command(host, name), host.folder);
-  Rollout rollout(host.config, host.inputs.end_tokens, name, worker.pid());
+  Rollout rollout(host.config, host.inputs.end_tokens, name, worker.pid(),
+                  host.inputs.max_prompt_tokens);
   host.run(rollout, kSupervisor, [&](auto& loop) {
     loop.watch(signals.descriptor(), [&](Instant /*now*/, Outbox& out) {
       if (!signals.next()) return;

@@ -127,8 +127,11 @@ void size_cache(const Config& config, Inputs& inputs, std::int64_t affordable) {
   const std::int64_t prompt = in_blocks(
       std::max(std::ranges::max(usable_prompts(inputs)), longest_held_out_prompt(inputs)));
   const std::int64_t sample = in_blocks(config.sampling.max_new_tokens);
+  // What an environment adds to a prompt is not known before its reset.
+  const std::int64_t most =
+      config.task.environment.empty() ? prompt : in_blocks(inputs.max_prompt_tokens);
   const std::int64_t useful =
-      config.gate.most_in_flight() * (prompt + (config.sampling.group_size * sample));
+      config.gate.most_in_flight() * (most + (config.sampling.group_size * sample));
   const int tokens = scheduler.cache_tokens.value_or(
       static_cast<int>(std::min({useful, affordable, std::int64_t{kMaxCacheTokens}})));
   inputs.cache_tokens = tokens;

@@ -8,8 +8,6 @@
 namespace sluice {
 namespace {
 
-constexpr std::int64_t kLongestHeldOutEpisode = 100'000;
-
 std::int64_t seed_of(std::initializer_list<std::int64_t> keys) {
   return static_cast<std::int64_t>(random_bits(keys) >> 2U);
 }
@@ -91,11 +89,12 @@ Episode Player::play_held_out(std::int64_t number, std::span<const float> weight
   std::vector<float> action(spaces.action_width());
   Episode episode;
   do {
-    settings_.network.act(weights, row.last(spaces.observation_size), std::nullopt, action);
+    static_cast<void>(
+        settings_.network.act(weights, row.last(spaces.observation_size), std::nullopt, action));
     row = held_out_->step(action);
     episode.reward += row[Environments::kReward];
     ++steps_;
-  } while (++episode.steps < kLongestHeldOutEpisode && row[Environments::kEnded] == 0);
+  } while (++episode.steps < settings_.longest_held_out && row[Environments::kEnded] == 0);
   return episode;
 }
 

@@ -22,6 +22,7 @@ class Player {
     ControlNetwork network;
     ControlOptions options;
     std::function<std::unique_ptr<Environments>(int count)> make;
+    int longest_held_out = 0;  // In steps.
     int seed = 0;
     int index = 0;  // The episodes' starts depend on these two as well.
     Recovery recovery{};

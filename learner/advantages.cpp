@@ -34,15 +34,18 @@ Rewards group_advantages(const Rewards& rewards, Advantage kind) {
 }
 
 std::vector<float> segment_advantages(const Segment& segment, std::span<const float> values,
-                                      std::span<const float> reached, double gamma, double lambda) {
+                                      std::span<const float> reached,
+                                      const ControlOptions& options) {
+  const double gamma = options.gamma;
   std::vector<float> advantages(segment.size());
   for (std::int64_t i = segment.size() - 1; i >= 0; --i) {
     const std::int64_t next = i + segment.environments;
     const bool goes_on = next < segment.size() && segment.at(i, Segment::kEnded) == 0;
     const double future = segment.at(i, Segment::kTerminated) == 0 ? reached[i] : 0;
-    const double surprise = segment.at(i, Segment::kReward) + (gamma * future) - values[i];
-    advantages[i] =
-        static_cast<float>(surprise + (goes_on ? gamma * lambda * advantages[next] : 0));
+    const double surprise =
+        (options.reward_scale * segment.at(i, Segment::kReward)) + (gamma * future) - values[i];
+    advantages[i] = static_cast<float>(
+        surprise + (goes_on ? gamma * options.gae_lambda * advantages[next] : 0));
   }
   return advantages;
 }

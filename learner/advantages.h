@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "learner/objective_options.h"
+#include "rollout/control_options.h"
 #include "rollout/trajectory.h"
 
 namespace sluice {
@@ -23,6 +24,7 @@ Rewards group_advantages(const Rewards& rewards, Advantage kind);
 // observations acted on, and `reached` of those that the steps led to: a truncated episode is worth
 // its last observation's value, and a terminated one nothing more.
 std::vector<float> segment_advantages(const Segment& segment, std::span<const float> values,
-                                      std::span<const float> reached, double gamma, double lambda);
+                                      std::span<const float> reached,
+                                      const ControlOptions& options);
 
 }  // namespace sluice

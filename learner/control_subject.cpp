@@ -92,8 +92,7 @@ void ControlSubject::begin_step(const UpdateJob& job, Exchange& exchange, const 
   for (const Segment& segment : segments_) {
     const std::vector<float> own =
         segment_advantages(segment, memory_of<float>(values).subspan(all.size()),
-                           memory_of<float>(reached).subspan(all.size()), settings_.options.gamma,
-                           settings_.options.gae_lambda);
+                           memory_of<float>(reached).subspan(all.size()), settings_.options);
     all.insert(all.end(), own.begin(), own.end());
   }
   const at::Tensor advantages = to_tensor(all, at::kCPU);

@@ -117,7 +117,11 @@ std::string ControlNetwork::description() const {
                         {"hidden_sizes", std::vector(policy.size() - 1, policy[0].bias.shape[0])},
                         {"activation", "tanh"},
                         {"normalize_observations", normalizes}};
-  if (!spaces.discrete) config.update({{"action_low", spaces.low}, {"action_high", spaces.high}});
+  if (!spaces.discrete)
+    config.update({{"action_center", spaces.center},
+                   {"action_scale", spaces.scale},
+                   {"action_low", spaces.low},
+                   {"action_high", spaces.high}});
   return config.dump(2) + "\n";
 }
 

@@ -25,8 +25,8 @@ struct ControlNetwork {
   ControlNetwork(Spaces given, int hidden, int layers, bool normalized);
 
   // Fills `action`, and returns its log-prob. With no `dice` it is the likeliest one.
-  float act(std::span<const float> weights, std::span<const float> observation,
-            std::optional<std::int64_t> dice, std::span<float> action) const;
+  [[nodiscard]] float act(std::span<const float> weights, std::span<const float> observation,
+                          std::optional<std::int64_t> dice, std::span<float> action) const;
   [[nodiscard]] std::string description() const;  // Its config.json.
 
   Spaces spaces;

@@ -16,6 +16,8 @@ void ControlOptions::declare(OptionSet& options) {
   options.add("control.layers", layers, {0, 16}, "Hidden layers.");
   options.add("control.normalize_observations", normalize_observations,
               "By the mean and variance of all that were trained on.");
+  options.add("control.reward_scale", reward_scale, {1e-12, 1e12},
+              "Multiplies the rewards that are learned from, and not those that are shown.");
   options.add("control.gamma", gamma, {0, 1}, "The discount.");
   options.add("control.gae_lambda", gae_lambda, {0, 1}, "Of generalized advantage estimation.");
   options

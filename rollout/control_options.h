@@ -15,6 +15,7 @@ struct ControlOptions {
   int hidden = 64;
   int layers = 2;
   bool normalize_observations = true;
+  double reward_scale = 1;
   double gamma = 0.99;
   double gae_lambda = 0.95;
   double value_coef = 0.5;

@@ -16,6 +16,8 @@ void EvalOptions::declare(OptionSet& options) {
   options.add("eval.pass_reward", pass_reward, {-1e30, 1e30},
               "A sample passes with this reward or more.");
   options.add("eval.episodes", episodes, {1, 1 << 20}, "Of a control task, in each evaluation.");
+  options.add("eval.max_steps", max_steps, {1, 1 << 30},
+              "Such an episode is cut short after this many.");
 }
 
 }  // namespace sluice

@@ -12,6 +12,7 @@ struct EvalOptions {
   std::optional<double> temperature{};
   double pass_reward = 1;
   int episodes = 10;
+  int max_steps = 10'000;
 
   void declare(OptionSet& options);
   [[nodiscard]] double temperature_given(double of_training) const {

@@ -169,6 +169,9 @@ void TaskOptions::check() const {
   if (!environment.empty() && !tools.empty()) {
     throw UserError("set just one of task.environment and task.tools: each answers every turn");
   }
+  if (!tools.empty() && max_turns < 2) {
+    throw UserError("task.max_turns must be 2 or more with tools, or no result could be read");
+  }
   if (chat == Chat::kNever && has_turns()) {
     throw UserError("an episode's turns need the chat template, but task.chat is false");
   }

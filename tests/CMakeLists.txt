@@ -25,7 +25,7 @@ add_executable(unit-tests
   unit/leases_test.cpp unit/links_test.cpp unit/manager_test.cpp unit/network_test.cpp
   unit/placement_test.cpp unit/placer_test.cpp unit/rollout_test.cpp unit/scheduler_test.cpp
   unit/supervisor_test.cpp unit/transport_test.cpp)
-target_link_libraries(unit-tests PRIVATE sluice_actors catch_main)
+target_link_libraries(unit-tests PRIVATE sluice_cli catch_main)
 
 add_library(faults MODULE support/faults.cpp)
 set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")

@@ -14,6 +14,7 @@ using nlohmann::json;
 DataPosition read_position(const json& data, std::int64_t rows) {
   constexpr int kMostMishaps = 1 << 20;
   DataPosition position{count_in(data, "drawn"), {}, data.value("returns", std::vector<double>())};
+  if (data.contains("reward")) position.reward = data["reward"].get<double>();
   std::set<PromptId> seen;
   for (const json& entry : data.at("unfinished").get_ref<const json::array_t&>()) {
     const PromptId prompt{count_in(entry, "epoch", position.drawn / rows),
@@ -42,6 +43,7 @@ std::string to_manifest(const Checkpoint& checkpoint) {
                 {"data", {{"drawn", checkpoint.data.drawn}, {"unfinished", unfinished}}},
                 {"rows", {{"ledger", ledger}, {"metrics", metrics}, {"samples", samples}}}};
   if (!checkpoint.data.returns.empty()) manifest["data"]["returns"] = checkpoint.data.returns;
+  if (checkpoint.data.reward) manifest["data"]["reward"] = *checkpoint.data.reward;
   return manifest.dump() + "\n";
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,8 +30,9 @@ struct Attempt {
 struct DataPosition {
   std::int64_t drawn = 0;  // Prompts, over all epochs. Each has ended or is unfinished.
   std::vector<Attempt> unfinished;
-  std::vector<double> returns{};  // Of a control task's last episodes, the oldest first.
-  WIRE_FIELDS(drawn, unfinished, returns);
+  std::vector<double> returns{};   // Of a control task's last episodes, the oldest first.
+  std::optional<double> reward{};  // The step's, if train.stop_at_reward can be met by it.
+  WIRE_FIELDS(drawn, unfinished, returns, reward);
 };
 
 struct JournalLength {  // In rows.

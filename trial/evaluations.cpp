@@ -8,15 +8,14 @@
 #include "trial/journal.h"
 
 namespace sluice {
-namespace {
 
-std::optional<double> reward_in(const std::string& line) {
-  const auto row = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
-  if (!row.contains("reward") || !row["reward"].is_number()) return std::nullopt;
-  return row["reward"].get<double>();
+std::optional<Evaluations::Merit> Evaluations::merit_of(const std::string& line) try {
+  const auto row = nlohmann::json::parse(line);
+  const double failed = row.at("failed_samples");
+  return Merit(10 * failed <= row.at("samples").get<double>(), row.at("reward").get<double>());
+} catch (const nlohmann::json::exception&) {
+  return std::nullopt;
 }
-
-}  // namespace
 
 Evaluations::Evaluations(Disk& disk, fs::path file) : disk_(disk), file_(std::move(file)) {
   if (disk_.exists(file_)) read_up_to({INT64_MAX});
@@ -33,23 +32,23 @@ void Evaluations::record(const EvalRow& row) {
   disk_.append(file_, line);
   disk_.sync(file_);
   disk_.sync(file_.parent_path());
-  rewards_[row.step] = reward_in(line);
+  merits_[row.step] = merit_of(line);
 }
 
 std::vector<Step> Evaluations::ranked(std::vector<Step> steps) const {
-  std::erase_if(steps, [&](Step step) { return !has(step) || !rewards_.at(step); });
+  std::erase_if(steps, [&](Step step) { return !has(step) || !merits_.at(step); });
   std::ranges::sort(steps, std::greater(),
-                    [&](Step step) { return std::pair(rewards_.at(step), -step.value); });
+                    [&](Step step) { return std::pair(merits_.at(step), -step.value); });
   return steps;
 }
 
 std::int64_t Evaluations::read_up_to(Step last) {
-  rewards_.clear();
+  merits_.clear();
   std::int64_t length = 0;
   std::istringstream text(disk_.read_all(file_));
   for (std::string line; std::getline(text, line) && !text.eof() && step_of(line) <= last;) {
     length += std::ssize(line) + 1;
-    if (nlohmann::json::accept(line)) rewards_[step_of(line)] = reward_in(line);
+    if (nlohmann::json::accept(line)) merits_[step_of(line)] = merit_of(line);
   }
   return length;
 }

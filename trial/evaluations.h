@@ -2,6 +2,8 @@
 
 #include <map>
 #include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "runtime/disk.h"
@@ -18,16 +20,21 @@ class Evaluations {
   void rewind(Step step);           // Cuts off the rows of later steps, and one that is torn.
   void record(const EvalRow& row);  // Durably.
 
-  [[nodiscard]] bool has(Step step) const { return rewards_.contains(step); }
-  // Those of `steps` that have a reward, the best first. Of equals, the earlier comes first.
+  [[nodiscard]] bool has(Step step) const { return merits_.contains(step); }
+  // Those of `steps` that have a reward, the best first. Of equals, the earlier comes first. A mean
+  // over few of its samples may flatter a policy, and so comes after every other.
   [[nodiscard]] std::vector<Step> ranked(std::vector<Step> steps) const;
 
  private:
+  using Merit =
+      std::pair<bool, double>;  // Whether nine samples in ten were scored, and the reward.
+
+  static std::optional<Merit> merit_of(const std::string& line);
   std::int64_t read_up_to(Step last);  // Returns the length of those rows.
 
   Disk& disk_;
   fs::path file_;
-  std::map<Step, std::optional<double>> rewards_;
+  std::map<Step, std::optional<Merit>> merits_;
 };
 
 }  // namespace sluice

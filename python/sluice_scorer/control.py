@@ -12,6 +12,8 @@ from .calling import describe
 from .guard import continue_under_guard, private_pipes
 from .loading import BadFunctionError, load
 
+WIDEST_RANGE = 1e6  # Of an action. A wider one stands for none.
+
 
 class Vector:
     """Not Gymnasium's own, which copies more, and whose resets depend on its version."""
@@ -32,18 +34,19 @@ class Vector:
             )
         self.size = int(self.spaces.flatdim(self.seen))
         self.rows: Any = numpy.zeros((len(self.environments), 3 + 2 * self.size), numpy.float32)
+        bounds = [[], []] if self.is_discrete else [self.action.low, self.action.high]
+        self.low, self.high = (numpy.nan_to_num(each).astype(float).ravel() for each in bounds)
+        half = self.high / 2 - self.low / 2
+        is_bounded = 2 * half <= WIDEST_RANGE
+        self.center = numpy.where(is_bounded, self.low + half, numpy.clip(0, self.low, self.high))
+        self.scale = numpy.where(is_bounded, half, 1)
 
     def description(self) -> dict[str, Any]:
-        def bounds(name: str) -> list[float]:
-            values = [] if self.is_discrete else getattr(self.action, name)
-            return list(self.numpy.nan_to_num(values).ravel().tolist())
-
         return {
             "observation_size": self.size,
             "action_size": int(self.spaces.flatdim(self.action)),
             "discrete": self.is_discrete,
-            "low": bounds("low"),
-            "high": bounds("high"),
+            **{name: getattr(self, name).tolist() for name in ("center", "scale", "low", "high")},
         }
 
     def reset(self, seed: int) -> bytes:
@@ -57,12 +60,17 @@ class Vector:
         if self.is_discrete:
             actions = (actions.astype(int) + self.action.start).tolist()
         else:
-            actions = actions.reshape(-1, *self.action.shape).clip(
-                self.action.low, self.action.high
-            )
-            actions = actions.astype(self.action.dtype)
+            actions = self.center + self.scale * actions.reshape(len(self.rows), -1)
+            actions = actions.clip(self.low, self.high).astype(self.action.dtype)
+            actions = actions.reshape(-1, *self.action.shape)
         for index, environment in enumerate(self.environments):
-            observation, reward, terminated, truncated, _ = environment.step(actions[index])
+            result = environment.step(actions[index])
+            if len(result) != 5 or self.numpy.ndim(result[1]):
+                raise BadFunctionError(
+                    f"step returned {result!r:.200}, not (observation, a number, terminated,"
+                    " truncated, info)"
+                )
+            observation, reward, terminated, truncated, _ = result
             row, reached = self.rows[index], self.flat(observation)
             row[0], row[1], row[2] = reward, bool(terminated), bool(terminated or truncated)
             row[3 : -self.size] = reached
@@ -84,12 +92,22 @@ class Vector:
 def make(setup: dict[str, Any], gymnasium: Any) -> Any:
     """As in gymnasium.make, "module:Name-v0" is an id that the module registers."""
     name = setup["name"]
+    if name.endswith(".py"):
+        raise BadFunctionError(f"name what makes the environment, as {name}:make")
     if ":" not in name or not name.rpartition(":")[2].isidentifier():
-        return gymnasium.make(name)
+        try:
+            return gymnasium.make(name)
+        except gymnasium.error.DependencyNotInstalled as error:
+            raise ImportError(error) from None
     files = {file: bytes(byte % 256 for byte in text) for file, text in setup["files"].items()}
     environment = load(name, {}, files)()
     if not isinstance(environment, gymnasium.Env):
         raise BadFunctionError(f"it returned {environment!r:.80}, not a gymnasium.Env")
+    if "<NormalizeObservation<" in str(environment):
+        raise BadFunctionError(
+            "remove its NormalizeObservation, whose statistics would not be saved with the policy."
+            " control.normalize_observations does the same"
+        )
     return environment
 
 
@@ -102,6 +120,7 @@ def answers(requests: BinaryIO) -> Iterator[bytes]:
     if setup["try"]:
         vector.reset(0)
         vector.step(bytes(action_bytes))
+        vector.environments[0].close()
     yield json.dumps(spaces).encode()
     while kind := requests.read(1):
         if kind == b"r":

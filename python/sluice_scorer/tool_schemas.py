@@ -17,7 +17,7 @@ TYPES = {
     list: "array",
     dict: "object",
 }
-SECTION = re.compile(r"^\s*(Args|Returns|Raises):\s*$", re.MULTILINE)
+SECTION = re.compile(r"^([A-Z]\w+):\s*$", re.MULTILINE)
 
 
 def schema_of(name: str, function: Function) -> dict[str, Any]:
@@ -56,6 +56,6 @@ def type_of(hint: Any) -> dict[str, Any]:
         return {"type": "array", "items": type_of(arguments[0])}
     if origin in TYPES:
         return {"type": TYPES[origin]}
-    if len(arguments) == 2 and arguments[1] is type(None):
-        return {**type_of(arguments[0]), "nullable": True}
+    if len(arguments) == 2 and type(None) in arguments:
+        return {**type_of(arguments[arguments[0] is type(None)]), "nullable": True}
     return {}

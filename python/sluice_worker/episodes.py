@@ -70,7 +70,7 @@ class Episodes:
         """Returns the reply to a turn, which is empty if the episode is over."""
         episode.ids += ids
         episode.turns += 1
-        episode.last_turn = self.replies.tokenizer.decode(ids, skip_special_tokens=True)
+        episode.last_turn = self.replies.decode(ids)
         async with episode.busy:
             messages = await (self.step if self.has_environment else self.call_tools)(episode)
         try:

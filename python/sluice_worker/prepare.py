@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from array import array
+from pathlib import Path
 from typing import Any
 
 import msgpack
@@ -52,8 +53,9 @@ async def prepare(request: dict[str, Any]) -> dict[str, Any]:
             check_answers(table, task)
         if parts.episodes:
             parts.episodes.replies.check("user" if task["environment"] else "tool")
-        if request["try_reward"]:
-            await try_reward(parts, prompts[0], request["config"]["sampling"]["group_size"])
+        for each, counts in zip(prompts, lengths, strict=True):
+            if request["try_reward"]:
+                counts[0] = await try_row(parts, each, request["config"]["sampling"]["group_size"])
     files = model_files.SMALL_FILES + (model_files.WEIGHTS if model["init"] == "pretrained" else [])
     source = model_files.fetch(model["path"], files) if request["starting_model"] else ""
     return {
@@ -101,14 +103,20 @@ def check_answers(table: Table, task: dict[str, Any]) -> None:
         )
 
 
-async def try_reward(parts: Task, prompts: Prompts, samples: int) -> None:
+async def try_row(parts: Task, prompts: Prompts, samples: int) -> int:
+    """Plays and scores row 0. Returns its prompt's length, with what an environment adds to it."""
     row = prompts.table.row(0)
     ids = prompts.tokenizer.encode(TRIAL_COMPLETION, add_special_tokens=False)
-    trial = f"with the completion {TRIAL_COMPLETION!r} for row 0"
-    episodes = []
+    trial = (
+        f"with the completion {TRIAL_COMPLETION!r} for row 0 of {Path(prompts.table.source).name}"
+    )
+    episodes, observation = [], ""
     if parts.episodes:
         episodes = [Episode() for _ in range(samples)]
-        await parts.episodes.begin(episodes, row)
+        try:
+            observation = await parts.episodes.begin(episodes, row)
+        except UserError as error:
+            raise UserError(f"{prompts.table.place(0)}: {error}") from None
         for episode in episodes:
             await parts.episodes.play(episode, ids)
             await parts.episodes.end(episode)
@@ -121,3 +129,4 @@ async def try_reward(parts: Task, prompts: Prompts, samples: int) -> None:
     print(f"reward  {scores.rewards[0]} {trial}", file=sys.stderr)
     if scores.error:
         print(f"warning: {NO_SCORE}; in a run, such a sample has failed", file=sys.stderr)
+    return len(prompts.encode([0], observation)[0])

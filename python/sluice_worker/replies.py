@@ -1,8 +1,10 @@
 """Makes the tokens that go between two of the model's turns. Earlier ones are never made again."""
 
+import os
 from typing import Any
 
 from .errors import UserError, brief
+from .tool_calls import find_calls
 
 Message = dict[str, Any]
 MARK = "SLUICE0TURN0END"
@@ -23,20 +25,50 @@ class Replies:
         is_closed = ids[:1] == [last_token] and self.tokenizer.decode(ids[:1]) in self.special
         return ids[1:] if is_closed else ids
 
+    def decode(self, ids: list[int]) -> str:
+        """A turn's text. A tokenizer may count a call's tags among its special tokens."""
+        return self.without_special_tokens(self.tokenizer.decode(ids))
+
+    def without_special_tokens(self, text: str) -> str:
+        for token in self.special:
+            text = text if "tool_call>" in token or "think>" in token else text.replace(token, "")
+        return text
+
     def render(self, messages: list[Message]) -> str:
-        earlier = [{"role": "user", "content": "?"}, {"role": "assistant", "content": MARK}]
         later = [message | {"content": self.as_text(message["content"])} for message in messages]
+        return self.chat([{"role": "assistant", "content": MARK}, *later]).partition(MARK)[2]
+
+    def chat(self, messages: list[Message], *, goes_on: bool = True) -> str:
         try:
             text: str = self.tokenizer.apply_chat_template(
-                earlier + later, tokenize=False, add_generation_prompt=True, **self.variables
+                [{"role": "user", "content": "?"}, *messages],
+                tokenize=False,
+                add_generation_prompt=goes_on,
+                **self.variables,
             )
         except Exception as error:
             raise UserError(f"the chat template refuses a reply: {brief(error)}") from None
-        return text.partition(MARK)[2]
+        return text
 
     def check(self, role: str) -> None:
+        """Raises UserError if the template drops such replies, or has calls in an unknown form."""
         if "REPLY" not in self.render([{"role": role, "name": "name", "content": "REPLY"}]):
             raise UserError(f"model.path: the chat template leaves out a {role}'s reply to a turn")
+        if role != "tool":
+            return
+        call = {"name": MARK, "arguments": {"a": 1}}
+        message = {
+            "role": "assistant",
+            "content": "",
+            "tool_calls": [{"type": "function", "function": call}],
+        }
+        whole = self.chat([message], goes_on=False)
+        turn = whole[len(os.path.commonprefix([whole, self.chat([])])) :]  # noqa: RUF071
+        if MARK in turn and find_calls(self.without_special_tokens(turn))[1] != [call]:
+            raise UserError(
+                f"task.tools: the model writes a call as {turn.replace(MARK, 'f')!r:.200}, which is"
+                " not a form that Sluice reads. A task.environment can parse it"
+            )
 
     def as_text(self, content: str) -> str:
         """A space inside a special token keeps a reply from ending its own message."""

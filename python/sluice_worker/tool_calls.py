@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 TAGGED = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
-BARE = re.compile(r'\s*(\{\s*"(?:name|type)"\s*:.*)', re.DOTALL)
+BARE = re.compile(r'\s*(\{\s*"(?:name|type)"\s*:.*"(?:parameters|arguments)".*)', re.DOTALL)
 MAX_CALLS = 64  # In one turn.
 
 Call = dict[str, Any] | None  # Its name and arguments; None if it is malformed.
@@ -14,8 +14,10 @@ Call = dict[str, Any] | None  # Its name and arguments; None if it is malformed.
 def find_calls(text: str) -> tuple[str, list[Call]]:
     """The text beside the calls, and the calls. What a model only thinks of calling is none."""
     thought, end, said = text.rpartition("</think>")
-    if (bare := BARE.fullmatch(said)) and (call := parse(bare[1])):
-        return thought + end, [call]
+    if "<think>" in said:
+        return text, []
+    if bare := BARE.fullmatch(said):
+        return thought + end, [parse(bare[1])]
     calls = [parse(body) for body in TAGGED.findall(said)[:MAX_CALLS]]
     return (thought + end + TAGGED.sub("", said)).strip() if calls else text, calls
 
@@ -23,7 +25,8 @@ def find_calls(text: str) -> tuple[str, list[Call]]:
 def parse(body: str) -> Call:
     try:
         call = json.loads(body)
-        name, arguments = call["name"], call["arguments" if "arguments" in call else "parameters"]
+        name, arguments = call["name"], call.get("arguments", call.get("parameters", {}))
+        arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
     except (ValueError, LookupError, TypeError, RecursionError):
         return None
     is_call = isinstance(name, str) and isinstance(arguments, dict)

@@ -135,10 +135,17 @@ def mlp(tensors, name, x):
     return x
 
 
-@pytest.mark.parametrize("actions", ["spaces.Discrete(3, start=-1)", "spaces.Box(-9, 9, (2,))"])
+@pytest.mark.parametrize(
+    "actions", ["spaces.Discrete(3, start=-1)", "spaces.Box(-numpy.inf, numpy.inf, (2,))"]
+)
 def test_a_step_is_plain_pytorchs_ppo(project, actions):
     walk(project, actions)
-    settings = ["train.lr=0.01", "train.adam_epsilon=0.01", "train.entropy_coef=0.1"]
+    settings = [
+        "control.reward_scale=0.5",
+        "train.lr=0.01",
+        "train.adam_epsilon=0.01",
+        "train.entropy_coef=0.1",
+    ]
     project.run(*settings, "checkpoint.every=1", "train.clip_high=0.01")
     log = [json.loads(line) for line in (project.folder / "steps.jsonl").read_text().splitlines()]
     seen, taken, reached, rewards, terminated, truncated = map(
@@ -157,7 +164,7 @@ def test_a_step_is_plain_pytorchs_ppo(project, actions):
         return normal.log_prob(taken).sum(1), normal.entropy().sum(1)
 
     old, values = policy()[0], mlp(tensors, "value", seen)[:, 0]
-    advantages = rewards + 0.99 * mlp(tensors, "value", reached)[:, 0] * ~terminated - values
+    advantages = rewards / 2 + 0.99 * mlp(tensors, "value", reached)[:, 0] * ~terminated - values
     for i in reversed(range(18)):
         advantages[i] += 0.99 * 0.95 * advantages[i + 2] * ~(terminated[i] | truncated[i])
     targets = advantages + values
@@ -262,6 +269,19 @@ def test_an_environment_that_throws_or_hangs_is_named_and_replaced(project, faul
     assert set(project.column("ledger", "outcome")) == {"trained"}
 
 
+def test_a_continuous_policy_starts_across_its_bounds(project):
+    walk(project, "spaces.Box(10, 20, (1,))")
+    project.run("eval.every=1", "eval.max_steps=1")
+    log = (project.folder / "steps.jsonl").read_text().splitlines()
+    taken = [json.loads(line)[1][0] for line in log]
+    assert min(taken) < 12 and max(taken) > 18
+    assert rebuild(project.trial / "model")([3, 3]) == pytest.approx(15, abs=1)
+    walk(project, "spaces.Box(0, 20, (1,))")
+    assert "trial's had 2 observed values, actions from [10]" in project.resume(
+        "train.steps=3", status=2
+    )
+
+
 def test_a_slow_start_is_not_a_hang(project):
     walk(project)
     with (project.folder / "walk.py").open("a") as file:
@@ -277,6 +297,7 @@ def test_a_slow_start_is_not_a_hang(project):
         ("task.gymnasium=os:getcwd", "not a gymnasium.Env"),
         ("task.builtin=cartpole", "set task.builtin to none"),
         ("sampling.group_size=4", "sampling.group_size is for language models"),
+        ("eval.episodes=3", "needs eval.every"),
         ("train.algorithm=grpo", "must be ppo"),
         ("train.minibatches=21", "is over control.environments times control.steps"),
         ("control.steps=1000000", "over the limit of 64"),

@@ -15,6 +15,7 @@ from outcomes import RECORDING_REWARD, recorded_groups, trained_model
 
 sys.path.insert(0, str(ROOT / "python"))
 from sluice_scorer.tool_schemas import schema_of
+from sluice_worker.errors import UserError
 from sluice_worker.replies import Replies
 from sluice_worker.tool_calls import find_calls
 
@@ -63,7 +64,7 @@ def game(project):
 def tool_user(project):
     """A model for which each call is one token, and which nearly always writes one or stops."""
     tokenizer = tiny.tokenizer(template=TEMPLATE)
-    tokenizer.add_tokens(list(CALLS))
+    tokenizer.add_tokens(list(CALLS), special_tokens=True)
     model = tiny.model(attention_bias=True, vocab_size=len(tokenizer))
     with torch.no_grad():
         model.model.layers[-1].self_attn.o_proj.bias[0] = 20
@@ -227,6 +228,27 @@ def test_check_tries_the_environment(project, old, new, message):
     assert message in project.check(*PLAY, status=2)
 
 
+def test_what_reset_adds_to_a_prompt_has_room_and_is_held_to_the_limit(project):
+    (project.folder / "game.py").write_text(GAME.replace('f"game {answer}"', '"x" * answer'))
+    project.write_rows([{"prompt": "play", "answer": length} for length in (300, 200)])
+    settings = [PLAY[0], "sampling.group_size=2", "train.groups_per_step=1", "train.steps=1"]
+    assert "row 0 has 3" in project.check(*settings, status=2)
+    project.run(*settings, "task.long_prompts=skip", "task.shuffle=false")
+    assert project.column("ledger", "outcome") == ["filtered", "trained"]
+
+
+def test_a_template_whose_calls_cannot_be_read_is_refused():
+    def check(call):
+        calls = "{% for c in m.tool_calls or [] %}" + call + "{% endfor %}"
+        template = tiny.TEMPLATE.replace("{{ m.content }}", "{{ m.content }}" + calls)
+        Replies(tiny.tokenizer(template=template), {}).check("tool")
+
+    check("<tool_call>{{ c.function | tojson }}</tool_call>")
+    check("{{ c.function | tojson }}</s>")
+    with pytest.raises(UserError, match="not a form that Sluice reads"):
+        check("[TOOL_CALLS][{{ c.function | tojson }}]")
+
+
 def test_tools_need_a_description_that_reaches_the_model(project):
     project.write_reward(RECORDING_REWARD + TOOL)
     assert "in task.system_prompt" in project.check("task.tools=rewards.py:add", status=2)
@@ -252,6 +274,9 @@ def test_a_tools_schema_is_the_one_that_transformers_makes():
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ('{"name": "f", "parameters": {', ("", [None])),
+        ('<tool_call>{"name": "now"}', ("", [{"name": "now", "arguments": {}}])),
+        ("<think><tool_call>", ("<think><tool_call>", [])),
         ("No call.", ("No call.", [])),
         ('{"name": "Ada"}', ('{"name": "Ada"}', [])),
         ('{"name": "f", "parameters": {"a": 1}}', ("", [{"name": "f", "arguments": {"a": 1}}])),

@@ -82,7 +82,8 @@ def test_evaluating_changes_nothing_that_is_trained(project):
 
 def test_sluice_eval_gives_pass_at_k_for_a_trial_that_never_evaluated(project):
     project.run("model.lora_rank=2")
-    assert "has no held-out prompts" in project.sluice("eval", "e/t", status=2)
+    assert "needs task.eval_data" in project.sluice("eval", "e/t", status=2)
+    assert "has no part in" in project.sluice("eval", "e/t", "task.data=held_out.jsonl", status=2)
     assert "no checkpoint has been evaluated" in project.sluice(
         "eval", "e/t", EVAL, "--step=best", status=2
     )
@@ -124,6 +125,30 @@ def test_a_trial_is_not_finished_before_its_last_evaluation(project, how):
     assert project.column("eval", "step") == [0, 2]
 
 
+def test_a_mean_over_few_samples_does_not_make_a_checkpoint_the_best(project):
+    project.write_reward("""
+        def reward(answer, trainer_state, **_):
+            if answer[0] < 0 and trainer_state.global_step == 2:
+                return [9 if answer[0] == -1 else None]
+            return [1 for _ in answer]
+    """)
+    project.run(EVAL, "eval.every=1", "train.steps=3", "checkpoint.keep=1")
+    assert project.column("eval", "reward") == [1, 1, 9, 1]
+    assert project.checkpoints() == [1, 3]
+
+
+def test_a_target_that_was_reached_holds_across_a_stop(project):
+    (project.folder / "hold-1").touch()
+    launcher = project.start(EVAL, "train.steps=9", "train.stop_at_reward=0")
+    wait_until(lambda: project.checkpoints() == [1])
+    project.stop(launcher)
+    (project.folder / "hold-1").unlink()
+    project.resume()
+    project.resume("train.stop_at_reward=-1")
+    assert project.column("metrics", "step") == [1]
+    assert project.column("eval", "step") == [0, 1]
+
+
 def test_a_held_out_sample_that_fails_is_counted_and_is_no_zero(project):
     project.write_reward("""
         def reward(answer, **_):
@@ -138,7 +163,7 @@ def test_a_held_out_sample_that_fails_is_counted_and_is_no_zero(project):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (["eval.every=1"], "eval.every needs task.eval_data"),
+        (["eval.every=1"], "an evaluation needs task.eval_data"),
         (["task.eval_data=absent.jsonl"], "task.eval_data: there is no file"),
         ([EVAL, "eval.samples=2", "eval.temperature=0"], "would all be the same"),
         (["task.eval_data=long.jsonl"], "long.jsonl: 1 of 1 prompts are over"),

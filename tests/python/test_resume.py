@@ -8,7 +8,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from harness import ENDLESS, ROOT, wait_until
+from harness import ENDLESS, ON_GPU, ROOT, wait_until
 
 # Waits in the given step for as long as the file "hold" exists.
 HOLDING_REWARD = """
@@ -32,8 +32,13 @@ def stored_files(project):
 
 
 @pytest.mark.parametrize("staleness", [0, 2])
-def test_resumed_at_step_3_version_3_is_served_first(project, staleness):
-    project.run_quickstart("train.steps=3", f"train.max_staleness={staleness}")
+@pytest.mark.parametrize(
+    "transport", ["cuda_ipc", "nccl"] if ON_GPU else ["shared_memory", "stream", "zeromq"]
+)
+def test_resumed_at_step_3_version_3_is_served_first(project, staleness, transport):
+    project.run_quickstart(
+        "train.steps=3", f"train.max_staleness={staleness}", f"generation.transport={transport}"
+    )
     (project.trial / "logs" / "generation-0.log").unlink()
     assert "changed train.steps from 3 to 4" in project.resume("train.steps=4")
     assert re.findall(r"serving version (\d+)", project.log("generation-0"))[0] == "3"

@@ -1,6 +1,7 @@
 #include "actors/placement.h"
 
 #include "actors/memory_plan.h"
+#include "cli/gpus.h"
 #include "runtime/errors.h"
 #include "tests/support/catch.h"
 
@@ -40,6 +41,12 @@ struct Fixture {
 
   Config config;
 };
+
+TEST_CASE_METHOD(Fixture,
+                 "a learner and a server on one GPU need no NCCL, and the launcher says so") {
+  CHECK(mentions(describe_placement(config, place(config, gpus(1)), gpus(1)),
+                 "cuda_ipc: one GPU needs no NCCL"));
+}
 
 TEST_CASE_METHOD(Fixture, "the transport follows from the placement") {
   CHECK(place(config, gpus(0)).gpus.empty());

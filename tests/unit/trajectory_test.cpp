@@ -21,8 +21,8 @@ TEST_CASE("the target is 10.9 at a truncation and 1 at a termination, whatever c
   const std::vector<float> values{3, later};
   const std::vector<float> reached{10, -later};
   const auto target = [&](float terminated) {
-    return values[0] + segment_advantages(segment_of({{terminated, 1}, {0, 0}}), values, reached,
-                                          0.99, 0.95)[0];
+    return values[0] +
+           segment_advantages(segment_of({{terminated, 1}, {0, 0}}), values, reached, {})[0];
   };
   CHECK_THAT(target(0), near(10.9, 1e-5));
   CHECK_THAT(target(1), near(1, 1e-5));
@@ -33,7 +33,7 @@ TEST_CASE("an advantage takes in its own environment's later surprises") {
   segment.steps = segment.environments = 2;
   const std::vector<float> values{0, 0, 2, 4};
   const std::vector<float> reached{2, 4, 10, 20};
-  CHECK(segment_advantages(segment, values, reached, 0.5, 0.5) ==
+  CHECK(segment_advantages(segment, values, reached, {.gamma = 0.5, .gae_lambda = 0.5}) ==
         std::vector<float>{2 + 1, 3 + 1.75, 4, 7});
 }
 
