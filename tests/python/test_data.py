@@ -36,7 +36,9 @@ def read(path, content=None):
 
 def encode(prompt, tokenizer, **task):
     table = data.Table("data", [{"prompt": prompt}], [1], ["prompt"])
-    return Prompts(table, tokenizer, TASK | task).encode([0])[0]
+    return Prompts(table, tokenizer, TASK | {"environment": None, "tools": []} | task, []).encode(
+        [0]
+    )[0]
 
 
 @pytest.mark.parametrize(

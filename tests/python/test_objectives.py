@@ -95,8 +95,10 @@ def scalar_loss(model, start, groups, choices, entropy_coef=0):
             clipped = min(max(ratio.item(), 1 - low), 1 + high)
             if ratios == "truncated":
                 total = total - clipped * advantage * current[t]
+            elif clipped * advantage < ratio.item() * advantage:
+                total = total - clipped * advantage
             else:
-                total = total - min(ratio * advantage, clipped * advantage)
+                total = total - ratio * advantage
         sums.append(total)
         lengths.append(len(sample))
     if normalization == "sequence":

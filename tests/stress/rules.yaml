@@ -46,7 +46,7 @@ actors/manager.cpp:
     - lease.state != LeaseState::kDone && now -
     - now -
   a prompt whose lease ended is leased again:
-    - return ledger_.wait(attempt);
+    - return wait(attempt);
     - return;
   a prompt fails after three attempts:
     - attempt.strikes < kMaxStrikes
@@ -67,8 +67,8 @@ actors/manager.cpp:
     - end_untrained(lease.attempt.prompt, Outcome::kFailed, lease.versions, reason, out);
     - ""
   a resume goes on from its place in the data:
-    - begin.data.drawn};
-    - 0};
+    - begin.data.drawn);
+    - 0);
   a resume leases the unfinished prompts:
     - "begin.data.unfinished) ledger_.wait(attempt);"
     - "begin.data.unfinished) {}"
@@ -94,7 +94,7 @@ actors/rollout.cpp:
     - if (worker_report_.ready) out.send(kManager, AskLeases{kMaxInFlight});
     - ""
   a stolen group is asked of its thief:
-    - "    ask_server(*flight, out);"
+    - "config_.task.has_turns() ? fetch(*flight, out) : ask_server(*flight, out);"
     - ""
   a silent worker is replaced:
     - worker_died({*cause}, out);
@@ -219,5 +219,5 @@ trial/checkpoint_store.cpp:
     - "folder_of(checkpoint.step));\n  disk_.sync(folder_);"
     - folder_of(checkpoint.step));
   an old checkpoint is renamed before it is taken apart:
-    - disk_.rename(folder_of(all.back()), old);
-    - disk_.remove(folder_of(all.back()));
+    - disk_.rename(folder_of(step), old);
+    - disk_.remove(folder_of(step));
