@@ -201,6 +201,7 @@ int main(int argc, char** argv) try {
   keep_freed_memory();
   const ActorHost host(arguments);
   configure_nccl(host);
+  if (host.gpu) gpu::load_libtorch_cuda();
   if (role_of(host.name) == "learner") run_learner(host);
   run_generation(host);
 } catch (const std::exception& error) {

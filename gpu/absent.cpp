@@ -6,8 +6,7 @@ namespace {
 
 constexpr auto kWhy =
     "this Sluice was built without CUDA. Install the CUDA Toolkit, so that nvcc is on the PATH, "
-    "and "
-    "build again";
+    "and build again";
 
 [[noreturn]] void absent() { throw UserError("there is no GPU: {}", kWhy); }
 
@@ -15,6 +14,7 @@ constexpr auto kWhy =
 
 Survey survey() { return {{}, kWhy}; }
 void use(int /*index*/) { absent(); }
+void load_libtorch_cuda() { absent(); }
 std::shared_ptr<char> allocate(std::size_t /*bytes*/) { absent(); }
 void copy(std::span<const char> /*from*/, char* /*to*/) { absent(); }
 std::vector<char> share(char* /*start*/) { absent(); }

@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -54,6 +55,11 @@ Survey survey() {
 }
 
 void use(int index) { check(cudaSetDevice(index), "use its GPU"); }
+
+void load_libtorch_cuda() {
+  if (::dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_GLOBAL) != nullptr) return;
+  throw UserError("cannot load PyTorch's CUDA libraries: {}", ::dlerror());
+}
 
 std::shared_ptr<char> allocate(std::size_t bytes) {
   void* start = nullptr;

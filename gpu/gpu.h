@@ -21,6 +21,10 @@ namespace sluice::gpu {
 Survey survey();
 void use(int index);  // For the calling thread.
 
+// LibTorch's CUDA half, which takes time and memory that a process on the CPU should not spend.
+// Call it before the first use of LibTorch.
+void load_libtorch_cuda();
+
 // Outside LibTorch's allocator, whose small tensors would otherwise break it up.
 std::shared_ptr<char> allocate(std::size_t bytes);
 

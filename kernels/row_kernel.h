@@ -2,12 +2,13 @@
 
 #include <variant>
 
+#include "kernels/adamw.h"
 #include "kernels/layer.h"
 #include "kernels/softmax.h"
 
 namespace sluice::kernels {
 
 using RowKernel = std::variant<Norm, NormBackward, Rotate, Swiglu, SwigluBackward, SoftmaxMass,
-                               SoftmaxEntropy, SoftmaxBackward>;
+                               SoftmaxEntropy, SoftmaxBackward, AdamWUpdate>;
 
 }  // namespace sluice::kernels

@@ -1,14 +1,14 @@
 #include "learner/adamw.h"
 
-#include <ATen/ops/_fused_adamw.h>
 #include <ATen/ops/linalg_vector_norm.h>
-#include <ATen/ops/zeros.h>
 
 #include <numeric>
 #include <utility>
 
 #include "model/flat_zeros.h"
-#include "model/layout.h"
+#include "model/rows.h"
+#include "model/tensors.h"
+#include "runtime/number.h"
 
 namespace sluice {
 
@@ -23,35 +23,49 @@ AdamW::AdamW(at::Tensor master, std::int64_t decayed, const OptimizerOptions& op
       decayed_(decayed),
       options_(options),
       first_moment_(flat_zeros(master_.numel(), master_.options())),
-      second_moment_(flat_zeros(master_.numel(), master_.options())),
-      steps_(at::zeros({}, master_.options())) {}
+      second_moment_(flat_zeros(master_.numel(), master_.options())) {}
 
 AdamW::Backup AdamW::back_up() const {
-  Backup backup{master_, first_moment_, second_moment_, steps_};
-  for (at::Tensor& each : backup) each = each.to(at::kCPU, /*non_blocking=*/false, /*copy=*/true);
+  Backup backup{{master_, first_moment_, second_moment_}, updates_};
+  for (at::Tensor& each : backup.tensors)
+    each = each.to(at::kCPU, /*non_blocking=*/false, /*copy=*/true);
   return backup;
 }
 
 void AdamW::restore(const Backup& backup) {
-  const Backup own{master_, first_moment_, second_moment_, steps_};
-  for (std::size_t i = 0; i < own.size(); ++i) own[i].copy_(backup[i]);
+  const std::array own{master_, first_moment_, second_moment_};
+  for (std::size_t i = 0; i < own.size(); ++i) own[i].copy_(backup.tensors[i]);
+  updates_ = backup.updates;
 }
 
-void AdamW::step(const at::Tensor& gradient, double divisor, double norm, double rate) {
+void AdamW::step(const at::Tensor& gradient, double divisor, double norm, double rate,
+                 const at::Tensor& working) {
+  using kernels::AdamWUpdate;
   const bool clip = options_.max_grad_norm > 0 && norm > options_.max_grad_norm;
-  gradient.mul_((clip ? options_.max_grad_norm / norm : 1) / divisor);
-  steps_.add_(1);
-  update(0, decayed_, gradient, rate, options_.weight_decay);
-  update(decayed_, master_.numel(), gradient, rate, 0);
-}
-
-void AdamW::update(std::int64_t begin, std::int64_t end, const at::Tensor& gradient, double rate,
-                   double weight_decay) {
-  if (begin == end) return;
-  const auto part = [&](const at::Tensor& flat) { return flat.slice(0, begin, end); };
-  at::_fused_adamw_(part(master_), part(gradient), part(first_moment_), part(second_moment_), {},
-                    steps_, rate, options_.beta1, options_.beta2, weight_decay, options_.epsilon,
-                    /*amsgrad=*/false, /*maximize=*/false);
+  const auto unbiased = [count = ++updates_](double beta) { return 1 - std::pow(beta, count); };
+  const auto update = [&](Slice slice, double weight_decay) {
+    const auto floats = [&](const at::Tensor& flat) {
+      return part_of(flat, slice).data_ptr<float>();
+    };
+    const AdamWUpdate kernel{
+        .count = slice.size(),
+        .master = floats(master_),
+        .gradient = floats(gradient),
+        .first_moment = floats(first_moment_),
+        .second_moment = floats(second_moment_),
+        .working = working.defined() ? part_of(working, slice).data_ptr() : nullptr,
+        .gradient_scale = static_cast<float>((clip ? options_.max_grad_norm / norm : 1) / divisor),
+        .first_share = static_cast<float>(1 - options_.beta1),
+        .second_share = static_cast<float>(1 - options_.beta2),
+        .decay = static_cast<float>(rate * weight_decay),
+        .step_size = static_cast<float>(rate / unbiased(options_.beta1)),
+        .deviation_scale = static_cast<float>(1 / std::sqrt(unbiased(options_.beta2))),
+        .epsilon = static_cast<float>(options_.epsilon)};
+    run_rows(kernel, divide_rounding_up<std::int64_t>(slice.size(), AdamWUpdate::kRun),
+             AdamWUpdate::kRun, working.defined() ? working : master_);
+  };
+  update({0, decayed_}, options_.weight_decay);
+  update({decayed_, master_.numel()}, 0);
 }
 
 }  // namespace sluice

@@ -114,7 +114,8 @@ Updated Trainer::update(const UpdateJob& job, Communicator* team) {
     subject_->end_step(job.step, exchange);
   } else if (backup && done > 0) {
     optimizer_->restore(*backup);
-    spread_master(exchange);
+    part_of(working_, shard_).copy_(master_);
+    exchange.share_weights(working_);
   }
   result.sums /= optimizer.passes;
   result.grad_norm /= updates;
@@ -133,18 +134,18 @@ bool Trainer::update_once(int index, const Subject::GoOn& go_on, Exchange& excha
   const double norm = std::isfinite(sums.loss) ? std::sqrt(totals.back()) / sums.divisor : NAN;
   result.sums += sums;
   result.grad_norm += norm;
-  if (std::isfinite(norm)) {
-    result.checkpoint_wait += checkpointer_.before_update();
-    optimizer_->step(gradient, sums.divisor, norm, result.lr);
-    spread_master(exchange);
+  if (!std::isfinite(norm)) {
+    subject_->gradient().zero_();
+    return false;
   }
-  subject_->gradient().zero_();
-  return std::isfinite(norm);
-}
-
-void Trainer::spread_master(Exchange& exchange) {
-  part_of(working_, shard_).copy_(master_);
+  result.checkpoint_wait += checkpointer_.before_update();
+  const bool is_master = working_.scalar_type() == at::kFloat;
+  optimizer_->step(gradient, sums.divisor, norm, result.lr,
+                   is_master ? at::Tensor() : part_of(working_, shard_));
   exchange.share_weights(working_);
+  for (const Slice others : {Slice{0, shard_.begin}, {shard_.end, layout_.size}})
+    part_of(subject_->gradient(), others).zero_();
+  return true;
 }
 
 // On a GPU this copies the shard to the host. On a CPU the snapshot points into it.

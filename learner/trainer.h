@@ -54,7 +54,6 @@ class Trainer {
   void fill_master();
   Updated update(const UpdateJob& job, Communicator* team);
   bool update_once(int index, const Subject::GoOn& go_on, Exchange& exchange, Updated& result);
-  void spread_master(Exchange& exchange);
   Offer publish();
 
   Settings settings_;

@@ -34,7 +34,8 @@ add_executable(tensor-tests
   tensor/attention_test.cpp tensor/kernels_test.cpp tensor/mathematics_test.cpp
   tensor/policy_test.cpp tensor/ranks_test.cpp support/quiet_log.cpp)
 target_link_libraries(tensor-tests PRIVATE
-  sluice_generation_tensors sluice_learner_tensors catch_main)
+  sluice_generation_tensors sluice_learner_tensors sluice_libtorch_cuda catch_main)
 
 add_executable(probe tensor/probe.cpp)
-target_link_libraries(probe PRIVATE sluice_generation_tensors sluice_learner_tensors)
+target_link_libraries(probe PRIVATE
+  sluice_generation_tensors sluice_learner_tensors sluice_libtorch_cuda)

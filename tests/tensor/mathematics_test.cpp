@@ -1,4 +1,8 @@
+#include <ATen/Context.h>
+#include <ATen/ops/_fused_adamw.h>
 #include <ATen/ops/full.h>
+#include <ATen/ops/randn.h>
+#include <ATen/ops/zeros.h>
 
 #include <cmath>
 #include <limits>
@@ -9,6 +13,7 @@
 #include "model/policy.h"
 #include "model/tensors.h"
 #include "runtime/random.h"
+#include "tests/support/device.h"
 #include "tests/support/tensor_catch.h"
 
 namespace sluice {
@@ -105,6 +110,32 @@ TEST_CASE("AdamW divides, clips, and decays only the matrices") {
   optimizer.step(floats({30, 40}), 10, 5, 0.1);
   CHECK_THAT(master[0].item<double>(), near(0.95 - (0.1 * 0.6 / (0.6 + 0.2)), 1e-6));
   CHECK_THAT(master[1].item<double>(), near(1 - (0.1 * 0.8 / (0.8 + 0.2)), 1e-6));
+}
+
+TEST_CASE("AdamW's one pass is LibTorch's, rounds the weights and clears the gradient",
+          "[device]") {
+  constexpr std::int64_t kSize = 5000;
+  const at::TensorOptions options = compute_options(Precision::kFloat32, test_gpu());
+  at::manual_seed(1);
+  const at::Tensor twin = at::randn({kSize});
+  const at::Tensor first = at::zeros({kSize});
+  const at::Tensor second = at::zeros({kSize});
+  const at::Tensor master = twin.clone().to(options);
+  const at::Tensor working = at::zeros({kSize}, options.dtype(at::kBFloat16));
+  const OptimizerOptions settings{.weight_decay = 0.1};
+  AdamW optimizer(master, kSize, settings);
+  for (int step = 1; step <= 20; ++step) {
+    const at::Tensor gradient = at::randn({kSize});
+    const at::Tensor sum = gradient.mul(4).to(options);
+    optimizer.step(sum, 4, 0, 0.01, working);
+    at::_fused_adamw_(twin, gradient, first, second, {}, at::full({}, step, at::kFloat), 0.01,
+                      settings.beta1, settings.beta2, settings.weight_decay, settings.epsilon,
+                      /*amsgrad=*/false, /*maximize=*/false);
+    REQUIRE_FALSE(sum.any().item<bool>());
+  }
+  CHECK(master.cpu().allclose(twin, 1e-5, 1e-6));
+  CHECK(optimizer.second_moment().cpu().allclose(second, 1e-5, 0));
+  CHECK(working.equal(master.to(at::kBFloat16)));
 }
 
 TEST_CASE("the norm of a large gradient is accurate") {
