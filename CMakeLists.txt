@@ -9,7 +9,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 set(SLUICE_WORKER_PYTHON "${PROJECT_SOURCE_DIR}/.deps/worker/bin/python" CACHE FILEPATH
-    "A Python with the packages of requirements/worker.txt")
+    "A Python with the packages of requirements/worker.txt, unless $SLUICE_PYTHON names one")
 option(SLUICE_TESTS "Build the tests" ON)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -30,18 +30,19 @@ include(cmake/Dependencies.cmake)
 include(cmake/LibTorch.cmake)
 include(cmake/Cuda.cmake)
 
-# sluice_library(NAME SOURCES ... USES ...): a folder may use only what it lists. Names that end in
+# sluice_library(NAME SOURCES ... USES ...): a folder links only what it lists. Names that end in
 # _tensors, and no others, bring LibTorch; they, gpu and transfer may bring CUDA.
 function(sluice_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
   add_library(sluice_${name} STATIC ${arg_SOURCES})
-  target_include_directories(sluice_${name} PUBLIC "${PROJECT_SOURCE_DIR}")
+  target_include_directories(sluice_${name} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")
   target_link_libraries(sluice_${name} PUBLIC ${arg_USES})
 endfunction()
 
-foreach(folder runtime rollout trial gpu transfer model generation learner actors cli)
+foreach(folder runtime rollout trial gpu transfer model generation learner actors watch cli)
   add_subdirectory(${folder})
 endforeach()
+include(cmake/Install.cmake)
 if(SLUICE_TESTS)
   add_subdirectory(tests)
   add_subdirectory(bench)

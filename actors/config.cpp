@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/config_rules.h"
+#include "generation/sglang_options.h"
 #include "runtime/config_reader.h"
 #include "runtime/errors.h"
 
@@ -38,6 +39,7 @@ void allow_harmless_changes(OptionSet& options) {
                           "task.max_turns",
                           "task.episode_timeout",
                           "task.gymnasium",
+                          "task.program",
                           "task.reward",
                           "task.reward_timeout",
                           "task.reward_processes",
@@ -64,6 +66,7 @@ void allow_harmless_changes(OptionSet& options) {
                           "train.max_filtered_in_a_row",
                           "eval",
                           "checkpoint",
+                          "log",
                           "rollout",
                           "generation",
                           "learner",
@@ -124,6 +127,7 @@ OptionSet Config::options() {
   gate.declare(set);
   eval.declare(set);
   checkpoint.declare(set);
+  log.declare(set);
   set.add("rollout.count", rollout_count, {1, kMaxActorsOfARole},
           "Rollout actors, each with its own worker.");
   set.add("rollout.max_count", rollout_max_count, {1, kMaxActorsOfARole}, "null",
@@ -131,6 +135,7 @@ OptionSet Config::options() {
   rollout_needs.declare_needs(set, "rollout.",
                               "Each actor's share of a GPU, for its rewards. `auto`: none.");
   set.add("generation.count", generation_count, {1, kMaxActorsOfARole}, "Generation servers.");
+  set.add(sglang_option(sglang));
   set.add_choice("generation.routing", routing, {"least_tokens", "least_requests", "round_robin"},
                  "How a group's server is chosen.");
   generation_needs.declare_needs(
@@ -138,7 +143,7 @@ OptionSet Config::options() {
       "Each server's share of a GPU; 0 is the CPU. `auto`: a GPU if any is visible, shared if "
       "need be. For more GPUs, raise `generation.count`.");
   set.add_choice("generation.transport", transport,
-                 {"auto", "shared_memory", "cuda_ipc", "nccl", "zeromq", "stream"},
+                 {kTransportNames.begin(), kTransportNames.end()},
                  "How weights reach the servers. `auto`: the fastest that the placement allows.");
   scheduler.declare(set);
   learner.declare(set);

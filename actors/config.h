@@ -16,6 +16,7 @@
 #include "runtime/deadlines.h"
 #include "runtime/files.h"
 #include "transfer/transport.h"
+#include "trial/log_options.h"
 #include "trial/options.h"
 
 namespace sluice {
@@ -58,10 +59,13 @@ struct Config {
   OptimizerOptions optimizer;
   EvalOptions eval;
   CheckpointOptions checkpoint;
+  LogOptions log;
   int rollout_count = 1;
   std::optional<int> rollout_max_count;
   ResourceOptions rollout_needs;  // Of each actor.
   int generation_count = 1;
+  std::vector<std::string>
+      sglang;  // If any, each has a server in front of it, and there are no others.
   Routing routing = Routing::kLeastTokens;
   ResourceOptions generation_needs;
   Transport transport = Transport::kAuto;
@@ -76,8 +80,11 @@ struct Config {
   [[nodiscard]] Objective settled_objective() const {
     return objective.settle(sampling.max_new_tokens);
   }
-  // A control task's policy runs in the rollout actors.
-  [[nodiscard]] int servers() const { return task.is_control() ? 0 : generation_count; }
+  // Servers that compute, and all. A control task's policy runs in the rollout actors.
+  [[nodiscard]] int engines() const {
+    return task.is_control() || !sglang.empty() ? 0 : generation_count;
+  }
+  [[nodiscard]] int servers() const { return engines() + static_cast<int>(sglang.size()); }
   [[nodiscard]] bool evaluates() const { return eval.every || !task.eval_data.empty(); }
   [[nodiscard]] bool evaluates_after(Step step, Step last) const {
     return evaluates() && (step == last || step.value % eval.every.value_or(kMaxSteps) == 0);

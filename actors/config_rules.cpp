@@ -11,10 +11,6 @@ namespace {
 
 using Keys = std::initializer_list<const char*>;  // Each may be a section.
 
-bool is_among(const Option& option, Keys keys) {
-  return std::ranges::any_of(keys, [&](const char* key) { return option.is_under(key); });
-}
-
 void refuse_changes_where(Config config, const auto& is_unused, const char* reason) {
   Config usual = config.task.is_control() ? control_defaults() : Config();
   const OptionSet given = config.options();
@@ -28,52 +24,54 @@ void refuse_changes_where(Config config, const auto& is_unused, const char* reas
 
 void refuse_changes(const Config& config, Keys keys, const char* reason) {
   refuse_changes_where(
-      config, [&](const Option& option) { return is_among(option, keys); }, reason);
+      config, [&](const Option& option) { return is_among(option.key, keys); }, reason);
 }
 
 // A key that is not named here is refused, so that a new one cannot be ignored by oversight.
 bool is_for_text_alone(const Option& option) {
-  return option.key == "rollout.max_count" || !is_among(option, {"experiment",
-                                                                 "trial",
-                                                                 "seed",
-                                                                 "task.builtin",
-                                                                 "task.gymnasium",
-                                                                 "task.python",
-                                                                 "task.import_folder",
-                                                                 "control",
-                                                                 "train.algorithm",
-                                                                 "train.clip_low",
-                                                                 "train.clip_high",
-                                                                 "train.max_importance",
-                                                                 "train.entropy_coef",
-                                                                 "train.lr",
-                                                                 "train.schedule",
-                                                                 "train.warmup_steps",
-                                                                 "train.min_lr_ratio",
-                                                                 "train.weight_decay",
-                                                                 "train.adam_beta1",
-                                                                 "train.adam_beta2",
-                                                                 "train.adam_epsilon",
-                                                                 "train.max_grad_norm",
-                                                                 "train.minibatches",
-                                                                 "train.passes",
-                                                                 "train.steps",
-                                                                 "train.stop_at_reward",
-                                                                 "train.groups_per_step",
-                                                                 "train.max_staleness",
-                                                                 "train.max_failed_in_a_row",
-                                                                 "eval.every",
-                                                                 "eval.episodes",
-                                                                 "eval.max_steps",
-                                                                 "checkpoint",
-                                                                 "rollout",
-                                                                 "learner.count",
-                                                                 "learner.cpus",
-                                                                 "learner.memory",
-                                                                 "learner.resources",
-                                                                 "cluster",
-                                                                 "deadlines",
-                                                                 "restarts"});
+  return option.key == "rollout.max_count" || !is_among(option.key, {"experiment",
+                                                                     "trial",
+                                                                     "seed",
+                                                                     "task.builtin",
+                                                                     "task.gymnasium",
+                                                                     "task.program",
+                                                                     "task.python",
+                                                                     "task.import_folder",
+                                                                     "control",
+                                                                     "train.algorithm",
+                                                                     "train.clip_low",
+                                                                     "train.clip_high",
+                                                                     "train.max_importance",
+                                                                     "train.entropy_coef",
+                                                                     "train.lr",
+                                                                     "train.schedule",
+                                                                     "train.warmup_steps",
+                                                                     "train.min_lr_ratio",
+                                                                     "train.weight_decay",
+                                                                     "train.adam_beta1",
+                                                                     "train.adam_beta2",
+                                                                     "train.adam_epsilon",
+                                                                     "train.max_grad_norm",
+                                                                     "train.minibatches",
+                                                                     "train.passes",
+                                                                     "train.steps",
+                                                                     "train.stop_at_reward",
+                                                                     "train.groups_per_step",
+                                                                     "train.max_staleness",
+                                                                     "train.max_failed_in_a_row",
+                                                                     "eval.every",
+                                                                     "eval.episodes",
+                                                                     "eval.max_steps",
+                                                                     "checkpoint",
+                                                                     "log",
+                                                                     "rollout",
+                                                                     "learner.count",
+                                                                     "learner.cpus",
+                                                                     "learner.memory",
+                                                                     "learner.resources",
+                                                                     "cluster",
+                                                                     "deadlines",
+                                                                     "restarts"});
 }
 
 void check_control(const Config& config) {
@@ -87,6 +85,19 @@ void check_control(const Config& config) {
   }
 }
 
+void check_sglang(const Config& config) {
+  const auto is_for_an_engine = [](const Option& option) {
+    return is_among(option.key, {"generation"}) &&
+           !is_among(option.key, {"generation.sglang", "generation.routing", "generation.cpus",
+                                  "generation.resources"});
+  };
+  refuse_changes_where(
+      config, is_for_an_engine,
+      "is for Sluice's own servers, and generation.sglang names others. Leave it at its default");
+  refuse_changes(config, {"model.lora_rank"},
+                 "cannot be used with generation.sglang, which is sent whole weights");
+}
+
 void check_text(const Config& config) {
   if (config.objective.algorithm == Algorithm::kPpo) {
     throw UserError(
@@ -98,6 +109,7 @@ void check_text(const Config& config) {
     refuse_changes(config, {"task.max_turns", "task.episode_timeout", "sampling.max_turn_tokens"},
                    "needs task.environment or task.tools");
   }
+  if (!config.sglang.empty()) check_sglang(config);
   config.model.check();
   config.sampling.check();
   if (config.gate.groups_per_step % config.optimizer.minibatches != 0) {
@@ -147,6 +159,7 @@ Config control_defaults() {
 
 void check_together(const Config& config) {
   config.task.check();
+  config.log.check();
   config.task.is_control() ? check_control(config) : check_text(config);
   check_evaluation(config);
   if (config.rollout_max_count.value_or(config.rollout_count) < config.rollout_count) {

@@ -25,7 +25,8 @@ Demands demands_of(const Config& config, const Placement& placement) {
   Demand server = demand("generation", config.generation_needs, kAny);
   learner.holds_model = server.holds_model = true;
   learner.needs_files = learner.stays = true;
-  server.needs_files = config.model.lora_rank.has_value();  // It gets only the adapters sent.
+  // With LoRA it is sent only the adapters. For SGLang it writes the weights in the trial's folder.
+  server.needs_files = config.model.lora_rank || !config.sglang.empty();
   learner.squeezes &= !config.cluster.has_nodes();  // It would stay there, so it waits for a node.
   // What was planned for this machine's GPUs holds nowhere else.
   learner.head_only = server.head_only = !placement.gpus.empty();

@@ -135,7 +135,7 @@ void Deployment::trace_to_host(const std::string& actor, Death& death) {
   const std::string host = member.at.value_or(Berth()).host;
   if (host == placer_.head() || !placer_.hosts().contains(host)) return;
   if (death.explained && !roster_.has_started(actor) && (death.hopeless || member.losses > 0)) {
-    bar_host_of(actor, death.cause.substr(0, death.cause.find('\n')));
+    bar_host_of(actor, first_line(death.cause));
     roster_.forgive(actor);
     death.hopeless = false;
   }

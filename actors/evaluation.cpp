@@ -1,6 +1,7 @@
 #include "actors/evaluation.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <string>
 
@@ -49,16 +50,21 @@ void Evaluation::add(const Rewards& rewards, const Metrics& metrics) {
   counts_["samples"] += options_.samples;
   counts_["failed_samples"] += options_.samples - scored;
   for (int k = 1; k <= scored && !is_control_; ++k) {
-    const bool is_power_of_two = (k & (k - 1)) == 0;
-    if (!is_power_of_two && k != options_.samples) continue;
+    if (!std::has_single_bit(static_cast<unsigned>(k)) && k != options_.samples) continue;
     means_.add("pass@" + std::to_string(k), pass_at(k, scored, passed));
   }
+}
+
+void Evaluation::skip() {
+  --left_;
+  --counts_["prompts"];
+  ++counts_["skipped_prompts"];
 }
 
 EvalRow Evaluation::row(Instant now) const {
   Metrics metrics = means_.values();
   metrics.insert(counts_.begin(), counts_.end());
-  metrics.try_emplace("reward", NAN);
+  metrics.insert({{"reward", NAN}, {"samples", 0}, {"failed_samples", 0}});
   metrics["seconds"] = in_seconds(now - start_);
   return {step_that_publishes(version_), metrics};
 }

@@ -27,6 +27,7 @@ class Evaluation {
 
   // Each prompt ends by one of these.
   void add(const Rewards& rewards, const Metrics& metrics);
+  void skip();
   void fail() { add(Rewards(options_.samples), {}); }
 
   [[nodiscard]] std::int64_t left() const { return left_; }

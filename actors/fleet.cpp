@@ -3,14 +3,14 @@
 #include <fmt/core.h>
 
 #include "actors/names.h"
+#include "runtime/network/access.h"
 
 namespace sluice {
 namespace {
 
 std::string ip_in(const std::string& address) {
-  constexpr std::string_view kScheme = "tcp://";
-  if (!address.starts_with(kScheme)) return "";
-  return address.substr(kScheme.size(), address.rfind(':') - kScheme.size());
+  const std::string place = tcp_part_of(address).value_or("");
+  return place.substr(0, place.rfind(':'));
 }
 
 }  // namespace

@@ -9,27 +9,18 @@
 namespace sluice {
 
 void Generation::on(const ActorId& from, const Generate& generate, Instant /*now*/, Outbox& out) {
-  const RequestId id = generate.request.id;
-  if (const auto rejection = scheduler_.submit(generate.request)) {
-    spdlog::warn("refused a request of {}: {}", from.name, rejection->reason);
-    return out.send(from.name, Rejected{id, *rejection});
-  }
-  askers_[id] = from.name;
+  askers_.admit(from, generate.request.id, scheduler_.submit(generate.request), out);
 }
 
 void Generation::on(const ActorId& /*from*/, const Continue& next, Instant /*now*/, Outbox& out) {
-  if (auto finished = scheduler_.resume(next.reply)) answer(std::move(*finished), out);
-}
-
-void Generation::answer(Scheduler::Finished finished, Outbox& out) {
-  out.send(askers_.extract(finished.id).mapped(),
-           Generated{finished.id, std::move(finished.completions)});
+  if (auto finished = scheduler_.resume(next.reply))
+    askers_.answer(finished->id, std::move(finished->completions), out);
 }
 
 void Generation::on(const ActorId& /*from*/, const Cancel& cancel, Instant /*now*/,
                     Outbox& /*out*/) {
   scheduler_.cancel(cancel.request);
-  askers_.erase(cancel.request);
+  askers_.forget(cancel.request);
 }
 
 void Generation::on(const ActorId& /*from*/, const LoadWeights& load, Instant /*now*/,
@@ -58,11 +49,7 @@ void Generation::on(const ActorId& /*from*/, const Disband& /*disband*/, Instant
 void Generation::tick(Instant /*now*/, Outbox& out) {
   out.send(kManager, Serving{scheduler_.version()});
   intake_.report(out);
-  std::map<std::string, Progress> reports;
-  for (const RequestProgress& request : scheduler_.progress()) {
-    reports[askers_.at(request.id)].requests.push_back(request);
-  }
-  for (auto& [asker, report] : reports) out.send(asker, std::move(report));
+  askers_.report(scheduler_.progress(), out);
 }
 
 void Generation::recover(Outbox& out) {
@@ -87,15 +74,16 @@ void Generation::finished(const WeightsSwapped& swapped, Instant /*now*/, Outbox
 }
 
 void Generation::finished(const TokensDrawn& tokens, Instant now, Outbox& out) {
-  for (auto& whole : scheduler_.apply(tokens.drawn)) answer(std::move(whole), out);
+  for (auto& whole : scheduler_.apply(tokens.drawn))
+    askers_.answer(whole.id, std::move(whole.completions), out);
   for (const Turn& turn : scheduler_.take_ended_turns())
-    out.send(askers_.at(turn.request), TurnEnded{turn});
+    askers_.tell(turn.request, TurnEnded{turn}, out);
   if (tokens.drawn.empty()) return;
   if (std::exchange(swapped_since_, false) && last_draw_) {
     spdlog::info("the update came between two tokens {:.1f} ms apart",
                  in_seconds(now - *last_draw_) * 1e3);
   }
-  last_draw_ = askers_.empty() ? std::nullopt : std::optional(now);
+  last_draw_ = askers_.size() == 0 ? std::nullopt : std::optional(now);
 }
 
 }  // namespace sluice

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <variant>
 
+#include "actors/askers.h"
 #include "actors/protocol.h"
 #include "actors/weight_intake.h"
 #include "generation/jobs.h"
@@ -45,13 +45,11 @@ class Generation {
   }
 
  private:
-  void answer(Scheduler::Finished finished, Outbox& out);
-
   SchedulerOptions options_;
   ModelLimits limits_;
   Transport transport_;
   Scheduler scheduler_;
-  std::map<RequestId, std::string> askers_;
+  Askers askers_;
   WeightIntake intake_;
   std::optional<Instant> last_draw_;  // If samples were left unfinished.
   bool swapped_since_ = false;

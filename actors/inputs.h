@@ -45,10 +45,15 @@ struct Inputs {
   std::optional<Spaces> spaces{};  // Of a control task.
   // All prompts' tokens, if they are few. A worker then has them before it has its tokenizer.
   std::vector<char> prompt_ids{};
+  std::string launch{};  // No other has the same.
   WIRE_FIELDS(model_folder, end_tokens, prompt_tokens, max_prompt_tokens, largest_token,
               model_fingerprint, data_fingerprint, sources, placement, cache_tokens,
               least_cache_tokens, host, trace, eval_prompt_tokens, eval_fingerprint, evaluates_only,
-              spaces, prompt_ids);
+              spaces, prompt_ids, launch);
+
+  [[nodiscard]] Step last_step(const GateOptions& gate) const {
+    return evaluates_only ? Step{} : gate.last_step();
+  }
 
   // A control task has just one epoch, which never ends.
   [[nodiscard]] std::int64_t rows() const { return spaces ? 1LL << 53 : std::ssize(prompt_tokens); }

@@ -33,7 +33,7 @@ PromptOrder order_of(const Config& config, const Inputs& inputs, std::int64_t dr
 Manager::Manager(Config config, Inputs inputs)
     : config_(std::move(config)),
       inputs_(std::move(inputs)),
-      planned_steps_(inputs_.evaluates_only ? 0 : config_.gate.steps),
+      planned_steps_(inputs_.last_step(config_.gate).value),
       order_(order_of(config_, inputs_, 0)),
       servers_(tune_at_launch(config_)),
       setbacks_(config_.gate, config_.deadlines.heartbeat) {
@@ -151,6 +151,7 @@ void Manager::on(const ActorId& from, const Graded& graded, Instant now, Outbox&
 
 void Manager::on(const ActorId& from, const Serving& serving, Instant now, Outbox& out) {
   servers_.heard(from, serving.version, now, out);
+  servers_.note_other_load(from, {serving.other_requests, serving.other_tokens});
   advance(now, out);
 }
 
@@ -217,9 +218,9 @@ Manager::Client* Manager::hear(const ActorId& from, Instant now) {
   return &client;
 }
 
-bool Manager::heard_within(Duration time, const ActorId& holder, Instant now) const {
+bool Manager::is_well(const ActorId& holder, Instant now) const {
   const Client& client = clients_.at(holder.name);
-  return client.start == holder.start && now - client.heard <= time;
+  return client.start == holder.start && now - client.heard <= kFresh;
 }
 
 bool Manager::holds(const ActorId& holder, LeaseId id) const {
@@ -401,11 +402,11 @@ void Manager::expire(LeaseId id, Instant now, Outbox& out) {
                                             name_of(lease.state), lease.server.name)});
   // The prompt is to blame only if it was being generated, by a server and for a holder that are
   // well.
-  if (lease.state != LeaseState::kScheduled && lease.tokens > 0 &&
-      heard_within(kFresh, lease.holder, now) && servers_.well(lease.server, now)) {
+  if (lease.state != LeaseState::kScheduled && lease.tokens > 0 && is_well(lease.holder, now) &&
+      servers_.well(lease.server, now)) {
     ++lease.attempt.strikes;
   }
-  if (heard_within(kFresh, lease.holder, now)) {
+  if (is_well(lease.holder, now)) {
     setbacks_.lease_expired(lease.holder.name, lease.tokens > 0 ? lease.server.name : kLearner,
                             now);
   }
@@ -440,7 +441,8 @@ void Manager::vouch_for(const Lease& lease, Outbox& out) {
 
 void Manager::end_untrained(PromptId prompt, Outcome outcome, std::optional<VersionRange> versions,
                             const std::string& reason, Outbox& out) {
-  if (evaluation_ && prompt.held_out) return evaluation_->fail();
+  if (evaluation_ && prompt.held_out)
+    return outcome == Outcome::kFiltered ? evaluation_->skip() : evaluation_->fail();
   ++untrained_[outcome];
   out.send(kSupervisor, PromptUntrained{{forming_, prompt, outcome, versions, reason}});
 }

@@ -3,7 +3,6 @@
 #include <map>
 #include <set>
 #include <string>
-#include <utility>
 #include <variant>
 
 #include "actors/config.h"
@@ -54,7 +53,7 @@ class Manager {
   };
 
   Client* hear(const ActorId& from, Instant now);  // Null if a newer process has its name.
-  [[nodiscard]] bool heard_within(Duration time, const ActorId& holder, Instant now) const;
+  [[nodiscard]] bool is_well(const ActorId& holder, Instant now) const;
   [[nodiscard]] bool holds(const ActorId& holder, LeaseId id) const;
   [[nodiscard]] std::optional<Obstacle> obstacle() const;
   [[nodiscard]] bool is_whole_batch(Step step) const;

@@ -19,7 +19,8 @@ void check_visible(const std::string& role, const gpu::Survey& survey) {
 // Only on one machine is it known who shares a GPU, and so how to divide its memory. Otherwise GPUs
 // are shared only if there are too few to go round.
 AutoGpu settle_auto(const Config& config, const gpu::Survey& survey, const char* role) {
-  if (config.task.is_control()) return AutoGpu::kNone;
+  if (config.task.is_control() || (config.engines() == 0 && std::string_view(role) == "generation"))
+    return AutoGpu::kNone;
   const ClusterOptions& cluster = config.cluster;
   Resources needed = demands_of(config, {}).at(role).amounts;
   needed.set(kGpus, 1);
@@ -106,7 +107,9 @@ void choose_transport(const Config& config, const GpuSpread& spread, Placement& 
   need(kNccl, spread.on_gpus, "on GPUs");
   need(kCudaIpc, spread.together, "on one GPU");
   need(kZeroMq, spread.on_cpus, "on the CPU");
-  placement.all_on_gpus = spread.on_gpus;
+  placement.all_on_gpus = config.sglang.empty()
+                              ? spread.on_gpus
+                              : demands_of(config, placement).at("learner").needs_gpu();
   placement.nccl_shares_a_gpu =
       spread.learners_share || (placement.transport == kNccl && !spread.apart);
 }

@@ -21,7 +21,7 @@ struct Placement {
   std::map<std::string, int> gpus;
   Transport transport = Transport::kSharedMemory;
   std::map<std::string, AutoGpu> automatic;  // By role.
-  bool all_on_gpus = false;                  // The learners and the servers.
+  bool all_on_gpus = false;                  // The learners, and the servers that compute.
   bool nccl_shares_a_gpu = false;  // Which NCCL allows only if it takes each process for a host.
   WIRE_FIELDS(gpus, transport, automatic, all_on_gpus, nccl_shares_a_gpu);
 

@@ -216,7 +216,9 @@ struct Serving {
   static constexpr auto kType = "serving";
   static constexpr bool kUnnumbered = true;
   std::optional<PolicyVersion> version;
-  WIRE_FIELDS(version);
+  std::int64_t other_requests = 0;  // Its load besides this trial's, in groups and in tokens.
+  std::int64_t other_tokens = 0;
+  WIRE_FIELDS(version, other_requests, other_tokens);
 };
 struct LoadWeights {
   static constexpr auto kType = "load_weights";

@@ -12,8 +12,6 @@ namespace {
 
 constexpr auto kGroupTrack = "lease";
 
-std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
-
 void penalize_length(const Objective& objective, GroupReady& ready) {
   Rewards& rewards = ready.group.rewards;
   double total = 0;

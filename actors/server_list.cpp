@@ -17,6 +17,10 @@ void ServerList::heard(const ActorId& server, std::optional<PolicyVersion> versi
   if (entry.serving >= served_) entry.abreast = now;
 }
 
+void ServerList::note_other_load(const ActorId& server, ServerLoad load) {
+  if (Server& entry = servers_[server.name]; entry.start == server.start) entry.others = load;
+}
+
 // Its successor has a higher number, and what the dead one sent is late from now on.
 void ServerList::lost(const ActorId& server) {
   Server& entry = servers_[server.name];
@@ -67,10 +71,11 @@ ActorId ServerList::route(const Ledger& ledger, Instant now) {
   const auto drawbacks = [&](const auto& entry) {
     const auto& [name, server] = entry;
     const ServerLoad load = ledger.load_on(name);
-    const std::int64_t burden =
-        tune_.routing == Routing::kLeastTokens ? load.tokens : load.requests;
-    return std::tuple(!takes_work(name, server),
-                      server.heard<now - kFresh, now - server.abreast> kFresh,
+    const std::int64_t burden = tune_.routing == Routing::kLeastTokens
+                                    ? load.tokens + server.others.tokens
+                                    : load.requests + server.others.requests;
+    return std::tuple(!takes_work(name, server), (server.heard < now - kFresh),
+                      (now - server.abreast > kFresh),
                       tune_.routing == Routing::kRoundRobin ? server.last_turn : burden);
   };
   auto& [name, server] = *std::ranges::min_element(servers_, {}, drawbacks);

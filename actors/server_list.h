@@ -19,6 +19,7 @@ class ServerList {
 
   // A new process of a listed name takes the old one's place, and is sent the weights afresh.
   void heard(const ActorId& server, std::optional<PolicyVersion> version, Instant now, Outbox& out);
+  void note_other_load(const ActorId& server, ServerLoad load);
   void lost(const ActorId& server);
   void publish(const PublishedWeights& weights, Outbox& out);
 
@@ -44,6 +45,7 @@ class ServerList {
     std::optional<PolicyVersion> sent{};
     std::optional<PolicyVersion> serving{};
     std::int64_t last_turn = 0;
+    ServerLoad others{};
   };
 
   [[nodiscard]] bool takes_work(const std::string& name, const Server& server) const;

@@ -38,6 +38,14 @@ struct LeaseSurvey {
   std::int64_t scoring = 0;         // Of those running.
   std::vector<LeaseView> oldest{};  // A few of those that are not done.
   WIRE_FIELDS(waiting, scheduled, queued, running, done, scoring, oldest);
+
+  [[nodiscard]] std::vector<std::pair<std::string, std::int64_t>> by_state() const {
+    return {{"waiting", waiting},
+            {"scheduled", scheduled},
+            {"queued", queued},
+            {"running", running},
+            {"done", done}};
+  }
 };
 
 enum class Health : std::uint8_t { kRestarting, kStarting, kRunning, kSilent, kWaiting, kDraining };

@@ -104,6 +104,8 @@ struct Stopped {
 
 // ---- Trouble
 
+inline std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
+
 struct Death {
   std::string cause;
   bool hopeless = false;   // A successor would meet the same end.

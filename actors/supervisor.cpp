@@ -32,7 +32,7 @@ Supervisor::Supervisor(const Config& config, const Inputs& inputs, History& hist
     : config_(config),
       history_(history),
       site_(site),
-      planned_last_step_(inputs.evaluates_only ? Step{} : config.gate.last_step()),
+      planned_last_step_(inputs.last_step(config.gate)),
       origin_(first_origin(history.begin_recovery())),
       deployment_(config, inputs, here, site),
       governor_(config) {}
@@ -95,8 +95,9 @@ void Supervisor::replace(ActorId actor, Death death, bool by_a_prompt, Instant n
   } else if (failure) {
     end({Ending::kFailed, *failure}, now, out);
   } else {
-    site_.note(fmt::format("Replacing {}. {}", actor.name, death.cause));
-    do_without({actor, death.cause.substr(0, death.cause.find('\n')), by_a_prompt}, now, out);
+    site_.note_restart(history_.recorded(),
+                       fmt::format("Replacing {}. {}", actor.name, death.cause));
+    do_without({actor, first_line(death.cause), by_a_prompt}, now, out);
     arrange(now, out);
   }
 }
@@ -156,7 +157,8 @@ void Supervisor::on(const ActorId& /*from*/, const Restored& restored, Instant /
   if (stage_ != Stage::kRestoring) return;
   store([&] {
     const auto [from, too_short, set_aside] = history_.rewind(restoring_);
-    if (std::max(from, restoring_.step) > Step{}) site_.note(going_on(restoring_.step, from));
+    site_.show_rewind();
+    if (from > Step{}) site_.note_restart(from, going_on(restoring_.step, from));
     for (const std::string& folder : set_aside) site_.note("A newer checkpoint is now " + folder);
     for (const std::string& file : too_short) {
       site_.note(file + " has lost rows. Training does not depend on them, and goes on.");

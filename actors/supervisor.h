@@ -9,16 +9,10 @@
 #include "actors/deployment.h"
 #include "actors/protocol.h"
 #include "actors/rollout_governor.h"
+#include "actors/verdict.h"
 #include "trial/history.h"
 
 namespace sluice {
-
-enum class Ending : std::uint8_t { kFinished, kStopped, kSignalled, kFailed };
-
-struct Verdict {
-  Ending ending = Ending::kFinished;
-  std::string cause{};  // Of a failure: the first, not its symptoms. Or what spoiled a stop.
-};
 
 // Keeps a trial going: replaces the actors that it loses, and goes back to a checkpoint when that
 // is the learner or the manager. However the trial ends, it is first checkpointed if it can be.

@@ -1,9 +1,7 @@
 """Trains configs/addition.yaml, and has transformers measure greedy accuracy before and after."""
 
 import json
-import os
 import re
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -13,14 +11,15 @@ import torch
 import yaml
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-ROOT = Path(__file__).resolve().parent.parent
-CONFIG = ROOT / "configs" / "addition.yaml"
+from trials import CONFIGS, run_trial
+
+CONFIG = CONFIGS / "addition.yaml"
 MOST_BEFORE, LEAST_AFTER = 0.15, 0.55
 
 
 def accuracy(source: str | Path, new_tokens: int) -> float:
     """On held-out sums: whether the completion's last number is the answer."""
-    lines = (ROOT / "configs/addition/test.jsonl").read_text().splitlines()
+    lines = (CONFIGS / "addition/test.jsonl").read_text().splitlines()
     rows = [json.loads(line) for line in lines]
     tokenizer = AutoTokenizer.from_pretrained(source, padding_side="left")
     model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
@@ -43,9 +42,9 @@ def main() -> None:
     config = yaml.safe_load(CONFIG.read_text())
     new_tokens = config["sampling"]["max_new_tokens"]
     with tempfile.TemporaryDirectory() as runs:
-        command = [ROOT / "scripts/sluice", "run", CONFIG, "trial=bench", *sys.argv[1:]]
-        subprocess.run(command, env=os.environ | {"SLUICE_RUNS": runs}, check=True)
-        after = accuracy(Path(runs, "addition", "bench", "model"), new_tokens)
+        trial = Path(runs, "addition", "bench")
+        run_trial(CONFIG, trial, *sys.argv[1:])
+        after = accuracy(trial / "model", new_tokens)
     before = accuracy(config["model"]["path"], new_tokens)
     print(f"Greedy accuracy went from {before:.3f} to {after:.3f}; the target is {LEAST_AFTER}")
     sys.exit(not (before < MOST_BEFORE and after >= LEAST_AFTER))

@@ -1,17 +1,14 @@
 """Times configs/cartpole.yaml from launch to exit on five seeds, beside Stable-Baselines3."""
 
-import json
-import os
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from statistics import median
 
-from measure import BENCH, Figure, Ratio, ask_peer, report, scratch
-from workload import BIN
+from measure import Figure, Ratio, ask_peer, report, scratch
+from trials import CONFIGS, run_trial
 
-CONFIG = BENCH.parent / "configs" / "cartpole.yaml"
+CONFIG = CONFIGS / "cartpole.yaml"
 SEEDS = range(1, 6)
 TARGET = 475
 PEER_SETTINGS = ("defaults", "zoo", "sluice")
@@ -19,13 +16,9 @@ PEER_SETTINGS = ("defaults", "zoo", "sluice")
 
 def time_sluice(seed: int) -> float:
     with scratch() as runs:
-        command = [str(BIN / "sluice"), "run", str(CONFIG), "trial=t", f"seed={seed}"]
         start = time.monotonic()
-        subprocess.run(
-            command, env=os.environ | {"SLUICE_RUNS": str(runs)}, capture_output=True, check=True
-        )
+        last = run_trial(CONFIG, runs / "cartpole" / "t", f"seed={seed}", quiet=True)[-1]
         seconds = time.monotonic() - start
-        last = json.loads((runs / "cartpole/t/metrics.jsonl").read_text().splitlines()[-1])
     if last["reward"] < TARGET:
         sys.exit(f"seed {seed} ended at {last['reward']}")
     return seconds

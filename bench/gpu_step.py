@@ -12,7 +12,8 @@ from statistics import fmean
 import torch
 
 from plain_peer import PlainPeer
-from workload import GPU, GPU_IN_MINIATURE, Workload, read_metrics
+from trials import read_metrics
+from workload import GPU, GPU_IN_MINIATURE, Workload
 
 TARGET_RATIO = 3
 TARGET_PAUSE_MS = 50

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from measure import Figure, Ratio, peak_gigabytes, report, scratch
-from workload import ON_CPU, TINY
+from trials import ON_CPU
+from workload import TINY
 
 # Each is large enough that its own cost shows beside that of a launch.
 SIZES = {"rows": 100_000, "steps": 400, "actors": 3, "groups a step": 200}

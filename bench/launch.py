@@ -10,10 +10,10 @@ from pathlib import Path
 
 import yaml
 
-from measure import BENCH, Figure, Ratio, ask_peer, report, scratch
-from workload import BIN, ON_CPU
+from measure import Figure, Ratio, ask_peer, report, scratch
+from trials import BIN, CONFIGS, ON_CPU, start_trial
 
-CONFIG = BENCH.parent / "configs" / "addition.yaml"
+CONFIG = CONFIGS / "addition.yaml"
 RUNS = 3  # After one that fills the caches.
 
 
@@ -31,11 +31,8 @@ def first_token_at(trial: Path) -> float | None:
 
 
 def time_sluice(trial: Path) -> float:
-    names = [f"experiment={trial.parent.name}", f"trial={trial.name}"]
-    environment = os.environ | {"SLUICE_RUNS": str(trial.parents[1])}
-    command = [str(BIN / "sluice"), "run", str(CONFIG), "--trace", *names, *ON_CPU]
     start = time.time()
-    with subprocess.Popen(command, env=environment, stdout=sys.stderr) as launcher:
+    with start_trial(CONFIG, trial, "--trace", *ON_CPU) as launcher:
         while (when := first_token_at(trial)) is None:
             if launcher.poll() is not None:
                 sys.exit("the trial ended early")

@@ -4,8 +4,8 @@ import json
 import subprocess
 from collections.abc import Iterator
 
-from measure import BENCH, Figure, Ratio, peer_command, report, scratch
-from workload import BIN
+from measure import Figure, Ratio, peer_command, report, scratch
+from trials import BIN, CONFIGS
 
 IN_FLIGHT = 256
 SECONDS = 6  # The first warms up.
@@ -20,7 +20,7 @@ def compare() -> Iterator[Ratio]:
         f"{key}={IN_FLIGHT}" for key in ("train.groups_per_step", "rollout.max_concurrent")
     ]
     with scratch() as folder:
-        config = BENCH.parent / "configs" / "quickstart.yaml"
+        config = CONFIGS / "quickstart.yaml"
         command = [BIN / "lease-client", folder, config, SECONDS, *settings]
         ours = [float(rate) for rate in subprocess.check_output(list(map(str, command))).split()]
     peer = IN_ITS_OWN_NETWORK + peer_command("ray_peer.py", IN_FLIGHT, SECONDS)

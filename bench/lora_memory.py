@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from measure import Figure, Ratio, peak_gigabytes, report, scratch
-from workload import ON_CPU, REFERENCE
+from trials import ON_CPU
+from workload import REFERENCE
 
 STEPS = 2
 

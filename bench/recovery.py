@@ -11,14 +11,14 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-ROOT = Path(__file__).resolve().parent.parent
-SLUICE = ROOT / "build" / "bin" / "sluice"
+from trials import BIN, CONFIGS, start_trial
+
 TARGET_SECONDS = {"rollout-0": 2, "generation-0": 2, "learner-0": 5, "manager": 5}
 KILLS = 10
 
 # With one actor of each role and no staleness, only the step in hand can end without the victim.
 # So the second step that is trained after a kill shows that its successor has done a batch's work.
-SETTINGS = ["trial=t", "train.steps=1000000", "train.max_staleness=0", "checkpoint.every=10"]
+SETTINGS = ["train.steps=1000000", "train.max_staleness=0", "checkpoint.every=10"]
 STEPS_AFTER = 2
 
 
@@ -45,7 +45,9 @@ class Trial:
 
     def seconds_after_killing(self, name: str) -> float:
         self.train_on(30)  # Past the step that the last kill went back from: no back-off is due.
-        status = json.loads(subprocess.check_output([SLUICE, "status", self.folder, "--json"]))
+        status = json.loads(
+            subprocess.check_output([BIN / "sluice", "status", self.folder, "--json"])
+        )
         pid = next(actor["pid"] for actor in status["actors"] if actor["name"] == name)
         start = time.perf_counter()
         os.kill(pid, signal.SIGKILL)
@@ -55,10 +57,9 @@ class Trial:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as runs:
-        trial = Trial(Path(runs, "quickstart", "t"))
-        command = [SLUICE, "run", ROOT / "configs" / "quickstart.yaml", *SETTINGS]
-        environment = os.environ | {"SLUICE_RUNS": runs}
-        with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as launcher:
+        folder = Path(runs, "quickstart", "t")
+        trial, config = Trial(folder), CONFIGS / "quickstart.yaml"
+        with start_trial(config, folder, *SETTINGS, stdout=subprocess.DEVNULL) as launcher:
             try:
                 times = {
                     name: [trial.seconds_after_killing(name) for _ in range(KILLS)]

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from measure import Figure, Ratio, ask_peer, peak_gigabytes, peer_command, report, scratch
-from workload import ON_CPU, WORKLOADS, matrix_limit
+from trials import ON_CPU
+from workload import WORKLOADS, matrix_limit
 
 
 def compare_time(folder: Path, name: str, steps: int, target: float) -> Iterator[Ratio]:

@@ -1,8 +1,5 @@
 """With a reward that waits, 8 rollout actors must give 7 times the throughput of one."""
 
-import json
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -10,7 +7,8 @@ from statistics import fmean
 
 import yaml
 
-ROOT = Path(__file__).resolve().parent.parent
+from trials import CONFIGS, run_trial
+
 TARGET = 7
 GROUPS = 64
 WARM_UP = WIND_DOWN = 4  # Steps, some of which find their groups scored already.
@@ -24,9 +22,7 @@ def reward(completions, **_):
 
 def groups_a_second(folder: Path, actors: int, steps: int) -> float:
     config = {
-        "experiment": "scaling",
-        "trial": str(actors),
-        "model": {"path": str(ROOT / "configs/quickstart-model"), "init": "random"},
+        "model": {"path": str(CONFIGS / "quickstart-model"), "init": "random"},
         "task": {"data": "data.jsonl", "reward": "reward.py:reward", "reward_processes": 4},
         "sampling": {"group_size": 4, "max_new_tokens": 2},
         "train": {
@@ -37,12 +33,8 @@ def groups_a_second(folder: Path, actors: int, steps: int) -> float:
         "rollout": {"count": actors},
     }
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
-    subprocess.check_output(
-        [ROOT / "scripts/sluice", "run", folder / "config.yaml"],
-        env=os.environ | {"SLUICE_RUNS": str(folder)},
-    )
-    lines = (folder / "scaling" / str(actors) / "metrics.jsonl").read_text().splitlines()
-    return GROUPS / fmean(json.loads(line)["step_time"] for line in lines[WARM_UP:-WIND_DOWN])
+    rows = run_trial(folder / "config.yaml", folder / "scaling" / str(actors), quiet=True)
+    return GROUPS / fmean(row["step_time"] for row in rows[WARM_UP:-WIND_DOWN])
 
 
 def main() -> None:

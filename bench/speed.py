@@ -1,4 +1,4 @@
-"""Runs every workload that has a peer or a target ratio, and prints one table."""
+"""Runs the workloads under 'Beside peers' in docs/benchmarks.md, and prints one table."""
 
 from itertools import chain
 

@@ -1,28 +1,29 @@
 """In the addition example at lr 1e-5, a bfloat16 update must send under 5% of the model's bytes."""
 
-import os
 import re
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from statistics import fmean
 
-ROOT = Path(__file__).resolve().parent.parent
+from trials import CONFIGS, run_trial
+
 TARGET = 0.05
 SETTINGS = ["train.lr=1e-5", "train.schedule=constant", "train.steps=17", "model.dtype=bfloat16"]
 
 
 def main() -> None:
     """Arguments are passed on as overrides."""
-    command = [ROOT / "scripts/sluice", "run", ROOT / "configs/addition.yaml", "trial=bench"]
     with tempfile.TemporaryDirectory() as runs:
-        subprocess.run(
-            [*command, *SETTINGS, "generation.transport=stream", *sys.argv[1:]],
-            env=os.environ | {"SLUICE_RUNS": runs},
-            check=True,
+        trial = Path(runs, "addition", "bench")
+        run_trial(
+            CONFIGS / "addition.yaml",
+            trial,
+            *SETTINGS,
+            "generation.transport=stream",
+            *sys.argv[1:],
         )
-        log = Path(runs, "addition/bench/logs/generation-0.log").read_text()
+        log = (trial / "logs" / "generation-0.log").read_text()
     sizes = re.findall(r"came in (\d+) bytes, for (\d+)", log)
     first, *updates = (int(sent) / int(whole) for sent, whole in sizes)
     print(

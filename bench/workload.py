@@ -1,11 +1,9 @@
 """Workloads: a real model's shape with random weights, and distinct random prompts."""
 
 import json
-import os
 import random
 import string
 import subprocess
-import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,9 +14,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from measure import Figure, ask_peer
+from trials import ON_CPU, finish, read_metrics, start_trial
 
-BIN = Path(os.environ.get("SLUICE_TEST_BIN", Path(__file__).resolve().parents[1] / "build" / "bin"))
-ON_CPU = ["learner.gpus=0", "generation.gpus=0"]
 REWARD = (
     "import random\ndef reward(completions, **_): return [random.random() for _ in completions]\n"
 )
@@ -71,8 +68,6 @@ class Workload:
     def start_sluice(self, folder: Path, trial: str, *overrides: str) -> subprocess.Popen[bytes]:
         """On the model and prompts in `folder`. The trial is `folder`/bench/`trial`."""
         config = {
-            "experiment": "bench",
-            "trial": trial,
             "model": {"path": "model"},
             "task": {"data": "prompts.jsonl", "reward": "reward.py:reward"},
             "sampling": {
@@ -85,16 +80,13 @@ class Workload:
         }
         (folder / "reward.py").write_text(REWARD)
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
-        command = [str(BIN / "sluice"), "run", "config.yaml", *overrides]
-        environment = os.environ | {"SLUICE_RUNS": str(folder)}
-        return subprocess.Popen(command, cwd=folder, env=environment, stdout=sys.stderr)
+        return start_trial(folder / "config.yaml", folder / "bench" / trial, *overrides, cwd=folder)
 
     def run_sluice(
         self, folder: Path, trial: str, *overrides: str
     ) -> tuple[list[dict[str, float]], str]:
         """On the CPU, to the end. Returns the metrics, and the type that it chose."""
-        if self.start_sluice(folder, trial, *ON_CPU, *overrides).wait() != 0:
-            sys.exit("the trial failed")
+        finish(self.start_sluice(folder, trial, *ON_CPU, *overrides))
         return read_metrics(folder / "bench" / trial), self.dtype_of(folder, trial)
 
     @staticmethod
@@ -106,11 +98,6 @@ class Workload:
 def matrix_limit(flop: float, dtype: str) -> Figure:
     """The time for so much work at the rate of a large product in PyTorch."""
     return Figure("limit", [flop / rate for rate in ask_peer("matrix_limit.py", dtype)])
-
-
-def read_metrics(trial: Path) -> list[dict[str, float]]:
-    file = trial / "metrics.jsonl"
-    return [json.loads(line) for line in file.read_text().split("\n")[:-1]] if file.exists() else []
 
 
 def shape(model_type: str, *sizes: int) -> dict[str, Any]:

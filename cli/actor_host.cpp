@@ -16,6 +16,10 @@ void die(const std::exception& error) {
   std::_Exit(dynamic_cast<const UserError*>(&error) != nullptr ? kHopelessStatus : EXIT_FAILURE);
 }
 
+Inputs read_inputs(const TrialFolder& folder) {
+  return from_msgpack<Inputs>(File(folder.inputs(), O_RDONLY).read_from(0));
+}
+
 ActorHost::ActorHost(const std::vector<std::string>& arguments)
     : folder(arguments.at(0)),
       origin{{arguments.at(4), std::stoll(arguments.at(2))}, {std::stoll(arguments.at(1))}},
@@ -26,7 +30,7 @@ ActorHost::ActorHost(const std::vector<std::string>& arguments)
   block_signals({SIGXFSZ});  // A write past a quota is then an error like any other.
   log_to(folder.log(name));
   config = load_config(folder.live_config(), {});
-  inputs = from_msgpack<Inputs>(File(folder.inputs(), O_RDONLY).read_from(0));
+  inputs = read_inputs(folder);
   spdlog::info("{} of {}/{} has started", name, config.experiment, config.trial);
 }
 

@@ -19,6 +19,8 @@ namespace sluice {
 // since another thread may be computing.
 [[noreturn]] void die(const std::exception& error);
 
+Inputs read_inputs(const TrialFolder& folder);
+
 // What an actor's process starts from. It ends only by failing or by being killed.
 struct ActorHost {
   explicit ActorHost(const std::vector<std::string>& arguments);  // Those of actor_command.

@@ -4,19 +4,18 @@
 
 #include <utility>
 
-#include "actors/names.h"
 #include "runtime/log.h"
 
 namespace sluice {
 
 fs::path engine_program() { return own_executable().replace_filename("sluice-engine"); }
 
-Command actor_command(const TrialFolder& folder, const Assignment& assignment) {
+Command actor_command(const TrialFolder& folder, const Assignment& assignment, bool has_tensors) {
   const auto& [name, start] = assignment.actor;
   std::vector<std::string> arguments{
       folder.root(), std::to_string(assignment.recovery.value), std::to_string(start),
       assignment.gpu ? std::to_string(*assignment.gpu) : "cpu", name};
-  if (role_of(name) != "generation" && role_of(name) != "learner") {
+  if (!has_tensors) {
     arguments.insert(arguments.begin(), {own_executable(), "actor"});
     return {arguments};
   }

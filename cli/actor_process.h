@@ -16,7 +16,8 @@ fs::path engine_program();
 inline constexpr int kHopelessStatus = 2;
 
 // The command for one of the C++ actors: `sluice actor`, or `sluice-engine` if it has tensors.
-Command actor_command(const TrialFolder& folder, const Assignment& assignment);
+Command actor_command(const TrialFolder& folder, const Assignment& assignment,
+                      bool has_tensors = false);
 inline constexpr std::size_t kActorArguments = 5;
 
 // A running actor, as its parent sees it. What it prints goes to its log.

@@ -1,6 +1,7 @@
 #include "cli/agent_visit.h"
 
 #include "actors/names.h"
+#include "cli/actor_host.h"
 #include "cli/console.h"
 #include "cli/local_processes.h"
 #include "cli/log_tails.h"
@@ -48,7 +49,7 @@ Admitted join(const Contact& contact, const Join& request, StopRequests& stop) {
 
 // The name is known only now.
 void name_host(const TrialFolder& folder, const std::string& name) {
-  auto inputs = from_msgpack<Inputs>(real_disk().read_all(folder.inputs()));
+  Inputs inputs = read_inputs(folder);
   inputs.host.name = name;
   real_disk().replace(folder.inputs(), to_msgpack(inputs));
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "actors/agent.h"
 #include "actors/inputs.h"
 #include "cli/contact.h"

@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "actors/supervisor.h"
+#include "actors/verdict.h"
 #include "cli/contact.h"
 #include "runtime/files.h"
 
-// Each may throw UserError, and those of launch.cpp Interrupted, up to the start of training.
+// Each may throw UserError, or Interrupted up to the start of training.
 namespace sluice {
 
 enum class ExitStatus : std::uint8_t { kFinished = 0, kFailed = 1, kBadInput = 2, kSignalled = 75 };
@@ -18,10 +18,20 @@ using Overrides = std::vector<std::string>;
 
 // launch.cpp
 ExitStatus run_command(const fs::path& config_file, const Overrides& overrides, bool or_resume,
-                       bool trace = false);
+                       bool trace);
 ExitStatus resume_command(const std::string& trial, const Overrides& overrides,
-                          const std::string& step, bool trace = false);
+                          const std::string& step, bool trace);
 ExitStatus check_command(const fs::path& config_file, const Overrides& overrides);
+
+// init_command.cpp
+ExitStatus init_command(const fs::path& folder);
+std::string config_schema();
+
+// doctor.cpp
+ExitStatus doctor_command();
+
+// report_command.cpp
+ExitStatus report_command(const std::vector<std::string>& names, const fs::path& file);
 
 // inspect.cpp
 ExitStatus list_command(const std::string& experiment, bool json);

@@ -59,11 +59,9 @@ bool can_redraw() {
 void print(const std::string& text) { put(stdout, printable(text) + "\n"); }
 void print_error(const std::string& text) { put(stderr, printable(text) + "\n"); }
 
-std::string rough_time(double seconds) {
-  const auto whole = std::llround(seconds);
-  if (whole < 60) return fmt::format("{}s", whole);
-  if (whole < 3600) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
-  return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
+void print_note(const std::string& text) {
+  if (can_redraw()) put(stdout, kClearLine);
+  print_error(text);
 }
 
 std::string describe(const Wait& wait) {
@@ -140,15 +138,10 @@ void Console::show_status(const Status& status, Instant now) {
   print(line());
 }
 
-void Console::note(const std::string& text) const {
-  if (terminal_) put(stdout, kClearLine);
-  print_error(text);
-}
-
 void Console::warn(const std::string& text) {
   if (warned_.size() == kWarningsShown || !warned_.insert(kind_of(text)).second) return;
-  note("warning: " + text);
-  if (warned_.size() == kWarningsShown) note("Further warnings are in logs/supervisor.log.");
+  print_note("warning: " + text);
+  if (warned_.size() == kWarningsShown) print_note("Further warnings are in logs/supervisor.log.");
 }
 
 std::string Console::line() const {

@@ -14,8 +14,8 @@ namespace sluice {
 // These ignore a closed or full stream, which is no reason to stop training.
 void print(const std::string& text);
 void print_error(const std::string& text);
+void print_note(const std::string& text);  // As an error, in the place of any line of progress.
 
-std::string rough_time(double seconds);  // "45s", "3m20s", "2h05m".
 std::string describe(const Wait& wait);  // Completes "waiting for ...".
 
 // A run's progress: one line that is redrawn on a terminal, and plain lines elsewhere.
@@ -30,7 +30,6 @@ class Console {
   void show_step(const StepRecord& step);
   void show_evaluation(const EvalRow& row) const;
   void show_status(const Status& status, Instant now);
-  void note(const std::string& text) const;
   void warn(const std::string& text);  // Only the first few that differ; the log has them all.
 
  private:

@@ -9,19 +9,18 @@
 namespace sluice {
 namespace {
 
-constexpr std::string_view kTcp = "tcp://";
-
 std::string as_endpoint(const std::string& address) {
   if (address.starts_with("ipc://")) return address;
-  const std::string bare = address.starts_with(kTcp) ? address.substr(kTcp.size()) : address;
+  const std::string bare = tcp_part_of(address).value_or(address);
   if (split_address(bare).port == 0) throw UserError("--join {}: add the port, as HOST:PORT", bare);
-  return std::string(kTcp) + bare;
+  return "tcp://" + bare;
 }
 
 }  // namespace
 
 std::string Contact::host() const {
-  return address.starts_with(kTcp) ? split_address(address.substr(kTcp.size())).host : "";
+  const std::optional<std::string> place = tcp_part_of(address);
+  return place ? split_address(*place).host : "";
 }
 
 DoorMessage Contact::ask(const DoorMessage& question, Duration deadline) const try {
@@ -50,7 +49,7 @@ std::optional<Contact> find_contact(const Whereabouts& trial) {
     }
   }
   if (!address) return std::nullopt;
-  if (!address->starts_with(kTcp)) return Contact{*address, ""};
+  if (!tcp_part_of(*address)) return Contact{*address, ""};
   if (!trial.key_file.empty()) return Contact{*address, fs::absolute(trial.key_file)};
   if (trial.trial.empty() || !fs::exists(folder.live_key())) {
     throw UserError(

@@ -2,31 +2,40 @@
 
 #include <fmt/format.h>
 
-#include "cli/python_worker.h"
+#include "cli/installation.h"
 #include "rollout/cartpole.h"
-#include "rollout/gymnasium.h"
+#include "rollout/child_environments.h"
 #include "runtime/json_file.h"
 
 namespace sluice {
 namespace {
 
-Command environments_command(const Config& config, const Inputs& inputs, int count, bool is_trial) {
-  const TaskOptions& task = config.task;
+std::vector<std::string> environments_program(const TaskOptions& task) {
+  if (!task.program.empty()) {
+    if (fs::is_regular_file(task.program) && find_program(task.program)) return {task.program};
+    throw UserError("task.program: {} is not a program that this host can run. Has it been built?",
+                    task.program);
+  }
   const std::optional<fs::path> python =
       find_program(task.python.empty() ? worker_python() : task.python);
   if (!python) throw UserError("task.python: cannot run {}", task.python);
+  return {*python, python_script("run_environments.py")};
+}
+
+Command environments_command(const Config& config, const Inputs& inputs, int count, bool is_trial) {
+  const TaskOptions& task = config.task;
   const Json setup{{"name", task.gymnasium},
                    {"import_folder", task.import_folder},
                    {"files", inputs.sources},
                    {"count", count},
                    {"try", is_trial}};
   // Each would start a thread for every core, beside the trial's own.
-  return {.arguments = {*python, python_script("run_environments.py")},
+  return {.arguments = environments_program(task),
           .defaults = {{"OPENBLAS_NUM_THREADS", "1"}, {"OMP_NUM_THREADS", "1"}},
           .input = setup.dump() + "\n"};
 }
 
-Spaces ask_gymnasium(const Config& config, Inputs& inputs, StopRequests& stop) {
+Spaces ask_environment(const Config& config, Inputs& inputs, StopRequests& stop) {
   const std::string& name = config.task.gymnasium;
   if (const std::size_t end = name.rfind(".py:"); end != std::string::npos) {
     const std::string file = name.substr(0, end + 3);
@@ -35,7 +44,8 @@ Spaces ask_gymnasium(const Config& config, Inputs& inputs, StopRequests& stop) {
   }
   const std::string output =
       stop.answer_of(environments_command(config, inputs, 1, /*is_trial=*/true), "the environment");
-  const nlohmann::json spaces = nlohmann::json::parse(GymnasiumEnvironments::first_answer(output));
+  const nlohmann::json spaces =
+      nlohmann::json::parse(ChildEnvironments::first_answer(output, config.task.control_key()));
   return {spaces.at("observation_size"),
           spaces.at("action_size"),
           spaces.at("discrete"),
@@ -50,9 +60,9 @@ Spaces ask_gymnasium(const Config& config, Inputs& inputs, StopRequests& stop) {
 Inputs control_inputs(const Config& config, StopRequests& stop) {
   constexpr std::int64_t kMostParameters = 1 << 26;
   Inputs inputs;
-  const Spaces spaces = config.task.gymnasium.empty()
+  const Spaces spaces = config.task.control_source().empty()
                             ? Spaces{CartPoles::kObservationSize, CartPoles::kActions}
-                            : ask_gymnasium(config, inputs, stop);
+                            : ask_environment(config, inputs, stop);
   const auto bytes = config.control.steps_per_group() *
                      Segment::width_for(spaces.observation_size, spaces.action_width()) * 4;
   if (bytes > kMaxFrameBytes) {
@@ -83,7 +93,7 @@ std::string describe_control(const Config& config, const Inputs& inputs) {
       "task    {} ({:.200})\n"
       "train   {} steps of {} groups x {} environments x {} transitions, staleness up to {}\n",
       control.layers, control.hidden,
-      config.task.gymnasium.empty() ? "the built-in CartPole" : config.task.gymnasium,
+      config.task.control_source().empty() ? "the built-in CartPole" : config.task.control_source(),
       inputs.data_fingerprint, config.gate.last_step().value, config.gate.groups_per_step,
       control.environments, control.steps, config.gate.max_staleness);
 }
@@ -96,13 +106,13 @@ ControlNetwork network_of(const Config& config, const Inputs& inputs) {
 
 std::unique_ptr<Environments> make_environments(const Config& config, const Inputs& inputs,
                                                 int count) {
-  if (config.task.gymnasium.empty()) return std::make_unique<CartPoles>(count);
+  if (config.task.control_source().empty()) return std::make_unique<CartPoles>(count);
   const std::int64_t width =
       Environments::width_for(inputs.spaces.value_or(Spaces()).observation_size);
-  return std::make_unique<GymnasiumEnvironments>(
+  return std::make_unique<ChildEnvironments>(
       environments_command(config, inputs, count, /*is_trial=*/false),
-      GymnasiumEnvironments::Limits{count * width, config.deadlines.startup,
-                                    config.control.step_timeout});
+      ChildEnvironments::Limits{count * width, config.deadlines.startup,
+                                config.control.step_timeout});
 }
 
 }  // namespace sluice

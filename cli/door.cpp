@@ -38,6 +38,11 @@ Config with(const Change& change, Config config) {
     throw UserError(
         "a control task has no generation servers: its policy runs in the rollout actors");
   }
+  if (change.generation_count && !config.sglang.empty()) {
+    throw UserError(
+        "the servers are those of generation.sglang. Stop the trial, and resume it with another "
+        "list");
+  }
   config.rollout_count = change.rollout_count.value_or(config.rollout_count);
   config.generation_count = change.generation_count.value_or(config.generation_count);
   if (config.rollout_max_count.value_or(kMaxActorsOfARole) < config.rollout_count) {
@@ -79,9 +84,7 @@ Door::Door(const Prepared& prepared, const TrialFolder& folder, Store store)
 }
 
 std::string Door::address() const {
-  constexpr std::string_view kScheme = "tcp://";
-  const std::string& address = responder_.address();
-  return address.starts_with(kScheme) ? address.substr(kScheme.size()) : address;
+  return tcp_part_of(responder_.address()).value_or(responder_.address());
 }
 
 void Door::serve(Supervisor& supervisor, Site& site, Instant now, Outbox& out) {

@@ -1,6 +1,7 @@
 // sluice-engine: the actors that load LibTorch and CUDA. The supervisor starts it; users never do.
 
 #include <malloc.h>
+#include <torch/headeronly/version.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -13,12 +14,14 @@
 #include "cli/actor_host.h"
 #include "cli/adapted_model.h"
 #include "cli/control_task.h"
+#include "cli/engine_facts.h"
+#include "cli/nccl_settings.h"
+#include "cli/placed.h"
 #include "generation/runner.h"
 #include "gpu/gpu.h"
 #include "learner/trainer.h"
 #include "model/tensors.h"
 #include "runtime/machine.h"
-#include "runtime/network/interfaces.h"
 #include "runtime/serialize.h"
 
 namespace sluice {
@@ -30,75 +33,6 @@ void keep_freed_memory() {
   ::mallopt(M_MMAP_MAX, 0);
   ::mallopt(M_TRIM_THRESHOLD, -1);
 }
-
-// Before any thread starts. What the user has set stays.
-void configure_nccl(const ActorHost& host) {
-  const auto unless_set = [](const char* name, const char* value) { ::setenv(name, value, 0); };
-  const std::string& ip = host.inputs.host.access.ip;
-  // Its sockets have no key, so they reach no further than the trial's own.
-  unless_set("NCCL_SOCKET_IFNAME", ("=" + interface_of(ip)).c_str());
-  spdlog::info("NCCL_SOCKET_IFNAME is {}", std::getenv("NCCL_SOCKET_IFNAME"));
-  if (ip.empty()) unless_set("NCCL_IB_DISABLE", "1");
-  unless_set("NCCL_RAS_ENABLE", "0");
-  if (!host.inputs.placement.nccl_shares_a_gpu) return;
-  unless_set("NCCL_HOSTID", host.name.c_str());
-  unless_set("NCCL_NET", "Socket");
-  unless_set("NCCL_P2P_DISABLE", "1");
-  unless_set("NCCL_SHM_DISABLE", "1");
-}
-
-// LibTorch's allocators, cuBLAS and NCCL each say it in their own way.
-bool is_out_of_memory(const std::exception& error) {
-  const auto says = [text = std::string_view(error.what())](const char* words) {
-    return text.find(words) != std::string_view::npos;
-  };
-  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr || says("out of memory") ||
-         says("can't allocate memory") || says("ALLOC_FAILED");
-}
-
-// Makes an engine and runs its jobs, on its GPU if it has one. If memory runs out, says what to do.
-template <class Engine>
-class Placed {
- public:
-  Placed(std::optional<int> gpu, const char* remedy, auto make)
-      : gpu_(gpu), remedy_(remedy), engine_(perform(make)) {}
-
-  auto run(const auto& job) {
-    return perform([&] { return engine_.run(job); });
-  }
-  [[nodiscard]] bool waits_for_team() const
-    requires std::is_same_v<Engine, Trainer>
-  {
-    return engine_.waits_for_team();
-  }
-  [[nodiscard]] std::int64_t compute_progress() const
-    requires std::is_same_v<Engine, Trainer>
-  {
-    return engine_.compute_progress();
-  }
-
-  [[nodiscard]] std::int64_t transfer_progress() const
-    requires std::is_same_v<Engine, Runner>
-  {
-    return engine_.transfer_progress();
-  }
-
- private:
-  [[nodiscard]] auto perform(auto work) const {
-    try {
-      if (gpu_) gpu::use(*gpu_);
-      return work();
-    } catch (const std::exception& error) {
-      if (!is_out_of_memory(error)) throw;
-      spdlog::error("{}", error.what());
-      throw UserError("out of memory. {}", remedy_);
-    }
-  }
-
-  std::optional<int> gpu_;
-  const char* remedy_;
-  Engine engine_;
-};
 
 StartingModel starting_model(const ActorHost& host) {
   return {read_architecture(host.folder.base()), host.config.model, host.inputs.model_folder,
@@ -118,6 +52,16 @@ std::string merge(const TrialFolder& trial, const fs::path& adapters, const fs::
                      trial.adapted_model().string());
 } catch (const std::runtime_error& error) {
   return error.what();
+}
+
+EngineFacts engine_facts() {
+  EngineFacts facts{TORCH_VERSION, gpu::versions()};
+  try {
+    if (!facts.gpu.cuda.empty()) gpu::load_libtorch_cuda();
+  } catch (const UserError& error) {
+    facts.cuda_error = error.what();
+  }
+  return facts;
 }
 
 int answer(const auto& value) {
@@ -191,6 +135,7 @@ int main(int argc, char** argv) try {
   using namespace sluice;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments == std::vector<std::string>{"survey"}) return answer(gpu::survey());
+  if (arguments == std::vector<std::string>{"facts"}) return answer(engine_facts());
   if (arguments.size() == 4 && arguments[0] == "merge") {
     return answer(merge(TrialFolder(arguments[1]), arguments[2], arguments[3]));
   }

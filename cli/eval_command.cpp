@@ -21,16 +21,12 @@ namespace {
 void refuse_what_has_no_effect(const Overrides& overrides, const std::string& step) {
   for (const std::string& setting : overrides) {
     const std::string key = setting.substr(0, setting.find('='));
-    const auto is_under_any = [&](std::initializer_list<const char*> keys) {
-      return std::ranges::any_of(
-          keys, [&](const std::string& each) { return (key + ".").starts_with(each + "."); });
-    };
     if (key == "control.step_timeout" || key == "model.dtype" ||
         (key == "model.path" && step == "0"))
       continue;
-    if (!is_under_any({"experiment", "trial", "model", "control", "train", "checkpoint", "cluster",
-                       "eval.every", "task.data", "task.data_split", "task.shuffle", "task.filter",
-                       "sampling.group_size"})) {
+    if (!is_among(key, {"log", "experiment", "trial", "model", "control", "train", "checkpoint",
+                        "cluster", "eval.every", "task.data", "task.data_split", "task.shuffle",
+                        "task.filter", "sampling.group_size"})) {
       continue;
     }
     throw UserError(
@@ -50,6 +46,7 @@ Config config_for_evaluating(const TrialFolder& trial, Overrides overrides) {
   config.rollout_needs = {{}, config.rollout_needs.gpus, {}, {}};
   config.generation_needs = config.learner_needs = {};
   config.transport = Transport::kAuto;
+  config.sglang.clear();  // A live trial may be using them.
   read_overrides(config.options(), overrides);
 
   TaskOptions& task = config.task;
@@ -91,7 +88,8 @@ ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
   go_live(prepared, folder);
   log_to(folder.log("supervisor"));
   History history(real_disk(), folder, {Step{}, prepared.inputs.rows()});
-  const Verdict verdict = supervise(prepared, folder, history, [](const Config&) {}, stop);
+  Loggers none;
+  const Verdict verdict = supervise(prepared, folder, history, [](const Config&) {}, none, stop);
   if (verdict.ending == Ending::kFailed)
     throw std::runtime_error("the evaluation failed: " + verdict.cause);
   if (verdict.ending != Ending::kFinished) return ExitStatus::kSignalled;

@@ -89,7 +89,7 @@ Step export_checkpoint(const TrialFolder& folder, const std::string& step, const
     try {
       const Export checkpoint(folder, chosen, stop, [&] {
         stop.poll();
-        if (stop.asked()) throw std::runtime_error("a signal stopped the export");
+        if (const auto ending = stop.asked()) throw Interrupted(*ending);
       });
       adapter ? checkpoint.write_adapter(target) : checkpoint.write_model(target);
       return chosen;

@@ -40,12 +40,12 @@ gpu::Survey survey_gpus(StopRequests& stop) {
 
 std::string describe_placement(const Config& config, const Placement& placement,
                                const gpu::Survey& survey) {
-  std::string text = fmt::format(
-      "actors  manager, {} rollout, {} generation, {} learner{}", config.rollout_count,
-      config.servers(), config.learner.count,
-      placement.gpus.empty() && !config.cluster.is_open() && config.cluster.head.cpus != 0
-          ? ", all on this machine's CPU"
-          : "");
+  std::string text = fmt::format("actors  manager, {} rollout, {} generation, {} learner{}",
+                                 config.rollout_count, config.servers(), config.learner.count,
+                                 placement.gpus.empty() && !config.cluster.is_open() &&
+                                         config.cluster.head.cpus != 0 && config.sglang.empty()
+                                     ? ", all on this machine's CPU"
+                                     : "");
   if (config.cluster.is_open()) {
     return fmt::format(
         "{}\nweights by {}{}", text, name_of(placement.transport),
@@ -61,9 +61,10 @@ std::string describe_placement(const Config& config, const Placement& placement,
           fmt::format("\nGPU {:<4}{} ({})", gpu, fmt::join(tenants, ", "), survey.cards[gpu].name);
     }
   }
-  text += fmt::format("\nweights by {}{}", name_of(placement.transport),
+  text += fmt::format("\nweights by {}{}",
+                      config.sglang.empty() ? name_of(placement.transport) : "disk",
                       placement.transport == Transport::kCudaIpc ? ": one GPU needs no NCCL" : "");
-  if (!unused.empty()) {
+  if (!unused.empty() && config.sglang.empty()) {
     text += fmt::format("\nwarning: GPU {} unused. A higher {}.count would use more",
                         fmt::join(unused, ", "),
                         config.generation_needs.gpus == 0 ? "learner" : "generation");

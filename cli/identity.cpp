@@ -61,7 +61,7 @@ void Identity::check_settings(Config config) const {
 
 void Identity::check_inputs(const Config& config, const Inputs& inputs) const {
   if (config.task.is_control() && inputs.data_fingerprint != data_) {
-    throw UserError("task.gymnasium: the environment has {}, but the trial's had {}",
+    throw UserError("{}: the environment has {}, but the trial's had {}", config.task.control_key(),
                     inputs.data_fingerprint, data_);
   }
   if (inputs.data_fingerprint != data_) {

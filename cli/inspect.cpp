@@ -1,4 +1,4 @@
-// The commands that look at a trial from outside its launcher.
+// The commands that look at a trial, or stop it, from outside its launcher.
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -14,7 +14,6 @@
 #include "cli/trial_claim.h"
 #include "cli/trial_names.h"
 #include "cli/trial_report.h"
-#include "runtime/errors.h"
 
 namespace sluice {
 namespace {

@@ -15,6 +15,7 @@
 #include "cli/trial_claim.h"
 #include "cli/trial_names.h"
 #include "cli/trial_report.h"
+#include "cli/watching.h"
 #include "cli/wind_up.h"
 #include "model/model_folder.h"
 #include "runtime/cluster/slurm_nodes.h"
@@ -99,6 +100,11 @@ class Launch {
     publish_status(folder_, {store_.newest(), {what, kSupervisor}}, last_step);
   }
 
+  bool is_told_to_hurry() {
+    stop_.poll();
+    return stop_.at_once();
+  }
+
   Prepared check(Config config, const Preparation& what) {
     show_wait("the model, data and reward to be checked", {config.gate.steps.value_or(0)});
     return prepare(std::move(config), what, stop_);
@@ -180,11 +186,17 @@ class Launch {
     History history(real_disk(), folder_,
                     {config.gate.last_step(), prepared.inputs.rows(), config.checkpoint.keep,
                      back_to, config.checkpoint.keep_best});
-    const Verdict verdict = supervise(prepared, folder_, history, store, stop_);
+    Loggers loggers = open_loggers(config, folder_);
+    const Verdict verdict = supervise(prepared, folder_, history, store, loggers, stop_);
     store_.sweep();
     show_wait("model/ to be written", config.gate.last_step());
     const Ending ending = wind_up(folder_, history, verdict, start_, stop_);
-    if (trace_ && !stop_.at_once()) write_trace(folder_);
+    if (stop_.at_once()) return exit_status(ending);
+    if (trace_) write_trace(folder_);
+    loggers.tell([&](Logger& logger) {
+      logger.finish(ending == Ending::kFailed, [&] { return is_told_to_hurry(); });
+    });
+    show_warnings(loggers);
     return exit_status(ending);
   }
 

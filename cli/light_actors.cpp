@@ -9,14 +9,15 @@
 #include "actors/rollout.h"
 #include "cli/actor_host.h"
 #include "cli/control_task.h"
-#include "cli/python_worker.h"
+#include "cli/installation.h"
+#include "cli/sglang_actor.h"
 #include "generation/player.h"
 #include "runtime/signals.h"
 
 namespace sluice {
 namespace {
 
-Command worker_command(const ActorHost& host, const std::string& worker) {
+Command command_of_worker(const ActorHost& host, const std::string& worker) {
   const Assignment assignment{{worker, host.origin.sender.start}, host.origin.recovery};
   if (host.config.task.builtin != BuiltinTask::kNone) return actor_command(host.folder, assignment);
   const Directory directory = host.folder.directory();
@@ -44,7 +45,7 @@ Command worker_command(const ActorHost& host, const std::string& worker) {
   const Signals signals({SIGCHLD});
   const std::string name = worker_of(host.name);
   host.folder.directory().assign(name);
-  ActorProcess worker(name, worker_command(host, name), host.folder);
+  ActorProcess worker(name, command_of_worker(host, name), host.folder);
   Rollout rollout(host.config, host.inputs.end_tokens, name, worker.pid(),
                   host.inputs.max_prompt_tokens);
   host.run(rollout, kSupervisor, [&](auto& loop) {
@@ -63,6 +64,7 @@ void run_light_actor(const std::vector<std::string>& arguments) {
     const std::string& name = host.name;
     const auto nothing = [](auto& /*loop*/) {};
     if (role_of(name) == "rollout") run_rollout(host);
+    if (role_of(name) == "generation") run_sglang_front(host);
     if (role_of(name) == "worker") {
       BuiltinWorker worker;
       host.run(worker, rollout_of(name), nothing);

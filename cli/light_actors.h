@@ -5,7 +5,8 @@
 
 namespace sluice {
 
-// Becomes the manager, a rollout actor or a built-in task's worker: the actors without tensors.
+// Becomes an actor without tensors: the manager, a rollout actor, a built-in task's worker, or the
+// front of an SGLang server.
 [[noreturn]] void run_light_actor(const std::vector<std::string>& arguments);
 
 }  // namespace sluice

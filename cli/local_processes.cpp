@@ -25,12 +25,13 @@ int LocalProcesses::start(const Assignment& assignment) {
 
 Command LocalProcesses::command_for(Assignment assignment) const {
   if (assignment.gpu >= std::ssize(host_.capacity.gpu_bytes)) assignment.gpu.reset();
-  Command command = actor_command(folder_, assignment);
   const std::string_view role = role_of(assignment.actor.name);
+  const bool has_tensors = role == "learner" || (role == "generation" && config_.sglang.empty());
+  Command command = actor_command(folder_, assignment, has_tensors);
   if (role == "rollout" && assignment.gpu) {
     command.variables["CUDA_VISIBLE_DEVICES"] = visible_devices({*assignment.gpu});
   }
-  if (role != "learner" && role != "generation") return command;
+  if (!has_tensors) return command;
   const ResourceOptions& needs =
       role == "learner" ? config_.learner_needs : config_.generation_needs;
   // A control task's products are too small to share out.
@@ -42,12 +43,10 @@ Command LocalProcesses::command_for(Assignment assignment) const {
 
 std::vector<std::pair<ActorId, Death>> LocalProcesses::deaths() {
   std::vector<std::pair<ActorId, Death>> deaths;
-  std::vector<pid_t> children;
   for (auto& [name, running] : running_) {
     if (const auto death = running.process.death()) deaths.emplace_back(running.id, *death);
-    children.push_back(running.process.pid());
   }
-  OrphanReaper::collect(children);
+  OrphanReaper::collect();
   return deaths;
 }
 

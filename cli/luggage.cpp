@@ -7,6 +7,7 @@
 #include <fstream>
 #include <set>
 
+#include "cli/actor_host.h"
 #include "runtime/config_writer.h"
 #include "runtime/errors.h"
 #include "runtime/serialize.h"
@@ -95,7 +96,7 @@ Unpacked unpack_luggage(const Welcome& welcome,
   for (const std::string& file : welcome.files) save(folder.root() / file, fetch(file).span());
 
   Config config = load_config(folder.live_config(), {});
-  auto inputs = from_msgpack<Inputs>(File(folder.inputs(), O_RDONLY).read_from(0));
+  Inputs inputs = read_inputs(folder);
   for (std::string* data : {&config.task.data, &config.task.eval_data}) {
     if (has_own_data && data->starts_with('/')) data->insert(0, mirror);
   }

@@ -1,8 +1,7 @@
 #include "cli/nodes.h"
 
-#include "cli/python_worker.h"
-
 #include "actors/demands.h"
+#include "cli/installation.h"
 #include "runtime/checksum.h"
 #include "runtime/cluster/ray_nodes.h"
 #include "runtime/cluster/slurm_nodes.h"
@@ -46,6 +45,9 @@ std::unique_ptr<NodePool> make_node_pool(const Config& config, const Inputs& inp
     agent[0] = own_executable();
     agent.push_back("--folder=" + folder.live().string());
   }
+  if (const char* python = std::getenv(kPythonVariable);
+      python != nullptr && cluster.program.empty())
+    agent.insert(agent.begin(), {"/usr/bin/env", fmt::format("{}={}", kPythonVariable, python)});
   return std::make_unique<NodePool>(
       provider_for(cluster, inputs.host, folder),
       NodePool::Settings{node_types_of(config, inputs.placement), agent,

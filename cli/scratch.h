@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "runtime/files.h"
 
 namespace sluice {

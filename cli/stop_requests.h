@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "actors/supervisor.h"
+#include "actors/verdict.h"
 #include "runtime/process.h"
 #include "runtime/signals.h"
 

@@ -7,10 +7,13 @@
 #include "cli/local_processes.h"
 #include "cli/nodes.h"
 #include "cli/trial_report.h"
+#include "cli/watching.h"
 #include "runtime/config_writer.h"
 #include "runtime/log.h"
 #include "runtime/loop.h"
 #include "runtime/serialize.h"
+#include "runtime/sockets.h"
+#include "trial/restarts.h"
 
 namespace sluice {
 namespace {
@@ -19,19 +22,42 @@ using SupervisorLoop = Loop<Message, Supervisor>;
 
 class LocalSite final : public Site {
  public:
-  LocalSite(Step last_step, TrialFolder folder)
-      : folder_(std::move(folder)), last_step_(last_step), console_(last_step_) {}
+  LocalSite(Step last_step, TrialFolder folder, Loggers& loggers)
+      : folder_(std::move(folder)),
+        last_step_(last_step),
+        console_(last_step_),
+        loggers_(loggers) {}
 
-  void show_step(const StepRecord& step) override { console_.show_step(step); }
-  void show_evaluation(const EvalRow& row) override { console_.show_evaluation(row); }
+  void show_step(const StepRecord& step) override {
+    console_.show_step(step);
+    loggers_.tell(
+        [&](Logger& logger) { logger.add(Series::kTrain, step.step, step.summary.metrics); });
+  }
+
+  void show_evaluation(const EvalRow& row) override {
+    console_.show_evaluation(row);
+    loggers_.tell([&](Logger& logger) { logger.add(Series::kEval, row.step, row.metrics); });
+  }
+
   void show_status(const Status& status, Instant now) override {
+    loggers_.tell([&](Logger& logger) { logger.show(status); });
+    show_warnings(loggers_);
     console_.show_status(status, now);
     publish_status(folder_, status, last_step_);
   }
+
+  void show_rewind() override { loggers_.tell(&Logger::start_over); }
+
+  void note_restart(Step reached, const std::string& text) override {
+    record_restart(folder_, reached, text);
+    note(text);
+  }
+
   void note(const std::string& text) override {
     spdlog::info("{}", text);
-    console_.note(text);
+    print_note(text);
   }
+
   void warn(const std::string& text) override {
     spdlog::warn("{}", text);
     console_.warn(text);
@@ -45,6 +71,7 @@ class LocalSite final : public Site {
   TrialFolder folder_;
   Step last_step_;
   Console console_;
+  Loggers& loggers_;
 };
 
 // Nodes cost money, so they are released however the supervising ends.
@@ -66,12 +93,14 @@ void wait_for_agents_to_leave(const Supervisor& supervisor, SupervisorLoop& loop
 
 void go_live(Prepared& prepared, const TrialFolder& folder) {
   settle_in(folder, prepared.inputs.host);
+  prepared.inputs.launch = unique_word();
   real_disk().replace(folder.inputs(), to_msgpack(prepared.inputs));
   real_disk().replace(folder.live_config(), to_yaml(prepared.config.options()));
 }
 
 Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& history,
-                  const std::function<void(const Config&)>& store, StopRequests& stop) {
+                  const std::function<void(const Config&)>& store, Loggers& loggers,
+                  StopRequests& stop) {
   const Config& config = prepared.config;
   const Inputs& inputs = prepared.inputs;
   Door door(prepared, folder, store);
@@ -79,7 +108,7 @@ Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& 
     print(fmt::format("join    sluice agent --join {} --key-file {}", door.address(),
                       access.key_file));
   }
-  LocalSite site(inputs.evaluates_only ? Step{} : config.gate.last_step(), folder);
+  LocalSite site(inputs.last_step(config.gate), folder, loggers);
   LocalProcesses processes(config, inputs.host, folder);
   Supervisor supervisor(config, inputs, history, processes, site);
   const std::unique_ptr<NodePool> nodes = make_node_pool(config, inputs, folder, door.address());

@@ -6,6 +6,7 @@
 #include "cli/prepare.h"
 #include "cli/stop_requests.h"
 #include "trial/history.h"
+#include "watch/loggers.h"
 
 namespace sluice {
 
@@ -15,6 +16,7 @@ void go_live(Prepared& prepared, const TrialFolder& folder);
 // Starts a trial's actors and stays until it is over. No actor and no node is left on return.
 // `store` gets the settings whenever a command has changed them.
 Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& history,
-                  const std::function<void(const Config&)>& store, StopRequests& stop);
+                  const std::function<void(const Config&)>& store, Loggers& loggers,
+                  StopRequests& stop);
 
 }  // namespace sluice

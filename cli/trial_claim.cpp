@@ -67,8 +67,9 @@ TrialClaim::~TrialClaim() {
   fs::remove_all(folder_.live(), ignored);
   if (fs::exists(folder_.config(), ignored) || fs::exists(folder_.state(), ignored)) return;
   fs::remove_all(folder_.base(), ignored);
-  for (const fs::path& path : {folder_.format(), folder_.identity(), folder_.key(), folder_.lock(),
-                               folder_.root(), folder_.root().parent_path()}) {
+  for (const fs::path& path :
+       {folder_.format(), folder_.identity(), folder_.adapted_model(), folder_.key(),
+        folder_.lock(), folder_.root(), folder_.root().parent_path()}) {
     fs::remove(path, ignored);  // A folder only if it is empty.
   }
 }

@@ -24,14 +24,21 @@ bool is_trial(const TrialFolder& folder) {
          launcher_of(folder);
 }
 
+std::vector<TrialFolder> trials_in(const fs::path& experiment) {
+  std::vector<TrialFolder> trials;
+  std::error_code not_a_folder;
+  for (const auto& trial : fs::directory_iterator(experiment, not_a_folder)) {
+    if (is_trial(TrialFolder(trial))) trials.emplace_back(fs::absolute(trial).lexically_normal());
+  }
+  std::ranges::sort(trials, {}, &TrialFolder::root);
+  return trials;
+}
+
 std::vector<TrialFolder> all_trials() {
   std::vector<TrialFolder> trials;
   std::error_code not_a_folder;
-  for (const auto& experiment : fs::directory_iterator(runs_folder(), not_a_folder)) {
-    for (const auto& trial : fs::directory_iterator(experiment, not_a_folder)) {
-      if (is_trial(TrialFolder(trial))) trials.emplace_back(trial);
-    }
-  }
+  for (const auto& experiment : fs::directory_iterator(runs_folder(), not_a_folder))
+    std::ranges::move(trials_in(experiment), std::back_inserter(trials));
   std::ranges::sort(trials, {}, &TrialFolder::root);
   return trials;
 }
@@ -80,6 +87,16 @@ TrialFolder find_trial(const std::string& name_or_folder) {
     return TrialFolder((fs::absolute(root) / "").lexically_normal().parent_path());
   }
   not_found("trial", name_or_folder, [](const TrialFolder& trial) { return trial.name(); });
+}
+
+std::vector<TrialFolder> find_trial_or_trials(const std::string& name_or_folder) {
+  for (const fs::path& folder : {runs_folder() / name_or_folder, fs::path(name_or_folder)}) {
+    if (is_trial(TrialFolder(folder))) return {find_trial(name_or_folder)};
+    if (std::vector<TrialFolder> trials = trials_in(folder); !trials.empty()) return trials;
+  }
+  if (name_or_folder.find('/') != std::string::npos)
+    return {find_trial(name_or_folder)};  // Which throws.
+  not_found("experiment", name_or_folder, experiment_of);
 }
 
 Step find_checkpoint(const TrialFolder& folder, const std::string& wanted) {

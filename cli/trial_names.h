@@ -15,6 +15,8 @@ fs::path runs_folder();
 // throw UserError with the nearest that is.
 std::vector<TrialFolder> find_trials(const std::string& experiment);
 TrialFolder find_trial(const std::string& name_or_folder);
+std::vector<TrialFolder> find_trial_or_trials(
+    const std::string& name_or_folder);  // Of either kind.
 
 // The checkpoint that `--step` names: a number, "last" or "best". Throws UserError.
 Step find_checkpoint(const TrialFolder& folder, const std::string& wanted);

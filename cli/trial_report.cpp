@@ -40,11 +40,9 @@ Json host_entry(const HostView& host) {
 }
 
 Json lease_counts(const LeaseSurvey& leases) {
-  return {{"waiting", leases.waiting},
-          {"scheduled", leases.scheduled},
-          {"queued", leases.queued},
-          {"running", leases.running},
-          {"done", leases.done}};
+  Json counts;
+  for (const auto& [state, count] : leases.by_state()) counts[state] = count;
+  return counts;
 }
 
 Json lease_entry(const LeaseView& lease) {
@@ -55,7 +53,7 @@ Json lease_entry(const LeaseView& lease) {
 
 // The row is near the end, so each look goes twice as far back as the last.
 Json reward_of(const TrialFolder& folder, Step step) try {
-  const File metrics(folder.root() / "metrics.jsonl", O_RDONLY);
+  const File metrics(folder.metrics(), O_RDONLY);
   for (std::int64_t start = metrics.size(), reach = 1 << 16; start > 0 && step > Step{};
        reach *= 2) {
     start = std::max<std::int64_t>(0, start - reach);
@@ -110,10 +108,7 @@ void publish_status(const TrialFolder& folder, const Status& status, Step last_s
     live["oldest_leases"].push_back(lease_entry(lease));
   for (const ActorView& actor : status.actors) live["actors"].push_back(actor_entry(actor));
   try {
-    const fs::path partial = folder.status().string() + ".partial";
-    File(partial, O_WRONLY | O_CREAT | O_TRUNC)
-        .write(live.dump(-1, ' ', false, Json::error_handler_t::replace));
-    fs::rename(partial, folder.status());
+    replace_file(folder.status(), line_of(live));
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the journal will say so.
   }
 }

@@ -10,6 +10,7 @@
 #include "cli/console.h"
 #include "cli/export.h"
 #include "cli/trial_names.h"
+#include "runtime/process.h"
 #include "runtime/trace.h"
 #include "trial/state.h"
 
@@ -64,7 +65,8 @@ void record(const TrialFolder& folder, const Verdict& verdict) {
 
 std::string how_to_go_on(const TrialFolder& folder, const History& history) {
   const bool named = folder.root() == runs_folder() / folder.name();
-  const std::string command = "sluice resume " + (named ? folder.name() : folder.root().string());
+  const std::string command =
+      "sluice resume " + shell_word(named ? folder.name() : folder.root().string());
   if (!history.verified()) return "To try again: " + command;
   const std::string unsaved =
       history.recorded() > history.committed()

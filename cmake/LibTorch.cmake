@@ -2,8 +2,9 @@
 # because that demands a CUDA Toolkit.
 set(SLUICE_TORCH_DIR "" CACHE PATH "The torch package's folder; by default the one that python3 finds")
 if(NOT SLUICE_TORCH_DIR)
+  find_program(Python_EXECUTABLE python3)  # A wheel's build names its own.
   execute_process(
-    COMMAND python3 -c "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
+    COMMAND "${Python_EXECUTABLE}" -c "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
     OUTPUT_VARIABLE SLUICE_TORCH_DIR OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 endif()
 if(NOT EXISTS "${SLUICE_TORCH_DIR}/lib/libtorch_cpu.so")

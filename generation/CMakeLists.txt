@@ -1,5 +1,6 @@
 sluice_library(generation
-  SOURCES block_pool.cpp options.cpp player.cpp scheduler.cpp sequence_group.cpp
+  SOURCES block_pool.cpp model_limits.cpp options.cpp player.cpp samples.cpp scheduler.cpp
+          sequence_group.cpp sglang_api.cpp sglang_options.cpp weight_shelf.cpp
   USES sluice_fetcher sluice_rollout sluice_model)
 
 sluice_library(generation_tensors

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <string>
 #include <variant>
 #include <vector>
 
 #include "generation/step_plan.h"
+#include "runtime/packet.h"
 #include "transfer/jobs.h"
 
 // What a generation actor asks of its engine, and the results.
@@ -17,6 +19,18 @@ struct WeightsSwapped {
 
 struct TokensDrawn {
   std::vector<Drawn> drawn;
+};
+
+// What the front of an SGLang server asks for: these weights in a folder that the server can load.
+struct ShelveJob {
+  static constexpr auto kName = "write weights";
+  StagedWeights weights;
+  Recovery recovery;
+};
+
+struct Shelved {
+  PolicyVersion version;
+  std::string folder;
 };
 
 // What a control task's rollout actor asks for. A held-out prompt is one episode, of the likeliest

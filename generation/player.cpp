@@ -22,11 +22,6 @@ Player::Player(Settings settings)
           seed_of({settings_.seed, settings_.index, settings_.recovery.value}))),
       episodes_(settings_.options.environments) {}
 
-Staged Player::run(const FetchJob& job) {
-  const std::optional<Frame> bytes = fetcher_.fetch(job);
-  return bytes ? Staged{StagedWeights{job.weights.version, *bytes}} : Staged{};
-}
-
 Played Player::run(const PlayJob& job) {
   const std::span<const char> bytes = job.weights.bytes.span();
   const std::span weights(reinterpret_cast<const float*>(bytes.data()),

@@ -32,7 +32,7 @@ class Player {
   explicit Player(Settings settings);
 
   Played run(const PlayJob& job);
-  Staged run(const FetchJob& job);
+  Staged run(const FetchJob& job) { return fetcher_.run(job); }
   [[nodiscard]] std::int64_t compute_progress() const { return steps_; }
   [[nodiscard]] std::int64_t transfer_progress() const { return fetcher_.progress(); }
 

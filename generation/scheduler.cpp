@@ -16,37 +16,18 @@ std::optional<Rejection> Scheduler::submit(const Request& request) {
 }
 
 std::optional<Rejection> Scheduler::fault_in(const Request& request) const {
-  using enum Rejection::Cause;
-  if (places_.contains(request.id)) {
-    return Rejection{kDuplicateId, fmt::format("request {} is here already", request.id.value)};
-  }
-  if (request.prompt.size() == 0 || !(request.temperature >= 0) ||
-      !within_sampling_limits(request.samples, request.max_new_tokens)) {
-    return Rejection{kInvalid, "the prompt is empty, or a sampling setting is out of range"};
-  }
-  if (!in_vocabulary(request.prompt.span())) {
-    return Rejection{
-        kInvalid, fmt::format("the prompt has a token outside the model's {}", limits_.vocabulary)};
-  }
-  if (request.prompt.size() + request.max_new_tokens > limits_.context) {
-    return Rejection{kNeverFits,
-                     fmt::format("{} prompt tokens and {} new ones exceed the context of {}",
-                                 request.prompt.size(), request.max_new_tokens, limits_.context)};
-  }
+  if (places_.contains(request.id)) return duplicate(request.id);
+  if (auto fault = limits_.fault_in(request)) return fault;
   // Samples can take turns, so there need only be room for one.
   const int blocks = pool_.blocks_for(static_cast<int>(request.prompt.size())) +
                      pool_.blocks_for(request.max_new_tokens);
   if (blocks > pool_.total()) {
     return Rejection{
-        kNeverFits, fmt::format("it needs {} blocks and the cache has {} (generation.cache_tokens)",
-                                blocks, pool_.total())};
+        Rejection::Cause::kNeverFits,
+        fmt::format("it needs {} blocks and the cache has {} (generation.cache_tokens)", blocks,
+                    pool_.total())};
   }
   return std::nullopt;
-}
-
-bool Scheduler::in_vocabulary(std::span<const Token> tokens) const {
-  return std::ranges::all_of(tokens,
-                             [&](Token token) { return token >= 0 && token < limits_.vocabulary; });
 }
 
 void Scheduler::cancel(RequestId id) {
@@ -84,7 +65,7 @@ std::optional<StepPlan> Scheduler::plan() {
 
 void Scheduler::plan_samples(SequenceGroup& group, StepPlan& plan) {
   for (int sample = 0; sample < group.request().samples && budget_left(plan) > 0; ++sample) {
-    if (group.finished(sample) || group.paused(sample)) continue;
+    if (group.samples().finished(sample) || group.samples().paused(sample)) continue;
     if (!make_room(group, sample)) return;
     group.plan_sample(sample, budget_left(plan), pool_, plan);
   }
@@ -140,42 +121,36 @@ std::vector<Scheduler::Finished> Scheduler::apply(std::span<const Drawn> drawn) 
     if (place == places_.end() || !place->second.running) continue;  // Cancelled meanwhile.
     SequenceGroup& group = *place->second.group;
     group.append(draw.sample, drawn[i], *version_, pool_);
-    if (group.paused(draw.sample)) ended_turns_.push_back(group.last_turn(draw.sample));
+    if (group.samples().paused(draw.sample))
+      ended_turns_.push_back(group.samples().last_turn(draw.sample));
     if (auto whole = take_if_finished(group, draw.sample)) finished.push_back(std::move(*whole));
   }
   draws_.clear();
   return finished;
 }
 
-// A reply that the model could not read ends the sample, which its asker then finds to be short.
 std::optional<Scheduler::Finished> Scheduler::resume(const Turn& reply) {
   const auto place = places_.find(reply.request);
   if (place == places_.end()) return std::nullopt;
   SequenceGroup& group = *place->second.group;
-  if (reply.sample < 0 || reply.sample >= group.request().samples || !group.paused(reply.sample)) {
-    return std::nullopt;
-  }
-  group.resume(reply.sample, in_vocabulary(reply.tokens) ? reply.tokens : std::span<const Token>(),
-               pool_);
+  if (!group.samples().paused(reply.sample)) return std::nullopt;
+  group.resume(reply.sample, limits_.readable(reply), pool_);
   return take_if_finished(group, reply.sample);
 }
 
 std::optional<Scheduler::Finished> Scheduler::take_if_finished(const SequenceGroup& group,
                                                                int sample) {
-  if (!group.finished(sample) || group.unfinished() > 0) return std::nullopt;
-  Finished whole{group.request().id, group.completions()};
+  if (!group.samples().finished(sample) || group.samples().unfinished() > 0) return std::nullopt;
+  Finished whole{group.request().id, group.samples().completions()};
   cancel(whole.id);
   return whole;
 }
 
 std::vector<RequestProgress> Scheduler::progress() const {
   std::vector<RequestProgress> result;
-  for (const auto& [id, place] : places_) {
-    const SequenceGroup& group = *place.group;
-    result.push_back({id, place.running || group.has_tokens(),
-                      tokens_promised(group.prompt_length(), group.unfinished(),
-                                      group.request().max_new_tokens)});
-  }
+  result.reserve(places_.size());
+  for (const auto& [id, place] : places_)
+    result.push_back(place.group->samples().progress(place.running));
   return result;
 }
 

@@ -8,17 +8,13 @@
 #include <vector>
 
 #include "generation/block_pool.h"
+#include "generation/model_limits.h"
 #include "generation/options.h"
 #include "generation/request.h"
 #include "generation/sequence_group.h"
 #include "generation/step_plan.h"
 
 namespace sluice {
-
-struct ModelLimits {
-  int vocabulary = 0;
-  int context = 0;
-};
 
 // Continuous batching, on integers. Groups go first come, first served, and the oldest always
 // advances, so that every request that is accepted ends. Call plan and apply in turn.
@@ -58,7 +54,6 @@ class Scheduler {
   };
 
   [[nodiscard]] std::optional<Rejection> fault_in(const Request& request) const;
-  [[nodiscard]] bool in_vocabulary(std::span<const Token> tokens) const;
   [[nodiscard]] std::optional<Finished> take_if_finished(const SequenceGroup& group, int sample);
   void plan_samples(SequenceGroup& group, StepPlan& plan);
   void plan_prompt(SequenceGroup& group, StepPlan& plan);

@@ -13,6 +13,7 @@ constexpr auto kWhy =
 }  // namespace
 
 Survey survey() { return {{}, kWhy}; }
+Versions versions() { return {}; }
 void use(int /*index*/) { absent(); }
 void load_libtorch_cuda() { absent(); }
 std::shared_ptr<char> allocate(std::size_t /*bytes*/) { absent(); }

@@ -1,8 +1,8 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <nccl.h>
 
 #include <algorithm>
-#include <cstring>
 #include <new>
 
 #include "gpu/gpu.h"
@@ -52,6 +52,18 @@ Survey survey() {
                            static_cast<std::int64_t>(free)});
   }
   return found;
+}
+
+Versions versions() {
+  const auto dotted = [](int number) {
+    return number > 0 ? fmt::format("{}.{}", number / 1000, number % 1000 / 10) : "";
+  };
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  int nccl = 0;
+  ncclGetVersion(&nccl);
+  return {dotted(CUDART_VERSION), dotted(driver),
+          fmt::format("{}.{}.{}", nccl / 10'000, nccl / 100 % 100, nccl % 100)};
 }
 
 void use(int index) { check(cudaSetDevice(index), "use its GPU"); }

@@ -19,6 +19,7 @@
 namespace sluice::gpu {
 
 Survey survey();
+Versions versions();
 void use(int index);  // For the calling thread.
 
 // LibTorch's CUDA half, which takes time and memory that a process on the CPU should not spend.

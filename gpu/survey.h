@@ -30,4 +30,12 @@ struct Survey {
   WIRE_FIELDS(cards, why_none);
 };
 
+// Each is empty if there is none.
+struct Versions {
+  std::string cuda;
+  std::string driver;  // The newest CUDA that it runs.
+  std::string nccl;
+  WIRE_FIELDS(cuda, driver, nccl);
+};
+
 }  // namespace sluice::gpu

@@ -5,8 +5,6 @@
 #include <atomic>
 #include <memory>
 #include <optional>
-#include <string>
-#include <vector>
 
 #include "learner/adamw.h"
 #include "learner/checkpointer.h"

@@ -17,9 +17,7 @@ struct Rows {
   std::int64_t count;
 };
 
-void pad(Layout& layout, std::int64_t multiple) {
-  layout.size = divide_rounding_up(layout.size, multiple) * multiple;
-}
+void pad(Layout& layout, std::int64_t multiple) { layout.size = round_up(layout.size, multiple); }
 
 // Appends tensors one below the other, and returns the region of them all. `row` is the shape of a
 // row: one width for a matrix, nothing for a vector.

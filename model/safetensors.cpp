@@ -19,14 +19,16 @@ using LengthBytes = std::array<char, sizeof(std::uint64_t)>;
 constexpr std::int64_t kLengthBytes = sizeof(LengthBytes);
 static_assert(std::endian::native == std::endian::little);
 
+constexpr std::array kTypeNames{"F32", "F16", "BF16"};
+
 [[noreturn]] void damaged(const fs::path& file, std::string_view why) {
   throw UserError("{} is not a whole safetensors file: {}. Fetch it again", file.string(), why);
 }
 
 StoredType stored_type(const json& name, const std::string& tensor, const fs::path& file) {
-  if (name == "F32") return StoredType::kFloat32;
-  if (name == "F16") return StoredType::kFloat16;
-  if (name == "BF16") return StoredType::kBfloat16;
+  for (std::size_t type = 0; type < kTypeNames.size(); ++type) {
+    if (name == kTypeNames[type]) return static_cast<StoredType>(type);
+  }
   throw UserError("{}: {:.100} is {:.20}, but Sluice reads only F32, F16 and BF16", file.string(),
                   tensor, name.dump());
 }
@@ -43,7 +45,7 @@ StoredTensor locate(const std::string& name, const json& entry, const fs::path& 
   if (begin < 0 || end < begin || end > data_size) {
     damaged(file, fmt::format("{:.100} lies past its end", name));
   }
-  std::int64_t bytes = type == StoredType::kFloat32 ? 4 : 2;
+  std::int64_t bytes = bytes_of(type);
   bool valid = true;
   for (const std::int64_t extent : shape) {
     valid = valid && extent >= 0 && !__builtin_mul_overflow(bytes, extent, &bytes);
@@ -54,16 +56,18 @@ StoredTensor locate(const std::string& name, const json& entry, const fs::path& 
   return {file, type, shape, data_start + begin, bytes};
 }
 
-Frame header_of(const std::vector<Layout::Named>& tensors) {
+Frame header_of(const std::vector<Layout::Named>& tensors, StoredType type) {
   json header{{"__metadata__", {{"format", "pt"}}}};
   std::size_t end = 0;
   for (const auto& [name, region] : tensors) {
     const std::size_t begin =
-        std::exchange(end, end + (element_count(region.shape) * sizeof(float)));
-    header[name] = {{"dtype", "F32"}, {"shape", region.shape}, {"data_offsets", {begin, end}}};
+        std::exchange(end, end + (element_count(region.shape) * bytes_of(type)));
+    header[name] = {{"dtype", kTypeNames[static_cast<int>(type)]},
+                    {"shape", region.shape},
+                    {"data_offsets", {begin, end}}};
   }
   std::string text = header.dump();
-  text.resize(divide_rounding_up(std::ssize(text), kLengthBytes) * kLengthBytes, ' ');
+  text.resize(round_up(std::ssize(text), kLengthBytes), ' ');
   text.insert(0, std::bit_cast<LengthBytes>(std::uint64_t{text.size()}).data(), kLengthBytes);
   return Frame(std::vector(text.begin(), text.end()));
 }
@@ -105,12 +109,20 @@ TensorIndex index_safetensors(const fs::path& file) {
 
 std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors,
                                   const Array<float>& values, std::int64_t first) {
+  const std::span bytes(reinterpret_cast<const char*>(values.span().data()),
+                        values.span().size_bytes());
+  return to_safetensors(tensors, {bytes, values.owner()}, StoredType::kFloat32, first);
+}
+
+std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors, const Frame& values,
+                                  StoredType type, std::int64_t first) {
+  const std::int64_t each = bytes_of(type);
   std::vector<Frame> pieces;
-  if (first == 0) pieces.push_back(header_of(tensors));
+  if (first == 0) pieces.push_back(header_of(tensors, type));
   for (const auto& tensor : tensors) {
-    const Slice slice = slice_of(tensor.region).within({first, first + values.size()}).from(first);
-    const auto part = values.span().subspan(slice.begin, slice.size());
-    pieces.emplace_back(std::span(reinterpret_cast<const char*>(part.data()), part.size_bytes()),
+    const Slice slice =
+        slice_of(tensor.region).within({first, first + (values.size() / each)}).from(first);
+    pieces.emplace_back(values.span().subspan(slice.begin * each, slice.size() * each),
                         values.owner());
   }
   return pieces;

@@ -14,6 +14,8 @@ namespace sluice {
 
 enum class StoredType : std::uint8_t { kFloat32, kFloat16, kBfloat16 };
 
+inline std::int64_t bytes_of(StoredType type) { return type == StoredType::kFloat32 ? 4 : 2; }
+
 struct StoredTensor {
   fs::path file;
   StoredType type = StoredType::kFloat32;
@@ -33,5 +35,7 @@ TensorIndex index_safetensors(const fs::path& file);
 // on. They point into `values`. If `first` is 0, the header comes before them.
 std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors,
                                   const Array<float>& values, std::int64_t first);
+std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors, const Frame& values,
+                                  StoredType type, std::int64_t first);
 
 }  // namespace sluice

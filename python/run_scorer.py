@@ -1,4 +1,4 @@
-"""Runs users' rewards for the worker, in any Python from 3.9 on, with no package needed."""
+"""Runs users' rewards, tools and environments, in any Python from 3.9 on, with no package."""
 
 import sys
 

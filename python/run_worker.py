@@ -1,12 +1,12 @@
-"""The rollout actor's Python worker: `run_worker.py prepare|serve`, with JSON on standard input."""
+"""Runs in Sluice's own Python: `run_worker.py prepare|serve|survey|to_wandb [ARGUMENT ...]`."""
 
-import json
+import importlib
 import os
 import sys
 
 if __name__ == "__main__":
     sys.path.insert(0, os.path.dirname(__file__))
+    # Where it is installed for its C++ libraries, transformers would spend seconds on importing it.
+    sys.modules["torch"] = None  # type: ignore[assignment]
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # That torch is absent.
-    from sluice_worker import prepare, serve
-
-    {"prepare": prepare.main, "serve": serve.main}[sys.argv[1]](json.load(sys.stdin.buffer))
+    importlib.import_module(f"sluice_worker.{sys.argv[1]}").main(*sys.argv[2:])

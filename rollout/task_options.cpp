@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/errors.h"
+#include "runtime/schema.h"
 
 namespace sluice {
 namespace {
@@ -33,10 +34,7 @@ WeightedReward read_reward(const Setting& setting) {
 Option reward_option(std::vector<WeightedReward>& rewards) {
   const auto read = [&rewards](const Setting& setting) {
     rewards.clear();
-    if (setting.value.is_null()) return;
-    if (!setting.value.is_array()) return rewards.push_back(read_reward(setting));
-    if (setting.value.size() > kMaxRewards) throw UserError("over {} rewards", kMaxRewards);
-    for (const Json& item : setting.value) rewards.push_back(read_reward({item, setting.folder}));
+    for (const Setting& item : setting.items(kMaxRewards)) rewards.push_back(read_reward(item));
   };
   const auto write = [&rewards] {
     Json list = Json::array();
@@ -45,6 +43,8 @@ Option reward_option(std::vector<WeightedReward>& rewards) {
     }
     return list;
   };
+  const Schema weighted = schema::record(
+      {{"function", schema::text()}, {"weight", schema::number(-kMaxWeight, kMaxWeight)}});
   return {.key = "task.reward",
           .values =
               "`file.py:name`, `package.module:name`, `exact`, `final_number`, or a list of "
@@ -53,23 +53,23 @@ Option reward_option(std::vector<WeightedReward>& rewards) {
           .read = read,
           .write = write,
           .known_as = {"reward_funcs", "custom_reward_function"},
-          .structured = true};
+          .structured = true,
+          .schema = schema::one_or_list_of(schema::any_of(
+              {schema::one_of({"exact", "final_number"}), schema::text(), weighted}))};
 }
 
 Option tools_option(std::vector<std::string>& tools) {
   const auto read = [&tools](const Setting& setting) {
     tools.clear();
-    if (setting.value.is_null()) return;
-    if (!setting.value.is_array()) return tools.push_back(function_name(setting));
-    if (setting.value.size() > kMaxTools) throw UserError("over {} tools", kMaxTools);
-    for (const Json& item : setting.value) tools.push_back(function_name({item, setting.folder}));
+    for (const Setting& item : setting.items(kMaxTools)) tools.push_back(function_name(item));
   };
   return {.key = "task.tools",
           .values = "`file.py:name`, `package.module:name`, or a list of up to 128",
           .help = "Functions that the model may call in an [episode](episodes.md).",
           .read = read,
           .write = [&tools] { return Json(tools); },
-          .structured = true};
+          .structured = true,
+          .schema = schema::one_or_list_of(schema::text())};
 }
 
 Option template_option(std::map<std::string, std::string>& variables) {
@@ -86,7 +86,8 @@ Option template_option(std::map<std::string, std::string>& variables) {
           .help = "Variables for the chat template, such as `{enable_thinking: false}`.",
           .read = read,
           .write = [&variables] { return Json(variables); },
-          .structured = true};
+          .structured = true,
+          .schema = schema::map_of(schema::text())};
 }
 
 }  // namespace
@@ -98,6 +99,9 @@ void TaskOptions::declare(OptionSet& options) {
       .add_text("task.gymnasium", gymnasium, "an id, `file.py:name` or `package.module:name`",
                 function_name, "The environment of a [control task](control.md), or its maker.")
       .known_as = {"env", "env_id"};
+  options.add_text(
+      "task.program", program, "a path", absolute_path,
+      "In its place, a program with [an environment in C++](control.md#an-environment-in-c).");
   options
       .add_text("task.data", data, "a path or a hub id", path_or_hub_id,
                 "The prompts: JSONL, JSON, CSV, TSV or Parquet, or a data set's folder or hub id.")
@@ -148,9 +152,11 @@ void TaskOptions::declare(OptionSet& options) {
 }
 
 void TaskOptions::check() const {
-  if (builtin != BuiltinTask::kNone && !gymnasium.empty()) {
-    throw UserError("set task.builtin to none to use task.gymnasium");
+  if (builtin != BuiltinTask::kNone && !control_source().empty()) {
+    throw UserError("set task.builtin to none to use {}", control_key());
   }
+  if (!gymnasium.empty() && !program.empty())
+    throw UserError("set just one of task.gymnasium and task.program");
   if (is_control()) return;
   if (builtin != BuiltinTask::kNone) {
     if (data.empty() && eval_data.empty() && reward.empty() && filter.empty() &&

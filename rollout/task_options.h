@@ -23,6 +23,7 @@ struct WeightedReward {
 struct TaskOptions {
   BuiltinTask builtin = BuiltinTask::kNone;
   std::string gymnasium;
+  std::string program;
   std::string data;
   std::string data_config;
   std::string data_split = "train";
@@ -51,7 +52,14 @@ struct TaskOptions {
   void check() const;  // Throws UserError if the keys do not go together.
 
   [[nodiscard]] bool is_control() const {
-    return builtin == BuiltinTask::kCartPole || !gymnasium.empty();
+    return builtin == BuiltinTask::kCartPole || !control_source().empty();
+  }
+  // Of a control task that is not built in: what names its environment, and under which key.
+  [[nodiscard]] const std::string& control_source() const {
+    return program.empty() ? gymnasium : program;
+  }
+  [[nodiscard]] const char* control_key() const {
+    return program.empty() ? "task.gymnasium" : "task.program";
   }
   [[nodiscard]] bool has_turns() const { return !environment.empty() || !tools.empty(); }
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <string>
 
 namespace sluice {
 
@@ -17,6 +18,8 @@ inline constexpr Duration kFresh = 4 * kTick;
 inline double in_seconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
+
+std::string rough_time(double seconds);  // "45s", "3m20s", "2h05m".
 
 // Time that stands still while this process is suspended, so that a job that was paused as a whole
 // does not wake to find all its deadlines passed. Read it at least once a tick.

@@ -7,7 +7,7 @@
 namespace sluice {
 
 ComputeThread::ComputeThread()
-    : ended_(File::adopt(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "an event counter")),
+    : ended_(File::event_counter()),
       thread_([this](const std::stop_token& stop) { serve(stop); }) {}
 
 void ComputeThread::start(std::function<Continuation()> work) {

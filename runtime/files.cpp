@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -35,6 +37,10 @@ File File::adopt(int descriptor, std::string name) {
 
 File File::in_memory(const std::string& name) {
   return adopt(::memfd_create(name.c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING), name);
+}
+
+File File::event_counter() {
+  return adopt(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "an event counter");
 }
 
 File& File::operator=(File&& other) noexcept {
@@ -81,9 +87,22 @@ void File::sync() const {
   if (::fsync(descriptor_) != 0) throw_errno("write " + name_);
 }
 
-bool is_readable_within(Duration time, const File& file) {
-  pollfd item{file.descriptor(), POLLIN, 0};
+std::pair<File, File> connected_sockets() {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw_errno("make a socket pair");
+  return {File::adopt(ends[0], "a socket"), File::adopt(ends[1], "its other end")};
+}
+
+bool is_readable_within(Duration time, int descriptor) {
+  pollfd item{descriptor, POLLIN, 0};
   return ::poll(&item, 1, static_cast<int>(time / std::chrono::milliseconds(1))) > 0;
+}
+
+void replace_file(const fs::path& path, std::span<const char> bytes) {
+  const fs::path partial = path.string() + ".partial";
+  File(partial, O_WRONLY | O_CREAT | O_TRUNC).write(bytes);
+  fs::rename(partial, path);
 }
 
 std::string read_file(const fs::path& path, std::int64_t max_bytes) {

@@ -18,6 +18,8 @@ class File {
   File(const fs::path& path, int flags);  // As open(2), closed on exec.
   static File adopt(int descriptor, std::string name);
   static File in_memory(const std::string& name);  // Gone with its last user; has no path to leak.
+  static File event_counter();                     // An eventfd that does not block.
+
   File(File&& other) noexcept
       : descriptor_(std::exchange(other.descriptor_, kClosed)), name_(std::move(other.name_)) {}
   File& operator=(File&& other) noexcept;
@@ -38,7 +40,15 @@ class File {
   std::string name_;
 };
 
-bool is_readable_within(Duration time, const File& file);
+std::pair<File, File> connected_sockets();
+
+bool is_readable_within(Duration time, int descriptor);
+inline bool is_readable_within(Duration time, const File& file) {
+  return is_readable_within(time, file.descriptor());
+}
+
+// In one step, so that no reader sees part of it. It is not synced.
+void replace_file(const fs::path& path, std::span<const char> bytes);
 
 // Reads a file that the user named, which may be a pipe. Throws UserError.
 std::string read_file(const fs::path& path, std::int64_t max_bytes);

@@ -29,4 +29,9 @@ constexpr Integer divide_rounding_up(Integer count, Integer divisor) {
   return (count + divisor - 1) / divisor;
 }
 
+template <class Integer>
+constexpr Integer round_up(Integer count, Integer multiple) {
+  return divide_rounding_up(count, multiple) * multiple;
+}
+
 }  // namespace sluice

@@ -11,6 +11,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/errors.h"
+#include "runtime/schema.h"
 
 namespace sluice {
 namespace {
@@ -108,6 +109,21 @@ fs::path Setting::absolute(const std::string& path) const {
   return unreadable ? whole : (parent / whole.filename()).lexically_normal();
 }
 
+std::vector<Setting> Setting::items(std::size_t most) const {
+  if (value.is_null()) return {};
+  if (!value.is_array()) return {*this};
+  if (value.size() > most) throw UserError("the list is over the limit of {}", most);
+  std::vector<Setting> items;
+  for (const Json& item : value) items.push_back({item, folder});
+  return items;
+}
+
+bool is_among(const std::string& key, std::initializer_list<const char*> keys_or_sections) {
+  return std::ranges::any_of(keys_or_sections, [&](const std::string& each) {
+    return (key + ".").starts_with(each + ".");
+  });
+}
+
 std::string path_or_hub_id(const Setting& setting) {
   std::string text = setting.text();
   const fs::path path = setting.absolute(text);
@@ -129,14 +145,20 @@ std::string duration_text(Duration duration) {
   return fmt::format("{}s", in_seconds(duration));
 }
 
+Option& OptionSet::add(Schema schema, Option option) {
+  option.schema = std::move(schema);
+  return add(std::move(option));
+}
+
 Option& OptionSet::add(std::string key, bool& field, std::string help) {
-  return add({std::move(key), "true or false", std::move(help),
-              [&field](const Setting& setting) { field = read_flag(setting); },
-              [&field] { return Json(field); }});
+  return add(schema::flag(), {std::move(key), "true or false", std::move(help),
+                              [&field](const Setting& setting) { field = read_flag(setting); },
+                              [&field] { return Json(field); }});
 }
 
 Option& OptionSet::add(std::string key, int& field, Range<int> range, std::string help) {
   return add(
+      schema::whole_number(range.least, range.most),
       {std::move(key), whole_numbers(range), std::move(help),
        [&field, range](const Setting& setting) { field = read_whole_number(setting, range); },
        [&field] { return Json(field); }});
@@ -144,13 +166,15 @@ Option& OptionSet::add(std::string key, int& field, Range<int> range, std::strin
 
 Option& OptionSet::add(std::string key, double& field, Range<double> range, std::string help) {
   return add(
+      schema::number(range.least, range.most),
       {std::move(key), numbers(range.least, range.most), std::move(help),
        [&field, range](const Setting& setting) { field = setting.number(range.least, range.most); },
        [&field] { return Json(field); }});
 }
 
 Option& OptionSet::add(std::string key, Duration& field, Duration least, std::string help) {
-  return add({std::move(key), durations(least), std::move(help),
+  return add(schema::duration(),
+             {std::move(key), durations(least), std::move(help),
               [&field, least](const Setting& setting) { field = read_duration(setting, least); },
               [&field] { return Json(duration_text(field)); }});
 }
@@ -165,7 +189,8 @@ Option& OptionSet::add(std::string key, std::optional<int>& field, Range<int> ra
     if (setting.value.is_null() || setting.text() == unset) return field.reset();
     field = read_whole_number(setting, range);
   };
-  return add({std::move(key), fmt::format("{}, or {}", whole_numbers(range), unset),
+  return add(schema::or_unset(schema::whole_number(range.least, range.most), unset),
+             {std::move(key), fmt::format("{}, or {}", whole_numbers(range), unset),
               std::move(help), read, [&field, unset] { return written(field, unset); }});
 }
 
@@ -179,7 +204,8 @@ Option& OptionSet::add(std::string key, std::optional<double>& field, Range<doub
       throw UserError("{}. {}", error.what(), help);
     }
   };
-  return add({std::move(key), fmt::format("{}, or {}", numbers(range.least, range.most), unset),
+  return add(schema::or_unset(schema::number(range.least, range.most), unset),
+             {std::move(key), fmt::format("{}, or {}", numbers(range.least, range.most), unset),
               std::move(help), read, [&field, unset] { return written(field, unset); }});
 }
 
@@ -191,12 +217,13 @@ Option& OptionSet::add_text(std::string key, std::string& field, std::string val
     if (blank && !optional) throw UserError("it has no value");
     field = blank ? "" : resolve(setting);
   };
-  return add({std::move(key), std::move(values), std::move(help), read,
+  return add(field.empty() ? schema::or_unset(schema::text()) : schema::text(),
+             {std::move(key), std::move(values), std::move(help), read,
               [&field] { return field.empty() ? Json() : Json(field); }});
 }
 
 void OptionSet::allow_change(const std::string& key) {
-  for (Option& option : options_) option.may_change |= option.is_under(key);
+  for (Option& option : options_) option.may_change |= is_among(option.key, {key.c_str()});
 }
 
 void OptionSet::excuse(const std::string& key, const std::function<bool()>& when) {
@@ -213,7 +240,9 @@ Option& OptionSet::add_index(std::string key, std::function<std::size_t()> get,
     if (found == names.end()) reject(setting, values);
     set(found - names.begin());
   };
-  return add({std::move(key), values, std::move(help), read,
+  const Schema words = schema::one_of(names);
+  return add(words,
+             {std::move(key), values, std::move(help), read,
               [names = std::move(names), get = std::move(get)] { return Json(names[get()]); }});
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -15,6 +14,8 @@ namespace sluice {
 
 using Json = nlohmann::ordered_json;
 
+using Schema = std::string;  // A JSON Schema's text.
+
 // A value as the user wrote it: every scalar in it is still text.
 struct Setting {
   const Json& value;
@@ -25,10 +26,12 @@ struct Setting {
   [[nodiscard]] double number(double least, double most) const;
 
   [[nodiscard]] fs::path absolute(const std::string& path) const;  // Expands a leading "~/".
+  // A list's values. One value is a list of one, and null a list of none.
+  [[nodiscard]] std::vector<Setting> items(std::size_t most) const;
 };
 
 // The one declaration of a config key, bound to the field that it sets. Parsing, validation, the
-// resolved config and the reference page all come from it.
+// resolved config, the schema and the reference page all come from it.
 struct Option {
   std::string key;
   std::string values;  // What it accepts, for people.
@@ -40,11 +43,11 @@ struct Option {
   std::function<bool()> is_excused{};  // From being required, once every key is read.
   bool structured = false;             // May be a list or a map.
   bool may_change = false;             // On a resume.
-
-  [[nodiscard]] bool is_under(const std::string& key_or_section) const {
-    return (key + ".").starts_with(key_or_section + ".");
-  }
+  Schema schema{};                     // What it accepts, for editors. See schema.h.
 };
+
+// Whether `key` is one of these keys, or in one of these sections.
+bool is_among(const std::string& key, std::initializer_list<const char*> keys_or_sections);
 
 // The fields must outlive the set. A field's value at the time of declaring is its default.
 class OptionSet {
@@ -106,6 +109,7 @@ class OptionSet {
   [[nodiscard]] const auto& refusals() const { return refusals_; }
 
  private:
+  Option& add(Schema schema, Option option);
   Option& add_index(std::string key, std::function<std::size_t()> get,
                     std::function<void(std::size_t)> set, std::vector<std::string> names,
                     std::string help);

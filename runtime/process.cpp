@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <set>
 #include <sstream>
 
 #include "runtime/errors.h"
@@ -54,6 +55,12 @@ std::string describe(int status) {
                      signal == SIGKILL ? ", perhaps for lack of memory" : "");
 }
 
+// Those of this thread's children that a ChildProcess has, and so will reap.
+std::set<pid_t>& owned_children() {
+  thread_local std::set<pid_t> children;
+  return children;
+}
+
 std::vector<pid_t> own_children() {
   std::vector<pid_t> children;
   for (const fs::directory_entry& entry : fs::directory_iterator("/proc")) {
@@ -87,7 +94,10 @@ ChildProcess::ChildProcess(const Command& command, const File& input, const File
   const pid_t parent = ::getpid();
   pid_ = ::fork();
   if (pid_ < 0) throw_errno("start " + command.arguments[0]);
-  if (pid_ > 0) return;
+  if (pid_ > 0) {
+    owned_children().insert(pid_);
+    return;
+  }
 
   // Other threads may have held locks at the fork: only system calls from here on.
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -102,6 +112,7 @@ ChildProcess::ChildProcess(const Command& command, const File& input, const File
 }
 
 ChildProcess::~ChildProcess() {
+  owned_children().erase(pid_);
   if (ending_) return;
   ::kill(pid_, SIGKILL);
   ::waitpid(pid_, nullptr, 0);
@@ -142,10 +153,20 @@ OrphanReaper::~OrphanReaper() {
   }
 }
 
-void OrphanReaper::collect(const std::vector<pid_t>& children) {
+void OrphanReaper::collect() {
   for (const pid_t pid : own_children()) {
-    if (std::ranges::count(children, pid) == 0) ::waitpid(pid, nullptr, WNOHANG | __WNOTHREAD);
+    if (!owned_children().contains(pid)) ::waitpid(pid, nullptr, WNOHANG | __WNOTHREAD);
   }
+}
+
+std::string shell_word(const std::string& text) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("/._-").find(c) != std::string::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return text;
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? R"('\'')" : std::string(1, c);
+  return word + "'";
 }
 
 fs::path own_executable() {

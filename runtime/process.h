@@ -52,12 +52,13 @@ class OrphanReaper {
   ~OrphanReaper();
 
   // Reaps the orphans that have ended so far. Call it from the main thread, which inherits them.
-  // `children`, and those of other threads, are left to their ChildProcess.
-  static void collect(const std::vector<pid_t>& children);
+  static void collect();
 
  private:
   std::vector<pid_t> inherited_;  // Not ours to kill: a shell's `tee`, from before its exec.
 };
+
+std::string shell_word(const std::string& text);  // Quoted, unless it is plain.
 
 fs::path own_executable();
 std::optional<fs::path> find_program(const std::string& name);  // On PATH, unless it has a slash.

@@ -43,7 +43,7 @@ install_packages() {
   fi
   say "installing with apt: ${missing[*]}"
   "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
 pip_install() { "$deps/uv/bin/uv" pip install --quiet --no-config "$@"; }
@@ -94,6 +94,17 @@ choose_cuda() {
 has_nvcc() { command -v nvcc >/dev/null || [[ -x /usr/local/cuda/bin/nvcc ]]; }
 
 need_packages() { once "$1" "$root/requirements/$1.txt" install_packages "$root/requirements/$1.txt"; }
+
+# Unpacked and not installed, since its package would start a server.
+install_promtool() {
+  (cd "$deps" && apt-get download -qq prometheus && dpkg-deb --fsys-tarfile prometheus_*.deb |
+    tar -x --strip-components=3 ./usr/bin/promtool && rm prometheus_*.deb)
+}
+
+need_test_tools() {
+  need_packages system-test
+  once promtool /dev/null install_promtool
+}
 
 need_dev_environment() {
   once dev <(cat "$root"/requirements/{dev,worker}.txt) install_environment dev

@@ -24,7 +24,7 @@ add_executable(unit-tests
   unit/gate_storm_test.cpp unit/generation_test.cpp unit/hosts_test.cpp unit/learner_test.cpp
   unit/leases_test.cpp unit/links_test.cpp unit/manager_test.cpp unit/network_test.cpp
   unit/placement_test.cpp unit/placer_test.cpp unit/rollout_test.cpp unit/scheduler_test.cpp
-  unit/supervisor_test.cpp unit/transport_test.cpp)
+  unit/sglang_test.cpp  unit/supervisor_test.cpp unit/transport_test.cpp)
 target_link_libraries(unit-tests PRIVATE sluice_cli catch_main)
 
 add_library(faults MODULE support/faults.cpp)
@@ -37,5 +37,8 @@ target_link_libraries(tensor-tests PRIVATE
   sluice_generation_tensors sluice_learner_tensors sluice_libtorch_cuda catch_main)
 
 add_executable(probe tensor/probe.cpp)
-target_link_libraries(probe PRIVATE
-  sluice_generation_tensors sluice_learner_tensors sluice_libtorch_cuda)
+target_link_libraries(probe PRIVATE sluice_generation_tensors sluice_learner_tensors)
+
+# A test builds it against the installed package. This one is for the linter and the other tests.
+add_executable(chase "${PROJECT_SOURCE_DIR}/examples/environment/chase.cpp")
+target_link_libraries(chase PRIVATE sluice_rollout)

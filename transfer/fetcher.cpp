@@ -13,10 +13,11 @@ Fetcher::Fetcher(Route route, std::size_t bytes) : route_(std::move(route)), byt
 
 Fetcher::~Fetcher() = default;
 
-std::optional<Frame> Fetcher::fetch(const FetchJob& job) {
+Staged Fetcher::run(const FetchJob& job) {
   const bool near =
       route_.transport != Transport::kStream && job.weights.source.host == route_.host;
-  return near ? map_publication(job.weights.handle) : stream(job);
+  const std::optional<Frame> bytes = near ? map_publication(job.weights.handle) : stream(job);
+  return bytes ? Staged{StagedWeights{job.weights.version, *bytes}} : Staged{};
 }
 
 std::optional<Frame> Fetcher::stream(const FetchJob& job) {

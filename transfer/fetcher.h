@@ -19,7 +19,7 @@ class Fetcher {
   Fetcher& operator=(const Fetcher&) = delete;
   ~Fetcher();
 
-  std::optional<Frame> fetch(const FetchJob& job);                 // Empty if it was withdrawn.
+  Staged run(const FetchJob& job);
   [[nodiscard]] std::int64_t progress() const { return chunks_; }  // For other threads.
 
  private:

@@ -14,15 +14,15 @@ Subscriber::Subscriber(const Route& route, std::size_t bytes)
 
 Staged Subscriber::run(const FetchJob& job) {
   const PublishedWeights& published = job.weights;
-  const std::optional<Frame> mapped = fetcher_.fetch(job);
-  if (!mapped) return {};
+  Staged fetched = fetcher_.run(job);
   // On a CPU the mapping itself is served, so that all servers share one copy.
-  if (!route_.on_gpu) return {StagedWeights{published.version, *mapped}};
+  if (!fetched.weights || !route_.on_gpu) return fetched;
+  const Frame& mapped = fetched.weights->bytes;
   const BufferPool::Buffer buffer = pool_.borrow();
   if (is_published_on_host(route_.transport)) {
-    INVARIANT(mapped->span().size() == bytes_);
-    gpu::copy(mapped->span(), buffer.get());
-  } else if (!copy_shared(published, *mapped, buffer.get())) {
+    INVARIANT(mapped.span().size() == bytes_);
+    gpu::copy(mapped.span(), buffer.get());
+  } else if (!copy_shared(published, mapped, buffer.get())) {
     return {};
   }
   return {StagedWeights{published.version, {{buffer.get(), bytes_}, buffer}}};

@@ -1,9 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
-
-#include "runtime/number.h"
 
 namespace sluice {
 
@@ -11,8 +10,11 @@ namespace sluice {
 // takes the stream.
 enum class Transport : std::uint8_t { kAuto, kSharedMemory, kCudaIpc, kNccl, kZeroMq, kStream };
 
+inline constexpr std::array kTransportNames{"auto", "shared_memory", "cuda_ipc",
+                                            "nccl", "zeromq",        "stream"};
+
 inline std::string_view name_of(Transport transport) {
-  return enum_name(transport, {"auto", "shared_memory", "cuda_ipc", "nccl", "zeromq", "stream"});
+  return kTransportNames.at(static_cast<std::size_t>(transport));
 }
 
 // Whether the learner sends them to a team of servers. Otherwise each server fetches them itself.

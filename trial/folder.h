@@ -25,6 +25,9 @@ class TrialFolder {
   [[nodiscard]] fs::path format() const { return root_ / "format.json"; }
   [[nodiscard]] fs::path identity() const { return root_ / "identity.json"; }
   [[nodiscard]] fs::path state() const { return root_ / "state.json"; }
+  [[nodiscard]] fs::path metrics() const { return root_ / "metrics.jsonl"; }
+  [[nodiscard]] fs::path ledger() const { return root_ / "ledger.jsonl"; }
+  [[nodiscard]] fs::path samples() const { return root_ / "samples.jsonl"; }
   [[nodiscard]] fs::path evaluations() const { return root_ / "eval.jsonl"; }
   [[nodiscard]] fs::path base() const { return root_ / "base"; }
   [[nodiscard]] fs::path checkpoints() const { return root_ / "checkpoints"; }
@@ -33,6 +36,8 @@ class TrialFolder {
   [[nodiscard]] fs::path adapted_model() const { return root_ / "adapted_model.json"; }
   [[nodiscard]] fs::path logs() const { return root_ / "logs"; }
   [[nodiscard]] fs::path log(const std::string& actor) const { return logs() / (actor + ".log"); }
+  [[nodiscard]] fs::path restarts() const { return logs() / "restarts.jsonl"; }
+  [[nodiscard]] fs::path tensorboard() const { return root_ / "tensorboard"; }
   [[nodiscard]] fs::path trace() const { return root_ / "trace.json"; }
   // It is a log, so that it comes from other hosts as they do.
   [[nodiscard]] fs::path trace_of(const std::string& actor) const { return log(actor + ".trace"); }
@@ -47,6 +52,7 @@ class TrialFolder {
   [[nodiscard]] fs::path stop_request() const { return live() / "stop"; }
   [[nodiscard]] fs::path address() const { return live() / "address"; }
   [[nodiscard]] fs::path live_key() const { return live() / "key"; }  // A link to the one in use.
+  [[nodiscard]] fs::path shelf() const { return live() / "sglang"; }
   [[nodiscard]] Directory directory() const { return Directory(live() / "addresses"); }
 
  private:

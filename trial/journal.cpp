@@ -5,13 +5,10 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/options.h"
+#include "trial/folder.h"
 
 namespace sluice {
 namespace {
-
-std::string line(const Json& row) {
-  return row.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
-}
 
 std::string ledger_line(const LedgerRow& row) {
   Json json{{"step", row.step.value},
@@ -21,7 +18,7 @@ std::string ledger_line(const LedgerRow& row) {
             {"min_version", row.versions ? Json(row.versions->oldest.value) : Json()},
             {"max_version", row.versions ? Json(row.versions->newest.value) : Json()}};
   if (row.outcome != Outcome::kTrained) json["reason"] = row.reason;
-  return line(json);
+  return line_of(json);
 }
 
 }  // namespace
@@ -35,9 +32,9 @@ Step step_of(std::string_view row) {
 
 Journal::Journal(Disk& disk, const fs::path& folder)
     : disk_(disk),
-      metrics_{folder / "metrics.jsonl"},
-      ledger_{folder / "ledger.jsonl"},
-      samples_{folder / "samples.jsonl"} {}
+      metrics_{TrialFolder(folder).metrics()},
+      ledger_{TrialFolder(folder).ledger()},
+      samples_{TrialFolder(folder).samples()} {}
 
 Rewound Journal::rewind(const Checkpoint& checkpoint) {
   Rewound rewound{checkpoint.step};
@@ -61,12 +58,12 @@ void Journal::record(const StepRecord& step) {
   const StepSummary& summary = step.summary;
   std::string samples;
   for (const ShownSample& sample : summary.shown) {
-    samples += line({{"step", step.step.value},
-                     {"epoch", summary.shown_prompt.epoch},
-                     {"prompt", summary.shown_prompt.row},
-                     {"prompt_text", sample.prompt},
-                     {"completion", sample.completion},
-                     {"reward", sample.reward ? Json(*sample.reward) : Json()}});
+    samples += line_of({{"step", step.step.value},
+                        {"epoch", summary.shown_prompt.epoch},
+                        {"prompt", summary.shown_prompt.row},
+                        {"prompt_text", sample.prompt},
+                        {"completion", sample.completion},
+                        {"reward", sample.reward ? Json(*sample.reward) : Json()}});
   }
   append(samples_, samples);
 

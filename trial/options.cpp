@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/errors.h"
+#include "runtime/schema.h"
 
 namespace sluice {
 namespace {
@@ -28,11 +29,14 @@ void CheckpointOptions::declare(OptionSet& options) {
     const int* steps = std::get_if<int>(&every);
     return steps != nullptr ? Json(*steps) : Json(duration_text(std::get<Duration>(every)));
   };
-  options
-      .add({"checkpoint.every", kIntervals,
-            "How much work a crash may cost. The last step and a stop are checkpointed too.",
-            [this](const Setting& setting) { every = read_interval(setting); }, write})
-      .known_as = {"save_steps", "save_freq"};
+  options.add(
+      {.key = "checkpoint.every",
+       .values = kIntervals,
+       .help = "How much work a crash may cost. The last step and a stop are checkpointed too.",
+       .read = [this](const Setting& setting) { every = read_interval(setting); },
+       .write = write,
+       .known_as = {"save_steps", "save_freq"},
+       .schema = schema::any_of({schema::whole_number(1, 1 << 30), schema::duration()})});
   options.add("checkpoint.keep", keep, {1, 1 << 20}, "How many of the newest checkpoints stay.")
       .known_as = {"save_total_limit"};
   options

@@ -22,6 +22,10 @@ Metrics Means::values() const {
   return means;
 }
 
+std::string line_of(const Json& row) {
+  return row.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
+}
+
 std::string line_of(Step step, const Metrics& metrics) {
   Json row{{"step", step.value}};
   for (const auto& [name, value] : metrics) {
@@ -29,7 +33,7 @@ std::string line_of(Step step, const Metrics& metrics) {
     row.emplace(name, whole ? Json(static_cast<std::int64_t>(value))
                             : Json(value));  // Counts need no ".0".
   }
-  return row.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
+  return line_of(row);
 }
 
 std::string_view name_of(Outcome outcome) {

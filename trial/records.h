@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,6 +32,8 @@ class Means {
  private:
   std::map<std::string, std::pair<double, double>> sums_and_counts_;
 };
+
+std::string line_of(const nlohmann::ordered_json& row);  // Text that is not UTF-8 is mended.
 
 // A row of metrics.jsonl or eval.jsonl.
 std::string line_of(Step step, const Metrics& metrics);

@@ -1,1 +1,1 @@
-"""The process in which a reward runs. It uses the standard library alone."""
+"""The processes that run a user's code. Only control.py needs more than the standard library."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import copy
 import enum
+import functools
 import inspect
 import math
 import numbers
@@ -48,7 +49,6 @@ class Caller:
         self.answer_field = answer_field
         self.steps = steps
         self.metrics: dict[str, list[float]] = {}
-        self.loop = asyncio.new_event_loop()  # One for all calls: clients are bound to theirs.
 
     def check(self, function: Function, columns: list[str], *, is_filter: bool) -> None:
         """Raises BadFunctionError if `function` needs an argument that it will not get."""
@@ -99,9 +99,7 @@ class Caller:
         result = function(
             **accepted(function, self.arguments(function, group, is_filter=is_filter))
         )
-        return plain(
-            self.loop.run_until_complete(result) if inspect.isawaitable(result) else result
-        )
+        return plain(awaited(result))
 
     def arguments(self, function: Function, group: Group, *, is_filter: bool) -> dict[str, Any]:
         form = form_of(function)
@@ -150,6 +148,16 @@ def form_of(function: Function) -> Form:
     if "solution_str" in parameters:
         return Form.VERL
     return Form.VERL_BATCH if "solution_strs" in parameters else Form.TRL
+
+
+@functools.cache
+def event_loop() -> asyncio.AbstractEventLoop:
+    """One for all calls, since clients are bound to theirs."""
+    return asyncio.new_event_loop()
+
+
+def awaited(result: Any) -> Any:
+    return event_loop().run_until_complete(result) if inspect.isawaitable(result) else result
 
 
 def plain(value: Any) -> Any:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
-import inspect
 import json
 import reprlib
 import time
 from typing import Any
 
-from .calling import accepted, checked, describe, plain
+from .calling import accepted, awaited, checked, describe, plain
 from .loading import BadFunctionError, Function, load
 from .tool_schemas import schema_of
 
@@ -21,7 +19,6 @@ class Partner:
 
     def __init__(self, setup: dict[str, Any]) -> None:
         self.setup = setup
-        self.loop = asyncio.new_event_loop()
         self.tools: dict[str, Function] = {}
         self.environment: Any = None
 
@@ -54,13 +51,13 @@ class Partner:
     def reset(self, columns: dict[str, Any]) -> str:
         self.environment = self.make()
         reset = self.environment.reset
-        observation = self.awaited(reset(**accepted(reset, columns)))
+        observation = awaited(reset(**accepted(reset, columns)))
         if not isinstance(observation, (str, type(None))):
             raise BadFunctionError(f"reset returned {reprlib.repr(observation)}, not text or None")
         return (observation or "")[:MAX_TEXT_CHARACTERS]
 
     def step(self, text: str) -> tuple[str, float, bool]:
-        result = self.awaited(self.environment.step(text))
+        result = awaited(self.environment.step(text))
         if isinstance(result, (tuple, list)) and len(result) == 3:
             observation, reward, done = result[0], checked(result[1]), plain(result[2])
             has_reply = isinstance(observation, str) or (done is True and observation is None)
@@ -73,18 +70,15 @@ class Partner:
     def close(self) -> None:
         environment, self.environment = self.environment, None
         if hasattr(environment, "close"):
-            self.awaited(environment.close())
+            awaited(environment.close())
 
     def call(self, name: str, arguments: dict[str, Any]) -> str:
         if name not in self.tools:
             raise BadFunctionError(f"there is no tool {name!r}, only {', '.join(self.tools)}")
-        result = plain(self.awaited(self.tools[name](**arguments)))
+        result = plain(awaited(self.tools[name](**arguments)))
         text = (
             result
             if isinstance(result, str)
             else json.dumps(result, ensure_ascii=False, default=str)
         )
         return text[:MAX_TEXT_CHARACTERS]
-
-    def awaited(self, result: Any) -> Any:
-        return self.loop.run_until_complete(result) if inspect.isawaitable(result) else result

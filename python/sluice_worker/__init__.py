@@ -1,1 +1,1 @@
-"""All that Sluice does with text: downloads, data files, chat templates, tokens and rewards."""
+"""What Sluice leaves to Python's libraries: downloads, data, chat templates, tokens and W&B."""

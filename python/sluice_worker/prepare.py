@@ -1,6 +1,7 @@
 """Before a run: downloads, and checks every row and the reward. The answer is actors/inputs.h."""
 
 import asyncio
+import json
 import os
 import sys
 from array import array
@@ -24,12 +25,13 @@ MOST_IDS_KEPT = 1 << 20
 TRIAL_COMPLETION = "42"
 
 
-def main(request: dict[str, Any]) -> None:
+def main() -> None:
+    request = json.load(sys.stdin.buffer)
     with os.fdopen(os.dup(1), "wb") as output:
         os.dup2(2, 1)  # Libraries print.
         answer: dict[str, Any]
         try:
-            answer = {"inputs": asyncio.run(prepare(request))}
+            answer = {"inputs": asyncio.new_event_loop().run_until_complete(prepare(request))}
         except UserError as error:
             answer = {"error": str(error)}
         output.write(msgpack.packb(answer, unicode_errors="replace"))
@@ -53,8 +55,8 @@ async def prepare(request: dict[str, Any]) -> dict[str, Any]:
             check_answers(table, task)
         if parts.episodes:
             parts.episodes.replies.check("user" if task["environment"] else "tool")
-        for each, counts in zip(prompts, lengths, strict=True):
-            if request["try_reward"]:
+        if request["try_reward"]:
+            for each, counts in zip(prompts, lengths, strict=True):
                 counts[0] = await try_row(parts, each, request["config"]["sampling"]["group_size"])
     files = model_files.SMALL_FILES + (model_files.WEIGHTS if model["init"] == "pretrained" else [])
     source = model_files.fetch(model["path"], files) if request["starting_model"] else ""

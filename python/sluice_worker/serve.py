@@ -2,8 +2,8 @@
 
 import asyncio
 import itertools
+import json
 import os
-import signal
 import sys
 import time
 import traceback
@@ -18,6 +18,7 @@ import zmq.asyncio
 
 from .episodes import Episode
 from .errors import UserError
+from .signals import leave_signals_to_the_launcher
 from .task import Task, open_task, read_tables
 
 PROTOCOL = 1
@@ -81,7 +82,7 @@ class Worker:
             await asyncio.sleep(TICK_SECONDS)
 
     async def fetch(self, recovery: int, body: dict[str, Any], _arrays: list[bytes]) -> None:
-        held_out = body.get("held_out", False)
+        held_out = body["held_out"]
         if self.known_ids and not held_out:
             known = self.known_ids[self.starts[body["row"]] : self.starts[body["row"] + 1]]
             return await self.send("prompt", recovery, {"lease": body["lease"]}, known)
@@ -119,7 +120,7 @@ class Worker:
             await asyncio.gather(*map(self.task.episodes.end, lease.episodes))
 
     async def score(self, recovery: int, body: dict[str, Any], arrays: list[bytes]) -> None:
-        held_out = body.get("held_out", False)
+        held_out = body["held_out"]
         prompts, lease = (
             (await self.task.prompts)[held_out],
             self.leases.get(body["lease"], Lease([])),
@@ -176,11 +177,11 @@ async def serve(request: dict[str, Any]) -> None:
         await worker.run()
 
 
-def main(request: dict[str, Any]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)  # It is for the launcher to end the trial.
+def main() -> None:
+    leave_signals_to_the_launcher()
     try:
-        asyncio.run(serve(request))
+        # Unlike asyncio.run, it does not wait for a thread that is stuck.
+        asyncio.new_event_loop().run_until_complete(serve(json.load(sys.stdin.buffer)))
     except Exception as error:
         log("critical", str(error) if isinstance(error, UserError) else traceback.format_exc())
         os._exit(1)  # ZeroMQ would wait for unsent messages.

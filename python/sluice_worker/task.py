@@ -9,6 +9,7 @@ from typing import Any
 
 from .data import Table, read_table
 from .episodes import Episodes
+from .errors import UserError
 from .model_files import load_tokenizer
 from .prompts import Prompts, has_turns, template_variables
 from .replies import Replies
@@ -27,13 +28,22 @@ def read_tables(task: dict[str, Any]) -> list[Table]:
     return [read_table(task), *([read_table(task, held_out=True)] if task["eval_data"] else [])]
 
 
+async def tokenizer_within(seconds: float, model: Path) -> Any:
+    try:
+        return await asyncio.wait_for(asyncio.to_thread(load_tokenizer, model), seconds)
+    except TimeoutError:
+        raise UserError(
+            f"the tokenizer was not loaded within {seconds:g}s (deadlines.startup)"
+        ) from None
+
+
 @contextlib.asynccontextmanager
 async def open_task(
     request: dict[str, Any], tables: list[Table], model: Path, sources: dict[str, bytes]
 ) -> AsyncIterator[Task]:
     """Raises UserError if the user's code cannot be loaded."""
     task = request["config"]["task"]
-    tokenizer = asyncio.create_task(asyncio.to_thread(load_tokenizer, model))
+    tokenizer = asyncio.create_task(tokenizer_within(request["startup_seconds"], model))
     async with contextlib.AsyncExitStack() as pools:
         episodes = None
         if has_turns(task):

@@ -7,20 +7,20 @@
 #include "runtime/errors.h"
 #include "runtime/network/discovery.h"
 #include "runtime/network/interfaces.h"
+#include "runtime/schema.h"
 #include "runtime/spelling.h"
 
 namespace sluice {
 namespace {
 
 constexpr int kMostNodes = 4096;
+constexpr std::size_t kMostSbatchOptions = 1000;
 
 Option sbatch_option(std::string key, std::vector<std::string>& words) {
   const auto read = [&words](const Setting& setting) {
     words.clear();
-    if (setting.value.is_null()) return;
-    for (const Json& item :
-         setting.value.is_array() ? setting.value : Json::array({setting.value})) {
-      if (words.emplace_back(Setting{item, {}}.text()).starts_with("--")) continue;
+    for (const Setting& item : setting.items(kMostSbatchOptions)) {
+      if (words.emplace_back(item.text()).starts_with("--")) continue;
       throw UserError("write each as --name=value, not '{:.60}'", words.back());
     }
   };
@@ -29,7 +29,8 @@ Option sbatch_option(std::string key, std::vector<std::string>& words) {
           .help = "More for each node's sbatch, such as `[--partition=gpu, --time=4:00:00]`.",
           .read = read,
           .write = [&words] { return Json(words); },
-          .structured = true};
+          .structured = true,
+          .schema = schema::one_or_list_of(schema::text())};
 }
 
 OptionSet options_of(NodeType& type) {
@@ -81,6 +82,7 @@ Option node_types_option(std::vector<NodeType>& types) {
     for (NodeType& type : types) all[type.name] = to_json(options_of(type));
     return all;
   };
+  NodeType usual;
   return {
       .key = "cluster.node_types",
       .values =
@@ -89,7 +91,8 @@ Option node_types_option(std::vector<NodeType>& types) {
       .help = "What the autoscaler may start. Without any, Slurm and Ray get one for each role.",
       .read = read,
       .write = write,
-      .structured = true};
+      .structured = true,
+      .schema = schema::or_unset(schema::map_of(schema::of(options_of(usual))))};
 }
 
 std::string listen_address(const Setting& setting) {

@@ -1,6 +1,5 @@
 #include "runtime/cluster/ray_nodes.h"
 
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
@@ -50,12 +49,8 @@ class RayNodes final : public NodeProvider {
   Json ask(const Json& request) {
     constexpr Duration kPatience = std::chrono::minutes(2);
     if (!driver_) {
-      std::array<int, 2> ends{};
-      if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-        throw_errno("start Ray's driver");
-      }
-      driver_ = std::make_unique<Driver>(command_, File::adopt(ends[0], "the line to Ray's driver"),
-                                         File::adopt(ends[1], "its other end"), log_);
+      auto [ours, theirs] = connected_sockets();
+      driver_ = std::make_unique<Driver>(command_, std::move(ours), theirs, log_);
     }
     std::unique_ptr<Driver> driver = std::move(driver_);
     driver->line.write(request.dump() + "\n");

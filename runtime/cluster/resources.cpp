@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/errors.h"
+#include "runtime/schema.h"
 
 namespace sluice {
 namespace {
@@ -68,19 +69,22 @@ void check_resource_name(const std::string& name, const std::string& prefix) {
 }
 
 // `read` gives the value, and `write` its text. No value is "auto".
-Option automatic(std::string key, std::string values, std::string help,
+Option automatic(std::string key, std::string values, const Schema& form, std::string help,
                  std::optional<double>& field, auto read, auto write) {
-  return {std::move(key), std::move(values) + ", or auto", std::move(help),
-          [&field, read](const Setting& setting) {
-            field.reset();
-            if (!setting.value.is_null() && setting.text() != "auto") field = read(setting);
-          },
-          [&field, write] { return field ? Json(write(*field)) : Json("auto"); }};
+  Option option{std::move(key), std::move(values) + ", or auto", std::move(help),
+                [&field, read](const Setting& setting) {
+                  field.reset();
+                  if (!setting.value.is_null() && setting.text() != "auto") field = read(setting);
+                },
+                [&field, write] { return field ? Json(write(*field)) : Json("auto"); }};
+  option.schema = schema::or_unset(form, "auto");
+  return option;
 }
 
 Option cpus_option(const std::string& prefix, std::optional<double>& cpus, std::string help) {
   return automatic(
-      prefix + kCpus, "a number from 0 to 1000000", std::move(help), cpus,
+      prefix + kCpus, "a number from 0 to 1000000", schema::number(0, kMostOfAnything),
+      std::move(help), cpus,
       [](const Setting& setting) { return read_amount(setting, kMostOfAnything); },
       std::identity());
 }
@@ -101,7 +105,8 @@ Option named_option(const std::string& prefix, std::map<std::string, double>& na
           .help = std::move(help),
           .read = read,
           .write = [&named] { return Json(named); },
-          .structured = true};
+          .structured = true,
+          .schema = schema::or_unset(schema::map_of(schema::number(0, kMostOfAnything)))};
 }
 
 }  // namespace
@@ -163,8 +168,8 @@ void ResourceOptions::declare_needs(OptionSet& options, const std::string& prefi
                                     std::string gpus_help) {
   options.add(cpus_option(prefix, cpus, "What each actor takes of its host. `auto`: 1."));
   options.add(prefix + kGpus, gpus, {0, 1}, "auto", std::move(gpus_help));
-  options.add(automatic(prefix + kMemory, kSizeForms, "Likewise. `auto`: none is set aside.",
-                        memory, read_size, exact_size));
+  options.add(automatic(prefix + kMemory, kSizeForms, schema::text(),
+                        "Likewise. `auto`: none is set aside.", memory, read_size, exact_size));
   options.add(named_option(prefix, named, "Likewise. A small amount, as 0.001, works as a label."));
 }
 
@@ -177,10 +182,11 @@ void ResourceOptions::declare_offer(OptionSet& options, const std::string& prefi
     if (count != std::floor(count)) throw UserError("a host has whole GPUs");
     return count;
   };
-  options.add(automatic(prefix + kGpus, "a whole number from 0 to 1024", "Likewise.", gpus,
-                        read_count, std::identity()));
-  options.add(automatic(prefix + kMemory, kSizeForms, "Likewise. `auto`: all it has.", memory,
-                        read_size, exact_size));
+  options.add(automatic(prefix + kGpus, "a whole number from 0 to 1024",
+                        schema::whole_number(0, 1024), "Likewise.", gpus, read_count,
+                        std::identity()));
+  options.add(automatic(prefix + kMemory, kSizeForms, schema::text(),
+                        "Likewise. `auto`: all it has.", memory, read_size, exact_size));
   options.add(named_option(prefix, named, "Likewise."));
 }
 

@@ -41,10 +41,6 @@ std::string run_slurm(std::vector<std::string> arguments, std::string input = ""
                                        words.substr(0, words.find_last_not_of('\n') + 1)));
 }
 
-std::string shell_word(const std::string& text) {
-  return "'" + std::regex_replace(text, std::regex("'"), R"('\'')") + "'";
-}
-
 // In --output, % starts a pattern, unless there is a backslash, which then is what escapes.
 std::string literal_file_name(const std::string& path) {
   const bool has_backslash = path.find('\\') != std::string::npos;

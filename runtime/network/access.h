@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "runtime/fields.h"
 
@@ -12,5 +14,12 @@ struct Access {
   std::string key_file{};
   WIRE_FIELDS(ip, key_file);
 };
+
+// The HOST:PORT of a TCP address. Any other address has none.
+inline std::optional<std::string> tcp_part_of(const std::string& address) {
+  constexpr std::string_view kScheme = "tcp://";
+  return address.starts_with(kScheme) ? std::optional(address.substr(kScheme.size()))
+                                      : std::nullopt;
+}
 
 }  // namespace sluice

@@ -18,9 +18,7 @@ class FileListing final : public Listing {
 
   void renew(const std::string& address) override {
     fs::create_directories(file_.parent_path());
-    const fs::path partial = file_.string() + ".partial";
-    File(partial, O_WRONLY | O_CREAT | O_TRUNC).write(address + "\n");
-    fs::rename(partial, file_);
+    replace_file(file_, address + "\n");
   }
   void withdraw() override { fs::remove(file_); }
 

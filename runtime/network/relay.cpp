@@ -20,7 +20,7 @@ constexpr std::int64_t kCurveOverhead = 64;
 Relay::Relay(const Access& access, Directory directory)
     : network_(access),
       directory_(std::move(directory)),
-      rerouted_(File::adopt(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "an event counter")),
+      rerouted_(File::event_counter()),
       from_actors_(network_.context(), zmq::socket_type::pull),
       from_hosts_(network_.context(), zmq::socket_type::pull) {
   from_actors_.set(zmq::sockopt::maxmsgsize, kMaxFrameBytes);

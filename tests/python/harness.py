@@ -22,10 +22,12 @@ DEADLINE = 180  # Only so that a broken test ends.
 
 
 def wait_until(condition, seconds=DEADLINE):
-    end = time.monotonic() + seconds
+    """One that is costly to look at is looked at less often, to leave the trial the cores."""
+    end = (start := time.monotonic()) + seconds
     while not (result := condition()):
-        assert time.monotonic() < end, "the condition never held"
-        time.sleep(0.01)
+        assert start < end, "the condition never held"
+        time.sleep(min(0.2, max(0.01, 2 * (time.monotonic() - start))))
+        start = time.monotonic()
     return result
 
 
@@ -33,7 +35,7 @@ class Project:
     """A user's folder, with a config, data and a reward, in which trial e/t runs."""
 
     def __init__(self, folder, model):
-        self.folder = folder
+        self.folder, self.model = folder, model
         self.trial = folder / "runs" / "e" / "t"
         self.config = folder / "config.yaml"
         self.prefix = []  # Of every command, to run it on another host.
@@ -62,6 +64,7 @@ class Project:
 
     def spawn(self, *arguments, on=None, **options):
         defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "env": self.environment}
+        defaults["pipesize"] = 1 << 20  # Nobody reads it until the end.
         command = [*(self.prefix if on is None else on), BIN / "sluice", *arguments]
         return subprocess.Popen(command, cwd=self.folder, text=True, **defaults | options)
 
@@ -132,7 +135,8 @@ class Project:
     def plant_fault(self, fault):
         """See tests/support/faults.cpp. Returns the trigger."""
         trigger = self.folder / "trigger"
-        preload = str(ROOT / "build" / "bin" / "libfaults.so")
+        libraries = (folder / "libfaults.so" for folder in (BIN, ROOT / "build" / "bin"))
+        preload = str(next(filter(Path.exists, libraries)))
         self.environment |= {"LD_PRELOAD": preload, "FAULT": fault, "FAULT_TRIGGER": str(trigger)}
         return trigger
 

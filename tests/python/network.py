@@ -185,3 +185,33 @@ class Network:
                 return marker.encode() in file.read()
 
             wait_until(is_written)
+
+
+class Daemons:
+    """Servers on hosts of a network. `start` starts them, and each logs to NAME.out in `folder`."""
+
+    def __init__(self, folder, hosts):
+        self.folder = folder.resolve()
+        self.network = Network(hosts)
+        self.daemons = {}
+
+    def __enter__(self):
+        with contextlib.ExitStack() as self.stack:
+            self.stack.enter_context(self.network)
+            self.start()
+            self.stack = self.stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self.stack.close()
+
+    def output(self, name):
+        return (self.folder / f"{name}.out").read_text()
+
+    def wait_until(self, condition):
+        def holds():
+            for name, daemon in self.daemons.items():
+                assert daemon.poll() is None, self.output(name)
+            return condition()
+
+        wait_until(holds)

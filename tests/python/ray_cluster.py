@@ -1,6 +1,5 @@
 """A real Ray cluster of two nodes, on a network of its own."""
 
-import contextlib
 import json
 import os
 import subprocess
@@ -8,8 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import wait_until
-from network import Network
+from network import Daemons
 
 PORT = 6379
 NODE_OPTIONS = ["--num-cpus=4", f"--memory={256 << 30}", f"--object-store-memory={80 << 20}"]
@@ -34,37 +32,15 @@ for _ in sys.stdin:
 """
 
 
-class RayCluster:
-    """Each node has 4 CPUs and 256 GiB. The second has learner_pool=4, `gpus` pretended GPUs, and
-    the folders in `hide` empty. What `ray start` prints goes to `folder`."""
+class RayCluster(Daemons):
+    """Each node has 4 CPUs and 256 GiB. The second has learner_pool=4 and `gpus` pretended GPUs."""
 
-    def __init__(self, folder, gpus=0, hide=()):
-        self.folder = folder.resolve()
+    def __init__(self, folder, gpus=0):
+        super().__init__(folder, 2)
         self.gpus = gpus
-        self.hide = hide
-        self.network = Network(2)
         self.hosts = self.network.hosts
         self.address = self.hosts[0].address
         self.prefix = self.hosts[0].prefix()
-
-    def __enter__(self):
-        with contextlib.ExitStack() as stack:
-            self.stack = stack
-            # Not in `folder`: the paths of Ray's sockets would be too long.
-            self.scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
-            self.environment = {
-                "RAY_ADDRESS": f"{self.address}:{PORT}",
-                "RAY_AUTH_MODE": "disabled",
-                "RAY_TMPDIR": str(self.scratch),
-                "RAY_USAGE_STATS_ENABLED": "0",
-            }
-            stack.enter_context(self.network)
-            self.start()
-            self.stack = stack.pop_all()
-        return self
-
-    def __exit__(self, *_):
-        self.stack.close()
 
     def available(self):
         """What nothing holds, by name. Ray reports it a moment late, so wait for a value."""
@@ -74,20 +50,24 @@ class RayCluster:
         free = json.loads(line)
         return {name: free.get(name, 0) for name in ("CPU", "GPU", "memory", "learner_pool")}
 
-    def output(self, name):
-        return (self.folder / f"{name}.out").read_text()
-
     def start(self):
+        # Not in `folder`: the paths of Ray's sockets would be too long.
+        self.scratch = Path(self.stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+        self.environment = {
+            "RAY_ADDRESS": f"{self.address}:{PORT}",
+            "RAY_AUTH_MODE": "disabled",
+            "RAY_TMPDIR": str(self.scratch),
+            "RAY_USAGE_STATS_ENABLED": "0",
+        }
         self.folder.mkdir(parents=True, exist_ok=True)
         # Without this file in its home, the head asks cloud metadata services where it runs, even
         # with usage stats off.
         (self.scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
-        self.daemons = {}
         head, second = self.hosts
         self.start_node(head, (), *HEAD_OPTIONS, "--num-gpus=0")
         self.wait_until(lambda: "Ray runtime started" in self.output(head.name))
         joining = [f"--address={self.address}:{PORT}", '--resources={"learner_pool": 4}']
-        hide = [self.scratch / "ray", *self.hide]  # Or a driver may pick the wrong node.
+        hide = [self.scratch / "ray"]  # Or a driver may pick the wrong node.
         self.start_node(second, hide, *joining, f"--num-gpus={self.gpus}")
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self.observer = self.spawn("observer", self.prefix, "-c", OBSERVER, **pipes)
@@ -110,11 +90,3 @@ class RayCluster:
         self.daemons[name] = self.stack.enter_context(daemon)
         self.stack.callback(daemon.kill)
         return daemon
-
-    def wait_until(self, condition):
-        def holds():
-            for name, daemon in self.daemons.items():
-                assert daemon.poll() is None, self.output(name)
-            return condition()
-
-        wait_until(holds)

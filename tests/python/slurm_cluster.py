@@ -1,11 +1,9 @@
 """A real Slurm of two nodes, all on one host of a network of its own."""
 
-import contextlib
 import os
 import subprocess
 
-from harness import wait_until
-from network import Network, output_of
+from network import Daemons, output_of
 
 NODES = ["node0", "node1"]
 CONFIG = """\
@@ -40,27 +38,14 @@ GRES = "NodeName=node1 Name=learner_pool Count=4 Flags=CountOnly\n"
 CGROUP = "CgroupPlugin=cgroup/v1\n"
 
 
-class SlurmCluster:
+class SlurmCluster(Daemons):
     """Each node has 4 CPUs and 256 GiB, and node1 has learner_pool:4. Logs go to `folder`."""
 
     def __init__(self, folder):
-        self.folder = folder.resolve()
-        self.network = Network(1)
+        super().__init__(folder, 1)
         self.host = self.network.hosts[0]
-        self.address = self.host.address
         self.prefix = self.host.prefix()
         self.environment = {"SLURM_CONF": str(self.folder / "slurm.conf")}
-
-    def __enter__(self):
-        with contextlib.ExitStack() as stack:
-            self.stack = stack
-            stack.enter_context(self.network)
-            self.start()
-            self.stack = stack.pop_all()
-        return self
-
-    def __exit__(self, *_):
-        self.stack.close()
 
     def run(self, *command, **options):
         """Returns the output. `options` go to subprocess.run: `input` for a script, say."""
@@ -81,7 +66,6 @@ class SlurmCluster:
         (folder / "munge.key").write_bytes(os.urandom(128))
         files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
         socket = folder / "munge.socket"
-        self.daemons = {}
         # Without --force it wants a folder that everyone can enter.
         self.spawn("munged", "munged", "--foreground", "--force", f"--socket={socket}", *files)
         self.wait_until(socket.exists)
@@ -98,11 +82,3 @@ class SlurmCluster:
         self.daemons[name] = daemon
         self.stack.callback(daemon.wait)
         self.stack.callback(daemon.kill)
-
-    def wait_until(self, condition):
-        def holds():
-            for name, daemon in self.daemons.items():
-                assert daemon.poll() is None, (self.folder / f"{name}.out").read_text()
-            return condition()
-
-        wait_until(holds)

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import ENDLESS, wait_until
+from harness import DEADLINE, ENDLESS, wait_until
 
 STAGES = [
     "mkdir /partial-1$",
@@ -34,7 +34,7 @@ def test_one_whole_checkpoint_remains_wherever_a_save_ends(project, fault, stage
     if fault == "stop":
         project.frozen()
         project.kill_all()
-        launcher.wait()
+        launcher.wait(timeout=DEADLINE)
     else:
         assert "No space left on device" in project.finish(launcher, status=1)
 
@@ -150,7 +150,7 @@ def test_a_stop_that_cannot_checkpoint_says_so(project, by_signal):
     trigger.touch()
     stop = launcher.terminate() if by_signal else project.spawn("stop", "e/t")
     project.frozen().kill()
-    assert by_signal or stop.wait() == 1
+    assert by_signal or stop.wait(timeout=DEADLINE) == 1
     output = project.finish(launcher, status=75 if by_signal else 1)
     assert f"Training had reached step {len(project.rows('metrics'))}." in output
     status = project.status()

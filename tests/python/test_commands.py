@@ -5,7 +5,7 @@ import re
 
 import transformers
 
-from harness import ENDLESS, wait_until
+from harness import DEADLINE, ENDLESS, wait_until
 
 
 def test_status_shows_a_live_trial_and_stop_ends_it(project):
@@ -40,7 +40,7 @@ def test_status_tells_a_frozen_launcher_from_a_killed_one(project):
     wait_until(lambda: project.status()["waiting_for"] == "the supervisor to answer")
     assert project.status()["state"] == "running"
     launcher.kill()
-    launcher.wait()
+    launcher.wait(timeout=DEADLINE)
     status = project.status()
     assert (status["state"], status["actors"]) == ("failed", [])
     assert "its launcher was killed" in status["cause"]

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import ENDLESS, wait_until
+from harness import DEADLINE, ENDLESS, wait_until
 
 
 class Redis:
@@ -33,7 +33,7 @@ class Redis:
 
     def kill(self):
         self.process.kill()
-        self.process.wait()
+        self.process.wait(timeout=DEADLINE)
 
     def ask(self, *command):
         client = ["redis-cli", "-h", "127.0.0.1", "-p", self.port, "-a", "word", "-n", "2"]
@@ -82,6 +82,9 @@ def test_a_killed_launchers_entry_expires(project, redis):
     launcher, elsewhere = launch(project, redis.url)
     assert redis.ask("GET", "sluice:e/t").startswith("tcp://127.0.0.1:")
     launcher.kill()
+    launcher.wait(timeout=DEADLINE)
+    assert 0 < int(redis.ask("TTL", "sluice:e/t")) <= 10
+    redis.ask("PEXPIRE", "sluice:e/t", "1")
     wait_until(lambda: redis.ask("KEYS", "*") == "")
     output = project.sluice("scale", "e/t", "rollout=2", "--key-file=key", status=2, **elsewhere)
     assert "lists no running trial" in output

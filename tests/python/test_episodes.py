@@ -1,7 +1,6 @@
 """Episodes of several turns, against an environment or with tools."""
 
 import json
-import sys
 from textwrap import dedent
 from typing import Literal
 
@@ -12,8 +11,6 @@ from transformers.utils import get_json_schema
 import tiny
 from harness import ROOT, wait_until
 from outcomes import RECORDING_REWARD, recorded_groups, trained_model
-
-sys.path.insert(0, str(ROOT / "python"))
 from sluice_scorer.tool_schemas import schema_of
 from sluice_worker.errors import UserError
 from sluice_worker.replies import Replies

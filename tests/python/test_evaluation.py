@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 
-from harness import wait_until
+from harness import DEADLINE, wait_until
 
 HELD_OUT = [{"prompt": f"held {i}", "answer": -1 - i} for i in range(6)]
 # It logs the held-out groups, and waits with them while a file says so.
@@ -118,7 +118,7 @@ def test_a_trial_is_not_finished_before_its_last_evaluation(project, how):
     wait_until(lambda: project.checkpoints() == [2])
     wait_until(lambda: "the evaluation, with 6 to go" in project.status()["waiting_for"])
     launcher.send_signal(how)
-    assert launcher.wait() == (75 if how == signal.SIGTERM else -how)
+    assert launcher.wait(timeout=DEADLINE) == (75 if how == signal.SIGTERM else -how)
     project.kill_all()
     (project.folder / "hold-2").unlink()
     project.resume()

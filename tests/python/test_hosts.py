@@ -10,7 +10,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from harness import ENDLESS, QUICKSTART, wait_until
+from harness import DEADLINE, ENDLESS, QUICKSTART, wait_until
 from network import Network, output_of
 
 LISTEN = "cluster.listen=auto:7100"
@@ -84,7 +84,7 @@ def test_a_trial_grows_shrinks_and_outlives_a_lost_host_and_a_partition(
     assert project.nodes("rollout") == [first.name]
     first.kill_all()
     wait_until(lambda: project.nodes("rollout") == [second.name])
-    assert project.nodes("generation") in (None, [second.name] * 2)
+    wait_until(lambda: project.nodes("generation") == [second.name] * 2)
     project.train_on()
 
     agents[0] = cluster.join(first, *offer)
@@ -172,7 +172,7 @@ def test_learners_on_two_hosts_give_one_learners_weights(project, cluster):
     apart = ["learner.count=2", "learner.resources={seat: 1}"]
     launcher = project.start_quickstart(*settings, LISTEN, *apart)
     agents = cluster.join_all("--resources=seat=1", shares=True)
-    assert [agent.wait() for agent in agents] == [0, 0]
+    assert [agent.wait(timeout=DEADLINE) for agent in agents] == [0, 0]
     project.finish(launcher)
     alone, together = (
         safetensors.torch.load_file(project.trial.with_name(name) / "model/model.safetensors")
@@ -193,7 +193,7 @@ def test_a_learner_waits_for_a_host_with_the_folder_and_moves_without_losing_a_s
     leaving = cluster.join(second, "--resources=seat=1", shares=True)
     project.train_on(5)
     leaving.send_signal(signal.SIGTERM)
-    assert leaving.wait() == 75
+    assert leaving.wait(timeout=DEADLINE) == 75
     steps = len(project.rows("metrics"))
     assert project.checkpoints() == [steps]
     agent = cluster.join(second, "--resources=seat=1", shares=True)
@@ -249,7 +249,7 @@ def test_a_host_that_the_head_cannot_reach_gets_nothing_and_is_told(project, clu
     launcher = project.start_quickstart(ENDLESS, LISTEN, "cluster.cpus=1", "deadlines.heartbeat=3s")
     host = cluster.others[0]
     agent = cluster.join(host, f"--address={host.add_interface('10.79.0.2')}", "--wait=1s")
-    assert "do not arrive at tcp://10.79.0.2" in agent.communicate()[0]
+    assert "do not arrive at tcp://10.79.0.2" in agent.communicate(timeout=DEADLINE)[0]
     assert agent.returncode == 1
     project.train_on()
     assert "Replacing" not in project.stop(launcher)
@@ -299,5 +299,5 @@ def test_two_learners_pinned_by_a_named_resource_train_cartpole(project, cluster
     agents = [cluster.join(pinned, "--resources=big=2", shares=True)]
     wait_until(lambda: project.nodes("learner") == [pinned.name] * 2)
     agents.append(cluster.join(far, "--resources=far=1"))
-    assert [process.wait() for process in (launcher, *agents)] == [0, 0, 0]
+    assert [process.wait(timeout=DEADLINE) for process in (launcher, *agents)] == [0, 0, 0]
     assert project.rows("metrics")[-1]["reward"] >= 475

@@ -257,7 +257,7 @@ def test_dapo_replaces_groups_that_are_uniform_before_the_length_penalty(project
 @pytest.mark.parametrize("algorithm", [name for name in PRESETS if name != "grpo"])
 def test_each_learns_the_quickstart(project, algorithm):
     # DAPO has nothing left to train on once every sample is right.
-    steps = ["train.steps=100"] if algorithm == "dapo" else []
+    steps = ["train.steps=100" if algorithm == "dapo" else "train.stop_at_reward=0.97"]
     project.run_quickstart(f"train.algorithm={algorithm}", *steps)
     assert quickstart_accuracy(project) >= 0.9
 

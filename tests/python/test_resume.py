@@ -8,7 +8,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from harness import ENDLESS, ON_GPU, ROOT, wait_until
+from harness import DEADLINE, ENDLESS, ON_GPU, ROOT, wait_until
 
 # Waits in the given step for as long as the file "hold" exists.
 HOLDING_REWARD = """
@@ -52,7 +52,7 @@ def test_a_slow_prompt_survives_a_kill_after_the_step_2_checkpoint(project):
     launcher = project.start(*shape, "task.shuffle=false", "checkpoint.every=2")
     wait_until(lambda: project.checkpoints() == [2])
     project.kill_all()
-    launcher.wait()
+    launcher.wait(timeout=DEADLINE)
     assert 0 not in project.column("ledger", "prompt")
     release()
     project.resume()

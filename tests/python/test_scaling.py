@@ -6,7 +6,7 @@ import signal
 import pytest
 import yaml
 
-from harness import ENDLESS, wait_until
+from harness import DEADLINE, ENDLESS, wait_until
 
 SMALL = [ENDLESS, "train.groups_per_step=4"]
 QUICK_ROUNDS = ["cluster.poll=200ms", "cluster.idle_timeout=1s"]
@@ -111,7 +111,7 @@ def test_1000_leases_end_whatever_arrives_first(project, order):
             )
         if role != roles[order[-1]]:
             wait_until(lambda: project.nodes(role))  # noqa: B023
-    launcher.wait()
+    launcher.wait(timeout=DEADLINE)
     project.kill_all()  # A second server's agent may have come too late.
     project.finish(launcher)
     project.check_history(100)
@@ -137,7 +137,7 @@ def test_an_agent_outlasts_a_killed_launcher_and_its_actors_do_not_outlast_it(pr
     agent = project.start_agent("far", "--resources=far=1")
     project.train_on()
     launcher.kill()
-    launcher.wait()
+    launcher.wait(timeout=DEADLINE)
     wait_until(lambda: [process.pid for process in project.processes()] == [agent.pid])
     launcher = project.start_resume()
     wait_until(lambda: "Going on from" in project.log("supervisor"))

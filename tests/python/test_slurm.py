@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from harness import BIN, ENDLESS, QUICKSTART, Project, wait_until
+from harness import BIN, DEADLINE, ENDLESS, QUICKSTART, Project, wait_until
 from slurm_cluster import SlurmCluster
 
 SLURM = ["cluster.launcher=slurm", "cluster.poll=300ms", "cluster.idle_timeout=1s"]
@@ -85,12 +85,12 @@ def test_a_resume_cancels_the_jobs_that_a_killed_launcher_left(project, slurm):
     wait_until(lambda: len(jobs(slurm)) == 3 and "is queued" in project.status()["waiting_for"])
     left = set(jobs(slurm))
     launcher.kill()
-    launcher.wait()
+    launcher.wait(timeout=DEADLINE)
     launcher = project.start_resume("cluster.slurm_options=[]")
     project.train_on()
     assert not left & set(jobs(slurm))
     project.sluice("stop", "e/t")
-    assert launcher.wait() == 0
+    assert launcher.wait(timeout=DEADLINE) == 0
 
 
 def test_a_cluster_too_small_for_all_gives_the_learner_its_node_first(project, slurm):
@@ -113,12 +113,12 @@ def test_a_cluster_too_small_for_all_gives_the_learner_its_node_first(project, s
     wait_until(lambda: project.nodes("learner") not in (None, [learner]))
     project.train_on()
     project.sluice("stop", "e/t")
-    assert launcher.wait() == 0
+    assert launcher.wait(timeout=DEADLINE) == 0
 
 
 def test_what_slurm_refuses_ends_the_trial_with_its_words(project, slurm):
     launcher = project.start_quickstart(*SLURM, "learner.resources={unheard_of: 1}")
-    output, _ = launcher.communicate()
+    output, _ = launcher.communicate(timeout=DEADLINE)
     assert launcher.returncode == 1
     assert "Invalid generic resource" in output
     assert not jobs(slurm)

@@ -13,7 +13,7 @@ import pytest
 import zmq
 
 from chaos import storm
-from harness import ENDLESS, wait_until
+from harness import DEADLINE, ENDLESS, wait_until
 
 TWO_OF_EACH = ["rollout.count=2", "generation.count=2", "train.max_staleness=1"]
 IMPATIENT = "deadlines.heartbeat=3s"
@@ -256,7 +256,7 @@ def test_memory_and_descriptors_stay_flat_over_5000_steps(project):
 
     early, late = usage_from(1000), usage_from(5000)
     project.sluice("stop", "e/t")
-    assert launcher.wait() == 0
+    assert launcher.wait(timeout=DEADLINE) == 0
     assert set(project.column("ledger", "outcome")) == {"trained", "filtered", "failed"}
     assert len(project.rows("eval")) > 100
     assert "Replacing" not in project.log("supervisor")

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from harness import ENDLESS, wait_until
+from harness import DEADLINE, ENDLESS, wait_until
 
 PARTS = ["generating", "scoring", "learning", "publishing", "waiting"]
 
@@ -47,7 +47,7 @@ def test_a_trace_outlives_kills_and_torn_lines(project):
     launcher = project.start("--trace", ENDLESS, "checkpoint.every=1")
     wait_until(project.checkpoints)
     project.kill_all()
-    launcher.communicate()
+    launcher.communicate(timeout=DEADLINE)
     with (project.trial / "logs" / "learner-0.trace.log").open("a") as file:
         file.write('{"ph":"B","na')
     resumed = time.time()

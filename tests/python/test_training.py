@@ -11,7 +11,7 @@ import yaml
 
 import tiny
 from harness import ON_GPU, ROOT
-from outcomes import RECORDING_REWARD, quickstart_accuracy, recorded_groups
+from outcomes import RECORDING_REWARD, quickstart_accuracy, recorded_groups, trained_model
 
 
 def test_the_quickstart_learns(project):
@@ -64,7 +64,7 @@ def test_a_step_is_plain_pytorchs_on_the_very_ids_that_were_sampled(project):
     assert metrics["loss"] == pytest.approx(loss.item(), abs=1e-5)
     assert metrics["grad_norm"] == pytest.approx(norm.item(), rel=1e-4)
     assert metrics["logprob_gap"] < 1e-4
-    trained = transformers.AutoModelForCausalLM.from_pretrained(project.trial / "model")
+    trained = trained_model(project)
     torch.testing.assert_close(trained.state_dict(), model.state_dict(), rtol=0, atol=1e-6)
     assert {row["completion"] for row in project.rows("samples")} <= set(texts)
 
@@ -98,15 +98,10 @@ def test_the_ledger_shows_bounded_staleness_and_each_prompt_once(project, stalen
     )
     ledger = project.rows("ledger")
     trained = [row for row in ledger if row["outcome"] == "trained"]
-    assert Counter(row["step"] for row in trained) == dict.fromkeys(range(1, 26), 4)
+    project.check_history(22)
     assert max(row["step"] - 1 - row["min_version"] for row in trained) == staleness
     assert all(row["min_version"] <= row["max_version"] < row["step"] for row in trained)
     assert {row["prompt"] for row in ledger if row["outcome"] != "trained"} == {5}
-
-    ends = Counter((row["epoch"], row["prompt"]) for row in ledger)
-    assert set(ends.values()) == {1}
-    last_epoch = max(epoch for epoch, _ in ends)
-    assert all((epoch, row) in ends for epoch in range(last_epoch) for row in range(22))
 
 
 def test_bfloat16_logs_its_gap_and_a_kl_term_its_value(project):
@@ -123,7 +118,7 @@ def test_master_weights_start_as_the_model_to_the_last_bit(project, stored, rank
     model.save_pretrained(project.folder / "m")
     tiny.tokenizer().save_pretrained(project.folder / "m")
     project.run("model.path=m", "model.dtype=bfloat16", "train.lr=0", f"learner.count={ranks}")
-    trained = transformers.AutoModelForCausalLM.from_pretrained(project.trial / "model")
+    trained = trained_model(project)
     for name, weight in trained.state_dict().items():
         assert weight.equal(model.state_dict()[name].float()), name
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string_view>
-#include <vector>
 
 #include "learner/trainer.h"
 #include "tests/support/device.h"

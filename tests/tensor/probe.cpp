@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "generation/runner.h"
+#include "gpu/gpu.h"
 #include "learner/policy_gradient.h"
 #include "model/safetensors.h"
 #include "model/tensors.h"
@@ -133,6 +134,7 @@ Json play_cartpoles(int steps) {
 }  // namespace sluice
 
 int main() try {
+  if (sluice::test_gpu()) sluice::gpu::load_libtorch_cuda();
   const sluice::Json request = sluice::Json::parse(std::cin);
   if (request.contains("cartpole_steps")) {
     std::cout << sluice::play_cartpoles(request["cartpole_steps"]);

@@ -1,7 +1,5 @@
 #include "actors/evaluation.h"
 
-#include <cmath>
-
 #include "tests/support/catch.h"
 #include "tests/support/manager_bench.h"
 

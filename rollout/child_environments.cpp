@@ -1,9 +1,8 @@
-#include "rollout/gymnasium.h"
+#include "rollout/child_environments.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <array>
 #include <cstring>
 
 #include "runtime/errors.h"
@@ -13,13 +12,6 @@ namespace sluice {
 namespace {
 
 constexpr std::int64_t kHeaderBytes = sizeof(std::int64_t);
-
-std::pair<File, File> connected_sockets() {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    throw_errno("make a socket pair");
-  return {File::adopt(ends[0], "the environments' socket"), File::adopt(ends[1], "its other end")};
-}
 
 template <class T>
 std::string request_for(char kind, std::span<const T> values) {
@@ -35,36 +27,38 @@ std::int64_t size_in(std::string_view header) {
 
 }  // namespace
 
-GymnasiumEnvironments::GymnasiumEnvironments(const Command& command, const Limits& limits)
-    : GymnasiumEnvironments(command, limits, connected_sockets()) {
+ChildEnvironments::ChildEnvironments(const Command& command, const Limits& limits)
+    : ChildEnvironments(command, limits, connected_sockets()) {
   ask(command.input, limits.start, "deadlines.startup");
 }
 
-GymnasiumEnvironments::GymnasiumEnvironments(const Command& command, const Limits& limits,
-                                             std::pair<File, File> ends)
+ChildEnvironments::ChildEnvironments(const Command& command, const Limits& limits,
+                                     std::pair<File, File> ends)
     : limits_(limits),
       socket_(std::move(ends.first)),
       child_(command, ends.second, ends.second, File::adopt(::dup(STDERR_FILENO), "the log")),
       rows_(limits.values) {}
 
-std::span<const float> GymnasiumEnvironments::reset(std::int64_t seed) {
+std::span<const float> ChildEnvironments::reset(std::int64_t seed) {
   return as_rows(
       ask(request_for<std::int64_t>('r', {&seed, 1}), limits_.start, "deadlines.startup"));
 }
 
-std::span<const float> GymnasiumEnvironments::step(std::span<const float> actions) {
+std::span<const float> ChildEnvironments::step(std::span<const float> actions) {
   return as_rows(ask(request_for('s', actions), limits_.step, "control.step_timeout"));
 }
 
-std::string_view GymnasiumEnvironments::first_answer(std::string_view output) {
-  if (output.size() < kHeaderBytes)
-    throw UserError("task.gymnasium: its process ended without a word");
-  if (size_in(output) < 0) throw UserError("task.gymnasium: {}", output.substr(kHeaderBytes));
+std::string_view ChildEnvironments::first_answer(std::string_view output, const char* key) {
+  const std::int64_t size = output.size() < kHeaderBytes ? 0 : size_in(output);
+  if (size != std::ssize(output) - kHeaderBytes && size != kHeaderBytes - std::ssize(output))
+    throw UserError("{}: its process did not describe an environment, but wrote '{:.60}'", key,
+                    output);
+  if (size < 0) throw UserError("{}: {}", key, output.substr(kHeaderBytes));
   return output.substr(kHeaderBytes);
 }
 
 // If the child is gone, the sending fails and the receiving says why.
-std::string GymnasiumEnvironments::ask(std::string_view request, Duration time, const char* key) {
+std::string ChildEnvironments::ask(std::string_view request, Duration time, const char* key) {
   const Instant deadline = std::chrono::steady_clock::now() + time;
   ::send(socket_.descriptor(), request.data(), request.size(), MSG_NOSIGNAL);
   const auto receive = [&](std::int64_t count) {
@@ -90,9 +84,9 @@ std::string GymnasiumEnvironments::ask(std::string_view request, Duration time, 
   return receive(size);
 }
 
-std::span<const float> GymnasiumEnvironments::as_rows(std::string_view answer) {
+std::span<const float> ChildEnvironments::as_rows(std::string_view answer) {
   if (answer.size() != std::span(rows_).size_bytes()) {
-    throw UserError("task.gymnasium: its observations are not of the size that they had at launch");
+    throw UserError("the environment's observations are not of the size that they had at launch");
   }
   std::memcpy(rows_.data(), answer.data(), answer.size());
   return rows_;

@@ -10,9 +10,9 @@
 
 namespace sluice {
 
-// Gymnasium's environments, in a child that runs python/run_environments.py. That file describes
+// Environments in a child: Gymnasium's, or a user's program. python/run_environments.py describes
 // what passes between them.
-class GymnasiumEnvironments final : public Environments {
+class ChildEnvironments final : public Environments {
  public:
   struct Limits {
     std::int64_t values = 0;  // In the rows of all environments.
@@ -20,16 +20,16 @@ class GymnasiumEnvironments final : public Environments {
     Duration step{};
   };
 
-  GymnasiumEnvironments(const Command& command, const Limits& limits);
+  ChildEnvironments(const Command& command, const Limits& limits);
 
   std::span<const float> reset(std::int64_t seed) override;
   std::span<const float> step(std::span<const float> actions) override;
 
   // From all that the child wrote when given only its command's input. Throws UserError.
-  static std::string_view first_answer(std::string_view output);
+  static std::string_view first_answer(std::string_view output, const char* key);
 
  private:
-  GymnasiumEnvironments(const Command& command, const Limits& limits, std::pair<File, File> ends);
+  ChildEnvironments(const Command& command, const Limits& limits, std::pair<File, File> ends);
 
   std::string ask(std::string_view request, Duration time, const char* key);
   std::span<const float> as_rows(std::string_view answer);

@@ -1,0 +1,61 @@
+#include "cli/sglang_actor.h"
+
+#include <cstdlib>
+
+#include "actors/sglang_front.h"
+#include "generation/weight_shelf.h"
+#include "model/architecture.h"
+#include "runtime/network/http_client.h"
+
+namespace sluice {
+namespace {
+
+std::string api_key() {
+  const char* key = std::getenv("SGLANG_API_KEY");
+  return key != nullptr ? key : "";
+}
+
+}  // namespace
+
+void check_sglang_servers(const Config& config, StopRequests& stop) {
+  for (const std::string& url : config.sglang) {
+    HttpClient client(url, api_key());
+    client.perform({{CallId(), sglang::describe_model(config.deadlines.heartbeat)}});
+    std::vector<HttpReply> replies;
+    while ((replies = client.take_replies()).empty()) {
+      static_cast<void>(is_readable_within(kTick, client.descriptor()));
+      stop.pause({});
+    }
+    const HttpReply& reply = replies.front();
+    sglang::check_key_was_taken(reply, url);
+    if (sglang::label_in(reply)) continue;
+    throw UserError("generation.sglang: {}/model_info: {}. {}", url, sglang::trouble_in(reply),
+                    reply.status == 0 ? "Start the server first, and wait until it is ready"
+                                      : "Give the address of an SGLang server itself, with no /v1");
+  }
+}
+
+void run_sglang_front(const ActorHost& host) {
+  const Config& config = host.config;
+  const std::string& url = config.sglang.at(index_of(host.name));
+  const Architecture model = read_architecture(host.folder.base());
+  WeightShelf shelf(
+      {fs::absolute(TrialFolder(host.inputs.host.trial_folder).shelf()), host.name,
+       host.folder.base() / "config.json", Layout(model),
+       config.model.dtype == Precision::kBfloat16 ? StoredType::kBfloat16 : StoredType::kFloat32,
+       host.route()});
+  HttpClient client(url, api_key());
+  SglangFront front({url, host.inputs.launch, config.deadlines},
+                    {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
+                    config.sampling.group_size, host.origin.recovery);
+  // In this order, so that what a reply or a job makes possible starts in the same turn.
+  host.run(front, kSupervisor, [&](auto& loop) {
+    loop.watch(client.descriptor(), [&](Instant now, Outbox& out) {
+      for (const HttpReply& reply : client.take_replies()) front.finished(reply, now, out);
+    });
+    loop.compute_with(shelf);
+    loop.watch(client.descriptor(), [&](Instant, Outbox&) { client.perform(front.next_calls()); });
+  });
+}
+
+}  // namespace sluice

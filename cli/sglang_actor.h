@@ -1,0 +1,14 @@
+#pragma once
+
+#include "actors/config.h"
+#include "cli/actor_host.h"
+#include "cli/stop_requests.h"
+
+namespace sluice {
+
+// Throws UserError unless each of generation.sglang answers as SGLang does, or Interrupted.
+void check_sglang_servers(const Config& config, StopRequests& stop);
+
+[[noreturn]] void run_sglang_front(const ActorHost& host);
+
+}  // namespace sluice

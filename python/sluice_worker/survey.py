@@ -1,0 +1,38 @@
+"""For `sluice doctor`: prints this Python's version, and each package's or why it cannot load."""
+
+import importlib
+import json
+import platform
+from importlib import metadata
+
+from sluice_scorer.guard import private_pipes
+
+from .errors import brief
+
+# Each package, with a module whose import shows that it works.
+MODULES = {
+    "transformers": "transformers.models.auto.tokenization_auto",
+    "tokenizers": "tokenizers",
+    "huggingface-hub": "huggingface_hub",
+    "jinja2": "jinja2",
+    "msgpack": "msgpack",
+    "pyzmq": "zmq",
+    "datasets": "datasets",
+    "pyarrow": "pyarrow.parquet",
+    "gymnasium": "gymnasium",
+    "wandb": "wandb",
+}
+
+
+def main() -> None:
+    _, output = private_pipes()
+    versions, errors = {}, {}
+    for package, module in MODULES.items():
+        try:
+            importlib.import_module(module)
+            versions[package] = metadata.version(package)
+        except Exception as error:
+            errors[package] = brief(error)
+    with output:
+        answer = {"python": platform.python_version(), "versions": versions, "errors": errors}
+        output.write(json.dumps(answer).encode())

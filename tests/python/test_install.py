@@ -1,0 +1,101 @@
+"""The wheel and `cmake --install`, used outside the checkout and with it hidden."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from harness import BIN, ROOT
+from network import output_of
+
+BUILD = BIN.parent
+UV = ROOT / ".deps" / "uv" / "bin" / "uv"
+HIDE_CHECKOUT = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', ROOT]
+
+
+def setting(name):
+    [value] = re.findall(
+        f"^{name}:\\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE
+    )
+    return value
+
+
+def train_the_starter(project, sluice, prefix=()):
+    def run(*arguments):
+        return output_of(*prefix, sluice, *arguments, cwd=project.folder, env=project.environment)
+
+    assert "Ready to train" in run("doctor")
+    run("init", "demo")
+    run("run", "demo/config.yaml", "experiment=e", "trial=t", f"model.path={project.model}")
+    project.check_history(80)
+    assert project.column("eval", "step") == [0, 20]
+
+
+@pytest.fixture
+def wheel(tmp_path):
+    """With the build folder's compiler and PyTorch, and beside it, so that ccache has it all."""
+    names = ("SLUICE_TORCH_DIR", "SLUICE_CUDA", "CMAKE_CXX_COMPILER", "CMAKE_CXX_COMPILER_LAUNCHER")
+    settings = [f"-Ccmake.define.{name}={setting(name)}" for name in names]
+    command = [
+        UV,
+        "build",
+        "--wheel",
+        "--no-config",
+        "--no-build-isolation",
+        f"--python={sys.executable}",
+    ]
+    command += [f"--out-dir={tmp_path}", "-Cbuild-dir=build-wheel", *settings, ROOT]
+    subprocess.run(command, check=True, env=os.environ | {"CCACHE_BASEDIR": str(ROOT)})
+    [file] = tmp_path.glob("*.whl")
+    return file
+
+
+def test_the_wheel_trains_in_a_new_environment(project, wheel):
+    home = project.folder / "new environment"
+    output_of(sys.executable, "-m", "venv", "--without-pip", home)
+    pins = f"--constraint={ROOT / 'requirements' / 'worker.txt'}"
+    subprocess.run(
+        [UV, "pip", "install", "--no-config", f"--python={home}", pins, wheel], check=True
+    )
+    [program] = home.glob("lib/*/site-packages/sluice/bin/sluice")
+    from_system = re.findall(r"(\S+)\.so\S* => /(?:usr/)?lib", output_of("ldd", program))
+    assert set(from_system) <= {"libc", "libm", "libresolv", "libgcc_s", "libstdc++"}
+    train_the_starter(project, home / "bin" / "sluice", HIDE_CHECKOUT)
+    shutil.rmtree(home)
+
+
+def test_cmake_installs_the_command_and_a_package_for_a_users_environment(project):
+    prefix, mine = project.folder / "prefix", project.folder / "mine"
+    output_of("cmake", "--install", BUILD, "--prefix", prefix)
+    sluice = prefix / "bin" / "sluice"
+    train_the_starter(project, sluice)
+
+    shutil.copytree(ROOT / "examples" / "environment", mine)
+    output_of(
+        *HIDE_CHECKOUT,
+        "cmake",
+        "-S",
+        mine,
+        "-B",
+        mine / "build",
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+        cwd=mine,
+    )
+    output_of(*HIDE_CHECKOUT, "cmake", "--build", mine / "build", cwd=mine)
+    shutil.rmtree(project.trial)
+    output_of(
+        sluice, "run", mine / "config.yaml", "experiment=e", "trial=t", env=project.environment
+    )
+    rewards = project.column("metrics", "reward")
+    assert rewards[0] < -8
+    assert rewards[-1] >= -3
+
+
+def test_a_program_that_is_no_environment_is_named(project):
+    project.config.write_text("{experiment: e, task: {program: build/mine}, train: {steps: 1}}")
+    assert "Has it been built?" in project.check(status=2)
+    output = project.check("task.program=/bin/pwd", status=2)
+    assert "task.program: its process did not describe an environment" in output

@@ -1,0 +1,101 @@
+"""The manual's examples."""
+
+import ast
+import json
+import re
+import shlex
+
+import jsonschema
+import pandas
+import pytest
+import yaml
+
+from harness import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def blocks_of(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def commands_in(block):
+    lines = re.findall(r"^(?:exec |scripts/)?sluice (.*)", block.replace("\\\n", ""), re.MULTILINE)
+    return [shlex.split(line.partition(" > ")[0], comments=True) for line in lines]
+
+
+def write_verl_file(path):
+    """With the columns that verl's preprocessing of GSM8K writes."""
+    rows = [
+        {
+            "data_source": "openai/gsm8k",
+            "prompt": [{"role": "user", "content": f"What is {i} + 1?"}],
+            "ability": "math",
+            "reward_model": {"style": "rule", "ground_truth": str(i + 1)},
+            "extra_info": {"split": "train", "index": i},
+        }
+        for i in range(16)
+    ]
+    pandas.DataFrame(rows).to_parquet(path)
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/migrating.md"])
+def test_a_walk_through_runs_as_it_is_written(project, name):
+    """A block that starts with a file's name is saved. A tiny model stands in the hub's place."""
+    for folder in (project.folder, project.folder / "demo"):
+        (folder / MODEL).parent.mkdir(parents=True)
+        (folder / MODEL).symlink_to(project.model)
+    (project.folder / "configs").symlink_to(ROOT / "configs")
+    write_verl_file(project.folder / "train.parquet")
+    write_verl_file(project.folder / "test.parquet")
+    for language, block in blocks_of(ROOT / name):
+        if file := re.match(r"# (\w+\.(?:py|yaml))\n", block):
+            (project.folder / file[1]).write_text(block)
+        for command in commands_in(block) if language == "sh" else []:
+            project.sluice(*command)
+    trials = json.loads(project.sluice("list", "--json"))
+    assert len(trials) >= 2
+    assert {trial["state"] for trial in trials} == {"finished"}
+
+
+def test_every_example_has_only_commands_flags_and_keys_that_exist(project):
+    validator = jsonschema.Draft7Validator(json.loads(project.sluice("schema")))
+    keys = {
+        *re.findall(r"^\| `(\S+)`", project.sluice("keys"), re.MULTILINE),
+        "rollout",
+        "generation",
+    }
+    for language, block in (block for page in PAGES for block in blocks_of(page)):
+        if language == "yaml" and "scrape_configs" not in block:
+            validator.validate(yaml.safe_load(block))
+        if language == "python":
+            ast.parse(block)
+        for command, *words in commands_in(block):
+            usage = project.sluice(command, "--help")
+            assert f"Usage: sluice {command}" in usage
+            assert all(word in usage for word in words if word.startswith("-")), words
+            assert {word.partition("=")[0] for word in words if "=" in word} <= keys
+
+
+def test_every_link_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {"", *(re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings)}
+
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (
+                page,
+                file,
+                anchor,
+            )
+
+
+def test_the_packages_to_install_are_those_of_the_build():
+    [listed] = re.findall(
+        r"apt-get install (.*?)\n```", (ROOT / "docs/install.md").read_text(), re.S
+    )
+    needed = set((ROOT / "requirements" / "system.txt").read_text().split()) - {"catch2", "ccache"}
+    assert set(listed.replace("\\", "").split()) == needed

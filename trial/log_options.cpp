@@ -1,0 +1,56 @@
+#include "trial/log_options.h"
+
+#include <regex>
+
+#include "runtime/errors.h"
+#include "runtime/network/interfaces.h"
+
+namespace sluice {
+namespace {
+
+std::string wandb_project(const Setting& setting) {
+  static const std::regex form(R"(([^/\\#?%:]{1,128}/)?[^/\\#?%:]{1,128})");
+  static const std::regex flag("true|false|yes|no|on|off", std::regex::icase);
+  std::string text = setting.text();
+  if (text.size() < 300 && std::regex_match(text, form) && !std::regex_match(text, flag))
+    return text;
+  throw UserError("expected a project's name, ENTITY/PROJECT, or null for none, not '{:.60}'",
+                  text);
+}
+
+std::string endpoint_address(const Setting& setting) {
+  std::string text = setting.text();
+  if (text.find_first_not_of("0123456789") == std::string::npos) text.insert(0, "127.0.0.1:");
+  if (text.find(':') == std::string::npos)
+    throw UserError("expected PORT or HOST:PORT, not '{:.60}'", text);
+  split_address(text);
+  return text;
+}
+
+}  // namespace
+
+void LogOptions::declare(OptionSet& options) {
+  options.add("log.tensorboard", tensorboard,
+              "Whether to write event files for [TensorBoard](watching.md).");
+  options
+      .add_text("log.wandb", wandb, "PROJECT or ENTITY/PROJECT", wandb_project,
+                "If set, the curves go to this Weights & Biases project.")
+      .known_as = {"report_to", "logger", "wandb_project"};
+  options.add_text("log.prometheus", prometheus, "PORT or HOST:PORT", endpoint_address,
+                   "If set, `/metrics` is served there. A port alone is on loopback, and 0 is any "
+                   "that is free.");
+  options.add_text("log.prometheus_token_file", prometheus_token_file, "a path", absolute_path,
+                   "Holds the bearer token that a scrape must have. Required beyond loopback.");
+}
+
+void LogOptions::check() const {
+  static const std::regex loopback(R"((127\.[\d.]+|localhost):\d+)");
+  if (prometheus.empty() || std::regex_match(prometheus, loopback) ||
+      !prometheus_token_file.empty())
+    return;
+  throw UserError(
+      "log.prometheus reaches beyond this machine, so it needs log.prometheus_token_file: a file "
+      "with a secret that Prometheus sends as its bearer token");
+}
+
+}  // namespace sluice

@@ -1,0 +1,23 @@
+#include "watch/html.h"
+
+#include <algorithm>
+#include <cctype>
+
+namespace sluice {
+
+std::string Html::safe(std::string_view text) {
+  constexpr std::string_view kSpecial = "&<>\"'";
+  std::string escaped;
+  for (const char c : text) {
+    if (kSpecial.find(c) != std::string_view::npos) {
+      escaped += fmt::format("&#{};", int{c});
+    } else if (std::iscntrl(static_cast<unsigned char>(c)) != 0 && c != '\n' && c != '\t') {
+      escaped += fmt::format("&#{};", 0x2400 + std::min(int{c}, 0x21));  // Its picture.
+    } else {
+      escaped += c;
+    }
+  }
+  return escaped;
+}
+
+}  // namespace sluice

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "watch/logger.h"
+
+namespace sluice {
+
+// Writes one event file, and replaces it at each recovery, so that no step has two values.
+class TensorBoardLogger final : public Logger {
+ public:
+  explicit TensorBoardLogger(TrialFolder folder) : folder_(std::move(folder)) {}
+
+  void start_over() override;
+  void add(Series series, Step step, const Metrics& metrics) override;
+
+ private:
+  void write(const std::string& event) const;
+
+  TrialFolder folder_;
+  std::optional<File> file_;
+};
+
+}  // namespace sluice

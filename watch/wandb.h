@@ -1,0 +1,35 @@
+#pragma once
+
+#include <utility>
+
+#include "runtime/process.h"
+#include "watch/logger.h"
+
+namespace sluice {
+
+// Runs sluice_worker/to_wandb.py, which follows the trial's files through W&B's own client. It is
+// only ever woken, so nothing queues up here if it is slow.
+class WandbLogger final : public Logger {
+ public:
+  // `say` gets what the child has for the console.
+  WandbLogger(const Command& command, const fs::path& log, Say say)
+      : WandbLogger(command, log, std::move(say), connected_sockets()) {}
+
+  void start_over() override { wake('.'); }
+  void add(Series /*series*/, Step /*step*/, const Metrics& /*metrics*/) override { wake('.'); }
+  void show(const Status& /*status*/) override { listen(); }
+  void finish(bool failed, const std::function<bool()>& must_hurry) override;
+
+ private:
+  WandbLogger(const Command& command, const fs::path& log, Say say, std::pair<File, File> ends);
+
+  void wake(char news) const;
+  void listen();
+
+  fs::path log_;
+  Say say_;
+  File socket_;
+  ChildProcess child_;
+};
+
+}  // namespace sluice
