@@ -79,7 +79,8 @@ double unix_time() {
 void TensorBoardLogger::start_over() {
   fs::create_directories(folder_.tensorboard());
   for (const fs::path& old : fs::directory_iterator(folder_.tensorboard())) {
-    if (old.extension() == kOurs) fs::remove(old);
+    // A TensorBoard that is running would never get past a file that is gone.
+    if (old.extension() == kOurs) fs::resize_file(old, 0);
   }
   const double now = unix_time();
   file_.emplace(folder_.tensorboard() / fmt::format("events.out.tfevents.{:.6f}{}", now, kOurs),

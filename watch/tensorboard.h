@@ -6,7 +6,7 @@
 
 namespace sluice {
 
-// Writes one event file, and replaces it at each recovery, so that no step has two values.
+// At each recovery it starts a new event file and empties the last, so that no step has two values.
 class TensorBoardLogger final : public Logger {
  public:
   explicit TensorBoardLogger(TrialFolder folder) : folder_(std::move(folder)) {}

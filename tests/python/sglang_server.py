@@ -18,6 +18,7 @@ DEFAULTS = {"temperature": 0.3, "top_k": 2, "top_p": 0.5, "min_p": 0.1, "repetit
 NEUTRAL = {"top_k": -1, "top_p": 1, "min_p": 0, "repetition_penalty": 1}
 FIELDS = {*DEFAULTS, "max_new_tokens", "min_new_tokens", "stop_token_ids", "ignore_eos", "n"}
 FIELDS |= {"frequency_penalty", "presence_penalty", "sampling_seed"}
+transformers.logging.disable_progress_bar()
 LOADING = threading.Lock()  # transformers patches torch while it loads.
 
 

@@ -172,7 +172,7 @@ def test_a_dead_server_is_done_without_and_gets_the_weights_when_it_is_back(proj
     project.actor("learner-0").kill()
     wait_until(lambda: "Going on from" in project.log("supervisor"))
     project.train_on()
-    assert f"SGLang at {dying.url} is gone" in project.stop(launcher)
+    assert f"Replacing generation-0. generation-0: SGLang at {dying.url}" in project.stop(launcher)
     assert set(project.column("ledger", "outcome")) == {"trained"}
     assert max(project.column("metrics", "logprob_gap")) < 1e-4
 
