@@ -1,11 +1,13 @@
 #include "actors/config.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "actors/config_rules.h"
 #include "generation/sglang_options.h"
 #include "runtime/config_reader.h"
 #include "runtime/errors.h"
+#include "runtime/schema.h"
 
 namespace sluice {
 namespace {
@@ -161,6 +163,12 @@ OptionSet Config::options() {
     set.excuse(key, [this] { return task.is_control(); });
   }
   return set;
+}
+
+std::string config_schema() {
+  Json schema{{"$schema", "http://json-schema.org/draft-07/schema#"}, {"title", "A Sluice config"}};
+  schema.update(Json::parse(schema::of(Config().options())));
+  return schema.dump(2);
 }
 
 Config load_config(const fs::path& file, const std::vector<std::string>& overrides) {

@@ -91,6 +91,8 @@ struct Config {
   }
 };
 
+std::string config_schema();  // A JSON Schema.
+
 // Throws UserError. It reads no other file, and leaves each `auto` as it is.
 Config load_config(const fs::path& file, const std::vector<std::string>& overrides);
 

@@ -50,8 +50,7 @@ std::vector<HttpOutbox::Order> SglangFront::next_calls() {
     const auto place = next++;
     const Samples& group = groups_.at(place->first);
     if (group.request().min_version > *version) continue;
-    calls_[http_.send(sglang::generate(group, place->second, deadlines_.computation))] = {*place,
-                                                                                          *version};
+    calls_[http_.send(sglang::generate(group, place->second))] = {*place, *version};
     ready_.erase(place);
   }
   own_peak_.requests = std::max(own_peak_.requests, std::ssize(calls_));
@@ -71,13 +70,8 @@ void SglangFront::finished(const HttpReply& reply, Instant now, Outbox& out) {
   if (!entry) return;
   const Call& call = entry.mapped();
   const RequestId id = call.sample.first;
-  if (reply.timed_out) {  // Its lease expires, as that of any request that a server has lost.
-    out.send(kSupervisor,
-             Warning{fmt::format("{}: SGLang did not answer within {} (deadlines.computation)",
-                                 name_of(groups_.at(id).request().prompt_id),
-                                 duration_text(deadlines_.computation))});
-    drop(id);
-  } else if (reply.status == 400) {
+  last_answer_ = now;
+  if (reply.status == 400) {
     askers_.tell(
         id, Rejected{id, {Rejection::Cause::kInvalid, "SGLang's " + sglang::trouble_in(reply)}},
         out);
@@ -129,6 +123,19 @@ void SglangFront::move_on(SampleId sample, Outbox& out) {
   if (group.unfinished() > 0) return;
   askers_.answer(sample.first, group.completions(), out);
   groups_.erase(sample.first);
+}
+
+// A call may wait for long behind others, so it is lost only if none at all is answered. Its lease
+// then expires, as that of any request that a server has lost.
+void SglangFront::drop_unanswered(Instant now, Outbox& out) {
+  if (calls_.empty()) last_answer_ = now;
+  while (!calls_.empty() && now - last_answer_ > deadlines_.computation) {
+    const Request& request = groups_.at(calls_.begin()->second.sample.first).request();
+    out.send(kSupervisor, Warning{fmt::format(
+                              "{}: SGLang has answered no call for {} (deadlines.computation)",
+                              name_of(request.prompt_id), duration_text(deadlines_.computation))});
+    drop(request.id);
+  }
 }
 
 // SGLang aborts a request whose caller hangs up.
@@ -183,6 +190,7 @@ void SglangFront::recover(Outbox& out) {
 void SglangFront::tick(Instant now, Outbox& out) {
   server_.tick(now, http_);
   ready_.merge(resting_);
+  drop_unanswered(now, out);
   report(out);
   std::vector<RequestProgress> requests;
   std::int64_t tokens = 0;

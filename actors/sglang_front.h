@@ -49,6 +49,7 @@ class SglangFront {
   void take_tokens(const Call& call, const HttpReply& reply, Instant now, Outbox& out);
   void try_again(const Call& call, const std::string& trouble, Instant now);
   void move_on(SampleId sample, Outbox& out);
+  void drop_unanswered(Instant now, Outbox& out);
   void drop(RequestId id);
   void note_load();
   void report(Outbox& out) const;
@@ -67,6 +68,7 @@ class SglangFront {
   std::set<SampleId> resting_;  // Until the next tick, since their last call failed.
   std::map<SampleId, Instant> failing_since_;
   std::map<CallId, Call> calls_;
+  Instant last_answer_;  // Or when there last was no call.
 
   sglang::Load own_peak_;  // Since the server's metrics were last read.
   sglang::Load others_;    // What those had beyond it.

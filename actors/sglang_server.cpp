@@ -9,39 +9,53 @@ namespace sluice {
 
 void SglangServer::tick(Instant now, HttpOutbox& http) {
   if (probe_ || now < next_probe_) return;
-  first_probe_ = first_probe_.value_or(now);
-  probe_ = http.send(sglang::read_metrics(settings_.deadlines.heartbeat));
+  well_at_ = well_at_.value_or(now);
+  const auto probe = acquaintance_ == Acquaintance::kNone ? sglang::settle : sglang::read_metrics;
+  probe_ = http.send(probe(settings_.deadlines.heartbeat));
 }
 
 void SglangServer::on(const HttpReply& reply, Instant now, HttpOutbox& http, Outbox& out) {
   sglang::check_key_was_taken(reply, settings_.url);
-  if (reply.id == probe_) return probed(reply, now, out);
+  if (reply.id == probe_) return probed(reply, now, http, out);
   if (reply.id == stage_call_) advance(reply, http);
 }
 
-// One that has yet to answer this front may be starting, or starting again.
-void SglangServer::probed(const HttpReply& reply, Instant now, Outbox& out) {
+void SglangServer::probed(const HttpReply& reply, Instant now, HttpOutbox& http, Outbox& out) {
   probe_.reset();
+  if (reply.status == 0 || reply.status >= 500) {
+    next_probe_ = now + kFresh;
+    return probe_failed(reply, now, out);
+  }
+  well_at_ = now;
+  if (acquaintance_ == Acquaintance::kNone) {
+    acquaintance_ = Acquaintance::kSettled;
+    return tick(now, http);
+  }
   next_probe_ = now + kFresh;
   load_ = sglang::load_in(reply);
-  if (reply.status != 0 && reply.status < 500) {
-    if (std::exchange(answers_, true) || load_) return;
-    return out.send(kSupervisor,
-                    Warning{settings_.url + " has no /metrics, so only this trial's requests count "
-                                            "in routing. SGLang needs --enable-metrics"});
-  }
-  const Deadlines& deadlines = settings_.deadlines;
+  if (std::exchange(acquaintance_, Acquaintance::kMeasured) == Acquaintance::kMeasured || load_)
+    return;
+  out.send(kSupervisor, Warning{settings_.url + " has no /metrics, so only this trial's requests "
+                                                "count in routing. SGLang needs --enable-metrics"});
+}
+
+// One that has yet to answer this front may be starting, or starting again.
+void SglangServer::probe_failed(const HttpReply& reply, Instant now, Outbox& out) {
+  const bool known = acquaintance_ != Acquaintance::kNone;
+  const Duration deadline = known ? settings_.deadlines.heartbeat : settings_.deadlines.startup;
   const std::string trouble = sglang::trouble_in(reply);
-  if (answers_ && reply.timed_out)
-    fail(fmt::format("has been silent for {} (deadlines.heartbeat)",
-                     duration_text(deadlines.heartbeat)));
-  if (answers_) fail("is gone: " + trouble);
-  if (now - first_probe_.value_or(now) > deadlines.startup)
-    fail(fmt::format("did not answer within {} (deadlines.startup): {}",
-                     duration_text(deadlines.startup), trouble));
-  if (!std::exchange(warned_, true))
+  if (known) fail_if_gone(reply);
+  if (now - well_at_.value_or(now) >= deadline) {
+    fail(fmt::format("has not answered for {} (deadlines.{}): {}", duration_text(deadline),
+                     known ? "heartbeat" : "startup", trouble));
+  }
+  if (!known && !std::exchange(warned_, true))
     out.send(kSupervisor,
              Warning{fmt::format("waiting for {} to answer: {}", settings_.url, trouble)});
+}
+
+void SglangServer::fail_if_gone(const HttpReply& reply) const {
+  if (reply.status == 0 && !reply.timed_out) fail("is gone: " + reply.body);
 }
 
 void SglangServer::recover(Recovery recovery) {
@@ -58,10 +72,12 @@ void SglangServer::update(const Shelved& weights, HttpOutbox& http) {
 // This front's predecessor may have loaded these very weights, and may have left the server paused.
 void SglangServer::advance(const HttpReply& reply, HttpOutbox& http) {
   const Deadlines& deadlines = settings_.deadlines;
+  fail_if_gone(reply);
   if (stage_ == Stage::kLoading && next_ && !sglang::has_loaded(reply)) {
-    fail(fmt::format(
-        "did not load {}: {}. It must see that folder, and serve the same model as model.path",
-        next_->folder, sglang::trouble_in(reply)));
+    fail(
+        fmt::format("did not load {}: {}. Check that it sees that folder, and serves the same "
+                    "model as model.path",
+                    next_->folder, sglang::trouble_in(reply)));
   }
   if (stage_ != Stage::kLoading && !reply.ok())
     fail("failed during an update: " + sglang::trouble_in(reply));

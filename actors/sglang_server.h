@@ -26,7 +26,9 @@ class SglangServer {
   void on(const HttpReply& reply, Instant now, HttpOutbox& http, Outbox& out);  // Of any call.
   void recover(Recovery recovery);  // An update that is under way runs out, and does not count.
 
-  [[nodiscard]] bool is_ready() const { return answers_ && stage_ == Stage::kServing; }
+  [[nodiscard]] bool is_ready() const {
+    return acquaintance_ == Acquaintance::kMeasured && stage_ == Stage::kServing;
+  }
   void update(const Shelved& weights, HttpOutbox& http);
 
   [[nodiscard]] std::optional<PolicyVersion> version() const { return version_; }
@@ -39,10 +41,14 @@ class SglangServer {
   [[noreturn]] void fail(const std::string& what) const;
 
  private:
+  // First any load that a predecessor began must end, and then the metrics are read.
+  enum class Acquaintance : std::uint8_t { kNone, kSettled, kMeasured };
   enum class Stage : std::uint8_t { kServing, kAsking, kPausing, kLoading, kGoingOn };
 
   [[nodiscard]] std::string label_of(PolicyVersion version) const;
-  void probed(const HttpReply& reply, Instant now, Outbox& out);
+  void probed(const HttpReply& reply, Instant now, HttpOutbox& http, Outbox& out);
+  void probe_failed(const HttpReply& reply, Instant now, Outbox& out);
+  void fail_if_gone(const HttpReply& reply) const;
   void advance(const HttpReply& reply, HttpOutbox& http);
   void enter(Stage stage, HttpCall call, HttpOutbox& http);
 
@@ -50,10 +56,10 @@ class SglangServer {
   Recovery recovery_;
 
   std::optional<CallId> probe_;
-  std::optional<Instant> first_probe_;
+  std::optional<Instant> well_at_;  // Or the time of the first probe.
   Instant next_probe_;
-  bool answers_ = false;
-  bool warned_ = false;  // That it does not.
+  Acquaintance acquaintance_ = Acquaintance::kNone;
+  bool warned_ = false;  // That it does not answer.
   std::optional<sglang::Load> load_;
 
   Stage stage_ = Stage::kServing;

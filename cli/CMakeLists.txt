@@ -14,7 +14,7 @@ sluice_library(cli
           inspect.cpp launch.cpp light_actors.cpp live_commands.cpp local_processes.cpp
           log_tails.cpp luggage.cpp nodes.cpp prepare.cpp report_command.cpp scratch.cpp
           sglang_actor.cpp sizing.cpp supervise.cpp trial_claim.cpp trial_names.cpp
-          trial_report.cpp watching.cpp wind_up.cpp
+          status_json.cpp watching.cpp wind_up.cpp
   USES sluice_hosting sluice_http sluice_watch)
 target_compile_definitions(sluice_cli PUBLIC SLUICE_VERSION="${PROJECT_VERSION}")
 

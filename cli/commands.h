@@ -25,7 +25,6 @@ ExitStatus check_command(const fs::path& config_file, const Overrides& overrides
 
 // init_command.cpp
 ExitStatus init_command(const fs::path& folder);
-std::string config_schema();
 
 // doctor.cpp
 ExitStatus doctor_command();

@@ -26,6 +26,8 @@ namespace {
 
 class Findings {
  public:
+  static constexpr int kIndent = 19;  // Of the text.
+
   static void fine(const char* part, const std::string& text) { show("ok", part, text); }
 
   // Sluice works, but not at its best or not in every way.
@@ -44,7 +46,7 @@ class Findings {
 
  private:
   static void show(const char* verdict, const char* part, const std::string& text) {
-    print(fmt::format("{:9}{:10}{}", verdict, part, text));
+    print(fmt::format("{:9}{:{}}{}", verdict, part, kIndent - 9, text));
   }
 
   bool any_problem_ = false;
@@ -136,15 +138,15 @@ void examine_python(Findings& findings, StopRequests& stop) try {
   for (const auto& item : survey.at("versions").items())
     working.push_back(item.key() + " " + item.value().get<std::string>());
   if (!working.empty()) Findings::fine("Packages", fmt::to_string(fmt::join(working, ", ")));
-  for (const auto& item : survey.at("errors").items()) {
-    const std::string text = fmt::format("{}: {}", item.key(), item.value().get<std::string>());
-    const std::string remedy = fmt::format("{} -m pip install {}", python, item.key());
-    if (item.key() == "wandb") {
-      Findings::note("Packages", text, "For log.wandb: " + remedy);
-    } else {
-      findings.problem("Packages", text, "Run: " + remedy);
-    }
-  }
+  const std::string install = shell_word(python) + " -m pip install ";
+  for (const auto& item : survey.at("optional").items())
+    Findings::note("Packages", item.value(),
+                   fmt::format("To use it, run: {}{}", install, item.key()));
+  const std::vector<std::string> errors = survey.at("errors");
+  if (errors.empty()) return;
+  findings.problem("Packages",
+                   fmt::to_string(fmt::join(errors, "\n" + std::string(Findings::kIndent, ' '))),
+                   fmt::format("Run: {}-r {}", install, shell_word(shipped("requirements.txt"))));
 } catch (const UserError& error) {
   findings.problem("Python", error.what(), "Until then, only the built-in tasks can run.");
 } catch (const std::runtime_error& error) {

@@ -8,6 +8,7 @@
 #include "cli/export.h"
 #include "cli/identity.h"
 #include "cli/scratch.h"
+#include "cli/sglang_actor.h"
 #include "cli/supervise.h"
 #include "cli/trial_claim.h"
 #include "cli/trial_names.h"
@@ -90,6 +91,7 @@ ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
   History history(real_disk(), folder, {Step{}, prepared.inputs.rows()});
   Loggers none;
   const Verdict verdict = supervise(prepared, folder, history, [](const Config&) {}, none, stop);
+  release_sglang_servers(prepared.config, stop);
   if (verdict.ending == Ending::kFailed)
     throw std::runtime_error("the evaluation failed: " + verdict.cause);
   if (verdict.ending != Ending::kFinished) return ExitStatus::kSignalled;

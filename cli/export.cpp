@@ -11,6 +11,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/trial_names.h"
+#include "model/companion_files.h"
 #include "model/model_folder.h"
 #include "runtime/errors.h"
 #include "runtime/serialize.h"

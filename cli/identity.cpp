@@ -76,6 +76,15 @@ void Identity::check_inputs(const Config& config, const Inputs& inputs) const {
   }
 }
 
+std::map<std::string, std::string> Identity::settings() const {
+  std::map<std::string, std::string> texts;
+  for (const auto& [key, value] : settings_.items()) {
+    std::string& text = texts[key];
+    if (!value.empty()) text = value.is_string() ? value.get<std::string>() : value.dump();
+  }
+  return texts;
+}
+
 bool Identity::has_target(std::optional<double> reward) const {
   return settings_.at("train.stop_at_reward") == (reward ? json(*reward) : json());
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
@@ -21,6 +22,7 @@ class Identity {
   void check_settings(Config config) const;
   void check_inputs(const Config& config, const Inputs& inputs) const;
 
+  [[nodiscard]] std::map<std::string, std::string> settings() const;  // As text, for people.
   [[nodiscard]] bool has_target(std::optional<double> reward) const;
   [[nodiscard]] bool names_model(const std::string& path) const;
   [[nodiscard]] std::vector<std::string> changes(Config config, const Inputs& inputs) const;

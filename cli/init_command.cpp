@@ -1,28 +1,22 @@
-// `sluice init` and `sluice schema`: what a new project starts from.
+// `sluice init`: what a new project starts from.
 
 #include <fcntl.h>
 
 #include <map>
-#include <nlohmann/json.hpp>
 
+#include "actors/config.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/installation.h"
 #include "runtime/errors.h"
 #include "runtime/json_file.h"
 #include "runtime/process.h"
-#include "runtime/schema.h"
 
 namespace sluice {
 
-std::string config_schema() {
-  Json schema{{"$schema", "http://json-schema.org/draft-07/schema#"}, {"title", "A Sluice config"}};
-  schema.update(Json::parse(schema::of(Config().options())));
-  return schema.dump(2);
-}
-
 ExitStatus init_command(const fs::path& folder) try {
-  if (folder.empty()) throw UserError("name a folder; '.' is the current one");
+  if (folder.empty() || (fs::exists(folder) && !fs::is_directory(folder)))
+    throw UserError("'{}' is not a folder", folder.string());
   std::map<fs::path, std::string> files{{folder / "config.schema.json", config_schema() + "\n"}};
   for (const fs::directory_entry& file : fs::directory_iterator(shipped("starter"))) {
     if (file.is_regular_file())

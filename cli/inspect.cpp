@@ -11,9 +11,9 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/status_json.h"
 #include "cli/trial_claim.h"
 #include "cli/trial_names.h"
-#include "cli/trial_report.h"
 
 namespace sluice {
 namespace {
@@ -117,7 +117,7 @@ ExitStatus list_command(const std::string& experiment, bool json) {
   Json reports = Json::array();
   for (const TrialFolder& trial : find_trials(experiment)) {
     try {
-      reports.push_back(trial_report(trial));
+      reports.push_back(status_json(trial));
     } catch (const std::runtime_error& error) {
       reports.push_back({{"name", trial.name()}, {"state", "failed"}, {"cause", error.what()}});
     }
@@ -133,7 +133,7 @@ ExitStatus list_command(const std::string& experiment, bool json) {
 }
 
 ExitStatus status_command(const std::string& trial, bool json) {
-  (json ? print_json : print_report)(trial_report(find_trial(trial)));
+  (json ? print_json : print_report)(status_json(find_trial(trial)));
   return ExitStatus::kFinished;
 }
 
@@ -144,7 +144,7 @@ ExitStatus stop_command(const std::string& trial) {
   const std::optional<std::string> launcher = launcher_of(folder);
   if (!launcher) {
     print(fmt::format("{} is not running: it has {}.", folder.name(),
-                      text_of(trial_report(folder)["state"])));
+                      text_of(status_json(folder)["state"])));
     return ExitStatus::kFinished;
   }
   for (int tick = 1; launcher_of(folder) == launcher; ++tick) {
@@ -152,7 +152,7 @@ ExitStatus stop_command(const std::string& trial) {
     if (fs::exists(folder.live())) File(folder.stop_request(), O_WRONLY | O_CREAT);
     std::this_thread::sleep_for(kTick);
     if (tick % kTicksPerLine != 0) continue;
-    const Json report = trial_report(folder);
+    const Json report = status_json(folder);
     if (report["state"] != "running") continue;
     print("waiting for " + waiting_for(report));
     if (report["held_by"] == "supervisor" &&
@@ -164,7 +164,7 @@ ExitStatus stop_command(const std::string& trial) {
     print(folder.name() + " was stopped before training began.");
     return ExitStatus::kFinished;
   }
-  const Json report = trial_report(folder);
+  const Json report = status_json(folder);
   print_report(report);
   return report["state"] == "failed" ? ExitStatus::kFailed : ExitStatus::kFinished;
 }

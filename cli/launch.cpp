@@ -11,10 +11,11 @@
 #include "cli/console.h"
 #include "cli/identity.h"
 #include "cli/prepare.h"
+#include "cli/sglang_actor.h"
+#include "cli/status_json.h"
 #include "cli/supervise.h"
 #include "cli/trial_claim.h"
 #include "cli/trial_names.h"
-#include "cli/trial_report.h"
 #include "cli/watching.h"
 #include "cli/wind_up.h"
 #include "model/model_folder.h"
@@ -98,11 +99,6 @@ class Launch {
  private:
   void show_wait(const char* what, Step last_step) const {
     publish_status(folder_, {store_.newest(), {what, kSupervisor}}, last_step);
-  }
-
-  bool is_told_to_hurry() {
-    stop_.poll();
-    return stop_.at_once();
   }
 
   Prepared check(Config config, const Preparation& what) {
@@ -191,10 +187,11 @@ class Launch {
     store_.sweep();
     show_wait("model/ to be written", config.gate.last_step());
     const Ending ending = wind_up(folder_, history, verdict, start_, stop_);
+    release_sglang_servers(config, stop_);
     if (stop_.at_once()) return exit_status(ending);
     if (trace_) write_trace(folder_);
     loggers.tell([&](Logger& logger) {
-      logger.finish(ending == Ending::kFailed, [&] { return is_told_to_hurry(); });
+      logger.finish(ending == Ending::kFailed, [&] { return stop_.is_hurried(); });
     });
     show_warnings(loggers);
     return exit_status(ending);
@@ -261,6 +258,7 @@ ExitStatus resume_command(const std::string& trial, const Overrides& overrides,
 
 ExitStatus check_command(const fs::path& config_file, const Overrides& overrides) {
   Config config = load_config(config_file, overrides);
+  static_cast<void>(config.log.prometheus_token());  // A run would only warn.
   StopRequests stop;
   const OrphanReaper reaper;
   print(prepare(std::move(config), {.try_reward = true}, stop).description);

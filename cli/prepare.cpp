@@ -15,6 +15,7 @@
 #include "cli/sglang_actor.h"
 #include "cli/sizing.h"
 #include "model/architecture.h"
+#include "model/companion_files.h"
 #include "model/model_folder.h"
 #include "model/precision.h"
 #include "rollout/reverse_task.h"

@@ -5,8 +5,9 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/identity.h"
+#include "cli/status_json.h"
 #include "cli/trial_names.h"
-#include "cli/trial_report.h"
 #include "runtime/errors.h"
 #include "watch/report.h"
 
@@ -15,9 +16,10 @@ namespace {
 
 // One trial that is damaged does not keep the others from being seen.
 ReportedTrial with_state(const TrialFolder& folder) try {
-  const Json report = trial_report(folder);
+  const Json report = status_json(folder);
   return {folder, report["state"],
-          report["cause"].is_null() ? "" : report["cause"].get<std::string>()};
+          report["cause"].is_null() ? "" : report["cause"].get<std::string>(),
+          Identity(folder).settings()};
 } catch (const UserError& error) {
   return {folder, "unknown", error.what()};
 }

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "actors/sglang_front.h"
+#include "cli/console.h"
 #include "generation/weight_shelf.h"
 #include "model/architecture.h"
 #include "runtime/network/http_client.h"
@@ -15,24 +16,44 @@ std::string api_key() {
   return key != nullptr ? key : "";
 }
 
+// `meanwhile` is called often, and may throw.
+HttpReply ask(const std::string& url, const HttpCall& call,
+              const std::function<void()>& meanwhile) {
+  HttpClient client(url, api_key());
+  client.perform({{CallId(), call}});
+  while (!is_readable_within(kTick, client.descriptor())) meanwhile();
+  return client.take_replies().at(0);
+}
+
 }  // namespace
 
 void check_sglang_servers(const Config& config, StopRequests& stop) {
   for (const std::string& url : config.sglang) {
-    HttpClient client(url, api_key());
-    client.perform({{CallId(), sglang::describe_model(config.deadlines.heartbeat)}});
-    std::vector<HttpReply> replies;
-    while ((replies = client.take_replies()).empty()) {
-      static_cast<void>(is_readable_within(kTick, client.descriptor()));
-      stop.pause({});
-    }
-    const HttpReply& reply = replies.front();
+    const HttpReply reply =
+        ask(url, sglang::describe_model(config.deadlines.heartbeat), [&] { stop.pause({}); });
     sglang::check_key_was_taken(reply, url);
     if (sglang::label_in(reply)) continue;
     throw UserError("generation.sglang: {}/model_info: {}. {}", url, sglang::trouble_in(reply),
                     reply.status == 0 ? "Start the server first, and wait until it is ready"
                                       : "Give the address of an SGLang server itself, with no /v1");
   }
+}
+
+void release_sglang_servers(const Config& config, StopRequests& stop) try {
+  const auto unless_hurried = [&] {
+    if (stop.is_hurried()) throw Interrupted(Ending::kSignalled);
+  };
+  for (const std::string& url : config.sglang) {
+    const HttpReply reply = ask(url, sglang::go_on(config.deadlines.heartbeat), unless_hurried);
+    if (reply.ok()) {
+      ask(url, sglang::settle(config.deadlines.broadcast), unless_hurried);
+    } else {
+      print_error(
+          fmt::format("warning: {} may be left paused: {}", url, sglang::trouble_in(reply)));
+    }
+  }
+} catch (const Interrupted&) {
+  print_error("warning: the SGLang servers may be left paused");
 }
 
 void run_sglang_front(const ActorHost& host) {

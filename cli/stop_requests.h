@@ -38,6 +38,10 @@ class StopRequests {
   // Only Ctrl-C after an earlier request means this: a closing terminal or a job's scheduler may
   // well send its signal twice.
   [[nodiscard]] bool at_once() const { return at_once_; }
+  [[nodiscard]] bool is_hurried() {  // The same, after taking in the news.
+    poll();
+    return at_once_;
+  }
 
  private:
   Signals signals_;

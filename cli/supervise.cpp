@@ -6,13 +6,13 @@
 #include "cli/host_facts.h"
 #include "cli/local_processes.h"
 #include "cli/nodes.h"
-#include "cli/trial_report.h"
+#include "cli/status_json.h"
 #include "cli/watching.h"
 #include "runtime/config_writer.h"
 #include "runtime/log.h"
 #include "runtime/loop.h"
+#include "runtime/machine.h"
 #include "runtime/serialize.h"
-#include "runtime/sockets.h"
 #include "trial/restarts.h"
 
 namespace sluice {

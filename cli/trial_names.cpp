@@ -34,10 +34,10 @@ std::vector<TrialFolder> trials_in(const fs::path& experiment) {
   return trials;
 }
 
-std::vector<TrialFolder> all_trials() {
+std::vector<TrialFolder> all_trials(const fs::path& runs = runs_folder()) {
   std::vector<TrialFolder> trials;
   std::error_code not_a_folder;
-  for (const auto& experiment : fs::directory_iterator(runs_folder(), not_a_folder))
+  for (const auto& experiment : fs::directory_iterator(runs, not_a_folder))
     std::ranges::move(trials_in(experiment), std::back_inserter(trials));
   std::ranges::sort(trials, {}, &TrialFolder::root);
   return trials;
@@ -92,7 +92,9 @@ TrialFolder find_trial(const std::string& name_or_folder) {
 std::vector<TrialFolder> find_trial_or_trials(const std::string& name_or_folder) {
   for (const fs::path& folder : {runs_folder() / name_or_folder, fs::path(name_or_folder)}) {
     if (is_trial(TrialFolder(folder))) return {find_trial(name_or_folder)};
-    if (std::vector<TrialFolder> trials = trials_in(folder); !trials.empty()) return trials;
+    for (const auto& trials : {trials_in(folder), all_trials(folder)}) {
+      if (!trials.empty()) return trials;
+    }
   }
   if (name_or_folder.find('/') != std::string::npos)
     return {find_trial(name_or_folder)};  // Which throws.

@@ -26,8 +26,7 @@ std::string save_model(const TrialFolder& folder, const History& history, Verdic
   std::string adapter;
   try {
     const Export checkpoint(folder, step, stop, [&] {
-      stop.poll();
-      if (stop.at_once()) throw Interrupted(Ending::kSignalled);
+      if (stop.is_hurried()) throw Interrupted(Ending::kSignalled);
     });
     if (checkpoint.has_adapter()) {
       checkpoint.write_adapter(folder.adapter());

@@ -21,7 +21,7 @@ void SamplingOptions::declare(OptionSet& options) {
   options
       .add("sampling.group_size", group_size, {1, kMaxGroupSize},
            "Samples for each prompt; at least 2.")
-      .known_as = {"num_generations", "n_samples"};
+      .known_as = {"num_generations", "n_samples", "actor_rollout_ref.rollout.n"};
   Option& length = options.add("sampling.max_new_tokens", max_new_tokens, {1, 1 << 20},
                                "The most tokens in a completion; in an episode, with the replies.");
   length.required = true;

@@ -29,8 +29,8 @@ json object_in(const HttpReply& reply) {
 
 // Every field that shapes the distribution is given, since the server has defaults of its own. So
 // is a seed, without which a deterministic server would give all samples the same.
-HttpCall generate(const Samples& samples, int sample, Duration timeout) {
-  constexpr int kMostAtOnce = 1024;  // So that a time-out need not grow with the length.
+HttpCall generate(const Samples& samples, int sample) {
+  constexpr int kMostAtOnce = 1024;  // So that a server that is well keeps answering.
   const Request& request = samples.request();
   std::vector<Token> ids(request.prompt.begin(), request.prompt.end());
   std::ranges::copy(samples.tokens(sample), std::back_inserter(ids));
@@ -48,10 +48,10 @@ HttpCall generate(const Samples& samples, int sample, Duration timeout) {
                       {"presence_penalty", 0.0},
                       {"repetition_penalty", 1.0}};
   return post("/generate",
-              {{"input_ids", ids}, {"sampling_params", sampling}, {"return_logprob", true}},
-              timeout);
+              {{"input_ids", ids}, {"sampling_params", sampling}, {"return_logprob", true}}, {});
 }
 
+HttpCall settle(Duration timeout) { return {"/server_info", std::nullopt, timeout}; }
 HttpCall describe_model(Duration timeout) { return {"/model_info", std::nullopt, timeout}; }
 HttpCall pause(Duration timeout) { return post("/pause_generation", {{"mode", "abort"}}, timeout); }
 
@@ -95,12 +95,13 @@ bool has_loaded(const HttpReply& reply) {
   return reply.ok() && object_in(reply)["success"] == true;
 }
 
-// A gauge has a line for each of the server's schedulers.
+// A gauge has a line for each of the server's schedulers. Those for one priority are parts of them.
 std::optional<Load> load_in(const HttpReply& metrics) {
   if (!metrics.ok()) return std::nullopt;
   Load load;
   std::istringstream lines(metrics.body);
   for (std::string line; std::getline(lines, line);) {
+    if (line.find("priority=") != line.find(R"(priority="")")) continue;
     const std::string name = line.substr(0, line.find_first_of("{ "));
     double value = 0;
     std::from_chars(line.data() + (line.rfind(' ') + 1), line.data() + line.size(), value);

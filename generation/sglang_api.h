@@ -12,7 +12,8 @@ namespace sluice::sglang {
 // What Sluice asks of an SGLang server, and reads in its replies. Each set of weights has a label,
 // which the server keeps as its `weight_version`.
 
-HttpCall generate(const Samples& samples, int sample, Duration timeout);  // Its next tokens.
+HttpCall generate(const Samples& samples, int sample);  // Its next tokens.
+HttpCall settle(Duration timeout);  // Its scheduler answers it, and so only after any load.
 HttpCall describe_model(Duration timeout);
 HttpCall pause(Duration timeout);  // It aborts the requests, which answer with what they have.
 HttpCall load(const std::string& folder, const std::string& label, Duration timeout);

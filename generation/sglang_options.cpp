@@ -11,9 +11,12 @@ namespace {
 constexpr std::size_t kMostServers = 512;
 
 std::string server_url(const std::string& text) {
-  static const std::regex form(R"((https?://[\w.:\[\]-]+(?:/[\w.-]+)*)/?)");
+  static const std::regex form(
+      R"((https?://(?:[\w.-]+|\[[\w:]+\])(?::(\d{1,5}))?(?:/[\w.-]+)*)/?)");
   std::smatch parts;
-  if (text.size() <= 300 && std::regex_match(text, parts, form)) return parts[1];
+  if (text.size() <= 300 && std::regex_match(text, parts, form) &&
+      std::stoi("0" + parts[2].str()) <= UINT16_MAX)
+    return parts[1];
   throw UserError("expected a URL such as http://127.0.0.1:30000, with no password, not '{:.60}'",
                   text);
 }

@@ -13,7 +13,6 @@
 #include "learner/advantages.h"
 #include "model/tensors.h"
 #include "model/weights.h"
-#include "rollout/prompt_order.h"
 #include "runtime/random.h"
 
 namespace sluice {
@@ -119,9 +118,9 @@ void ControlSubject::deal(int pass) {
   std::int64_t first = 0;
   for (const Segment& segment : segments_) {
     const auto seed = static_cast<int>(random_bits({settings_.seed, segment.number, pass}) >> 33U);
-    PromptOrder order(segment.size(), /*shuffle=*/true, seed);
+    const std::vector<std::int32_t> order = random_order(segment.size(), seed, 0);
     for (std::int64_t i = 0; i < segment.size(); ++i)
-      dealt_[i % minibatches_].push_back(first + order.next().row);
+      dealt_[i % minibatches_].push_back(first + order[i]);
     first += segment.size();
   }
 }

@@ -18,7 +18,4 @@ TensorIndex index_model(const fs::path& folder, const Layout& layout);
 // Tells models apart by their config and the start of each tensor, which is quick at any size.
 std::string model_fingerprint(const fs::path& folder, const TensorIndex& tensors);
 
-// With float32 weights added, `target` is then a model that `from_pretrained` loads. It is durable.
-void copy_all_but_weights(const fs::path& source, const fs::path& target);
-
 }  // namespace sluice

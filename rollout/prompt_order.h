@@ -15,13 +15,11 @@ class PromptOrder {
   [[nodiscard]] std::int64_t drawn() const { return position_; }
 
  private:
-  void arrange(std::int64_t epoch);
-
   std::int64_t rows_;
   bool shuffle_;
   int seed_;
   std::int64_t position_;
-  std::vector<std::int64_t> order_;  // If it is shuffled.
+  std::vector<std::int32_t> order_;  // If it is shuffled.
 };
 
 }  // namespace sluice

@@ -3,8 +3,17 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <condition_variable>
+#include <mutex>
 
 namespace sluice {
+
+bool is_requested_within(Duration time, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
+  return stop.stop_requested();
+}
 
 std::string rough_time(double seconds) {
   const auto whole = std::llround(seconds);

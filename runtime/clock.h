@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <stop_token>
 #include <string>
 
 namespace sluice {
@@ -20,6 +21,8 @@ inline double in_seconds(Duration duration) {
 }
 
 std::string rough_time(double seconds);  // "45s", "3m20s", "2h05m".
+
+bool is_requested_within(Duration time, const std::stop_token& stop);  // It sleeps meanwhile.
 
 // Time that stands still while this process is suspended, so that a job that was paused as a whole
 // does not wake to find all its deadlines passed. Read it at least once a tick.

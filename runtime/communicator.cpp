@@ -1,8 +1,5 @@
 #include "runtime/communicator.h"
 
-#include <condition_variable>
-#include <mutex>
-
 #include "runtime/options.h"
 
 namespace sluice {
@@ -18,13 +15,6 @@ void Patience::wait(const std::function<bool()>& done) const {
     }
   }
   if (waiting != nullptr) *waiting = false;
-}
-
-bool is_requested_within(Duration time, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
-  return stop.stop_requested();
 }
 
 }  // namespace sluice

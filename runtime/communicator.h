@@ -37,8 +37,6 @@ struct Patience {
   void wait(const std::function<bool()>& done) const;
 };
 
-bool is_requested_within(Duration time, const std::stop_token& stop);  // It sleeps meanwhile.
-
 // Operations that every member of a team calls, in the same order. They run behind the caller, so
 // their memory must stay until `wait` has returned or this object is gone. On a GPU, each starts
 // after the work that was queued there before it. All may throw TeamBroken.

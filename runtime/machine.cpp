@@ -5,11 +5,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <array>
-
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <fstream>
+#include <random>
 #include <sstream>
 
 namespace sluice {
@@ -53,6 +53,11 @@ std::string visible_devices(const std::vector<int>& gpus) {
     if (std::ranges::count(gpus, index) > 0) chosen.push_back(device);
   }
   return fmt::to_string(fmt::join(chosen, ","));
+}
+
+std::string unique_word() {
+  std::random_device entropy;
+  return fmt::format("{:08x}{:08x}", entropy(), entropy());
 }
 
 std::string host_name() {

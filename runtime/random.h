@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <numeric>
+#include <vector>
 
 namespace sluice {
 
@@ -21,6 +23,17 @@ constexpr std::uint64_t random_bits(std::initializer_list<std::int64_t> keys) {
 // Uniform in [0, 1).
 constexpr double random_fraction(std::initializer_list<std::int64_t> keys) {
   return static_cast<double>(random_bits(keys) >> 11U) * 0x1p-53;
+}
+
+// 0 to count - 1, in an order that depends on the two keys alone. Not std::shuffle's, which differs
+// between standard libraries.
+inline std::vector<std::int32_t> random_order(std::int64_t count, std::int64_t seed,
+                                              std::int64_t round) {
+  std::vector<std::int32_t> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  for (std::int64_t last = count - 1; last > 0; --last)
+    std::swap(order[last], order[random_bits({seed, round, last}) % (last + 1)]);
+  return order;
 }
 
 }  // namespace sluice

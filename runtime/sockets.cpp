@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <random>
 #include <vector>
 
 #include "runtime/errors.h"
+#include "runtime/machine.h"
 
 namespace sluice {
 namespace {
@@ -28,11 +28,6 @@ Frame borrow(zmq::message_t message) {
 zmq::context_t new_context(int threads) {
   constexpr int kMostSockets = 1 << 14;  // ZeroMQ's own 1,023 would limit the actors on a host.
   return zmq::context_t(threads, kMostSockets);
-}
-
-std::string unique_word() {
-  std::random_device entropy;
-  return fmt::format("{:08x}{:08x}", entropy(), entropy());
 }
 
 std::string new_local_address() { return "ipc://@sluice-" + unique_word(); }

@@ -12,7 +12,6 @@
 namespace sluice {
 
 zmq::context_t new_context(int threads = 1);
-std::string unique_word();        // 16 random hexadecimal digits.
 std::string new_local_address();  // An abstract Unix socket, which leaves no file.
 
 void bind_for_this_user(zmq::socket_t& socket, const std::string& address);

@@ -128,7 +128,7 @@ need_build_files() {
 configure() {
   cmake -S "$root" -B "$1" -G Ninja --log-level=WARNING \
     -DSLUICE_TORCH_DIR="$deps/libtorch/torch" -DSLUICE_CUDA="$cuda" \
-    -DCMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache)" "${@:2}"
+    -DCMAKE_{CXX,CUDA}_COMPILER_LAUNCHER:FILEPATH="$(command -v ccache)" --no-warn-unused-cli "${@:2}"
 }
 
 need_target() {

@@ -1,6 +1,7 @@
 #include "trial/log_options.h"
 
 #include <regex>
+#include <sstream>
 
 #include "runtime/errors.h"
 #include "runtime/network/interfaces.h"
@@ -21,10 +22,12 @@ std::string wandb_project(const Setting& setting) {
 std::string endpoint_address(const Setting& setting) {
   std::string text = setting.text();
   if (text.find_first_not_of("0123456789") == std::string::npos) text.insert(0, "127.0.0.1:");
-  if (text.find(':') == std::string::npos)
-    throw UserError("expected PORT or HOST:PORT, not '{:.60}'", text);
-  split_address(text);
-  return text;
+  try {
+    if (text.find(':') != std::string::npos && split_address(text).port >= 0) return text;
+  } catch (const UserError&) {  // NOLINT(bugprone-empty-catch): it would not name every form.
+  }
+  throw UserError("expected a port up to 65535, HOST:PORT, or null for none, not '{:.60}'",
+                  setting.text());
 }
 
 }  // namespace
@@ -41,6 +44,16 @@ void LogOptions::declare(OptionSet& options) {
                    "that is free.");
   options.add_text("log.prometheus_token_file", prometheus_token_file, "a path", absolute_path,
                    "Holds the bearer token that a scrape must have. Required beyond loopback.");
+}
+
+std::string LogOptions::prometheus_token() const try {
+  std::string token;
+  if (prometheus_token_file.empty() ||
+      std::istringstream(read_file(prometheus_token_file, 1 << 20)) >> token)
+    return token;
+  throw UserError("{} is empty", prometheus_token_file);
+} catch (const UserError& error) {
+  throw UserError("log.prometheus_token_file: {}", error.what());
 }
 
 void LogOptions::check() const {

@@ -14,7 +14,9 @@ struct LogOptions {
   std::string prometheus_token_file;
 
   void declare(OptionSet& options);
-  void check() const;  // Throws UserError.
+  // These throw UserError.
+  void check() const;
+  [[nodiscard]] std::string prometheus_token() const;  // Empty if there is no file for it.
 };
 
 }  // namespace sluice

@@ -28,8 +28,9 @@ class Axis {
  public:
   Axis(Range range, int from, int to, bool whole) : from_(from), to_(to) {
     const double size = std::max(std::abs(range.least), std::abs(range.most));
+    const double margin = size > 0 ? size / 4 : 1;
     if (range.most - range.least <= 1e-5 * size)
-      range.most = range.least + (size > 0 ? size / 4 : 1);
+      range = whole ? Range{0, 1} : Range{range.least - margin, range.most + margin};
     const double rough = std::max((range.most - range.least) / 5, whole ? 1 : 1e-300);
     const double power = std::pow(10, std::floor(std::log10(rough)));
     for (const double factor : {10, 5, 2, 1}) {

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <future>
 #include <mutex>
-#include <sstream>
 
 #include "actors/names.h"
 #include "runtime/errors.h"
@@ -72,21 +71,13 @@ void add_status(const Status& status, Exposition& out) {
     out.add(actor.restarts, {{"actor", actor.name}, {"role", role_of(actor.name)}});
 }
 
-// What the Authorization header must be. Empty if anything will do.
-std::string authorization_in(const std::string& file) {
-  if (file.empty()) return "";
-  std::string token;
-  if (std::istringstream(read_file(file, 1 << 20)) >> token) return "Bearer " + token;
-  throw UserError("{} has no token", file);
-}
-
 class Endpoint final : public Logger {
  public:
   Endpoint(const LogOptions& options, TrialFolder folder, Step last_step, const Say& say)
       : folder_(std::move(folder)), last_step_(last_step) {
-    server_.Get("/metrics", [this, wanted = authorization_in(options.prometheus_token_file)](
+    server_.Get("/metrics", [this, token = options.prometheus_token()](
                                 const httplib::Request& request, httplib::Response& response) {
-      if (wanted.empty() || request.get_header_value("Authorization") == wanted)
+      if (token.empty() || request.get_header_value("Authorization") == "Bearer " + token)
         return response.set_content(text(), "text/plain; version=0.0.4; charset=utf-8");
       response.status = 401;
     });

@@ -10,6 +10,7 @@
 #include "trial/restarts.h"
 #include "trial/rows.h"
 #include "watch/chart.h"
+#include "watch/curves.h"
 #include "watch/logger.h"
 #include "watch/report_style.h"
 
@@ -17,99 +18,116 @@ namespace sluice {
 namespace {
 
 struct Plot {
-  const char* title;
-  Series series;
-  const char* metric;
+  std::string title;
+  Curves::Key key;
 };
 
-constexpr std::array<Plot, 8> kPlots{
-    {{"Reward", Series::kTrain, "reward"},
-     {"Evaluation reward", Series::kEval, "reward"},
-     {"Loss", Series::kTrain, "loss"},
-     {"Completion length, in tokens", Series::kTrain, "completion_length"},
-     {"Episode length", Series::kTrain, "episode_length"},
-     {"Staleness", Series::kTrain, "staleness"},
-     {"Gradient norm", Series::kTrain, "grad_norm"},
-     {"Seconds a step", Series::kTrain, "step_time"}}};
-constexpr std::array kActivities{"learning", "generating", "scoring", "publishing", "waiting"};
-constexpr std::size_t kRestartsShown = 100;
-
-// What the page takes from a trial's metrics and evaluations.
-struct Curves {
-  explicit Curves(const ReportedTrial& of) : trial(of), name(of.folder.name()) {
-    for (const Series series : kAllSeries) {
-      for_each_row(file_of(series, trial.folder),
-                   [&](Step step, const auto& row) { add(series, step, metrics_in(row)); });
-    }
-  }
-
-  void add(Series series, Step step, Metrics metrics) {
-    for (std::size_t i = 0; i < kPlots.size(); ++i) {
-      if (kPlots[i].series != series || !metrics.contains(kPlots[i].metric)) continue;
-      points[i].push_back({static_cast<double>(step.value), metrics[kPlots[i].metric]});
-    }
-    if (series != Series::kTrain) return;
-    last_step = step;
-    seconds += metrics["step_time"];
-    for (std::size_t i = 0; i < kActivities.size(); ++i)
-      parts[i] += metrics[kActivities[i] + std::string("_time")];
-  }
-
-  const ReportedTrial& trial;
-  std::string name;
-  Step last_step;
-  double seconds = 0;
-  std::array<double, kActivities.size()> parts{};
-  std::array<std::vector<Point>, kPlots.size()> points;
-};
-
-std::string first_to_last(const std::vector<Point>& points) {
-  return points.empty() ? ""
-                        : fmt::format("{:.4g} → {:.4g}", points.front().value, points.back().value);
+std::vector<Plot> usual_plots() {
+  using enum Series;
+  return {{"Reward", {kTrain, "reward"}},
+          {"Evaluation reward", {kEval, "reward"}},
+          {"Loss", {kTrain, "loss"}},
+          {"Completion length, in tokens", {kTrain, "completion_length"}},
+          {"Episode length", {kTrain, "episode_length"}},
+          {"Staleness", {kTrain, "staleness"}},
+          {"Gradient norm", {kTrain, "grad_norm"}},
+          {"Seconds a step", {kTrain, "step_time"}}};
 }
 
-Html overview(const std::vector<Curves>& all) {
+constexpr std::array kTimeParts{"learning", "generating", "scoring", "publishing", "waiting"};
+constexpr std::array kMainSettings{
+    "model.path",      "task.data", "task.gymnasium",        "task.program",
+    "train.algorithm", "train.lr",  "train.groups_per_step", "train.max_staleness"};
+constexpr std::size_t kRestartsShown = 100;
+
+struct Shown {
+  ReportedTrial trial;
+  std::string name;
+  Curves curves;
+  Html label;  // The name, after a sample of its line.
+};
+
+// Single steps are noisy.
+std::string first_to_last(const std::vector<Point>& points) {
+  const auto mean = [](std::span<const Point> part) {
+    double sum = 0;
+    for (const Point& point : part) sum += point.value;
+    return fmt::format("{:.3g}", sum / static_cast<double>(part.size()));
+  };
+  if (points.size() < 2) return points.empty() ? "" : mean(points);
+  const auto tenth = divide_rounding_up<std::size_t>(points.size(), 10);
+  return mean(std::span(points).first(tenth)) + " → " + mean(std::span(points).last(tenth));
+}
+
+Html overview(const std::vector<Shown>& all) {
   Html rows;
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    const Curves& each = all[i];
-    rows += Html(R"(<tr><td><i class="key {}"></i>{}<td>{}<pre>{}</pre><td>{}<td>{}<td>{})",
-                 line_class(i), each.name, each.trial.state, each.trial.cause, each.last_step.value,
-                 first_to_last(each.points[0]), first_to_last(each.points[1]));
+  for (const auto& [trial, name, curves, label] : all) {
+    rows += Html("<tr><td>{}<td>{}<td>{}<td>{}<td>{}", label, trial.state, curves.last_step().value,
+                 first_to_last(curves.points({Series::kTrain, "reward"})),
+                 first_to_last(curves.points({Series::kEval, "reward"})));
+    if (!trial.cause.empty()) rows += Html(R"(<tr><td colspan="5"><pre>{}</pre>)", trial.cause);
   }
   return Html("<table><tr><th>Trial<th>State<th>Steps<th>Reward<th>Evaluation reward{}</table>",
               rows);
 }
 
-Html charts(const std::vector<Curves>& all) {
+// A lone reward's own curve would repeat the first.
+Html charts(const std::vector<Shown>& all, std::vector<Plot> plots) {
+  std::set<Curves::Key> rewards;
+  for (const Shown& each : all) {
+    if (each.curves.rewards().size() > 1)
+      rewards.insert(each.curves.rewards().begin(), each.curves.rewards().end());
+  }
+  for (const Curves::Key& key : rewards) plots.push_back({key.second, key});
   Html figures;
-  for (std::size_t i = 0; i < kPlots.size(); ++i) {
+  for (const auto& [title, key] : plots) {
     std::vector<Line> lines;
     lines.reserve(all.size());
-    for (const Curves& each : all) lines.push_back({each.name, each.points[i]});
+    for (const Shown& each : all) lines.push_back({each.name, each.curves.points(key)});
     if (std::ranges::all_of(lines, [](const Line& line) { return line.points.empty(); })) continue;
-    figures +=
-        Html("<figure><figcaption>{}</figcaption>{}</figure>", kPlots[i].title, chart_of(lines));
+    figures += Html("<figure><figcaption>{}</figcaption>{}</figure>", title, chart_of(lines));
   }
   return figures;
 }
 
-Html time_spent(const std::vector<Curves>& all) {
-  Html rows("<tr><th>Trial<th>In steps<th>");
-  for (std::size_t i = 0; i < kActivities.size(); ++i)
-    rows += Html(R"(<th><i class="swatch t{}"></i>{})", i, kActivities[i]);
-  for (const Curves& each : all) {
-    if (each.seconds <= 0) continue;
+Html time_spent(const std::vector<Shown>& all) {
+  Html rows;
+  for (const Shown& each : all) {
+    const double total = each.curves.seconds("step");
+    if (total <= 0) continue;
     Html bar;
     Html shares;
-    for (std::size_t i = 0; i < kActivities.size(); ++i) {
-      const double share = 100 * each.parts[i] / each.seconds;
+    for (std::size_t i = 0; i < kTimeParts.size(); ++i) {
+      const double share = 100 * each.curves.seconds(kTimeParts[i]) / total;
       bar += Html(R"(<i class="t{}" style="width:{:.2f}%"></i>)", i, share);
       shares += Html("<td>{:.0f}%", share);
     }
-    rows += Html(R"(<tr><td>{}<td>{}<td class="bar"><div>{}</div>{})", each.name,
-                 rough_time(each.seconds), bar, shares);
+    rows += Html(R"(<tr><td>{}<td>{}<td class="bar"><div>{}</div>{})", each.label,
+                 rough_time(total), bar, shares);
   }
-  return Html("<h2>Where the time went</h2><table>{}</table>", rows);
+  if (rows.markup().empty()) return rows;
+  Html head("<tr><th>Trial<th>Time<th>");
+  for (std::size_t i = 0; i < kTimeParts.size(); ++i)
+    head += Html(R"(<th><i class="swatch t{}"></i>{})", i, kTimeParts[i]);
+  return Html("<h2>Where the time went</h2><table>{}{}</table>", head, rows);
+}
+
+// The main ones, and any that differ.
+Html settings(const std::vector<Shown>& all) {
+  std::map<std::string, std::vector<std::string>> values;
+  Html rows("<tr><th>");
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    rows += Html("<th>{}", all[i].label);
+    for (const auto& [key, value] : all[i].trial.settings)
+      values.try_emplace(key, all.size()).first->second[i] = value;
+  }
+  for (const auto& [key, texts] : values) {
+    const bool same = std::ranges::count(texts, texts[0]) == std::ssize(texts);
+    if (same && (texts[0].empty() || std::ranges::count(kMainSettings, key) == 0)) continue;
+    rows += Html("<tr><td>{}", key);
+    for (const std::string& text : texts) rows += Html("<td><pre>{}</pre>", text);
+  }
+  return Html("<h2>Settings</h2><table>{}</table>", rows);
 }
 
 Html restarts(const std::vector<ReportedTrial>& trials) {
@@ -131,13 +149,13 @@ Html restarts(const std::vector<ReportedTrial>& trials) {
 }
 
 // Of the last step, the first, and some between. A browser drops the first line break in a <pre>.
-Html samples_of(const Curves& curves) {
+Html samples_of(const Shown& shown) {
   constexpr int kParts = 4;
   std::set<Step> wanted;
   for (int part = 0; part <= kParts; ++part)
-    wanted.insert({1 + ((curves.last_step.value - 1) * part / kParts)});
+    wanted.insert({1 + ((shown.curves.last_step().value - 1) * part / kParts)});
   std::map<Step, Html, std::greater<>> groups;
-  for_each_row(curves.trial.folder.samples(), [&](Step step, const nlohmann::json& row) {
+  for_each_row(shown.trial.folder.samples(), [&](Step step, const nlohmann::json& row) {
     if (!wanted.contains(step)) return;
     Html& rows =
         groups.try_emplace(step, "<tr><th>Prompt<td><pre>\n{}</pre>", text_in(row, "prompt_text"))
@@ -152,21 +170,31 @@ Html samples_of(const Curves& curves) {
   for (const auto& [step, rows] : groups) {
     sections += Html(
         R"(<details{}><summary>{}, step {}</summary><table class="samples">{}</table></details>)",
-        step == groups.begin()->first ? " open" : "", curves.name, step.value, rows);
+        step == groups.begin()->first ? " open" : "", shown.name, step.value, rows);
   }
   return sections;
 }
 
-Html samples(const std::vector<Curves>& all) {
+Html samples(const std::vector<Shown>& all) {
   Html sections;
-  for (const Curves& each : all) sections += samples_of(each);
+  for (const Shown& each : all) sections += samples_of(each);
   return sections.markup().empty() ? sections : Html("<h2>Sample completions</h2>{}", sections);
 }
 
 }  // namespace
 
 std::string report_page(const std::vector<ReportedTrial>& trials) {
-  const std::vector<Curves> all(trials.begin(), trials.end());
+  const std::vector<Plot> plots = usual_plots();
+  std::vector<Curves::Key> wanted(plots.size());
+  std::ranges::transform(plots, wanted.begin(), &Plot::key);
+  std::vector<Shown> all;
+  for (const ReportedTrial& trial : trials) {
+    const std::string name = trial.folder.name();
+    all.push_back({trial,
+                   name,
+                   {trial.folder, wanted},
+                   Html(R"(<i class="key {}"></i>{})", line_class(all.size()), name)});
+  }
   const std::string title =
       trials.size() == 1 ? all[0].name : fmt::format("{} trials", trials.size());
   return Html(R"(<!DOCTYPE html>
@@ -174,10 +202,10 @@ std::string report_page(const std::vector<ReportedTrial>& trials) {
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Sluice: {0}</title><style>{1}</style>
-<h1>{0}</h1>{2}<div class="charts">{3}</div>{4}{5}{6}</html>
+<h1>{0}</h1>{2}<div class="charts">{3}</div>{4}{5}{6}{7}</html>
 )",
-              title, Html::of_our_own(kReportStyle), overview(all), charts(all), time_spent(all),
-              restarts(trials), samples(all))
+              title, Html::of_our_own(kReportStyle), overview(all), charts(all, plots),
+              time_spent(all), settings(all), restarts(trials), samples(all))
       .markup();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -10,7 +11,8 @@ namespace sluice {
 struct ReportedTrial {
   TrialFolder folder;
   std::string state;
-  std::string cause;  // Of a failure.
+  std::string cause;                              // Of a failure.
+  std::map<std::string, std::string> settings{};  // By key. One that is unset is empty.
 };
 
 // One HTML page, with no script and no link to anything else. A trial may be running.

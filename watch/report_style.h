@@ -27,7 +27,7 @@ polygon { fill: var(--c); opacity: .18; } circle { fill: var(--c); }
 .c0 { --c: #2f7ed8; } .c1 { --c: #e8702a; } .c2 { --c: #2aa06b; } .c3 { --c: #cc4778; }
 .c4 { --c: #8f6bd1; } .c5 { --c: #b89a00; } .c6 { --c: #19a7b8; } .c7 { --c: #8a8f98; }
 .swatch { display: inline-block; width: 10px; height: 10px; margin-right: 6px; }
-.bar div { display: flex; width: 300px; height: 16px; margin-top: 3px; }
+.bar div { display: flex; width: clamp(60px, 100vw - 800px, 300px); height: 16px; margin-top: 3px; }
 .t0 { background: #4a5fc1; } .t1 { background: #58b6a0; } .t2 { background: #e2b23c; }
 .t3 { background: #b06ab3; } .t4 { background: #9aa0a8; }
 )";

@@ -77,6 +77,11 @@ class Caller:
             answer = builtin.answer_of(group["row"], self.answer_field)
             return [function(text, answer) for text in texts]
         result = self.call(function, group, is_filter=False)
+        if callable(result):
+            raise BadFunctionError(
+                "it makes a reward, and is not one. Call it in a file of yours, as"
+                " `penalty = get_penalty(...)`, and name that as file.py:penalty"
+            )
         values = [result] if form_of(function) is Form.VERL else result
         if not isinstance(values, (list, tuple)) or len(values) != len(texts):
             raise BadFunctionError(f"it returned {reprlib.repr(values)}, not {len(texts)} rewards")

@@ -22,6 +22,7 @@ MODULES = {
     "gymnasium": "gymnasium",
     "wandb": "wandb",
 }
+OPTIONAL = {"wandb"}
 
 
 def main() -> None:
@@ -32,7 +33,12 @@ def main() -> None:
             importlib.import_module(module)
             versions[package] = metadata.version(package)
         except Exception as error:
-            errors[package] = brief(error)
+            errors[package] = f"{package}: {brief(error)}"
+    answer = {
+        "python": platform.python_version(),
+        "versions": versions,
+        "optional": {name: text for name, text in errors.items() if name in OPTIONAL},
+        "errors": [text for name, text in errors.items() if name not in OPTIONAL],
+    }
     with output:
-        answer = {"python": platform.python_version(), "versions": versions, "errors": errors}
         output.write(json.dumps(answer).encode())

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "runtime/sockets.h"
+#include "runtime/machine.h"
 
 namespace sluice {
 

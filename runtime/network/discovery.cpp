@@ -6,7 +6,6 @@
 #include <fstream>
 #include <utility>
 
-#include "runtime/communicator.h"
 #include "runtime/network/redis_listing.h"
 
 namespace sluice {

@@ -17,7 +17,7 @@ using CallId = Number<struct CallKind>;
 struct HttpCall {
   std::string path;
   std::optional<std::string> json{};  // To POST. Without it, a GET.
-  Duration timeout{};
+  Duration timeout{};                 // 0 is none.
 };
 
 struct HttpReply {

@@ -7,6 +7,8 @@
 #include <map>
 #include <vector>
 
+#include "runtime/machine.h"
+
 namespace sluice {
 namespace {
 

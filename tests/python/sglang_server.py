@@ -26,6 +26,8 @@ class SglangServer:
     def __init__(self, model, key=None):
         self.key = key
         self.state = threading.Condition()
+        self.scheduler = threading.Lock()  # Which does one thing at a time.
+        self.while_loading = lambda: None
         self.model_folder, self.port = model, 0
         self.updates, self.requests, self.scrapes = [], [], 0
         self.other_load = 0  # Requests of other clients, as the metrics have them.
@@ -62,6 +64,10 @@ class SglangServer:
     def model_info(self, _):
         return 200, {"model_path": str(self.model_folder), "weight_version": self.version}
 
+    def server_info(self, _):
+        with self.scheduler:
+            return 200, {"version": "1.0.1"}
+
     def metrics(self, _):
         self.scrapes += 1
         requests = self.running + self.other_load
@@ -84,7 +90,13 @@ class SglangServer:
         return 200, {"message": "Paused.", "status": "ok"}
 
     def update_weights_from_disk(self, body):
-        assert self.paused
+        with self.scheduler:
+            self.while_loading()
+            return self.update(body)
+
+    def update(self, body):
+        if self.running:
+            return 400, {"success": False, "message": "The cache was not flushed."}
         try:
             self.load(body["model_path"])
         except OSError as error:
@@ -109,7 +121,8 @@ class SglangServer:
             made, reason = self.sample(body["input_ids"], DEFAULTS | body["sampling_params"])
             self.requests.append((body["input_ids"], [token for _, token, _ in made], reason))
             facts = {"finish_reason": {"type": reason}, "weight_version": self.version}
-            facts["prompt_tokens"] = len(body["input_ids"])
+            if made:  # One that is aborted in the queue has none.
+                facts["prompt_tokens"] = len(body["input_ids"])
             if body.get("return_logprob"):
                 facts["output_token_logprobs"] = made
             return 200, {"output_ids": [token for _, token, _ in made], "meta_info": facts}

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import DEADLINE, ENDLESS, wait_until
+from harness import DEADLINE, ENDLESS, Project, wait_until
 
 STAGES = [
     "mkdir /partial-1$",
@@ -22,6 +22,13 @@ STAGES = [
     "rename /checkpoints/step-",
     "unlinkat /partial-step-",
 ]
+
+
+@pytest.fixture(scope="module")
+def four_steps(tmp_path_factory, tiny_model):
+    project = Project(tmp_path_factory.mktemp("four_steps"), tiny_model)
+    project.run_quickstart("train.steps=4", "checkpoint.every=2")
+    return project.trial
 
 
 @pytest.mark.parametrize("stage", STAGES)
@@ -71,8 +78,10 @@ def make_unreadable(path):
         ("first_moment.safetensors", make_unreadable),
     ],
 )
-def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(project, name, damage):
-    project.run_quickstart("train.steps=4", "checkpoint.every=2")
+def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(
+    project, four_steps, name, damage
+):
+    shutil.copytree(four_steps, project.trial)
     damage(project.trial / "checkpoints" / "step-4" / name)
     output = project.resume("train.steps=5")
     assert re.search(f"A checkpoint is damaged: .*/checkpoints/step-4/{name}", output)
@@ -130,8 +139,8 @@ def test_a_resume_goes_back_to_the_checkpoint_that_it_is_given(project):
     assert len(list(project.trial.glob("checkpoints/set-aside-step-[46]-*"))) == 2
 
 
-def test_a_journal_that_has_lost_rows_is_still_cut_at_the_checkpoint(project):
-    project.run_quickstart("train.steps=4", "checkpoint.every=2")
+def test_a_journal_that_has_lost_rows_is_still_cut_at_the_checkpoint(project, four_steps):
+    shutil.copytree(four_steps, project.trial)
     for name in ("metrics", "ledger"):
         file = project.trial / f"{name}.jsonl"
         rows = file.read_text().splitlines(keepends=True)

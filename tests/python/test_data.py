@@ -1,13 +1,15 @@
 """Data files and prompts."""
 
+import asyncio
 import json
+import threading
 
 import datasets
 import pyarrow.parquet
 import pytest
 
 import tiny
-from sluice_worker import data
+from sluice_worker import data, task
 from sluice_worker.errors import UserError
 from sluice_worker.prompts import Prompts
 
@@ -180,3 +182,13 @@ def test_a_prompt_that_would_be_misread_is_refused(prompt, task, message):
 def test_messages_need_a_template():
     with pytest.raises(UserError, match="the model has none"):
         encode(MESSAGES, tiny.tokenizer(template=None))
+
+
+def test_a_tokenizer_that_never_loads_meets_a_deadline(monkeypatch, tmp_path):
+    released = threading.Event()
+    monkeypatch.setattr(task, "load_tokenizer", lambda _: released.wait())
+    loop = asyncio.new_event_loop()
+    with pytest.raises(UserError, match=r"not loaded within 0.01s \(deadlines.startup\)"):
+        loop.run_until_complete(task.tokenizer_within(0.01, tmp_path))
+    released.set()
+    loop.close()

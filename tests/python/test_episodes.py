@@ -230,7 +230,12 @@ def test_what_reset_adds_to_a_prompt_has_room_and_is_held_to_the_limit(project):
     project.write_rows([{"prompt": "play", "answer": length} for length in (300, 200)])
     settings = [PLAY[0], "sampling.group_size=2", "train.groups_per_step=1", "train.steps=1"]
     assert "row 0 has 3" in project.check(*settings, status=2)
-    project.run(*settings, "task.long_prompts=skip", "task.shuffle=false")
+    project.run(
+        *settings, "task.long_prompts=skip", "task.shuffle=false", "task.eval_data=data.jsonl"
+    )
+    assert {(row["skipped_prompts"], row["failed_samples"]) for row in project.rows("eval")} == {
+        (1, 0)
+    }
     assert project.column("ledger", "outcome") == ["filtered", "trained"]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import sys
 
 import jsonschema
@@ -51,7 +52,7 @@ def test_doctor_reports_each_part_and_gives_remedies(project):
     bare.chmod(0o755)
     for variable, value, remedy in [
         ("SLUICE_PYTHON", "/no/python", "Set SLUICE_PYTHON to one with the packages of"),
-        ("SLUICE_PYTHON", str(bare), f"Run: {bare} -m pip install transformers"),
+        ("SLUICE_PYTHON", str(bare), f"Run: {bare} -m pip install -r "),
         ("SLUICE_PYTHON", "/bin/false", "a Python of 3.11 or newer"),
         ("SLUICE_RUNS", str(bare / "runs"), "Set SLUICE_RUNS"),
     ]:
@@ -94,3 +95,9 @@ def test_the_schema_has_every_key_and_takes_what_sluice_takes(project, validator
 )
 def test_the_schema_refuses_what_sluice_refuses(validator, text):
     assert not validator.is_valid(yaml.safe_load(text))
+
+
+def test_the_starters_reward_compares_numbers():
+    correct = runpy.run_path(ROOT / "configs" / "starter" / "rewards.py")["correct"]
+    completions = ["57 + 73 = 130.", "130", "-130", "It is -2.50", "no"]
+    assert correct(completions, [130, 130.0, 130, "-2.5", 0]) == [1, 1, 0, 1, 0]

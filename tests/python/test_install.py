@@ -37,7 +37,8 @@ def train_the_starter(project, sluice, prefix=()):
 @pytest.fixture
 def wheel(tmp_path):
     """With the build folder's compiler and PyTorch, and beside it, so that ccache has it all."""
-    names = ("SLUICE_TORCH_DIR", "SLUICE_CUDA", "CMAKE_CXX_COMPILER", "CMAKE_CXX_COMPILER_LAUNCHER")
+    names = ["SLUICE_TORCH_DIR", "SLUICE_CUDA", "CMAKE_CXX_COMPILER"]
+    names += ["CMAKE_CXX_COMPILER_LAUNCHER", "CMAKE_CUDA_COMPILER_LAUNCHER"]
     settings = [f"-Ccmake.define.{name}={setting(name)}" for name in names]
     command = [
         UV,
@@ -62,7 +63,7 @@ def test_the_wheel_trains_in_a_new_environment(project, wheel):
     )
     [program] = home.glob("lib/*/site-packages/sluice/bin/sluice")
     from_system = re.findall(r"(\S+)\.so\S* => /(?:usr/)?lib", output_of("ldd", program))
-    assert set(from_system) <= {"libc", "libm", "libresolv", "libgcc_s", "libstdc++"}
+    assert set(from_system) <= {"libc", "libm", "libpthread", "libresolv", "libgcc_s", "libstdc++"}
     train_the_starter(project, home / "bin" / "sluice", HIDE_CHECKOUT)
     shutil.rmtree(home)
 

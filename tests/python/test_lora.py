@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 import tiny
 from harness import ENDLESS
 from outcomes import RECORDING_REWARD, recorded_groups, trained_model
-from test_models import TOKENS, build, probe, random_groups
+from probing import TOKENS, build, probe, random_groups
 
 LORA = ["model.lora_rank=4", "model.lora_alpha=12", "train.lr=0.01"]
 

@@ -60,7 +60,7 @@ def test_the_page_has_every_part_and_model_output_stays_text(project):
     assert page.all("pre").count(NASTY) >= 5
     titles = {"Reward", "Evaluation reward", "Loss", "Completion length, in tokens", "Staleness"}
     assert titles <= set(page.all("figcaption"))
-    assert page.all("h2") == ["Where the time went", "Restarts", "Sample completions"]
+    assert page.all("h2") == ["Where the time went", "Settings", "Restarts", "Sample completions"]
     assert any(text.startswith("Replacing generation-0") for text in page.all("pre"))
     long, short = (points.split() for points in page.all("polyline", "points")[:2])
     assert (len(long), len(short)) == (250, len(project.rows("metrics")))
@@ -69,7 +69,15 @@ def test_the_page_has_every_part_and_model_output_stays_text(project):
 def test_trials_are_named_as_people_name_them(project):
     project.run_quickstart("train.steps=1")
     pages = set()
-    for names in (["e"], ["e/"], ["e/t"], ["runs/e"], ["runs/e/t/"], ["e", project.trial]):
+    for names in (
+        ["e"],
+        ["e/"],
+        ["e/t"],
+        ["runs"],
+        ["runs/e"],
+        ["runs/e/t/"],
+        ["e", project.trial],
+    ):
         project.sluice("report", *names, "-o", "page.html")
         pages.add((project.folder / "page.html").read_text())
     [page] = pages

@@ -246,3 +246,14 @@ def test_a_reward_may_need_the_users_own_environment(project):
 def test_check_finds_a_reward_that_cannot_work(project, source, overrides, message):
     project.write_reward(source)
     assert message in project.check(*overrides, status=2)
+
+
+def test_trls_own_rewards_work_and_one_that_makes_a_reward_says_so(project):
+    project.write_reward("""
+        from trl.rewards import get_repetition_penalty_reward
+        repeats = get_repetition_penalty_reward(ngram_size=1)
+    """)
+    python = f"task.python={sys.executable}"
+    assert "is ready" in project.check(python, "task.reward=rewards.py:repeats")
+    project.write_reward("def reward(): return len")
+    assert "it makes a reward, and is not one" in project.check(status=2)

@@ -154,7 +154,7 @@ def test_a_refusal_fails_its_group_and_other_errors_and_silence_fail_none(projec
         0,
         "generation-0 refused it: SGLang's status 400: too long",
     )
-    assert "row 1: SGLang did not answer within 4s (deadlines.computation)" in output
+    assert "row 1: SGLang has answered no call for 4s (deadlines.computation)" in output
     assert {1, 2} <= set(project.column("ledger", "prompt"))
     assert next(troubles, None) is None
 
@@ -193,11 +193,20 @@ def test_tokens_from_other_weights_are_never_trained(project, servers, tiny_mode
     project.check_history(16)
 
 
+def test_a_stop_during_an_update_leaves_the_server_whole_and_serving(project, servers):
+    server = servers[0]
+    server.while_loading = lambda: server.updates == [0] and wait_until(lambda: not server.paused)
+    launcher = project.start(using(server), ENDLESS)
+    wait_until(lambda: server.updates == [0] and server.scheduler.locked())
+    project.stop(launcher)
+    assert (server.paused, server.updates) == (False, [0, 1])
+
+
 def test_an_update_that_keeps_failing_ends_the_trial_with_the_servers_words(project, servers):
     failure = (400, {"success": False, "message": "No such file"})
     servers[0].intercept = lambda path, _: failure if "update" in path else None
     output = project.run(using(servers[0]), "restarts.max=1", status=1)
-    assert "status 400: No such file. It must see that folder" in output
+    assert "status 400: No such file. Check that it sees that folder" in output
 
 
 def test_what_cannot_work_is_refused_before_the_launch(project, servers):
@@ -208,6 +217,7 @@ def test_what_cannot_work_is_refused_before_the_launch(project, servers):
         ([f"generation.sglang={first.url}/v1"], "with no /v1"),
         ([f"generation.sglang=[{first.url}, {first.url}/]"], "twice"),
         (["generation.sglang=127.0.0.1:1"], "expected a URL"),
+        (["generation.sglang=http://127.0.0.1:99999"], "expected a URL"),
         ([using(first), "generation.count=2"], "generation.count is for Sluice's own servers"),
         ([using(first), "model.lora_rank=4"], "cannot be used with generation.sglang"),
     ]:

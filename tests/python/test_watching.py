@@ -108,6 +108,7 @@ def test_beyond_loopback_a_scrape_needs_the_token(project):
     assert "needs log.prometheus_token_file" in project.check(
         "log.prometheus=0.0.0.0:9464", status=2
     )
+    assert "No such file" in project.check("log.prometheus_token_file=token", status=2)
     (project.folder / "token").write_text("secret\r\n")
     launcher = project.start_quickstart(
         *SMALL, "log.prometheus=0", "log.prometheus_token_file=token"

@@ -19,13 +19,14 @@ TEST_CASE("an evaluation leaves failed samples out, and counts them") {
                       .end_tokens = {},
                       .prompt_tokens = {},
                       .max_prompt_tokens = 5,
-                      .eval_prompt_tokens = {1, 6, 1, 1}};
+                      .eval_prompt_tokens = {1, 6, 1, 1, 1}};
   Evaluation evaluation({7}, {.samples = 3}, inputs, {});
   CHECK(evaluation.take().prompt == PromptId{0, 0, true});
   CHECK(evaluation.take().prompt == PromptId{0, 2, true});
   evaluation.add({1, 0, 0}, {});
   evaluation.add({2, std::nullopt, 0.5}, {});
   evaluation.fail();
+  evaluation.skip();  // Its environment made it too long.
   CHECK(evaluation.left() == 0);
   const auto [step, metrics] = evaluation.row({});
   CHECK(step == Step{7});
@@ -34,7 +35,7 @@ TEST_CASE("an evaluation leaves failed samples out, and counts them") {
   CHECK(metrics.at("pass@3") == 1);
   CHECK(metrics.at("failed_samples") == 4);
   CHECK(metrics.at("prompts") == 3);
-  CHECK(metrics.at("skipped_prompts") == 1);
+  CHECK(metrics.at("skipped_prompts") == 2);
 }
 
 TEST_CASE(

@@ -15,6 +15,7 @@ struct Fixture {
   Fixture() {
     post.enter({1});
     front.tick(now, post);
+    reply("/server_info", "{}");
     reply("/metrics", "");
     begin_update(0);
     end_update();
@@ -125,19 +126,34 @@ TEST_CASE_METHOD(Fixture, "errors are tried again each tick, and count as a cras
                     "status 500: oops");
 }
 
-TEST_CASE_METHOD(Fixture, "a frozen server is given up at the deadline") {
+TEST_CASE_METHOD(Fixture, "a server that is busy or frozen is given up at the deadline") {
   front.tick(now += 2s, post);
-  const HttpReply silence{call_to("/metrics").first, 0, "", /*timed_out=*/true};
-  CHECK_THROWS_WITH(front.finished(silence, now, post),
-                    "SGLang at http://server has been silent for 1m (deadlines.heartbeat)");
+  reply("/metrics", "busy", 503);
+  front.tick(now += 2s, post);
+  const HttpReply silence{call_to("/metrics").first, 0, "Timeout", /*timed_out=*/true};
+  CHECK_THROWS_WITH(
+      front.finished(silence, now + 60s, post),
+      "SGLang at http://server has not answered for 1m (deadlines.heartbeat): Timeout");
+}
+
+TEST_CASE_METHOD(Fixture, "a call may wait for as long as others are answered") {
+  ask(request_for(1, 3, 3, 2));
+  for (int answers = 0; answers < 3; ++answers) {
+    const CallId id = call_to("/generate").first;
+    front.tick(now += 29min, post);
+    front.finished(HttpReply{id, 200, tokens(2, "sluice-x-1-0")}, now, post);
+  }
+  CHECK(post.sent<Generated>().size() == 1);
 }
 
 TEST_CASE_METHOD(Fixture, "the load that is reported is what others have put on the server") {
   ask(request_for(1, 3, 2, 10));
   front.tick(now += 2s, post);
   reply("/metrics",
+        "sglang:num_queue_reqs{priority=\"1\"} 2.0\n"
         "sglang:num_running_reqs{dp_rank=\"0\"} 4.0\nsglang:num_running_reqs{dp_rank=\"1\"} 2.0\n"
-        "sglang:num_queue_reqs 2.0\nsglang:num_used_tokens 1.23e+02\nsglang:num_used_tokens_x 9\n");
+        "sglang:num_queue_reqs{priority=\"\"} 2.0\nsglang:num_used_tokens "
+        "1.23e+02\nsglang:num_used_tokens_x 9\n");
   front.tick(now, post);
   const Serving serving = post.sent<Serving>().back();
   CHECK(serving.other_requests == 3);

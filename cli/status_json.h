@@ -10,6 +10,6 @@ namespace sluice {
 // For the launcher. If the disk is full, the status goes stale and no more.
 void publish_status(const TrialFolder& folder, const Status& status, Step last_step);
 
-Json trial_report(const TrialFolder& folder);  // Throws UserError if its files are damaged.
+Json status_json(const TrialFolder& folder);  // Throws UserError if its files are damaged.
 
 }  // namespace sluice

@@ -1,4 +1,4 @@
-#include "cli/trial_report.h"
+#include "cli/status_json.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -113,7 +113,7 @@ void publish_status(const TrialFolder& folder, const Status& status, Step last_s
   }
 }
 
-Json trial_report(const TrialFolder& folder) {
+Json status_json(const TrialFolder& folder) {
   // A launcher writes its state only while it has the lock, which is thus tested on both sides.
   std::optional<std::string> launcher = launcher_of(folder);
   if (!launcher) check_format(folder);

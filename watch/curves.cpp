@@ -1,0 +1,38 @@
+#include "watch/curves.h"
+
+#include "trial/rows.h"
+
+namespace sluice {
+
+Curves::Curves(const TrialFolder& folder, const std::vector<Key>& wanted) {
+  for (const Key& key : wanted) points_.try_emplace(key);
+  for (const Series series : kAllSeries) {
+    for_each_row(file_of(series, folder), [&](Step step, const nlohmann::json& row) {
+      for (const auto& [name, value] : metrics_in(row)) add({series, name}, step, value);
+    });
+  }
+}
+
+void Curves::add(const Key& key, Step step, double value) {
+  constexpr std::size_t kMostRewards = 8;
+  const auto& [series, name] = key;
+  if (series == Series::kTrain) {
+    last_step_ = step;
+    if (name.ends_with("_time")) seconds_[name] += value;
+    if (name.starts_with("rewards/") && rewards_.size() < kMostRewards &&
+        points_.try_emplace(key).second)
+      rewards_.push_back(key);
+  }
+  if (points_.contains(key)) points_[key].push_back({static_cast<double>(step.value), value});
+}
+
+std::vector<Point> Curves::points(const Key& key) const {
+  return points_.contains(key) ? points_.at(key) : std::vector<Point>();
+}
+
+double Curves::seconds(const std::string& part) const {
+  const auto found = seconds_.find(part + "_time");
+  return found != seconds_.end() ? found->second : 0;
+}
+
+}  // namespace sluice
