@@ -22,7 +22,8 @@ HttpCall post(const char* path, const json& body, Duration timeout) {
 // Empty if it has none.
 json object_in(const HttpReply& reply) {
   json body = json::parse(reply.body, nullptr, /*allow_exceptions=*/false);
-  return body.is_object() ? body : json::object();
+  if (body.is_object()) return body;
+  return json::object();
 }
 
 }  // namespace

@@ -15,8 +15,8 @@ class Html {
 
   // `markup` is a literal with a {} for each argument: Html, a number, or text.
   template <std::size_t kSize, class... Arguments>
-  explicit Html(const char (&markup)[kSize],
-                const Arguments&... arguments)  // NOLINT(modernize-avoid-c-arrays)
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+  explicit Html(const char (&markup)[kSize], const Arguments&... arguments)
       : markup_(fmt::format(fmt::runtime(markup), safe(arguments)...)) {}
 
   static Html of_our_own(const char* markup) {  // A constant in which braces stand for themselves.
