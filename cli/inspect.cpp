@@ -54,7 +54,7 @@ void print_objects(const Json& objects, const Row& keys) {
 }
 
 std::string waiting_for(const Json& report) {
-  return describe({report["waiting_for"], report["held_by"], report["waiting_seconds"]});
+  return describe(Wait{report["waiting_for"], report["held_by"], report["waiting_seconds"]});
 }
 
 void print_hosts(const Json& hosts) {

@@ -20,14 +20,14 @@ std::int64_t time_of_day() {
   return std::chrono::duration_cast<std::chrono::microseconds>(now).count();
 }
 
-std::string line_of(const Event& event) { return event.dump() + "\n"; }
+std::string trace_line(const Event& event) { return event.dump() + "\n"; }
 
 std::string ending(int row, std::int64_t now) {
-  return line_of({{"ph", "E"}, {"tid", row}, {"ts", now}});
+  return trace_line({{"ph", "E"}, {"tid", row}, {"ts", now}});
 }
 
 std::string naming(const char* what, int row, std::string_view name, std::int64_t now) {
-  return line_of(
+  return trace_line(
       {{"ph", "M"}, {"name", what}, {"tid", row}, {"ts", now}, {"args", {{"name", name}}}});
 }
 
@@ -105,7 +105,7 @@ void Trace::add(std::span<const Mark> marks) {
     const int row = rows.taken[id] = rows.free.extract(rows.free.begin()).value();
     Event event{{"ph", "B"}, {"name", stage}, {"tid", row}, {"ts", now}};
     if (id != 0) event["args"] = {{kind, id}};
-    lines += line_of(event);
+    lines += trace_line(event);
   }
   // An end on the row that nothing uses shows that the process still lives.
   if (lines.empty() && now - written_ > kSignOfLife) lines = ending(0, now);

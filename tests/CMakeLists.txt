@@ -2,6 +2,7 @@ find_package(Catch2 REQUIRED)
 if(Catch2_VERSION VERSION_LESS 3)
   add_library(catch_main STATIC support/catch_main.cpp)
   target_link_libraries(catch_main PUBLIC Catch2::Catch2)
+  target_compile_options(catch_main PRIVATE -O0)
 else()
   add_library(catch_main INTERFACE)
   target_link_libraries(catch_main INTERFACE Catch2::Catch2WithMain)
@@ -24,7 +25,7 @@ add_executable(unit-tests
   unit/gate_storm_test.cpp unit/generation_test.cpp unit/hosts_test.cpp unit/learner_test.cpp
   unit/leases_test.cpp unit/links_test.cpp unit/manager_test.cpp unit/network_test.cpp
   unit/placement_test.cpp unit/placer_test.cpp unit/rollout_test.cpp unit/scheduler_test.cpp
-  unit/sglang_test.cpp  unit/supervisor_test.cpp unit/transport_test.cpp)
+  unit/sglang_test.cpp unit/supervisor_test.cpp unit/transport_test.cpp)
 target_link_libraries(unit-tests PRIVATE sluice_cli catch_main)
 
 add_library(faults MODULE support/faults.cpp)

@@ -8,7 +8,7 @@
 namespace sluice {
 namespace {
 
-constexpr std::size_t kPieceBytes = 1 << 20;  // It stays in the cache from the copy to the write.
+constexpr std::size_t kCachedBytes = 1 << 20;  // It stays in the cache from the copy to the write.
 
 }  // namespace
 
@@ -25,7 +25,7 @@ Checksums conclude(const RunningChecksums& running) {
 
 void Snapshot::add(const std::string& file, const Frame& bytes) {
   for (std::span rest = bytes.span(); !rest.empty();) {
-    const std::size_t size = std::min(rest.size(), kPieceBytes);
+    const std::size_t size = std::min(rest.size(), kCachedBytes);
     pieces_.push_back({file, Frame(rest.first(size), bytes.owner())});
     rest = rest.subspan(size);
   }
