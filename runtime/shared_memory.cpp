@@ -1,9 +1,13 @@
 #include "runtime/shared_memory.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <atomic>
 #include <cerrno>
 
 #include "runtime/errors.h"
@@ -11,7 +15,27 @@
 namespace sluice {
 namespace {
 
-constexpr int kSeals = F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK;
+constexpr int kSeals = F_SEAL_GROW | F_SEAL_SHRINK;
+constexpr std::size_t kHeaderBytes = 4096;  // It holds the edition, and keeps the bytes aligned.
+constexpr std::int64_t kWithdrawn = -1;
+
+std::atomic_ref<std::int64_t> edition_in(const std::shared_ptr<char>& memory) {
+  return std::atomic_ref(*reinterpret_cast<std::int64_t*>(memory.get()));
+}
+
+// The mapping keeps the file open, and so its lock.
+std::shared_ptr<char> map_whole(const std::shared_ptr<File>& file, int protection) {
+  const auto size = static_cast<std::size_t>(file->size());
+  void* start = ::mmap(nullptr, size, protection, MAP_SHARED | MAP_POPULATE, file->descriptor(), 0);
+  if (start == MAP_FAILED) throw_errno("map shared memory");
+  return {static_cast<char*>(start), [size, file](char* address) { ::munmap(address, size); }};
+}
+
+bool try_lock(const File& file, int how) {
+  if (::flock(file.descriptor(), how | LOCK_NB) == 0) return true;
+  if (errno != EWOULDBLOCK) throw_errno("lock shared memory");
+  return false;
+}
 
 // Whether errno says that the descriptor is closed or reused for a socket, or its process is dead.
 // One that has yet to be reaped denies access, like one that we may really not read.
@@ -25,27 +49,40 @@ bool is_gone(const SharedHandle& handle) {
 
 }  // namespace
 
-Publication::Publication(std::span<const char> bytes) : file_(File::in_memory("sluice-weights")) {
-  file_.write(bytes);
-  if (::fcntl(file_.descriptor(), F_ADD_SEALS, kSeals) != 0) throw_errno("seal shared memory");
+Publication::Publication(std::span<const char> bytes)
+    : file_(std::make_shared<File>(File::in_memory("sluice-weights"))), size_(bytes.size()) {
+  file_->write(std::array<char, kHeaderBytes>{});
+  file_->write(bytes);
+  if (::fcntl(file_->descriptor(), F_ADD_SEALS, kSeals) != 0) throw_errno("seal shared memory");
+  memory_ = map_whole(file_, PROT_READ | PROT_WRITE);
 }
 
-SharedHandle Publication::handle() const { return {::getpid(), file_.descriptor(), file_.inode()}; }
+SharedHandle Publication::handle() const {
+  return {::getpid(), file_->descriptor(), file_->inode(), edition_};
+}
+
+void Publication::withdraw() { edition_in(memory_) = kWithdrawn; }
+
+bool Publication::renew(std::span<const char> bytes) {
+  withdraw();
+  if (bytes.size() != size_ || !try_lock(*file_, LOCK_EX)) return false;
+  std::ranges::copy(bytes, memory_.get() + kHeaderBytes);
+  edition_in(memory_) = ++edition_;
+  return try_lock(*file_, LOCK_UN);
+}
 
 std::optional<Frame> map_publication(const SharedHandle& handle) {
   const std::string path = fmt::format("/proc/{}/fd/{}", handle.pid, handle.descriptor);
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0 && is_gone(handle)) return std::nullopt;
-  const File file = File::adopt(descriptor, path);
-  if (file.inode() != handle.inode || ::fcntl(descriptor, F_GET_SEALS) != kSeals) {
+  const auto file = std::make_shared<File>(File::adopt(descriptor, path));
+  if (file->inode() != handle.inode || ::fcntl(descriptor, F_GET_SEALS) != kSeals ||
+      !try_lock(*file, LOCK_SH)) {
     return std::nullopt;
   }
-
-  const auto size = static_cast<std::size_t>(file.size());
-  void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, descriptor, 0);
-  if (start == MAP_FAILED) throw_errno("map shared memory");
-  const std::shared_ptr<void> mapping(start, [size](void* address) { ::munmap(address, size); });
-  return Frame({static_cast<const char*>(start), size}, mapping);
+  const std::shared_ptr<char> memory = map_whole(file, PROT_READ);
+  if (edition_in(memory) != handle.edition) return std::nullopt;
+  return Frame({memory.get() + kHeaderBytes, file->size() - kHeaderBytes}, memory);
 }
 
 }  // namespace sluice

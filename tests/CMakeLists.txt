@@ -33,7 +33,7 @@ set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIM
 
 add_executable(tensor-tests
   tensor/attention_test.cpp tensor/kernels_test.cpp tensor/mathematics_test.cpp
-  tensor/policy_test.cpp tensor/ranks_test.cpp support/quiet_log.cpp)
+  tensor/policy_test.cpp tensor/publisher_test.cpp tensor/ranks_test.cpp support/quiet_log.cpp)
 target_link_libraries(tensor-tests PRIVATE
   sluice_generation_tensors sluice_learner_tensors sluice_libtorch_cuda catch_main)
 

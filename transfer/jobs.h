@@ -21,7 +21,8 @@ struct WeightSource {
   WIRE_FIELDS(host, stream);
 };
 inline std::string stream_name(const SharedHandle& handle) {
-  return std::to_string(handle.pid) + "-" + std::to_string(handle.inode);
+  return std::to_string(handle.pid) + "-" + std::to_string(handle.inode) + "-" +
+         std::to_string(handle.edition);
 }
 
 // One version's weights, which no later update changes.

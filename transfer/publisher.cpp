@@ -18,7 +18,8 @@ Publisher::~Publisher() = default;
 
 Offer Publisher::publish(std::span<const char> weights) {
   const std::scoped_lock lock(mutex_);
-  publication_.reset();  // First: by this a server knows that what it was copying has changed.
+  // First: by this a server knows that what it was copying has changed.
+  if (publication_) publication_->withdraw();
   if (is_published_on_host(route_.transport)) {
     if (!route_.on_gpu) return share(weights);
     on_host_.resize(weights.size());
@@ -32,7 +33,12 @@ Offer Publisher::publish(std::span<const char> weights) {
 }
 
 Offer Publisher::share(std::span<const char> bytes) {
-  return {.handle = publication_.emplace(bytes).handle(),
+  const auto renew = [&] { return publication_ && publication_->renew(bytes); };
+  if (!renew()) {
+    std::swap(publication_, spare_);
+    if (!renew()) publication_.emplace(bytes);
+  }
+  return {.handle = publication_->handle(),
           .source = {route_.host, stream_ ? stream_->address() : ""}};
 }
 

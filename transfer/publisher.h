@@ -37,6 +37,7 @@ class Publisher {
   std::vector<char> on_host_;
   std::mutex mutex_;                        // Against the stream's thread.
   std::optional<Publication> publication_;  // The weights, or with CUDA IPC their buffer's name.
+  std::optional<Publication> spare_;        // Withdrawn. A server keeps one while it gets the next.
   std::unique_ptr<StreamSource> stream_;
 };
 

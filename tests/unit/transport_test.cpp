@@ -90,5 +90,21 @@ TEST_CASE("a publication outlives its publisher for those who have it, and for n
   CHECK_FALSE(map_publication(first));
 }
 
+TEST_CASE("a publication's memory is used again, but never under a reader") {
+  Publication publication(std::string_view("one"));
+  const SharedHandle first = publication.handle();
+  std::optional<Frame> mapped = map_publication(first);
+  CHECK_FALSE(publication.renew(std::string_view("two")));
+  CHECK(values_of(present(mapped)) == std::vector{'o', 'n', 'e'});
+  CHECK_FALSE(map_publication(first));
+
+  mapped.reset();
+  CHECK_FALSE(publication.renew(std::string_view("three")));
+  REQUIRE(publication.renew(std::string_view("two")));
+  CHECK(publication.handle().inode == first.inode);
+  CHECK_FALSE(map_publication(first));
+  CHECK(values_of(present(map_publication(publication.handle()))) == std::vector{'t', 'w', 'o'});
+}
+
 }  // namespace
 }  // namespace sluice
