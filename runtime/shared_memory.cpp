@@ -54,14 +54,17 @@ Publication::Publication(std::span<const char> bytes)
   file_->write(std::array<char, kHeaderBytes>{});
   file_->write(bytes);
   if (::fcntl(file_->descriptor(), F_ADD_SEALS, kSeals) != 0) throw_errno("seal shared memory");
-  memory_ = map_whole(file_, PROT_READ | PROT_WRITE);
 }
 
 SharedHandle Publication::handle() const {
   return {::getpid(), file_->descriptor(), file_->inode(), edition_};
 }
 
-void Publication::withdraw() { edition_in(memory_) = kWithdrawn; }
+void Publication::withdraw() {
+  if (!memory_)
+    memory_ = map_whole(file_, PROT_READ | PROT_WRITE);  // A launch need not wait for it.
+  edition_in(memory_) = kWithdrawn;
+}
 
 bool Publication::renew(std::span<const char> bytes) {
   withdraw();
