@@ -7,7 +7,7 @@
 namespace sluice {
 
 BlockPool::BlockPool(int block_count, int block_size)
-    : total_(block_count), block_size_(block_size) {
+    : total_(block_count), block_size_(block_size), holders_(block_count) {
   for (int block = block_count - 1; block >= 0; --block) free_.push_back({block});
 }
 
@@ -16,13 +16,23 @@ bool BlockPool::grow(BlockTable& table, int tokens) {
   while (std::ssize(table) < blocks_for(tokens)) {
     table.push_back(free_.back());
     free_.pop_back();
+    holders_[table.back().value] = 1;
   }
   return true;
 }
 
+int BlockPool::share(const BlockTable& other, int tokens, BlockTable& table) {
+  const int blocks = tokens / block_size_;
+  INVARIANT(table.empty() && blocks <= std::ssize(other));
+  table.assign(other.begin(), other.begin() + blocks);
+  for (const BlockId block : table) ++holders_[block.value];
+  return blocks * block_size_;
+}
+
 void BlockPool::release(BlockTable& table) {
-  free_.insert(free_.end(), table.rbegin(), table.rend());
-  table.clear();
+  for (; !table.empty(); table.pop_back()) {
+    if (--holders_[table.back().value] == 0) free_.push_back(table.back());
+  }
 }
 
 void BlockPool::append_slots(const BlockTable& table, int tokens,

@@ -21,7 +21,10 @@ class BlockPool {
 
   // Makes `table` hold `tokens`. If too few blocks are free it takes none: the caller preempts.
   [[nodiscard]] bool grow(BlockTable& table, int tokens);
-  void release(BlockTable& table);
+  // Gives an empty `table` the blocks that the first `tokens` of `other` fill. Returns their
+  // tokens.
+  int share(const BlockTable& other, int tokens, BlockTable& table);
+  void release(BlockTable& table);  // A block is free once no table has it.
 
   void append_slots(const BlockTable& table, int tokens, std::vector<std::int64_t>& slots) const;
 
@@ -29,6 +32,7 @@ class BlockPool {
   int total_;
   int block_size_;
   std::vector<BlockId> free_;  // A stack, so that memory that is never needed is never touched.
+  std::vector<int> holders_;   // How many tables have each block.
 };
 
 }  // namespace sluice

@@ -85,6 +85,7 @@ void Scheduler::admit(PolicyVersion version, StepPlan& plan) {
     if (group->request().min_version > version) continue;
     if (is_long(*group) && long_prompts_ >= options_.max_long_prompts) continue;
     if (!running_.empty() && group->blocks_to_start(pool_) > pool_.free()) return;
+    if (!running_.empty()) group->share_start_of(running_.back(), pool_);
     running_.splice(running_.end(), waiting_, group);
     places_.at(group->request().id).running = true;
     group->start(pool_);

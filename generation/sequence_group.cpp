@@ -21,6 +21,14 @@ int SequenceGroup::blocks_to_start(const BlockPool& pool) const {
   return blocks;
 }
 
+void SequenceGroup::share_start_of(const SequenceGroup& other, BlockPool& pool) {
+  const auto own =
+      request().prompt.span().first(prompt_length() - 1);  // The last gives the logits.
+  const auto cached = other.request().prompt.span().first(other.prompt_.cached);
+  const auto common = static_cast<int>(std::ranges::mismatch(own, cached).in1 - own.begin());
+  prompt_.cached = pool.share(other.prompt_.blocks, common, prompt_.blocks);
+}
+
 void SequenceGroup::start(BlockPool& pool) {
   const bool fits = pool.grow(prompt_.blocks, prompt_length());
   INVARIANT(fits);

@@ -21,6 +21,8 @@ class SequenceGroup {
 
   // Blocks for the prompt and for each unfinished sample's next step.
   [[nodiscard]] int blocks_to_start(const BlockPool& pool) const;
+  // Before `start`: takes as much of its prompt as `other` has cached, or has planned to.
+  void share_start_of(const SequenceGroup& other, BlockPool& pool);
   void start(BlockPool& pool);  // Takes the prompt's blocks, and the samples' as far as they last.
   [[nodiscard]] bool reserve(int sample, BlockPool& pool);
 

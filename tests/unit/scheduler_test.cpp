@@ -97,6 +97,26 @@ TEST_CASE("a group's prompt is computed once and its blocks are shared") {
   CHECK(server.scheduler.pool().free() == 100);
 }
 
+TEST_CASE("prompts that begin alike share whole blocks, which outlast the group that made them") {
+  Server server(blocks_of_four(100));
+  server.submit(request_for(1, 10, 1, 1));
+  server.submit(request_for(2, 13, 1, 5));
+  CHECK(present(server.step()).batch.size() == 10 + (13 - 8));
+  CHECK(server.running() == std::vector{2});
+  CHECK(server.scheduler.pool().free() == 100 - 4 - 1);
+
+  SECTION("but not the block of the last token") {
+    server.submit(request_for(3, 12, 1, 5));
+    CHECK(present(server.step()).batch.size() == 1 + (12 - 8));
+  }
+  SECTION("nor what older weights made") {
+    server.scheduler.set_version({1});
+    CHECK(present(server.step()).batch.size() == 13);
+  }
+  server.drain();
+  CHECK(server.scheduler.pool().free() == 100);
+}
+
 TEST_CASE("a server with no free blocks admits nothing and loses nothing") {
   Server server(blocks_of_four(4));
   server.submit(request_for(1, 8, 2, 4));
@@ -116,8 +136,8 @@ TEST_CASE("a long prompt over the limit waits while a short one goes ahead") {
   Server server(options);
   server.submit(request_for(1, 35, 1, 50));
   server.submit(request_for(2, 35, 1, 50));
-  server.submit(request_for(3, 5, 1, 50));
-  CHECK(present(server.step()).batch.size() == 10 + 5);
+  server.submit(request_for(3, 4, 1, 50));
+  CHECK(present(server.step()).batch.size() == 10 + 4);
   CHECK(server.running() == std::vector{1, 3});
 
   SECTION("and is not starved by more of either kind") {
@@ -171,7 +191,7 @@ TEST_CASE("a request waits for the version of its lease") {
   CHECK(server.finished.at(1).version_range().oldest == PolicyVersion{1});
 }
 
-TEST_CASE("chunking, preemption and swaps change no sample") {
+TEST_CASE("chunking, sharing, preemption and swaps change no sample") {
   std::int64_t preemptions = 0;
   for (int seed = 0; seed < 300; ++seed) {
     CAPTURE(seed);
@@ -182,22 +202,25 @@ TEST_CASE("chunking, preemption and swaps change no sample") {
     options.long_prompt_tokens = up_to(15);
     options.max_long_prompts = up_to(2);
     Server cramped(options);
-    Server roomy(blocks_of_four(10'000));
+    Server alone(blocks_of_four(10'000));
 
     for (int id = 0; id < 8; ++id) {
       Request request = request_for(id, up_to(20), up_to(5), up_to(20));
+      std::vector<Token> prompt = values_of(request.prompt);
+      prompt[random() % prompt.size()] += up_to(2) - 1;
+      request.prompt = Array<Token>(std::move(prompt));
       request.end_tokens = {0};
       cramped.submit(request);
-      roomy.submit(request);
+      alone.submit(request);
+      alone.drain();
       for (int steps = up_to(8); steps > 0; --steps) {
         if (const auto plan = cramped.step()) REQUIRE(plan->batch.size() <= options.token_budget);
       }
       if (up_to(4) == 1) cramped.scheduler.set_version({id + 1});
     }
     cramped.drain();
-    roomy.drain();
     for (int id = 0; id < 8; ++id) {
-      REQUIRE(values_of(cramped.finished.at(id).tokens) == values_of(roomy.finished.at(id).tokens));
+      REQUIRE(values_of(cramped.finished.at(id).tokens) == values_of(alone.finished.at(id).tokens));
     }
     REQUIRE(cramped.scheduler.pool().free() == cramped.scheduler.pool().total());
     preemptions += cramped.scheduler.preemptions();
