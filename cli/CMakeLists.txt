@@ -3,7 +3,7 @@ find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 # What the two programs share.
 sluice_library(hosting
   SOURCES actor_host.cpp actor_process.cpp adapted_model.cpp control_task.cpp installation.cpp
-          nccl_settings.cpp stop_requests.cpp
+          nccl_settings.cpp standby.cpp stop_requests.cpp
   USES sluice_actors)
 set_source_files_properties(installation.cpp PROPERTIES COMPILE_DEFINITIONS
   "SLUICE_WORKER_PYTHON=\"${SLUICE_WORKER_PYTHON}\"")

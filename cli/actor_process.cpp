@@ -27,19 +27,22 @@ Command actor_command(const TrialFolder& folder, const Assignment& assignment, b
           .defaults = {{"GOMP_SPINCOUNT", "2000"}, {"GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"}}};
 }
 
-ActorProcess::ActorProcess(std::string name, const Command& command, const TrialFolder& folder)
+ActorProcess::ActorProcess(std::string name, const Command& command, const TrialFolder& folder,
+                           std::optional<Standby> standby)
     : name_(std::move(name)),
       log_(folder.log(name_)),
       log_start_(open_log(log_).size()),
-      process_(command, open_log(log_), open_log(log_)) {}
+      process_(standby ? std::move(*standby).assign(command) : nullptr) {
+  if (!process_) process_ = std::make_unique<ChildProcess>(command, open_log(log_), open_log(log_));
+}
 
 std::optional<Death> ActorProcess::death() {
-  const std::optional<std::string>& ending = process_.ending();
+  const std::optional<std::string>& ending = process_->ending();
   if (!ending) return std::nullopt;
   const std::string words = last_words(log_, log_start_);
   return Death{
       words.empty() ? fmt::format("{} {}", name_, *ending) : fmt::format("{}: {}", name_, words),
-      process_.exited_with(kHopelessStatus), !words.empty()};
+      process_->exited_with(kHopelessStatus), !words.empty()};
 }
 
 }  // namespace sluice

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "actors/host_protocol.h"
+#include "cli/standby.h"
 #include "runtime/packet.h"
 #include "runtime/process.h"
 #include "trial/folder.h"
@@ -23,9 +25,10 @@ inline constexpr std::size_t kActorArguments = 5;
 // A running actor, as its parent sees it. What it prints goes to its log.
 class ActorProcess {
  public:
-  ActorProcess(std::string name, const Command& command, const TrialFolder& folder);
+  ActorProcess(std::string name, const Command& command, const TrialFolder& folder,
+               std::optional<Standby> standby = {});
 
-  [[nodiscard]] pid_t pid() const { return process_.pid(); }
+  [[nodiscard]] pid_t pid() const { return process_->pid(); }
   // With its name and its last words; empty while it lives.
   [[nodiscard]] std::optional<Death> death();
 
@@ -33,7 +36,7 @@ class ActorProcess {
   std::string name_;
   fs::path log_;
   std::int64_t log_start_;
-  ChildProcess process_;
+  std::unique_ptr<ChildProcess> process_;
 };
 
 }  // namespace sluice

@@ -17,6 +17,7 @@
 #include "cli/engine_facts.h"
 #include "cli/nccl_settings.h"
 #include "cli/placed.h"
+#include "cli/standby.h"
 #include "generation/runner.h"
 #include "gpu/gpu.h"
 #include "learner/trainer.h"
@@ -133,12 +134,13 @@ int answer(const auto& value) {
 
 int main(int argc, char** argv) try {
   using namespace sluice;
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments == std::vector<std::string>{"survey"}) return answer(gpu::survey());
   if (arguments == std::vector<std::string>{"facts"}) return answer(engine_facts());
   if (arguments.size() == 4 && arguments[0] == "merge") {
     return answer(merge(TrialFolder(arguments[1]), arguments[2], arguments[3]));
   }
+  if (arguments.size() == Standby::kArguments) arguments = Standby::await_arguments();
   if (arguments.size() != kActorArguments) {
     static_cast<void>(std::fputs("sluice-engine is started by `sluice run`.\n", stderr));
     return 2;

@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/identity.h"
+#include "cli/local_processes.h"
 #include "cli/prepare.h"
 #include "cli/sglang_actor.h"
 #include "cli/status_json.h"
@@ -103,6 +104,7 @@ class Launch {
 
   Prepared check(Config config, const Preparation& what) {
     show_wait("the model, data and reward to be checked", {config.gate.steps.value_or(0)});
+    standbys_ = start_standbys(config, folder_);
     return prepare(std::move(config), what, stop_);
   }
 
@@ -183,7 +185,8 @@ class Launch {
                     {config.gate.last_step(), prepared.inputs.rows(), config.checkpoint.keep,
                      back_to, config.checkpoint.keep_best});
     Loggers loggers = open_loggers(config, folder_);
-    const Verdict verdict = supervise(prepared, folder_, history, store, loggers, stop_);
+    const Verdict verdict =
+        supervise(prepared, folder_, history, store, loggers, stop_, std::move(standbys_));
     store_.sweep();
     show_wait("model/ to be written", config.gate.last_step());
     const Ending ending = wind_up(folder_, history, verdict, start_, stop_);
@@ -202,6 +205,7 @@ class Launch {
   StopRequests stop_;
   TrialClaim claim_;
   OrphanReaper reaper_;
+  Standbys standbys_;
   const TrialFolder& folder_ = claim_.folder();
   CheckpointStore store_{real_disk(), folder_.checkpoints()};
 };

@@ -5,40 +5,63 @@
 #include <cmath>
 
 #include "actors/names.h"
+#include "cli/host_facts.h"
 #include "runtime/machine.h"
 
 namespace sluice {
+namespace {
 
-LocalProcesses::LocalProcesses(Config config, HostFacts host, TrialFolder folder)
-    : config_(std::move(config)),
-      host_(std::move(host)),
-      folder_(std::move(folder)),
-      relay_(host_.access, folder_.directory()) {}
-
-int LocalProcesses::start(const Assignment& assignment) {
-  const std::string& name = assignment.actor.name;
-  const pid_t pid = running_.try_emplace(name, assignment.actor, command_for(assignment), folder_)
-                        .first->second.process.pid();
-  spdlog::info("started {} as process {}", name, pid);
-  return pid;
-}
-
-Command LocalProcesses::command_for(Assignment assignment) const {
-  if (assignment.gpu >= std::ssize(host_.capacity.gpu_bytes)) assignment.gpu.reset();
+Command command_for(Assignment assignment, const Config& config, const Capacity& host,
+                    const TrialFolder& folder) {
+  if (assignment.gpu >= std::ssize(host.gpu_bytes)) assignment.gpu.reset();
   const std::string_view role = role_of(assignment.actor.name);
-  const bool has_tensors = role == "learner" || (role == "generation" && config_.sglang.empty());
-  Command command = actor_command(folder_, assignment, has_tensors);
+  const bool has_tensors = role == "learner" || (role == "generation" && config.sglang.empty());
+  Command command = actor_command(folder, assignment, has_tensors);
   if (role == "rollout" && assignment.gpu) {
     command.variables["CUDA_VISIBLE_DEVICES"] = visible_devices({*assignment.gpu});
   }
   if (!has_tensors) return command;
-  const ResourceOptions& needs =
-      role == "learner" ? config_.learner_needs : config_.generation_needs;
+  const ResourceOptions& needs = role == "learner" ? config.learner_needs : config.generation_needs;
   // A control task's products are too small to share out.
-  const double usual = config_.task.is_control() ? 1 : host_.capacity.amounts[kCpus];
+  const double usual = config.task.is_control() ? 1 : host.amounts[kCpus];
   const double threads = std::max(1.0, std::ceil(needs.cpus.value_or(usual)));
   if (threads < cpu_count()) command.defaults["OMP_NUM_THREADS"] = fmt::format("{}", threads);
   return command;
+}
+
+}  // namespace
+
+Standbys start_standbys(const Config& config, const TrialFolder& folder) {
+  Standbys standbys;
+  const bool is_checked_by_python =
+      !config.task.is_control() && config.task.builtin == BuiltinTask::kNone;
+  if (!is_checked_by_python || config.cluster.is_open()) return standbys;
+  const auto start = [&](const std::string& name) {
+    const Capacity host = capacity_here(config.cluster.head, {});
+    standbys.emplace(name, command_for({{name}, {}}, config, host, folder));
+  };
+  start(kLearner);
+  if (config.engines() > 0) start(generation_name(0));
+  return standbys;
+}
+
+LocalProcesses::LocalProcesses(Config config, HostFacts host, TrialFolder folder, Standbys standbys)
+    : config_(std::move(config)),
+      host_(std::move(host)),
+      folder_(std::move(folder)),
+      relay_(host_.access, folder_.directory()),
+      standbys_(std::move(standbys)) {}
+
+int LocalProcesses::start(const Assignment& assignment) {
+  const std::string& name = assignment.actor.name;
+  std::optional<Standby> standby;
+  if (const auto found = standbys_.extract(name)) standby = std::move(found.mapped());
+  const Command command = command_for(assignment, config_, host_.capacity, folder_);
+  ActorProcess process(name, command, folder_, std::move(standby));
+  const pid_t pid = process.pid();
+  running_.emplace(name, Running{assignment.actor, std::move(process)});
+  spdlog::info("started {} as process {}", name, pid);
+  return pid;
 }
 
 std::vector<std::pair<ActorId, Death>> LocalProcesses::deaths() {

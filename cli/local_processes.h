@@ -13,10 +13,13 @@
 
 namespace sluice {
 
+// The engines that the first token waits for, if Python is to check the task and they will be here.
+Standbys start_standbys(const Config& config, const TrialFolder& folder);
+
 // This host's actors, and the relay through which they reach the others.
 class LocalProcesses final : public Processes {
  public:
-  LocalProcesses(Config config, HostFacts host, TrialFolder folder);
+  LocalProcesses(Config config, HostFacts host, TrialFolder folder, Standbys standbys = {});
 
   [[nodiscard]] std::string relay() const override { return relay_.address(); }
   void route(const Routes& routes) override { relay_.route(routes); }
@@ -27,18 +30,15 @@ class LocalProcesses final : public Processes {
 
  private:
   struct Running {
-    Running(const ActorId& actor, const Command& command, const TrialFolder& folder)
-        : id(actor), process(actor.name, command, folder) {}
     ActorId id;
     ActorProcess process;
   };
-
-  [[nodiscard]] Command command_for(Assignment assignment) const;
 
   Config config_;
   HostFacts host_;
   TrialFolder folder_;
   Relay relay_;
+  Standbys standbys_;
   std::map<std::string, Running> running_;
 };
 

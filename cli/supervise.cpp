@@ -100,7 +100,7 @@ void go_live(Prepared& prepared, const TrialFolder& folder) {
 
 Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& history,
                   const std::function<void(const Config&)>& store, Loggers& loggers,
-                  StopRequests& stop) {
+                  StopRequests& stop, Standbys standbys) {
   const Config& config = prepared.config;
   const Inputs& inputs = prepared.inputs;
   Door door(prepared, folder, store);
@@ -109,7 +109,7 @@ Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& 
                       access.key_file));
   }
   LocalSite site(inputs.last_step(config.gate), folder, loggers);
-  LocalProcesses processes(config, inputs.host, folder);
+  LocalProcesses processes(config, inputs.host, folder, std::move(standbys));
   Supervisor supervisor(config, inputs, history, processes, site);
   const std::unique_ptr<NodePool> nodes = make_node_pool(config, inputs, folder, door.address());
   SupervisorLoop loop(supervisor, supervisor.origin(), folder.directory(), std::nullopt);

@@ -4,6 +4,7 @@
 
 #include "actors/supervisor.h"
 #include "cli/prepare.h"
+#include "cli/standby.h"
 #include "cli/stop_requests.h"
 #include "trial/history.h"
 #include "watch/loggers.h"
@@ -17,6 +18,6 @@ void go_live(Prepared& prepared, const TrialFolder& folder);
 // `store` gets the settings whenever a command has changed them.
 Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& history,
                   const std::function<void(const Config&)>& store, Loggers& loggers,
-                  StopRequests& stop);
+                  StopRequests& stop, Standbys standbys = {});
 
 }  // namespace sluice

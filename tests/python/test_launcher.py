@@ -54,6 +54,28 @@ def test_a_signal_leaves_nothing_behind(project, number, while_loading):
     assert saved == (number != signal.SIGKILL and not while_loading)
 
 
+def test_engines_start_during_the_checks_and_one_lost_then_costs_no_restart(project):
+    project.write_reward("""
+        import pathlib, time
+        while not pathlib.Path("go").exists():
+            time.sleep(0.01)
+        def reward(completions, **_):
+            return [len(c) for c in completions]
+    """)
+    launcher = project.start(ENDLESS, "generation.cpus=1")
+    learner, server = project.actor("learner-0"), project.actor("generation-0")
+    learner.kill()
+    wait_until(lambda: learner.status() == psutil.STATUS_ZOMBIE)
+    (project.folder / "go").touch()
+    project.train_on()
+
+    assert not learner.is_running()
+    assert project.pids()["generation-0"] == server.pid
+    assert server.environ().get("OMP_NUM_THREADS") == "1" or len(server.cpu_affinity()) == 1
+    assert Path(f"/proc/{server.pid}/fd/2").resolve() == project.trial / "logs/generation-0.log"
+    assert "Replacing" not in project.stop(launcher)
+
+
 def test_a_signal_saves_the_step_that_the_journal_ends_with(project):
     launcher = project.start_quickstart(ENDLESS)
     wait_until(lambda: len(project.rows("metrics")) > 3)

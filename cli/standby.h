@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/process.h"
+
+namespace sluice {
+
+// An engine that is started before its files and its assignment are there, so that it loads
+// LibTorch while Python checks the task. It touches nothing until it gets an actor's arguments.
+class Standby {
+ public:
+  // Like `actor`, which is an actor_command, but with only the trial's folder and the actor's name.
+  explicit Standby(Command actor) : Standby(std::move(actor), connected_sockets()) {}
+  static constexpr std::size_t kArguments = 2;
+
+  // Gives it the arguments of `actor`, and its process to the caller. Null if it has died.
+  [[nodiscard]] std::unique_ptr<ChildProcess> assign(const Command& actor) &&;
+
+  // In the engine. From then on, what it prints goes to the actor's log.
+  static std::vector<std::string> await_arguments();
+
+ private:
+  Standby(Command actor, std::pair<File, File> sockets);
+
+  File input_;
+  std::unique_ptr<ChildProcess> process_;
+};
+
+using Standbys = std::map<std::string, Standby>;  // By the actor's name.
+
+}  // namespace sluice
