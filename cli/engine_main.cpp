@@ -140,7 +140,8 @@ int main(int argc, char** argv) try {
   if (arguments.size() == 4 && arguments[0] == "merge") {
     return answer(merge(TrialFolder(arguments[1]), arguments[2], arguments[3]));
   }
-  if (arguments.size() == Standby::kArguments) arguments = Standby::await_arguments();
+  if (arguments.size() == 3 && arguments[0] == Standby::kWord)
+    arguments = Standby::await_arguments();
   if (arguments.size() != kActorArguments) {
     static_cast<void>(std::fputs("sluice-engine is started by `sluice run`.\n", stderr));
     return 2;

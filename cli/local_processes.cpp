@@ -38,7 +38,9 @@ Standbys start_standbys(const Config& config, const TrialFolder& folder) {
   if (!is_checked_by_python || config.cluster.is_open()) return standbys;
   const auto start = [&](const std::string& name) {
     const Capacity host = capacity_here(config.cluster.head, {});
-    standbys.emplace(name, command_for({{name}, {}}, config, host, folder));
+    Command command = command_for({{name}, {}}, config, host, folder);
+    command.arguments = {engine_program(), Standby::kWord, folder.root(), name};  // As `ps` shows.
+    standbys.emplace(name, command);
   };
   start(kLearner);
   if (config.engines() > 0) start(generation_name(0));

@@ -14,10 +14,10 @@
 
 namespace sluice {
 
-Standby::Standby(Command actor, std::pair<File, File> sockets) : input_(std::move(sockets.first)) {
-  actor.arguments.erase(actor.arguments.begin() + 2, actor.arguments.end() - 1);
+Standby::Standby(const Command& command, std::pair<File, File> sockets)
+    : input_(std::move(sockets.first)) {
   const File nowhere("/dev/null", O_WRONLY);  // Should it fail, so will its successor, with a log.
-  process_ = std::make_unique<ChildProcess>(actor, sockets.second, nowhere, nowhere);
+  process_ = std::make_unique<ChildProcess>(command, sockets.second, nowhere, nowhere);
 }
 
 std::unique_ptr<ChildProcess> Standby::assign(const Command& actor) && try {

@@ -14,9 +14,8 @@ namespace sluice {
 // LibTorch while Python checks the task. It touches nothing until it gets an actor's arguments.
 class Standby {
  public:
-  // Like `actor`, which is an actor_command, but with only the trial's folder and the actor's name.
-  explicit Standby(Command actor) : Standby(std::move(actor), connected_sockets()) {}
-  static constexpr std::size_t kArguments = 2;
+  static constexpr auto kWord = "standby";  // Its first argument.
+  explicit Standby(const Command& command) : Standby(command, connected_sockets()) {}
 
   // Gives it the arguments of `actor`, and its process to the caller. Null if it has died.
   [[nodiscard]] std::unique_ptr<ChildProcess> assign(const Command& actor) &&;
@@ -25,7 +24,7 @@ class Standby {
   static std::vector<std::string> await_arguments();
 
  private:
-  Standby(Command actor, std::pair<File, File> sockets);
+  Standby(const Command& command, std::pair<File, File> sockets);
 
   File input_;
   std::unique_ptr<ChildProcess> process_;

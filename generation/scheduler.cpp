@@ -49,7 +49,7 @@ std::optional<StepPlan> Scheduler::plan() {
   if (!version_) return std::nullopt;
   StepPlan plan;
   short_of_blocks_ = false;
-  long_prompts_ = 0;
+  long_prompts_ = shared_tokens_ = 0;
   // Oldest first, so that whoever is preempted has nothing in this plan yet.
   for (SequenceGroup& group : running_) {
     if (!group.prefilling()) plan_samples(group, plan);
@@ -84,12 +84,14 @@ void Scheduler::admit(PolicyVersion version, StepPlan& plan) {
     const auto group = next++;
     if (group->request().min_version > version) continue;
     if (is_long(*group) && long_prompts_ >= options_.max_long_prompts) continue;
-    if (!running_.empty() && group->blocks_to_start(pool_) > pool_.free()) return;
-    if (!running_.empty()) group->share_start_of(running_.back(), pool_);
+    const int shared = running_.empty() ? 0 : group->share_start_of(running_.back(), pool_);
+    if (!running_.empty() && group->blocks_to_start(pool_) > pool_.free())
+      return group->evict(pool_);
     running_.splice(running_.end(), waiting_, group);
     places_.at(group->request().id).running = true;
     group->start(pool_);
     plan_prompt(*group, plan);
+    shared_tokens_ += shared;
   }
 }
 
@@ -159,8 +161,9 @@ bool Scheduler::is_long(const SequenceGroup& group) const {
   return group.prompt_length() > options_.long_prompt_tokens;
 }
 
+// Shared tokens count, since a GPU's attention copies them for each prompt that has them.
 int Scheduler::budget_left(const StepPlan& plan) const {
-  return options_.token_budget - static_cast<int>(plan.batch.size());
+  return options_.token_budget - static_cast<int>(plan.batch.size()) - shared_tokens_;
 }
 
 }  // namespace sluice

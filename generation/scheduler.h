@@ -74,6 +74,7 @@ class Scheduler {
   std::vector<Turn> ended_turns_;
   bool short_of_blocks_ = false;  // In the plan being made.
   int long_prompts_ = 0;          // In the plan being made.
+  int shared_tokens_ = 0;         // By the groups that it admits.
   std::int64_t preemptions_ = 0;
 };
 

@@ -15,18 +15,19 @@ int SequenceGroup::room_needed(int sample) const {
 }
 
 int SequenceGroup::blocks_to_start(const BlockPool& pool) const {
-  int blocks = pool.blocks_for(prompt_length());
+  int blocks = pool.blocks_for(prompt_length()) - static_cast<int>(prompt_.blocks.size());
   for (int sample = 0; sample < request().samples; ++sample)
     blocks += pool.blocks_for(room_needed(sample));
   return blocks;
 }
 
-void SequenceGroup::share_start_of(const SequenceGroup& other, BlockPool& pool) {
+int SequenceGroup::share_start_of(const SequenceGroup& other, BlockPool& pool) {
   const auto own =
       request().prompt.span().first(prompt_length() - 1);  // The last gives the logits.
   const auto cached = other.request().prompt.span().first(other.prompt_.cached);
   const auto common = static_cast<int>(std::ranges::mismatch(own, cached).in1 - own.begin());
   prompt_.cached = pool.share(other.prompt_.blocks, common, prompt_.blocks);
+  return prompt_.cached;
 }
 
 void SequenceGroup::start(BlockPool& pool) {

@@ -19,10 +19,11 @@ class SequenceGroup {
   [[nodiscard]] int prompt_length() const { return static_cast<int>(request().prompt.size()); }
   [[nodiscard]] bool prefilling() const { return prompt_.cached < prompt_length(); }
 
-  // Blocks for the prompt and for each unfinished sample's next step.
+  // Free blocks for the prompt and for each unfinished sample's next step.
   [[nodiscard]] int blocks_to_start(const BlockPool& pool) const;
-  // Before `start`: takes as much of its prompt as `other` has cached, or has planned to.
-  void share_start_of(const SequenceGroup& other, BlockPool& pool);
+  // Before `start`: shares what `other` has cached or planned of its prompt. Returns how many
+  // tokens.
+  int share_start_of(const SequenceGroup& other, BlockPool& pool);
   void start(BlockPool& pool);  // Takes the prompt's blocks, and the samples' as far as they last.
   [[nodiscard]] bool reserve(int sample, BlockPool& pool);
 

@@ -16,8 +16,7 @@ namespace sluice {
 namespace {
 
 constexpr int kSeals = F_SEAL_GROW | F_SEAL_SHRINK;
-constexpr std::size_t kHeaderBytes = 4096;  // It holds the edition, and keeps the bytes aligned.
-constexpr std::int64_t kWithdrawn = -1;
+constexpr std::size_t kEditionBytes = 4096;  // They come first. A page keeps the rest aligned.
 
 std::atomic_ref<std::int64_t> edition_in(const std::shared_ptr<char>& memory) {
   return std::atomic_ref(*reinterpret_cast<std::int64_t*>(memory.get()));
@@ -51,7 +50,7 @@ bool is_gone(const SharedHandle& handle) {
 
 Publication::Publication(std::span<const char> bytes)
     : file_(std::make_shared<File>(File::in_memory("sluice-weights"))), size_(bytes.size()) {
-  file_->write(std::array<char, kHeaderBytes>{});
+  file_->write(std::array<char, kEditionBytes>{});
   file_->write(bytes);
   if (::fcntl(file_->descriptor(), F_ADD_SEALS, kSeals) != 0) throw_errno("seal shared memory");
 }
@@ -63,14 +62,14 @@ SharedHandle Publication::handle() const {
 void Publication::withdraw() {
   if (!memory_)
     memory_ = map_whole(file_, PROT_READ | PROT_WRITE);  // A launch need not wait for it.
-  edition_in(memory_) = kWithdrawn;
+  edition_in(memory_) = edition_ + 1;                    // No handle has that one yet.
 }
 
 bool Publication::renew(std::span<const char> bytes) {
   withdraw();
   if (bytes.size() != size_ || !try_lock(*file_, LOCK_EX)) return false;
-  std::ranges::copy(bytes, memory_.get() + kHeaderBytes);
-  edition_in(memory_) = ++edition_;
+  std::ranges::copy(bytes, memory_.get() + kEditionBytes);
+  ++edition_;
   return try_lock(*file_, LOCK_UN);
 }
 
@@ -85,7 +84,7 @@ std::optional<Frame> map_publication(const SharedHandle& handle) {
   }
   const std::shared_ptr<char> memory = map_whole(file, PROT_READ);
   if (edition_in(memory) != handle.edition) return std::nullopt;
-  return Frame({memory.get() + kHeaderBytes, file->size() - kHeaderBytes}, memory);
+  return Frame({memory.get() + kEditionBytes, file->size() - kEditionBytes}, memory);
 }
 
 }  // namespace sluice

@@ -117,6 +117,20 @@ TEST_CASE("prompts that begin alike share whole blocks, which outlast the group 
   CHECK(server.scheduler.pool().free() == 100);
 }
 
+TEST_CASE("shared tokens take no room in the cache, but count in a step's budget") {
+  SchedulerOptions options = blocks_of_four(10 + (3 * 2));
+  options.token_budget = 2 * 41;
+  Server server(options);
+  for (int id = 1; id <= 4; ++id) server.submit(request_for(id, 41, 1, 4));
+  server.step();
+  CHECK(server.running() == std::vector{1, 2});
+  server.step();
+  CHECK(server.running() == std::vector{1, 2, 3});
+  server.drain();
+  CHECK(server.finished.size() == 4);
+  CHECK(server.scheduler.pool().free() == 16);
+}
+
 TEST_CASE("a server with no free blocks admits nothing and loses nothing") {
   Server server(blocks_of_four(4));
   server.submit(request_for(1, 8, 2, 4));
