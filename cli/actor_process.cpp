@@ -7,6 +7,14 @@
 #include "runtime/log.h"
 
 namespace sluice {
+namespace {
+
+// Huge pages spare tensors most of their page faults. The caches of small blocks are off: what they
+// hold lies between freed tensors, whose room then cannot be joined and used again.
+constexpr auto kMallocTunables =
+    "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0";
+
+}  // namespace
 
 fs::path engine_program() { return own_executable().replace_filename("sluice-engine"); }
 
@@ -22,9 +30,8 @@ Command actor_command(const TrialFolder& folder, const Assignment& assignment, b
   arguments.insert(arguments.begin(), engine_program());
   // Each engine has a thread for every core, and the kernel lends the cores to whoever has work.
   // For that an idle thread must soon sleep, where OpenMP's default is to spin for milliseconds.
-  // The tunable asks for huge pages, which spare tensors most of their page faults.
   return {.arguments = arguments,
-          .defaults = {{"GOMP_SPINCOUNT", "2000"}, {"GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"}}};
+          .defaults = {{"GOMP_SPINCOUNT", "2000"}, {"GLIBC_TUNABLES", kMallocTunables}}};
 }
 
 ActorProcess::ActorProcess(std::string name, const Command& command, const TrialFolder& folder,
