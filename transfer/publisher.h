@@ -35,9 +35,9 @@ class Publisher {
   BufferPool pool_;
   Membership membership_;
   std::vector<char> on_host_;
-  std::mutex mutex_;                        // Against the stream's thread.
-  std::optional<Publication> publication_;  // The weights, or with CUDA IPC their buffer's name.
-  std::optional<Publication> spare_;        // Withdrawn. A server keeps one while it gets the next.
+  std::mutex mutex_;                          // Against the stream's thread.
+  std::unique_ptr<Publication> publication_;  // The weights, or with CUDA IPC their buffer's name.
+  std::unique_ptr<Publication> spare_;        // Withdrawn. A server has one as it gets the next.
   std::unique_ptr<StreamSource> stream_;
 };
 
