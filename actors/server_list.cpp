@@ -48,7 +48,7 @@ std::vector<std::pair<ActorId, PolicyVersion>> ServerList::idle(const Ledger& le
   std::vector<std::pair<ActorId, PolicyVersion>> found;
   for (const auto& [name, server] : servers_) {
     if (!takes_work(name, server) || server.heard < now - kFresh) continue;
-    if (ledger.load_on(name).requests > 0) continue;
+    if (ledger.load_on(name).requests > 0 || server.others.requests > 0) continue;
     found.emplace_back(ActorId{name, server.start}, server.serving.value_or(PolicyVersion()));
   }
   return found;

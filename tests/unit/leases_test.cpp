@@ -161,6 +161,19 @@ TEST_CASE_METHOD(Fixture, "an idle server takes over all that a stalled one has 
   CHECK_FALSE(servers.at(generation_name(1)).next_job());
 }
 
+TEST_CASE("a server that other clients keep busy is not idle") {
+  ServerList list{Tune()};
+  const Manager manager(gate_config(1, 0, 1), {"", {}, {3}, 1000});
+  const ActorId server{generation_name(0), 1};
+  Outbox out;
+  list.publish({}, out);
+  list.heard(server, std::nullopt, {}, out);
+  list.heard(server, PolicyVersion{0}, {}, out);
+  CHECK(list.idle(manager.ledger(), {}).size() == 1);
+  list.note_other_load(server, {.requests = 1, .tokens = 9});
+  CHECK(list.idle(manager.ledger(), {}).empty());
+}
+
 TEST_CASE_METHOD(Fixture, "stolen groups come back under their ids when the thief dies") {
   steal();
   kill(generation_name(0));
