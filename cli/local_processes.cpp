@@ -33,9 +33,7 @@ Command command_for(Assignment assignment, const Config& config, const Capacity&
 
 Standbys start_standbys(const Config& config, const TrialFolder& folder) {
   Standbys standbys;
-  const bool is_checked_by_python =
-      !config.task.is_control() && config.task.builtin == BuiltinTask::kNone;
-  if (!is_checked_by_python || config.cluster.is_open()) return standbys;
+  if (!config.task.is_text_for_python() || config.cluster.is_open()) return standbys;
   const auto start = [&](const std::string& name) {
     const Capacity host = capacity_here(config.cluster.head, {});
     Command command = command_for({{name}, {}}, config, host, folder);

@@ -116,8 +116,8 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
             gpus,
             network_of(config, inputs).layout.size};
   }
-  const bool builtin = config.task.builtin != BuiltinTask::kNone;
-  Inputs inputs = builtin ? builtin_inputs(config, what) : ask_python(config, what, stop);
+  Inputs inputs = config.task.is_text_for_python() ? ask_python(config, what, stop)
+                                                   : builtin_inputs(config, what);
   const Architecture model = read_architecture(what.base.value_or(inputs.model_folder));
   if (what.starting_model)
     inputs.model_fingerprint = check_starting_model(config, inputs.model_folder);

@@ -21,14 +21,12 @@ fs::path new_folder_in(const fs::path& parent) {
       parent.string());
 }
 
-bool try_lock(const File& file) { return ::flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0; }
-
 void remove_abandoned(const fs::path& parent) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(parent, ignored)) {
     if (!entry.path().filename().native().starts_with(kPrefix)) continue;
     const int lock = ::open((entry.path() / kLock).c_str(), O_RDWR | O_CLOEXEC);
-    if (lock >= 0 && try_lock(File::adopt(lock, kLock))) fs::remove_all(entry, ignored);
+    if (lock >= 0 && File::adopt(lock, kLock).try_lock(LOCK_EX)) fs::remove_all(entry, ignored);
   }
 }
 
@@ -36,7 +34,7 @@ void remove_abandoned(const fs::path& parent) {
 
 Scratch::Scratch(const fs::path& parent)
     : path_(new_folder_in(parent)), lock_(path_ / "unlocked", O_RDWR | O_CREAT) {
-  if (try_lock(lock_)) fs::rename(path_ / "unlocked", path_ / kLock);
+  if (lock_.try_lock(LOCK_EX)) fs::rename(path_ / "unlocked", path_ / kLock);
   remove_abandoned(parent);
 }
 

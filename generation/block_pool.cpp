@@ -21,12 +21,9 @@ bool BlockPool::grow(BlockTable& table, int tokens) {
   return true;
 }
 
-int BlockPool::share(const BlockTable& other, int tokens, BlockTable& table) {
-  const int blocks = tokens / block_size_;
-  INVARIANT(table.empty() && blocks <= std::ssize(other));
-  table.assign(other.begin(), other.begin() + blocks);
-  for (const BlockId block : table) ++holders_[block.value];
-  return blocks * block_size_;
+BlockTable BlockPool::share(std::span<const BlockId> blocks) {
+  for (const BlockId block : blocks) ++holders_[block.value];
+  return {blocks.begin(), blocks.end()};
 }
 
 void BlockPool::release(BlockTable& table) {

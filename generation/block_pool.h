@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "runtime/number.h"
@@ -16,14 +17,13 @@ class BlockPool {
   BlockPool(int block_count, int block_size);
 
   [[nodiscard]] int total() const { return total_; }
+  [[nodiscard]] int block_size() const { return block_size_; }
   [[nodiscard]] int free() const { return static_cast<int>(free_.size()); }
   [[nodiscard]] int blocks_for(int tokens) const { return divide_rounding_up(tokens, block_size_); }
 
   // Makes `table` hold `tokens`. If too few blocks are free it takes none: the caller preempts.
   [[nodiscard]] bool grow(BlockTable& table, int tokens);
-  // Gives an empty `table` the blocks that the first `tokens` of `other` fill. Returns their
-  // tokens.
-  int share(const BlockTable& other, int tokens, BlockTable& table);
+  [[nodiscard]] BlockTable share(std::span<const BlockId> blocks);  // Of another table.
   void release(BlockTable& table);  // A block is free once no table has it.
 
   void append_slots(const BlockTable& table, int tokens, std::vector<std::int64_t>& slots) const;

@@ -84,9 +84,8 @@ void Scheduler::admit(PolicyVersion version, StepPlan& plan) {
     const auto group = next++;
     if (group->request().min_version > version) continue;
     if (is_long(*group) && long_prompts_ >= options_.max_long_prompts) continue;
-    const int shared = running_.empty() ? 0 : group->share_start_of(running_.back(), pool_);
-    if (!running_.empty() && group->blocks_to_start(pool_) > pool_.free())
-      return group->evict(pool_);
+    if (!running_.empty() && !group->fit_beside(running_.back(), pool_)) return;
+    const int shared = group->prompt_cached();
     running_.splice(running_.end(), waiting_, group);
     places_.at(group->request().id).running = true;
     group->start(pool_);

@@ -14,20 +14,17 @@ int SequenceGroup::room_needed(int sample) const {
   return samples_.finished(sample) ? 0 : std::max(samples_.length(sample), 1);
 }
 
-int SequenceGroup::blocks_to_start(const BlockPool& pool) const {
-  int blocks = pool.blocks_for(prompt_length()) - static_cast<int>(prompt_.blocks.size());
-  for (int sample = 0; sample < request().samples; ++sample)
-    blocks += pool.blocks_for(room_needed(sample));
-  return blocks;
-}
-
-int SequenceGroup::share_start_of(const SequenceGroup& other, BlockPool& pool) {
-  const auto own =
-      request().prompt.span().first(prompt_length() - 1);  // The last gives the logits.
+bool SequenceGroup::fit_beside(const SequenceGroup& other, BlockPool& pool) {
+  const auto own = request().prompt.span().first(prompt_length() - 1);  // The last gives logits.
   const auto cached = other.request().prompt.span().first(other.prompt_.cached);
   const auto common = static_cast<int>(std::ranges::mismatch(own, cached).in1 - own.begin());
-  prompt_.cached = pool.share(other.prompt_.blocks, common, prompt_.blocks);
-  return prompt_.cached;
+  const int shared = common / pool.block_size();
+  int needed = pool.blocks_for(prompt_length()) - shared;
+  for (int sample = 0; sample < request().samples; ++sample)
+    needed += pool.blocks_for(room_needed(sample));
+  if (needed > pool.free()) return false;
+  prompt_ = {pool.share(std::span(other.prompt_.blocks).first(shared)), shared * pool.block_size()};
+  return true;
 }
 
 void SequenceGroup::start(BlockPool& pool) {

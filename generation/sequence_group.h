@@ -17,13 +17,12 @@ class SequenceGroup {
   [[nodiscard]] const Samples& samples() const { return samples_; }
   [[nodiscard]] const Request& request() const { return samples_.request(); }
   [[nodiscard]] int prompt_length() const { return static_cast<int>(request().prompt.size()); }
+  [[nodiscard]] int prompt_cached() const { return prompt_.cached; }
   [[nodiscard]] bool prefilling() const { return prompt_.cached < prompt_length(); }
 
-  // Free blocks for the prompt and for each unfinished sample's next step.
-  [[nodiscard]] int blocks_to_start(const BlockPool& pool) const;
-  // Before `start`: shares what `other` has cached or planned of its prompt. Returns how many
-  // tokens.
-  int share_start_of(const SequenceGroup& other, BlockPool& pool);
+  // Before `start`: shares what `other` has cached or planned of its prompt. Does nothing, and is
+  // false, unless the rest of the prompt and each unfinished sample's next step would then fit.
+  [[nodiscard]] bool fit_beside(const SequenceGroup& other, BlockPool& pool);
   void start(BlockPool& pool);  // Takes the prompt's blocks, and the samples' as far as they last.
   [[nodiscard]] bool reserve(int sample, BlockPool& pool);
 

@@ -54,6 +54,9 @@ struct TaskOptions {
   [[nodiscard]] bool is_control() const {
     return builtin == BuiltinTask::kCartPole || !control_source().empty();
   }
+  [[nodiscard]] bool is_text_for_python() const {
+    return builtin == BuiltinTask::kNone && !is_control();
+  }
   // Of a control task that is not built in: what names its environment, and under which key.
   [[nodiscard]] const std::string& control_source() const {
     return program.empty() ? gymnasium : program;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -86,6 +87,8 @@ void File::write(std::span<const char> bytes) const {
 void File::sync() const {
   if (::fsync(descriptor_) != 0) throw_errno("write " + name_);
 }
+
+bool File::try_lock(int how) const { return ::flock(descriptor_, how | LOCK_NB) == 0; }
 
 std::pair<File, File> connected_sockets() {
   std::array<int, 2> ends{};

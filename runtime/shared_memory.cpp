@@ -7,8 +7,9 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
+#include <bit>
 #include <cerrno>
+#include <utility>
 
 #include "runtime/errors.h"
 
@@ -18,8 +19,10 @@ namespace {
 constexpr int kSeals = F_SEAL_GROW | F_SEAL_SHRINK;
 constexpr std::size_t kEditionBytes = 4096;  // They come first. A page keeps the rest aligned.
 
-std::atomic_ref<std::int64_t> edition_in(const std::shared_ptr<char>& memory) {
-  return std::atomic_ref(*reinterpret_cast<std::int64_t*>(memory.get()));
+std::int64_t edition_of(const File& file) {
+  std::array<char, sizeof(std::int64_t)> bytes{};
+  file.read_at(0, bytes);
+  return std::bit_cast<std::int64_t>(bytes);
 }
 
 // The mapping keeps the file open, and so its lock.
@@ -28,12 +31,6 @@ std::shared_ptr<char> map_whole(const std::shared_ptr<File>& file, int protectio
   void* start = ::mmap(nullptr, size, protection, MAP_SHARED | MAP_POPULATE, file->descriptor(), 0);
   if (start == MAP_FAILED) throw_errno("map shared memory");
   return {static_cast<char*>(start), [size, file](char* address) { ::munmap(address, size); }};
-}
-
-bool try_lock(const File& file, int how) {
-  if (::flock(file.descriptor(), how | LOCK_NB) == 0) return true;
-  if (errno != EWOULDBLOCK) throw_errno("lock shared memory");
-  return false;
 }
 
 // Whether errno says that the descriptor is closed or reused for a socket, or its process is dead.
@@ -49,7 +46,7 @@ bool is_gone(const SharedHandle& handle) {
 }  // namespace
 
 Publication::Publication(std::span<const char> bytes)
-    : file_(std::make_shared<File>(File::in_memory("sluice-weights"))), size_(bytes.size()) {
+    : file_(std::make_shared<File>(File::in_memory("sluice-weights"))) {
   file_->write(std::array<char, kEditionBytes>{});
   file_->write(bytes);
   if (::fcntl(file_->descriptor(), F_ADD_SEALS, kSeals) != 0) throw_errno("seal shared memory");
@@ -61,16 +58,17 @@ SharedHandle Publication::handle() const {
 
 void Publication::withdraw() {
   if (!memory_)
-    memory_ = map_whole(file_, PROT_READ | PROT_WRITE);  // A launch need not wait for it.
-  edition_in(memory_) = edition_ + 1;                    // No handle has that one yet.
+    memory_ = map_whole(file_, PROT_READ | PROT_WRITE);            // A launch need not wait for it.
+  *reinterpret_cast<std::int64_t*>(memory_.get()) = edition_ + 1;  // No handle has that one yet.
 }
 
 bool Publication::renew(std::span<const char> bytes) {
   withdraw();
-  if (bytes.size() != size_ || !try_lock(*file_, LOCK_EX)) return false;
+  if (std::cmp_not_equal(kEditionBytes + bytes.size(), file_->size()) || !file_->try_lock(LOCK_EX))
+    return false;
   std::ranges::copy(bytes, memory_.get() + kEditionBytes);
   ++edition_;
-  return try_lock(*file_, LOCK_UN);
+  return file_->try_lock(LOCK_UN);
 }
 
 std::optional<Frame> map_publication(const SharedHandle& handle) {
@@ -79,11 +77,10 @@ std::optional<Frame> map_publication(const SharedHandle& handle) {
   if (descriptor < 0 && is_gone(handle)) return std::nullopt;
   const auto file = std::make_shared<File>(File::adopt(descriptor, path));
   if (file->inode() != handle.inode || ::fcntl(descriptor, F_GET_SEALS) != kSeals ||
-      !try_lock(*file, LOCK_SH)) {
+      !file->try_lock(LOCK_SH) || edition_of(*file) != handle.edition) {
     return std::nullopt;
   }
   const std::shared_ptr<char> memory = map_whole(file, PROT_READ);
-  if (edition_in(memory) != handle.edition) return std::nullopt;
   return Frame({memory.get() + kEditionBytes, file->size() - kEditionBytes}, memory);
 }
 

@@ -36,7 +36,6 @@ class Publication {
  private:
   std::shared_ptr<File> file_;
   std::shared_ptr<char> memory_;
-  std::size_t size_;
   std::int64_t edition_ = 0;
 };
 
