@@ -44,9 +44,15 @@ void multiply_panel(const LargeProduct<Value, Result>& p, Strided<float> left, c
       __builtin_prefetch(p.result + (row * p.result_stride) + i, 1, 2);
     }
   }
+  const auto multiply_into = [&](float* to, std::int64_t stride, bool adds) {
+    multiply_columns<Arithmetic, kWidth / Arithmetic::kLanes>(
+        {p.rows, words_in<Value>(p.depth), kWidth, left, right, kWidth, to, stride, adds}, 0);
+  };
+  if constexpr (std::is_same_v<Result, float>) {
+    if (p.columns == kWidth) return multiply_into(p.result, p.result_stride, p.adds);
+  }
   alignas(64) std::array<float, kBlockRows * kWidth> sums;
-  multiply_columns<Arithmetic, kWidth / Arithmetic::kLanes>(
-      {p.rows, words_in<Value>(p.depth), kWidth, left, right, kWidth, sums.data(), kWidth}, 0);
+  multiply_into(sums.data(), kWidth, false);
   const auto store = [&](std::int64_t columns) {
     for (std::int64_t row = 0; row < p.rows; ++row) {
       const float* from = &sums[row * kWidth];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <utility>
 
 #include "model/cpu/product.h"
 #include "model/cpu/registers.h"
@@ -14,40 +15,46 @@ inline constexpr int kBlockRows = 6;
 template <int kLanes>
 inline constexpr int kPanelWidth = kLanes == 16 ? 64 : 2 * kLanes;
 
+// Calls `work` with each index as a constant. An array that is only indexed so can live in
+// registers: with a loop, even an unrolled one, the compiler clears and reads it in memory.
+template <int kCount>
+void unrolled(const auto& work) {
+  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    (work(std::integral_constant<int, kIndex>()), ...);
+  }(std::make_integer_sequence<int, kCount>());
+}
+
 // One block of the result, which stays in registers from its first term to its last. Meanwhile it
 // asks for the next rows of `left`, which may come straight from memory.
 template <class Arithmetic, int kRows, int kVectors>
-void multiply_block(const Product& p, std::int64_t row, std::int64_t column) {
+void multiply_block(const Product p, std::int64_t row, std::int64_t column) {
   constexpr int kLanes = Arithmetic::kLanes;
   using Vector = Register<kLanes>;
-  std::array<std::array<Vector, kVectors>, kRows> sums{};
+  std::array<Vector, kRows * kVectors> sums;
+  unrolled<kRows * kVectors>([&](auto i) { sums[i] = Vector(); });
   const float* left = p.left.values + (row * p.left.row_stride);
   const float* right = p.right + column;
-  float* result = p.result + (row * p.result_stride) + column;
-  const float* next_rows = left + (kRows * p.left.row_stride);
-#pragma GCC unroll 2
-  for (std::int64_t k = 0; k < p.depth;
-       ++k, left += p.left.column_stride, right += p.right_stride) {
-    __builtin_prefetch(next_rows + (k * kRows), 0, 2);
+  const auto add_terms = [&](auto...) {
     std::array<Vector, kVectors> terms;
-#pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) terms[v] = Vector::at(right + (v * kLanes));
-#pragma GCC unroll 8
-    for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v)
-        Arithmetic::add(sums[r][v], left[r * p.left.row_stride], terms[v]);
-    }
+    unrolled<kVectors>([&](auto v) { terms[v] = Vector::at(right + (v * kLanes)); });
+    unrolled<kRows * kVectors>([&](auto i) {
+      Arithmetic::add(sums[i], left[i / kVectors * p.left.row_stride], terms[i % kVectors]);
+    });
+    left += p.left.column_stride;
+    right += p.right_stride;
+  };
+  const float* next_rows = left + (kRows * p.left.row_stride);
+  for (std::int64_t k = 0; k < p.depth / 2; ++k) {
+    __builtin_prefetch(next_rows + (2 * k * kRows), 0, 2);
+    unrolled<2>(add_terms);
   }
-#pragma GCC unroll 8
-  for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) {
-      float* to = result + (r * p.result_stride) + (v * kLanes);
-      if (p.adds) sums[r][v].values += Vector::at(to).values;
-      sums[r][v].store(to);
-    }
-  }
+  if (p.depth % 2 != 0) add_terms();
+  float* result = p.result + (row * p.result_stride) + column;
+  unrolled<kRows * kVectors>([&](auto i) {
+    float* to = result + (i / kVectors * p.result_stride) + (i % kVectors * kLanes);
+    if (p.adds) sums[i].values += Vector::at(to).values;
+    sums[i].store(to);
+  });
 }
 
 template <class Arithmetic, int kVectors>
