@@ -7,6 +7,14 @@
 
 namespace sluice {
 
+// A core reads one head at a time, and is fastest if that head's slots follow each other.
+at::Tensor empty_cache(const Architecture& model, std::int64_t slots,
+                       const at::TensorOptions& options) {
+  if (!options.device().is_cpu())
+    return at::empty({model.layers, slots, model.kv_heads, model.head_size}, options);
+  return at::empty({model.layers, model.kv_heads, slots, model.head_size}, options).transpose(1, 2);
+}
+
 PagedAttention::PagedAttention(const TokenBatch& batch, std::int64_t head_size,
                                const at::TensorOptions& options) {
   std::vector<std::int64_t> slots;

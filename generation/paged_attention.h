@@ -10,6 +10,10 @@
 
 namespace sluice {
 
+// For keys or for values: [layers, slots, kv_heads, head_size].
+at::Tensor empty_cache(const Architecture& model, std::int64_t slots,
+                       const at::TensorOptions& options);
+
 // One batch's attention over the KV cache. Make it once for a batch and use it in every layer.
 class PagedAttention {
  public:

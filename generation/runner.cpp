@@ -1,7 +1,6 @@
 #include "generation/runner.h"
 
 #include <ATen/ops/cat.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
 #include <c10/core/InferenceMode.h>
 
@@ -24,8 +23,8 @@ Runner::Runner(const StartingModel& start, const SchedulerOptions& scheduling,
       subscriber_(route, layout_.size * options.dtype().itemsize()),
       frozen_(start.frozen(options)) {
   const std::int64_t slots = std::int64_t{scheduling.block_count()} * scheduling.block_size;
-  keys_ = at::empty({model_.layers, slots, model_.kv_heads, model_.head_size}, options);
-  values_ = at::empty(keys_.sizes(), options);
+  keys_ = empty_cache(model_, slots, options);
+  values_ = empty_cache(model_, slots, options);
 }
 
 WeightsSwapped Runner::run(const StagedWeights& staged) {

@@ -5,7 +5,7 @@ sluice_library(model
 
 sluice_library(cpu_tensors
   SOURCES cpu/attention.cpp cpu/large_product.cpp cpu/product.cpp cpu/rows.cpp
-    cpu/short_product.cpp
+    cpu/short_product.cpp cpu/tiles.cpp
   USES sluice_model sluice_libtorch)
 target_link_libraries(sluice_cpu_tensors PRIVATE OpenMP::OpenMP_CXX)
 # In a larger unit, the compiler would inline less of the inner loops.

@@ -5,12 +5,20 @@
 #include "gpu/gpu.h"
 #include "kernels/row_kernel.h"
 #include "model/cpu/rows.h"
+#include "runtime/errors.h"
 
 namespace sluice {
 
+inline bool has_contiguous_rows(const at::Tensor& tensor) {
+  for (std::int64_t dim = tensor.dim() - 1, dense = 1; dim > 0; dense *= tensor.size(dim--)) {
+    if (tensor.size(dim) != 1 && tensor.stride(dim) != dense) return false;
+  }
+  return true;
+}
+
 // A tensor of one dimension is one row.
 inline kernels::Matrix matrix_of(const at::Tensor& tensor) {
-  INVARIANT(tensor.dim() == 1 ? tensor.is_contiguous() : cpu::has_contiguous_rows(tensor));
+  INVARIANT(tensor.dim() == 1 ? tensor.is_contiguous() : has_contiguous_rows(tensor));
   return {tensor.data_ptr(), tensor.stride(0)};
 }
 

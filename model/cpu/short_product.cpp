@@ -9,7 +9,7 @@
 namespace sluice::cpu {
 namespace {
 
-constexpr std::int64_t kOutputsAtOnce = 16L * kBlockRows;
+constexpr std::int64_t kOutputsAtOnce = 8L * kBlockRows;
 
 // Each few rows of the weight meet every panel of tokens while they are in the first cache.
 template <class Arithmetic, int kWidth, class Value>

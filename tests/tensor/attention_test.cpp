@@ -7,6 +7,7 @@
 #include <random>
 
 #include "generation/paged_attention.h"
+#include "model/cpu/tiles.h"
 #include "model/packed_spans.h"
 #include "model/padded_attention.h"
 #include "tests/support/cuda_on_cpu.h"
@@ -59,9 +60,17 @@ TEST_CASE("paged attention, with its decode kernel, matches plain attention", "[
   const Problem problem({{1, 1}, {1, 2}, {5, 5}, {1, 17}, {1, 128}, {7, 40}, {1, 129}, {1, 300}},
                         GENERATE(2, 20, 64, 128, 256), GENERATE(1, 3, 14), GENERATE(precisions()));
   const at::Tensor slots = to_tensor(problem.new_slots, problem.options.device());
-  const at::Tensor output = PagedAttention(problem.batch, problem.keys.size(2), problem.options)(
+  Architecture model{};
+  model.layers = 1;
+  model.kv_heads = 2;
+  model.head_size = static_cast<int>(problem.keys.size(2));
+  const auto cache_of = [&](const at::Tensor& all) {
+    return empty_cache(model, Problem::kSlots, problem.options)[0].copy_(all).index_fill_(0, slots,
+                                                                                          0);
+  };
+  const at::Tensor output = PagedAttention(problem.batch, model.head_size, problem.options)(
       problem.queries, problem.keys.index_select(0, slots), problem.values.index_select(0, slots),
-      problem.keys.index_fill(0, slots, 0), problem.values.index_fill(0, slots, 0));
+      cache_of(problem.keys), cache_of(problem.values));
   CHECK(largest_difference(output, problem.plain()) < problem.tolerance);
 }
 
@@ -128,6 +137,35 @@ TEST_CASE("attention over shared prompts matches plain attention") {
       {{tokens, 6, size}, {tokens, 2, size}, {tokens, 2, size}},
       [&](const auto& x) {
         return span_attention(batch.spans, size, x[0].options())(x[0], x[1], x[2]);
+      },
+      [&](const auto& x) { return PaddedAttention(batch.spans, at::kDouble)(x[0], x[1], x[2]); });
+}
+
+TEST_CASE("attention over decode steps whose contexts begin alike matches plain attention") {
+  std::mt19937 random(GENERATE(range(0, 6)));
+  const auto one_of = [&](const std::vector<int>& all) { return all[random() % all.size()]; };
+  std::int64_t slots = 0;
+  const auto longer = [&](std::vector<std::int64_t> context, int count) {
+    for (int i = 0; i < count; ++i) context.push_back(slots++);
+    return context;
+  };
+  TokenBatch batch;
+  const auto system = longer({}, one_of({0, 16, 21}));
+  for (int group = 0; group < 6; ++group) {
+    const auto prompt = longer(system, one_of({11, 16, 27, 32, 70}));
+    if (group % 2 == 0) batch.add(std::vector(one_of({1, 3}), 0), prompt);
+    for (int left = one_of({1, 2, 8, 19}); left > 0; --left)
+      batch.add(std::vector(one_of({1, 1, 1, 2}), 0), longer(prompt, one_of({2, 5, 16, 33})));
+  }
+  const cpu::Tiles tiles(batch.spans);
+  const auto bundles = [](std::span<const cpu::Tile> run) {
+    return cpu::first_bundle(run).common > 0;
+  };
+  REQUIRE(std::ranges::any_of(tiles.runs(2), bundles));
+  check_twins(
+      {{batch.size(), 6, 24}, {slots, 2, 24}, {slots, 2, 24}},
+      [&](const auto& x) {
+        return span_attention(batch.spans, 24, x[0].options())(x[0], x[1], x[2]);
       },
       [&](const auto& x) { return PaddedAttention(batch.spans, at::kDouble)(x[0], x[1], x[2]); });
 }
