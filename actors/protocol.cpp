@@ -3,6 +3,28 @@
 #include "runtime/codec.h"
 
 namespace sluice {
+namespace {
+
+std::optional<Several::One> as_one_of_several(const Message& message) {
+  return std::visit(
+      []<class Body>(const Body& body) -> std::optional<Several::One> {
+        if constexpr (kIsAlternative<Body, Several::One>) return body;
+        return std::nullopt;
+      },
+      message);
+}
+
+}  // namespace
+
+bool gather(Message& earlier, const Message& later) {
+  std::optional<Several::One> next = as_one_of_several(later);
+  if (!next) return false;
+  if (const auto first = as_one_of_several(earlier)) earlier = Several{{*first}};
+  auto* several = std::get_if<Several>(&earlier);
+  if (several == nullptr || several->messages.size() == Several::kMost) return false;
+  several->messages.push_back(std::move(*next));
+  return true;
+}
 
 template struct Codec<Message>;
 

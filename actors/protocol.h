@@ -318,16 +318,30 @@ struct StepNotFinite {
   WIRE_FIELDS(step);
 };
 
-using Message = std::variant<
-    Heartbeat, Recover, Probe, Receipt, AskLeases, Grant, Refusal, Holding, GiveUp, Revoke,
-    FetchPrompt, Prompt, Score, Scored, Generate, Cancel, Rejected, Progress, Generated, Serving,
-    LoadWeights, GroupReady, GroupStored, Train, Published, StepNotFinite, Restore, Restored,
-    CannotRestore, Begin, StepTrained, PromptUntrained, TensorsWritten, CannotWrite, Committed,
-    StopTraining, Stopped, Lost, WorkerReport, Waiting, HeldUp, Warning, CannotGoOn, Listening,
-    Incoming, RoundWhole, MissedRound, Disband, ShardLoaded, Share, BatchEnds, ReadyToUpdate,
-    Update, TakeSnapshot, WriteShard, ShardWritten, Tune, Reroute, Orders, HostReport, LogText,
-    Unfit, CaughtUp, Graded, Evaluated, PlayTurn, TurnPlayed, DropEpisodes, TurnEnded, Continue>;
+// The small messages that come with every lease, under one header and ticket.
+struct Several {
+  static constexpr auto kType = "several";
+  static constexpr std::size_t kMost = 64;  // The reader starts on these while more are written.
+  using One = std::variant<AskLeases, Grant, Refusal, GroupStored>;
+  std::vector<One> messages;
+  WIRE_FIELDS(messages);
+};
+
+using Message =
+    std::variant<Heartbeat, Recover, Probe, Receipt, AskLeases, Grant, Refusal, Holding, GiveUp,
+                 Revoke, FetchPrompt, Prompt, Score, Scored, Generate, Cancel, Rejected, Progress,
+                 Generated, Serving, LoadWeights, GroupReady, GroupStored, Train, Published,
+                 StepNotFinite, Restore, Restored, CannotRestore, Begin, StepTrained,
+                 PromptUntrained, TensorsWritten, CannotWrite, Committed, StopTraining, Stopped,
+                 Lost, WorkerReport, Waiting, HeldUp, Warning, CannotGoOn, Listening, Incoming,
+                 RoundWhole, MissedRound, Disband, ShardLoaded, Share, BatchEnds, ReadyToUpdate,
+                 Update, TakeSnapshot, WriteShard, ShardWritten, Tune, Reroute, Orders, HostReport,
+                 LogText, Unfit, CaughtUp, Graded, Evaluated, PlayTurn, TurnPlayed, DropEpisodes,
+                 TurnEnded, Continue, Several>;
 using Outbox = BasicOutbox<Message>;
+
+// Makes `earlier` a Several that ends with `later`, if both may go in one.
+bool gather(Message& earlier, const Message& later);
 
 // A lease makes one request, under its own number.
 inline RequestId request_of(LeaseId lease) { return {lease.value}; }

@@ -84,7 +84,8 @@ class Driver {
 
   // What is to be put on the wire.
   [[nodiscard]] std::vector<typename Links<Message>::Parcel> take() {
-    for (auto& [to, message, recovery] : out_.take_batched())
+    const auto reads_several = [&](const std::string& to) { return links_.reads_several(to); };
+    for (auto& [to, message, recovery] : out_.take_batched(reads_several))
       links_.send(to, recovery, std::move(message));
     return links_.take();
   }

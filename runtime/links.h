@@ -28,8 +28,9 @@ struct Receipt {
   static constexpr bool kUnnumbered = true;
   std::int64_t start = 0;  // Of the process that it answers.
   Probe probe;
-  std::int64_t expected = 0;  // Every lower number has arrived.
-  WIRE_FIELDS(start, probe, expected);
+  std::int64_t expected = 0;   // Every lower number has arrived.
+  bool reads_several = false;  // A peer that does not say so is sent one message at a time.
+  WIRE_FIELDS(start, probe, expected, reads_several);
 };
 
 // One process's ends of its conversations. Whatever the network loses, repeats or reorders, a
@@ -70,7 +71,7 @@ class Links {
       if (receipt->start == self_.start) confirm(from.name, *receipt);
     } else if (const auto* probe = std::get_if<Probe>(&envelope.message)) {
       release(link, probe->oldest, deliver);
-      send(from.name, {}, Receipt{from.start, *probe, link.expected});
+      send(from.name, {}, Receipt{from.start, *probe, link.expected, /*reads_several=*/true});
     } else if (const auto ticket = envelope.ticket) {
       if (ticket->number == link.expected && link.early.empty() &&
           ticket->oldest <= link.expected) {
@@ -90,6 +91,11 @@ class Links {
     }
   }
 
+  [[nodiscard]] bool reads_several(const std::string& peer) const {
+    const auto found = outgoing_.find(peer);
+    return found != outgoing_.end() && found->second.reads_several;
+  }
+
   [[nodiscard]] std::vector<Parcel> take() { return std::exchange(parcels_, {}); }
 
  private:
@@ -98,6 +104,7 @@ class Links {
     std::int64_t oldest = 0;
     std::int64_t round = 0;
     std::int64_t resent_in = 0;  // Probes up to this round went before the last resending.
+    bool reads_several = false;
     [[nodiscard]] std::int64_t end() const { return oldest + std::ssize(unconfirmed); }
   };
   struct Incoming {
@@ -120,6 +127,7 @@ class Links {
 
   void confirm(const std::string& peer, const Receipt& receipt) {
     Outgoing& link = outgoing_[peer];
+    link.reads_several = receipt.reads_several;
     for (; !link.unconfirmed.empty() && link.oldest < receipt.expected; ++link.oldest) {
       link.unconfirmed.pop_front();
     }

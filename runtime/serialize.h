@@ -7,6 +7,7 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "runtime/packet.h"
@@ -83,6 +84,30 @@ template <class Value>
 struct msgpack::adaptor::convert<Value, std::enable_if_t<sluice::wire::kIsOurs<Value>>> {
   const msgpack::object& operator()(const msgpack::object& object, Value& value) const {
     sluice::wire::convert(object, value);
+    return object;  // NOLINT(bugprone-return-const-ref-from-parameter): msgpack's interface.
+  }
+};
+
+// One of several types of message is its `kType` and then its body.
+template <class... Bodies>
+struct msgpack::adaptor::pack<std::variant<Bodies...>> {
+  template <class Packer>
+  Packer& operator()(Packer& packer, const std::variant<Bodies...>& one) const {
+    const auto pack_body = [&]<class Body>(const Body& body) {
+      packer.pack_array(2).pack(std::string_view(Body::kType)).pack(body);
+    };
+    std::visit(pack_body, one);
+    return packer;
+  }
+};
+
+template <class... Bodies>
+struct msgpack::adaptor::convert<std::variant<Bodies...>> {
+  const msgpack::object& operator()(const msgpack::object& object,
+                                    std::variant<Bodies...>& one) const {
+    const auto pair = object.as<std::pair<std::string_view, msgpack::object>>();
+    if (!((pair.first == Bodies::kType && (one = pair.second.as<Bodies>(), true)) || ...))
+      throw msgpack::type_error();
     return object;  // NOLINT(bugprone-return-const-ref-from-parameter): msgpack's interface.
   }
 };

@@ -21,6 +21,7 @@ RARE = [
     "evaluations",
     "isolated hosts",
     "leases moved",
+    "messages of several",
     "broadcasts cut short",
     "broadcasts of garbage",
     "broadcasts received",

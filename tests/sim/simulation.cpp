@@ -33,6 +33,7 @@ void Simulation::sent(const Process& sender, const Parcel& parcel) {
   const Message& message = parcel.envelope.message;
   if (const auto* generate = std::get_if<Generate>(&message)) last_request_ = generate->request.id;
   if (std::holds_alternative<Reroute>(message)) ++stage_.counters["leases moved"];
+  if (std::holds_alternative<Several>(message)) ++stage_.counters["messages of several"];
   if (const auto* lost = std::get_if<Lost>(&message);
       lost != nullptr && lost->cause == "it was drained") {
     ++stage_.counters["actors drained"];

@@ -58,6 +58,10 @@ TEST_CASE("what is malformed is refused") {
   SECTION("five bytes that declare billions") { packet[1] = frame_of("\xdd\xff\xff\xff\xff"); }
   SECTION("another protocol") { packet[0] = frame_of("\x81\xa8protocol\x02"); }
   SECTION("an unknown type") { packet[0] = frame_of("\x82\xa8protocol\x01\xa4type\xa1x"); }
+  SECTION("several, of which one may not go so") {
+    packet = encode(Several{});
+    packet[1] = frame_of("\x81\xa8messages\x91\x92\xa7several\x80");
+  }
   CHECK_THROWS_AS(Wire::decode(packet), MalformedMessage);
 }
 
