@@ -318,11 +318,12 @@ struct StepNotFinite {
   WIRE_FIELDS(step);
 };
 
-// The small messages that come with every lease, under one header and ticket.
+// The small messages that come with every lease, under one header (see links.h). None of them may
+// have arrays, or a `well_formed`.
 struct Several {
   static constexpr auto kType = "several";
-  static constexpr std::size_t kMost = 64;  // The reader starts on these while more are written.
-  using One = std::variant<AskLeases, Grant, Refusal, GroupStored>;
+  static constexpr std::size_t kMostSent = 64;  // The reader starts on them while more are written.
+  using One = std::variant<AskLeases, Grant, GroupStored>;
   std::vector<One> messages;
   WIRE_FIELDS(messages);
 };
@@ -342,6 +343,7 @@ using Outbox = BasicOutbox<Message>;
 
 // Makes `earlier` a Several that ends with `later`, if both may go in one.
 bool gather(Message& earlier, const Message& later);
+std::vector<Message> scatter(const Message& message);  // Empty unless it is a Several.
 
 // A lease makes one request, under its own number.
 inline RequestId request_of(LeaseId lease) { return {lease.value}; }

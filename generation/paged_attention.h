@@ -10,7 +10,7 @@
 
 namespace sluice {
 
-// For keys or for values: [layers, slots, kv_heads, head_size].
+// For keys or for values: [layers, slots, kv_heads, head_size]. The CPU's is not contiguous.
 at::Tensor empty_cache(const Architecture& model, std::int64_t slots,
                        const at::TensorOptions& options);
 

@@ -61,13 +61,13 @@ class BasicOutbox {
   [[nodiscard]] std::vector<Letter> take() { return std::exchange(letters_, {}); }
 
   // As `take`, but a message with `bool absorb(const Body& next)` may take in those of its type
-  // that follow it to the same actor. If `reads_several(to)`, so may the protocol's `gather`.
-  [[nodiscard]] std::vector<Letter> take_batched(const auto& reads_several) {
+  // that follow it to the same actor.
+  [[nodiscard]] std::vector<Letter> take_batched() {
     std::vector<Letter> batched;
     std::map<std::string, std::size_t> latest;
     for (Letter& letter : take()) {
       const auto [earlier, is_first] = latest.try_emplace(letter.to);
-      if (!is_first && joins(batched[earlier->second], letter, reads_several)) continue;
+      if (!is_first && absorbs(batched[earlier->second], letter)) continue;
       earlier->second = batched.size();
       batched.push_back(std::move(letter));
     }
@@ -81,7 +81,7 @@ class BasicOutbox {
   [[nodiscard]] std::vector<Mark> take_marks() { return std::exchange(marks_, {}); }
 
  private:
-  static bool joins(Letter& earlier, const Letter& later, const auto& reads_several) {
+  static bool absorbs(Letter& earlier, const Letter& later) {
     const auto absorb = [&]<class Body>(Body& body) {
       if constexpr (requires { body.absorb(body); }) {
         const Body* next = std::get_if<Body>(&later.message);
@@ -89,9 +89,7 @@ class BasicOutbox {
       }
       return false;
     };
-    if (earlier.recovery != later.recovery) return false;
-    return std::visit(absorb, earlier.message) ||
-           (reads_several(later.to) && gather(earlier.message, later.message));
+    return earlier.recovery == later.recovery && std::visit(absorb, earlier.message);
   }
 
   Recovery recovery_;
@@ -106,20 +104,15 @@ template <class T, class... Alternatives>
 inline constexpr bool kIsAlternative<T, std::variant<Alternatives...>> =
     (std::is_same_v<T, Alternatives> || ...);
 
-// Returns false if `message` is not one that this actor takes, or holds such `messages`.
-template <class Actor>
-bool deliver(Actor& actor, const ActorId& from, const auto& message, Instant now, auto& out) {
+// Returns false if `message` is not one that this actor takes.
+template <class Actor, class Message>
+bool deliver(Actor& actor, const ActorId& from, const Message& message, Instant now,
+             BasicOutbox<Message>& out) {
   return std::visit(
       [&]<class Body>(const Body& body) {
-        if constexpr (requires { typename Body::One; }) {
-          bool all = true;
-          for (const auto& one : body.messages) all &= deliver(actor, from, one, now, out);
-          return all;
-        } else {
-          constexpr bool kTaken = kIsAlternative<Body, typename Actor::Inbox>;
-          if constexpr (kTaken) actor.on(from, body, now, out);
-          return kTaken;
-        }
+        constexpr bool kTaken = kIsAlternative<Body, typename Actor::Inbox>;
+        if constexpr (kTaken) actor.on(from, body, now, out);
+        return kTaken;
       },
       message);
 }

@@ -84,8 +84,7 @@ class Driver {
 
   // What is to be put on the wire.
   [[nodiscard]] std::vector<typename Links<Message>::Parcel> take() {
-    const auto reads_several = [&](const std::string& to) { return links_.reads_several(to); };
-    for (auto& [to, message, recovery] : out_.take_batched(reads_several))
+    for (auto& [to, message, recovery] : out_.take_batched())
       links_.send(to, recovery, std::move(message));
     return links_.take();
   }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -38,6 +39,9 @@ struct Receipt {
 // the next of its name. A type with `kUnnumbered` is exempt: a report that the next one replaces.
 //
 // A probe travels behind the messages that it asks about, so a slow reader is sent nothing twice.
+//
+// Messages that the protocol can `gather` and `scatter` travel as one, under the first's ticket.
+// Each keeps its own number, so a successor that cannot read them so is sent them again singly.
 template <class Message>
 class Links {
  public:
@@ -51,17 +55,71 @@ class Links {
   void send(const std::string& to, Recovery recovery, Message message) {
     Envelope<Message> envelope{{self_, recovery}, std::move(message)};
     const auto numbered = []<class Body>(const Body&) { return !requires { Body::kUnnumbered; }; };
-    if (std::visit(numbered, envelope.message)) {
-      Outgoing& link = outgoing_[to];
-      envelope.ticket = {link.end(), link.oldest};
-      link.unconfirmed.push_back(envelope);
-    }
-    parcels_.push_back({to, std::move(envelope)});
+    if (!std::visit(numbered, envelope.message))
+      return parcels_.push_back({to, std::move(envelope)});
+    Outgoing& link = outgoing_[to];
+    envelope.ticket = {link.end(), link.oldest};
+    post(to, link, link.unconfirmed.emplace_back(std::move(envelope)));
   }
 
   // Calls `deliver` with each envelope whose turn has come.
   template <class Deliver>
   void receive(Envelope<Message> envelope, Deliver deliver) {
+    std::vector<Message> several = scatter(envelope.message);
+    if (several.empty()) return receive_one(std::move(envelope), deliver);
+    for (Message& one : several) {
+      receive_one({envelope.origin, std::move(one), envelope.ticket}, deliver);
+      if (envelope.ticket) ++envelope.ticket->number;
+    }
+  }
+
+  void tick() {
+    for (auto& [to, link] : outgoing_) {
+      if (!link.unconfirmed.empty()) send(to, {}, Probe{++link.round, link.oldest, link.end()});
+    }
+  }
+
+  [[nodiscard]] std::vector<Parcel> take() {
+    open_.clear();
+    return std::exchange(parcels_, {});
+  }
+
+ private:
+  struct Outgoing {
+    std::deque<Envelope<Message>> unconfirmed;
+    std::int64_t oldest = 0;
+    std::int64_t round = 0;
+    std::int64_t resent_in = 0;  // Probes up to this round went before the last resending.
+    bool reads_several = false;
+    [[nodiscard]] std::int64_t end() const { return oldest + std::ssize(unconfirmed); }
+  };
+  struct Incoming {
+    std::int64_t start = 0;
+    std::int64_t expected = 0;
+    std::map<std::int64_t, Envelope<Message>> early{};
+  };
+
+  // The last numbered parcel to a peer, while it is not taken.
+  struct Open {
+    std::size_t parcel = 0;
+    std::optional<std::int64_t> next_number;
+  };
+
+  void post(const std::string& to, const Outgoing& link, const Envelope<Message>& envelope) {
+    Open& open = open_[to];
+    const std::int64_t number = envelope.ticket.value_or(Ticket()).number;
+    if (std::exchange(open.next_number, number + 1) == number && link.reads_several) {
+      Envelope<Message>& earlier = parcels_[open.parcel].envelope;
+      if (earlier.origin.recovery == envelope.origin.recovery &&
+          gather(earlier.message, envelope.message))
+        return;
+    }
+    open.parcel = parcels_.size();
+    parcels_.push_back({to, envelope});
+  }
+
+  template <class Deliver>
+  void receive_one(Envelope<Message> envelope, Deliver& deliver) {
     const ActorId from = envelope.origin.sender;
     Incoming& link = incoming_[from.name];
     if (from.start < link.start) return;
@@ -84,34 +142,6 @@ class Links {
       deliver(envelope);
     }
   }
-
-  void tick() {
-    for (auto& [to, link] : outgoing_) {
-      if (!link.unconfirmed.empty()) send(to, {}, Probe{++link.round, link.oldest, link.end()});
-    }
-  }
-
-  [[nodiscard]] bool reads_several(const std::string& peer) const {
-    const auto found = outgoing_.find(peer);
-    return found != outgoing_.end() && found->second.reads_several;
-  }
-
-  [[nodiscard]] std::vector<Parcel> take() { return std::exchange(parcels_, {}); }
-
- private:
-  struct Outgoing {
-    std::deque<Envelope<Message>> unconfirmed;
-    std::int64_t oldest = 0;
-    std::int64_t round = 0;
-    std::int64_t resent_in = 0;  // Probes up to this round went before the last resending.
-    bool reads_several = false;
-    [[nodiscard]] std::int64_t end() const { return oldest + std::ssize(unconfirmed); }
-  };
-  struct Incoming {
-    std::int64_t start = 0;
-    std::int64_t expected = 0;
-    std::map<std::int64_t, Envelope<Message>> early{};
-  };
 
   // Numbers below `oldest` were confirmed by an earlier process of this name.
   template <class Deliver>
@@ -136,7 +166,7 @@ class Links {
     std::int64_t number = link.oldest;
     for (Envelope<Message>& envelope : link.unconfirmed) {
       envelope.ticket = {number++, link.oldest};
-      parcels_.push_back({peer, envelope});
+      post(peer, link, envelope);
     }
   }
 
@@ -144,6 +174,7 @@ class Links {
   std::map<std::string, Outgoing> outgoing_;
   std::map<std::string, Incoming> incoming_;
   std::vector<Parcel> parcels_;
+  std::map<std::string, Open> open_;
 };
 
 }  // namespace sluice

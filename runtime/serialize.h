@@ -106,8 +106,9 @@ struct msgpack::adaptor::convert<std::variant<Bodies...>> {
   const msgpack::object& operator()(const msgpack::object& object,
                                     std::variant<Bodies...>& one) const {
     const auto pair = object.as<std::pair<std::string_view, msgpack::object>>();
-    if (!((pair.first == Bodies::kType && (one = pair.second.as<Bodies>(), true)) || ...))
-      throw msgpack::type_error();
+    const bool is_known =
+        ((pair.first == Bodies::kType && (one = pair.second.as<Bodies>(), true)) || ...);
+    if (!is_known) throw msgpack::type_error();
     return object;  // NOLINT(bugprone-return-const-ref-from-parameter): msgpack's interface.
   }
 };

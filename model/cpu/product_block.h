@@ -35,10 +35,9 @@ void multiply_block(const Product p, std::int64_t row, std::int64_t column) {
   const float* left = p.left.values + (row * p.left.row_stride);
   const float* right = p.right + column;
   const auto add_terms = [&](auto...) {
-    std::array<Vector, kVectors> terms;
-    unrolled<kVectors>([&](auto v) { terms[v] = Vector::at(right + (v * kLanes)); });
     unrolled<kRows * kVectors>([&](auto i) {
-      Arithmetic::add(sums[i], left[i / kVectors * p.left.row_stride], terms[i % kVectors]);
+      Arithmetic::add(sums[i], left[i / kVectors * p.left.row_stride],
+                      Vector::at(right + (i % kVectors * kLanes)));
     });
     left += p.left.column_stride;
     right += p.right_stride;

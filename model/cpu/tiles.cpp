@@ -14,7 +14,8 @@ Bundle first_bundle(std::span<const Tile> tiles) {
   for (const Tile& next : tiles.subspan(1)) {
     const std::int64_t common = next.shared / kWidestVector * kWidestVector;
     const bool is_alike = bundle.common == 0 ? common > 0 : common == bundle.common;
-    if (!is_alike || bundle.tokens + next.count > kTileTokens) break;
+    const bool follows = next.first == tiles.front().first + bundle.tokens;
+    if (!is_alike || !follows || bundle.tokens + next.count > kTileTokens) break;
     bundle = {tiles.first(bundle.tiles.size() + 1), bundle.tokens + next.count, common};
   }
   return bundle;

@@ -19,8 +19,9 @@ struct Tile {
   std::int64_t shared;  // The places with which it and the tile before it begin alike.
 };
 
-// Tiles that have at most kTileTokens between them, such as a group's in a decode step. One product
-// serves them all for their `common` places, which are whole vectors. A tile alone has none.
+// Tiles with at most kTileTokens consecutive tokens, such as a group's in a decode step. One
+// product serves them all for their `common` places, which are whole vectors. A tile alone has
+// none.
 struct Bundle {
   std::span<const Tile> tiles;
   std::int64_t tokens;

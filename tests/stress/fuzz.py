@@ -34,6 +34,7 @@ def messages():
     completions = {"lengths": [1, 1], "truncated": 1}
     group = {"completions": completions, "rewards": [1.0, None]}
     bodies = [[{}], [{"completions": completions}, 8, 8, 16], [{"group": group}, 4, 8, 8, 16]]
+    bodies.append([{"messages": [["grant", {"server": "a"}], ["ask_leases", {}]]}])
     seeds = []
     for kind in in_headers(r'kType = "(\w+)"'):
         header = {"protocol": 1, "type": kind, "sender": {"name": "a"}, "ticket": {"number": 1}}

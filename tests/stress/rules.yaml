@@ -175,7 +175,7 @@ runtime/driver.h:
     - job
 runtime/links.h:
   a lost message is sent again:
-    - parcels_.push_back({peer, envelope});
+    - post(peer, link, envelope);
     - ""
   a message is delivered once:
     - if (next.key() < link.expected) continue;

@@ -2,7 +2,6 @@
 #include <random>
 
 #include "actors/protocol.h"
-#include "runtime/driver.h"
 #include "tests/support/catch.h"
 
 namespace sluice {
@@ -85,7 +84,7 @@ TEST_CASE("messages are batched, but never past another to the same actor, a ste
   out.send("manager", AskLeases{4});
   out.enter({1});
   out.send("manager", AskLeases{8});
-  const auto letters = out.take_batched([](const std::string&) { return false; });
+  const auto letters = out.take_batched();
   REQUIRE(letters.size() == 6);
   CHECK(std::get<AskLeases>(letters[0].message).count == 3);
   CHECK(std::get<Train>(letters[1].message).leases == std::vector<LeaseId>{{1}, {2}});
@@ -94,54 +93,43 @@ TEST_CASE("messages are batched, but never past another to the same actor, a ste
   CHECK(std::get<AskLeases>(letters[4].message).count == 4);
 }
 
-struct Listener {
-  using Inbox = std::variant<AskLeases, GroupStored, GiveUp>;
-  void on(const ActorId& /*from*/, const AskLeases& ask, Instant /*now*/, Outbox& /*out*/) {
-    heard.push_back(-ask.count);
-  }
-  void on(const ActorId& /*from*/, const auto& news, Instant /*now*/, Outbox& /*out*/) {
-    heard.push_back(news.lease.value);
-  }
-  void tick(Instant /*now*/, Outbox& /*out*/) {}
-  std::vector<std::int64_t> heard;
-};
+TEST_CASE("small messages go together once the reader says that it reads them so") {
+  Fixture f;
+  f.send(2);
+  const auto first = f.sender.take();
+  CHECK(first.size() == 2);
+  for (const auto& parcel : first) f.read(parcel.envelope);
+  f.exchange();
 
-TEST_CASE("small messages go together, in order, to a peer that says that it reads them so") {
-  const bool says_so = GENERATE(true, false);
-  Listener listener;
-  Driver<Message, Listener> sender(listener, {{"sender", 1}, {}}, std::nullopt);
-  Driver<Message, Listener> reader(listener, {{"reader", 1}, {}}, std::nullopt);
-  const auto carry = [&] {
-    const auto parcels = sender.take();
-    for (const auto& parcel : parcels)
-      reader.receive(Codec<Message>::decode(Codec<Message>::encode(parcel.envelope)), {});
-    return parcels.size();
-  };
-  std::vector<std::int64_t> sent;
-  const auto send_pairs = [&](int count) {
-    for (int i = 1; i <= count; ++i) {
-      sender.outbox().send("reader", GroupStored{{i}, {}});
-      sender.outbox().send("reader", AskLeases{i});
-      sent.insert(sent.end(), {i, -i});
-    }
-  };
-  send_pairs(2);
-  CHECK(carry() == 4);
+  f.send(Several::kMostSent + 2);
+  f.sender.send("reader", {1}, AskLeases{f.sent++});  // Never with those of another recovery.
+  const auto parcels = f.sender.take();
+  REQUIRE(parcels.size() == 3);
+  for (const int index : {1, 2, 0, 1})
+    f.read(Codec<Message>::decode(Codec<Message>::encode(parcels[index].envelope)));
+  CHECK(f.heard == f.all_from(0));
+}
 
-  sender.tick({});
-  carry();
-  for (auto& parcel : reader.take()) {
-    std::get<Receipt>(parcel.envelope.message).reads_several &= says_so;
-    sender.receive(parcel.envelope, {});
+TEST_CASE("a successor that cannot read several is sent them again, one at a time") {
+  Fixture f;
+  f.send(1);
+  f.exchange();
+  f.send(3);
+  REQUIRE(f.sender.take().size() == 1);  // The successor drops it, as of an unknown type.
+
+  f.reader = Links<Message>({"reader", 100});
+  f.heard.clear();
+  f.sender.tick();
+  for (const auto& probe : f.sender.take()) f.read(probe.envelope);
+  for (auto& receipt : f.reader.take()) {
+    std::get<Receipt>(receipt.envelope.message).reads_several = false;
+    f.sender.receive(receipt.envelope, [](const auto&) {});
   }
-  send_pairs(Several::kMost);
-  GiveUp other;
-  other.lease = {1000};
-  sender.outbox().send("reader", other);
-  sent.push_back(1000);
-  send_pairs(1);
-  CHECK(carry() == (says_so ? 4 : (2 * Several::kMost) + 3));
-  CHECK(listener.heard == sent);
+  f.send(2);
+  const auto parcels = f.sender.take();
+  CHECK(parcels.size() == 5);
+  for (const auto& parcel : parcels) f.read(parcel.envelope);
+  CHECK(f.heard == f.all_from(1));
 }
 
 }  // namespace
