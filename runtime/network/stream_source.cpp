@@ -7,9 +7,10 @@
 
 namespace sluice {
 
-StreamSource::StreamSource(const Access& access, Lookup lookup, int value_bytes)
+StreamSource::StreamSource(const Access& access, Lookup lookup, int value_bytes, Duration patience)
     : lookup_(std::move(lookup)),
       value_bytes_(value_bytes),
+      patience_(patience),
       service_(access, [this](Responder& responder, const std::string& caller, const Packet& ask) {
         responder.reply(caller, answer(caller, ask));
       }) {}
@@ -41,12 +42,11 @@ std::shared_ptr<StreamSource::Blob> StreamSource::held(const std::string& name) 
 
 // Between two versions every reader is silent. One that has missed a whole version may be dead.
 std::shared_ptr<StreamSource::Blob> StreamSource::open(const std::string& name, Instant now) {
-  constexpr Duration kLongSilence = std::chrono::seconds(10);
   if (auto blob = held(name)) return blob;
   std::optional<Frame> bytes = lookup_(name);
   if (!bytes) return nullptr;
   std::erase_if(readers_, [&](const auto& entry) {
-    return entry.second.blob->serial < serials_ && now - entry.second.heard > kLongSilence;
+    return entry.second.blob->serial < serials_ && now - entry.second.heard > patience_;
   });
   std::erase_if(blobs_, [](const auto& entry) { return entry.second.expired(); });
   auto blob = std::make_shared<Blob>(Blob{std::move(*bytes), ++serials_});

@@ -73,7 +73,7 @@ TEST_CASE("changes that lead out of their chunk are refused") {
 }
 
 TEST_CASE_METHOD(Fixture, "a reader gets everything once, and then only what has changed") {
-  const StreamSource source(access, newest_only(), 2);
+  const StreamSource source(access, newest_only(), 2, 3min);
   StreamReader first(access, 3min, host_buffer);
   StreamReader second(access, 3min, host_buffer);
   CHECK(fetch(first, source.address(), 0) > 1);
@@ -83,12 +83,12 @@ TEST_CASE_METHOD(Fixture, "a reader gets everything once, and then only what has
   ++newest;
   CHECK(fetch(first, source.address(), newest) < 0.04);
   CHECK_FALSE(first.fetch(source.address(), "0"));
-  const StreamSource successor(access, newest_only(), 2);
+  const StreamSource successor(access, newest_only(), 2, 3min);
   CHECK(fetch(first, successor.address(), ++newest) > 1);
 }
 
 TEST_CASE_METHOD(Fixture, "a reader that stalls delays no other, and can still finish") {
-  const StreamSource source(access, newest_only(), 2);
+  const StreamSource source(access, newest_only(), 2, 3min);
   Network network(access);
   Caller slow(network, source.address());
   const auto chunk_is_found = [&](std::int64_t index) {
@@ -101,8 +101,19 @@ TEST_CASE_METHOD(Fixture, "a reader that stalls delays no other, and can still f
   CHECK(chunk_is_found(1));
 }
 
+TEST_CASE_METHOD(Fixture, "a silent reader is forgotten only once it has missed a whole version") {
+  const int missed = GENERATE(0, 1);
+  const StreamSource source(access, newest_only(), 2, 0s);
+  StreamReader silent(access, 3min, host_buffer);
+  StreamReader other(access, 3min, host_buffer);
+  fetch(silent, source.address(), 0);
+  for (int i = 0; i <= missed; ++i) fetch(other, source.address(), ++newest);
+  const bool got_everything = fetch(silent, source.address(), newest) > 1;
+  CHECK(got_everything == (missed == 1));
+}
+
 TEST_CASE_METHOD(Fixture, "a base that has been damaged is noticed, and done without") {
-  const StreamSource source(access, newest_only(), 2);
+  const StreamSource source(access, newest_only(), 2, 3min);
   StreamReader reader(access, 3min, host_buffer);
   const Frame base = present(reader.fetch(source.address(), "0")).bytes;
   const_cast<char&>(base[base.size() - 1]) ^= 4;
