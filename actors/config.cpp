@@ -33,6 +33,7 @@ std::string folder_name(const Setting& setting) {
 void allow_harmless_changes(OptionSet& options) {
   for (const char* key : {"model.path",
                           "model.dtype",
+                          "model.disable_kernels",
                           "task.data",
                           "task.eval_data",
                           "task.eval_split",

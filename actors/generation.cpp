@@ -20,6 +20,7 @@ void Generation::on(const ActorId& /*from*/, const Continue& next, Instant /*now
 void Generation::on(const ActorId& /*from*/, const Cancel& cancel, Instant /*now*/,
                     Outbox& /*out*/) {
   scheduler_.cancel(cancel.request);
+  pause_.cancelled(cancel.request);
   askers_.forget(cancel.request);
 }
 
@@ -66,7 +67,7 @@ std::optional<GenerationJob> Generation::next_job() {
 
 void Generation::finished(const WeightsSwapped& swapped, Instant /*now*/, Outbox& out) {
   intake_.end_swap();
-  swapped_since_ = true;
+  pause_.swapped(scheduler_.decoding());
   scheduler_.set_version(swapped.version);
   spdlog::info("serving version {}; {} requests in hand, {} preemptions so far",
                swapped.version.value, askers_.size(), scheduler_.preemptions());
@@ -74,16 +75,14 @@ void Generation::finished(const WeightsSwapped& swapped, Instant /*now*/, Outbox
 }
 
 void Generation::finished(const TokensDrawn& tokens, Instant now, Outbox& out) {
+  if (const auto pause = pause_.drew(scheduler_.drawing(), now)) {
+    spdlog::info("the update held decoding up for {:.1f} ms, until every sample had a new token",
+                 in_seconds(*pause) * 1e3);
+  }
   for (auto& whole : scheduler_.apply(tokens.drawn))
     askers_.answer(whole.id, std::move(whole.completions), out);
   for (const Turn& turn : scheduler_.take_ended_turns())
     askers_.tell(turn.request, TurnEnded{turn}, out);
-  if (tokens.drawn.empty()) return;
-  if (std::exchange(swapped_since_, false) && last_draw_) {
-    spdlog::info("the update came between two tokens {:.1f} ms apart",
-                 in_seconds(now - *last_draw_) * 1e3);
-  }
-  last_draw_ = askers_.size() == 0 ? std::nullopt : std::optional(now);
 }
 
 }  // namespace sluice

@@ -9,6 +9,7 @@
 #include "actors/weight_intake.h"
 #include "generation/jobs.h"
 #include "generation/scheduler.h"
+#include "generation/update_pause.h"
 
 namespace sluice {
 
@@ -51,8 +52,7 @@ class Generation {
   Scheduler scheduler_;
   Askers askers_;
   WeightIntake intake_;
-  std::optional<Instant> last_draw_;  // If samples were left unfinished.
-  bool swapped_since_ = false;
+  UpdatePause pause_;
 };
 
 }  // namespace sluice

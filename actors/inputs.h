@@ -37,6 +37,8 @@ struct Inputs {
   Placement placement{};
   int cache_tokens = 0;  // Of each server. The config keeps `auto`, so that a resume sizes it anew.
   int least_cache_tokens = 0;  // That the longest prompt needs.
+  int longest_prompt = 0;      // That can come, with all that an environment may add to it.
+  bool recompute = false;      // The config keeps `auto` for this too.
   HostFacts host{};
   bool trace = false;
   std::vector<int> eval_prompt_tokens{};  // For each held-out row, or episode of a control task.
@@ -48,8 +50,8 @@ struct Inputs {
   std::string launch{};  // No other has the same.
   WIRE_FIELDS(model_folder, end_tokens, prompt_tokens, max_prompt_tokens, largest_token,
               model_fingerprint, data_fingerprint, sources, placement, cache_tokens,
-              least_cache_tokens, host, trace, eval_prompt_tokens, eval_fingerprint, evaluates_only,
-              spaces, prompt_ids, launch);
+              least_cache_tokens, longest_prompt, recompute, host, trace, eval_prompt_tokens,
+              eval_fingerprint, evaluates_only, spaces, prompt_ids, launch);
 
   [[nodiscard]] Step last_step(const GateOptions& gate) const {
     return evaluates_only ? Step{} : gate.last_step();

@@ -1,6 +1,7 @@
 """Times the GPU workload in Sluice and in plain PyTorch, and how long an update pauses decoding."""
 
 import argparse
+import os
 import re
 import sys
 import tempfile
@@ -12,7 +13,7 @@ from statistics import fmean
 import torch
 
 from plain_peer import PlainPeer
-from trials import read_metrics
+from trials import ON_CPU, read_metrics
 from workload import GPU, GPU_IN_MINIATURE, Workload
 
 TARGET_RATIO = 3
@@ -46,25 +47,30 @@ def step_seconds(trial: Path) -> list[float]:
 def pauses_ms(trial: Path) -> list[float]:
     log = trial / "logs" / "generation-0.log"
     text = log.read_text() if log.exists() else ""
-    return [float(found) for found in re.findall(r"two tokens (\S+) ms apart", text)]
+    return [float(found) for found in re.findall(r"held decoding up for (\S+) ms", text)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--device",
-        choices=["cuda", "cpu"],
+        choices=["cuda", "strict", "cpu"],
         default="cuda",
-        help="cpu tries this script on a miniature of the workload, which has no targets",
+        help="the last two try this script on a miniature of the workload, which has no targets",
     )
-    device = parser.parse_args().device
-    on_gpu = device == "cuda"
+    parser.add_argument("--folder", type=Path, help="a new folder in which to leave the trials")
+    options = parser.parse_args()
+    os.environ["SLUICE_TEST_DEVICE"] = options.device
+    on_gpu = options.device == "cuda"
+    device = "cuda" if on_gpu else "cpu"  # PyTorch's.
     work, dtype = (GPU, "bfloat16") if on_gpu else (GPU_IN_MINIATURE, "float32")
-    placed = [f"{role}.gpus={0.5 if on_gpu else 0}" for role in ("learner", "generation")]
-    placed.append(f"model.dtype={dtype}")
+    if options.device == "cpu":
+        placed = [*ON_CPU, "model.dtype=float32"]
+    else:
+        placed = ["learner.gpus=0.5", "generation.gpus=0.5", "model.dtype=bfloat16"]
 
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+        folder = (options.folder or Path(name)).resolve()
         with torch.device(device):
             work.write_model(folder / "model", getattr(torch, dtype))
         torch.cuda.empty_cache()
@@ -78,7 +84,7 @@ def main() -> None:
     print(
         f"{'A' if on_gpu else 'In miniature, a'} step takes {fmean(ours):.2f} s against "
         f"{fmean(theirs):.2f} s: {ratio:.2f} times as fast (target {TARGET_RATIO}). "
-        f"An update pauses decoding for up to {max(pauses):.1f} ms (target {TARGET_PAUSE_MS})"
+        f"An update holds samples up for at most {max(pauses):.1f} ms (target {TARGET_PAUSE_MS})"
     )
     sys.exit(on_gpu and (ratio < TARGET_RATIO or max(pauses) >= TARGET_PAUSE_MS))
 

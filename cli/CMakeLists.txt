@@ -22,7 +22,10 @@ add_executable(sluice command_line.cpp main.cpp)
 target_include_directories(sluice SYSTEM PRIVATE "${CLI11_INCLUDE_DIR}")
 target_link_libraries(sluice PRIVATE sluice_cli)
 
+sluice_library(engine_tensors
+  SOURCES engine_gpu.cpp self_test.cpp
+  USES sluice_actors sluice_generation_tensors sluice_learner_tensors)
+
 add_executable(sluice-engine engine_main.cpp)
-target_link_libraries(sluice-engine PRIVATE
-  sluice_hosting sluice_generation_tensors sluice_learner_tensors)
+target_link_libraries(sluice-engine PRIVATE sluice_hosting sluice_engine_tensors)
 add_dependencies(sluice sluice-engine)

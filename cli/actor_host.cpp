@@ -35,7 +35,7 @@ ActorHost::ActorHost(const std::vector<std::string>& arguments)
 }
 
 Route ActorHost::route() const {
-  return {inputs.placement.transport, gpu.has_value(), config.deadlines.broadcast, inputs.host.name,
+  return {inputs.placement.transport, config.deadlines.broadcast, inputs.host.name,
           inputs.host.access};
 }
 

@@ -56,9 +56,9 @@ std::string merge(const TrialFolder& trial, const fs::path& adapters, const fs::
 }
 
 EngineFacts engine_facts() {
-  EngineFacts facts{TORCH_VERSION, gpu::versions()};
+  EngineFacts facts{TORCH_VERSION, gpu::backend().versions()};
   try {
-    if (!facts.gpu.cuda.empty()) gpu::load_libtorch_cuda();
+    if (!facts.gpu.cuda.empty()) gpu::backend().load_libtorch();
   } catch (const UserError& error) {
     facts.cuda_error = error.what();
   }
@@ -70,19 +70,31 @@ int answer(const auto& value) {
   return std::fwrite(bytes.data(), bytes.size(), 1, stdout) == 1 ? 0 : 1;
 }
 
+// Null on the CPU. `plan` is as it was settled for this host.
+std::unique_ptr<EngineGpu> tested_gpu(const ActorHost& host, const Architecture& model,
+                                      MemoryPlan plan) {
+  if (!host.gpu) return nullptr;
+  plan.placement = host.inputs.placement;
+  return std::make_unique<EngineGpu>(
+      *host.gpu, host.config, model,
+      planned_bytes(host.config, model, host.inputs.longest_prompt, plan, host.name));
+}
+
 [[noreturn]] void run_generation(const ActorHost& host) {
   const Config& config = host.config;
   const Placement& placement = host.inputs.placement;
   const std::optional<int> gpu = host.gpu;
   const StartingModel start = starting_model(host);
   const Architecture& model = start.architecture;
+  const int cache = cache_tokens_here(config, model, host.inputs, gpu, memory_bytes());
   SchedulerOptions scheduling = config.scheduler;
-  scheduling.cache_tokens = cache_tokens_here(config, model, host.inputs, gpu, memory_bytes());
-  const int cache = scheduling.cache_tokens.value_or(0);
+  scheduling.cache_tokens = cache;
   spdlog::info("the cache has {} tokens", cache);
-  Placed<Runner> runner(gpu, "Lower generation.cache_tokens or generation.token_budget", [&] {
-    return Runner(start, scheduling, compute_options(config.model.dtype, gpu), host.route());
-  });
+  Placed<Runner> runner(tested_gpu(host, model, {.cache_tokens = cache}),
+                        "Lower generation.cache_tokens or generation.token_budget", [&] {
+                          return Runner(start, scheduling, compute_options(config.model.dtype, gpu),
+                                        host.route());
+                        });
   Generation generation(scheduling,
                         {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
                         placement.transport);
@@ -107,16 +119,21 @@ int answer(const auto& value) {
       .gpu = host.gpu,
       .route = host.route(),
       .team_deadline = 2 * config.deadlines.computation};
+  std::unique_ptr<EngineGpu> gpu;
   if (config.task.is_control()) {
     settings.control = {network_of(config, host.inputs), config.control, config.settled_objective(),
                         config.seed, host.inputs.model_folder};
   } else {
-    settings.text = {
-        starting_model(host),
-        {config.settled_objective(), config.sampling.temperature, config.learner.recompute},
-        config.learner.micro_batch_tokens};
+    const StartingModel start = starting_model(host);
+    const bool recompute =
+        recompute_here(config, start.architecture, host.inputs, host.gpu, memory_bytes());
+    if (recompute) spdlog::info("layers are computed again going backward");
+    settings.text = {start,
+                     {config.settled_objective(), config.sampling.temperature, recompute},
+                     config.learner.micro_batch_tokens};
+    gpu = tested_gpu(host, start.architecture, {.recompute = recompute});
   }
-  Placed<Trainer> trainer(settings.gpu,
+  Placed<Trainer> trainer(std::move(gpu),
                           "Lower learner.micro_batch_tokens or set learner.recompute; beside a "
                           "server, lower generation.cache_tokens",
                           [&] { return Trainer(settings); });
@@ -135,7 +152,7 @@ int answer(const auto& value) {
 int main(int argc, char** argv) try {
   using namespace sluice;
   std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (arguments == std::vector<std::string>{"survey"}) return answer(gpu::survey());
+  if (arguments == std::vector<std::string>{"survey"}) return answer(gpu::backend().survey());
   if (arguments == std::vector<std::string>{"facts"}) return answer(engine_facts());
   if (arguments.size() == 4 && arguments[0] == "merge") {
     return answer(merge(TrialFolder(arguments[1]), arguments[2], arguments[3]));
@@ -149,7 +166,8 @@ int main(int argc, char** argv) try {
   keep_freed_memory();
   const ActorHost host(arguments);
   configure_nccl(host);
-  if (host.gpu) gpu::load_libtorch_cuda();
+  disabled_kernels() = host.config.model.disable_kernels;
+  if (host.gpu) gpu::backend().load_libtorch();
   if (role_of(host.name) == "learner") run_learner(host);
   run_generation(host);
 } catch (const std::exception& error) {

@@ -22,7 +22,7 @@ namespace {
 void refuse_what_has_no_effect(const Overrides& overrides, const std::string& step) {
   for (const std::string& setting : overrides) {
     const std::string key = setting.substr(0, setting.find('='));
-    if (key == "control.step_timeout" || key == "model.dtype" ||
+    if (key == "control.step_timeout" || key == "model.dtype" || key == "model.disable_kernels" ||
         (key == "model.path" && step == "0"))
       continue;
     if (!is_among(key, {"log", "experiment", "trial", "model", "control", "train", "checkpoint",
@@ -47,6 +47,7 @@ Config config_for_evaluating(const TrialFolder& trial, Overrides overrides) {
   config.rollout_needs = {{}, config.rollout_needs.gpus, {}, {}};
   config.generation_needs = config.learner_needs = {};
   config.transport = Transport::kAuto;
+  config.learner.recompute.reset();
   config.sglang.clear();  // A live trial may be using them.
   read_overrides(config.options(), overrides);
 
@@ -75,7 +76,11 @@ ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
   const fs::path model = scratch.path() / "model";
   const Step chosen =
       step == "0" ? Step{} : export_checkpoint(source, step, model, /*adapter=*/false, stop);
-  if (chosen > Step{} && !config.task.is_control()) config.model = {model, config.model.dtype};
+  if (chosen > Step{} && !config.task.is_control()) {
+    config.model = {.path = model,
+                    .dtype = config.model.dtype,
+                    .disable_kernels = config.model.disable_kernels};
+  }
   Prepared prepared = prepare(std::move(config), {}, stop);
   if (prepared.config.task.is_control())
     Identity(source).check_inputs(prepared.config, prepared.inputs);

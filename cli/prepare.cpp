@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "actors/memory_plan.h"
+#include "actors/names.h"
 #include "cli/control_task.h"
 #include "cli/gpus.h"
 #include "cli/host_facts.h"
@@ -97,6 +98,28 @@ std::string describe(const Config& config, const Architecture& model, const Inpu
       config.gate.max_staleness, describe_servers(config, inputs));
 }
 
+std::string describe_memory(const Config& config, const Architecture& model, const Inputs& inputs,
+                            const gpu::Survey& gpus) {
+  std::string text;
+  if (inputs.recompute && !config.learner.recompute) {
+    text = fmt::format("memory  learner.recompute is on, to make room for {} tokens in a pass\n",
+                       std::max(config.learner.micro_batch_tokens,
+                                inputs.longest_prompt + config.sampling.max_new_tokens));
+  }
+  const MemoryPlan plan{inputs.placement, inputs.recompute, inputs.cache_tokens};
+  for (int gpu = 0; gpu < std::ssize(gpus.cards); ++gpu) {
+    double bytes = 0;
+    for (const std::string& actor : plan.placement.tenants_of(gpu)) {
+      if (role_of(actor) == "rollout") continue;
+      bytes += kGpuReserve + planned_bytes(config, model, inputs.longest_prompt, plan, actor);
+    }
+    if (bytes == 0) continue;
+    text += fmt::format("memory  up to {:.1f} GB of GPU {}, which has {:.1f} free\n", bytes / 1e9,
+                        gpu, gpus.cards[gpu].free_bytes / 1e9);
+  }
+  return text;
+}
+
 }  // namespace
 
 Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
@@ -132,13 +155,17 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   settle_precision(config, placement);
   limit_prompts(config, model, inputs);
   settle_steps(config.gate, inputs);
-  const std::int64_t affordable =
-      config.cluster.is_open()
-          ? kMaxCacheTokens
-          : affordable_cache_tokens(config, model, placement, gpus, memory_bytes());
+  std::int64_t affordable = kMaxCacheTokens;
+  if (!config.cluster.is_open()) {
+    const MemoryPlan plan = plan_memory(config, model, inputs.longest_prompt, gpus, memory_bytes());
+    inputs.placement = plan.placement;
+    inputs.recompute = plan.recompute;
+    affordable = plan.cache_tokens;
+  }
   if (config.sglang.empty()) size_cache(config, inputs, affordable);
-  std::string description =
-      describe(config, model, inputs) + describe_placement(config, placement, gpus);
+  std::string description = describe(config, model, inputs) +
+                            describe_memory(config, model, inputs, gpus) +
+                            describe_placement(config, inputs.placement, gpus);
   const std::int64_t trained = Layout(model, config.model.adaptation()).size;
   return {std::move(config), std::move(inputs), std::move(description), model, gpus, trained};
 }
@@ -156,9 +183,9 @@ void check_room(const Prepared& prepared, Config changed) {
   const Inputs& inputs = prepared.inputs;
   if (changed.cluster.is_open() || changed.engines() == 0) return;
   changed.transport = inputs.placement.transport;
-  const Placement placement = place(changed, prepared.gpus);
-  const std::int64_t affordable =
-      affordable_cache_tokens(changed, prepared.model, placement, prepared.gpus, memory_bytes());
+  changed.learner.recompute = inputs.recompute;
+  const auto [placement, recompute, affordable] =
+      plan_memory(changed, prepared.model, inputs.longest_prompt, prepared.gpus, memory_bytes());
   if (placement.gpus.empty() ||
       (affordable >= inputs.cache_tokens &&
        placement.nccl_shares_a_gpu == inputs.placement.nccl_shares_a_gpu)) {

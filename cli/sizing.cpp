@@ -29,8 +29,9 @@ void check_lengths(const Config& config, const std::string& source, const std::v
                   all ? "None is left" : "Set task.long_prompts=skip to leave them out");
 }
 
-int longest_held_out_prompt(const Inputs& inputs) {
-  int longest = 0;
+// Of those that are not skipped, whether trained on or held out.
+int longest_row(const Inputs& inputs) {
+  int longest = std::ranges::max(usable_prompts(inputs));
   for (const int tokens : inputs.eval_prompt_tokens) {
     if (tokens <= inputs.max_prompt_tokens) longest = std::max(longest, tokens);
   }
@@ -49,6 +50,9 @@ void limit_prompts(const Config& config, const Architecture& model, Inputs& inpu
   inputs.max_prompt_tokens = std::min(room, config.task.max_prompt_tokens.value_or(room));
   check_lengths(config, config.task.data, inputs.prompt_tokens, inputs.max_prompt_tokens);
   check_lengths(config, config.task.eval_data, inputs.eval_prompt_tokens, inputs.max_prompt_tokens);
+  // What an environment adds to a prompt is not known before its reset.
+  inputs.longest_prompt =
+      config.task.environment.empty() ? longest_row(inputs) : inputs.max_prompt_tokens;
 }
 
 void settle_steps(GateOptions& gate, const Inputs& inputs) {
@@ -65,12 +69,9 @@ void size_cache(const Config& config, Inputs& inputs, std::int64_t affordable) {
   const auto in_blocks = [&](std::int64_t tokens) {
     return round_up<std::int64_t>(tokens, scheduler.block_size);
   };
-  const std::int64_t prompt = in_blocks(
-      std::max(std::ranges::max(usable_prompts(inputs)), longest_held_out_prompt(inputs)));
+  const std::int64_t prompt = in_blocks(longest_row(inputs));
   const std::int64_t sample = in_blocks(config.sampling.max_new_tokens);
-  // What an environment adds to a prompt is not known before its reset.
-  const std::int64_t most =
-      config.task.environment.empty() ? prompt : in_blocks(inputs.max_prompt_tokens);
+  const std::int64_t most = in_blocks(inputs.longest_prompt);
   const std::int64_t useful =
       config.gate.most_in_flight() * (most + (config.sampling.group_size * sample));
   const int tokens = scheduler.cache_tokens.value_or(

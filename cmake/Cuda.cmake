@@ -1,8 +1,7 @@
-# Sets sluice_has_cuda. If so, the target sluice_cuda has the CUDA runtime and NCCL, and
-# sluice_libtorch_cuda has LibTorch's CUDA half.
+# Sets sluice_has_cuda. If so, the target sluice_cuda has the CUDA runtime and NCCL.
+# LibTorch's CUDA half is not linked: a process loads it once it has a GPU.
 set(SLUICE_CUDA AUTO CACHE STRING "ON, OFF, or AUTO: if the CUDA Toolkit and NCCL are found")
 set(sluice_has_cuda FALSE)
-add_library(sluice_libtorch_cuda INTERFACE)
 if(NOT SLUICE_CUDA)
   return()
 endif()
@@ -35,6 +34,3 @@ enable_language(CUDA)
 add_library(sluice_cuda INTERFACE)
 target_include_directories(sluice_cuda SYSTEM INTERFACE "${SLUICE_NCCL_INCLUDE}" ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(sluice_cuda INTERFACE "${SLUICE_NCCL}" "${SLUICE_CUDART}")
-# Nothing calls into it by name: loading it registers the CUDA operations. The engine loads it later.
-target_link_libraries(sluice_libtorch_cuda INTERFACE
-  "-Wl,--push-state,--no-as-needed" "${SLUICE_TORCH_CUDA}" "-Wl,--pop-state")

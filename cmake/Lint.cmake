@@ -24,6 +24,6 @@ lint_together(lint_plain
 target_compile_definitions(lint_plain PRIVATE SLUICE_WORKER_PYTHON="")
 lint_together(lint_tensors
   sluice_cpu_tensors sluice_model_tensors sluice_generation_tensors sluice_learner_tensors
-  sluice-engine)
+  sluice_engine_tensors sluice-engine)
 lint_together(lint_tests unit-tests simulate)
 lint_together(lint_tensor_tests tensor-tests probe)

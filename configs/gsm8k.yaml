@@ -1,4 +1,4 @@
-# Qwen2.5-1.5B-Instruct on GSM8K. It is sized for a GPU, and has never been run as it stands.
+# Qwen2.5-1.5B-Instruct on GSM8K. It is sized for a GPU, and has not been run on one.
 # docs/tasks.md has overrides that suit a CPU.
 experiment: gsm8k
 model:
@@ -6,6 +6,8 @@ model:
 task:
   data: openai/gsm8k
   data_config: main
+  eval_data: openai/gsm8k
+  eval_split: test
   prompt_field: question
   system_prompt: Reason step by step, and end with the answer as a number.
   reward: final_number
@@ -17,6 +19,7 @@ train:
   groups_per_step: 256
   max_staleness: 2
   lr: 1.7e-5
+eval:
+  every: 30
 learner:
   micro_batch_tokens: 8192
-  recompute: true

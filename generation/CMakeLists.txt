@@ -4,5 +4,5 @@ sluice_library(generation
   USES sluice_fetcher sluice_rollout sluice_model)
 
 sluice_library(generation_tensors
-  SOURCES paged_attention.cpp runner.cpp sampler.cpp
+  SOURCES block_tables.cpp paged_attention.cpp runner.cpp sampler.cpp
   USES sluice_generation sluice_model_tensors sluice_transfer)

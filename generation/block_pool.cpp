@@ -32,14 +32,10 @@ void BlockPool::release(BlockTable& table) {
   }
 }
 
-void BlockPool::append_slots(const BlockTable& table, int tokens,
-                             std::vector<std::int64_t>& slots) const {
+void BlockPool::append_slots(const BlockTable& table, int tokens, Context& context) const {
   INVARIANT(blocks_for(tokens) <= std::ssize(table));
-  for (const BlockId block : table) {
-    const int count = std::min(tokens, block_size_);
-    for (int i = 0; i < count; ++i) slots.push_back((block.value * block_size_) + i);
-    tokens -= count;
-  }
+  for (auto block = table.begin(); tokens > 0; ++block, tokens -= block_size_)
+    context.append(block->value * block_size_, std::min(tokens, block_size_));
 }
 
 }  // namespace sluice

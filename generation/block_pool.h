@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "model/token_batch.h"
 #include "runtime/number.h"
 
 namespace sluice {
@@ -26,7 +27,7 @@ class BlockPool {
   [[nodiscard]] BlockTable share(std::span<const BlockId> blocks);  // Of another table.
   void release(BlockTable& table);  // A block is free once no table has it.
 
-  void append_slots(const BlockTable& table, int tokens, std::vector<std::int64_t>& slots) const;
+  void append_slots(const BlockTable& table, int tokens, Context& context) const;
 
  private:
   int total_;

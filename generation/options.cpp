@@ -1,5 +1,6 @@
 #include "generation/options.h"
 
+#include <algorithm>
 #include <cstdint>
 
 #include "runtime/errors.h"
@@ -67,6 +68,14 @@ void SchedulerOptions::declare(OptionSet& options) {
 int SchedulerOptions::block_count() const {
   INVARIANT(cache_tokens.has_value());
   return *cache_tokens / block_size;
+}
+
+// Each span ends in a block that no other span of the step ends in.
+int SchedulerOptions::most_spans() const { return std::min(token_budget, block_count()); }
+
+// Both the prompt and the sample may end in a partly filled block.
+int SchedulerOptions::most_blocks(std::int64_t context) const {
+  return static_cast<int>(std::min<std::int64_t>((context / block_size) + 2, block_count()));
 }
 
 }  // namespace sluice

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 #include "runtime/options.h"
@@ -32,6 +33,8 @@ struct SchedulerOptions {
 
   void declare(OptionSet& options);
   [[nodiscard]] int block_count() const;
+  [[nodiscard]] int most_spans() const;                       // In one step.
+  [[nodiscard]] int most_blocks(std::int64_t context) const;  // Of a sequence of up to that length.
 };
 
 }  // namespace sluice

@@ -7,11 +7,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "generation/paged_attention.h"
 #include "generation/sampler.h"
-#include "model/policy.h"
 #include "model/tensors.h"
 #include "model/transformer.h"
+#include "model/working_set.h"
 
 namespace sluice {
 
@@ -20,12 +19,9 @@ Runner::Runner(const StartingModel& start, const SchedulerOptions& scheduling,
     : model_(start.architecture),
       layout_(start.trained_layout()),
       options_(options),
-      subscriber_(route, layout_.size * options.dtype().itemsize()),
-      frozen_(start.frozen(options)) {
-  const std::int64_t slots = std::int64_t{scheduling.block_count()} * scheduling.block_size;
-  keys_ = empty_cache(model_, slots, options);
-  values_ = empty_cache(model_, slots, options);
-}
+      subscriber_(route, !options.device().is_cpu(), layout_.size * options.dtype().itemsize()),
+      frozen_(start.frozen(options)),
+      attention_(model_, scheduling, options) {}
 
 WeightsSwapped Runner::run(const StagedWeights& staged) {
   const std::span<const char> bytes = staged.bytes.span();
@@ -45,7 +41,7 @@ TokensDrawn Runner::run(const StepPlan& plan) {
   std::ranges::transform(plan.draws, rows.begin(), &Draw::row);
   const at::Tensor hidden = forward(*weights_, plan.batch, rows);
   std::vector<at::Tensor> chunks;
-  const std::int64_t at_once = logit_chunk(model_, options_.device());
+  const std::int64_t at_once = logit_chunk(model_, !options_.device().is_cpu());
   for (std::int64_t start = 0; start < hidden.size(0); start += at_once) {
     const at::Tensor chunk = hidden.slice(0, start, start + at_once);
     chunks.push_back(draw(*weights_, chunk, std::span(plan.draws).subspan(start, chunk.size(0))));
@@ -67,13 +63,13 @@ TokensDrawn Runner::run(const StepPlan& plan) {
 at::Tensor Runner::forward(const Weights& weights, const TokenBatch& batch,
                            const std::vector<std::int64_t>& rows) {
   const Rotation rotation(model_, batch.positions, options_.device());
-  const PagedAttention attention(batch, model_.head_size, options_);
+  attention_.begin(batch);
   const at::Tensor wanted = to_tensor(rows, options_.device());
 
   at::Tensor x = weights.embedding.index_select(0, to_tensor(batch.tokens, options_.device()));
   for (int layer = 0; layer < model_.layers; ++layer) {
     const auto attend = [&](const at::Tensor& q, const at::Tensor& k, const at::Tensor& v) {
-      return attention(q, k, v, keys_[layer], values_[layer]);
+      return attention_(layer, q, k, v);
     };
     x = run_layer(model_, weights.layers[layer], rotation, attend, x,
                   layer + 1 == model_.layers ? wanted : at::Tensor());

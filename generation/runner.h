@@ -6,6 +6,7 @@
 
 #include "generation/jobs.h"
 #include "generation/options.h"
+#include "generation/paged_attention.h"
 #include "model/starting_model.h"
 #include "transfer/subscriber.h"
 
@@ -38,8 +39,7 @@ class Runner {
   Subscriber subscriber_;
   std::optional<Weights> frozen_;  // With LoRA, since only the adapters are published.
   std::optional<Weights> weights_;
-  at::Tensor keys_;  // Each is [layers, slots, kv_heads, head_size].
-  at::Tensor values_;
+  PagedAttention attention_;
 };
 
 }  // namespace sluice

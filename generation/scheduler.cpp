@@ -156,6 +156,23 @@ std::vector<RequestProgress> Scheduler::progress() const {
   return result;
 }
 
+std::vector<SampleId> Scheduler::decoding() const {
+  std::vector<SampleId> result;
+  for (const SequenceGroup& group : running_) {
+    for (int sample = 0; sample < group.request().samples; ++sample) {
+      if (group.is_decoding(sample)) result.push_back({group.request().id, sample});
+    }
+  }
+  return result;
+}
+
+std::vector<SampleId> Scheduler::drawing() const {
+  std::vector<SampleId> result;
+  result.reserve(draws_.size());
+  for (const Draw& draw : draws_) result.push_back({draw.request, draw.sample});
+  return result;
+}
+
 bool Scheduler::is_long(const SequenceGroup& group) const {
   return group.prompt_length() > options_.long_prompt_tokens;
 }

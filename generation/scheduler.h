@@ -43,6 +43,8 @@ class Scheduler {
   [[nodiscard]] std::optional<Finished> resume(const Turn& reply);
 
   [[nodiscard]] std::vector<RequestProgress> progress() const;
+  [[nodiscard]] std::vector<SampleId> decoding() const;
+  [[nodiscard]] std::vector<SampleId> drawing() const;  // Those that the last plan draws for.
   [[nodiscard]] const BlockPool& pool() const { return pool_; }
   [[nodiscard]] std::int64_t preemptions() const { return preemptions_; }
 

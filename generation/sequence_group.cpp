@@ -57,7 +57,7 @@ void SequenceGroup::plan_prompt(int budget, const BlockPool& pool, StepPlan& pla
   const int count = std::min(budget, prompt_length() - prompt_.cached);
   const auto chunk = request().prompt.span().subspan(prompt_.cached, count);
   prompt_.cached += count;
-  std::vector<std::int64_t> context;
+  Context context;
   pool.append_slots(prompt_.blocks, prompt_.cached, context);
   plan.batch.add(chunk, std::move(context));
   if (prefilling()) return;
@@ -71,12 +71,16 @@ void SequenceGroup::plan_sample(int sample, int budget, const BlockPool& pool, S
   const int count = std::min(budget, samples_.length(sample) - run.cached);
   const auto chunk = samples_.tokens(sample).subspan(run.cached, count);
   run.cached += count;
-  std::vector<std::int64_t> context;
-  context.reserve(prompt_length() + run.cached);
+  Context context;
   pool.append_slots(prompt_.blocks, prompt_length(), context);
   pool.append_slots(run.blocks, run.cached, context);
   plan.batch.add(chunk, std::move(context));
   if (run.cached == samples_.length(sample)) plan_draw(sample, plan);
+}
+
+bool SequenceGroup::is_decoding(int sample) const {
+  return !samples_.finished(sample) && !samples_.paused(sample) && samples_.length(sample) > 0 &&
+         !prefilling() && runs_[sample].cached + 1 == samples_.length(sample);
 }
 
 void SequenceGroup::plan_draw(int sample, StepPlan& plan) const {

@@ -19,6 +19,8 @@ class SequenceGroup {
   [[nodiscard]] int prompt_length() const { return static_cast<int>(request().prompt.size()); }
   [[nodiscard]] int prompt_cached() const { return prompt_.cached; }
   [[nodiscard]] bool prefilling() const { return prompt_.cached < prompt_length(); }
+  // Whether all of that sample is cached but the token that was drawn last.
+  [[nodiscard]] bool is_decoding(int sample) const;
 
   // Before `start`: shares what `other` has cached or planned of its prompt. Does nothing, and is
   // false, unless the rest of the prompt and each unfinished sample's next step would then fit.

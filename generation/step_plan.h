@@ -9,6 +9,12 @@
 
 namespace sluice {
 
+struct SampleId {
+  RequestId request;
+  int sample = 0;
+  auto operator<=>(const SampleId&) const = default;
+};
+
 // One token to sample.
 struct Draw {
   RequestId request;

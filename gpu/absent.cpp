@@ -10,21 +10,36 @@ constexpr auto kWhy =
 
 [[noreturn]] void absent() { throw UserError("there is no GPU: {}", kWhy); }
 
+class Absent final : public Backend {
+ public:
+  Survey survey() override { return {{}, kWhy}; }
+  std::string name_of(int /*index*/) override { absent(); }
+  Versions versions() override { return {}; }
+  void use(int /*index*/) override { absent(); }
+  void load_libtorch() override { absent(); }
+  std::string device_type() override { absent(); }
+  std::shared_ptr<char> allocate(std::size_t /*bytes*/) override { absent(); }
+  std::size_t bytes_allocated() override { absent(); }
+  std::shared_ptr<char> allocate_pinned(std::size_t /*bytes*/) override { absent(); }
+  void copy(std::span<const char> /*from*/, char* /*to*/) override { absent(); }
+  std::vector<char> share(char* /*start*/) override { absent(); }
+  std::shared_ptr<char> open_shared(std::span<const char> /*name*/) override { absent(); }
+  void run_rows(const kernels::RowKernel& /*kernel*/, kernels::Extent /*extent*/) override {
+    absent();
+  }
+  void attend(const DecodeProblem& /*problem*/, bool /*bfloat16*/) override { absent(); }
+  std::string new_nccl_team() override { absent(); }
+  std::unique_ptr<Communicator> join_nccl_team(const Seat& /*seat*/,
+                                               const Patience& /*patience*/) override {
+    absent();
+  }
+};
+
 }  // namespace
 
-Survey survey() { return {{}, kWhy}; }
-Versions versions() { return {}; }
-void use(int /*index*/) { absent(); }
-void load_libtorch_cuda() { absent(); }
-std::shared_ptr<char> allocate(std::size_t /*bytes*/) { absent(); }
-void copy(std::span<const char> /*from*/, char* /*to*/) { absent(); }
-std::vector<char> share(char* /*start*/) { absent(); }
-std::shared_ptr<char> open_shared(std::span<const char> /*name*/) { absent(); }
-void run_rows(const kernels::RowKernel& /*kernel*/, kernels::Extent /*extent*/) { absent(); }
-void attend(const DecodeProblem& /*problem*/, bool /*bfloat16*/) { absent(); }
-std::string new_nccl_team() { absent(); }
-std::unique_ptr<Communicator> join_nccl_team(const Seat& /*seat*/, const Patience& /*patience*/) {
-  absent();
+Backend& built_in_backend() {
+  static Absent none;
+  return none;
 }
 
 }  // namespace sluice::gpu

@@ -3,10 +3,12 @@
 #include <nccl.h>
 
 #include <algorithm>
+#include <atomic>
 #include <new>
 
 #include "gpu/gpu.h"
 #include "gpu/launch.h"
+#include "gpu/nccl.h"
 #include "gpu/stream.h"
 #include "runtime/errors.h"
 
@@ -33,80 +35,121 @@ void SideStream::follow_queued_work() const {
   check(cudaStreamWaitEvent(get(), event_.get()), "wait for an event");
 }
 
-Survey survey() {
-  int count = 0;
-  if (const cudaError_t result = cudaGetDeviceCount(&count); result != cudaSuccess) {
-    if (!has_driver()) return {{}, "no NVIDIA driver was found"};
-    return {{}, fmt::format("CUDA says: {}", cudaGetErrorString(result))};
+namespace {
+
+cudaDeviceProp properties_of(int index) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, index), "describe a GPU");
+  return properties;
+}
+
+class Cuda final : public Backend {
+ public:
+  Survey survey() override {
+    int count = 0;
+    if (const cudaError_t result = cudaGetDeviceCount(&count); result != cudaSuccess) {
+      if (!has_driver()) return {{}, "no NVIDIA driver was found"};
+      return {{}, fmt::format("CUDA says: {}", cudaGetErrorString(result))};
+    }
+    Survey found;
+    for (int index = 0; index < count; ++index) {
+      const cudaDeviceProp properties = properties_of(index);
+      std::size_t free = 0;
+      std::size_t total = 0;
+      // One that another program holds for itself, or has filled, has nothing free.
+      if (cudaSetDevice(index) != cudaSuccess || cudaMemGetInfo(&free, &total) != cudaSuccess)
+        free = 0;
+      found.cards.push_back({properties.name, (10 * properties.major) + properties.minor,
+                             static_cast<std::int64_t>(free)});
+    }
+    return found;
   }
-  Survey found;
-  for (int index = 0; index < count; ++index) {
-    cudaDeviceProp properties{};
-    check(cudaGetDeviceProperties(&properties, index), "describe a GPU");
-    std::size_t free = 0;
-    std::size_t total = 0;
-    // One that another program holds for itself, or has filled, has nothing free.
-    if (cudaSetDevice(index) != cudaSuccess || cudaMemGetInfo(&free, &total) != cudaSuccess)
-      free = 0;
-    found.cards.push_back({properties.name, (10 * properties.major) + properties.minor,
-                           static_cast<std::int64_t>(free)});
+
+  std::string name_of(int index) override { return properties_of(index).name; }
+
+  Versions versions() override {
+    const auto dotted = [](int number) {
+      return number > 0 ? fmt::format("{}.{}", number / 1000, number % 1000 / 10) : "";
+    };
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    int nccl = 0;
+    ncclGetVersion(&nccl);
+    return {dotted(CUDART_VERSION), dotted(driver),
+            fmt::format("{}.{}.{}", nccl / 10'000, nccl / 100 % 100, nccl % 100)};
   }
-  return found;
-}
 
-Versions versions() {
-  const auto dotted = [](int number) {
-    return number > 0 ? fmt::format("{}.{}", number / 1000, number % 1000 / 10) : "";
-  };
-  int driver = 0;
-  cudaDriverGetVersion(&driver);
-  int nccl = 0;
-  ncclGetVersion(&nccl);
-  return {dotted(CUDART_VERSION), dotted(driver),
-          fmt::format("{}.{}.{}", nccl / 10'000, nccl / 100 % 100, nccl % 100)};
-}
+  void use(int index) override { check(cudaSetDevice(index), "use its GPU"); }
 
-void use(int index) { check(cudaSetDevice(index), "use its GPU"); }
+  void load_libtorch() override {
+    if (::dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_GLOBAL) != nullptr) return;
+    throw UserError("cannot load PyTorch's CUDA libraries: {}", ::dlerror());
+  }
 
-void load_libtorch_cuda() {
-  if (::dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_GLOBAL) != nullptr) return;
-  throw UserError("cannot load PyTorch's CUDA libraries: {}", ::dlerror());
-}
+  std::string device_type() override { return "cuda"; }
 
-std::shared_ptr<char> allocate(std::size_t bytes) {
-  void* start = nullptr;
-  check(cudaMalloc(&start, bytes), "allocate memory");
-  return {static_cast<char*>(start), cudaFree};
-}
+  std::shared_ptr<char> allocate(std::size_t bytes) override {
+    void* start = nullptr;
+    check(cudaMalloc(&start, bytes), "allocate memory");
+    bytes_allocated_ += bytes;
+    return {static_cast<char*>(start), cudaFree};
+  }
 
-void copy(std::span<const char> from, char* to) {
-  const SideStream stream;
-  stream.follow_queued_work();
-  check(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyDefault, stream.get()), "copy");
-  check(cudaStreamSynchronize(stream.get()), "copy");
-}
+  std::size_t bytes_allocated() override { return bytes_allocated_; }
 
-std::vector<char> share(char* start) {
-  cudaIpcMemHandle_t handle{};
-  check(cudaIpcGetMemHandle(&handle, start), "share memory");
-  return {std::begin(handle.reserved), std::end(handle.reserved)};
-}
+  std::shared_ptr<char> allocate_pinned(std::size_t bytes) override {
+    void* start = nullptr;
+    check(cudaHostAlloc(&start, bytes, cudaHostAllocDefault), "pin memory of the host");
+    return {static_cast<char*>(start), cudaFreeHost};
+  }
 
-std::shared_ptr<char> open_shared(std::span<const char> name) {
-  cudaIpcMemHandle_t handle{};
-  INVARIANT(name.size() == sizeof handle.reserved);
-  std::ranges::copy(name, handle.reserved);
-  void* start = nullptr;
-  check(cudaIpcOpenMemHandle(&start, handle, cudaIpcMemLazyEnablePeerAccess), "open shared memory");
-  return {static_cast<char*>(start), cudaIpcCloseMemHandle};
-}
+  void copy(std::span<const char> from, char* to) override {
+    const SideStream stream;
+    stream.follow_queued_work();
+    check(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyDefault, stream.get()), "copy");
+    check(cudaStreamSynchronize(stream.get()), "copy");
+  }
 
-void run_rows(const kernels::RowKernel& kernel, kernels::Extent extent) {
-  check(launch_row_kernel(kernel, extent), "start a kernel");
-}
+  std::vector<char> share(char* start) override {
+    cudaIpcMemHandle_t handle{};
+    check(cudaIpcGetMemHandle(&handle, start), "share memory");
+    return {std::begin(handle.reserved), std::end(handle.reserved)};
+  }
 
-void attend(const DecodeProblem& problem, bool bfloat16) {
-  check(launch_decode_kernel(problem, bfloat16), "start the decode kernel");
+  std::shared_ptr<char> open_shared(std::span<const char> name) override {
+    cudaIpcMemHandle_t handle{};
+    INVARIANT(name.size() == sizeof handle.reserved);
+    std::ranges::copy(name, handle.reserved);
+    void* start = nullptr;
+    check(cudaIpcOpenMemHandle(&start, handle, cudaIpcMemLazyEnablePeerAccess),
+          "open shared memory");
+    return {static_cast<char*>(start), cudaIpcCloseMemHandle};
+  }
+
+  void run_rows(const kernels::RowKernel& kernel, kernels::Extent extent) override {
+    check(launch_row_kernel(kernel, extent), "start a kernel");
+  }
+
+  void attend(const DecodeProblem& problem, bool bfloat16) override {
+    check(launch_decode_kernel(problem, bfloat16), "start the decode kernel");
+  }
+
+  std::string new_nccl_team() override { return nccl::new_team(); }
+
+  std::unique_ptr<Communicator> join_nccl_team(const Seat& seat,
+                                               const Patience& patience) override {
+    return nccl::join_team(seat, patience);
+  }
+
+ private:
+  std::atomic<std::size_t> bytes_allocated_ = 0;
+};
+
+}  // namespace
+
+Backend& built_in_backend() {
+  static Cuda cuda;
+  return cuda;
 }
 
 }  // namespace sluice::gpu

@@ -47,17 +47,24 @@ class DecodeBlock {
       : problem_(problem), shared_(shared) {}
 
   __device__ void run() {
-    const std::int64_t row = ((problem_.rows[blockIdx.x] * problem_.heads) + first_head_) * size_;
+    const DecodeSequence sequence = problem_.sequences[blockIdx.x];
+    const std::int64_t row = ((std::int64_t{sequence.row} * problem_.heads) + first_head_) * size_;
     const Value* queries = static_cast<const Value*>(problem_.queries) + row;
     const float scale = 1 / sqrtf(static_cast<float>(size_));
     for (int i = thread_; i < kHeads * size_; i += kThreads) {
       shared_.queries[i / size_][i % size_] = static_cast<float>(queries[i]) * scale;
     }
     for (float& largest : largest_) largest = -1e30F;  // Finite, since a warp may get no place.
-    const int end = problem_.bounds[blockIdx.x + 1];
-    for (int tile = problem_.bounds[blockIdx.x]; tile < end; tile += kThreads) {
+    const SlotRange* table =
+        problem_.tables + (std::int64_t{sequence.table} * problem_.table_width);
+    const int block_size = problem_.block_size;
+    const int end = ((sequence.ranges - 1) * block_size) + table[sequence.ranges - 1].count;
+    for (int tile = 0; tile < end; tile += kThreads) {
+      const int place = tile + thread_;
+      const SlotRange range = table[place < end ? place / block_size : 0];
+      const bool counts = place < end && place % block_size < range.count;
       __syncthreads();
-      weigh(tile + thread_ < end ? tile + thread_ : end - 1, tile + thread_ < end);
+      weigh(range.first + (counts ? place % block_size : 0), counts);
       __syncthreads();
       if (tile + (warp_ * kWarp) < end) add_values();
     }
@@ -65,10 +72,11 @@ class DecodeBlock {
   }
 
  private:
-  // A thread scores one place. Past the context's end it gives the last place a weight of 0.
-  __device__ void weigh(int place, bool counts) {
+  // A thread scores one slot. An unused slot may hold NaN, so a thread whose place is empty takes
+  // a slot of the context instead, and gives it a weight of 0.
+  __device__ void weigh(std::int64_t slot, bool counts) {
     const int kv_head = first_head_ / (problem_.heads / problem_.kv_heads);
-    const std::int64_t offset = ((problem_.slots[place] * problem_.kv_heads) + kv_head) * size_;
+    const std::int64_t offset = ((slot * problem_.kv_heads) + kv_head) * size_;
     shared_.offsets[thread_] = offset;
     const Value* key = static_cast<const Value*>(problem_.keys) + offset;
     float scores[kHeads] = {};
@@ -146,25 +154,10 @@ class DecodeBlock {
 };
 
 template <class Value, int kHeads>
-__global__ void decode_kernel(const DecodeProblem problem) {
+__global__ void __launch_bounds__(kThreads) decode_kernel(const DecodeProblem problem) {
   static_assert(kWarp * kColumns == kMaxHeadSize);
   __shared__ typename DecodeBlock<Value, kHeads>::Shared shared;
   DecodeBlock<Value, kHeads>(problem, shared).run();
-}
-
-// It takes [sequences, heads / heads_at_once] blocks.
-struct DecodeKernel {
-  void (*run)(DecodeProblem);
-  int heads_at_once;
-};
-
-template <class Value, int kHeads = 8>
-DecodeKernel decode_kernel_for(const DecodeProblem& problem) {
-  if constexpr (kHeads > 1) {
-    const int sharers = problem.heads / problem.kv_heads;
-    if (sharers % kHeads != 0) return decode_kernel_for<Value, kHeads - 1>(problem);
-  }
-  return {decode_kernel<Value, kHeads>, kHeads};
 }
 
 }  // namespace sluice::gpu

@@ -5,7 +5,7 @@
 #include "gpu/decode_problem.h"
 #include "kernels/row_kernel.h"
 
-// Between the .cu files, which are C++17, and the rest of Sluice.
+// Between kernels.cu, which is C++17, and the rest of Sluice.
 namespace sluice::gpu {
 
 cudaError_t launch_row_kernel(const kernels::RowKernel& kernel, kernels::Extent extent);

@@ -1,3 +1,5 @@
+#include "gpu/nccl.h"
+
 #include <fmt/core.h>
 #include <nccl.h>
 
@@ -5,7 +7,6 @@
 #include <future>
 #include <thread>
 
-#include "gpu/gpu.h"
 #include "gpu/last_resort.h"
 #include "gpu/stream.h"
 
@@ -125,13 +126,13 @@ class NcclCommunicator final : public Communicator {
 
 }  // namespace
 
-std::string new_nccl_team() {
+std::string nccl::new_team() {
   ncclUniqueId id{};
   check(ncclGetUniqueId(&id));
   return {id.internal, sizeof id.internal};
 }
 
-std::unique_ptr<Communicator> join_nccl_team(const Seat& seat, const Patience& patience) {
+std::unique_ptr<Communicator> nccl::join_team(const Seat& seat, const Patience& patience) {
   return std::make_unique<NcclCommunicator>(seat, patience);
 }
 

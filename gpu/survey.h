@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/fields.h"
@@ -18,9 +20,18 @@ struct Card {
 
 inline constexpr int kLeastCapability = 80;
 
-// Without one of these there is no NVIDIA driver, on Linux or under WSL.
+inline constexpr auto kTestDeviceVariable = "SLUICE_TEST_DEVICE";
+
+// The name of the strict device (see tests/strict/), if a test has put it in CUDA's place.
+inline std::string_view strict_device() {
+  const char* name = std::getenv(kTestDeviceVariable);
+  return name != nullptr && std::string_view(name).starts_with("strict") ? name : "";
+}
+
+// Without one of these files there is no NVIDIA driver, on Linux or under WSL.
 inline bool has_driver() {
-  return std::filesystem::exists("/dev/nvidiactl") || std::filesystem::exists("/dev/dxg");
+  return !strict_device().empty() || std::filesystem::exists("/dev/nvidiactl") ||
+         std::filesystem::exists("/dev/dxg");
 }
 
 // What a process can see, numbered as CUDA_VISIBLE_DEVICES has it.

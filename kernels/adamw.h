@@ -2,13 +2,15 @@
 
 #include <cmath>
 
+#include "kernels/choice.h"
 #include "kernels/rows.h"
 
 namespace sluice::kernels {
 
 // One update of some weights, which leaves their gradient at zero. Its rows are runs of kRun, which
-// stay in the nearest cache, so that memory is gone through once. Its twin is LibTorch's AdamW.
+// stay in the nearest cache, so that memory is gone through once.
 struct AdamWUpdate {
+  static constexpr Kernel kKernel = Kernel::kAdamW;
   static constexpr int kRun = 1024;
 
   std::int64_t count;

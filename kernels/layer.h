@@ -2,12 +2,15 @@
 
 #include <cmath>
 
+#include "kernels/choice.h"
 #include "kernels/rows.h"
 
-// A layer's steps between its products. Their plain twins are in tests/tensor/kernels_test.cpp.
+// A layer's steps between its products. Their plain twins are in model/row_twins.cpp.
 namespace sluice::kernels {
 
 struct Norm {
+  static constexpr Kernel kKernel = Kernel::kRmsNorm;
+
   Matrix input;
   Matrix weight;
   Matrix output;
@@ -32,6 +35,7 @@ struct Norm {
 
 // Its rows are runs of kRun of the input's, each with a sum of its own for the weight's gradient.
 struct NormBackward {
+  static constexpr Kernel kKernel = Kernel::kRmsNorm;
   static constexpr int kRun = 16;
 
   Norm norm;  // Whose `output` holds the output's gradient.
@@ -62,6 +66,8 @@ struct NormBackward {
 // Its rows are the heads of each token in turn. With `sign` -1 it turns back, which is also its
 // gradient.
 struct Rotate {
+  static constexpr Kernel kKernel = Kernel::kRope;
+
   Matrix input;  // [tokens, heads * 2 * half]
   Matrix cos;    // [tokens, half], in float32.
   Matrix sin;
@@ -88,6 +94,8 @@ struct Rotate {
 };
 
 struct Swiglu {
+  static constexpr Kernel kKernel = Kernel::kSwiglu;
+
   Matrix gate_up;  // [tokens, 2 * width]
   Matrix output;
   int width;
@@ -103,6 +111,8 @@ struct Swiglu {
 };
 
 struct SwigluBackward {
+  static constexpr Kernel kKernel = Kernel::kSwiglu;
+
   Swiglu swiglu;  // Whose `output` holds the output's gradient.
   Matrix input_gradient;
 

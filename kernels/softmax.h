@@ -3,13 +3,17 @@
 #include <cfloat>
 #include <cmath>
 
+#include "kernels/choice.h"
 #include "kernels/rows.h"
 
-// The policy, softmax(logits / temperature), without a second array of the logits' size.
+// The policy, softmax(logits / temperature), without a second array of the logits' size. The
+// logits are float32 whatever the model's type: from 16 up, bfloat16 has steps of 0.125.
 namespace sluice::kernels {
 
 // Its rows are each token's runs of `run_length` logits in turn; a token's last may be shorter.
 struct SoftmaxMass {
+  static constexpr Kernel kKernel = Kernel::kSoftmax;
+
   Matrix logits;        // [tokens, vocabulary]
   Matrix temperatures;  // [tokens, 1], in float32.
   float* largest;       // For each run: its largest logit,
@@ -22,31 +26,30 @@ struct SoftmaxMass {
   KERNEL_CODE void run(std::int64_t row, const Team& team) const {
     const int start = static_cast<int>(row % runs) * run_length;
     const int count = vocabulary - start < run_length ? vocabulary - start : run_length;
-    const Value* x = logits.row<Value>(row / runs) + start;
+    const float* x = logits.row<float>(row / runs) + start;
     const float scale = 1 / *temperatures.row<float>(row / runs);
-    const float found = team.largest(count, [=](int i) { return float{x[i]}; });
+    const float found = team.largest(count, [=](int i) { return x[i]; });
     const float top = found < -FLT_MAX ? -FLT_MAX : found;  // All may be impossible.
     team.store(largest + row, top);
-    team.store(mass + row,
-               team.sum(count, [=](int i) { return Team::exp((float{x[i]} - top) * scale); }));
+    team.store(mass + row, team.sum(count, [=](int i) { return Team::exp((x[i] - top) * scale); }));
   }
 };
 
 // One token's distribution, given SoftmaxMass's results with one run for each token.
-template <class Value, class Team>
+template <class Team>
 struct Softmax {
   KERNEL_CODE Softmax(const SoftmaxMass& of, std::int64_t row)
-      : logits(of.logits.row<Value>(row)),
+      : logits(of.logits.row<float>(row)),
         scale(1 / *of.temperatures.row<float>(row)),
         top(of.largest[row]),
         share(1 / of.mass[row]),
         log_share(logf(share)) {}
 
-  [[nodiscard]] KERNEL_CODE float lead(int i) const { return (float{logits[i]} - top) * scale; }
+  [[nodiscard]] KERNEL_CODE float lead(int i) const { return (logits[i] - top) * scale; }
   [[nodiscard]] KERNEL_CODE float chance(int i) const { return Team::exp(lead(i)) * share; }
   [[nodiscard]] KERNEL_CODE float surprise(int i) const { return -lead(i) - log_share; }
 
-  Value* logits;
+  const float* logits;
   float scale;
   float top;
   float share;
@@ -54,20 +57,25 @@ struct Softmax {
 };
 
 struct SoftmaxEntropy {
+  static constexpr Kernel kKernel = Kernel::kSoftmax;
+
   SoftmaxMass softmax;
   float* entropies;
 
   template <class Value, class Team>
   KERNEL_CODE void run(std::int64_t row, const Team& team) const {
-    const Softmax<Value, Team> p(softmax, row);
+    const Softmax<Team> p(softmax, row);
     team.store(entropies + row,
                team.sum(softmax.vocabulary, [=](int i) { return p.chance(i) * p.surprise(i); }));
   }
 };
 
-// Replaces each token's logits with the gradient at them.
+// Writes the gradient at each token's logits, as Values. It may write over the logits.
 struct SoftmaxBackward {
+  static constexpr Kernel kKernel = Kernel::kSoftmax;
+
   SoftmaxMass softmax;
+  Matrix gradient;
   const std::int64_t* targets;
   const float* slopes;                    // The gradient at each target's log-prob.
   const float* entropies = nullptr;       // If the loss has them,
@@ -75,16 +83,17 @@ struct SoftmaxBackward {
 
   template <class Value, class Team>
   KERNEL_CODE void run(std::int64_t row, const Team& team) const {
-    const Softmax<Value, Team> p(softmax, row);
+    const Softmax<Team> p(softmax, row);
+    auto* to = gradient.row<Value>(row);
     const float slope = slopes[row] * p.scale;
     const int target = static_cast<int>(targets[row]);
     const auto of_logprob = [=](int i) {
       return ((i == target ? 1.0F : 0.0F) - p.chance(i)) * slope;
     };
-    if (entropies == nullptr) return team.fill(p.logits, softmax.vocabulary, of_logprob);
+    if (entropies == nullptr) return team.fill(to, softmax.vocabulary, of_logprob);
     const float entropy = entropies[row];
     const float entropy_slope = entropy_slopes[row] * p.scale;
-    team.fill(p.logits, softmax.vocabulary, [=](int i) {
+    team.fill(to, softmax.vocabulary, [=](int i) {
       return of_logprob(i) + (p.chance(i) * (p.surprise(i) - entropy) * entropy_slope);
     });
   }

@@ -1,7 +1,9 @@
 #include "learner/adamw.h"
 
+#include <ATen/ops/empty.h>
 #include <ATen/ops/linalg_vector_norm.h>
 
+#include <array>
 #include <numeric>
 #include <utility>
 
@@ -11,6 +13,16 @@
 #include "runtime/number.h"
 
 namespace sluice {
+namespace {
+
+at::Tensor host_memory_for(at::Device device, const Shape& shape) {
+  const std::size_t bytes = element_count(shape) * sizeof(float);
+  if (device.is_cpu() || bytes == 0) return at::empty(shape, at::kFloat);
+  const std::shared_ptr<char> pinned = gpu::backend().allocate_pinned(bytes);
+  return at::from_blob(pinned.get(), shape, [pinned](void* /*start*/) {}, at::kFloat);
+}
+
+}  // namespace
 
 // Row by row, since a float32 sum of a hundred million squares loses the later ones.
 double squared_norm(const at::Tensor& flat) {
@@ -25,17 +37,17 @@ AdamW::AdamW(at::Tensor master, std::int64_t decayed, const OptimizerOptions& op
       first_moment_(flat_zeros(master_.numel(), master_.options())),
       second_moment_(flat_zeros(master_.numel(), master_.options())) {}
 
-AdamW::Backup AdamW::back_up() const {
-  Backup backup{{master_, first_moment_, second_moment_}, updates_};
-  for (at::Tensor& each : backup.tensors)
-    each = each.to(at::kCPU, /*non_blocking=*/false, /*copy=*/true);
-  return backup;
+void AdamW::back_up() {
+  if (!backup_.defined()) backup_ = host_memory_for(master_.device(), {3, master_.numel()});
+  const std::array own{master_, first_moment_, second_moment_};
+  for (int i = 0; i < std::ssize(own); ++i) backup_[i].copy_(own[i], /*non_blocking=*/true);
+  updates_at_backup_ = updates_;
 }
 
-void AdamW::restore(const Backup& backup) {
+void AdamW::restore() {
   const std::array own{master_, first_moment_, second_moment_};
-  for (std::size_t i = 0; i < own.size(); ++i) own[i].copy_(backup.tensors[i]);
-  updates_ = backup.updates;
+  for (int i = 0; i < std::ssize(own); ++i) own[i].copy_(backup_[i]);
+  updates_ = updates_at_backup_;
 }
 
 void AdamW::step(const at::Tensor& gradient, double divisor, double norm, double rate,

@@ -2,8 +2,6 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <array>
-
 #include "learner/options.h"
 
 namespace sluice {
@@ -20,13 +18,10 @@ class AdamW {
   [[nodiscard]] const at::Tensor& first_moment() const { return first_moment_; }
   [[nodiscard]] const at::Tensor& second_moment() const { return second_moment_; }
 
-  // The state and the master weights, on the host.
-  struct Backup {
-    std::array<at::Tensor, 3> tensors;
-    std::int64_t updates = 0;
-  };
-  [[nodiscard]] Backup back_up() const;
-  void restore(const Backup& backup);
+  // Copies the state and the master weights to the host, for `restore` to go back to. Every call
+  // uses the same memory, which for a GPU is pinned, so that the copy is queued and quick.
+  void back_up();
+  void restore();
 
   // Applies `gradient / divisor`, and zeroes `gradient`. `norm` is that quotient's over all shards.
   // `working`, if given, gets the new weights in its own type.
@@ -40,6 +35,8 @@ class AdamW {
   at::Tensor first_moment_;
   at::Tensor second_moment_;
   std::int64_t updates_ = 0;
+  at::Tensor backup_;  // [3, size]
+  std::int64_t updates_at_backup_ = 0;
 };
 
 }  // namespace sluice

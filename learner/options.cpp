@@ -53,7 +53,8 @@ void LearnerOptions::declare(OptionSet& options) {
       .known_as = {"per_device_train_batch_size", "micro_batch_size"};
   options
       .add("learner.recompute", recompute,
-           "Keep only each layer's input, and compute the layer again going backward.")
+           "Keep only each layer's input, and compute the layer again going backward. `auto`: "
+           "if the longest prompt and sample would not fit otherwise.")
       .known_as = {"gradient_checkpointing"};
 }
 

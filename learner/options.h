@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "rollout/trajectory.h"
 #include "runtime/options.h"
@@ -30,7 +31,7 @@ struct OptimizerOptions {
 struct LearnerOptions {
   int count = 1;
   int micro_batch_tokens = 1024;
-  bool recompute = false;
+  std::optional<bool> recompute{};  // The memory plan settles `auto` at each launch.
 
   void declare(OptionSet& options);
 };

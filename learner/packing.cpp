@@ -1,7 +1,6 @@
 #include "learner/packing.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "learner/advantages.h"
@@ -9,11 +8,6 @@
 
 namespace sluice {
 namespace {
-
-void append_places(std::vector<std::int64_t>& places, std::int64_t first, std::int64_t count) {
-  places.resize(places.size() + count);
-  std::iota(places.end() - count, places.end(), first);
-}
 
 // The micro-batch for the next sample of a group that is over the budget.
 MicroBatch& with_room_for(std::int64_t tokens, int budget, Pack& pack) {
@@ -23,9 +17,10 @@ MicroBatch& with_room_for(std::int64_t tokens, int budget, Pack& pack) {
 
 void add_group(const Group& group, int budget, const Objective& objective, Pack& pack) {
   const bool split = packed_size(group) > budget;
-  std::vector<std::int64_t> prompt_places;
-  append_places(prompt_places, pack.first.batch.size(), group.prompt.size());
-  pack.first.batch.add(group.prompt.span(), prompt_places);
+  Context prompt;
+  prompt.append(pack.first.batch.size(), group.prompt.size());
+  pack.first.batch.add(group.prompt.span(), prompt);
+  const std::int64_t prompts_last_row = pack.first.batch.size() - 1;
 
   const Completions& completions = group.completions;
   const Rewards advantages = group_advantages(group.rewards, objective.advantage);
@@ -48,14 +43,14 @@ void add_group(const Group& group, int budget, const Objective& objective, Pack&
       micro.weights.push_back(static_cast<float>(objective.token_weight(length)));
       micro.samples.push_back(std::ssize(pack.lengths) - 1);
     };
-    add_target(pack.first, prompt_places.back(), start);
+    add_target(pack.first, prompts_last_row, start);
 
     const std::int64_t inputs = end - start - 1;
     if (inputs == 0) continue;
     MicroBatch& micro = split ? with_room_for(inputs, budget, pack) : pack.first;
     const std::int64_t row = micro.batch.size();
-    std::vector<std::int64_t> context = prompt_places;
-    append_places(context, row + (split ? pack.first.batch.size() : 0), inputs);
+    Context context = prompt;
+    context.append(row + (split ? pack.first.batch.size() : 0), inputs);
     micro.batch.add(completions.tokens.span().subspan(start, inputs), std::move(context));
     for (std::int64_t i = 0; i < inputs; ++i) add_target(micro, row + i, start + i + 1);
   }

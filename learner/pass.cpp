@@ -20,7 +20,7 @@ Pass::Pass(const Architecture& model, const Weights& weights, const MicroBatch& 
       tokens_(to_tensor(micro.batch.tokens, weights.flat.device())),
       rows_(to_tensor(micro.rows, weights.flat.device())),
       rotation_(model, micro.batch.positions, weights.flat.device()),
-      attention_(span_attention(micro.batch.spans, model.head_size, weights.flat.options())),
+      attention_(span_attention(micro.batch.spans, model, weights.flat.options())),
       layers_(model.layers),
       output_(weights.embedding.index_select(0, tokens_)) {
   for (int index = 0; index < model.layers; ++index) {

@@ -13,6 +13,7 @@
 #include "model/products.h"
 #include "model/tensors.h"
 #include "model/transformer.h"
+#include "model/working_set.h"
 
 namespace sluice {
 
@@ -85,7 +86,7 @@ void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const Ta
   const at::Tensor loss_weights = to_tensor(micro.weights, device);
   const TokenScores all = known_scores(micro, passes, tally);
   std::vector<at::Tensor> normed_gradients;
-  const std::int64_t at_once = logit_chunk(model_, device);
+  const std::int64_t at_once = logit_chunk(model_, !device.is_cpu());
   for (std::int64_t start = 0; start < targets.size(0); start += at_once) {
     const auto chunk = [&](const at::Tensor& whole) {
       return whole.defined() ? whole.slice(0, start, start + at_once) : whole;
@@ -143,7 +144,7 @@ at::Tensor PolicyGradient::backward_through_head(const at::Tensor& normed,
                        total(losses.clipped), total(scores.entropies), constant(0), constant(0)}));
 
   const at::Tensor logit_gradient = std::move(policy).backward(
-      targets, scores.current.grad(),
+      normed.scalar_type(), targets, scores.current.grad(),
       scores.entropies.defined() ? scores.entropies.grad() : at::Tensor());
   if (gradients_.head.defined()) add_product(gradients_.head, logit_gradient.t(), normed);
   return product_of(logit_gradient, weights_.head);
@@ -152,7 +153,7 @@ at::Tensor PolicyGradient::backward_through_head(const at::Tensor& normed,
 at::Tensor PolicyGradient::logprobs(const Weights& weights, const Pass& pass,
                                     const MicroBatch& micro) const {
   const at::Device device = temperature_.device();
-  const std::int64_t at_once = logit_chunk(model_, device);
+  const std::int64_t at_once = logit_chunk(model_, !device.is_cpu());
   const auto targets = to_tensor(micro.targets, device).unsqueeze(1).split(at_once);
   auto chunks = rms_norm(model_, pass.output(), weights.final_norm).split(at_once);
   for (std::size_t i = 0; i < chunks.size(); ++i)

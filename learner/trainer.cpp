@@ -31,8 +31,8 @@ Trainer::Trainer(Settings settings)
       checkpointer_(real_disk(), settings_.checkpoints),
       ranks_(settings_.gpu.has_value(), settings_.team_deadline, settings_.route.access) {
   if (settings_.rank > 0) return;
-  publisher_ =
-      std::make_unique<Publisher>(settings_.route, layout_.size, options_.dtype().itemsize());
+  publisher_ = std::make_unique<Publisher>(settings_.route, settings_.gpu.has_value(), layout_.size,
+                                           options_.dtype().itemsize());
 }
 
 Loaded Trainer::run(LoadJob job) {
@@ -104,16 +104,15 @@ Updated Trainer::update(const UpdateJob& job, Communicator* team) {
   Exchange& exchange = exchange_.emplace(layout_, settings_.ranks, team, subject_->gradient());
   subject_->begin_step(job, exchange, go_on);
   fill_master();
-  std::optional<AdamW::Backup> backup;
-  if (updates > 1) backup = optimizer_->back_up();
+  if (updates > 1) optimizer_->back_up();
 
   Updated result{.sums = {}, .lr = optimizer.rate_at(job.step, settings_.last_step)};
   int done = 0;
   while (done < updates && update_once(done, go_on, exchange, result)) ++done;
   if (done == updates) {
     subject_->end_step(job.step, exchange);
-  } else if (backup && done > 0) {
-    optimizer_->restore(*backup);
+  } else if (done > 0) {
+    optimizer_->restore();
     part_of(working_, shard_).copy_(master_);
     exchange.share_weights(working_);
   }

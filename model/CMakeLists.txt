@@ -1,6 +1,6 @@
 sluice_library(model
-  SOURCES architecture.cpp companion_files.cpp control_network.cpp layout.cpp model_folder.cpp
-    options.cpp precision.cpp safetensors.cpp
+  SOURCES activation_memory.cpp architecture.cpp companion_files.cpp control_network.cpp layout.cpp
+    model_folder.cpp options.cpp precision.cpp safetensors.cpp
   USES sluice_runtime)
 
 sluice_library(cpu_tensors
@@ -16,6 +16,7 @@ endif()
 target_compile_options(sluice_cpu_tensors PRIVATE -fno-trapping-math -fno-math-errno -ffp-contract=fast)
 
 sluice_library(model_tensors
-  SOURCES attention.cpp differentiable.cpp flat_zeros.cpp packed_spans.cpp padded_attention.cpp
-    policy.cpp products.cpp starting_model.cpp steps.cpp transformer.cpp weights.cpp
+  SOURCES attention.cpp chunked_attention.cpp differentiable.cpp flash_attention.cpp flat_zeros.cpp
+    plain_attention.cpp policy.cpp products.cpp row_twins.cpp starting_model.cpp steps.cpp
+    transformer.cpp weights.cpp
   USES sluice_cpu_tensors sluice_gpu)

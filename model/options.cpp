@@ -1,8 +1,45 @@
 #include "model/options.h"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
 #include "runtime/errors.h"
+#include "runtime/schema.h"
 
 namespace sluice {
+namespace {
+
+Option disable_kernels_option(std::set<Kernel>& kernels) {
+  const std::string names = fmt::to_string(fmt::join(kKernelNames, ", "));
+  const auto read = [&kernels, names](const Setting& setting) {
+    kernels.clear();
+    for (const Setting& item : setting.items(kKernelNames.size())) {
+      const auto* found = std::ranges::find(kKernelNames, item.text());
+      if (found == kKernelNames.end())
+        throw UserError("expected one of {}, not '{:.60}'", names, item.text());
+      kernels.insert(static_cast<Kernel>(found - kKernelNames.begin()));
+    }
+  };
+  const auto write = [&kernels] {
+    Json list = Json::array();
+    for (const Kernel kernel : kernels) list.push_back(name_of(kernel));
+    return list;
+  };
+  return {
+      .key = "model.disable_kernels",
+      .values = "one or a list of " + names,
+      .help =
+          "Kernels to replace with their slower plain twins, such as one that fails the "
+          "[self-test](gpus.md#the-self-test).",
+      .read = read,
+      .write = write,
+      .structured = true,
+      .schema = schema::one_or_list_of(schema::one_of({kKernelNames.begin(), kKernelNames.end()}))};
+}
+
+}  // namespace
 
 void ModelOptions::declare(OptionSet& options) {
   Option& source = options.add_text(
@@ -21,6 +58,7 @@ void ModelOptions::declare(OptionSet& options) {
       .known_as = {"lora_r", "use_peft", "peft_config"};
   options.add("model.lora_alpha", lora_alpha, {1e-3, 1e6}, "auto",
               "Adapters are scaled by this over their rank. `auto`: the rank.");
+  options.add(disable_kernels_option(disable_kernels));
 }
 
 void ModelOptions::check() const {

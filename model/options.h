@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 
+#include "kernels/choice.h"
 #include "runtime/options.h"
 
 namespace sluice {
@@ -24,6 +26,7 @@ struct ModelOptions {
   Init init = Init::kPretrained;
   std::optional<int> lora_rank{};
   std::optional<double> lora_alpha{};
+  std::set<Kernel> disable_kernels{};
 
   void declare(OptionSet& options);
   void check() const;  // Throws UserError if the keys do not go together.

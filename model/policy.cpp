@@ -2,7 +2,6 @@
 
 #include <ATen/ops/empty.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "model/rows.h"
@@ -13,6 +12,7 @@ namespace sluice {
 
 Policy::Policy(at::Tensor logits, const at::Tensor& temperatures, std::int64_t run_length)
     : logits_(std::move(logits)), temperatures_(temperatures.expand({logits_.size(0), 1})) {
+  INVARIANT(logits_.scalar_type() == at::kFloat);
   const std::int64_t vocabulary = logits_.size(1);
   if (run_length == 0) run_length = vocabulary;
   const std::int64_t runs = divide_rounding_up(vocabulary, run_length);
@@ -43,22 +43,21 @@ at::Tensor Policy::entropies() {
   return entropies_.detach();
 }
 
-at::Tensor Policy::backward(const at::Tensor& targets, const at::Tensor& slopes,
-                            const at::Tensor& entropy_slopes) && {
+at::Tensor Policy::backward(at::ScalarType type, const at::Tensor& targets,
+                            const at::Tensor& slopes, const at::Tensor& entropy_slopes) && {
   INVARIANT(kernel_.runs == 1 && entropies_.defined() == entropy_slopes.defined());
-  kernels::SoftmaxBackward kernel{kernel_, memory_of<std::int64_t>(targets).data(),
+  const at::Tensor logits = std::move(logits_);
+  at::Tensor gradient =
+      type == at::kFloat ? logits : at::empty(logits.sizes(), logits.options().dtype(type));
+  kernels::SoftmaxBackward kernel{kernel_, matrix_of(gradient),
+                                  memory_of<std::int64_t>(targets).data(),
                                   memory_of<float>(slopes).data()};
   if (entropies_.defined()) {
     kernel.entropies = memory_of<float>(entropies_).data();
     kernel.entropy_slopes = memory_of<float>(entropy_slopes).data();
   }
-  run_rows(kernel, logits_.size(0), logits_.size(1), logits_);
-  return std::move(logits_);
-}
-
-std::int64_t logit_chunk(const Architecture& model, at::Device device) {
-  const std::int64_t logits = device.is_cpu() ? 1 << 25 : 1 << 28;
-  return std::max<std::int64_t>(1, logits / model.vocabulary);
+  run_rows(kernel, logits.size(0), logits.size(1), gradient);
+  return gradient;
 }
 
 }  // namespace sluice

@@ -3,12 +3,11 @@
 #include <ATen/core/Tensor.h>
 
 #include "kernels/softmax.h"
-#include "model/architecture.h"
 
 namespace sluice {
 
 // The distribution of the next token, softmax(logits / temperature), for generator and learner. It
-// holds the logits in their own type and nothing else of their size. Its results are float32.
+// holds the logits and nothing else of their size. The logits and the results are float32.
 class Policy {
  public:
   // logits: [tokens, vocabulary]. temperatures: [tokens, 1], or one value for all. The vocabulary
@@ -21,9 +20,9 @@ class Policy {
 
   // The rest need the vocabulary in one run, and take and give one value for each token.
   at::Tensor entropies();
-  // Turns the logits into the gradient at them, given the `slopes` at the log-probs of `targets`,
-  // and those at the entropies if they were taken.
-  at::Tensor backward(const at::Tensor& targets, const at::Tensor& slopes,
+  // Returns the gradient at the logits in `type`, given the `slopes` at the log-probs of `targets`,
+  // and those at the entropies if they were taken. In float32 it takes the logits' place.
+  at::Tensor backward(at::ScalarType type, const at::Tensor& targets, const at::Tensor& slopes,
                       const at::Tensor& entropy_slopes = {}) &&;
 
  private:
@@ -37,8 +36,5 @@ class Policy {
   at::Tensor total_;
   at::Tensor entropies_;
 };
-
-// How many tokens' logits to hold at once.
-std::int64_t logit_chunk(const Architecture& model, at::Device device);
 
 }  // namespace sluice

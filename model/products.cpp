@@ -2,6 +2,7 @@
 
 #include <ATen/ops/addmm.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/mm.h>
 
 #include "model/cpu/large_product.h"
 #include "model/cpu/rows.h"
@@ -26,9 +27,12 @@ bool has_whole_words(const at::Tensor& matrix) {
   return matrix.stride(0) != 1 && (matrix.scalar_type() == at::kFloat || even);
 }
 
+bool own_kernels_take(const at::Tensor& left, const at::Tensor& right) {
+  return left.is_cpu() && left.numel() > 0 && has_whole_words(left) && has_whole_words(right.t());
+}
+
 bool is_for_own_kernels(const at::Tensor& left, const at::Tensor& right) {
-  return left.is_cpu() && left.numel() > 0 && !library_is_faster(left.scalar_type()) &&
-         has_whole_words(left) && has_whole_words(right.t());
+  return own_kernels_take(left, right) && !library_is_faster(left.scalar_type());
 }
 
 template <class Value, class Result>
@@ -44,21 +48,36 @@ cpu::LargeProduct<Value, Result> described(const at::Tensor& left, const at::Ten
           result.stride(0), adds};
 }
 
+// The result is float32 if `in_float` asks for that, or if the product is too deep for one go.
+at::Tensor own_product(const at::Tensor& left, const at::Tensor& right, bool in_float) {
+  const bool is_short =
+      left.size(0) <= cpu::kMostShortRows && left.stride(1) == 1 && right.stride(0) == 1;
+  const bool is_float = in_float || (!is_short && left.size(1) > cpu::kDeepestInOneGo);
+  at::Tensor result =
+      at::empty({left.size(0), right.size(1)}, is_float ? at::kFloat : left.scalar_type());
+  const auto multiply = [&](const auto& product) {
+    is_short ? cpu::multiply_short(product) : cpu::multiply(product);
+  };
+  cpu::with_value_type(left, [&]<class Value>(Value) {
+    is_float ? multiply(described<Value, float>(left, right, result, false))
+             : multiply(described<Value, Value>(left, right, result, false));
+  });
+  return result;
+}
+
 }  // namespace
 
 at::Tensor product_of(const at::Tensor& left, const at::Tensor& right) {
   if (!is_for_own_kernels(left, right)) return left.mm(right);
-  const bool is_short =
-      left.size(0) <= cpu::kMostShortRows && left.stride(1) == 1 && right.stride(0) == 1;
-  const bool is_deep = !is_short && left.size(1) > cpu::kDeepestInOneGo;
-  const at::Tensor result =
-      at::empty({left.size(0), right.size(1)}, is_deep ? at::kFloat : left.scalar_type());
-  cpu::with_value_type(left, [&]<class Value>(Value) {
-    if (is_deep) return cpu::multiply(described<Value, float>(left, right, result, false));
-    const auto product = described<Value, Value>(left, right, result, false);
-    is_short ? cpu::multiply_short(product) : cpu::multiply(product);
-  });
-  return result.to(left.scalar_type());
+  return own_product(left, right, /*in_float=*/false).to(left.scalar_type());
+}
+
+// LibTorch has such a product for GPUs alone.
+at::Tensor float_product_of(const at::Tensor& left, const at::Tensor& right) {
+  if (left.scalar_type() == at::kFloat) return product_of(left, right);
+  if (!left.is_cpu()) return at::mm(left, right, at::kFloat);
+  if (own_kernels_take(left, right)) return own_product(left, right, /*in_float=*/true);
+  return left.to(at::kFloat).mm(right.to(at::kFloat));
 }
 
 void add_product(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right) {

@@ -7,6 +7,9 @@ namespace sluice {
 
 at::Tensor product_of(const at::Tensor& left, const at::Tensor& right);
 
+// The same, but the float32 sums are not rounded to the type of `left` and `right`.
+at::Tensor float_product_of(const at::Tensor& left, const at::Tensor& right);
+
 // `sum` is float32, whatever the other two are.
 void add_product(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right);
 

@@ -5,6 +5,7 @@
 #include "gpu/gpu.h"
 #include "kernels/row_kernel.h"
 #include "model/cpu/rows.h"
+#include "model/row_twins.h"
 #include "runtime/errors.h"
 
 namespace sluice {
@@ -26,8 +27,9 @@ inline kernels::Matrix matrix_of(const at::Tensor& tensor) {
 inline void run_rows(const kernels::RowKernel& kernel, std::int64_t rows, std::int64_t width,
                      const at::Tensor& like) {
   if (rows == 0) return;
+  if (!is_enabled(kernels::kind_of(kernel))) return run_plain_twin(kernel, rows, like.options());
   const kernels::Extent extent{rows, width, like.scalar_type() == at::kBFloat16};
-  like.is_cpu() ? cpu::run_rows(kernel, extent) : gpu::run_rows(kernel, extent);
+  like.is_cpu() ? cpu::run_rows(kernel, extent) : gpu::backend().run_rows(kernel, extent);
 }
 
 }  // namespace sluice

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "gpu/gpu.h"
 #include "model/layout.h"
 #include "model/options.h"
 #include "runtime/errors.h"
@@ -16,7 +17,7 @@ namespace sluice {
 // Where a process computes, and in what.
 inline at::TensorOptions compute_options(Precision precision, std::optional<int> gpu) {
   INVARIANT(precision != Precision::kAuto);
-  return at::device(gpu ? at::Device(at::kCUDA, static_cast<at::DeviceIndex>(*gpu)) : at::kCPU)
+  return at::device(gpu ? fmt::format("{}:{}", gpu::backend().device_type(), *gpu) : "cpu")
       .dtype(precision == Precision::kBfloat16 ? at::kBFloat16 : at::kFloat);
 }
 

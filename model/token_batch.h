@@ -1,19 +1,51 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include "gpu/decode_problem.h"
+
 namespace sluice {
 
-// Consecutive tokens of one sequence. `context` lists where the keys and values of the whole
-// sequence so far are, in order; it ends with these tokens' own. Sequences that share a prompt
-// list the same places for it.
+using gpu::SlotRange;
+
+// Where the keys and values of a sequence are, in order. A server's context has a range for each
+// block of its cache, and a learner's has one for the prompt and one for the sample.
+class Context {
+ public:
+  void append(std::int64_t first, std::int64_t count) {
+    ranges_.push_back({static_cast<std::int32_t>(first), static_cast<std::int32_t>(count)});
+    size_ += count;
+  }
+
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] const std::vector<SlotRange>& ranges() const { return ranges_; }
+
+  // The slot of each token, from position `begin` on.
+  [[nodiscard]] std::vector<std::int64_t> slots(std::int64_t begin = 0) const {
+    std::vector<std::int64_t> slots(size_ - begin);
+    auto next = slots.rbegin();
+    for (auto range = ranges_.rbegin(); next != slots.rend(); ++range) {
+      for (int i = range->count - 1; i >= 0 && next != slots.rend(); --i)
+        *next++ = range->first + i;
+    }
+    return slots;
+  }
+
+ private:
+  std::vector<SlotRange> ranges_;
+  std::int64_t size_ = 0;
+};
+
+// Consecutive tokens of one sequence. `context` is the whole sequence so far, and so it ends with
+// these tokens' own slots. Sequences that share a prompt list the same slots for it.
 struct Span {
   std::int64_t first = 0;  // In the batch.
   std::int64_t count = 0;
-  std::vector<std::int64_t> context;
+  Context context;
 };
 
 // The input of one forward pass: spans, packed without padding.
@@ -24,8 +56,8 @@ struct TokenBatch {
 
   [[nodiscard]] std::int64_t size() const { return std::ssize(tokens); }
 
-  void add(std::span<const std::int32_t> ids, std::vector<std::int64_t> context) {
-    for (auto position = std::ssize(context) - std::ssize(ids); position < std::ssize(context);) {
+  void add(std::span<const std::int32_t> ids, Context context) {
+    for (auto position = context.size() - std::ssize(ids); position < context.size();) {
       positions.push_back(position++);
     }
     spans.push_back({size(), std::ssize(ids), std::move(context)});

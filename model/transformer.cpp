@@ -7,6 +7,7 @@
 
 #include <numbers>
 
+#include "model/products.h"
 #include "model/steps.h"
 #include "model/tensors.h"
 
@@ -81,7 +82,7 @@ at::Tensor run_layer(const Architecture& model, const LayerWeights& weights,
 }
 
 at::Tensor logits_of(const at::Tensor& normed, const Weights& weights) {
-  return project(normed, {weights.head});
+  return float_product_of(normed, weights.head.t());
 }
 
 }  // namespace sluice

@@ -37,7 +37,7 @@ at::Tensor run_layer(const Architecture& model, const LayerWeights& weights,
 
 at::Tensor rms_norm(const Architecture& model, const at::Tensor& input, const at::Tensor& weight);
 
-// [tokens, vocabulary], from hidden states after the final norm. Policy has the rest.
+// [tokens, vocabulary] in float32 and without a gradient, from hidden states after the final norm.
 at::Tensor logits_of(const at::Tensor& normed, const Weights& weights);
 
 }  // namespace sluice

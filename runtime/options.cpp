@@ -51,12 +51,12 @@ int read_whole_number(const Setting& setting, OptionSet::Range<int> range) {
   return static_cast<int>(*number);
 }
 
-bool read_flag(const Setting& setting) {
+bool read_flag(const Setting& setting, const char* expected = "true or false") {
   std::string word = setting.text();
   std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::tolower(c); });
   if (word == "true" || word == "yes" || word == "on") return true;
   if (word == "false" || word == "no" || word == "off") return false;
-  reject(setting, "true or false");
+  reject(setting, expected);
 }
 
 template <class Value>
@@ -154,6 +154,17 @@ Option& OptionSet::add(std::string key, bool& field, std::string help) {
   return add(schema::flag(), {std::move(key), "true or false", std::move(help),
                               [&field](const Setting& setting) { field = read_flag(setting); },
                               [&field] { return Json(field); }});
+}
+
+Option& OptionSet::add(std::string key, std::optional<bool>& field, std::string help) {
+  static constexpr auto kValues = "true, false or auto";
+  const auto read = [&field](const Setting& setting) {
+    if (setting.value.is_null() || setting.text() == "auto") return field.reset();
+    field = read_flag(setting, kValues);
+  };
+  return add(schema::or_unset(schema::flag(), "auto"),
+             {std::move(key), kValues, std::move(help), read,
+              [&field] { return written(field, "auto"); }});
 }
 
 Option& OptionSet::add(std::string key, int& field, Range<int> range, std::string help) {

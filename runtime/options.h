@@ -60,6 +60,7 @@ class OptionSet {
 
   Option& add(Option option) { return options_.emplace_back(std::move(option)); }
   Option& add(std::string key, bool& field, std::string help);
+  Option& add(std::string key, std::optional<bool>& field, std::string help);  // Unset is "auto".
   Option& add(std::string key, int& field, Range<int> range, std::string help);
   Option& add(std::string key, double& field, Range<double> range, std::string help);
   Option& add(std::string key, Duration& field, Duration least, std::string help);

@@ -15,6 +15,7 @@ add_executable(simulate
 target_link_libraries(simulate PRIVATE sluice_actors)
 
 add_subdirectory(fuzz)
+add_subdirectory(strict)
 
 # The other tests spend their time compiling, not running.
 add_compile_options(-O0)
@@ -33,12 +34,14 @@ set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIM
 
 add_executable(tensor-tests
   tensor/attention_test.cpp tensor/kernels_test.cpp tensor/mathematics_test.cpp
-  tensor/policy_test.cpp tensor/publisher_test.cpp tensor/ranks_test.cpp support/quiet_log.cpp)
+  tensor/memory_test.cpp tensor/policy_test.cpp tensor/publisher_test.cpp tensor/ranks_test.cpp
+  tensor/self_test_test.cpp tensor/strict_test.cpp support/quiet_log.cpp)
 target_link_libraries(tensor-tests PRIVATE
-  sluice_generation_tensors sluice_learner_tensors sluice_libtorch_cuda catch_main)
+  sluice_engine_tensors catch_main)
 
 add_executable(probe tensor/probe.cpp)
 target_link_libraries(probe PRIVATE sluice_generation_tensors sluice_learner_tensors)
+can_load_strict_device(sluice-engine tensor-tests probe)
 
 # A test builds it against the installed package. This one is for the linter and the other tests.
 add_executable(chase "${PROJECT_SOURCE_DIR}/examples/environment/chase.cpp")

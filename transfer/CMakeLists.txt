@@ -3,5 +3,5 @@ sluice_library(fetcher SOURCES fetcher.cpp USES sluice_network sluice_rollout)
 
 # For the engine.
 sluice_library(transfer
-  SOURCES membership.cpp publisher.cpp route.cpp subscriber.cpp
+  SOURCES membership.cpp publisher.cpp subscriber.cpp
   USES sluice_fetcher sluice_gpu)

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "runtime/buffer_pool.h"
 #include "runtime/errors.h"
 #include "runtime/network/stream_reader.h"
 

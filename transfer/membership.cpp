@@ -14,7 +14,7 @@ Membership::Membership(bool on_gpu, Duration deadline, Access access)
 Membership::~Membership() = default;
 
 std::string Membership::found_team() {
-  if (on_gpu_) return gpu::new_nccl_team();
+  if (on_gpu_) return gpu::backend().new_nccl_team();
   lobby_ = std::make_unique<Lobby>(access_);
   return lobby_->team();
 }
@@ -27,8 +27,8 @@ void Membership::take_part(const Seat& seat, const std::stop_token& stop,
       communicator_.reset();
       spdlog::info("joining a team of {} as rank {}", seat.size, seat.rank);
       const Patience patience{stop, deadline_, &waiting_};
-      communicator_ =
-          on_gpu_ ? gpu::join_nccl_team(seat, patience) : join_zmq_team(seat, patience, access_);
+      communicator_ = on_gpu_ ? gpu::backend().join_nccl_team(seat, patience)
+                              : join_zmq_team(seat, patience, access_);
       team_ = seat.team;
     }
     work(*communicator_);

@@ -1,14 +1,18 @@
 #include "transfer/publisher.h"
 
+#include <algorithm>
+
 #include "gpu/gpu.h"
 #include "runtime/network/stream_source.h"
+#include "transfer/weight_buffers.h"
 
 namespace sluice {
 
-Publisher::Publisher(const Route& route, std::size_t values, int value_bytes)
+Publisher::Publisher(const Route& route, bool on_gpu, std::size_t values, int value_bytes)
     : route_(route),
-      pool_(route.pool_of(values * value_bytes, learner_buffers(route.transport))),
-      membership_(route.on_gpu, route.deadline, route.access) {
+      on_gpu_(on_gpu),
+      pool_(weight_buffers(on_gpu, values * value_bytes, learner_buffers(route.transport))),
+      membership_(on_gpu, route.deadline, route.access) {
   if (!is_published_on_host(route.transport)) return;
   stream_ = std::make_unique<StreamSource>(
       route.access, [this](const std::string& name) { return look_up(name); }, value_bytes);
@@ -21,15 +25,19 @@ Offer Publisher::publish(std::span<const char> weights) {
   // First: by this a server knows that what it was copying has changed.
   if (publication_) publication_->withdraw();
   if (is_published_on_host(route_.transport)) {
-    if (!route_.on_gpu) return share(weights);
+    if (!on_gpu_) return share(weights);
     on_host_.resize(weights.size());
-    gpu::copy(weights, on_host_.data());
+    gpu::backend().copy(weights, on_host_.data());
     return share(on_host_);
   }
   const BufferPool::Buffer buffer = pool_.borrow();
-  route_.copy(weights, buffer.get());
+  if (on_gpu_) {
+    gpu::backend().copy(weights, buffer.get());
+  } else {
+    std::ranges::copy(weights, buffer.get());
+  }
   if (is_broadcast(route_.transport)) return {.bytes = {{buffer.get(), weights.size()}, buffer}};
-  return share(gpu::share(buffer.get()));  // The pool never frees it.
+  return share(gpu::backend().share(buffer.get()));  // The pool never frees it.
 }
 
 Offer Publisher::share(std::span<const char> bytes) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include "runtime/buffer_pool.h"
 #include "transfer/jobs.h"
 #include "transfer/membership.h"
 #include "transfer/route.h"
@@ -15,7 +16,7 @@ class StreamSource;
 // The learner's end of every transport.
 class Publisher {
  public:
-  Publisher(const Route& route, std::size_t values, int value_bytes);
+  Publisher(const Route& route, bool on_gpu, std::size_t values, int value_bytes);
   Publisher(const Publisher&) = delete;
   Publisher& operator=(const Publisher&) = delete;
   ~Publisher();
@@ -32,6 +33,7 @@ class Publisher {
   [[nodiscard]] std::optional<Frame> look_up(const std::string& name);
 
   Route route_;
+  bool on_gpu_;  // Whether the weights that it is given are.
   BufferPool pool_;
   Membership membership_;
   std::vector<char> on_host_;

@@ -2,26 +2,28 @@
 
 #include "gpu/gpu.h"
 #include "runtime/errors.h"
+#include "transfer/weight_buffers.h"
 
 namespace sluice {
 
-Subscriber::Subscriber(const Route& route, std::size_t bytes)
+Subscriber::Subscriber(const Route& route, bool on_gpu, std::size_t bytes)
     : route_(route),
+      on_gpu_(on_gpu),
       bytes_(bytes),
-      pool_(route.pool_of(bytes, kServerBuffers)),
-      membership_(route.on_gpu, route.deadline, route.access),
+      pool_(weight_buffers(on_gpu, bytes, kServerBuffers)),
+      membership_(on_gpu, route.deadline, route.access),
       fetcher_(route, bytes) {}
 
 Staged Subscriber::run(const FetchJob& job) {
   const PublishedWeights& published = job.weights;
   Staged fetched = fetcher_.run(job);
   // On a CPU the mapping itself is served, so that all servers share one copy.
-  if (!fetched.weights || !route_.on_gpu) return fetched;
+  if (!fetched.weights || !on_gpu_) return fetched;
   const Frame& mapped = fetched.weights->bytes;
   const BufferPool::Buffer buffer = pool_.borrow();
   if (is_published_on_host(route_.transport)) {
     INVARIANT(mapped.span().size() == bytes_);
-    gpu::copy(mapped.span(), buffer.get());
+    gpu::backend().copy(mapped.span(), buffer.get());
   } else if (!copy_shared(published, mapped, buffer.get())) {
     return {};
   }
@@ -32,7 +34,7 @@ Staged Subscriber::run(const FetchJob& job) {
 // the publication is still there afterwards.
 bool Subscriber::copy_shared(const PublishedWeights& published, const Frame& name, char* to) const {
   try {
-    gpu::copy({gpu::open_shared(name.span()).get(), bytes_}, to);
+    gpu::backend().copy({gpu::backend().open_shared(name.span()).get(), bytes_}, to);
   } catch (const std::runtime_error& error) {
     if (!map_publication(published.handle)) return false;
     throw std::runtime_error(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/buffer_pool.h"
 #include "transfer/fetcher.h"
 #include "transfer/jobs.h"
 #include "transfer/membership.h"
@@ -10,7 +11,7 @@ namespace sluice {
 // A server's end of every transport. It never writes to weights that it has handed out.
 class Subscriber {
  public:
-  Subscriber(const Route& route, std::size_t bytes);
+  Subscriber(const Route& route, bool on_gpu, std::size_t bytes);
 
   Staged run(const FetchJob& job);
   Staged run(const ReceiveJob& job);
@@ -21,6 +22,7 @@ class Subscriber {
                                  char* to) const;
 
   Route route_;
+  bool on_gpu_;  // Whether the weights are to end up there.
   std::size_t bytes_;
   BufferPool pool_;
   Membership membership_;

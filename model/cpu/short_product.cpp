@@ -12,8 +12,8 @@ namespace {
 constexpr std::int64_t kOutputsAtOnce = 8L * kBlockRows;
 
 // Each few rows of the weight meet every panel of tokens while they are in the first cache.
-template <class Arithmetic, int kWidth, class Value>
-void multiply_outputs(const LargeProduct<Value, Value>& p, const float* tokens,
+template <class Arithmetic, int kWidth, class Value, class Result>
+void multiply_outputs(const LargeProduct<Value, Result>& p, const float* tokens,
                       std::int64_t first) {
   alignas(64) std::array<float, kOutputsAtOnce * kMostShortRows> sums;
   alignas(64) std::array<float, kOutputsAtOnce * kMostShortRows> by_token;
@@ -49,8 +49,8 @@ void with_panels_for(std::int64_t rows, const auto& work) {
   });
 }
 
-template <class Value>
-const float* transposed_tokens(const LargeProduct<Value, Value>& p) {
+template <class Value, class Result>
+const float* transposed_tokens(const LargeProduct<Value, Result>& p) {
   thread_local Room room;
   float* tokens = room.fit(words_in<Value>(p.depth) * kMostShortRows);
   with_panels_for<Value>(p.rows, [&]<int kWidth>(auto /*arithmetic*/, Lanes<kWidth>) {
@@ -59,8 +59,8 @@ const float* transposed_tokens(const LargeProduct<Value, Value>& p) {
   return tokens;
 }
 
-template <class Value>
-void multiply_from(std::int64_t first, const LargeProduct<Value, Value>& p, const float* tokens) {
+template <class Value, class Result>
+void multiply_from(std::int64_t first, const LargeProduct<Value, Result>& p, const float* tokens) {
   with_panels_for<Value>(p.rows, [&]<class Arithmetic, int kWidth>(Arithmetic, Lanes<kWidth>) {
     multiply_outputs<Arithmetic, kWidth>(p, tokens, first);
   });
@@ -68,8 +68,8 @@ void multiply_from(std::int64_t first, const LargeProduct<Value, Value>& p, cons
 
 }  // namespace
 
-template <class Value>
-void multiply_short(const LargeProduct<Value, Value>& product) {
+template <class Value, class Result>
+void multiply_short(const LargeProduct<Value, Result>& product) {
   constexpr std::int64_t kWorthThreads = 1 << 16;
 #pragma omp parallel if (product.depth * product.columns >= kWorthThreads)
   {
@@ -82,6 +82,7 @@ void multiply_short(const LargeProduct<Value, Value>& product) {
 }
 
 template void multiply_short(const LargeProduct<float, float>&);
+template void multiply_short(const LargeProduct<c10::BFloat16, float>&);
 template void multiply_short(const LargeProduct<c10::BFloat16, c10::BFloat16>&);
 
 }  // namespace sluice::cpu

@@ -11,7 +11,7 @@ inline constexpr std::int64_t kMostShortRows = 128;
 // For a decode step: few tokens, times the transpose of a weight, with nothing added to. To copy
 // the weight into panels would take about as long as the product. This transposes the tokens
 // instead, and reads the weight once, where it lies.
-template <class Value>
-void multiply_short(const LargeProduct<Value, Value>& product);
+template <class Value, class Result>
+void multiply_short(const LargeProduct<Value, Result>& product);
 
 }  // namespace sluice::cpu

@@ -21,14 +21,15 @@ Bundle first_bundle(std::span<const Tile> tiles) {
   return bundle;
 }
 
-Tiles::Tiles(std::span<const Span> spans) : spans_(spans.begin(), spans.end()) {
+Tiles::Tiles(std::span<const Span> spans) {
   std::span<const std::int64_t> last;
-  for (const Span& span : spans_) {
-    longest_context_ = std::max(longest_context_, std::ssize(span.context));
+  for (const Span& span : spans) {
+    const std::span<const std::int64_t> slots = contexts_.emplace_back(span.context.slots());
+    longest_context_ = std::max(longest_context_, span.context.size());
     for (std::int64_t done = 0; done < span.count; done += kTileTokens) {
       const std::int64_t count = std::min(kTileTokens, span.count - done);
-      const std::int64_t places = std::ssize(span.context) - span.count + done + count;
-      const auto context = std::span(span.context).first(places);
+      const std::int64_t places = span.context.size() - span.count + done + count;
+      const auto context = slots.first(places);
       const std::int64_t shared =
           done > 0 ? std::ssize(last) : std::ranges::mismatch(last, context).in1 - last.begin();
       tiles_.push_back({span.first + done, count, context, shared});

@@ -40,7 +40,7 @@ class Tiles {
   [[nodiscard]] std::int64_t longest_context() const { return longest_context_; }
 
  private:
-  std::vector<Span> spans_;
+  std::vector<std::vector<std::int64_t>> contexts_;  // The slots of each span.
   std::vector<Tile> tiles_;
   std::int64_t work_ = 0;  // Pairs of a token and a place.
   std::int64_t longest_context_ = 0;

@@ -51,8 +51,29 @@ def load_tokenizer(folder: Path) -> Any:
     ):
         raise UserError(f"model.path: {folder} has no tokenizer.json. Save the tokenizer there too")
     try:
-        return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:
         raise UserError(
             f"model.path: cannot load the tokenizer in {folder}: {brief(error)}"
         ) from None
+    check_spaces_survive(tokenizer, folder / "tokenizer.json")
+    return tokenizer
+
+
+def check_spaces_survive(tokenizer: Any, saved: Path) -> None:
+    """transformers may rebuild a tokenizer as the class that it is labelled with, and break it."""
+    import tokenizers
+    import transformers
+
+    text = "one two three"
+    read_back = tokenizer.decode(tokenizer.encode(text, add_special_tokens=False))
+    if text in read_back or not saved.exists():
+        return
+    as_saved = tokenizers.Tokenizer.from_file(str(saved))
+    if text in as_saved.decode(as_saved.encode(text).ids):
+        raise UserError(
+            f"model.path: transformers {transformers.__version__} loads {saved} as a"
+            f" {type(tokenizer).__name__}, which turns {text!r} into {read_back!r}. Install"
+            ' transformers 5.22 or newer, or set "tokenizer_class" to "PreTrainedTokenizerFast" in'
+            " tokenizer_config.json"
+        )

@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("SLUICE_TEST_BIN", ROOT / "build" / "bin"))
 QUICKSTART = ROOT / "configs" / "quickstart.yaml"
 ENDLESS = "train.steps=1000000"
-ON_GPU = os.environ.get("SLUICE_TEST_DEVICE") == "cuda"  # As scripts/gpu-check sets it.
+ON_GPU = os.environ.get("SLUICE_TEST_DEVICE") in ("cuda", "strict")  # As gpu-check sets it.
 FIRST_GPU = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
 DEADLINE = 180  # Only so that a broken test ends.
 

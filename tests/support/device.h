@@ -4,12 +4,19 @@
 #include <optional>
 #include <string_view>
 
+#include "gpu/gpu.h"
+
 namespace sluice {
 
-// scripts/gpu-check runs the tests that are tagged [device] with SLUICE_TEST_DEVICE=cuda.
-inline std::optional<int> test_gpu() {
-  const char* device = std::getenv("SLUICE_TEST_DEVICE");
-  return device != nullptr && device == std::string_view("cuda") ? std::optional(0) : std::nullopt;
-}
+// scripts/gpu-check runs the tests that are tagged [device] with SLUICE_TEST_DEVICE set to "cuda"
+// or "strict". That device is loaded before main, and so before any use of LibTorch.
+inline const bool kTestsAGpu = [] {
+  const char* device = std::getenv(gpu::kTestDeviceVariable);
+  if (device == nullptr || *device == '\0' || device == std::string_view("cpu")) return false;
+  gpu::backend().load_libtorch();
+  return true;
+}();
+
+inline std::optional<int> test_gpu() { return kTestsAGpu ? std::optional(0) : std::nullopt; }
 
 }  // namespace sluice

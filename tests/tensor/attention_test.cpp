@@ -1,6 +1,9 @@
 #include "model/attention.h"
 
 #include <ATen/Context.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/ones.h>
+#include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/zeros.h>
 
 #include <numeric>
@@ -8,145 +11,161 @@
 
 #include "generation/paged_attention.h"
 #include "model/cpu/tiles.h"
-#include "model/packed_spans.h"
-#include "model/padded_attention.h"
-#include "tests/support/cuda_on_cpu.h"
+#include "model/working_set.h"
 #include "tests/tensor/twins.h"
-// After cuda_on_cpu.h.
-#include "gpu/decode_kernel.h"
 
 namespace sluice {
 namespace {
 
-// Spans of (new tokens, context), scattered over a cache. They share no place.
-struct Problem {
-  static constexpr int kSlots = 1024;
-
-  Problem(const std::vector<std::pair<int, int>>& spans, int head_size, int sharers,
-          Precision precision)
-      : options(compute_options(precision, test_gpu())),
-        tolerance(precision == Precision::kFloat32 ? 2e-5 : 4e-2) {
-    std::vector<std::int64_t> slots(kSlots);
-    std::iota(slots.begin(), slots.end(), 0);
-    std::ranges::shuffle(slots, std::mt19937(head_size));
-    auto next = slots.begin();
-    for (const auto& [count, context] : spans) {
-      batch.add(std::vector(count, 0), {next, next + context});
-      next += context;
-      new_slots.insert(new_slots.end(), next - count, next);
-    }
-    at::manual_seed(head_size);
-    queries = at::randn({batch.size(), 2L * sharers, head_size}, options);
-    keys = at::randn({kSlots, 2, head_size}, options);
-    values = at::randn(keys.sizes(), options);
+// LibTorch's own attention on the CPU, a span at a time.
+at::Tensor attention_of_each_span(const TokenBatch& batch, const std::vector<at::Tensor>& x) {
+  std::vector<at::Tensor> outputs;
+  for (const Span& span : batch.spans) {
+    const at::Tensor slots = to_tensor(span.context.slots(), at::kCPU);
+    const at::Tensor seen =
+        at::ones({span.count, slots.numel()}, at::kBool).tril(slots.numel() - span.count);
+    outputs.push_back(at::scaled_dot_product_attention(
+                          x[0].narrow(0, span.first, span.count).transpose(0, 1),
+                          x[1].index_select(0, slots).transpose(0, 1),
+                          x[2].index_select(0, slots).transpose(0, 1), seen, /*dropout_p=*/0,
+                          /*is_causal=*/false, /*scale=*/std::nullopt, /*enable_gqa=*/true)
+                          .transpose(0, 1));
   }
+  return at::cat(outputs);
+}
 
-  // The twin, in float32 on the CPU.
-  [[nodiscard]] at::Tensor plain() const {
-    const auto exact = [](const at::Tensor& tensor) { return tensor.to(at::kCPU, at::kFloat); };
-    return PaddedAttention(batch.spans, at::kFloat)(exact(queries), exact(keys), exact(values));
-  }
-
-  at::TensorOptions options;
-  double tolerance;
-  TokenBatch batch;
-  std::vector<std::int64_t> new_slots;
-  at::Tensor queries;
-  at::Tensor keys;
-  at::Tensor values;
-};
-
-TEST_CASE("paged attention, with its decode kernel, matches plain attention", "[device]") {
-  const Problem problem({{1, 1}, {1, 2}, {5, 5}, {1, 17}, {1, 128}, {7, 40}, {1, 129}, {1, 300}},
-                        GENERATE(2, 20, 64, 128, 256), GENERATE(1, 3, 14), GENERATE(precisions()));
-  const at::Tensor slots = to_tensor(problem.new_slots, problem.options.device());
-  Architecture model{};
+Architecture with_heads(std::int64_t heads, std::int64_t kv_heads, std::int64_t head_size) {
+  Architecture model;
   model.layers = 1;
-  model.kv_heads = 2;
-  model.head_size = static_cast<int>(problem.keys.size(2));
-  const auto cache_of = [&](const at::Tensor& all) {
-    return empty_cache(model, Problem::kSlots, problem.options)[0].copy_(all).index_fill_(0, slots,
-                                                                                          0);
-  };
-  const at::Tensor output = PagedAttention(problem.batch, model.head_size, problem.options)(
-      problem.queries, problem.keys.index_select(0, slots), problem.values.index_select(0, slots),
-      cache_of(problem.keys), cache_of(problem.values));
-  CHECK(largest_difference(output, problem.plain()) < problem.tolerance);
+  model.context = 400;
+  model.heads = heads;
+  model.kv_heads = kv_heads;
+  model.head_size = head_size;
+  return model;
 }
 
-TEST_CASE("span attention and its gradient match plain attention", "[device]") {
-  const Problem problem({{9, 9}, {1, 10}, {30, 39}, {200, 209}, {1, 1}}, GENERATE(20, 64, 128),
-                        GENERATE(1, 3), GENERATE(precisions()));
-  const std::vector inputs{problem.queries.requires_grad_(), problem.keys.requires_grad_(),
-                           problem.values.requires_grad_()};
-  const at::Tensor output =
-      span_attention(problem.batch.spans, problem.keys.size(2), problem.options)(
-          problem.queries, problem.keys, problem.values);
-  const at::Tensor plain = problem.plain();
-  CHECK(largest_difference(output, plain) < problem.tolerance);
-
-  const at::Tensor slope = at::randn(plain.sizes());
-  const auto found = torch::autograd::grad({output}, inputs, {slope.to(problem.options)});
-  const auto expected = torch::autograd::grad({plain}, inputs, {slope});
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const auto scale = expected[i].abs().max().item<double>();
-    CHECK(largest_difference(found[i], expected[i]) < problem.tolerance * scale);
-  }
-}
-
-TEST_CASE("the CUDA decode kernel's text, on a CPU's threads, matches plain attention") {
-  const Precision precision = GENERATE(precisions());
-  const Problem problem({{1, 1}, {1, 128}, {1, 300}}, GENERATE(8, 128), 2, precision);
-  const at::Tensor output = at::zeros(problem.queries.sizes(), problem.options);
-  const PackedSpans packed(problem.batch.spans, at::kCPU);
-  const gpu::DecodeProblem work =
-      packed.decode_problem(problem.queries, problem.keys, problem.values, output);
-  const auto kernel = precision == Precision::kFloat32 ? gpu::decode_kernel_for<float>(work)
-                                                       : gpu::decode_kernel_for<at::BFloat16>(work);
-  REQUIRE(kernel.heads_at_once == 2);
-  gpu::launch_on_cpu({3, 2}, gpu::kThreads, [&] { kernel.run(work); });
-  CHECK(largest_difference(output, problem.plain()) < problem.tolerance);
-}
-
-TEST_CASE("packed spans say where each span's tokens and context are") {
-  TokenBatch batch;
-  batch.add(std::vector{0, 0}, {4, 5});
-  batch.add(std::vector{0}, {4, 5, 9});
-  const PackedSpans packed(batch.spans, at::kCPU);
-  CHECK(to_vector<int>(packed.query_bounds) == std::vector{0, 2, 3});
-  CHECK(to_vector<int>(packed.context_bounds) == std::vector{0, 2, 5});
-  CHECK(to_vector<int>(packed.context_rows) == std::vector{4, 5, 4, 5, 9});
-  CHECK((packed.most_queries == 2 && packed.longest_context == 3));
-}
-
-TEST_CASE("attention over shared prompts matches plain attention") {
-  TokenBatch batch;
-  for (const int prompt_length : {37, 1, 16}) {
-    std::vector<std::int64_t> prompt(prompt_length);
-    std::iota(prompt.begin(), prompt.end(), batch.size());
-    batch.add(std::vector(prompt_length, 0), prompt);
-    for (const int length : {1, 20, 5, 33}) {
-      std::vector<std::int64_t> context = prompt;
-      for (int i = 0; i < length; ++i) context.push_back(batch.size() + i);
-      batch.add(std::vector(length, 0), context);
-    }
-  }
-  const std::int64_t size = GENERATE(8, 80);
-  const std::int64_t tokens = batch.size();
+void check_span_attention(const TokenBatch& batch, std::int64_t slots, const Architecture& model) {
+  const Shape keys{slots, model.kv_heads, model.head_size};
   check_twins(
-      {{tokens, 6, size}, {tokens, 2, size}, {tokens, 2, size}},
+      {{batch.size(), model.heads, model.head_size}, keys, keys},
       [&](const auto& x) {
-        return span_attention(batch.spans, size, x[0].options())(x[0], x[1], x[2]);
+        return span_attention(batch.spans, model, x[0].options())(x[0], x[1], x[2]);
       },
-      [&](const auto& x) { return PaddedAttention(batch.spans, at::kDouble)(x[0], x[1], x[2]); });
+      [&](const auto& x) { return attention_of_each_span(batch, x); });
+}
+
+// Adds a prompt, and samples that all read it.
+void add_group(TokenBatch& batch, int prompt_length, const std::vector<int>& lengths) {
+  Context prompt;
+  prompt.append(batch.size(), prompt_length);
+  batch.add(std::vector(prompt_length, 0), prompt);
+  for (const int length : lengths) {
+    Context context = prompt;
+    context.append(batch.size(), length);
+    batch.add(std::vector(length, 0), context);
+  }
+}
+
+TEST_CASE("paged attention matches LibTorch's as sequences come, grow and go", "[device]") {
+  constexpr int kBlock = 16;
+  constexpr int kBlocks = 128;
+  const Architecture model = with_heads(2L * GENERATE(1, 3, 14), 2, GENERATE(2, 20, 64, 128, 256));
+  const Precision precision = GENERATE(precisions());
+  const at::TensorOptions options = compute_options(precision, test_gpu());
+  PagedAttention paged(model, {.cache_tokens = kBlocks * kBlock}, options);
+  std::vector<int> free_blocks(kBlocks);
+  std::iota(free_blocks.begin(), free_blocks.end(), 0);
+  std::ranges::shuffle(free_blocks, std::mt19937(model.head_size));
+  at::manual_seed(model.head_size);
+  const at::Tensor cache = at::zeros({2, kBlocks * kBlock, 2, model.head_size});
+
+  // Each step gives each sequence that many more tokens.
+  std::map<int, std::vector<int>> blocks;
+  std::map<int, int> lengths;
+  for (const std::vector<int>& step :
+       std::vector<std::vector<int>>{{0, 1, 16, 127, 33, 128, 299, 0},
+                                     {1, 1, 1, 1, 7, 1, 1, 5},
+                                     {0, 0, 1, 1, 1, 0, 1, 1},
+                                     {1, 1, 0, 1, 1, 1, 1, 1}}) {
+    TokenBatch batch;
+    std::vector<std::int64_t> written;
+    for (int i = 0; i < std::ssize(step); ++i) {
+      if (step[i] == 0) continue;
+      Context context;
+      for (int done = 0, length = lengths[i] += step[i]; done < length; done += kBlock) {
+        if (done / kBlock == std::ssize(blocks[i])) {
+          blocks[i].push_back(free_blocks.back());
+          free_blocks.pop_back();
+        }
+        context.append(blocks[i][done / kBlock] * kBlock, std::min(kBlock, length - done));
+      }
+      std::ranges::copy(context.slots(context.size() - step[i]), std::back_inserter(written));
+      batch.add(std::vector(step[i], 0), context);
+    }
+    const at::Tensor queries = at::randn({batch.size(), model.heads, model.head_size}).to(options);
+    const at::Tensor fresh = at::randn({2, batch.size(), 2, model.head_size}).to(options);
+    cache.index_copy_(1, to_tensor(written, at::kCPU), fresh.to(cache.options()));
+    paged.begin(batch);
+    CHECK(largest_difference(
+              paged(0, queries, fresh[0], fresh[1]),
+              attention_of_each_span(batch, {queries.to(cache.options()), cache[0], cache[1]})) <
+          (precision == Precision::kFloat32 ? 2e-5 : 4e-2));
+  }
+}
+
+TEST_CASE("attention over shared prompts, and its gradient, match LibTorch's", "[device]") {
+  TokenBatch batch;
+  for (const int prompt_length : {37, 1, 16}) add_group(batch, prompt_length, {1, 20, 5, 133});
+  check_span_attention(batch, batch.size(),
+                       with_heads(GENERATE(2, 6), 2, GENERATE(8, 20, 80, 128)));
+}
+
+TEST_CASE("attention matches LibTorch's where it takes several chunks", "[device]") {
+  TokenBatch batch;
+  Architecture model = with_heads(2, 1, 8);
+  SECTION("for its copies of a prompt") {
+    add_group(batch, 1000, std::vector(2 * kMostGatheredTokens / 1000, 1));
+  }
+  SECTION("for the scores of one span") {
+    model.heads = 64;
+    add_group(batch, 1030, {3});
+    REQUIRE(model.heads * 1030 * 1030 > kMostScores);
+  }
+  const Precision precision = GENERATE(precisions());
+  const KernelChoice plain_on_a_cpu(test_gpu() ? std::set<Kernel>() : std::set{Kernel::kAttention});
+  const at::TensorOptions options = compute_options(precision, test_gpu());
+  std::vector<at::Tensor> x;
+  std::vector<at::Tensor> exact;
+  for (const std::int64_t heads : {model.heads, 1L, 1L}) {
+    x.push_back(at::randn({batch.size(), heads, 8}).to(options).requires_grad_());
+    exact.push_back(x.back().detach().to(at::kCPU, at::kFloat).requires_grad_());
+  }
+  const at::Tensor found = span_attention(batch.spans, model, options)(x[0], x[1], x[2]);
+  const at::Tensor expected = attention_of_each_span(batch, exact);
+  check_close(found, expected, precision);
+  const at::Tensor slope = at::randn(found.sizes()).to(options);
+  found.backward(slope);
+  expected.backward(slope.to(expected.options()));
+  for (std::size_t i = 0; i < x.size(); ++i) check_close(x[i].grad(), exact[i].grad(), precision);
+}
+
+TEST_CASE("a prompt's gradient from a thousand samples is summed in float32", "[device]") {
+  // Each sample gives the prompt's value a gradient of 0.5. In bfloat16 the sum would stop at 128.
+  TokenBatch batch;
+  add_group(batch, 1, std::vector(1000, 1));
+  const at::TensorOptions options = compute_options(Precision::kBfloat16, test_gpu());
+  const at::Tensor zeros = at::zeros({batch.size(), 1, 8}, options);
+  const at::Tensor values = zeros.clone().requires_grad_();
+  span_attention(batch.spans, with_heads(1, 1, 8), options)(zeros, zeros, values).sum().backward();
+  CHECK_THAT(values.grad()[0][0][0].item<double>(), near(501, 1));
 }
 
 TEST_CASE("attention over decode steps whose contexts begin alike matches plain attention") {
   std::mt19937 random(GENERATE(range(0, 6)));
   const auto one_of = [&](const std::vector<int>& all) { return all[random() % all.size()]; };
   std::int64_t slots = 0;
-  const auto longer = [&](std::vector<std::int64_t> context, int count) {
-    for (int i = 0; i < count; ++i) context.push_back(slots++);
+  const auto longer = [&](Context context, int count) {
+    context.append(std::exchange(slots, slots + count), count);
     return context;
   };
   TokenBatch batch;
@@ -162,12 +181,7 @@ TEST_CASE("attention over decode steps whose contexts begin alike matches plain 
     return cpu::first_bundle(run).common > 0;
   };
   REQUIRE(std::ranges::any_of(tiles.runs(2), bundles));
-  check_twins(
-      {{batch.size(), 6, 24}, {slots, 2, 24}, {slots, 2, 24}},
-      [&](const auto& x) {
-        return span_attention(batch.spans, 24, x[0].options())(x[0], x[1], x[2]);
-      },
-      [&](const auto& x) { return PaddedAttention(batch.spans, at::kDouble)(x[0], x[1], x[2]); });
+  check_span_attention(batch, slots, with_heads(6, 2, 24));
 }
 
 }  // namespace

@@ -2,18 +2,16 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/linear.h>
+#include <ATen/ops/ones.h>
 #include <ATen/ops/rand.h>
 #include <ATen/ops/randint.h>
 #include <ATen/ops/silu.h>
 
 #include "model/policy.h"
 #include "model/products.h"
-#include "model/rows.h"
 #include "model/steps.h"
-#include "tests/support/cuda_on_cpu.h"
+#include "model/transformer.h"
 #include "tests/tensor/twins.h"
-// After cuda_on_cpu.h.
-#include "gpu/block_team.h"
 
 namespace sluice {
 namespace {
@@ -29,7 +27,7 @@ TEST_CASE("products match at::mm, in any shape and either way round", "[device]"
                Sizes{37, 250, 301}, Sizes{64, 576, 200}, Sizes{96, 64, 97}, Sizes{131, 1001, 130},
                Sizes{2000, 600, 20}, Sizes{130, 3200, 70}, Sizes{130, 40, 4001});
   const Precision precision = GENERATE(precisions());
-  const NarrowVectors narrow(GENERATE(16, 8, 4));
+  const Way way(GENERATE(ways()));
   const at::TensorOptions options = compute_options(precision, test_gpu());
   const auto either_way = [&](std::int64_t height, std::int64_t width) {
     return std::array{at::randn({height, width}, options), at::randn({width, height}, options).t()};
@@ -38,11 +36,23 @@ TEST_CASE("products match at::mm, in any shape and either way round", "[device]"
     for (const at::Tensor& right : either_way(depth, columns)) {
       const at::Tensor exact = left.to(at::kCPU, at::kDouble).mm(right.to(at::kCPU, at::kDouble));
       check_close(product_of(left, right), exact, precision);
+      check_close(float_product_of(left, right), exact, Precision::kFloat32);
       const at::Tensor sum = exact.to(options.dtype(at::kFloat));
       add_product(sum, left, right);
       check_close(sum, exact.mul(2), precision);
     }
   }
+}
+
+TEST_CASE("logits from bfloat16 are not rounded to it", "[device]") {
+  const at::TensorOptions options = compute_options(Precision::kBfloat16, test_gpu());
+  Architecture model;
+  model.vocabulary = 1;
+  model.hidden = 2;
+  const Layout layout(model);
+  const Weights weights(layout, at::ones({layout.size}, options));
+  const at::Tensor normed = to_tensor(std::vector{20.0F, 0.03125F}, options.device()).to(options);
+  CHECK(logits_of(normed.unsqueeze(0), weights).item<double>() == 20.03125);
 }
 
 TEST_CASE("a projection matches at::linear, and adds to its sum", "[device]") {
@@ -101,11 +111,11 @@ TEST_CASE("SwiGLU matches its plain twin, also far from zero", "[device]") {
 
 TEST_CASE("the policy's log-probs and their gradient match log_softmax", "[device]") {
   const Precision precision = GENERATE(precisions());
-  const NarrowVectors narrow(GENERATE(16, 8, 4));
+  const Way way(GENERATE(ways()));
   const std::int64_t vocabulary = GENERATE(3, 128, 50'001);
   const at::TensorOptions options = compute_options(precision, test_gpu());
   const at::TensorOptions floats = options.dtype(at::kFloat);
-  const at::Tensor logits = at::randn({9, vocabulary}, options).mul(5);
+  const at::Tensor logits = at::randn({9, vocabulary}, floats).mul(5);
   const at::Tensor temperatures = at::rand({9, 1}, floats).add(0.5);
   const at::Tensor targets = at::randint(vocabulary, {9, 1}, options.dtype(at::kLong));
   const at::Tensor slopes = at::randn({9, 1}, floats);
@@ -116,15 +126,16 @@ TEST_CASE("the policy's log-probs and their gradient match log_softmax", "[devic
   check_close(Policy(logits, temperatures, 128).logprobs(targets), expected, Precision::kFloat32);
   Policy policy(logits, temperatures);
   check_close(policy.logprobs(targets), expected, Precision::kFloat32);
-  check_close(std::move(policy).backward(targets, slopes), exact.grad(), precision);
+  check_close(std::move(policy).backward(options.dtype().toScalarType(), targets, slopes),
+              exact.grad(), precision);
 }
 
 TEST_CASE("the policy's entropy and its gradient match the plain sum", "[device]") {
   const Precision precision = GENERATE(precisions());
-  const NarrowVectors narrow(GENERATE(16, 8, 4));
+  const Way way(GENERATE(ways()));
   const at::TensorOptions options = compute_options(precision, test_gpu());
   const at::TensorOptions floats = options.dtype(at::kFloat);
-  const at::Tensor logits = at::randn({9, GENERATE(3, 50'001)}, options).mul(3);
+  const at::Tensor logits = at::randn({9, GENERATE(3, 50'001)}, floats).mul(3);
   const at::Tensor temperatures = at::rand({9, 1}, floats).add(0.5);
   const at::Tensor targets = at::randint(3, {9, 1}, options.dtype(at::kLong));
   const at::Tensor slopes = at::randn({2, 9}, floats);
@@ -135,18 +146,9 @@ TEST_CASE("the policy's entropy and its gradient match the plain sum", "[device]
   (logprobs.gather(1, targets).squeeze(1) * slopes[0] + entropies * slopes[1]).sum().backward();
   Policy policy(logits, temperatures);
   check_close(policy.entropies(), entropies, Precision::kFloat32);
-  check_close(std::move(policy).backward(targets, slopes[0], slopes[1]), exact.grad(), precision);
-}
-
-TEST_CASE("a GPU's team, on a CPU's threads, computes the norm") {
-  const int width = GENERATE(5, 256, 700);
-  const at::Tensor input = at::randn({2, width});
-  const at::Tensor weight = at::randn({width});
-  const at::Tensor output = at::empty({2, width});
-  const kernels::Norm norm{matrix_of(input), matrix_of(weight), matrix_of(output), width, 1e-5};
-  gpu::launch_on_cpu({2, 1}, gpu::BlockTeam::threads_for(width),
-                     [&] { norm.run<float>(gpu::blockIdx.x, gpu::BlockTeam()); });
-  check_close(output, plain_norm(input, weight), Precision::kFloat32);
+  check_close(
+      std::move(policy).backward(options.dtype().toScalarType(), targets, slopes[0], slopes[1]),
+      exact.grad(), precision);
 }
 
 }  // namespace

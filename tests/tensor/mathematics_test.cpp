@@ -13,8 +13,7 @@
 #include "model/policy.h"
 #include "model/tensors.h"
 #include "runtime/random.h"
-#include "tests/support/device.h"
-#include "tests/support/tensor_catch.h"
+#include "tests/tensor/twins.h"
 
 namespace sluice {
 namespace {
@@ -115,6 +114,7 @@ TEST_CASE("AdamW divides, clips, and decays only the matrices") {
 TEST_CASE("AdamW's one pass is LibTorch's, rounds the weights and clears the gradient",
           "[device]") {
   constexpr std::int64_t kSize = 5000;
+  const Way way(GENERATE(ways()));
   const at::TensorOptions options = compute_options(Precision::kFloat32, test_gpu());
   at::manual_seed(1);
   const at::Tensor twin = at::randn({kSize});
@@ -136,6 +136,23 @@ TEST_CASE("AdamW's one pass is LibTorch's, rounds the weights and clears the gra
   CHECK(master.cpu().allclose(twin, 1e-5, 1e-6));
   CHECK(optimizer.second_moment().cpu().allclose(second, 1e-5, 0));
   CHECK(working.equal(master.to(at::kBFloat16)));
+}
+
+TEST_CASE("AdamW goes back to its last backup", "[device]") {
+  const at::TensorOptions options = compute_options(Precision::kFloat32, test_gpu());
+  const at::Tensor master = at::randn({100}).to(options);
+  const at::Tensor gradient = at::randn({100}).to(options);
+  AdamW optimizer(master, 100, {});
+  const auto step = [&] {
+    optimizer.step(gradient.clone(), 1, 0, 0.1);
+    return master.clone();
+  };
+  for (int round = 0; round < 2; ++round) {
+    optimizer.back_up();
+    const at::Tensor expected = step();
+    optimizer.restore();
+    CHECK(step().equal(expected));
+  }
 }
 
 TEST_CASE("the norm of a large gradient is accurate") {

@@ -20,8 +20,7 @@ struct Fixture : SmallPolicy {
     explicit Server(const Fixture& fixture, SchedulerOptions options = {.cache_tokens = 4096})
         : scheduler(options, {200, 1000}),
           runner(fixture.settings.text.start, options,
-                 compute_options(fixture.settings.text.start.options.dtype, test_gpu()),
-                 {.on_gpu = test_gpu().has_value()}) {}
+                 compute_options(fixture.settings.text.start.options.dtype, test_gpu()), {}) {}
 
     void load(PolicyVersion version, const Offer& offer) {
       const Staged staged = runner.run(FetchJob{{version, offer.handle}});

@@ -10,7 +10,6 @@
 #include <numeric>
 
 #include "generation/runner.h"
-#include "gpu/gpu.h"
 #include "learner/policy_gradient.h"
 #include "model/safetensors.h"
 #include "model/tensors.h"
@@ -56,13 +55,16 @@ struct Probe {
 
   // The learner's way, in one pass, and the generator's: two chunks, then token by token.
   void logits() const {
+    static constexpr std::size_t kBlock = SchedulerOptions().block_size;
     const auto tokens = request["tokens"].get<std::vector<Token>>();
     const auto batch_of = [&](std::size_t begin, std::size_t end) {
-      std::vector<std::int64_t> context(end);
-      std::iota(context.begin(), context.end(), 0);
+      Context context;
+      for (std::size_t first = 0; first < end; first += kBlock)
+        context.append(first, std::min(kBlock, end - first));
       MicroBatch micro;
       micro.batch.add(std::span(tokens).subspan(begin, end - begin), context);
-      micro.rows.assign(context.begin(), context.begin() + micro.batch.size());
+      micro.rows.resize(end - begin);
+      std::iota(micro.rows.begin(), micro.rows.end(), 0);
       return micro;
     };
     const Weights weights(layout, trained(), frozen());
@@ -134,7 +136,6 @@ Json play_cartpoles(int steps) {
 }  // namespace sluice
 
 int main() try {
-  if (sluice::test_gpu()) sluice::gpu::load_libtorch_cuda();
   const sluice::Json request = sluice::Json::parse(std::cin);
   if (request.contains("cartpole_steps")) {
     std::cout << sluice::play_cartpoles(request["cartpole_steps"]);

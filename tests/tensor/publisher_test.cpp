@@ -17,7 +17,7 @@ std::vector<char> version_of(int number) {
 }
 
 TEST_CASE("a server that keeps up is served from two memories, each version by its own name") {
-  Publisher publisher({}, kWeightBytes, 1);
+  Publisher publisher({}, /*on_gpu=*/false, kWeightBytes, 1);
   std::set<std::int64_t> memories;
   std::set<std::string> names;
   Frame served;
@@ -34,7 +34,7 @@ TEST_CASE("a server that keeps up is served from two memories, each version by i
 
 TEST_CASE("weights never change under servers that keep them for any time") {
   std::mt19937 random(GENERATE(1, 2, 3));
-  Publisher publisher({}, kWeightBytes, 1);
+  Publisher publisher({}, /*on_gpu=*/false, kWeightBytes, 1);
   std::vector<SharedHandle> earlier;
   std::map<int, Frame> kept;
   std::set<std::int64_t> memories;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "kernels/choice.h"
 #include "model/cpu/lanes.h"
 #include "model/tensors.h"
 #include "tests/support/device.h"
@@ -23,12 +24,27 @@ inline double largest_difference(const at::Tensor& left, const at::Tensor& right
       .item<double>();
 }
 
-// As on a CPU whose vectors hold no more floats than this.
-struct NarrowVectors {
-  explicit NarrowVectors(int lanes) { cpu::lanes_in_use() = std::min(lanes, widest); }
-  ~NarrowVectors() { cpu::lanes_in_use() = widest; }
+// While it lives, plain twins run in the place of these kernels.
+struct KernelChoice {
+  explicit KernelChoice(std::set<Kernel> disabled) { disabled_kernels() = std::move(disabled); }
+  ~KernelChoice() { disabled_kernels().clear(); }
+};
+
+// One way to compute: with the tuned kernels as on a CPU whose vectors hold no more floats than
+// `lanes`, or at 0 with the plain twins, which are then what is being tested.
+struct Way : KernelChoice {
+  explicit Way(int lanes) : KernelChoice({}) {
+    if (lanes > 0) cpu::lanes_in_use() = std::min(lanes, widest);
+    for (std::size_t i = 0; lanes == 0 && i < kKernelNames.size(); ++i)
+      disabled_kernels().insert(static_cast<Kernel>(i));
+  }
+  ~Way() { cpu::lanes_in_use() = widest; }
   int widest = cpu::lanes_in_use();
 };
+
+inline auto ways() {
+  return Catch::Generators::from_range(test_gpu() ? std::vector{16, 0} : std::vector{16, 8, 4, 0});
+}
 
 inline auto precisions() {
   return Catch::Generators::values({Precision::kFloat32, Precision::kBfloat16});
@@ -40,10 +56,10 @@ inline void check_close(const at::Tensor& found, const at::Tensor& expected, Pre
         (precision == Precision::kFloat32 ? 1e-5 : 1e-2) * scale);
 }
 
-// Runs `fast` in each type and width of vector, and `plain` in float64, forward and backward.
+// Runs `fast` in each type and way, and `plain` in float64, forward and backward.
 void check_twins(const std::vector<std::vector<std::int64_t>>& shapes, auto fast, auto plain) {
   const Precision precision = GENERATE(precisions());
-  const NarrowVectors narrow(GENERATE(16, 8, 4));
+  const Way way(GENERATE(ways()));
   const at::TensorOptions options = compute_options(precision, test_gpu());
   const auto exactly = [](const at::Tensor& x) { return x.detach().to(at::kCPU, at::kDouble); };
   at::manual_seed(1);

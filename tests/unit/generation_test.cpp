@@ -44,6 +44,29 @@ TEST_CASE_METHOD(Fixture, "an idle server has no job until work comes") {
   CHECK_FALSE(server.next_job());
 }
 
+TEST_CASE("an update's pause lasts until every sample that was decoding has a new token") {
+  using std::chrono::milliseconds;
+  Scheduler scheduler({.cache_tokens = 1024, .token_budget = 12}, {100, 100});
+  UpdatePause pause;
+  Instant now;
+  const auto step = [&] {
+    const StepPlan plan = present(scheduler.plan());
+    const auto ended = pause.drew(scheduler.drawing(), now += milliseconds(1));
+    static_cast<void>(scheduler.apply(std::vector<Drawn>(plan.draws.size())));
+    return ended;
+  };
+  scheduler.set_version({0});
+  REQUIRE_FALSE(scheduler.submit(request_for(1, 3, 3, 50)));
+  for (int token = 0; token < 10; ++token) REQUIRE_FALSE(step());
+
+  pause.swapped(scheduler.decoding());
+  scheduler.set_version({1});
+  // The prompt takes a step, and the samples' 30 tokens three more. The first draws in the first.
+  for (int held_up = 0; held_up < 3; ++held_up) REQUIRE_FALSE(step());
+  CHECK(step() == milliseconds(4));
+  CHECK_FALSE(step());
+}
+
 TEST_CASE_METHOD(Fixture, "weights that come during a step are swapped in after it") {
   tell(Generate{request_for(1, 3, 1, 2)});
   const TokensDrawn drawn = start_step();

@@ -49,7 +49,7 @@ TEST_CASE("a group over the budget still has its prompt once") {
   CHECK(pack.first.batch.tokens == Ids{1, 2, 3});
   REQUIRE(pack.rest.size() == 2);
   CHECK(pack.rest[1].batch.tokens == Ids{7});
-  CHECK(pack.rest[1].batch.spans.at(0).context == Ids{0, 1, 2, 3});
+  CHECK(pack.rest[1].batch.spans.at(0).context.slots() == Ids{0, 1, 2, 3});
 }
 
 TEST_CASE("the rate warms up, then follows its schedule") {

@@ -11,24 +11,10 @@ namespace {
 using Gpus = std::map<std::string, int>;
 
 struct Fixture {
-  Fixture() { config.model.dtype = Precision::kBfloat16; }
-
-  static gpu::Survey gpus(int count, double gigabytes = 80) {
-    const gpu::Card card{"H100", 90, static_cast<std::int64_t>(gigabytes * 1e9)};
-    return {std::vector(count, card), count == 0 ? "no driver" : ""};
-  }
-  [[nodiscard]] std::string refusal(const gpu::Survey& survey) const {
-    try {
-      static_cast<void>(cache_tokens(survey));
-    } catch (const UserError& error) {
-      return error.what();
-    }
-    return "";
-  }
-  // For Qwen2.5-1.5B's shape.
-  [[nodiscard]] std::int64_t cache_tokens(const gpu::Survey& survey) const {
-    Architecture model;
-    model.vocabulary = 151936;
+  Fixture() {
+    config.model.dtype = Precision::kBfloat16;
+    model.vocabulary = 151936;  // This is Qwen2.5-1.5B's shape.
+    model.context = 32768;
     model.hidden = 1536;
     model.intermediate = 8960;
     model.layers = 28;
@@ -36,10 +22,26 @@ struct Fixture {
     model.kv_heads = 2;
     model.head_size = 128;
     model.tied = true;
-    return affordable_cache_tokens(config, model, place(config, survey), survey, 128e9);
+  }
+
+  static gpu::Survey gpus(int count, double gigabytes = 80) {
+    const gpu::Card card{"H100", 90, static_cast<std::int64_t>(gigabytes * 1e9)};
+    return {std::vector(count, card), count == 0 ? "no driver" : ""};
+  }
+  [[nodiscard]] std::string refusal(const gpu::Survey& survey) const {
+    try {
+      static_cast<void>(plan(survey));
+    } catch (const UserError& error) {
+      return error.what();
+    }
+    return "";
+  }
+  [[nodiscard]] MemoryPlan plan(const gpu::Survey& survey) const {
+    return plan_memory(config, model, /*longest_prompt=*/256, survey, 256e9);
   }
 
   Config config;
+  Architecture model;
 };
 
 TEST_CASE_METHOD(Fixture,
@@ -105,16 +107,55 @@ TEST_CASE_METHOD(Fixture, "what the GPUs cannot give is refused, with the key") 
 
 TEST_CASE_METHOD(Fixture, "the cache gets what the GPU's other tenants leave") {
   constexpr double kTokenBytes = 2 * 2 * 28 * 2 * 128;
-  const double alone = static_cast<double>(cache_tokens(gpus(2))) * kTokenBytes / 1e9;
-  const double beside_a_learner = static_cast<double>(cache_tokens(gpus(1))) * kTokenBytes / 1e9;
+  const double alone = static_cast<double>(plan(gpus(2)).cache_tokens) * kTokenBytes / 1e9;
+  const double beside_a_learner =
+      static_cast<double>(plan(gpus(1)).cache_tokens) * kTokenBytes / 1e9;
   CHECK((alone > 60 && alone < 80 - 6.2));
   CHECK((beside_a_learner > 25 && beside_a_learner < 80 - 6.2 - 30.9));
-  CHECK(
-      mentions(refusal(gpus(2, 24)), "GPU 0 needs over 34.0 GB for learner-0, and has 24.0 free"));
+  CHECK(mentions(refusal(gpus(2, 24)), "for learner-0, and has 24.0 free. Choose a smaller"));
   config.learner.count = 4;
   CHECK(refusal(gpus(5, 24)).empty());
   config.scheduler.cache_tokens = 1'000'000;
   CHECK(mentions(refusal(gpus(5, 24)), "generation.cache_tokens takes 28.7 GB"));
+}
+
+TEST_CASE_METHOD(Fixture, "the plan has room for the longest sample, whatever the micro-batch") {
+  CHECK_FALSE(plan(gpus(1)).recompute);
+  const std::int64_t beside_short_samples = plan(gpus(1)).cache_tokens;
+  config.sampling.max_new_tokens = 16'384;
+  CHECK(plan(gpus(1)).recompute);
+  CHECK(plan(gpus(1)).cache_tokens < beside_short_samples);
+  CHECK_FALSE(plan(gpus(2, 140)).recompute);
+
+  config.learner.recompute = false;
+  CHECK(mentions(refusal(gpus(2, 48)), "16640 tokens together. Set learner.recompute to auto"));
+  config.learner.recompute.reset();
+  CHECK(refusal(gpus(2, 48)).empty());
+  CHECK(
+      mentions(refusal(gpus(2, 32)), "Lower learner.micro_batch_tokens, sampling.max_new_tokens"));
+}
+
+TEST_CASE_METHOD(Fixture, "on a CPU, long samples turn recomputing on and refuse nothing") {
+  config.sampling.max_new_tokens = 30'000;
+  CHECK(plan_memory(config, model, 256, gpus(0), 64e9).recompute);
+  config.sampling.max_new_tokens = 100;
+  CHECK_FALSE(plan_memory(config, model, 256, gpus(0), 64e9).recompute);
+}
+
+TEST_CASE_METHOD(Fixture,
+                 "8B on eight GPUs publishes through the host, since NCCL's buffers don't fit") {
+  model.hidden = 4096;
+  model.intermediate = 12288;
+  model.layers = 36;
+  model.heads = 32;
+  model.kv_heads = 8;
+  model.tied = false;
+  config.learner.count = 6;
+  config.generation_count = 2;
+  CHECK(plan(gpus(8)).placement.transport == Transport::kSharedMemory);
+  CHECK(plan(gpus(8, 140)).placement.transport == Transport::kNccl);
+  config.transport = Transport::kNccl;
+  CHECK(mentions(refusal(gpus(8)), "for learner-0, and has 80.0 free"));
 }
 
 }  // namespace

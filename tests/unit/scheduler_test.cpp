@@ -34,13 +34,14 @@ struct Server {
     if (!plan) return plan;
     std::map<std::int64_t, std::int64_t> digest_at;
     for (const Span& span : plan->batch.spans) {
+      const std::vector<std::int64_t> own = span.context.slots(span.context.size() - span.count);
       for (std::int64_t i = 0; i < span.count; ++i) {
-        cache[span.context.end()[i - span.count]] = plan->batch.tokens[span.first + i];
+        cache[own[i]] = plan->batch.tokens[span.first + i];
       }
     }
     for (const Span& span : plan->batch.spans) {
       std::int64_t& digest = digest_at[span.first + span.count - 1];
-      for (const std::int64_t slot : span.context) {
+      for (const std::int64_t slot : span.context.slots()) {
         digest = static_cast<std::int64_t>(random_bits({digest, cache.at(slot)}) >> 1U);
       }
     }

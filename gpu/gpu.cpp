@@ -1,0 +1,31 @@
+#include "gpu/gpu.h"
+
+#include <dlfcn.h>
+
+#include "runtime/errors.h"
+#include "runtime/process.h"
+
+namespace sluice::gpu {
+namespace {
+
+// The tests build this library beside the programs, and no installation has it.
+Backend& load_strict_device(std::string_view name) {
+  const fs::path file = own_executable().replace_filename(fmt::format("lib{}.so", name));
+  void* library = ::dlopen(file.c_str(), RTLD_NOW);
+  void* entry = library != nullptr ? ::dlsym(library, "sluice_gpu_backend") : nullptr;
+  if (entry == nullptr) {
+    throw UserError("{} asks for a device that only a build with the tests has: {}",
+                    kTestDeviceVariable, ::dlerror());
+  }
+  return *reinterpret_cast<Backend* (*)()>(entry)();
+}
+
+}  // namespace
+
+Backend& backend() {
+  static Backend& chosen =
+      strict_device().empty() ? built_in_backend() : load_strict_device(strict_device());
+  return chosen;
+}
+
+}  // namespace sluice::gpu

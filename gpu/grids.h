@@ -1,0 +1,47 @@
+#pragma once
+
+#include <variant>
+
+#include "gpu/block_team.h"
+#include "gpu/decode_kernel.h"
+#include "kernels/row_kernel.h"
+
+// Which kernel runs, and on how many blocks and threads, in C++17. The caller gives
+// `launch(kernel, grid, argument)`: CUDA's in kernels.cu, and an emulation in the tests.
+namespace sluice::gpu {
+
+struct Grid {
+  std::int64_t blocks_x;
+  std::int64_t blocks_y;
+  unsigned threads;
+};
+
+template <class Value, class Kernel>
+__global__ void __launch_bounds__(BlockTeam::kMostThreads) row_kernel(const Kernel kernel) {
+  kernel.template run<Value>(blockIdx.x, BlockTeam());
+}
+
+template <class Bfloat16, class Launch>
+void launch_rows(const kernels::RowKernel& kernel, kernels::Extent extent, Launch launch) {
+  const Grid grid{extent.rows, 1, BlockTeam::threads_for(extent.width)};
+  std::visit(
+      [&](const auto& chosen) {
+        using Kernel = std::decay_t<decltype(chosen)>;
+        launch(extent.bfloat16 ? row_kernel<Bfloat16, Kernel> : row_kernel<float, Kernel>, grid,
+               chosen);
+      },
+      kernel);
+}
+
+// A block takes as many of the heads that share a KV head as divide them evenly, up to eight.
+template <class Value, int kHeads = 8, class Launch>
+void launch_decode(const DecodeProblem& problem, Launch launch) {
+  if constexpr (kHeads > 1) {
+    const int sharers = problem.heads / problem.kv_heads;
+    if (sharers % kHeads != 0) return launch_decode<Value, kHeads - 1>(problem, launch);
+  }
+  launch(decode_kernel<Value, kHeads>, Grid{problem.count, problem.heads / kHeads, kThreads},
+         problem);
+}
+
+}  // namespace sluice::gpu

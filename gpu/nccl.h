@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "runtime/communicator.h"
+
+namespace sluice::gpu::nccl {
+
+std::string new_team();
+std::unique_ptr<Communicator> join_team(const Seat& seat, const Patience& patience);
+
+}  // namespace sluice::gpu::nccl

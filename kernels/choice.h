@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <set>
+#include <string_view>
+
+namespace sluice {
+
+// The tuned kernels that a user can replace with their plain twins, each with its backward pass.
+enum class Kernel : std::uint8_t {
+  kRmsNorm,
+  kRope,
+  kSwiglu,
+  kSoftmax,
+  kAdamW,
+  kAttention,
+  kDecodeAttention,
+};
+
+inline constexpr std::array kKernelNames{"rms_norm", "rope",      "swiglu",          "softmax",
+                                         "adamw",    "attention", "decode_attention"};
+
+inline std::string_view name_of(Kernel kernel) {
+  return kKernelNames.at(static_cast<std::size_t>(kernel));
+}
+
+// The kernels whose twins this process runs instead. It is global because autograd's threads read
+// it, so change it only while nothing is being computed.
+inline std::set<Kernel>& disabled_kernels() {
+  static std::set<Kernel> disabled;
+  return disabled;
+}
+
+inline bool is_enabled(Kernel kernel) { return disabled_kernels().count(kernel) == 0; }
+
+}  // namespace sluice

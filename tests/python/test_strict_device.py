@@ -1,0 +1,108 @@
+"""What the strict device can show and a GPU cannot: wrong kernels, small cards, and sanitizers.
+
+scripts/gpu-check has the tests that are for both.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+import tiny
+from harness import BIN, ROOT
+
+KERNELS = ["rms_norm", "rope", "swiglu", "softmax", "adamw", "attention", "decode_attention"]
+RESERVE = 1.5e9  # Of each process on a GPU.
+# For each kernel, the threads of its largest block, and the registers and shared bytes it may use.
+RESOURCES = {"row_kernel": (512, 64, 64), "decode_kernel": (128, 168, 26_000)}
+
+
+@pytest.fixture
+def project(project):
+    project.environment |= {"SLUICE_TEST_DEVICE": "strict", "CUDA_VISIBLE_DEVICES": "0"}
+    return project
+
+
+def peak_and_plan(project, name):
+    found = re.findall(r"peaked at (\d+) bytes, of (\d+) planned", project.log(name))
+    return tuple(map(int, found[-1]))
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_wrong_kernel_ends_the_launch_and_its_twin_trains(project, kernel):
+    project.environment["SLUICE_STRICT_BREAK"] = kernel
+    output = project.run_quickstart("model.dtype=bfloat16", "train.steps=2", status=1)
+    assert f"failed on GPU 0 (the strict device): the {kernel} kernel differs" in output
+    assert not project.rows("metrics")
+    [setting] = set(re.findall(r"Set (model.disable_kernels=\w+) ", output))
+    project.resume(setting, "train.max_staleness=0")
+    assert max(project.column("metrics", "logprob_gap")) < 0.02
+
+
+def test_an_unknown_kernel_is_refused_with_the_names(project):
+    assert ", ".join(KERNELS) in project.check("model.disable_kernels=norm", status=2)
+
+
+def test_learners_and_servers_each_compute_on_their_own_card(project):
+    project.environment["CUDA_VISIBLE_DEVICES"] = "0,1,2,3"
+    counts = ["learner.count=2", "generation.count=2", "train.max_staleness=0", "train.steps=3"]
+    output = project.run_quickstart(*counts)
+    assert "weights by nccl" in output
+    assert "share a GPU" not in output
+    assert "passed on GPU 3" in project.log("generation-1")
+    assert max(project.column("metrics", "logprob_gap")) < 1e-4
+
+
+def test_a_sequence_that_would_not_fit_turns_recomputing_on_or_is_refused(project):
+    """The learner has a card with 100 MB beyond its reserve, and a pass has 4,000 tokens."""
+    model = tiny.model(num_hidden_layers=16, intermediate_size=512, max_position_embeddings=4096)
+    model.save_pretrained(project.folder / "m")
+    tiny.tokenizer().save_pretrained(project.folder / "m")
+    project.write_rows([{"prompt": "x" * 4000}])
+    project.environment |= {"CUDA_VISIBLE_DEVICES": "0,1", "SLUICE_STRICT_BYTES": f"{RESERVE + 1e8}"}
+    settings = ["model.path=m", "model.dtype=bfloat16", "train.groups_per_step=1", "train.steps=1"]
+
+    refusal = project.check(*settings, "learner.recompute=false", status=2)
+    assert "of 4024 tokens together. Set learner.recompute to auto" in refusal
+    assert "learner.recompute is on" in project.run(*settings)
+    peak, planned = peak_and_plan(project, "learner-0")
+    assert peak <= planned <= min(1e8, 1.25 * peak)
+    assert "recompute: auto" in (project.trial / "config.yaml").read_text()
+
+
+@pytest.mark.parametrize(("kind", "runtime"), [("address", "asan"), ("thread", "tsan")])
+def test_the_kernels_sources_match_their_twins_under_a_sanitizer(kind, runtime):
+    """Only the kernels are instrumented, and each of their threads is a real one."""
+    library = subprocess.check_output(["c++", f"-print-file-name=lib{runtime}.so"], text=True)
+    environment = os.environ | {
+        "SLUICE_TEST_DEVICE": f"strict-{kind}",
+        "CUDA_VISIBLE_DEVICES": "0",
+        "ASAN_OPTIONS": "detect_leaks=0",  # LibTorch never frees its registries.
+        "TSAN_OPTIONS": "halt_on_error=1:ignore_noninstrumented_modules=1",
+        "OMP_NUM_THREADS": "1",  # TSan cannot see OpenMP's barriers.
+    }
+    # TSan needs its addresses where it expects them. The preload is for the tests alone.
+    preloaded = ["setarch", "--addr-no-randomize", "env", f"LD_PRELOAD={library.strip()} libstdc++.so.6"]
+    done = subprocess.run(
+        [*preloaded, BIN / "tensor-tests", "[kernels]"], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "All tests passed" in done.stdout
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="it needs the CUDA Toolkit")
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_no_kernel_spills_or_outgrows_its_block(architecture, tmp_path):
+    command = ["nvcc", "-cubin", f"-arch={architecture}", "-std=c++17", f"-I{ROOT}"]
+    command += ["-Xptxas=-v,-warn-spills,-warn-lmem-usage,-Werror", "-o", tmp_path / "kernels"]
+    done = subprocess.run([*command, ROOT / "gpu" / "kernels.cu"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    entries = done.stderr.split("Compiling entry function")[1:]
+    assert len(entries) == 2 * (9 + 8)  # Two types of nine row kernels, and of eight for decoding.
+    for entry in entries:
+        threads, most_registers, most_shared = RESOURCES[re.search("row_kernel|decode_kernel", entry)[0]]
+        assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in entry
+        assert int(re.search(r"Used (\d+) registers", entry)[1]) <= most_registers <= 65536 / threads
+        assert sum(map(int, re.findall(r"(\d+) bytes smem", entry))) <= most_shared, entry

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "runtime/communicator.h"
+
+// NCCL's stand-in, over ZeroMQ. Like NCCL it takes the memory of the caller's card alone, makes
+// each member wait for the others to join, and refuses two ranks on one card of one NCCL_HOSTID.
+namespace sluice::strict {
+
+std::string new_team();
+std::unique_ptr<Communicator> join_team(const Seat& seat, const Patience& patience);
+
+}  // namespace sluice::strict

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace sluice::strict {
+
+inline constexpr auto kDeviceName = "strict";
+
+// Makes the strict device LibTorch's PrivateUse1 device. Its operators register themselves.
+void register_device();
+
+at::Tensor on_host(const at::Tensor& tensor);  // A CPU tensor over the same memory.
+at::Tensor copy_to_device(const at::Tensor& on_cpu, at::Device device);  // Nothing is counted.
+
+}  // namespace sluice::strict

@@ -1,0 +1,237 @@
+// The memory plan against the peaks that a GPU's allocator measures. These need a GPU or the strict
+// device, so they are hidden from a plain run.
+
+#include <fcntl.h>
+
+#include <random>
+
+#include "actors/memory_plan.h"
+#include "actors/names.h"
+#include "cli/self_test.h"
+#include "generation/runner.h"
+#include "generation/scheduler.h"
+#include "model/gpu_memory.h"
+#include "model/model_folder.h"
+#include "model/tensors.h"
+#include "tests/support/groups.h"
+#include "tests/support/policy.h"
+#include "tests/support/requests.h"
+#include "tests/support/tensor_catch.h"
+
+namespace sluice {
+namespace {
+
+// A trial whose prompts and samples are all as long as its settings allow.
+struct FullTrial : SmallPolicy {
+  FullTrial() {
+    model.vocabulary = 2000;
+    model.context = 20'000;
+    model.hidden = 128;
+    model.intermediate = 384;
+    model.layers = 4;
+    model.head_size = 32;
+    config.model = {"", Precision::kBfloat16, Init::kRandom};
+    config.sampling = {.group_size = 4, .max_new_tokens = 100};
+    config.gate.groups_per_step = 4;
+    config.gate.max_staleness = 0;
+    plan.placement.transport = Transport::kCudaIpc;
+    plan.cache_tokens = 4096;
+  }
+
+  void use_narrow_layers() {
+    model.hidden = 64;
+    model.intermediate = 128;
+    model.layers = 2;
+    model.heads = 2;
+    model.kv_heads = 1;
+  }
+
+  // LoRA adapts a model on the disk.
+  void use_lora() {
+    const Layout layout(model);
+    const Array<float> values(std::vector<float>(layout.size, 0.01F));
+    const File file(folder.path() / kWeightsFile, O_WRONLY | O_CREAT);
+    for (const Frame& piece : to_safetensors(layout.tensors, values, 0)) file.write(piece.span());
+    start.folder = folder.path();
+    start.fingerprint = model_fingerprint(folder.path(), index_model(folder.path(), layout));
+    config.model.init = Init::kPretrained;
+    config.model.lora_rank = 8;
+  }
+
+  void check_peak_of(const std::string& actor, const auto& work) {
+    start.options = config.model;
+    const at::TensorOptions options = compute_options(config.model.dtype, test_gpu());
+    // As at a launch, the self-test has made the libraries take their workspaces.
+    static std::once_flag once;
+    std::call_once(once, run_self_test, model, 16, options, "the test's GPU");
+    const GpuMemoryMeter meter(options.device());
+    work(options);
+    const double planned = planned_bytes(config, model, prompt, plan, actor);
+    const auto peak = static_cast<double>(meter.peak());
+    if (!random)
+      fmt::print("{} planned {:.0f} bytes for a peak of {:.0f}: {:.3f} times\n", actor, planned,
+                 peak, planned / peak);
+    CAPTURE(actor);
+    CHECK(planned >= peak);
+    if (!random) CHECK(planned <= 1.25 * peak);
+  }
+
+  int up_to(int most) {
+    if (!random || (*random)() % 2 == 0) return most;
+    return 1 + static_cast<int>((*random)() % most);
+  }
+
+  void check_learner() {
+    check_peak_of(kLearner, [&](const at::TensorOptions& /*options*/) {
+      settings.text.gradient = {config.settled_objective(), 1, plan.recompute};
+      settings.text.micro_batch_tokens = config.learner.micro_batch_tokens;
+      settings.optimizer = config.optimizer;
+      settings.route.transport = plan.placement.transport;
+      const int samples = config.sampling.group_size;
+      Rewards rewards(samples, 0);
+      rewards[0] = 1;
+      std::vector<Group> batch;
+      for (int group = 0; group < config.gate.groups_per_step; ++group) {
+        std::vector<std::vector<Token>> completions(samples);
+        for (auto& tokens : completions) tokens.assign(up_to(config.sampling.max_new_tokens), 2);
+        if (has_one_long_sample) completions.back().resize(10);
+        batch.push_back(group_of(std::vector(up_to(prompt), 1), completions, rewards));
+      }
+      Trainer trainer(settings);
+      trainer.run(LoadJob{});
+      std::vector<int> minibatches;
+      for (std::span rest(batch); !rest.empty();) {
+        const auto pack = rest.first(count_for_a_pack(rest, config.learner.micro_batch_tokens));
+        trainer.run(AccumulateJob{{pack.begin(), pack.end()}});
+        rest = rest.subspan(pack.size());
+      }
+      while (minibatches.size() < batch.size())
+        minibatches.push_back(static_cast<int>(minibatches.size()) % config.optimizer.minibatches);
+      REQUIRE(trainer.run(UpdateJob{.step = {1}, .minibatches = minibatches}).weights);
+      trainer.run(SnapshotJob{});
+    });
+  }
+
+  // The samples are filled in without the model, and then an update has them all prefilled.
+  void check_server() {
+    check_peak_of(generation_name(0), [&](const at::TensorOptions& options) {
+      SchedulerOptions scheduling = config.scheduler;
+      scheduling.cache_tokens = static_cast<int>(plan.cache_tokens);
+      Runner runner(start, scheduling, options, {});
+      const at::Tensor weights =
+          start.trained(start.trained_layout().whole(), options.device(at::kCPU));
+      Publisher publisher({}, /*on_gpu=*/false, weights.nbytes(), 1);
+      const Offer offer = publisher.publish(memory_of<char>(weights));
+      runner.run(present(runner.run(FetchJob{{{0}, offer.handle}}).weights));
+
+      Scheduler scheduler(scheduling, {2000, 20'000});
+      scheduler.set_version({0});
+      const int length = config.sampling.max_new_tokens;
+      for (int group = 0; group < config.gate.most_in_flight(); ++group)
+        REQUIRE_FALSE(
+            scheduler.submit(request_for(group, prompt, config.sampling.group_size, length)));
+      for (int step = 0; step < length - 2; ++step) {
+        const StepPlan next = present(scheduler.plan());
+        if (step < 3) runner.run(next);
+        static_cast<void>(scheduler.apply(std::vector<Drawn>(next.draws.size())));
+      }
+      scheduler.set_version({1});
+      while (const auto next = scheduler.plan())
+        static_cast<void>(scheduler.apply(runner.run(*next).drawn));
+    });
+  }
+
+  StartingModel& start = settings.text.start;
+  Architecture& model = start.architecture;
+  Config config;
+  MemoryPlan plan;
+  int prompt = 100;
+  bool has_one_long_sample = false;
+  std::optional<std::mt19937> random;  // If set, some lengths are below their limits.
+};
+
+TEST_CASE_METHOD(FullTrial, "a learner's peak is within its plan", "[.][device][memory]") {
+  plan.recompute = GENERATE(false, true);
+  SECTION("whole groups in a pack") {}
+  SECTION("in float32") { config.model.dtype = Precision::kFloat32; }
+  SECTION("with a reference model") { config.objective.kl_coef = 0.1; }
+  SECTION("with LoRA") { use_lora(); }
+  SECTION("with several updates a step") { config.optimizer.passes = 2; }
+  SECTION("with a large vocabulary") { model.vocabulary = 20'000; }
+  SECTION("with biases, a wide MLP and no norm of the heads") {
+    model.qkv_bias = true;
+    model.head_norms = false;
+    model.intermediate = 768;
+  }
+  SECTION("with heads that share no keys") { model.kv_heads = model.heads; }
+  SECTION("with heads too wide for FlashAttention") { model.head_size = 160; }
+  SECTION("a group over the budget") { config.sampling.max_new_tokens = 500; }
+  SECTION("a long prompt with many short samples") {
+    prompt = 1500;
+    config.sampling = {.group_size = 16, .max_new_tokens = 20};
+    config.gate.groups_per_step = 1;
+  }
+  check_learner();
+}
+
+TEST_CASE_METHOD(FullTrial, "a learner's peak is within its plan with a sample of 16k tokens",
+                 "[.][device][memory]") {
+  use_narrow_layers();
+  has_one_long_sample = true;
+  plan.recompute = GENERATE(false, true);
+  config.sampling = {.group_size = 2, .max_new_tokens = 16'384};
+  config.gate.groups_per_step = 1;
+  check_learner();
+}
+
+TEST_CASE_METHOD(FullTrial, "no peak is over its plan, whatever the shapes and settings",
+                 "[.][device][memory]") {
+  const int seed = GENERATE(range(0, 30));
+  CAPTURE(seed);
+  std::mt19937 dice(seed);
+  random = dice;
+  const auto one_of = [&](const std::vector<int>& all) { return all[dice() % all.size()]; };
+  const auto maybe = [&] { return dice() % 3 == 0; };
+  model.vocabulary = one_of({300, 2000});
+  model.hidden = one_of({32, 96});
+  model.intermediate = one_of({32, 100, 400});
+  model.layers = one_of({1, 2, 5});
+  model.kv_heads = one_of({1, 2});
+  model.heads = model.kv_heads * one_of({1, 3, 8});
+  model.head_size = one_of({8, 20, 40});
+  model.tied = maybe();
+  model.head_norms = maybe();
+  model.qkv_bias = model.output_bias = model.mlp_bias = maybe();
+  prompt = one_of({1, 30, 250});
+  config.sampling = {.group_size = one_of({2, 9}), .max_new_tokens = one_of({3, 20, 120})};
+  config.gate.groups_per_step = one_of({1, 4});
+  config.learner.micro_batch_tokens = one_of({50, 400, 1024});
+  config.scheduler.token_budget = one_of({64, 2048});
+  config.objective.kl_coef = maybe() ? 0.1 : 0;
+  config.objective.entropy_coef = maybe() ? 0.1 : 0;
+  config.optimizer.passes = maybe() ? 2 : 1;
+  if (maybe()) config.objective.algorithm = Algorithm::kGspo;
+  if (maybe()) config.model.dtype = Precision::kFloat32;
+  if (maybe()) use_lora();
+  plan.recompute = maybe();
+  check_learner();
+  check_server();
+}
+
+TEST_CASE_METHOD(FullTrial, "a server's peak is within its plan", "[.][device][memory]") {
+  config.scheduler.token_budget = 1024;
+  SECTION("in bfloat16") {}
+  SECTION("in float32") { config.model.dtype = Precision::kFloat32; }
+  SECTION("with LoRA") { use_lora(); }
+  SECTION("with a large vocabulary") { model.vocabulary = 50'000; }
+  SECTION("with samples of 16k tokens") {
+    use_narrow_layers();
+    config.sampling = {.group_size = 2, .max_new_tokens = 16'384};
+    config.gate.groups_per_step = 1;
+    plan.cache_tokens = 34'000;
+  }
+  check_server();
+}
+
+}  // namespace
+}  // namespace sluice

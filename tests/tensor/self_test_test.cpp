@@ -1,0 +1,57 @@
+// Each kernel beside its plain twin, by the self-test's own comparison. On the strict device that
+// runs the CUDA kernels' sources, and tests/python/test_strict_device.py does so under sanitizers.
+
+#include "cli/self_test.h"
+#include "tests/tensor/twins.h"
+
+namespace sluice {
+namespace {
+
+void check_kernels(const Architecture& model, int block_size, Precision precision,
+                   const std::set<Kernel>& left_out) {
+  const KernelChoice choice(left_out);
+  const auto errors =
+      compare_kernels(model, block_size, compute_options(precision, test_gpu()), "");
+  REQUIRE(errors.size() == kKernelNames.size() - left_out.size());
+  for (const auto& [kernel, error, tolerance] : errors) {
+    INFO(name_of(kernel));
+    CHECK(error <= tolerance / 2);  // A launch must never fail over rounding.
+  }
+}
+
+TEST_CASE("every row kernel matches its twin at ragged sizes", "[device][kernels]") {
+  // Less than a warp, several warps, and more than a block of threads takes in one round.
+  const std::int64_t width = GENERATE(5, 301, 4611);
+  Architecture model;
+  model.vocabulary = model.hidden = model.intermediate = width;
+  model.heads = model.kv_heads = 1;
+  model.head_size = (width / 2 * 2) + 2;
+  model.norm_epsilon = 1e-5;
+  check_kernels(model, 16, GENERATE(precisions()), {Kernel::kAttention, Kernel::kDecodeAttention});
+}
+
+TEST_CASE("attention matches its twin with 1 to 8 heads for each KV head", "[device][kernels]") {
+  const int sharers = GENERATE(1, 2, 3, 4, 5, 6, 7, 8, 12);
+  Architecture model;
+  model.kv_heads = 1 + (sharers % 2);
+  model.heads = model.kv_heads * sharers;
+  model.head_size = std::array{128, 8, 72, 64}[sharers % 4];
+  check_kernels(
+      model, std::array{16, 1, 7, 200, 16}[sharers % 5], GENERATE(precisions()),
+      {Kernel::kRmsNorm, Kernel::kRope, Kernel::kSwiglu, Kernel::kSoftmax, Kernel::kAdamW});
+}
+
+TEST_CASE("the self-test passes at the sizes of Qwen2.5-1.5B", "[device]") {
+  Architecture model;
+  model.vocabulary = 151'936;
+  model.hidden = 1536;
+  model.intermediate = 8960;
+  model.heads = 12;
+  model.kv_heads = 2;
+  model.head_size = 128;
+  model.norm_epsilon = 1e-6;
+  check_kernels(model, 16, GENERATE(precisions()), {});
+}
+
+}  // namespace
+}  // namespace sluice
