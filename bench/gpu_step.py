@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
+import psutil
 import torch
 
 from plain_peer import PlainPeer
@@ -36,7 +37,10 @@ def watch(
                     sys.exit("the trial ended early")
                 time.sleep(0.1)
         finally:
+            actors = psutil.Process(launcher.pid).children() if launcher.poll() is None else []
             launcher.kill()
+    # Until they have gone, the next trial would find their memory taken.
+    psutil.wait_procs(actors, timeout=20)
     return figures[:count]
 
 

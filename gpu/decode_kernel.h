@@ -19,6 +19,11 @@ namespace sluice::gpu {
 inline constexpr int kThreads = 128;  // In a block, and places of the context in a tile.
 inline constexpr int kWarps = kThreads / kWarp;
 inline constexpr int kColumns = 4;  // Of the values, for each thread of a warp.
+// Of a block. Loops over heads are unrolled this far, since a count of 1 would forbid unrolling,
+// and so push the thread's arrays out of its registers.
+inline constexpr int kMostHeads = 8;
+// On one multiprocessor. If the compiler aimed at more, it would spill registers.
+inline constexpr int kBlocksAtOnce = 3;
 
 template <class Value, int kCount>
 struct alignas(kCount * sizeof(Value)) Packet {
@@ -88,7 +93,7 @@ class DecodeBlock {
         for (int i = 0; i < kHeadSizeUnit; ++i) scores[head] += query[i] * part[i];
       }
     }
-    UNROLL(kHeads)
+    UNROLL(kMostHeads)
     for (int head = 0; head < kHeads; ++head) {
       const float score = counts ? scores[head] : -INFINITY;
       const float largest = fmaxf(largest_[head], across_warp(score, Larger()));
@@ -117,7 +122,7 @@ class DecodeBlock {
   }
 
   __device__ void join(Value* output) {
-    UNROLL(kHeads)
+    UNROLL(kMostHeads)
     for (int head = 0; head < kHeads; ++head) {
       const float total = across_warp(totals_[head], Add());
       for (int i = 0; i < kColumns; ++i) shared_.sums[warp_][head][column_ + i] = sums_[head][i];
@@ -154,7 +159,8 @@ class DecodeBlock {
 };
 
 template <class Value, int kHeads>
-__global__ void __launch_bounds__(kThreads) decode_kernel(const DecodeProblem problem) {
+__global__ void __launch_bounds__(kThreads, kBlocksAtOnce)
+    decode_kernel(const DecodeProblem problem) {
   static_assert(kWarp * kColumns == kMaxHeadSize);
   __shared__ typename DecodeBlock<Value, kHeads>::Shared shared;
   DecodeBlock<Value, kHeads>(problem, shared).run();

@@ -33,8 +33,8 @@ void launch_rows(const kernels::RowKernel& kernel, kernels::Extent extent, Launc
       kernel);
 }
 
-// A block takes as many of the heads that share a KV head as divide them evenly, up to eight.
-template <class Value, int kHeads = 8, class Launch>
+// A block takes as many of the heads that share a KV head as divide them evenly.
+template <class Value, int kHeads = kMostHeads, class Launch>
 void launch_decode(const DecodeProblem& problem, Launch launch) {
   if constexpr (kHeads > 1) {
     const int sharers = problem.heads / problem.kv_heads;

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import time
 from collections import Counter
@@ -136,7 +137,8 @@ class Project:
         """See tests/support/faults.cpp. Returns the trigger."""
         trigger = self.folder / "trigger"
         libraries = (folder / "libfaults.so" for folder in (BIN, ROOT / "build" / "bin"))
-        preload = str(next(filter(Path.exists, libraries)))
+        # It is a copy, because LD_PRELOAD cannot hold a path that has a space.
+        preload = str(shutil.copy(next(filter(Path.exists, libraries)), self.folder))
         self.environment |= {"LD_PRELOAD": preload, "FAULT": fault, "FAULT_TRIGGER": str(trigger)}
         return trigger
 

@@ -45,7 +45,9 @@ def serve_dataset(name, folder):
             body = answer(unquote(url.path), unquote(url.query + form))
             self.send_response(404 if body is None else 200)
             if body is None:
-                self.send_header("X-Error-Code", "EntryNotFound" if name in url.path else "RepoNotFound")
+                self.send_header(
+                    "X-Error-Code", "EntryNotFound" if name in url.path else "RepoNotFound"
+                )
             self.send_header("X-Repo-Commit", COMMIT)
             self.send_header("ETag", f'"{hashlib.sha1(body or b"").hexdigest()}"')
             self.send_header("Content-Length", str(len(body or b"")))

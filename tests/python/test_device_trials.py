@@ -1,6 +1,7 @@
 """Trials with the features that take other ways on a GPU. scripts/gpu-check runs them there."""
 
 import json
+import os
 import re
 
 import pytest
@@ -9,6 +10,8 @@ import tiny
 from harness import ON_GPU
 
 ENGINES = ["learner-0", "generation-0"]
+# cuBLAS takes its workspaces from LibTorch's allocator. The plan has them in its reserve.
+WORKSPACES = 128e6 if os.environ.get("SLUICE_TEST_DEVICE") == "cuda" else 0
 KERNELS = "[rms_norm, rope, swiglu, softmax, adamw, attention, decode_attention]"
 
 
@@ -28,7 +31,7 @@ def check_engines(project, largest_gap):
     for name in ENGINES if ON_GPU else []:
         assert "the self-test passed on GPU 0" in project.log(name)
         peaks = re.findall(r"peaked at (\d+) bytes, of (\d+) planned", project.log(name))
-        assert peaks and all(int(peak) <= int(planned) for peak, planned in peaks)
+        assert peaks and all(int(peak) <= int(planned) + WORKSPACES for peak, planned in peaks)
 
 
 def test_a_trial_with_a_reference_and_several_updates_trains_evaluates_and_resumes(

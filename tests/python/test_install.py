@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
 
 import pytest
 
@@ -12,6 +13,7 @@ from harness import BIN, ROOT
 from network import output_of
 
 BUILD = BIN.parent
+SYSTEM_LIBRARIES = {"libc", "libm", "libpthread", "libresolv", "libgcc_s", "libstdc++"}
 UV = ROOT / ".deps" / "uv" / "bin" / "uv"
 HIDE_CHECKOUT = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', ROOT]
 
@@ -63,9 +65,31 @@ def test_the_wheel_trains_in_a_new_environment(project, wheel):
     )
     [program] = home.glob("lib/*/site-packages/sluice/bin/sluice")
     from_system = re.findall(r"(\S+)\.so\S* => /(?:usr/)?lib", output_of("ldd", program))
-    assert set(from_system) <= {"libc", "libm", "libpthread", "libresolv", "libgcc_s", "libstdc++"}
+    assert set(from_system) <= SYSTEM_LIBRARIES
+    assert not list(program.parents[1].rglob("*strict*"))
     train_the_starter(project, home / "bin" / "sluice", HIDE_CHECKOUT)
     shutil.rmtree(home)
+
+
+@pytest.mark.skipif(setting("SLUICE_CUDA") != "ON", reason="a bundle is of a CUDA build")
+def test_the_gpu_bundle_runs_a_check_wherever_it_is_unpacked(tmp_path):
+    """This Python is in the checkout, so only the build is hidden. `stress bundle` goes further."""
+    archive, top = tmp_path / "bundle.tar.gz", tmp_path / "another place"
+    output_of(ROOT / "scripts" / "gpu-bundle", archive, "{}.{}".format(*sys.version_info))
+    assert archive.stat().st_size <= 40 << 20
+    shutil.unpack_archive(archive, top)
+    run = [*HIDE_CHECKOUT[:-1], BUILD, sys.executable, top / "run", "--device=strict"]
+    output = output_of(*run, "--logs=logs", "LoRA", cwd=tmp_path)
+    assert re.search(r"ok +CUDA.*resumes and evaluation +passed", output, re.DOTALL), output
+    with tarfile.open(tmp_path / "logs" / "gpu-check-logs.tar.gz") as logs:
+        assert any(name.endswith("logs/learner-0.log") for name in logs.getnames())
+    libraries = output_of("ldd", top / "bin" / "sluice-engine")
+    assert str(ROOT) not in libraries
+    assert set(re.findall(r"(\S+)\.so\S* => /(?:usr/)?lib", libraries)) <= SYSTEM_LIBRARIES | {
+        "libdl",
+        "librt",
+        "libutil",
+    }
 
 
 def test_cmake_installs_the_command_and_a_package_for_a_users_environment(project):

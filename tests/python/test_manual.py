@@ -97,5 +97,9 @@ def test_the_packages_to_install_are_those_of_the_build():
     [listed] = re.findall(
         r"apt-get install (.*?)\n```", (ROOT / "docs/install.md").read_text(), re.S
     )
-    needed = set((ROOT / "requirements" / "system.txt").read_text().split()) - {"catch2", "ccache", "libboost-context-dev"}
+    needed = set((ROOT / "requirements" / "system.txt").read_text().split()) - {
+        "catch2",
+        "ccache",
+        "libboost-context-dev",
+    }
     assert set(listed.replace("\\", "").split()) == needed

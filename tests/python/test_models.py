@@ -2,6 +2,7 @@
 
 import copy
 import json
+import shutil
 
 import pytest
 import torch
@@ -138,6 +139,18 @@ def test_damaged_weights_are_named(project, refusal):
         assert "is not of whole numbers" in refusal()
     path.unlink()
     assert "has no model.safetensors" in refusal()
+
+
+def test_a_tokenizer_that_transformers_would_load_without_its_spaces_is_refused(project):
+    """Before 5.22 that took a byte-level one labelled as Llama's. Gemma's label still does it."""
+    folder = shutil.copytree(project.model, project.folder / "m")
+    path = folder / "tokenizer_config.json"
+    path.write_text(
+        json.dumps(json.loads(path.read_text()) | {"tokenizer_class": "GemmaTokenizer"})
+    )
+    assert "which turns 'one two three' into" in project.check("model.path=m", status=2)
+    path.write_text(path.read_text().replace("GemmaTokenizer", "PreTrainedTokenizerFast"))
+    project.check("model.path=m")
 
 
 def test_a_tied_model_may_store_its_head_only_if_it_is_the_embedding(project, refusal):

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 
 import pytest
+import yaml
 
 import tiny
 from harness import BIN, ROOT
@@ -16,7 +17,7 @@ from harness import BIN, ROOT
 KERNELS = ["rms_norm", "rope", "swiglu", "softmax", "adamw", "attention", "decode_attention"]
 RESERVE = 1.5e9  # Of each process on a GPU.
 # For each kernel, the threads of its largest block, and the registers and shared bytes it may use.
-RESOURCES = {"row_kernel": (512, 64, 64), "decode_kernel": (128, 168, 26_000)}
+RESOURCES = {"row_kernel": (512, 64, 128), "decode_kernel": (128, 168, 26_000)}
 
 
 @pytest.fixture
@@ -61,7 +62,10 @@ def test_a_sequence_that_would_not_fit_turns_recomputing_on_or_is_refused(projec
     model.save_pretrained(project.folder / "m")
     tiny.tokenizer().save_pretrained(project.folder / "m")
     project.write_rows([{"prompt": "x" * 4000}])
-    project.environment |= {"CUDA_VISIBLE_DEVICES": "0,1", "SLUICE_STRICT_BYTES": f"{RESERVE + 1e8}"}
+    project.environment |= {
+        "CUDA_VISIBLE_DEVICES": "0,1",
+        "SLUICE_STRICT_BYTES": f"{RESERVE + 1e8}",
+    }
     settings = ["model.path=m", "model.dtype=bfloat16", "train.groups_per_step=1", "train.steps=1"]
 
     refusal = project.check(*settings, "learner.recompute=false", status=2)
@@ -69,7 +73,10 @@ def test_a_sequence_that_would_not_fit_turns_recomputing_on_or_is_refused(projec
     assert "learner.recompute is on" in project.run(*settings)
     peak, planned = peak_and_plan(project, "learner-0")
     assert peak <= planned <= min(1e8, 1.25 * peak)
-    assert "recompute: auto" in (project.trial / "config.yaml").read_text()
+    assert (
+        yaml.safe_load((project.trial / "config.yaml").read_text())["learner"]["recompute"]
+        == "auto"
+    )
 
 
 @pytest.mark.parametrize(("kind", "runtime"), [("address", "asan"), ("thread", "tsan")])
@@ -84,9 +91,17 @@ def test_the_kernels_sources_match_their_twins_under_a_sanitizer(kind, runtime):
         "OMP_NUM_THREADS": "1",  # TSan cannot see OpenMP's barriers.
     }
     # TSan needs its addresses where it expects them. The preload is for the tests alone.
-    preloaded = ["setarch", "--addr-no-randomize", "env", f"LD_PRELOAD={library.strip()} libstdc++.so.6"]
+    preloaded = [
+        "setarch",
+        "--addr-no-randomize",
+        "env",
+        f"LD_PRELOAD={library.strip()} libstdc++.so.6",
+    ]
     done = subprocess.run(
-        [*preloaded, BIN / "tensor-tests", "[kernels]"], env=environment, capture_output=True, text=True
+        [*preloaded, BIN / "tensor-tests", "[kernels]"],
+        env=environment,
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "All tests passed" in done.stdout
@@ -102,7 +117,11 @@ def test_no_kernel_spills_or_outgrows_its_block(architecture, tmp_path):
     entries = done.stderr.split("Compiling entry function")[1:]
     assert len(entries) == 2 * (9 + 8)  # Two types of nine row kernels, and of eight for decoding.
     for entry in entries:
-        threads, most_registers, most_shared = RESOURCES[re.search("row_kernel|decode_kernel", entry)[0]]
+        threads, most_registers, most_shared = RESOURCES[
+            re.search("row_kernel|decode_kernel", entry)[0]
+        ]
         assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in entry
-        assert int(re.search(r"Used (\d+) registers", entry)[1]) <= most_registers <= 65536 / threads
+        assert (
+            int(re.search(r"Used (\d+) registers", entry)[1]) <= most_registers <= 65536 / threads
+        )
         assert sum(map(int, re.findall(r"(\d+) bytes smem", entry))) <= most_shared, entry

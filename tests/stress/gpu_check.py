@@ -69,7 +69,9 @@ def checks(device):
         Check(f"broadcast by {team}", 20, pytest("test_broadcast.py", f"in_order and {team}")),
         Check(f"all-reduce by {team}", 25, pytest("test_learners.py", "on_the_builtin_task")),
         Check("a kill during a broadcast", 40, pytest("test_broadcast.py", kill)),
-        Check("bfloat16, LoRA, resumes and evaluation", 60, pytest("test_device_trials.py", "test")),
+        Check(
+            "bfloat16, LoRA, resumes and evaluation", 60, pytest("test_device_trials.py", "test")
+        ),
     ]
     if on_gpu:
         rows.append(Check("the memory plan against its peaks", 25, tensor_tests("[memory]")))

@@ -9,7 +9,7 @@
 // NOLINTBEGIN(bugprone-reserved-identifier): these names are CUDA's.
 #define __global__
 #define __device__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static
 
 namespace sluice::gpu {

@@ -44,6 +44,9 @@ Architecture with_heads(std::int64_t heads, std::int64_t kv_heads, std::int64_t 
   return model;
 }
 
+// FlashAttention also rounds the attention weights, and their gradients, to bfloat16.
+double attention_slack() { return test_gpu() ? 4 : 1; }
+
 void check_span_attention(const TokenBatch& batch, std::int64_t slots, const Architecture& model) {
   const Shape keys{slots, model.kv_heads, model.head_size};
   check_twins(
@@ -51,7 +54,7 @@ void check_span_attention(const TokenBatch& batch, std::int64_t slots, const Arc
       [&](const auto& x) {
         return span_attention(batch.spans, model, x[0].options())(x[0], x[1], x[2]);
       },
-      [&](const auto& x) { return attention_of_each_span(batch, x); });
+      [&](const auto& x) { return attention_of_each_span(batch, x); }, attention_slack());
 }
 
 // Adds a prompt, and samples that all read it.
@@ -142,11 +145,12 @@ TEST_CASE("attention matches LibTorch's where it takes several chunks", "[device
   }
   const at::Tensor found = span_attention(batch.spans, model, options)(x[0], x[1], x[2]);
   const at::Tensor expected = attention_of_each_span(batch, exact);
-  check_close(found, expected, precision);
+  check_close(found, expected, precision, attention_slack());
   const at::Tensor slope = at::randn(found.sizes()).to(options);
   found.backward(slope);
   expected.backward(slope.to(expected.options()));
-  for (std::size_t i = 0; i < x.size(); ++i) check_close(x[i].grad(), exact[i].grad(), precision);
+  for (std::size_t i = 0; i < x.size(); ++i)
+    check_close(x[i].grad(), exact[i].grad(), precision, attention_slack());
 }
 
 TEST_CASE("a prompt's gradient from a thousand samples is summed in float32", "[device]") {

@@ -36,7 +36,8 @@ TEST_CASE("products match at::mm, in any shape and either way round", "[device]"
     for (const at::Tensor& right : either_way(depth, columns)) {
       const at::Tensor exact = left.to(at::kCPU, at::kDouble).mm(right.to(at::kCPU, at::kDouble));
       check_close(product_of(left, right), exact, precision);
-      check_close(float_product_of(left, right), exact, Precision::kFloat32);
+      // A GPU's tensor cores cut their sums off, where a CPU rounds them.
+      check_close(float_product_of(left, right), exact, Precision::kFloat32, test_gpu() ? 10 : 1);
       const at::Tensor sum = exact.to(options.dtype(at::kFloat));
       add_product(sum, left, right);
       check_close(sum, exact.mul(2), precision);

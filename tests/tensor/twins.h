@@ -50,14 +50,16 @@ inline auto precisions() {
   return Catch::Generators::values({Precision::kFloat32, Precision::kBfloat16});
 }
 
-inline void check_close(const at::Tensor& found, const at::Tensor& expected, Precision precision) {
+inline void check_close(const at::Tensor& found, const at::Tensor& expected, Precision precision,
+                        double slack = 1) {
   const auto scale = expected.abs().max().item<double>();
   CHECK(largest_difference(found, expected) <=
-        (precision == Precision::kFloat32 ? 1e-5 : 1e-2) * scale);
+        (precision == Precision::kFloat32 ? 1e-5 : 1e-2) * slack * scale);
 }
 
 // Runs `fast` in each type and way, and `plain` in float64, forward and backward.
-void check_twins(const std::vector<std::vector<std::int64_t>>& shapes, auto fast, auto plain) {
+void check_twins(const std::vector<std::vector<std::int64_t>>& shapes, auto fast, auto plain,
+                 double slack = 1) {
   const Precision precision = GENERATE(precisions());
   const Way way(GENERATE(ways()));
   const at::TensorOptions options = compute_options(precision, test_gpu());
@@ -75,7 +77,8 @@ void check_twins(const std::vector<std::vector<std::int64_t>>& shapes, auto fast
   std::ranges::copy(torch::autograd::grad({found[0]}, inputs, {slope}), std::back_inserter(found));
   std::ranges::copy(torch::autograd::grad({expected[0]}, exact, {exactly(slope)}),
                     std::back_inserter(expected));
-  for (std::size_t i = 0; i < found.size(); ++i) check_close(found[i], expected[i], precision);
+  for (std::size_t i = 0; i < found.size(); ++i)
+    check_close(found[i], expected[i], precision, slack);
 }
 
 }  // namespace sluice
