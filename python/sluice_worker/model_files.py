@@ -3,6 +3,7 @@
 import gc
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -66,14 +67,23 @@ def check_spaces_survive(tokenizer: Any, saved: Path) -> None:
     import transformers
 
     text = "one two three"
-    read_back = tokenizer.decode(tokenizer.encode(text, add_special_tokens=False))
-    if text in read_back or not saved.exists():
+
+    def read_back(encode: Callable[[str], list[int]], decode: Callable[[list[int]], str]) -> str:
+        try:
+            return decode(encode(text))
+        except Exception:  # A small vocabulary may lack these letters, and an unknown token too.
+            return ""
+
+    loaded = read_back(
+        tokenizer.encode, lambda ids: tokenizer.decode(ids, skip_special_tokens=True)
+    )
+    if text in loaded or not saved.exists():
         return
     as_saved = tokenizers.Tokenizer.from_file(str(saved))
-    if text in as_saved.decode(as_saved.encode(text).ids):
+    if text in read_back(lambda words: as_saved.encode(words).ids, as_saved.decode):
         raise UserError(
             f"model.path: transformers {transformers.__version__} loads {saved} as a"
-            f" {type(tokenizer).__name__}, which turns {text!r} into {read_back!r}. Install"
+            f" {type(tokenizer).__name__}, which turns {text!r} into {loaded!r}. Install"
             ' transformers 5.22 or newer, or set "tokenizer_class" to "PreTrainedTokenizerFast" in'
             " tokenizer_config.json"
         )

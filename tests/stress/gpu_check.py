@@ -116,7 +116,7 @@ def run_check(check, deadline, work):
     if not failures:
         return "passed", f"{len(commands)} cases passed"
     verdict, first = failures[0]
-    return verdict, f"{len(failures)} of {len(commands)} cases, first: {first}"
+    return verdict, f"{len(failures)} of {len(commands)} cases, first: {first}".replace("\\", "")
 
 
 def write_archive(work, path):

@@ -1,4 +1,5 @@
-#include <barrier>
+#include <pthread.h>
+
 #include <deque>
 #include <thread>
 #include <vector>
@@ -8,14 +9,28 @@
 namespace sluice::gpu {
 namespace {
 
-thread_local std::barrier<>* own_block = nullptr;
-thread_local std::barrier<>* own_warp = nullptr;
+// All std::barriers share some atomics, in which TSan would see an order that a GPU does not give.
+class ThreadBarrier {
+ public:
+  explicit ThreadBarrier(unsigned threads) { ::pthread_barrier_init(&barrier_, nullptr, threads); }
+  ThreadBarrier(const ThreadBarrier&) = delete;
+  ThreadBarrier& operator=(const ThreadBarrier&) = delete;
+  ~ThreadBarrier() { ::pthread_barrier_destroy(&barrier_); }
+
+  void wait() { ::pthread_barrier_wait(&barrier_); }
+
+ private:
+  pthread_barrier_t barrier_{};
+};
+
+thread_local ThreadBarrier* own_block = nullptr;
+thread_local ThreadBarrier* own_warp = nullptr;
 
 }  // namespace
 
 void run_threads(unsigned threads, const std::function<void()>& body) {
-  std::barrier<> block(threads);
-  std::deque<std::barrier<>> warps;
+  ThreadBarrier block(threads);
+  std::deque<ThreadBarrier> warps;
   while (warps.size() * kWarpThreads < threads) warps.emplace_back(kWarpThreads);
   std::vector<std::jthread> running;
   running.reserve(threads);
@@ -29,7 +44,7 @@ void run_threads(unsigned threads, const std::function<void()>& body) {
   }
 }
 
-void block_barrier() { own_block->arrive_and_wait(); }
-void warp_barrier() { own_warp->arrive_and_wait(); }
+void block_barrier() { own_block->wait(); }
+void warp_barrier() { own_warp->wait(); }
 
 }  // namespace sluice::gpu
