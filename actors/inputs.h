@@ -37,7 +37,7 @@ struct Inputs {
   Placement placement{};
   int cache_tokens = 0;  // Of each server. The config keeps `auto`, so that a resume sizes it anew.
   int least_cache_tokens = 0;  // That the longest prompt needs.
-  int longest_prompt = 0;      // That can come, with all that an environment may add to it.
+  int longest_prompt = 0;      // That memory is planned for, with what an environment adds to it.
   bool recompute = false;      // The config keeps `auto` for this too.
   HostFacts host{};
   bool trace = false;

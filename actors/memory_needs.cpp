@@ -105,7 +105,7 @@ double MemoryNeeds::cached_token() const {
   return 2 * value() * model_.layers * model_.kv_heads * model_.head_size;
 }
 
-double MemoryNeeds::server(int cache_tokens, bool on_gpu) const {
+double MemoryNeeds::server_step(int cache_tokens, bool on_gpu) const {
   constexpr double kSamplerBytesPerLogit = 4.25;
   constexpr double kSamplerBytesPerDraw = 7000;
   const ActivationMemory memory(model_, config_.model, on_gpu);
@@ -123,8 +123,7 @@ double MemoryNeeds::server(int cache_tokens, bool on_gpu) const {
   const double layer = memory.forward(batch) + (tokens * memory.hidden());
   const double sampling = (logits(draws, on_gpu) * kSamplerBytesPerLogit) +
                           (draws * (kSamplerBytesPerDraw + (2 * memory.hidden())));
-  return frozen() + (kServerBuffers * weights()) + (on_gpu ? tables : 0) + memory.inputs(batch) +
-         std::max(layer, sampling) + plain_twins();
+  return (on_gpu ? tables : 0) + memory.inputs(batch) + std::max(layer, sampling) + plain_twins();
 }
 
 }  // namespace sluice

@@ -27,8 +27,9 @@ class MemoryNeeds {
   [[nodiscard]] double publishing(Transport transport) const;
 
   [[nodiscard]] double cached_token() const;
-  // A server's weights, and what it needs for a step beside a cache of that size.
-  [[nodiscard]] double server(int cache_tokens, bool on_gpu) const;
+  [[nodiscard]] double served_weights() const { return frozen() + (kServerBuffers * weights()); }
+  // What a server needs for a step, beside its weights and a cache of that size.
+  [[nodiscard]] double server_step(int cache_tokens, bool on_gpu) const;
 
  private:
   [[nodiscard]] double value() const { return config_.model.dtype == Precision::kBfloat16 ? 2 : 4; }

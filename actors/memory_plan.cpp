@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "actors/demands.h"
 #include "actors/memory_needs.h"
@@ -15,18 +16,26 @@ namespace sluice {
 namespace {
 
 constexpr double kHostOverhead = 1e8;  // For each process that loads LibTorch.
-// What is `auto` takes no more of the spare memory than this, since LibTorch's allocator cannot use
-// every gap between its blocks.
+// LibTorch's allocator cannot use every gap between its blocks. So tensors that come and go count
+// as filling only this much of their room, and a cache takes only this much of what is spare.
 constexpr double kUsableShare = 0.9;
 
-// What one GPU's tenants need, but for the learners' activations and the servers' caches.
-struct CardLoad {
+// Something that takes a GPU's memory, for the message that refuses a trial.
+struct MemoryUse {
+  double bytes;
+  std::string what;
+  const char* settings;  // That make it smaller.
+};
+
+struct Card {
   int gpu = 0;
-  std::vector<std::string> tenants;
   double free = 0;
-  double fixed = 0;
-  int learners = 0;
-  int servers = 0;
+  std::vector<std::string> tenants;
+
+  [[nodiscard]] int count(std::string_view role) const {
+    return static_cast<int>(std::ranges::count_if(
+        tenants, [&](const std::string& actor) { return role_of(actor) == role; }));
+  }
 };
 
 class Planner {
@@ -35,8 +44,9 @@ class Planner {
           const gpu::Survey& survey, Placement placement)
       : config_(config), needs_(config, model, longest_prompt), placement_(std::move(placement)) {
     for (int gpu = 0; gpu < std::ssize(survey.cards); ++gpu) {
-      const CardLoad card = load_of(gpu, static_cast<double>(survey.cards[gpu].free_bytes));
-      if (card.learners + card.servers > 0) cards_.push_back(card);
+      const Card card{gpu, static_cast<double>(survey.cards[gpu].free_bytes),
+                      placement_.tenants_of(gpu)};
+      if (card.count("learner") + card.count("generation") > 0) cards_.push_back(card);
     }
   }
 
@@ -45,11 +55,11 @@ class Planner {
     const bool recompute = config_.learner.recompute.value_or(needs_recompute(spare_on_host));
     double cache = servers_are_on_gpus() ? kMaxCacheTokens * needs_.cached_token()
                                          : host_bytes / 4 / config_.generation_count;
-    for (const CardLoad& card : cards_) {
-      const double spare = check_card(card, recompute);
-      if (card.servers == 0) continue;
-      check_cache(spare / card.servers);
-      cache = std::min(cache, std::max(kUsableShare * spare / card.servers, least_cache()));
+    for (const Card& card : cards_) {
+      const double spare = spare_on(card, recompute);
+      if (spare < 0) refuse(card, recompute);
+      if (const int servers = card.count("generation"); servers > 0)
+        cache = std::min(cache, least_cache() + (kUsableShare * spare / servers));
     }
     return {placement_, recompute, std::llround(cache / needs_.cached_token())};
   }
@@ -58,70 +68,73 @@ class Planner {
   [[nodiscard]] bool servers_are_on_gpus() const {
     return placement_.gpu_of(generation_name(0)).has_value();
   }
-  // For one sequence, whose prompt and sample may each end in a partly filled block.
+  // The cache that was asked for, or else one for one sequence, whose prompt and sample may each
+  // end in a partly filled block.
   [[nodiscard]] double least_cache() const {
-    return (needs_.longest_sequence() + (2 * config_.scheduler.block_size)) * needs_.cached_token();
+    const SchedulerOptions& scheduling = config_.scheduler;
+    const int one = static_cast<int>(needs_.longest_sequence()) + (2 * scheduling.block_size);
+    return scheduling.cache_tokens.value_or(one) * needs_.cached_token();
   }
 
-  [[nodiscard]] CardLoad load_of(int gpu, double free) const {
-    CardLoad card{gpu, placement_.tenants_of(gpu), free};
-    for (const std::string& actor : card.tenants) {
-      if (role_of(actor) == "rollout") {
-        card.fixed += config_.rollout_needs.gpus.value_or(0) * free;
-      } else if (role_of(actor) == "generation") {
-        ++card.servers;
-        card.fixed += kGpuReserve +
-                      needs_.server(config_.scheduler.cache_tokens.value_or(kMaxCacheTokens), true);
-      } else {
-        ++card.learners;
-        card.fixed += kGpuReserve + needs_.learner_state() +
-                      (actor == kLearner ? needs_.publishing(placement_.transport) : 0);
-      }
-    }
-    return card;
+  [[nodiscard]] std::vector<MemoryUse> uses_of(const Card& card, bool recompute) const {
+    const int learners = card.count("learner");
+    const int servers = card.count("generation");
+    const bool publishes = std::ranges::count(card.tenants, kLearner) > 0;
+    const int cache = config_.scheduler.cache_tokens.value_or(kMaxCacheTokens);
+    const double pass =
+        std::max<double>(config_.learner.micro_batch_tokens, needs_.longest_sequence());
+    return {
+        {learners * needs_.learner_state(), "the weights, gradient and optimizer",
+         "model.path, model.lora_rank, learner.count"},
+        {publishes ? needs_.publishing(placement_.transport) : 0, "publishing",
+         "generation.transport"},
+        {learners * needs_.activations(recompute, true) / kUsableShare,
+         fmt::format("the activations of up to {} tokens", pass),
+         pass > config_.learner.micro_batch_tokens
+             ? "sampling.max_new_tokens, task.max_prompt_tokens"
+             : "learner.micro_batch_tokens"},
+        {servers * needs_.served_weights(), "the weights being served", "generation.count"},
+        {servers * needs_.server_step(cache, true) / kUsableShare, "a server's step",
+         "generation.token_budget"},
+        {servers * least_cache(), "the KV cache",
+         config_.scheduler.cache_tokens ? "generation.cache_tokens" : "sampling.max_new_tokens"},
+        {card.count("rollout") * config_.rollout_needs.gpus.value_or(0) * card.free, "the rewards",
+         "rollout.gpus"},
+        {(learners + servers) * kGpuReserve, "the processes' reserves", "generation.count"}};
   }
 
-  // Activations may take all that is spare, or half of it where caches need the same memory.
+  [[nodiscard]] double spare_on(const Card& card, bool recompute) const {
+    double spare = card.free;
+    for (const MemoryUse& use : uses_of(card, recompute)) spare -= use.bytes;
+    return spare;
+  }
+
+  // Activations may take all that is spare, or half of it where a cache would take the rest.
   [[nodiscard]] bool needs_recompute(double spare_on_host) const {
     if (!placement_.gpu_of(kLearner))
       return config_.learner.count * needs_.activations(false, false) > spare_on_host / 2;
-    const double asked = config_.scheduler.cache_tokens.value_or(0) * needs_.cached_token();
-    return std::ranges::any_of(cards_, [&](const CardLoad& card) {
-      const double spare = card.free - card.fixed - (card.servers * std::max(asked, least_cache()));
-      const double share = card.servers > 0 && asked == 0 ? 0.5 : kUsableShare;
-      return card.learners > 0 && card.learners * needs_.activations(false, true) > share * spare;
+    return std::ranges::any_of(cards_, [&](const Card& card) {
+      const bool has_rival = card.count("generation") > 0 && !config_.scheduler.cache_tokens;
+      const double activations = card.count("learner") * needs_.activations(false, true);
+      return activations > 0 && spare_on(card, false) < (has_rival ? activations : 0);
     });
   }
 
-  // Returns the bytes that are left for the caches.
-  [[nodiscard]] double check_card(const CardLoad& card, bool recompute) const {
-    const double room = card.free - card.fixed - (card.servers * least_cache());
-    const double activations = card.learners * needs_.activations(recompute, true);
-    if (activations <= room) return card.free - card.fixed - activations;
-    throw UserError(
-        "GPU {} needs {:.1f} GB for {}, and has {:.1f} free. {}. If another program has the GPU, "
-        "hide it with CUDA_VISIBLE_DEVICES",
-        card.gpu, (card.free - room + activations) / 1e9, fmt::join(card.tenants, ", "),
-        card.free / 1e9, remedy(card, room, activations));
-  }
-
-  [[nodiscard]] std::string remedy(const CardLoad& card, double room, double activations) const {
-    if (card.learners == 0) {
-      return "Choose a smaller model.path, or lower generation.count, generation.token_budget or "
-             "sampling.max_new_tokens";
+  [[noreturn]] void refuse(const Card& card, bool recompute) const {
+    std::vector<MemoryUse> uses = uses_of(card, recompute);
+    std::ranges::sort(uses, std::greater(), &MemoryUse::bytes);
+    std::string lines;
+    for (const auto& [bytes, what, settings] : uses) {
+      if (bytes >= 0.05e9)
+        lines += fmt::format("{:8.1f} GB for {} ({})\n", bytes / 1e9, what, settings);
     }
-    if (room < 0) {
-      return "Choose a smaller model.path, set model.lora_rank, or spread the optimizer over more "
-             "GPUs with learner.count";
-    }
-    return fmt::format(
-        "Of that, {:.1f} GB are the activations for a prompt and a sample of {} tokens together. "
-        "{}",
-        activations / 1e9, needs_.longest_sequence(),
-        card.learners * needs_.activations(true, true) <= room
-            ? "Set learner.recompute to auto"
-            : "Lower learner.micro_batch_tokens, sampling.max_new_tokens or "
-              "task.max_prompt_tokens");
+    throw UserError("GPU {} needs {:.1f} GB for {}, and has {:.1f} free:\n{}{}", card.gpu,
+                    (card.free - spare_on(card, recompute)) / 1e9, fmt::join(card.tenants, ", "),
+                    card.free / 1e9, lines,
+                    spare_on(card, true) >= 0
+                        ? "With learner.recompute=auto it would fit"
+                        : "Change a setting in brackets. If another program has the GPU, hide it "
+                          "with CUDA_VISIBLE_DEVICES");
   }
 
   void check_cache(double room) const {
@@ -161,7 +174,7 @@ class Planner {
   const Config& config_;
   MemoryNeeds needs_;
   Placement placement_;
-  std::vector<CardLoad> cards_;  // Those with a learner or a server.
+  std::vector<Card> cards_;  // Those with a learner or a server.
 };
 
 // The bytes that an actor of `role` may count on, on a host that the launcher could not know.
@@ -179,28 +192,41 @@ double share_of_host(const Config& config, const Inputs& inputs, const char* rol
 
 }  // namespace
 
-// To publish from the GPU takes buffers there, and to publish through the host takes none.
+// To publish from the GPU takes buffers there, and to publish through the host takes none. The
+// second is slower, but not as slow as a server whose cache cannot hold its part of a step.
 MemoryPlan plan_memory(const Config& config, const Architecture& model, int longest_prompt,
                        const gpu::Survey& survey, std::int64_t host_bytes) {
   const auto plan_for = [&](const Config& settings) {
     return Planner(settings, model, longest_prompt, survey, place(settings, survey))
         .plan(static_cast<double>(host_bytes));
   };
-  try {
-    return plan_for(config);
-  } catch (const UserError&) {
-    if (config.transport != Transport::kAuto) throw;
-    Config through_host = config;
-    through_host.transport = Transport::kSharedMemory;
-    return plan_for(through_host);
-  }
+  if (config.transport != Transport::kAuto) return plan_for(config);
+  const auto if_it_fits = [&](const Config& settings) -> std::optional<MemoryPlan> {
+    try {
+      return plan_for(settings);
+    } catch (const UserError&) {
+      return std::nullopt;
+    }
+  };
+  Config through_host = config;
+  through_host.transport = Transport::kSharedMemory;
+  const std::optional<MemoryPlan> direct = if_it_fits(config);
+  if (!direct) return plan_for(through_host);
+  const std::int64_t group =
+      longest_prompt + (std::int64_t{config.sampling.group_size} * config.sampling.max_new_tokens);
+  const bool is_starved =
+      !config.scheduler.cache_tokens &&
+      direct->cache_tokens * config.generation_count < config.gate.groups_per_step * group;
+  const std::optional<MemoryPlan> roomier = is_starved ? if_it_fits(through_host) : std::nullopt;
+  return roomier && roomier->cache_tokens > 1.5 * direct->cache_tokens ? *roomier : *direct;
 }
 
 double planned_bytes(const Config& config, const Architecture& model, int longest_prompt,
                      const MemoryPlan& plan, const std::string& actor) {
   const MemoryNeeds needs(config, model, longest_prompt);
   if (role_of(actor) == "generation")
-    return needs.server(plan.cache_tokens, true) + (plan.cache_tokens * needs.cached_token());
+    return needs.served_weights() + needs.server_step(plan.cache_tokens, true) +
+           (plan.cache_tokens * needs.cached_token());
   return needs.learner_state() + needs.activations(plan.recompute, true) +
          (actor == kLearner ? needs.publishing(plan.placement.transport) : 0);
 }
@@ -212,7 +238,8 @@ int cache_tokens_here(const Config& config, const Architecture& model, const Inp
   const double own =
       share_of_host(config, inputs, "generation", config.generation_needs, gpu, 0.25, host_bytes);
   const double tokens =
-      (own - needs.server(inputs.cache_tokens, gpu.has_value())) / needs.cached_token();
+      (own - needs.served_weights() - needs.server_step(inputs.cache_tokens, gpu.has_value())) /
+      needs.cached_token();
   return static_cast<int>(
       std::clamp<double>(tokens, inputs.least_cache_tokens, inputs.cache_tokens));
 }

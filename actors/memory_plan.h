@@ -14,7 +14,7 @@ inline constexpr double kGpuReserve = 1.5e9;
 
 // What a launch on one machine settles, so that the longest prompt and sample fit.
 struct MemoryPlan {
-  Placement placement{};  // Its transport is shared memory if `auto`'s first choice did not fit.
+  Placement placement{};  // Its transport is shared memory if `auto`'s first choice had no room.
   bool recompute = false;
   // The most that each server's KV cache can have. On a GPU that is what the GPU's other tenants
   // leave free, and on the CPU a quarter of the memory for all servers.

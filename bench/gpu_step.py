@@ -19,6 +19,7 @@ from workload import GPU, GPU_IN_MINIATURE, Workload
 
 TARGET_RATIO = 3
 TARGET_PAUSE_MS = 50
+MISSED_TARGET = 33  # The exit status, which gpu-check tells from a failure.
 STEPS = 2  # After one to warm up.
 PAUSES = 3
 SETTINGS = ["learner.micro_batch_tokens=4608", "generation.token_budget=2048", "train.steps=1000"]
@@ -90,7 +91,8 @@ def main() -> None:
         f"{fmean(theirs):.2f} s: {ratio:.2f} times as fast (target {TARGET_RATIO}). "
         f"An update holds samples up for at most {max(pauses):.1f} ms (target {TARGET_PAUSE_MS})"
     )
-    sys.exit(on_gpu and (ratio < TARGET_RATIO or max(pauses) >= TARGET_PAUSE_MS))
+    if on_gpu and (ratio < TARGET_RATIO or max(pauses) >= TARGET_PAUSE_MS):
+        sys.exit(MISSED_TARGET)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,10 @@ void EngineGpu::use() const { gpu::backend().use(index_); }
 void EngineGpu::log_peak() {
   const std::int64_t peak = meter_.peak();
   if (logged_bytes_.exchange(peak) >= peak) return;
-  spdlog::info("GPU memory has peaked at {} bytes, of {} planned", peak, planned_bytes_);
+  spdlog::info(
+      "GPU memory has peaked at {} bytes, of {} planned. The allocator now holds {} that are "
+      "unused, and the GPU has {} free",
+      peak, planned_bytes_, meter_.unused(), gpu::backend().free_bytes());
 }
 
 }  // namespace sluice

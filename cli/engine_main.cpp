@@ -1,6 +1,7 @@
 // sluice-engine: the actors that load LibTorch and CUDA. The supervisor starts it; users never do.
 
 #include <malloc.h>
+#include <spdlog/sinks/stdout_sinks.h>
 #include <torch/headeronly/version.h>
 
 #include <cstdio>
@@ -21,6 +22,7 @@
 #include "generation/runner.h"
 #include "gpu/gpu.h"
 #include "learner/trainer.h"
+#include "model/gpu_libraries.h"
 #include "model/tensors.h"
 #include "runtime/machine.h"
 #include "runtime/serialize.h"
@@ -58,7 +60,7 @@ std::string merge(const TrialFolder& trial, const fs::path& adapters, const fs::
 EngineFacts engine_facts() {
   EngineFacts facts{TORCH_VERSION, gpu::backend().versions()};
   try {
-    if (!facts.gpu.cuda.empty()) gpu::backend().load_libtorch();
+    if (!facts.gpu.cuda.empty()) load_gpu_libraries();
   } catch (const UserError& error) {
     facts.cuda_error = error.what();
   }
@@ -151,6 +153,7 @@ std::unique_ptr<EngineGpu> tested_gpu(const ActorHost& host, const Architecture&
 
 int main(int argc, char** argv) try {
   using namespace sluice;
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("engine"));  // Answers go to standard output.
   std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments == std::vector<std::string>{"survey"}) return answer(gpu::backend().survey());
   if (arguments == std::vector<std::string>{"facts"}) return answer(engine_facts());
@@ -167,7 +170,7 @@ int main(int argc, char** argv) try {
   const ActorHost host(arguments);
   configure_nccl(host);
   disabled_kernels() = host.config.model.disable_kernels;
-  if (host.gpu) gpu::backend().load_libtorch();
+  if (host.gpu) load_gpu_libraries();
   if (role_of(host.name) == "learner") run_learner(host);
   run_generation(host);
 } catch (const std::exception& error) {

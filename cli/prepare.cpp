@@ -106,6 +106,8 @@ std::string describe_memory(const Config& config, const Architecture& model, con
                        std::max(config.learner.micro_batch_tokens,
                                 inputs.longest_prompt + config.sampling.max_new_tokens));
   }
+  if (place(config, gpus).transport != inputs.placement.transport)
+    text += "memory  weights go through the host, since their buffers would crowd the GPU\n";
   const MemoryPlan plan{inputs.placement, inputs.recompute, inputs.cache_tokens};
   for (int gpu = 0; gpu < std::ssize(gpus.cards); ++gpu) {
     double bytes = 0;

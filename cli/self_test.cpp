@@ -19,6 +19,7 @@
 #include "model/policy.h"
 #include "model/steps.h"
 #include "model/tensors.h"
+#include "model/working_set.h"
 
 namespace sluice {
 namespace {
@@ -205,17 +206,22 @@ KernelError compare(Kernel kernel, const Architecture& model, int block_size,
   return worst;
 }
 
+bool is_used(Kernel kernel, const Architecture& model, const at::TensorOptions& options) {
+  if (options.device().is_cpu()) return kernel != Kernel::kDecodeAttention;
+  if (kernel == Kernel::kDecodeAttention) return gpu::decode_kernel_takes(model.head_size);
+  return kernel != Kernel::kAttention ||
+         flash_attention_takes(model.head_size, options.dtype() == at::kBFloat16);
+}
+
 // Setting a list replaces it, so the advice has the kernels that are off already too.
 std::string advice_to_disable(std::set<Kernel> kernels) {
   kernels.insert(disabled_kernels().begin(), disabled_kernels().end());
   std::vector<std::string_view> names;
   std::ranges::transform(kernels, std::back_inserter(names), [](Kernel k) { return name_of(k); });
+  const std::string list = fmt::to_string(fmt::join(names, ", "));
   return fmt::format(
-      fmt::runtime(
-          names.size() == 1
-              ? "Set model.disable_kernels={} to train with plain LibTorch code instead"
-              : "Set model.disable_kernels='[{}]' to train with plain LibTorch code instead"),
-      fmt::join(names, ", "));
+      "Add model.disable_kernels={} to the command, to train with plain LibTorch code instead",
+      names.size() == 1 ? list : "'[" + list + "]'");
 }
 
 }  // namespace
@@ -227,7 +233,8 @@ std::vector<KernelError> compare_kernels(const Architecture& model, int block_si
   for (std::size_t index = 0; index < kKernelNames.size(); ++index) {
     const auto kernel = static_cast<Kernel>(index);
     try {
-      if (is_enabled(kernel)) errors.push_back(compare(kernel, model, block_size, options));
+      if (is_enabled(kernel) && is_used(kernel, model, options))
+        errors.push_back(compare(kernel, model, block_size, options));
     } catch (const std::exception& error) {
       if (is_out_of_memory(error)) throw;
       spdlog::error("{}", error.what());

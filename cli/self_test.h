@@ -17,9 +17,9 @@ struct KernelError {
   double tolerance;
 };
 
-// Runs each enabled kernel and its twin on the same random input, forward and backward, at the
-// model's sizes. Nothing else may be computing meanwhile. A kernel that throws is named in a
-// UserError, with `card`.
+// Runs each kernel that this model would use, and its twin on the same random input, forward and
+// backward, at the model's sizes. Nothing else may be computing meanwhile. A kernel that throws is
+// named in a UserError, with `card`.
 std::vector<KernelError> compare_kernels(const Architecture& model, int block_size,
                                          const at::TensorOptions& options, const std::string& card);
 

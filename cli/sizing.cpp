@@ -50,9 +50,13 @@ void limit_prompts(const Config& config, const Architecture& model, Inputs& inpu
   inputs.max_prompt_tokens = std::min(room, config.task.max_prompt_tokens.value_or(room));
   check_lengths(config, config.task.data, inputs.prompt_tokens, inputs.max_prompt_tokens);
   check_lengths(config, config.task.eval_data, inputs.eval_prompt_tokens, inputs.max_prompt_tokens);
-  // What an environment adds to a prompt is not known before its reset.
-  inputs.longest_prompt =
-      config.task.environment.empty() ? longest_row(inputs) : inputs.max_prompt_tokens;
+  inputs.longest_prompt = longest_row(inputs);
+  if (config.task.environment.empty()) return;
+  // What an environment adds to a prompt is not known before its reset. To plan for all that a long
+  // context allows would refuse most GPUs.
+  constexpr int kUsualObservation = 4096;
+  inputs.longest_prompt = std::min(
+      room, config.task.max_prompt_tokens.value_or(inputs.longest_prompt + kUsualObservation));
 }
 
 void settle_steps(GateOptions& gate, const Inputs& inputs) {
@@ -71,7 +75,8 @@ void size_cache(const Config& config, Inputs& inputs, std::int64_t affordable) {
   };
   const std::int64_t prompt = in_blocks(longest_row(inputs));
   const std::int64_t sample = in_blocks(config.sampling.max_new_tokens);
-  const std::int64_t most = in_blocks(inputs.longest_prompt);
+  const std::int64_t most =
+      config.task.environment.empty() ? prompt : in_blocks(inputs.max_prompt_tokens);
   const std::int64_t useful =
       config.gate.most_in_flight() * (most + (config.sampling.group_size * sample));
   const int tokens = scheduler.cache_tokens.value_or(

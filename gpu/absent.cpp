@@ -20,6 +20,7 @@ class Absent final : public Backend {
   std::string device_type() override { absent(); }
   std::shared_ptr<char> allocate(std::size_t /*bytes*/) override { absent(); }
   std::size_t bytes_allocated() override { absent(); }
+  std::size_t free_bytes() override { absent(); }
   std::shared_ptr<char> allocate_pinned(std::size_t /*bytes*/) override { absent(); }
   void copy(std::span<const char> /*from*/, char* /*to*/) override { absent(); }
   std::vector<char> share(char* /*start*/) override { absent(); }

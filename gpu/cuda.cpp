@@ -97,6 +97,13 @@ class Cuda final : public Backend {
 
   std::size_t bytes_allocated() override { return bytes_allocated_; }
 
+  std::size_t free_bytes() override {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "say how much memory is free");
+    return free;
+  }
+
   std::shared_ptr<char> allocate_pinned(std::size_t bytes) override {
     void* start = nullptr;
     check(cudaHostAlloc(&start, bytes, cudaHostAllocDefault), "pin memory of the host");

@@ -34,6 +34,7 @@ class Backend {
   // This memory is outside LibTorch's allocator, whose small tensors would otherwise break it up.
   virtual std::shared_ptr<char> allocate(std::size_t bytes) = 0;
   virtual std::size_t bytes_allocated() = 0;  // By all calls of `allocate` so far.
+  virtual std::size_t free_bytes() = 0;       // What no process has taken of this GPU.
   // Page-locked host memory of just this size. LibTorch would round it up to a power of two.
   virtual std::shared_ptr<char> allocate_pinned(std::size_t bytes) = 0;
 

@@ -17,6 +17,6 @@ target_compile_options(sluice_cpu_tensors PRIVATE -fno-trapping-math -fno-math-e
 
 sluice_library(model_tensors
   SOURCES attention.cpp chunked_attention.cpp differentiable.cpp flash_attention.cpp flat_zeros.cpp
-    plain_attention.cpp policy.cpp products.cpp row_twins.cpp starting_model.cpp steps.cpp
-    transformer.cpp weights.cpp
+    gpu_libraries.cpp plain_attention.cpp policy.cpp products.cpp row_twins.cpp
+    starting_model.cpp steps.cpp transformer.cpp weights.cpp
   USES sluice_cpu_tensors sluice_gpu)

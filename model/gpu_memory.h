@@ -25,6 +25,12 @@ class GpuMemoryMeter {
            static_cast<std::int64_t>(gpu::backend().bytes_allocated()) - before_;
   }
 
+  // What LibTorch's allocator holds now and no tensor has: its cache, and the gaps in it.
+  [[nodiscard]] std::int64_t unused() const {
+    const auto stats = allocator_->getDeviceStats(index_);
+    return stats.reserved_bytes[0].current - stats.requested_bytes[0].current;
+  }
+
  private:
   c10::DeviceAllocator* allocator_;
   c10::DeviceIndex index_;

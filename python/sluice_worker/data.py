@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -183,6 +184,8 @@ def read_parquet(path: Path) -> Iterator[Located]:
 def read_dataset(task: dict[str, Any], key: str, split_key: str) -> Iterator[Located]:
     import datasets  # Slow to import, and only some runs need it.
 
+    if not sys.stderr.isatty():
+        datasets.disable_progress_bars()
     source, config, split = task[key], task["data_config"], task[split_key]
     try:
         if any(Path(source, mark).exists() for mark in ("state.json", "dataset_dict.json")):

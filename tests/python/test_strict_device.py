@@ -3,6 +3,7 @@
 scripts/gpu-check has the tests that are for both.
 """
 
+import json
 import os
 import re
 import shutil
@@ -37,13 +38,28 @@ def test_a_wrong_kernel_ends_the_launch_and_its_twin_trains(project, kernel):
     output = project.run_quickstart("model.dtype=bfloat16", "train.steps=2", status=1)
     assert f"failed on GPU 0 (the strict device): the {kernel} kernel differs" in output
     assert not project.rows("metrics")
-    [setting] = set(re.findall(r"Set (model.disable_kernels=\w+) ", output))
+    [setting] = set(re.findall(r"Add (model.disable_kernels=\w+) ", output))
     project.resume(setting, "train.max_staleness=0")
     assert max(project.column("metrics", "logprob_gap")) < 0.02
 
 
 def test_an_unknown_kernel_is_refused_with_the_names(project):
     assert ", ".join(KERNELS) in project.check("model.disable_kernels=norm", status=2)
+
+
+def test_an_error_in_the_search_for_gpus_is_shown(project):
+    project.environment["SLUICE_STRICT_BYTES"] = "many"
+    assert "SLUICE_STRICT_BYTES must be a number" in project.check(status=1)
+
+
+def test_an_environment_is_not_planned_for_all_of_a_long_context(project):
+    folder = shutil.copytree(ROOT / "configs" / "guess" / "model", project.folder / "m")
+    config = json.loads((folder / "config.json").read_text()) | {"max_position_embeddings": 1 << 20}
+    (folder / "config.json").write_text(json.dumps(config))
+    project.environment["SLUICE_STRICT_BYTES"] = "6e9"
+    guess = ROOT / "configs" / "guess.yaml"
+    project.check("model.path=m", config=guess)
+    project.check("model.path=m", "task.max_prompt_tokens=1000000", config=guess, status=2)
 
 
 def test_learners_and_servers_each_compute_on_their_own_card(project):
@@ -69,7 +85,8 @@ def test_a_sequence_that_would_not_fit_turns_recomputing_on_or_is_refused(projec
     settings = ["model.path=m", "model.dtype=bfloat16", "train.groups_per_step=1", "train.steps=1"]
 
     refusal = project.check(*settings, "learner.recompute=false", status=2)
-    assert "of 4024 tokens together. Set learner.recompute to auto" in refusal
+    assert "activations of up to 4024 tokens (sampling.max_new_tokens" in refusal
+    assert "With learner.recompute=auto it would fit" in refusal
     assert "learner.recompute is on" in project.run(*settings)
     peak, planned = peak_and_plan(project, "learner-0")
     assert peak <= planned <= min(1e8, 1.25 * peak)

@@ -21,11 +21,12 @@ def link_pytorch():
         sys.exit(
             f"{sys.executable} lacks {', '.join(missing)}. Run this with a Python that has them"
         )
-    if not metadata.version("torch").startswith("2.11."):
-        sys.exit(f"The programs need PyTorch 2.11 for CUDA 13, not {metadata.version('torch')}")
+    site = Path(importlib.util.find_spec("torch").origin).parents[1]
+    if not metadata.version("torch").startswith("2.11.") or not (site / "nvidia/cu13").exists():
+        sys.exit(f"The programs need PyTorch 2.11 for CUDA 13, and {site} has another build")
     link = TOP / "site"
     link.unlink(missing_ok=True)
-    link.symlink_to(Path(importlib.util.find_spec("torch").origin).parents[1])
+    link.symlink_to(site)
 
 
 def main():

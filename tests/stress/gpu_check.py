@@ -19,6 +19,7 @@ from harness import BIN, FIRST_GPU, ROOT
 
 ARCHIVE = "gpu-check-logs.tar.gz"
 KEPT_FILES = ["*.log", "config.yaml", "metrics.jsonl"]
+MISSED_TARGET = 33  # The exit status of bench/gpu_step.py if it ran well, but slowly.
 WARM_UP = "import torch, transformers.models.qwen2.modeling_qwen2"
 WARM_UP_CUDA = "; x = torch.ones(8, 8, device='cuda'); (x @ x).sum().item()"
 WARM_UP_SECONDS = 80
@@ -92,7 +93,7 @@ def run(command, deadline, log):
         if status < 0:
             with log.open("a") as output:
                 print(f"{command[-1]} was ended by {signal.Signals(-status).name}", file=output)
-        return "passed" if status == 0 else "FAILED"
+        return {0: "passed", MISSED_TARGET: "TOO SLOW"}.get(status, "FAILED")
     except subprocess.TimeoutExpired:
         return "TIMED OUT"
     finally:
@@ -159,11 +160,16 @@ def parse_arguments():
     options.patience = options.patience or (1 if options.device == "cuda" else 20)
     rows = checks(options.device)
     options.checks = [row for row in rows if any(w in row.name for w in options.words or [""])]
-    if not options.checks:
-        parser.error(f"no check has such a name. They are: {'; '.join(row.name for row in rows)}")
+    names = "; ".join(row.name for row in rows)
+    if unknown := [word for word in options.words if word not in names]:
+        parser.error(f"no check has {unknown[0]!r} in its name. They are: {names}")
+    if options.patience < 0:
+        parser.error("--patience must be over 0")
+    if not (BIN / "tensor-tests").exists():
+        parser.error(f"{BIN} lacks tensor-tests. SLUICE_TEST_BIN must name a build's bin folder")
     try:
         options.logs.mkdir(parents=True, exist_ok=True)
-        (options.logs / ARCHIVE).touch()
+        tempfile.TemporaryFile(dir=options.logs).close()
     except OSError as error:
         parser.error(f"--logs: {error}")
     return options

@@ -40,6 +40,7 @@ char* map_to_current_card(const File& file) {
 class StrictBackend final : public gpu::Backend, public Counter {
  public:
   gpu::Survey survey() override {
+    check_settings();
     return {std::vector(card_count(), gpu::Card{name_of(0), 90, card_bytes()})};
   }
   std::string name_of(int /*index*/) override { return "the strict device"; }
@@ -68,6 +69,8 @@ class StrictBackend final : public gpu::Backend, public Counter {
   }
 
   std::size_t bytes_allocated() override { return bytes_allocated_; }
+
+  std::size_t free_bytes() override { return bytes_left(current_card()); }
 
   std::shared_ptr<char> allocate_pinned(std::size_t bytes) override {
     count(&Counts::pinned_allocations);

@@ -42,12 +42,19 @@ int card_count() {
 
 std::int64_t card_bytes() {
   static const char* const text = std::getenv("SLUICE_STRICT_BYTES");
-  return static_cast<std::int64_t>(text != nullptr ? std::stod(text) : 85e9);
+  return static_cast<std::int64_t>(text != nullptr ? std::strtod(text, nullptr) : 85e9);
 }
 
 bool is_broken(Kernel kernel) {
   static const char* const name = std::getenv("SLUICE_STRICT_BREAK");
   return name != nullptr && name == name_of(kernel);
+}
+
+void check_settings() {
+  if (card_bytes() <= 0) throw std::runtime_error("SLUICE_STRICT_BYTES must be a number of bytes");
+  const char* name = std::getenv("SLUICE_STRICT_BREAK");
+  if (name != nullptr && std::ranges::count(kKernelNames, std::string_view(name)) == 0)
+    throw std::runtime_error("SLUICE_STRICT_BREAK must be the name of a kernel");
 }
 
 int current_card() { return this_threads_card; }
@@ -85,6 +92,11 @@ bool take_bytes(int card, std::int64_t bytes) {
   if (taken + bytes > card_bytes()) return false;
   taken += bytes;
   return true;
+}
+
+std::int64_t bytes_left(int card) {
+  const std::scoped_lock lock(state().mutex);
+  return card_bytes() - state().taken.at(card);
 }
 
 void return_bytes(int card, std::int64_t bytes) {

@@ -14,6 +14,7 @@ namespace sluice::strict {
 int card_count();               // As many as CUDA_VISIBLE_DEVICES lists, or else one.
 std::int64_t card_bytes();      // SLUICE_STRICT_BYTES, or else an H100's.
 bool is_broken(Kernel kernel);  // Whether SLUICE_STRICT_BREAK asks for a fault in it.
+void check_settings();          // Throws if those two variables make no sense.
 
 int current_card();  // The calling thread's, which is 0 until it chooses another.
 void use_card(int card);
@@ -33,6 +34,7 @@ T* reach(T* address) {
 
 // A process's allocations fail beyond the card's size. Other processes' are not counted.
 [[nodiscard]] bool take_bytes(int card, std::int64_t bytes);
+std::int64_t bytes_left(int card);
 void return_bytes(int card, std::int64_t bytes);
 void poison(void* on_host,
             std::size_t bytes);  // With NaN, since a GPU's new memory holds anything.

@@ -52,7 +52,7 @@ class Allocator final : public c10::DeviceAllocator {
   c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex card) override {
     const std::scoped_lock lock(mutex_);
     c10::CachingDeviceAllocator::DeviceStats stats;
-    stats.requested_bytes[0] = requested_[card];
+    stats.requested_bytes[0] = stats.reserved_bytes[0] = requested_[card];
     return stats;
   }
   void resetPeakStats(c10::DeviceIndex card) override {

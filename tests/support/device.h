@@ -4,7 +4,8 @@
 #include <optional>
 #include <string_view>
 
-#include "gpu/gpu.h"
+#include "gpu/survey.h"
+#include "model/gpu_libraries.h"
 
 namespace sluice {
 
@@ -13,7 +14,7 @@ namespace sluice {
 inline const bool kTestsAGpu = [] {
   const char* device = std::getenv(gpu::kTestDeviceVariable);
   if (device == nullptr || *device == '\0' || device == std::string_view("cpu")) return false;
-  gpu::backend().load_libtorch();
+  load_gpu_libraries();
   return true;
 }();
 

@@ -12,7 +12,10 @@ void check_kernels(const Architecture& model, int block_size, Precision precisio
   const KernelChoice choice(left_out);
   const auto errors =
       compare_kernels(model, block_size, compute_options(precision, test_gpu()), "");
-  REQUIRE(errors.size() == kKernelNames.size() - left_out.size());
+  // A CPU has no decode kernel, and in float32 a GPU has no FlashAttention.
+  const bool lacks_one =
+      !left_out.contains(Kernel::kAttention) && (!test_gpu() || precision == Precision::kFloat32);
+  REQUIRE(errors.size() == kKernelNames.size() - left_out.size() - (lacks_one ? 1 : 0));
   for (const auto& [kernel, error, tolerance] : errors) {
     INFO(name_of(kernel));
     CHECK(error <= tolerance / 2);  // A launch must never fail over rounding.

@@ -1,6 +1,7 @@
 // That the strict device is strict, and what it counts of Sluice's work. These need that device, so
 // they are hidden from a plain run.
 
+#include <ATen/Context.h>
 #include <ATen/ops/_flash_attention_forward.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/mm.h>
@@ -68,6 +69,14 @@ TEST_CASE("the strict device refuses what CUDA refuses", "[.][strict]") {
   CHECK_THROWS(flash(heads.transpose(1, 2), bounds));
   CHECK_THROWS(flash(heads, bounds.to(at::kLong)));
   CHECK_THROWS(flash(heads, bounds.cpu()));
+}
+
+TEST_CASE("products on a GPU keep their sums in float32", "[.][strict]") {
+  at::globalContext().setAllowTF32CuBLAS(true);
+  load_gpu_libraries();
+  CHECK_FALSE(at::globalContext().allowTF32CuBLAS());
+  CHECK(at::globalContext().allowBF16ReductionCuBLAS() !=
+        at::CuBLASReductionOption::AllowReducedPrecisionWithSplitK);
 }
 
 TEST_CASE("the strict device counts launches, copies and waits", "[.][strict]") {

@@ -112,11 +112,13 @@ TEST_CASE_METHOD(Fixture, "the cache gets what the GPU's other tenants leave") {
       static_cast<double>(plan(gpus(1)).cache_tokens) * kTokenBytes / 1e9;
   CHECK((alone > 60 && alone < 80 - 6.2));
   CHECK((beside_a_learner > 25 && beside_a_learner < 80 - 6.2 - 30.9));
-  CHECK(mentions(refusal(gpus(2, 24)), "for learner-0, and has 24.0 free. Choose a smaller"));
+  CHECK(mentions(refusal(gpus(2, 24)),
+                 "for learner-0, and has 24.0 free:\n    27.8 GB for the weights, gradient and "
+                 "optimizer (model.path"));
   config.learner.count = 4;
   CHECK(refusal(gpus(5, 24)).empty());
   config.scheduler.cache_tokens = 1'000'000;
-  CHECK(mentions(refusal(gpus(5, 24)), "generation.cache_tokens takes 28.7 GB"));
+  CHECK(mentions(refusal(gpus(5, 24)), "28.7 GB for the KV cache (generation.cache_tokens)"));
 }
 
 TEST_CASE_METHOD(Fixture, "the plan has room for the longest sample, whatever the micro-batch") {
@@ -128,11 +130,11 @@ TEST_CASE_METHOD(Fixture, "the plan has room for the longest sample, whatever th
   CHECK_FALSE(plan(gpus(2, 140)).recompute);
 
   config.learner.recompute = false;
-  CHECK(mentions(refusal(gpus(2, 48)), "16640 tokens together. Set learner.recompute to auto"));
+  CHECK(mentions(refusal(gpus(2, 48)), "With learner.recompute=auto it would fit"));
   config.learner.recompute.reset();
   CHECK(refusal(gpus(2, 48)).empty());
   CHECK(
-      mentions(refusal(gpus(2, 32)), "Lower learner.micro_batch_tokens, sampling.max_new_tokens"));
+      mentions(refusal(gpus(2, 32)), "activations of up to 16640 tokens (sampling.max_new_tokens"));
 }
 
 TEST_CASE_METHOD(Fixture, "on a CPU, long samples turn recomputing on and refuse nothing") {
@@ -156,6 +158,19 @@ TEST_CASE_METHOD(Fixture,
   CHECK(plan(gpus(8, 140)).placement.transport == Transport::kNccl);
   config.transport = Transport::kNccl;
   CHECK(mentions(refusal(gpus(8)), "for learner-0, and has 80.0 free"));
+}
+
+TEST_CASE_METHOD(Fixture, "more memory never leaves a server a far smaller cache") {
+  config.sampling.max_new_tokens = 4096;
+  std::int64_t largest = 0;
+  for (int tenths = 420; tenths < 800; ++tenths) {
+    if (!refusal(gpus(1, tenths / 10.0)).empty()) continue;
+    const MemoryPlan next = plan(gpus(1, tenths / 10.0));
+    if (next.placement.transport == Transport::kCudaIpc) CHECK(next.cache_tokens > largest / 3);
+    largest = std::max(largest, next.cache_tokens);
+  }
+  CHECK(plan(gpus(1, 46)).placement.transport == Transport::kSharedMemory);
+  CHECK(plan(gpus(1)).placement.transport == Transport::kCudaIpc);
 }
 
 }  // namespace
