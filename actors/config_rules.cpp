@@ -152,6 +152,8 @@ Config control_defaults() {
   Config config;
   config.objective.algorithm = Algorithm::kPpo;
   config.gate.groups_per_step = 2;
+  // A control task has no use for this key, and format 1 stored it with this value.
+  config.learner.recompute = false;
   config.optimizer = {
       .lr = 3e-4, .epsilon = 1e-5, .max_grad_norm = 0.5, .minibatches = 8, .passes = 10};
   return config;
