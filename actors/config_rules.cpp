@@ -152,7 +152,8 @@ Config control_defaults() {
   Config config;
   config.objective.algorithm = Algorithm::kPpo;
   config.gate.groups_per_step = 2;
-  // A control task has no use for this key, and format 1 stored it with this value.
+  // A control task has no use for these keys, and format 1 stored them with these values.
+  config.task.answer_field = "answer";
   config.learner.recompute = false;
   config.optimizer = {
       .lr = 3e-4, .epsilon = 1e-5, .max_grad_norm = 0.5, .minibatches = 8, .passes = 10};

@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::size_t kMaxRewards = 32;
 constexpr std::size_t kMaxTools = 128;
+constexpr std::size_t kMaxVariables = 256;
 constexpr double kMaxWeight = 1e6;
 
 // "file.py:name" gets an absolute path. A module's or a built-in's name stays as it is.
@@ -24,11 +25,16 @@ WeightedReward read_reward(const Setting& setting) {
   const Json& value = setting.value;
   if (!value.is_object()) return {function_name(setting)};
   const bool weighted = value.contains("weight");
-  if (!value.contains("function") || value.size() != (weighted ? 2 : 1)) {
-    throw UserError("write a weighted reward as {{function: rewards.py:name, weight: 0.5}}");
+  const bool has_kwargs = value.contains("kwargs") && value["kwargs"].is_object();
+  if (!value.contains("function") ||
+      value.size() != 1U + (weighted ? 1 : 0) + (has_kwargs ? 1 : 0)) {
+    throw UserError(
+        "write a weighted reward as {{function: rewards.py:name, weight: 0.5}}, with any further "
+        "arguments as kwargs: {{name: value}}");
   }
   return {function_name({value["function"], setting.folder}),
-          weighted ? Setting{value["weight"], {}}.number(-kMaxWeight, kMaxWeight) : 1};
+          weighted ? Setting{value["weight"], {}}.number(-kMaxWeight, kMaxWeight) : 1,
+          has_kwargs ? value["kwargs"].dump() : ""};
 }
 
 Option reward_option(std::vector<WeightedReward>& rewards) {
@@ -38,17 +44,19 @@ Option reward_option(std::vector<WeightedReward>& rewards) {
   };
   const auto write = [&rewards] {
     Json list = Json::array();
-    for (const auto& [function, weight] : rewards) {
+    for (const auto& [function, weight, kwargs] : rewards) {
       list.push_back({{"function", function}, {"weight", weight}});
+      if (!kwargs.empty()) list.back()["kwargs"] = Json::parse(kwargs);
     }
     return list;
   };
-  const Schema weighted = schema::record(
-      {{"function", schema::text()}, {"weight", schema::number(-kMaxWeight, kMaxWeight)}});
+  const Schema weighted = schema::record({{"function", schema::text()},
+                                          {"weight", schema::number(-kMaxWeight, kMaxWeight)},
+                                          {"kwargs", schema::map_of("{}")}});
   return {.key = "task.reward",
           .values =
               "`file.py:name`, `package.module:name`, `exact`, `final_number`, or a list of "
-              "up to 32 of these or of `{function: ..., weight: ...}`",
+              "up to 32 of these or of `{function: ..., weight: ..., kwargs: {...}}`",
           .help = "Scores the completions. Several are summed by weight.",
           .read = read,
           .write = write,
@@ -68,6 +76,27 @@ Option tools_option(std::vector<std::string>& tools) {
           .help = "Functions that the model may call in an [episode](episodes.md).",
           .read = read,
           .write = [&tools] { return Json(tools); },
+          .structured = true,
+          .schema = schema::one_or_list_of(schema::text())};
+}
+
+Option pass_env_option(std::vector<std::string>& names) {
+  const auto read = [&names](const Setting& setting) {
+    names.clear();
+    for (const Setting& item : setting.items(kMaxVariables)) {
+      names.push_back(item.text());
+      // The text is not repeated, since it may be the secret itself.
+      if (names.back().find('=') != std::string::npos)
+        throw UserError("give each variable's name alone, and set its value in the environment");
+    }
+  };
+  return {.key = "task.pass_env",
+          .values = "a variable's name, or a list of up to 256",
+          .help =
+              "[Environment variables](episodes.md#secrets), such as keys, that tools and "
+              "environments may see.",
+          .read = read,
+          .write = [&names] { return Json(names); },
           .structured = true,
           .schema = schema::one_or_list_of(schema::text())};
 }
@@ -116,7 +145,9 @@ void TaskOptions::declare(OptionSet& options) {
   options.add("task.shuffle", shuffle, "Whether each epoch takes the rows in a new order.");
   options.add("task.prompt_field", prompt_field, "The column of prompts: text or chat messages.")
       .known_as = {"prompt_key"};
-  options.add("task.answer_field", answer_field, "The column that built-in rewards compare with.");
+  options.add("task.answer_field", answer_field,
+              "The column that built-in rewards compare with, and that is verl's `ground_truth`. "
+              "Unless set, [`answer` or verl's own](tasks.md#rewards).");
   options.add_choice("task.chat", chat, {"auto", "true", "false"},
                      "Whether text prompts go through the chat template. `auto`: if there is one.");
   options.add("task.system_prompt", system_prompt, "Goes before each prompt that has none.");
@@ -128,6 +159,11 @@ void TaskOptions::declare(OptionSet& options) {
   options.add_choice("task.long_prompts", long_prompts, {"error", "skip"},
                      "What a longer prompt does. A skipped one is in the ledger as filtered.");
   options.add(reward_option(reward));
+  options.add("task.conversational", conversational,
+              "Whether TRL's form gets messages even for prompts that are text. The messages "
+              "include `task.system_prompt`.");
+  options.add("task.failure_reward", failure_reward, {-kMaxWeight, kMaxWeight}, "null",
+              "If set, a sample that has failed is trained with this reward, and not left out.");
   options.add("task.reward_timeout", reward_timeout, std::chrono::milliseconds(10),
               "For each call of a reward, the filter, a tool or `task.environment`, not counting "
               "the queue.");
@@ -145,6 +181,7 @@ void TaskOptions::declare(OptionSet& options) {
       .known_as = {"max_assistant_turns", "max_tool_calling_iterations"};
   options.add("task.episode_timeout", episode_timeout, std::chrono::milliseconds(10),
               "An episode ends once its tools or environment have taken this long in all.");
+  options.add(pass_env_option(pass_env));
   options.add_text("task.python", python, "a path or a program's name", program_name,
                    "The Python that runs rewards, tools and environments, if not Sluice's own.");
   options.add_text("task.import_folder", import_folder, "a path", absolute_path,
@@ -160,13 +197,14 @@ void TaskOptions::check() const {
   if (is_control()) return;
   if (builtin != BuiltinTask::kNone) {
     if (data.empty() && eval_data.empty() && reward.empty() && filter.empty() &&
-        system_prompt.empty() && !has_turns()) {
+        system_prompt.empty() && !has_turns() && !conversational && !failure_reward &&
+        pass_env.empty()) {
       return;
     }
     throw UserError(
         "task.builtin has its own prompts and reward. Set it to none to use task.data, "
-        "task.eval_data, task.reward, task.filter, task.system_prompt, task.environment or "
-        "task.tools");
+        "task.eval_data, task.reward, task.filter, task.system_prompt, task.environment, "
+        "task.tools, task.conversational, task.failure_reward or task.pass_env");
   }
   if (data.empty()) throw UserError("task.data is required: a file of prompts, or a hub id");
   if (reward.empty() && environment.empty()) {

@@ -17,6 +17,7 @@ enum class LongPrompts : std::uint8_t { kError, kSkip };
 struct WeightedReward {
   std::string function;
   double weight = 1;
+  std::string kwargs{};  // A JSON object, or empty.
 };
 
 // What the policy is asked, and how its answers are scored. The Python worker reads most of these.
@@ -31,13 +32,15 @@ struct TaskOptions {
   std::string eval_split = "test";
   bool shuffle = true;
   std::string prompt_field = "prompt";
-  std::string answer_field = "answer";
+  std::string answer_field;
   Chat chat = Chat::kAuto;
   std::string system_prompt;
   std::map<std::string, std::string> chat_template_kwargs;
   std::optional<int> max_prompt_tokens;
   LongPrompts long_prompts = LongPrompts::kError;
   std::vector<WeightedReward> reward;
+  bool conversational = false;
+  std::optional<double> failure_reward;
   Duration reward_timeout = std::chrono::seconds(30);
   int reward_processes = 16;
   std::string filter;
@@ -45,6 +48,7 @@ struct TaskOptions {
   std::vector<std::string> tools;
   int max_turns = 8;
   Duration episode_timeout = std::chrono::minutes(10);
+  std::vector<std::string> pass_env;
   std::string python;
   std::string import_folder;
 

@@ -4,34 +4,78 @@ from __future__ import annotations
 
 import math
 import re
-from decimal import Decimal
+from fractions import Fraction
 from typing import Any, Callable
 
 # A minus counts unless it stands between two things, as in "5-3".
+SIGN = r"(?P<sign>(?<![\w)}])-\$?)?"
+DECIMAL = r"(?:(?:\d{1,3}(?:,\d{3}){1,30}(?!\d)|\d{1,300})(?:\.\d{1,300})?|(?<![\w.])\.\d{1,300})"
 NUMBER = re.compile(
-    r"(?:(?<![\w)])-\$?)?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
+    rf"{SIGN}(?P<value>{DECIMAL})(?:/(?P<divisor>-?{DECIMAL})|e(?P<exponent>[-+]?\d{{1,3}})(?!\d))?"
 )
+# From the ways in which LaTeX writes a number, in this order, to the ways that NUMBER reads.
+LATEX = [
+    (re.compile(pattern), plain)
+    for pattern, plain in [
+        ("\N{MINUS SIGN}", "-"),
+        (r"\{([,.])\}", r"\1"),
+        (r",\\!", ","),
+        (r"(?<=\d)(?:\\[,;: ]|[\N{THIN SPACE}\N{NARROW NO-BREAK SPACE}])(?=\d{3}(?!\d))", ","),
+        (r"\\(?:text|mathrm)\{\\\$\}|\\\$", "$"),
+        (r"\\[dt]?frac(?:\{\s*([-\d.,]+)\s*\}|(\d))(?:\{\s*([-\d.,]+)\s*\}|(\d))", r" \1\2/\3\4"),
+        (r"(?<![\w)}])- (?=[\d.,]+/)", "-"),
+        (r"(?<=\d)\s{0,3}\\(?:times|cdot)\s*10\^\{?(-?\d+)\}?", r"e\1"),
+        (r"(?<=[a-zA-Z}])\^(?:\d|\{\d\})(?!\d)", ""),  # The power of a unit, as in cm^2.
+    ]
+]
+# A number in one of these is only a part of the value: a root, a power, or a fraction of symbols.
+PART_OF_A_VALUE = re.compile(r"(?:\\sqrt(?:\[\d+\])?\{?|\^\{?|\}\{)$")
 
 
-def last_number(value: Any) -> Decimal | None:
-    if isinstance(value, float):
-        return Decimal(repr(value))
-    numbers = NUMBER.findall(str(value).replace("\N{MINUS SIGN}", "-"))
-    return Decimal(re.sub("[,$]", "", numbers[-1])) if numbers else None
+def without_latex(text: str) -> str:
+    for pattern, plain in LATEX:
+        text = pattern.sub(plain, text)
+    return text
+
+
+def last_number(value: Any) -> Fraction | None:
+    text = without_latex(str(value))
+    matches = list(NUMBER.finditer(text))
+    if not matches:
+        return None
+    last = matches[-1]
+    divisor = Fraction((last["divisor"] or "1").replace(",", ""))
+    if divisor == 0 or PART_OF_A_VALUE.search(text[: last.start()][-16:]):
+        return None
+    number = Fraction(f"{last['value'].replace(',', '')}e{last['exponent'] or 0}") / divisor
+    return -number if last["sign"] else number
 
 
 def is_one_number(answer: Any) -> bool:
-    """Whether last_number reads all of an answer, unlike 1/2, an accountant's (4) or #DIV/0!."""
+    """Whether last_number reads all of an answer, unlike an accountant's (4) or #DIV/0!.
+
+    A fraction is refused too, since a spreadsheet writes a date in the same way.
+    """
     if isinstance(answer, float):
         return math.isfinite(answer)
-    final = str(answer).rpartition("####")[2].replace("\N{MINUS SIGN}", "-")
-    return NUMBER.fullmatch(final.strip().removeprefix("$").rstrip(".%")) is not None
+    final = without_latex(str(answer).rpartition("####")[2])
+    match = NUMBER.fullmatch(final.strip().removeprefix("$").rstrip(".%"))
+    return match is not None and not match["divisor"]
 
 
-def answer_of(row: dict[str, Any], answer_field: str) -> Any:
-    """From the answer column, or else from where verl keeps it."""
-    if answer_field in row:
-        return row[answer_field]
+def answer_of(row: dict[str, Any], answer_field: str | None) -> Any:
+    """From the answer column, or if that has none from where verl keeps it."""
+    answer = row.get(answer_field or "answer")
+    return verls_ground_truth(row) if answer is None else answer
+
+
+def ground_truth_of(row: dict[str, Any], answer_field: str | None) -> Any:
+    """For verl's form. Its files often keep the raw `answer` beside the ground truth made of it."""
+    truth = None if answer_field else verls_ground_truth(row)
+    return answer_of(row, answer_field) if truth is None else truth
+
+
+def verls_ground_truth(row: dict[str, Any]) -> Any:
     reward_model = row.get("reward_model")
     return reward_model.get("ground_truth") if isinstance(reward_model, dict) else None
 
@@ -42,7 +86,8 @@ def exact(text: str, answer: Any) -> float:
 
 
 def final_number(text: str, answer: Any) -> float:
-    return float(last_number(text) == last_number(answer))
+    number = last_number(text)
+    return float(number is not None and number == last_number(answer))
 
 
 def mixed_rewards(rewards: list[float | None]) -> bool:

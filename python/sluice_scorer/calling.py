@@ -18,10 +18,15 @@ from types import SimpleNamespace
 from typing import Any, TypedDict, Union
 
 from . import builtin
+from .guard import users_code
 from .loading import BadFunctionError, Function
 
 MAX_REWARD = 1e30  # Past this, a group's deviation could overflow.
 MAX_ERROR_CHARACTERS = 4000
+TEXT_FOR_MESSAGES = (
+    "The data's prompts are text, so as in TRL the function gets text and not messages."
+    " Set task.conversational to true to give it messages"
+)
 
 
 # What a reward makes of one sample: its score, why it failed, or None if it does not apply.
@@ -34,61 +39,73 @@ class Form(enum.Enum):
     VERL_BATCH = "verl's batch form, since it takes solution_strs"
 
 
+class Sample(TypedDict):
+    text: str  # The whole response, without special tokens.
+    answer: str  # What its last turn says after any thought.
+    messages: list[dict[str, Any]]
+    ids: list[int]
+    turns: int  # The model's.
+
+
 class Group(TypedDict):
     row: dict[str, Any]
-    prompt: Any  # Text or messages, as in the data.
-    texts: list[str]  # Of an episode, its last turn.
-    episodes: list[list[dict[str, Any]]]  # Each sample's messages, if it has turns.
-    completion_ids: list[list[int]]
+    prompt: Any  # Text or messages.
+    has_messages: bool  # Whether TRL's form gets each completion as messages.
+    samples: list[Sample]
     rewards: list[float | None]  # For the filter.
     version: int
 
 
 class Caller:
-    def __init__(self, answer_field: str, steps: int | None) -> None:
-        self.answer_field = answer_field
-        self.steps = steps
+    def __init__(
+        self, function: Function, kwargs: dict[str, Any], setup: dict[str, Any], *, is_filter: bool
+    ) -> None:
+        """Raises BadFunctionError if `function` does not take the arguments that it would get."""
+        self.function = function
+        self.kwargs = kwargs
+        self.setup = setup
+        self.is_filter = is_filter
+        self.is_builtin = function in builtin.REWARDS.values()
+        self.form = form_of(function)
         self.metrics: dict[str, list[float]] = {}
-
-    def check(self, function: Function, columns: list[str], *, is_filter: bool) -> None:
-        """Raises BadFunctionError if `function` needs an argument that it will not get."""
-        if function in builtin.REWARDS.values():
+        if self.is_builtin:
+            if kwargs:
+                raise BadFunctionError("a built-in reward takes no kwargs")
             return
-        group = Group(
-            row=dict.fromkeys(columns),
-            prompt="",
-            texts=[""],
-            episodes=[],
-            completion_ids=[],
-            rewards=[],
-            version=0,
+        sample = Sample(text="", answer="", messages=[], ids=[], turns=1)
+        row = dict.fromkeys(setup["columns"])
+        offered = self.arguments(
+            Group(row=row, prompt="", has_messages=False, samples=[sample], rewards=[], version=0)
         )
-        offered = self.arguments(function, group, is_filter=is_filter)
         try:
-            inspect.signature(function).bind(**accepted(function, offered))
+            inspect.signature(function).bind(**accepted(function, offered), **kwargs)
         except TypeError as error:
+            problem = str(error).rpartition("() ")[2]
             raise BadFunctionError(
-                f"{error}. It can take: {', '.join(offered)} ({form_of(function).value})"
+                f"{problem}. It can take: {', '.join(offered)} ({self.form.value})."
+                + ("" if is_filter else " Give it others as {function: ..., kwargs: {name: value}}")
             ) from None
 
-    def score(self, function: Function, group: Group) -> list[Outcome]:
-        texts = group["texts"]
-        if function in builtin.REWARDS.values():
-            answer = builtin.answer_of(group["row"], self.answer_field)
-            return [function(text, answer) for text in texts]
-        result = self.call(function, group, is_filter=False)
+    def score(self, group: Group) -> list[Outcome]:
+        samples = group["samples"]
+        if self.is_builtin:
+            answer = builtin.answer_of(group["row"], self.setup["answer_field"])
+            return [self.function(sample["answer"], answer) for sample in samples]
+        result = self.call(group)
         if callable(result):
             raise BadFunctionError(
                 "it makes a reward, and is not one. Call it in a file of yours, as"
                 " `penalty = get_penalty(...)`, and name that as file.py:penalty"
             )
-        values = [result] if form_of(function) is Form.VERL else result
-        if not isinstance(values, (list, tuple)) or len(values) != len(texts):
-            raise BadFunctionError(f"it returned {reprlib.repr(values)}, not {len(texts)} rewards")
+        values = [result] if self.form is Form.VERL else result
+        if not isinstance(values, (list, tuple)) or len(values) != len(samples):
+            raise BadFunctionError(
+                f"it returned {reprlib.repr(values)}, not {len(samples)} rewards"
+            )
         return [self.outcome(value) for value in values]
 
-    def keep(self, function: Function, group: Group) -> bool:
-        verdict = self.call(function, group, is_filter=True)
+    def keep(self, group: Group) -> bool:
+        verdict = self.call(group)
         if not isinstance(verdict, bool):
             raise BadFunctionError(f"it returned {reprlib.repr(verdict)}, not True or False")
         return verdict
@@ -100,47 +117,67 @@ class Caller:
             self.log_metric(key, value[key])
         return checked(value["score"])
 
-    def call(self, function: Function, group: Group, *, is_filter: bool) -> Any:
-        result = function(
-            **accepted(function, self.arguments(function, group, is_filter=is_filter))
-        )
-        return plain(awaited(result))
+    @users_code()
+    def call(self, group: Group) -> Any:
+        arguments = accepted(self.function, self.arguments(group)) | copy.deepcopy(self.kwargs)
+        try:
+            return plain(awaited(self.function(**arguments)))
+        except (TypeError, AttributeError) as error:
+            took_text_for_messages = "string indices" in str(error) or "'get'" in str(error)
+            if (
+                self.form is Form.TRL
+                and isinstance(group["prompt"], str)
+                and took_text_for_messages
+            ):
+                error.args = (f"{error}. {TEXT_FOR_MESSAGES}",)
+            raise
 
-    def arguments(self, function: Function, group: Group, *, is_filter: bool) -> dict[str, Any]:
-        form = form_of(function)
-        if form is Form.TRL:
-            return self.trl_arguments(group, is_filter=is_filter)
-        samples = [self.verl_arguments(group, text) for text in group["texts"]]
-        if form is Form.VERL:
+    def arguments(self, group: Group) -> dict[str, Any]:
+        if self.form is Form.TRL:
+            return self.trl_arguments(group)
+        samples = [self.verl_arguments(group, sample) for sample in group["samples"]]
+        if self.form is Form.VERL:
             return samples[0]
         return {f"{name}s": [sample[name] for sample in samples] for name in samples[0]}
 
-    def trl_arguments(self, group: Group, *, is_filter: bool) -> dict[str, Any]:
-        def for_each_sample(value: Any) -> list[Any]:
-            return [copy.deepcopy(value) for _ in group["texts"]]
+    def trl_arguments(self, group: Group) -> dict[str, Any]:
+        samples = group["samples"]
 
-        completions: list[Any] = group["episodes"] or group["texts"]
-        if not group["episodes"] and not isinstance(group["prompt"], str):
-            completions = [[{"role": "assistant", "content": text}] for text in completions]
+        def for_each_sample(value: Any) -> list[Any]:
+            return [copy.deepcopy(value) for _ in samples]
+
         ours = {
             "prompts": for_each_sample(group["prompt"]),
-            "completions": completions,
-            "completion_ids": group["completion_ids"],
-            "trainer_state": SimpleNamespace(global_step=group["version"], max_steps=self.steps),
+            "completions": [s["messages"] if group["has_messages"] else s["text"] for s in samples],
+            "completion_ids": [sample["ids"] for sample in samples],
+            "trainer_state": self.trainer_state(group["version"]),
             "log_metric": self.log_metric,
             "log_extra": lambda *_, **__: None,
-            **({"rewards": group["rewards"]} if is_filter else {}),
+            **({"rewards": group["rewards"]} if self.is_filter else {}),
         }
         taken = {*ours, "prompt"}
         return ours | {k: for_each_sample(v) for k, v in group["row"].items() if k not in taken}
 
-    def verl_arguments(self, group: Group, text: str) -> dict[str, Any]:
+    def trainer_state(self, step: int) -> SimpleNamespace:
+        steps, steps_per_epoch = self.setup["steps"], self.setup["steps_per_epoch"]
+        return SimpleNamespace(
+            global_step=step,
+            max_steps=steps,
+            epoch=float(step / steps_per_epoch),
+            num_train_epochs=math.ceil(steps / steps_per_epoch),
+        )
+
+    def verl_arguments(self, group: Group, sample: Sample) -> dict[str, Any]:
         row = copy.deepcopy(group["row"])
+        extra_info = row.get("extra_info") or {}
+        if isinstance(extra_info, dict):
+            # verl counts the prompt, each of the model's turns, and each reply between them.
+            extra_info |= {"num_turns": 2 * sample["turns"], "rollout_reward_scores": {}}
         return {
             "data_source": row.get("data_source"),
-            "solution_str": text,
-            "ground_truth": builtin.answer_of(row, self.answer_field),
-            "extra_info": row.get("extra_info") or {},
+            "solution_str": sample["text"],
+            "ground_truth": builtin.ground_truth_of(row, self.setup["answer_field"]),
+            "extra_info": extra_info,
         }
 
     def log_metric(self, name: str, value: Any) -> None:

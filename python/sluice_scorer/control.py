@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from .calling import describe
-from .guard import continue_under_guard, private_pipes
+from .guard import continue_under_guard, private_pipes, users_code
 from .loading import BadFunctionError, load
 
 WIDEST_RANGE = 1e6  # Of an action. A wider one stands for none.
@@ -133,9 +133,10 @@ def main() -> None:
     continue_under_guard()
     requests, replies = private_pipes()
     try:
-        for answer in answers(requests):
-            replies.write(struct.pack("q", len(answer)) + answer)
-            replies.flush()
+        with users_code():
+            for answer in answers(requests):
+                replies.write(struct.pack("q", len(answer)) + answer)
+                replies.flush()
     except (Exception, SystemExit) as error:
         text = describe(error).encode(errors="replace")
         replies.write(struct.pack("q", -len(text)) + text)

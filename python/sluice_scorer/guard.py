@@ -7,6 +7,8 @@ import ctypes
 import os
 import signal
 import sys
+import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,12 +17,41 @@ PR_SET_CHILD_SUBREAPER = 36
 
 
 def private_pipes() -> tuple[BinaryIO, BinaryIO]:
-    """Standard input and output. From now on prints go to the log, and there is no input."""
+    """Standard input and output. From now on prints go to the log, and there is no input.
+
+    A child that is forked from now on has neither pipe.
+    """
     pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
+
+    def cut_off() -> None:
+        with open(os.devnull, "r+b") as nothing:
+            for pipe in pipes:
+                os.dup2(nothing.fileno(), pipe.fileno(), inheritable=False)
+
+    os.register_at_fork(after_in_child=cut_off)
     return pipes
+
+
+@contextlib.contextmanager
+def users_code() -> Iterator[None]:
+    """If that code forks, the child ends when it leaves the code, as at the end of a script."""
+    parent, status = os.getpid(), 0
+    try:
+        yield
+    except BaseException as error:
+        if os.getpid() == parent:
+            raise
+        if isinstance(error, SystemExit) and isinstance(error.code or 0, int):
+            status = int(error.code or 0)
+        else:
+            traceback.print_exc()
+            status = 1
+    if os.getpid() != parent:
+        sys.stderr.flush()
+        os._exit(status)
 
 
 def continue_under_guard() -> None:

@@ -11,6 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Callable
 
+from .guard import users_code
+
 Function = Callable[..., Any]
 
 
@@ -18,6 +20,7 @@ class BadFunctionError(Exception):
     """The user's mistake, told without a traceback."""
 
 
+@users_code()
 def load(name: str, builtins: Mapping[str, Function], files: Mapping[str, bytes]) -> Function:
     """`files` has the text of each file.py as it was at launch."""
     if name in builtins:

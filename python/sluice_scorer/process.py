@@ -1,7 +1,7 @@
 """Answers the worker: requests come pickled, which keeps columns' types, and replies go as JSON.
 
 The first request names the functions. Each later one has a function's index and a group, or is
-for turns.py.
+for turns.py. A reply is a line that begins with its request's id.
 """
 
 from __future__ import annotations
@@ -12,18 +12,17 @@ import pickle
 import sys
 from typing import Any
 
-from . import builtin
-from .calling import Caller, Form, describe, form_of
+from . import builtin, modules
+from .calling import Caller, Form, describe
 from .guard import continue_under_guard, private_pipes
-from .loading import Function, load
+from .loading import BadFunctionError, load
 from .turns import Partner
 
 
 class Service:
     def __init__(self, setup: dict[str, Any]) -> None:
         self.setup = setup
-        self.caller = Caller(setup["answer_field"], setup["steps"])
-        self.functions: list[Function] = []
+        self.callers: list[Caller] = []
 
     def is_filter(self, index: int) -> bool:
         return index == len(self.setup["rewards"])
@@ -34,36 +33,38 @@ class Service:
             try:
                 builtins = builtin.FILTERS if is_filter else builtin.REWARDS
                 function = load(name, builtins, self.setup["files"])
-                self.caller.check(function, self.setup["columns"], is_filter=is_filter)
+                kwargs = {} if is_filter else self.setup["kwargs"][index]
+                self.callers.append(Caller(function, kwargs, self.setup, is_filter=is_filter))
             except (Exception, SystemExit) as error:
                 key = "filter" if is_filter else "reward"
                 return {"error": f"task.{key}: {name}: {describe(error)}"}
-            self.functions.append(function)
-        return {"per_sample": [form_of(function) is Form.VERL for function in self.functions]}
+        return {"per_sample": [caller.form is Form.VERL for caller in self.callers]}
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
-        index = request["function"]
-        run = self.caller.keep if self.is_filter(index) else self.caller.score
-        self.caller.metrics = {}
+        caller = self.callers[request["function"]]
+        caller.metrics = {}
         try:
-            result = run(self.functions[index], request["group"])
+            result = (caller.keep if caller.is_filter else caller.score)(request["group"])
         except (Exception, SystemExit) as error:
-            return {"error": describe(error)}
-        return {"result": result, "metrics": self.caller.metrics}
+            return {"error": describe(error), "is_misused": isinstance(error, BadFunctionError)}
+        return {"result": result, "metrics": caller.metrics}
 
 
 def main() -> None:
     continue_under_guard()
     requests, replies = private_pipes()
 
-    def reply(answer: dict[str, Any]) -> None:
-        replies.write(json.dumps(answer).encode() + b"\n")
+    def reply(request: dict[str, Any], answer: dict[str, Any]) -> None:
+        replies.write(f"{request['id']} {json.dumps(answer)}\n".encode())
         replies.flush()
 
     setup = pickle.load(requests)
     sys.path.insert(0, setup["import_folder"])
+    modules.freeze(setup["files"])
     service = Service(setup) if "rewards" in setup else Partner(setup)
-    reply(service.load())
+    loaded = service.load()
+    reply(setup, loaded | {"files": modules.users_files() if setup["lists_files"] else []})
     with contextlib.suppress(EOFError):
         while True:
-            reply(service.answer(pickle.load(requests)))
+            request = pickle.load(requests)
+            reply(request, service.answer(request))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import reprlib
-import time
 from typing import Any
 
 from .calling import accepted, awaited, checked, describe, plain
+from .guard import users_code
 from .loading import BadFunctionError, Function, load
 from .tool_schemas import schema_of
 
@@ -41,12 +41,11 @@ class Partner:
         return schema_of(name, function)
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
-        start = time.monotonic()
         try:
-            reply = {"result": getattr(self, request["method"])(*request["arguments"])}
+            with users_code():
+                return {"result": getattr(self, request["method"])(*request["arguments"])}
         except (Exception, SystemExit) as error:
-            reply = {"error": describe(error)}
-        return reply | {"seconds": time.monotonic() - start}
+            return {"error": describe(error)}
 
     def reset(self, columns: dict[str, Any]) -> str:
         self.environment = self.make()

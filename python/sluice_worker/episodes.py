@@ -5,9 +5,11 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any
 
+from . import variables
 from .errors import UserError
 from .pool import LostError, Pool, Process
 from .replies import Message, Replies
+from .thoughts import opens_thought, split_thought
 from .tool_calls import Call, find_calls
 
 MALFORMED = 'a call must be JSON: {"name": ..., "arguments": {...}}'
@@ -17,7 +19,8 @@ MALFORMED = 'a call must be JSON: {"name": ..., "arguments": {...}}'
 class Episode:
     ids: list[int] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
-    last_turn: str = ""
+    answer: str = ""  # What its last turn says after any thought.
+    in_thought: bool = False  # Whether the template has opened one for its next turn.
     reward: float = 0.0  # The sum of its environment's.
     error: str = ""  # If so, the sample has failed.
     seconds: float = 0.0  # That its environment or tools have taken.
@@ -40,9 +43,8 @@ class Episodes:
         self.max_seconds = request["episode_seconds"]
         self.replies = replies
         setup = {"environment": task["environment"], "tools": task["tools"], "files": sources}
-        self.pool = Pool(
-            request, setup, "task.environment" if self.has_environment else "task.tools"
-        )
+        key = "task.environment" if self.has_environment else "task.tools"
+        self.pool = Pool(request, setup, key, variables.for_episodes(task["pass_env"]))
 
     async def begin(self, group: list[Episode], columns: dict[str, Any]) -> str:
         """Returns what the environments add to the prompt. Raises UserError."""
@@ -70,7 +72,11 @@ class Episodes:
         """Returns the reply to a turn, which is empty if the episode is over."""
         episode.ids += ids
         episode.turns += 1
-        episode.last_turn = self.replies.decode(ids)
+        thought, episode.answer = split_thought(
+            self.replies.decode(ids), is_open=episode.in_thought
+        )
+        reasoning = {"reasoning_content": thought} if thought else {}
+        episode.messages.append({"role": "assistant", **reasoning, "content": episode.answer})
         async with episode.busy:
             messages = await (self.step if self.has_environment else self.call_tools)(episode)
         try:
@@ -83,6 +89,7 @@ class Episodes:
             await self.end(episode)
             return []
         episode.ids += reply
+        episode.in_thought = opens_thought(self.replies.decode(reply))
         episode.messages += messages
         return reply
 
@@ -107,8 +114,7 @@ class Episodes:
                 print(f"the environment's close failed: {reply['error']}", file=sys.stderr)
 
     async def step(self, episode: Episode) -> list[Message]:
-        episode.messages.append({"role": "assistant", "content": episode.last_turn})
-        if not (result := await self.ask_environment(episode, "step", episode.last_turn)):
+        if not (result := await self.ask_environment(episode, "step", episode.answer)):
             return []
         observation, reward, done = result
         episode.reward += reward
@@ -130,11 +136,10 @@ class Episodes:
 
     async def call_tools(self, episode: Episode) -> list[Message]:
         """A call whose result the model could not see any more is not made."""
-        content, calls = find_calls(episode.last_turn)
-        message: Message = {"role": "assistant", "content": content}
+        message = episode.messages[-1]
+        message["content"], calls = find_calls(episode.answer)
         if well_formed := [{"type": "function", "function": call} for call in calls if call]:
             message["tool_calls"] = well_formed
-        episode.messages.append(message)
         results = []
         for call in calls:
             if not self.may_go_on(episode):

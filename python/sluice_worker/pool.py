@@ -8,9 +8,11 @@ import pickle
 import signal
 import sys
 import time
+import uuid
 from pathlib import Path
 from typing import Any
 
+from .deadlines import within
 from .errors import UserError
 
 SCORER = Path(__file__).parent.parent / "run_scorer.py"
@@ -30,11 +32,17 @@ class DiedError(LostError):
 
 
 class Pool:
-    def __init__(self, request: dict[str, Any], setup: dict[str, Any], key: str) -> None:
-        """`key` is the setting that names the code."""
+    def __init__(
+        self, request: dict[str, Any], setup: dict[str, Any], key: str, variables: dict[str, str]
+    ) -> None:
+        """`key` is the setting that names the code, and `variables` is all of its environment."""
         task = request["config"]["task"]
         self.python = task["python"] or sys.executable
-        self.setup = setup | {"import_folder": task["import_folder"]}
+        self.setup = setup | {
+            "import_folder": task["import_folder"],
+            "lists_files": "inputs" not in request,  # Only the checks before a run need the list.
+        }
+        self.variables = variables
         self.key = key
         self.call_seconds = request["reward_seconds"]
         self.startup_seconds = request["startup_seconds"]
@@ -100,6 +108,7 @@ class Pool:
                 SCORER,
                 stdin=pipe,
                 stdout=pipe,
+                env=self.variables,
                 limit=MAX_REPLY_BYTES,
                 start_new_session=True,
             )
@@ -119,18 +128,30 @@ class Pool:
 
 
 async def exchange(process: Process, request: Any, seconds: float, key: str) -> dict[str, Any]:
+    """Returns the reply, with the "seconds" that it took."""
     assert process.stdin and process.stdout
+    name = uuid.uuid4().hex
     try:
-        async with asyncio.timeout(seconds):
-            process.stdin.write(pickle.dumps(request, protocol=4))
-            reply: dict[str, Any] = json.loads(await process.stdout.readline())
-            return reply
+        process.stdin.write(pickle.dumps(request | {"id": name}, protocol=4))
+        reply, taken = await within(seconds, read_reply(process.stdout, name.encode()))
+        return reply | {"seconds": taken}
     except TimeoutError:
         await stop(process)
         raise LostError(f"it was killed after {seconds:g}s ({key})") from None
     except ValueError:
         await stop(process)
         raise DiedError(f"its process ended with status {process.returncode}") from None
+
+
+async def read_reply(output: asyncio.StreamReader, name: bytes) -> dict[str, Any]:
+    """All else goes to the log, such as what a wrapper around the user's Python prints."""
+    while line := await output.readline():
+        other, named, text = line.partition(name)
+        print(other.decode(errors="replace"), end="", file=sys.stderr)
+        if named:
+            reply: dict[str, Any] = json.loads(text)
+            return reply
+    raise ValueError("the pipe has been closed")
 
 
 async def stop(process: Process) -> None:

@@ -13,6 +13,7 @@ import msgpack
 from sluice_scorer import builtin
 
 from . import model_files
+from .completions import read_samples
 from .data import Table
 from .episodes import Episode
 from .errors import UserError
@@ -51,6 +52,9 @@ async def prepare(request: dict[str, Any]) -> dict[str, Any]:
         prompts = await parts.prompts
         tokenizer = prompts[0].tokenizer
         lengths, largest_tokens, ids = zip(*map(measure, prompts), strict=True)
+        pools = [parts.scoring.pool, *([parts.episodes.pool] if parts.episodes else [])]
+        imported = [file for pool in pools for file in pool.loaded["files"]]
+        sources = read_sources(task, imported) | sources
         for table in tables:
             check_answers(table, task)
         if parts.episodes:
@@ -99,8 +103,9 @@ def check_answers(table: Table, task: dict[str, Any]) -> None:
             fault = f"is not one plain number, alone or after ####: {answer!r:.60}"
         else:
             continue
+        column = task["answer_field"] or "answer"
         raise UserError(
-            f"{table.place(index)}: {task['answer_field']!r} {fault}. {table.columns_found()}."
+            f"{table.place(index)}: {column!r} {fault}. {table.columns_found()}."
             f" task.answer_field names the one that {' and '.join(sorted(used))} compares with"
         )
 
@@ -124,7 +129,8 @@ async def try_row(parts: Task, prompts: Prompts, samples: int) -> int:
             await parts.episodes.end(episode)
             if episode.error:
                 raise UserError(f"task.environment: {trial}, {episode.error}")
-    group = parts.scoring.group_of(row, [TRIAL_COMPLETION] * samples, [ids] * samples, 0, episodes)
+    read = read_samples(prompts, 0, [ids] * samples, episodes, in_thought=False)
+    group = parts.scoring.group_of(row, read, 0)
     scores = await parts.scoring.score(group, episodes)
     if scores.error not in ("", NO_SCORE):
         raise UserError(f"task.reward: {trial}, {scores.error}")

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from .errors import UserError, brief
+from .thoughts import split_thought
 from .tool_calls import find_calls
 
 Message = dict[str, Any]
@@ -64,7 +65,8 @@ class Replies:
         }
         whole = self.chat([message], goes_on=False)
         turn = whole[len(os.path.commonprefix([whole, self.chat([])])) :]  # noqa: RUF071
-        if MARK in turn and find_calls(self.without_special_tokens(turn))[1] != [call]:
+        _, said = split_thought(self.without_special_tokens(turn))
+        if MARK in turn and find_calls(said)[1] != [call]:
             raise UserError(
                 f"task.tools: the model writes a call as {turn.replace(MARK, 'f')!r:.200}, which is"
                 " not a form that Sluice reads. A task.environment can parse it"

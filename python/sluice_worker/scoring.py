@@ -2,17 +2,22 @@
 
 import asyncio
 import itertools
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from sluice_scorer.calling import Group, Outcome
+from sluice_scorer.calling import Group, Outcome, Sample
 
+from . import variables
 from .data import Row
 from .episodes import Episode
 from .errors import UserError
 from .pool import Pool
+from .prompts import has_turns, parse_scalar
 
 FEWEST_SCORED_SAMPLES = 2
 MAX_METRICS = 256
@@ -37,39 +42,39 @@ class Result:
 
 class Scoring:
     def __init__(
-        self, request: dict[str, Any], columns: list[str], sources: dict[str, bytes]
+        self, request: dict[str, Any], columns: list[str], rows: int, sources: dict[str, bytes]
     ) -> None:
-        task = request["config"]["task"]
+        task, train = request["config"]["task"], request["config"]["train"]
+        steps_per_epoch = Fraction(rows, train["groups_per_step"])
+        self.task = task
         self.has_environment = bool(task["environment"])
-        self.prompt_field = task["prompt_field"]
         self.weights = [reward["weight"] for reward in task["reward"]]
         rewards = [reward["function"] for reward in task["reward"]]
         self.names = short_names(rewards)
         self.filter = task["filter"]
         setup = {
             "rewards": rewards,
+            "kwargs": [with_types(reward.get("kwargs", {})) for reward in task["reward"]],
             "filters": [self.filter] if self.filter else [],
             "files": sources,
             "answer_field": task["answer_field"],
             "columns": columns,
-            "steps": request["config"]["train"]["steps"],
+            "steps": train["steps"] or math.ceil(train["epochs"] * steps_per_epoch),
+            "steps_per_epoch": steps_per_epoch,
         }
-        self.pool = Pool(request, setup, "task.reward")
+        self.pool = Pool(request, setup, "task.reward", variables.for_rewards(task["pass_env"]))
 
-    def group_of(
-        self,
-        row: Row,
-        texts: list[str],
-        ids: list[list[int]],
-        version: int,
-        episodes: list[Episode],
-    ) -> Group:
+    def group_of(self, row: Row, samples: list[Sample], version: int) -> Group:
+        prompt, system = row[self.task["prompt_field"]], self.task["system_prompt"]
+        if self.task["conversational"]:
+            prompt = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+            if system and prompt[0]["role"] != "system":
+                prompt = [{"role": "system", "content": system}, *prompt]
         return Group(
             row=row,
-            prompt=row[self.prompt_field],
-            texts=[episode.last_turn for episode in episodes] or texts,
-            episodes=[episode.messages for episode in episodes],
-            completion_ids=ids,
+            prompt=prompt,
+            has_messages=has_turns(self.task) or not isinstance(prompt, str),
+            samples=samples,
             rewards=[],
             version=version,
         )
@@ -78,33 +83,58 @@ class Scoring:
         self, group: Group, episodes: list[Episode], *, held_out: bool = False
     ) -> Scores:
         """`episodes` is empty unless the samples have turns."""
-        texts = group["texts"]
+        count = len(group["samples"])
         calls = (self.run_reward(index, group) for index in range(len(self.names)))
         scores = self.combine(await asyncio.gather(*calls), episodes)
-        scored = len(texts) - scores.rewards.count(None)
+        if not held_out:
+            self.reward_failures(scores)
+        scored = count - scores.rewards.count(None)
         if self.filter and not held_out and scored >= FEWEST_SCORED_SAMPLES:
             group["rewards"] = scores.rewards
             reply = await self.pool.call({"function": len(self.names), "group": group})
             name = Path(self.filter).name
             if "error" in reply:
-                return Scores([None] * len(texts), f"the filter {name} failed: {reply['error']}")
+                return Scores([None] * count, f"the filter {name} failed: {reply['error']}")
             scores.filtered = "" if reply["result"] else f"rejected by {name}"
         return scores
 
+    def reward_failures(self, scores: Scores) -> None:
+        """If all samples have failed, the fault is more likely the code's, and the group fails."""
+        instead, failed = self.task["failure_reward"], scores.rewards.count(None)
+        if instead is not None and failed < len(scores.rewards):
+            scores.metrics["rewards/failures"] = failed / len(scores.rewards)
+            scores.rewards = [float(instead) if each is None else each for each in scores.rewards]
+
     async def run_reward(self, index: int, group: Group) -> Result:
-        """verl's form gets a call, and so a deadline, for each sample."""
-        parts = [group]
-        if self.pool.loaded["per_sample"][index]:
-            parts = [
-                {**group, "texts": [text], "episodes": [], "completion_ids": []}
-                for text in group["texts"]
-            ]
-        calls = (self.pool.call({"function": index, "group": part}) for part in parts)
-        result = Result()
-        for part, reply in zip(parts, await asyncio.gather(*calls), strict=True):
-            result.outcomes += reply.get("result") or [reply["error"]] * len(part["texts"])
-            for key, values in reply.get("metrics", {}).items():
-                result.logged.setdefault(key, []).extend(values)
+        """One sample must not fail the others, so a call that fails is made again for each.
+
+        A function may compare a group's samples. So those that pass alone are then scored together.
+        """
+        samples = group["samples"]
+
+        async def ask(some: list[Sample]) -> dict[str, Any]:
+            return await self.pool.call({"function": index, "group": {**group, "samples": some}})
+
+        is_per_sample = self.pool.loaded["per_sample"][index]
+        if not is_per_sample:
+            whole = await ask(samples)
+            if "result" in whole or whole.get("is_misused") or len(samples) == 1:
+                return Result(
+                    whole.get("result") or [whole["error"]] * len(samples), logs_of(whole)
+                )
+        alone = await asyncio.gather(*(ask([sample]) for sample in samples))
+        passed = [i for i, reply in enumerate(alone) if "result" in reply]
+        if not passed and not is_per_sample:
+            return Result([whole["error"]] * len(samples))
+        result = Result(
+            [each["result"][0] if "result" in each else each["error"] for each in alone],
+            logs_of(*alone),
+        )
+        if not is_per_sample and len(passed) > 1:
+            together = await ask([samples[i] for i in passed])
+            for i, outcome in zip(passed, together.get("result", []), strict=False):
+                result.outcomes[i] = outcome
+            result.logged = logs_of(together) or result.logged
         return result
 
     def combine(self, results: list[Result], episodes: list[Episode]) -> Scores:
@@ -138,16 +168,32 @@ class Scoring:
         return "" if is_scored else NO_SCORE
 
 
+def logs_of(*replies: dict[str, Any]) -> dict[str, list[float]]:
+    logged: dict[str, list[float]] = {}
+    for reply in replies:
+        for key, values in reply.get("metrics", {}).items():
+            logged.setdefault(key, []).extend(values)
+    return logged
+
+
+def with_types(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: with_types(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(with_types, value))
+    return parse_scalar(value) if isinstance(value, str) else value
+
+
 def episode_metrics(episodes: list[Episode]) -> dict[str, float]:
     names = ("turns", "tool_calls", "tool_errors", "cut_short") if episodes else ()
     return {f"episodes/{name}": fmean(getattr(each, name) for each in episodes) for name in names}
 
 
-def read_sources(task: dict[str, Any]) -> dict[str, bytes]:
+def read_sources(task: dict[str, Any], imported: Iterable[str] = ()) -> dict[str, bytes]:
     """Once, so that an edit during the run does not reach processes that start later."""
     functions = [reward["function"] for reward in task["reward"]]
     functions += [task["filter"] or "", task["environment"] or "", *task["tools"]]
-    sources = (function.rpartition(":")[0] for function in functions)
+    sources = [*(function.rpartition(":")[0] for function in functions), *imported]
     try:
         return {source: Path(source).read_bytes() for source in sources if source.endswith(".py")}
     except OSError as error:

@@ -16,10 +16,12 @@ import msgpack
 import zmq
 import zmq.asyncio
 
+from .completions import read_samples
 from .episodes import Episode
 from .errors import UserError
 from .signals import leave_signals_to_the_launcher
 from .task import Task, open_task, read_tables
+from .thoughts import opens_thought
 
 PROTOCOL = 1
 HOPELESS_STATUS = 2
@@ -98,6 +100,10 @@ class Worker:
                     )
                 finally:
                     await self.end(earlier)
+            for episode in lease.episodes:
+                episode.in_thought = opens_thought(
+                    prompts.render(body["row"], lease.observation)[0]
+                )
             [ids], error = prompts.encode([body["row"]], lease.observation), ""
         except UserError as cause:
             ids, error = [], str(cause)
@@ -132,14 +138,18 @@ class Worker:
                 episode.error = (
                     "the server did not take a reply. Is a token of it outside the model's?"
                 )
-        texts = prompts.tokenizer.batch_decode(ids, skip_special_tokens=not lease.episodes)
-        row = prompts.table.row(body["row"])
-        group = self.task.scoring.group_of(row, texts, ids, body["version"], lease.episodes)
-        scores = await self.task.scoring.score(group, lease.episodes, held_out=held_out)
         prompt, _ = prompts.render(body["row"], lease.observation)
+        samples = read_samples(
+            prompts, body["row"], ids, lease.episodes, in_thought=opens_thought(prompt)
+        )
+        group = self.task.scoring.group_of(prompts.table.row(body["row"]), samples, body["version"])
+        scores = await self.task.scoring.score(group, lease.episodes, held_out=held_out)
+        texts = prompts.tokenizer.batch_decode(
+            ids[:SAMPLES_SHOWN], skip_special_tokens=not lease.episodes
+        )
         shown = [
             {"prompt": shortened(prompt), "completion": shortened(text), "reward": reward}
-            for text, reward in zip(texts[:SAMPLES_SHOWN], scores.rewards, strict=False)
+            for text, reward in zip(texts, scores.rewards, strict=False)
         ]
         await self.send(
             "scored", recovery, {"lease": body["lease"], **vars(scores), "shown": shown}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .data import Table, read_table
+from .deadlines import within
 from .episodes import Episodes
 from .errors import UserError
 from .model_files import load_tokenizer
@@ -30,7 +31,7 @@ def read_tables(task: dict[str, Any]) -> list[Table]:
 
 async def tokenizer_within(seconds: float, model: Path) -> Any:
     try:
-        return await asyncio.wait_for(asyncio.to_thread(load_tokenizer, model), seconds)
+        return (await within(seconds, asyncio.to_thread(load_tokenizer, model)))[0]
     except TimeoutError:
         raise UserError(
             f"the tokenizer was not loaded within {seconds:g}s (deadlines.startup)"
@@ -57,6 +58,6 @@ async def open_task(
             return [Prompts(table, await tokenizer, task, tools) for table in tables]
 
         columns = [name for name in tables[0].columns if name in tables[-1].columns]
-        scoring = Scoring(request, columns, sources)
+        scoring = Scoring(request, columns, len(tables[0].rows), sources)
         await pools.enter_async_context(scoring.pool)
         yield Task(asyncio.create_task(read_prompts()), scoring, episodes)

@@ -12,14 +12,11 @@ Call = dict[str, Any] | None  # Its name and arguments; None if it is malformed.
 
 
 def find_calls(text: str) -> tuple[str, list[Call]]:
-    """The text beside the calls, and the calls. What a model only thinks of calling is none."""
-    thought, end, said = text.rpartition("</think>")
-    if "<think>" in said:
-        return text, []
-    if bare := BARE.fullmatch(said):
-        return thought + end, [parse(bare[1])]
-    calls = [parse(body) for body in TAGGED.findall(said)[:MAX_CALLS]]
-    return (thought + end + TAGGED.sub("", said)).strip() if calls else text, calls
+    """The text beside the calls, and the calls, in what a turn says after any thought."""
+    if bare := BARE.fullmatch(text):
+        return "", [parse(bare[1])]
+    calls = [parse(body) for body in TAGGED.findall(text)[:MAX_CALLS]]
+    return TAGGED.sub("", text).strip() if calls else text, calls
 
 
 def parse(body: str) -> Call:

@@ -320,3 +320,8 @@ def test_a_resume_refuses_other_spaces(project):
     assert "4 actions to choose from, but" in project.resume("train.steps=3", status=2)
     walk(project, "spaces.MultiDiscrete([2, 2])")
     assert "not Discrete or a Box" in project.resume("train.steps=3", status=2)
+
+
+def test_the_keys_for_text_that_format_1_stored_with_a_control_trial_are_accepted(project):
+    stored = ["learner.recompute=false", "task.answer_field=answer"]
+    assert "is ready" in project.check(*stored, config=ROOT / "configs" / "cartpole.yaml")

@@ -14,6 +14,7 @@ from outcomes import RECORDING_REWARD, recorded_groups, trained_model
 from sluice_scorer.tool_schemas import schema_of
 from sluice_worker.errors import UserError
 from sluice_worker.replies import Replies
+from sluice_worker.thoughts import split_thought
 from sluice_worker.tool_calls import find_calls
 
 TEMPLATE = "{% for tool in tools or [] %}{{ tool.function.name }};{% endfor %}" + tiny.TEMPLATE
@@ -278,7 +279,7 @@ def test_a_tools_schema_is_the_one_that_transformers_makes():
     [
         ('{"name": "f", "parameters": {', ("", [None])),
         ('<tool_call>{"name": "now"}', ("", [{"name": "now", "arguments": {}}])),
-        ("<think><tool_call>", ("<think><tool_call>", [])),
+        ("<think><tool_call>", ("", [])),
         ("No call.", ("No call.", [])),
         ('{"name": "Ada"}', ('{"name": "Ada"}', [])),
         ('{"name": "f", "parameters": {"a": 1}}', ("", [{"name": "f", "arguments": {"a": 1}}])),
@@ -286,11 +287,11 @@ def test_a_tools_schema_is_the_one_that_transformers_makes():
             'Hm.\n<tool_call>\n{"name": "f", "arguments": {}}\n</tool_call><tool_call>{"na',
             ("Hm.", [{"name": "f", "arguments": {}}, None]),
         ),
-        ("<think><tool_call></think>No.", ("<think><tool_call></think>No.", [])),
+        ("<think><tool_call></think>No.", ("No.", [])),
     ],
 )
 def test_calls_are_found_in_both_forms(text, expected):
-    assert find_calls(text) == expected
+    assert find_calls(split_thought(text)[1]) == expected
 
 
 def test_a_reply_closes_the_turn_once_and_cannot_close_its_own():

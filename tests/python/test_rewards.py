@@ -25,6 +25,21 @@ MESSAGES = [{"role": "user", "content": "hi"}]
         ("about .5", 0.5, True),
         ("0.00001", 1e-05, True),
         ("no idea", 0, False),
+        (r"\boxed{4{,}250}", 4250, True),
+        (r"-\$3", -3, True),
+        (r"1\,000\,000 or 10,\!000", 10_000, True),
+        (r"\boxed{12\,500}", 12_500, True),
+        (r"\boxed{-\dfrac{1}{2}}", -0.5, True),
+        (r"\frac12", 2, False),
+        ("3/4", 4, False),
+        ("48/2 = 24", 24, True),
+        (r"1.5 \times 10^{3}", 1500, True),
+        (r"12 \text{ cm}^2", 12, True),
+        (r"\sqrt{2}", 2, False),
+        (r"\frac{\pi}{2}", 2, False),
+        ("2^{10}", 10, False),
+        ("1/0", 0, False),
+        pytest.param("9" * 10_000, 9, False, id="endless digits"),
     ],
 )
 def test_final_number(text, answer, right):
@@ -73,7 +88,7 @@ def test_verls_form_and_columns(project):
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), project.folder / "verl.parquet")
     project.write_reward("""
         def reward(data_source, solution_str, ground_truth, extra_info=None):
-            assert (data_source, ground_truth, extra_info) == ("sums", "72", {"index": 4})
+            assert (data_source, ground_truth, extra_info["index"]) == ("sums", "72", 4)
             return {"score": len(solution_str), "acc": True, "pred": "text"}
     """)
     project.run("task.data=verl.parquet", "task.reward=[rewards.py:reward, final_number]")

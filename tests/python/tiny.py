@@ -1,5 +1,8 @@
 """Tiny random models and a tokenizer, saved by transformers, and GRPO in plain PyTorch."""
 
+import itertools
+import re
+
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
@@ -49,6 +52,25 @@ def model(model_type="llama", seed=0, **fields):
             if parameter.ndim == 1:
                 parameter.add_(0.2 * torch.randn_like(parameter))
     return result
+
+
+def model_that_says(text, *, special=(), template=TEMPLATE):
+    """And its tokenizer. Each token leads to the next of `text`, and any other to the first."""
+    words = tokenizer(template=template)
+    words.add_tokens(list(special), special_tokens=True)
+    pieces = [piece for piece in re.split(f"({'|'.join(special) or '$^'})", text) if piece]
+    words.add_tokens(pieces)
+    ids = [*words.convert_tokens_to_ids(pieces), END]
+    result = model(vocab_size=len(words))
+    with torch.no_grad():
+        for name, parameter in result.named_parameters():
+            parameter.fill_("norm" in name)
+        result.model.embed_tokens.weight[:, 0] = 1
+        for place, (token, following) in enumerate(itertools.pairwise(ids), 1):
+            result.model.embed_tokens.weight[token] = torch.eye(48)[place]
+            result.lm_head.weight[following, place] = 10
+        result.lm_head.weight[ids[0], 0] = 10
+    return result, words
 
 
 def logprobs(policy, prompt, sample, temperature):

@@ -1,0 +1,81 @@
+"""Keeps a user's own modules as they were at launch, so that an edit cannot reach a trial."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib.util
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+
+def freeze(files: Mapping[str, bytes]) -> None:
+    """From now on, a module whose path is in `files` is imported from the text there."""
+
+    class Loader(SourceFileLoader):
+        def get_code(self, fullname: str) -> CodeType:
+            return self.source_to_code(files[self.path], self.path)
+
+    class Finder(PathFinder):
+        @classmethod
+        def find_spec(
+            cls, fullname: str, path: Any = None, target: Any = None
+        ) -> ModuleSpec | None:
+            spec = super().find_spec(fullname, path, target)
+            if spec and spec.origin and spec.origin in files:
+                spec.loader = Loader(fullname, spec.origin)
+            return spec
+
+    sys.meta_path[sys.meta_path.index(PathFinder)] = Finder
+
+
+def users_files() -> list[str]:
+    """Of the user's modules that are loaded, and of those that these import inside functions."""
+    loaded = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
+    pending = [(each.get("__file__"), each.get("__package__")) for each in loaded]
+    found = set()
+    while pending:
+        file, package = pending.pop()
+        if isinstance(file, str) and file not in found and is_users(file):
+            found.add(file)
+            specs = (spec for name in imports_in(file, package) for spec in specs_on_way_to(name))
+            pending += [(spec.origin, spec.parent) for spec in specs]
+    return sorted(found)
+
+
+def is_users(file: str) -> bool:
+    """Python's own modules, installed packages and Sluice's are not."""
+    path = Path(file)
+    if path.suffix != ".py" or {"site-packages", "dist-packages"} & set(path.parts):
+        return False
+    others = [Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1]]
+    return path.is_file() and not any(path.resolve().is_relative_to(each) for each in others)
+
+
+def imports_in(file: str, package: str | None) -> Iterator[str]:
+    with contextlib.suppress(SyntaxError, ValueError):  # The import itself will say so.
+        for node in ast.walk(ast.parse(Path(file).read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+                with contextlib.suppress(ImportError):
+                    relative = "." * node.level + (node.module or "")
+                    module = importlib.util.resolve_name(relative, package)
+                    yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def specs_on_way_to(name: str) -> Iterator[ModuleSpec]:
+    """Of a module's packages and of itself, as far as they exist. None of them is run."""
+    parts, folders = name.split("."), None
+    for count in range(1, len(parts) + 1):
+        # By its last name alone, since a namespace package's full name needs its parent imported.
+        if (spec := PathFinder.find_spec(parts[count - 1], folders)) is None:
+            return
+        folders = list(spec.submodule_search_locations or [])
+        spec.name = ".".join(parts[:count])
+        yield spec

@@ -1,0 +1,45 @@
+"""Turns sampled token ids into what each form of reward reads."""
+
+import contextlib
+from typing import Any
+
+from sluice_scorer.calling import Sample
+
+from .episodes import Episode
+from .prompts import Prompts
+from .replies import Message, Replies
+from .thoughts import split_thought
+
+
+def read_samples(
+    prompts: Prompts, row: int, ids: list[list[int]], episodes: list[Episode], *, in_thought: bool
+) -> list[Sample]:
+    """`in_thought` says whether the prompt has opened one. `episodes` may be empty."""
+    tokenizer = prompts.tokenizer
+    texts = tokenizer.batch_decode(ids, skip_special_tokens=True)
+    if episodes:
+        return [
+            Sample(text=text, answer=each.answer, messages=each.messages, ids=own, turns=each.turns)
+            for text, own, each in zip(texts, ids, episodes, strict=True)
+        ]
+    replies = Replies(tokenizer, {})
+    prompt_ids = prompts.encode([row])[0] if getattr(tokenizer, "response_template", None) else None
+    return [
+        Sample(
+            text=text,
+            answer=split_thought(replies.decode(own), is_open=in_thought)[1],
+            messages=[message_of(tokenizer, prompt_ids, own, text)],
+            ids=own,
+            turns=1,
+        )
+        for text, own in zip(texts, ids, strict=True)
+    ]
+
+
+def message_of(tokenizer: Any, prompt_ids: list[int] | None, ids: list[int], text: str) -> Message:
+    """As in TRL, a tokenizer that says how to parse a response does so, where it can."""
+    with contextlib.suppress(ValueError, TypeError):
+        if prompt_ids and (parsed := tokenizer.parse_response(ids, prefix=prompt_ids)):
+            content = (parsed.get("content") or "").removesuffix(tokenizer.eos_token)
+            return {"role": "assistant", **parsed, "content": content}
+    return {"role": "assistant", "content": text}
