@@ -115,7 +115,7 @@ double MemoryNeeds::server_step(int cache_tokens, bool on_gpu) const {
 
   const double samples = std::max(config_.sampling.group_size, config_.eval.samples);
   const double sequences = config_.gate.most_in_flight() * samples;
-  const double tokens = std::min<double>(
+  const auto tokens = std::min<double>(
       {1.0 * scheduling.token_budget, 1.0 * cache_tokens, sequences * longest_sequence()});
   const double spans = std::min<double>(scheduling.most_spans(), sequences);
   const double draws = std::min(sequences, spans * samples);

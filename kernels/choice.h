@@ -32,6 +32,7 @@ inline std::set<Kernel>& disabled_kernels() {
   return disabled;
 }
 
+// NOLINTNEXTLINE(readability-container-contains): nvcc reads this file as C++17.
 inline bool is_enabled(Kernel kernel) { return disabled_kernels().count(kernel) == 0; }
 
 }  // namespace sluice

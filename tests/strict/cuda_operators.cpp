@@ -172,7 +172,7 @@ std::tuple<Tensor, Tensor, Tensor> flash_backward(
       "The log-sum-exp is not the forward pass's");
   // CUDA's operator has these for as long as it runs.
   const std::int64_t padded_tokens = q.size(0) + (128 * (query_bounds.numel() - 1));
-  const std::int64_t rounded = round_up<std::int64_t>(q.size(2), q.size(2) <= 128 ? 32 : 64);
+  const auto rounded = round_up<std::int64_t>(q.size(2), q.size(2) <= 128 ? 32 : 64);
   const Tensor query_sums = at::empty({padded_tokens, q.size(1), rounded + 1}, logsumexp.options());
   const Tensor unshared =
       at::empty({q.size(1) > k.size(1) ? 2 : 0, k.size(0), q.size(1), q.size(2)}, q.options());

@@ -101,6 +101,7 @@ struct Guard final : c10::impl::NoOpDeviceGuardImpl<kType> {
   }
   [[nodiscard]] at::Device getDevice() const override { return device_of(current_card()); }
   void setDevice(at::Device device) const override { use_card(device.index()); }
+  // NOLINTNEXTLINE(bugprone-exception-escape): it only ever goes back to a card that was in use.
   void uncheckedSetDevice(at::Device device) const noexcept override { use_card(device.index()); }
   [[nodiscard]] at::Device exchangeDevice(at::Device device) const override {
     const at::Device before = getDevice();
@@ -153,6 +154,7 @@ at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride,
                                            c10::dtype_or_default(type));
 }
 
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): the operator's schema asks for that.
 const at::Tensor& resize(const at::Tensor& self, at::IntArrayRef size,
                          std::optional<at::MemoryFormat> /*format*/) {
   if (self.sizes() == size) return self;
@@ -169,6 +171,7 @@ const at::Tensor& resize(const at::Tensor& self, at::IntArrayRef size,
   storage.set_nbytes(bytes);
   return self;
 }
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
   if (to.numel() == 0) return to;
