@@ -21,6 +21,7 @@ void BuiltinWorker::on(const ActorId& from, const Score& score, Instant /*now*/,
     scored.shown.push_back({reverse_task::text(reverse_task::prompt(score.row)),
                             reverse_task::text(completion), scored.rewards.back()});
   }
+  scored.judged = scored.rewards;
   out.send(from.name, std::move(scored));
 }
 

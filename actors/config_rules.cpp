@@ -135,6 +135,9 @@ void check_evaluation(const Config& config) {
     refuse_changes(config, {"eval", "task.eval_split"}, reason);
     if (config.checkpoint.keep_best > 1) throw UserError("checkpoint.keep_best {}", reason);
   }
+  if (config.task.builtin != BuiltinTask::kNone)
+    refuse_changes(config, {"eval.pass_by"},
+                   "names one of several rewards, and task.builtin has one");
   if (eval.temperature > 0 && eval.temperature < 0.01) {
     throw UserError("eval.temperature must be 0, or 0.01 or more");
   }

@@ -17,7 +17,7 @@ double pass_at(int k, int samples, int passed) {
 
 Evaluation::Evaluation(PolicyVersion version, const EvalOptions& options, const Inputs& inputs,
                        Instant now)
-    : version_(version), options_(options), is_control_(inputs.spaces.has_value()), start_(now) {
+    : version_(version), options_(options), start_(now) {
   for (PromptId prompt{.held_out = true}; prompt.row < std::ssize(inputs.eval_prompt_tokens);
        ++prompt.row) {
     if (inputs.tokens_in(prompt) <= inputs.max_prompt_tokens) {
@@ -27,7 +27,7 @@ Evaluation::Evaluation(PolicyVersion version, const EvalOptions& options, const 
     }
   }
   left_ = std::ssize(waiting_);
-  counts_[is_control_ ? "episodes" : "prompts"] = static_cast<double>(left_);
+  counts_[inputs.spaces ? "episodes" : "prompts"] = static_cast<double>(left_);
 }
 
 Attempt Evaluation::take() {
@@ -36,22 +36,24 @@ Attempt Evaluation::take() {
   return attempt;
 }
 
-// A sample that failed counts neither way, and so a prompt with fewer than k left has no pass@k.
-void Evaluation::add(const Rewards& rewards, const Metrics& metrics) {
+// A sample that failed has no part in the mean reward, and has not passed.
+void Evaluation::add(const Rewards& rewards, const Rewards& judged, const Metrics& metrics) {
   --left_;
   means_.add(metrics);
-  int passed = 0;
   for (const auto& reward : rewards) {
     if (!reward) continue;
     means_.add("reward", *reward);
-    if (*reward >= options_.pass_reward) ++passed;
+    lowest_reward_ = std::min(*reward, lowest_reward_.value_or(*reward));
   }
-  const int scored = count_scored(rewards);
   counts_["samples"] += options_.samples;
-  counts_["failed_samples"] += options_.samples - scored;
-  for (int k = 1; k <= scored && !is_control_; ++k) {
+  counts_["failed_samples"] += options_.samples - count_scored(rewards);
+  if (judged.empty()) return;
+  has_passes_ = has_passes_ || count_scored(judged) > 0;
+  const auto passed = static_cast<int>(std::ranges::count_if(
+      judged, [&](const std::optional<double>& score) { return score >= options_.pass_reward; }));
+  for (int k = 1; k <= options_.samples; ++k) {
     if (!std::has_single_bit(static_cast<unsigned>(k)) && k != options_.samples) continue;
-    means_.add("pass@" + std::to_string(k), pass_at(k, scored, passed));
+    means_.add("pass@" + std::to_string(k), pass_at(k, options_.samples, passed));
   }
 }
 
@@ -63,6 +65,9 @@ void Evaluation::skip() {
 
 EvalRow Evaluation::row(Instant now) const {
   Metrics metrics = means_.values();
+  if (!has_passes_)
+    std::erase_if(metrics, [](const auto& metric) { return metric.first.starts_with("pass@"); });
+  if (lowest_reward_) metrics["lowest_reward"] = *lowest_reward_;
   metrics.insert(counts_.begin(), counts_.end());
   metrics.insert({{"reward", NAN}, {"samples", 0}, {"failed_samples", 0}});
   metrics["seconds"] = in_seconds(now - start_);

@@ -26,9 +26,9 @@ class Evaluation {
   void wait(const Attempt& attempt) { waiting_.push_front(attempt); }
 
   // Each prompt ends by one of these.
-  void add(const Rewards& rewards, const Metrics& metrics);
+  void add(const Rewards& rewards, const Rewards& judged, const Metrics& metrics);  // See Scored.
   void skip();
-  void fail() { add(Rewards(options_.samples), {}); }
+  void fail() { add(Rewards(options_.samples), Rewards(options_.samples), {}); }
 
   [[nodiscard]] std::int64_t left() const { return left_; }
   [[nodiscard]] EvalRow row(Instant now) const;
@@ -36,7 +36,8 @@ class Evaluation {
  private:
   PolicyVersion version_;
   EvalOptions options_;
-  bool is_control_;
+  bool has_passes_ = false;  // Whether any sample has been judged.
+  std::optional<double> lowest_reward_;
   Instant start_;
   std::deque<Attempt> waiting_;
   std::int64_t left_ = 0;

@@ -142,7 +142,7 @@ void Manager::on(const ActorId& from, const Graded& graded, Instant now, Outbox&
   const Lease lease = ledger_.end(graded.lease);
   INVARIANT(lease.attempt.prompt.held_out && graded.versions.oldest == evaluation_->version() &&
             graded.versions.newest == evaluation_->version());
-  evaluation_->add(graded.rewards, graded.metrics);
+  evaluation_->add(graded.rewards, graded.judged, graded.metrics);
   credit(lease);
   vouch_for(lease, out);
   setbacks_.group_done();

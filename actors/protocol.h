@@ -83,7 +83,8 @@ struct Graded {
   VersionRange versions;
   Rewards rewards;
   Metrics metrics;
-  WIRE_FIELDS(lease, versions, rewards, metrics);
+  Rewards judged{};  // As in Scored.
+  WIRE_FIELDS(lease, versions, rewards, metrics, judged);
 };
 // Another server is to generate it, unless that is done.
 struct Reroute {
@@ -161,7 +162,9 @@ struct Scored {
   std::string filtered;  // Why the group is not to be trained, if so.
   Metrics metrics;
   std::vector<ShownSample> shown;
-  WIRE_FIELDS(lease, rewards, error, filtered, metrics, shown);
+  // Each sample's score by the reward that decides whether it passes. It is empty if none does.
+  Rewards judged{};
+  WIRE_FIELDS(lease, rewards, error, filtered, metrics, shown, judged);
 };
 
 // ---- Rollout and generation

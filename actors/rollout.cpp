@@ -31,7 +31,7 @@ Graded graded_of(const Scored& scored, const Completions& completions) {
   Metrics metrics = scored.metrics;
   metrics["completion_length"] = static_cast<double>(completions.tokens.size()) / samples;
   metrics["truncated"] = completions.truncated / samples;
-  return {scored.lease, completions.version_range(), scored.rewards, metrics};
+  return {scored.lease, completions.version_range(), scored.rewards, metrics, scored.judged};
 }
 
 }  // namespace

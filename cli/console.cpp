@@ -118,8 +118,14 @@ void Console::show_evaluation(const EvalRow& row) const {
   std::string text =
       fmt::format("eval {}  reward {}", row.step.value, reward_text(row.metrics.at("reward")));
   std::map<int, double> passes;
+  std::vector<std::string> parts;
   for (const auto& [name, value] : row.metrics) {
     if (name.starts_with("pass@")) passes[std::stoi(name.substr(name.find('@') + 1))] = value;
+    if (name.starts_with("rewards/") && std::ranges::count(name, '/') == 1)
+      parts.push_back(fmt::format("  {} {}", name.substr(name.find('/') + 1), reward_text(value)));
+  }
+  if (parts.size() > 1) {
+    for (const std::string& part : parts) text += part;
   }
   for (const auto& [k, share] : passes) text += fmt::format("  pass@{} {:.3f}", k, share);
   if (const double failed = row.metrics.at("failed_samples"); failed > 0)

@@ -15,6 +15,9 @@ void EvalOptions::declare(OptionSet& options) {
       "0 takes the likeliest token. `auto`: 0 for one sample, else `sampling.temperature`.");
   options.add("eval.pass_reward", pass_reward, {-1e30, 1e30},
               "A sample passes with this reward or more.");
+  options.add("eval.pass_by", pass_by,
+              "Which of several rewards decides whether a sample passes: a function's name, or "
+              "`environment`. With several and no name, there is no pass@k.");
   options.add("eval.episodes", episodes, {1, 1 << 20}, "Of a control task, in each evaluation.");
   options.add("eval.max_steps", max_steps, {1, 1 << 30},
               "Such an episode is cut short after this many.");

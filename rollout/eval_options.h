@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "runtime/options.h"
 
@@ -11,6 +12,7 @@ struct EvalOptions {
   int samples = 1;
   std::optional<double> temperature{};
   double pass_reward = 1;
+  std::string pass_by{};
   int episodes = 10;
   int max_steps = 10'000;
 

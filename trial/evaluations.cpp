@@ -1,8 +1,10 @@
 #include "trial/evaluations.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <sstream>
+#include <tuple>
 #include <utility>
 
 #include "trial/journal.h"
@@ -11,8 +13,9 @@ namespace sluice {
 
 std::optional<Evaluations::Merit> Evaluations::merit_of(const std::string& line) try {
   const auto row = nlohmann::json::parse(line);
-  const double failed = row.at("failed_samples");
-  return Merit(10 * failed <= row.at("samples").get<double>(), row.at("reward").get<double>());
+  const double reward = row.at("reward");
+  return Merit{reward, row.value("lowest_reward", reward),
+               row.at("failed_samples").get<double>() / row.at("samples").get<double>()};
 } catch (const nlohmann::json::exception&) {
   return std::nullopt;
 }
@@ -37,8 +40,15 @@ void Evaluations::record(const EvalRow& row) {
 
 std::vector<Step> Evaluations::ranked(std::vector<Step> steps) const {
   std::erase_if(steps, [&](Step step) { return !has(step) || !merits_.at(step); });
-  std::ranges::sort(steps, std::greater(),
-                    [&](Step step) { return std::pair(merits_.at(step), -step.value); });
+  double floor = 0;
+  for (const auto& [step, merit] : merits_) {
+    if (merit) floor = std::min(floor, merit->lowest_reward);
+  }
+  std::ranges::sort(steps, std::greater(), [&](Step step) {
+    const Merit merit = merits_.at(step).value_or(Merit());
+    return std::tuple(merit.failed_share <= 0.1, std::lerp(merit.reward, floor, merit.failed_share),
+                      -step.value);
+  });
   return steps;
 }
 

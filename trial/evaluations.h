@@ -21,13 +21,17 @@ class Evaluations {
   void record(const EvalRow& row);  // Durably.
 
   [[nodiscard]] bool has(Step step) const { return merits_.contains(step); }
-  // Those of `steps` that have a reward, the best first. Of equals, the earlier comes first. A mean
-  // over few of its samples may flatter a policy, and so comes after every other.
+  // Those of `steps` that have a reward, the best first. Of equals, the earlier comes first. A
+  // policy must gain nothing by failing, so a failed sample counts as the lowest reward of any row,
+  // or as 0 if that is lower. A row in which over a tenth have failed comes after every other.
   [[nodiscard]] std::vector<Step> ranked(std::vector<Step> steps) const;
 
  private:
-  using Merit =
-      std::pair<bool, double>;  // Whether nine samples in ten were scored, and the reward.
+  struct Merit {
+    double reward;
+    double lowest_reward;
+    double failed_share;
+  };
 
   static std::optional<Merit> merit_of(const std::string& line);
   std::int64_t read_up_to(Step last);  // Returns the length of those rows.

@@ -30,6 +30,7 @@ class Scores:
     error: str = ""
     filtered: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
+    judged: list[float | None] = field(default_factory=list)  # By the reward that decides a pass.
 
 
 @dataclass
@@ -51,6 +52,12 @@ class Scoring:
         self.weights = [reward["weight"] for reward in task["reward"]]
         rewards = [reward["function"] for reward in task["reward"]]
         self.names = short_names(rewards)
+        self.pass_by = request["config"]["eval"]["pass_by"]
+        self.parts = [*self.names, *(["environment"] if self.has_environment else [])]
+        if self.pass_by and self.pass_by not in self.parts:
+            raise UserError(
+                f"eval.pass_by: expected one of {', '.join(self.parts)}, not {self.pass_by!r}"
+            )
         self.filter = task["filter"]
         setup = {
             "rewards": rewards,
@@ -85,8 +92,11 @@ class Scoring:
         """`episodes` is empty unless the samples have turns."""
         count = len(group["samples"])
         calls = (self.run_reward(index, group) for index in range(len(self.names)))
-        scores = self.combine(await asyncio.gather(*calls), episodes)
-        if not held_out:
+        results = await asyncio.gather(*calls)
+        scores = self.combine(results, episodes)
+        if held_out:
+            scores.judged = self.judge(scores.rewards, results, episodes)
+        else:
             self.reward_failures(scores)
         scored = count - scores.rewards.count(None)
         if self.filter and not held_out and scored >= FEWEST_SCORED_SAMPLES:
@@ -97,6 +107,21 @@ class Scoring:
                 return Scores([None] * count, f"the filter {name} failed: {reply['error']}")
             scores.filtered = "" if reply["result"] else f"rejected by {name}"
         return scores
+
+    def judge(
+        self, totals: list[float | None], results: list[Result], episodes: list[Episode]
+    ) -> list[float | None]:
+        """A sum of rewards says nothing of a pass, since a well-formed wrong answer may reach 1."""
+        if not self.pass_by:
+            return totals if len(self.parts) == 1 else []
+        of_environment = Result([episode.reward for episode in episodes])
+        outcomes = [*results, of_environment][self.parts.index(self.pass_by)].outcomes
+        if all(outcome is None for outcome in outcomes):  # It does not apply to this row.
+            return []
+        return [
+            outcome if isinstance(outcome, float) and total is not None else None
+            for outcome, total in zip(outcomes, totals, strict=True)
+        ]
 
     def reward_failures(self, scores: Scores) -> None:
         """If all samples have failed, the fault is more likely the code's, and the group fails."""

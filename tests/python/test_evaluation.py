@@ -137,6 +137,32 @@ def test_a_mean_over_few_samples_does_not_make_a_checkpoint_the_best(project):
     assert project.checkpoints() == [1, 3]
 
 
+def test_a_failed_sample_has_not_passed_and_cannot_make_a_checkpoint_the_best(project):
+    """Step 1 fails on one row of 20 and passes the rest. Step 2 half solves that row."""
+    rows = [{"prompt": f"held {i}", "answer": -1 - i} for i in range(20)]
+    (project.folder / "held_out.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    project.write_reward("""
+        def reward(answer, trainer_state, **_):
+            step = trainer_state.global_step
+            return [(1 if a != -1 else 0.5 / (step - 1) if step < 3 else 0) for a in answer]
+    """)
+    project.run(EVAL, "eval.every=1", "train.steps=3", "checkpoint.keep=1")
+    row = project.rows("eval")[1]
+    assert (row["reward"], row["failed_samples"], row["pass@1"]) == (1, 1, pytest.approx(0.95))
+    assert project.checkpoints() == [2, 3]
+
+
+def test_among_several_rewards_a_pass_is_judged_by_the_named_one_or_not_shown(project):
+    project.write_reward("def well_formed(completions, **_): return [1] * len(completions)")
+    output = project.run(EVAL, "task.reward=[exact, rewards.py:well_formed]")
+    assert "eval 2  reward 1.000  exact 0.000  well_formed 1.000\n" in output
+    assert not any("pass@1" in row for row in project.rows("eval"))
+    assert evaluate(project, "eval.pass_by=exact")["pass@1"] == 0
+    assert evaluate(project, "eval.pass_by=well_formed")["pass@1"] == 1
+    refusal = project.sluice("eval", "e/t", "eval.pass_by=right", status=2)
+    assert "expected one of exact, well_formed" in refusal
+
+
 def test_a_target_that_was_reached_holds_across_a_stop(project):
     (project.folder / "hold-1").touch()
     launcher = project.start(EVAL, "train.steps=9", "train.stop_at_reward=0")

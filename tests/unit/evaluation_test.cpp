@@ -14,7 +14,7 @@ TEST_CASE("pass@k is the chance that k samples include one that passed") {
   CHECK(pass_at(4, 4, 0) == 0);
 }
 
-TEST_CASE("an evaluation leaves failed samples out, and counts them") {
+TEST_CASE("an evaluation counts failed samples, and none of them passes") {
   const Inputs inputs{.model_folder = "",
                       .end_tokens = {},
                       .prompt_tokens = {},
@@ -23,16 +23,16 @@ TEST_CASE("an evaluation leaves failed samples out, and counts them") {
   Evaluation evaluation({7}, {.samples = 3}, inputs, {});
   CHECK(evaluation.take().prompt == PromptId{0, 0, true});
   CHECK(evaluation.take().prompt == PromptId{0, 2, true});
-  evaluation.add({1, 0, 0}, {});
-  evaluation.add({2, std::nullopt, 0.5}, {});
+  evaluation.add({1, 0, 0}, {1, 0, 0}, {});
+  evaluation.add({2, std::nullopt, 0.5}, {2, std::nullopt, 0.5}, {});
   evaluation.fail();
   evaluation.skip();  // Its environment made it too long.
   CHECK(evaluation.left() == 0);
   const auto [step, metrics] = evaluation.row({});
   CHECK(step == Step{7});
   CHECK_THAT(metrics.at("reward"), near(0.7, 1e-12));
-  CHECK_THAT(metrics.at("pass@1"), near(((1.0 / 3) + 0.5) / 2, 1e-12));
-  CHECK(metrics.at("pass@3") == 1);
+  CHECK_THAT(metrics.at("pass@1"), near(2.0 / 9, 1e-12));
+  CHECK_THAT(metrics.at("pass@3"), near(2.0 / 3, 1e-12));
   CHECK(metrics.at("failed_samples") == 4);
   CHECK(metrics.at("prompts") == 3);
   CHECK(metrics.at("skipped_prompts") == 2);
