@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <string>
+#include <utility>
 
 namespace sluice {
 
@@ -15,9 +16,9 @@ double pass_at(int k, int samples, int passed) {
   return 1 - all_miss;
 }
 
-Evaluation::Evaluation(PolicyVersion version, const EvalOptions& options, const Inputs& inputs,
+Evaluation::Evaluation(PolicyVersion version, EvalOptions options, const Inputs& inputs,
                        Instant now)
-    : version_(version), options_(options), start_(now) {
+    : version_(version), options_(std::move(options)), start_(now) {
   for (PromptId prompt{.held_out = true}; prompt.row < std::ssize(inputs.eval_prompt_tokens);
        ++prompt.row) {
     if (inputs.tokens_in(prompt) <= inputs.max_prompt_tokens) {

@@ -16,7 +16,7 @@ double pass_at(int k, int samples, int passed);
 // rest.
 class Evaluation {
  public:
-  Evaluation(PolicyVersion version, const EvalOptions& options, const Inputs& inputs, Instant now);
+  Evaluation(PolicyVersion version, EvalOptions options, const Inputs& inputs, Instant now);
 
   [[nodiscard]] PolicyVersion version() const { return version_; }
   [[nodiscard]] const Attempt* next() const {

@@ -15,8 +15,8 @@ namespace sluice {
 // token.
 class UpdatePause {
  public:
-  // Call these after each step, after a swap, and when a request is cancelled. If
-  // a swap comes before the pause has ended, the same pause goes on.
+  // Call these after each step, after a swap, and when a request is cancelled. If a swap comes
+  // before the pause has ended, the same pause goes on.
   [[nodiscard]] std::optional<Duration> drew(std::span<const SampleId> drawn, Instant now) {
     if (!drawn.empty()) last_draw_ = now;
     if (waiting_.empty()) return std::nullopt;

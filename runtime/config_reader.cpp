@@ -3,6 +3,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -14,18 +15,34 @@ namespace {
 
 constexpr int kMaxValueNodes = 1000;  // Aliases can make a small file enormous, or endless.
 
-Json to_json(const YAML::Node& node, int& nodes_left) {
+// A scalar with the type that YAML gives it. One in quotes is text.
+Json typed(const YAML::Node& scalar) {
+  if (scalar.Tag() == "!") return scalar.Scalar();
+  if (std::int64_t whole = 0; YAML::convert<std::int64_t>::decode(scalar, whole)) return whole;
+  if (double number = 0; YAML::convert<double>::decode(scalar, number)) {
+    if (!std::isfinite(number)) throw UserError("{} is not a finite number", scalar.Scalar());
+    return number;
+  }
+  bool flag = false;
+  const bool is_flag = scalar.Scalar().size() > 1 && YAML::convert<bool>::decode(scalar, flag);
+  return is_flag ? Json(flag) : Json(scalar.Scalar());
+}
+
+// Scalars stay text, for each option to read as its own type. Those under a key "kwargs" are for a
+// user's function, whose types no option knows.
+Json to_json(const YAML::Node& node, int& nodes_left, bool is_typed = false) {
   if (--nodes_left < 0) throw UserError("it has over {} parts", kMaxValueNodes);
-  if (node.IsScalar()) return node.Scalar();
+  if (node.IsScalar()) return is_typed ? typed(node) : Json(node.Scalar());
   if (node.IsNull()) return {};
   Json result = node.IsSequence() ? Json::array() : Json::object();
   for (const auto& item : node) {
     if (node.IsSequence()) {
-      result.push_back(to_json(item, nodes_left));
+      result.push_back(to_json(item, nodes_left, is_typed));
     } else if (result.contains(item.first.Scalar())) {
       throw UserError("it has '{}' twice", item.first.Scalar());
     } else {
-      result[item.first.Scalar()] = to_json(item.second, nodes_left);
+      result[item.first.Scalar()] =
+          to_json(item.second, nodes_left, is_typed || item.first.Scalar() == "kwargs");
     }
   }
   return result;

@@ -16,7 +16,7 @@ using Json = nlohmann::ordered_json;
 
 using Schema = std::string;  // A JSON Schema's text.
 
-// A value as the user wrote it: every scalar in it is still text.
+// A value as the user wrote it: every scalar in it is still text, except under a key "kwargs".
 struct Setting {
   const Json& value;
   fs::path folder;  // What a relative path in it starts from.

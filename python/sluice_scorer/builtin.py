@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any, Callable
 
 # A minus counts unless it stands between two things, as in "5-3".
-SIGN = r"(?P<sign>(?<![\w)}])-\$?)?"
+SIGN = r"(?P<sign>(?<![\w)])-\$?)?"
 DECIMAL = r"(?:(?:\d{1,3}(?:,\d{3}){1,30}(?!\d)|\d{1,300})(?:\.\d{1,300})?|(?<![\w.])\.\d{1,300})"
 NUMBER = re.compile(
     rf"{SIGN}(?P<value>{DECIMAL})(?:/(?P<divisor>-?{DECIMAL})|e(?P<exponent>[-+]?\d{{1,3}})(?!\d))?"
@@ -18,18 +18,23 @@ LATEX = [
     (re.compile(pattern), plain)
     for pattern, plain in [
         ("\N{MINUS SIGN}", "-"),
+        (r"\\(?:text)?color\{\w+\}|\\(?:approx|q?quad|displaystyle)(?![a-zA-Z])", " "),
         (r"\{([,.])\}", r"\1"),
-        (r",\\!", ","),
-        (r"(?<=\d)(?:\\[,;: ]|[\N{THIN SPACE}\N{NARROW NO-BREAK SPACE}])(?=\d{3}(?!\d))", ","),
+        (r",\\[!,]", ","),
+        (r"(?<=\d)(?:\\[,;: ]|[~\N{THIN SPACE}\N{NARROW NO-BREAK SPACE}])(?=\d{3}(?!\d))", ","),
         (r"\\(?:text|mathrm)\{\\\$\}|\\\$", "$"),
+        (r"(?<=-)(?:\\[,;:!]|\$ )", ""),
         (r"\\[dt]?frac(?:\{\s*([-\d.,]+)\s*\}|(\d))(?:\{\s*([-\d.,]+)\s*\}|(\d))", r" \1\2/\3\4"),
-        (r"(?<![\w)}])- (?=[\d.,]+/)", "-"),
+        (r"(?<![\w)])- (?=[\d.,]+/)", "-"),
         (r"(?<=\d)\s{0,3}\\(?:times|cdot)\s*10\^\{?(-?\d+)\}?", r"e\1"),
         (r"(?<=[a-zA-Z}])\^(?:\d|\{\d\})(?!\d)", ""),  # The power of a unit, as in cm^2.
     ]
 ]
 # A number in one of these is only a part of the value: a root, a power, or a fraction of symbols.
-PART_OF_A_VALUE = re.compile(r"(?:\\sqrt(?:\[\d+\])?\{?|\^\{?|\}\{)$")
+PART_OF_A_VALUE = re.compile(
+    r"(?:\\sqrt(?:\[\d+\])?(?: ?|\{[^{}]*)|\^\{?|frac(?:\{[^{}]*\}\{[^{}]*|\\[a-z]+ ?))$"
+)
+WHOLE_PART = re.compile(rf"{SIGN}(?<![\d.,/])(?P<value>\d+) {{1,2}}$")  # Of a mixed number.
 
 
 def without_latex(text: str) -> str:
@@ -45,9 +50,11 @@ def last_number(value: Any) -> Fraction | None:
         return None
     last = matches[-1]
     divisor = Fraction((last["divisor"] or "1").replace(",", ""))
-    if divisor == 0 or PART_OF_A_VALUE.search(text[: last.start()][-16:]):
+    if divisor == 0 or PART_OF_A_VALUE.search(text[: last.start()][-64:]):
         return None
     number = Fraction(f"{last['value'].replace(',', '')}e{last['exponent'] or 0}") / divisor
+    if last["divisor"] and (whole := WHOLE_PART.search(text[: last.start()][-64:])):
+        return (int(whole["value"]) + number) * (-1 if whole["sign"] else 1)
     return -number if last["sign"] else number
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import copy
 import enum
 import functools
@@ -232,7 +233,9 @@ def describe(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((os.path.dirname(__file__), "<frozen"))
+        if not frame.filename.startswith(
+            (os.path.dirname(__file__), "<frozen", contextlib.__file__)
+        )
     ]
     summary = f"{type(error).__name__}: {error}"[:MAX_ERROR_CHARACTERS]
     if frames:

@@ -5,33 +5,32 @@ from __future__ import annotations
 import ast
 import contextlib
 import importlib.util
+import os
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType
-from typing import Any
+
+# Which module one of these loads is known only once it has, so all beside the caller count.
+IMPORTS_BY_NAME = [b"import_module", b"__import__", b"spec_from_file_location"]
 
 
 def freeze(files: Mapping[str, bytes]) -> None:
     """From now on, a module whose path is in `files` is imported from the text there."""
 
-    class Loader(SourceFileLoader):
-        def get_code(self, fullname: str) -> CodeType:
-            return self.source_to_code(files[self.path], self.path)
+    from_disk = SourceFileLoader.get_code
 
-    class Finder(PathFinder):
-        @classmethod
-        def find_spec(
-            cls, fullname: str, path: Any = None, target: Any = None
-        ) -> ModuleSpec | None:
-            spec = super().find_spec(fullname, path, target)
-            if spec and spec.origin and spec.origin in files:
-                spec.loader = Loader(fullname, spec.origin)
-            return spec
+    def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
+        text = files.get(os.path.abspath(loader.path))
+        return (
+            from_disk(loader, fullname)
+            if text is None
+            else loader.source_to_code(text, loader.path)
+        )
 
-    sys.meta_path[sys.meta_path.index(PathFinder)] = Finder
+    SourceFileLoader.get_code = get_code  # type: ignore[assignment,method-assign]
 
 
 def users_files() -> list[str]:
@@ -43,9 +42,11 @@ def users_files() -> list[str]:
         file, package = pending.pop()
         if isinstance(file, str) and file not in found and is_users(file):
             found.add(file)
+            if any(call in Path(file).read_bytes() for call in IMPORTS_BY_NAME):
+                pending += [(str(sibling), package) for sibling in Path(file).parent.glob("*.py")]
             specs = (spec for name in imports_in(file, package) for spec in specs_on_way_to(name))
             pending += [(spec.origin, spec.parent) for spec in specs]
-    return sorted(found)
+    return sorted(set(map(os.path.abspath, found)))
 
 
 def is_users(file: str) -> bool:

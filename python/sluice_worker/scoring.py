@@ -17,7 +17,7 @@ from .data import Row
 from .episodes import Episode
 from .errors import UserError
 from .pool import Pool
-from .prompts import has_turns, parse_scalar
+from .prompts import has_turns
 
 FEWEST_SCORED_SAMPLES = 2
 MAX_METRICS = 256
@@ -61,7 +61,7 @@ class Scoring:
         self.filter = task["filter"]
         setup = {
             "rewards": rewards,
-            "kwargs": [with_types(reward.get("kwargs", {})) for reward in task["reward"]],
+            "kwargs": [reward.get("kwargs", {}) for reward in task["reward"]],
             "filters": [self.filter] if self.filter else [],
             "files": sources,
             "answer_field": task["answer_field"],
@@ -116,8 +116,6 @@ class Scoring:
             return totals if len(self.parts) == 1 else []
         of_environment = Result([episode.reward for episode in episodes])
         outcomes = [*results, of_environment][self.parts.index(self.pass_by)].outcomes
-        if all(outcome is None for outcome in outcomes):  # It does not apply to this row.
-            return []
         return [
             outcome if isinstance(outcome, float) and total is not None else None
             for outcome, total in zip(outcomes, totals, strict=True)
@@ -133,7 +131,8 @@ class Scoring:
     async def run_reward(self, index: int, group: Group) -> Result:
         """One sample must not fail the others, so a call that fails is made again for each.
 
-        A function may compare a group's samples. So those that pass alone are then scored together.
+        A function may compare a group's samples, so the calls for one only find those at fault.
+        The others get their scores from one more call, or fail with it.
         """
         samples = group["samples"]
 
@@ -157,9 +156,10 @@ class Scoring:
         )
         if not is_per_sample and len(passed) > 1:
             together = await ask([samples[i] for i in passed])
-            for i, outcome in zip(passed, together.get("result", []), strict=False):
+            outcomes = together.get("result") or [together["error"]] * len(passed)
+            for i, outcome in zip(passed, outcomes, strict=True):
                 result.outcomes[i] = outcome
-            result.logged = logs_of(together) or result.logged
+            result.logged = logs_of(together)
         return result
 
     def combine(self, results: list[Result], episodes: list[Episode]) -> Scores:
@@ -199,14 +199,6 @@ def logs_of(*replies: dict[str, Any]) -> dict[str, list[float]]:
         for key, values in reply.get("metrics", {}).items():
             logged.setdefault(key, []).extend(values)
     return logged
-
-
-def with_types(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: with_types(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return list(map(with_types, value))
-    return parse_scalar(value) if isinstance(value, str) else value
 
 
 def episode_metrics(episodes: list[Episode]) -> dict[str, float]:

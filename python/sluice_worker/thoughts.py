@@ -10,8 +10,7 @@ def opens_thought(prompt: str) -> bool:
 
 def split_thought(text: str, *, is_open: bool = False) -> tuple[str | None, str]:
     """The thought, if there is one, and what follows it. Nothing follows one that was cut off."""
-    thought, closed, said = (OPEN + text if is_open else text).rpartition(CLOSE)
-    said, reopened, unfinished = said.partition(OPEN)
-    if not (closed or reopened):
+    thought, closed, said = text.partition(CLOSE)
+    if not (closed or is_open or text.lstrip().startswith(OPEN)):
         return None, text
-    return (thought.replace(OPEN, "") + unfinished).strip(), said.lstrip()
+    return thought.lstrip().removeprefix(OPEN).strip(), said.lstrip("\n")

@@ -280,6 +280,10 @@ def test_a_tools_schema_is_the_one_that_transformers_makes():
         ('{"name": "f", "parameters": {', ("", [None])),
         ('<tool_call>{"name": "now"}', ("", [{"name": "now", "arguments": {}}])),
         ("<think><tool_call>", ("", [])),
+        (
+            '<tool_call>{"name": "f", "arguments": {"a": "<think>"}}</tool_call>',
+            ("", [{"name": "f", "arguments": {"a": "<think>"}}]),
+        ),
         ("No call.", ("No call.", [])),
         ('{"name": "Ada"}', ('{"name": "Ada"}', [])),
         ('{"name": "f", "parameters": {"a": 1}}', ("", [{"name": "f", "arguments": {"a": 1}}])),

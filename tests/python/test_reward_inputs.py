@@ -101,6 +101,12 @@ def test_one_sample_fails_alone_and_the_others_are_scored_together(project, faul
     assert (metrics["failed_samples"], metrics["failed_groups"], metrics["reward"]) == (1, 0, 7)
 
 
+def test_scores_of_samples_alone_are_never_trained_in_the_place_of_a_groups(project):
+    project.write_reward("def reward(completions): return [1 / (len(completions) == 1)]")
+    assert "ZeroDivisionError" in project.run("train.max_failed_in_a_row=2", status=1)
+    assert not project.rows("metrics")
+
+
 def test_a_failure_may_be_given_a_reward_unless_the_whole_group_has_failed(project):
     project.write_reward(ONE_BAD_SAMPLE.format("1 / 0"))
     assert "ZeroDivisionError" in project.run(*ONE_GROUP, "task.failure_reward=-1")
@@ -228,11 +234,14 @@ def test_verls_form_gets_a_whole_episode_its_turns_and_its_kwargs(project):
     game = [f"task.environment={ROOT}/configs/guess/game.py:Guess", "task.max_turns=2"]
     settings = [*ONE_GROUP, *game, saying(project, "7"), "sampling.max_new_tokens=100"]
     assert "kwargs: {name: value}" in project.check(*settings, status=2)
-    kwargs = "{scale: 0.5, words: [a, {b: true}]}"
+    kwargs = "{scale: .5, words: [n, '42', 'no', 7, {b: true}]}"
     project.run(*settings, f"task.reward={{function: rewards.py:reward, kwargs: {kwargs}}}")
     project.resume("train.steps=2")
     extra_info = {"index": 4, "num_turns": 4, "rollout_reward_scores": {}}
-    assert seen(project) == [["7\nuser: -\nassistant:7", extra_info, 0.5, ["a", {"b": True}]]] * 8
+    assert (
+        seen(project)
+        == [["7\nuser: -\nassistant:7", extra_info, 0.5, ["n", "42", "no", 7, {"b": True}]]] * 8
+    )
 
 
 def test_the_trainers_state_has_the_epoch_and_the_steps_that_epochs_come_to(project):
@@ -262,22 +271,24 @@ def test_a_chat_reward_on_text_prompts_is_told_of_the_setting_that_gives_message
 
 
 def test_imported_modules_are_frozen_for_a_run_and_an_edit_is_named_on_a_resume(project):
-    """The first call edits both modules and dies, so that every later process imports them anew."""
+    """The first call edits the modules and dies, so that every later process imports them anew."""
     (project.folder / "helper.py").write_text("VALUE = 1")
+    (project.folder / "named.py").write_text("VALUE = 0")
     (project.folder / "tools").mkdir()
     (project.folder / "tools" / "late.py").write_text("VALUE = 2")
     project.write_reward("""
-        import os, pathlib, helper
+        import importlib, os, pathlib, helper
         def reward(completions, **_):
             if not os.path.exists("edited"):
-                for name in ("helper.py", "tools/late.py", "edited"):
+                for name in ("helper.py", "named.py", "tools/late.py", "edited"):
                     pathlib.Path(name).write_text("VALUE = -50")
                 os._exit(1)
             from tools import late
-            return [helper.VALUE + late.VALUE] * len(completions)
+            named = importlib.import_module("named")
+            return [helper.VALUE + late.VALUE + named.VALUE] * len(completions)
     """)
     project.run("task.reward_processes=1")
     assert project.column("metrics", "reward") == [3, 3]
     assert "changed the code of a reward" in project.resume("train.steps=3")
-    assert project.column("metrics", "reward") == [3, 3, -100]
+    assert project.column("metrics", "reward") == [3, 3, -150]
     assert "changed the code" not in project.resume("train.steps=4")
