@@ -1,6 +1,7 @@
 #include "actors/broadcaster.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

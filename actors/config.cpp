@@ -8,6 +8,7 @@
 #include "runtime/config_reader.h"
 #include "runtime/errors.h"
 #include "runtime/schema.h"
+#include "runtime/text.h"
 
 namespace sluice {
 namespace {
@@ -107,7 +108,8 @@ void GateOptions::declare(OptionSet& options) {
   options.add("train.max_filtered_in_a_row", max_filtered_in_a_row, {1, kMaxSteps},
               "The same for groups that the filter rejects.");
   options.add("rollout.max_concurrent", max_concurrent, {1, kMaxInFlight}, "auto",
-              "Groups in flight, over the whole trial. `auto`: as many as staleness allows.");
+              "Groups in flight, over the whole trial. `auto`: as many as staleness allows, or "
+              "fewer if their environments would not fit in memory.");
 }
 
 Step GateOptions::last_step() const {
@@ -185,7 +187,7 @@ Config load_config(const fs::path& file, const std::vector<std::string>& overrid
     read_config(config.options(), file, text, overrides);
   }
   if (config.task.import_folder.empty()) {
-    config.task.import_folder = fs::weakly_canonical(fs::absolute(file).parent_path());
+    config.task.import_folder = in_utf8(fs::weakly_canonical(fs::absolute(file).parent_path()));
   }
   try {
     check_together(config);

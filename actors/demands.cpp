@@ -1,6 +1,6 @@
 #include "actors/demands.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -12,7 +12,10 @@ namespace sluice {
 Demands demands_of(const Config& config, const Placement& placement) {
   const auto demand = [&](const char* role, const ResourceOptions& needs, Demand::Gpu shared) {
     Demand result{role, needs.amounts()};
-    result.amounts.set(kCpus, needs.cpus.value_or(1));
+    const Resources usual = placement.node_sizes.contains(role) ? placement.node_sizes.at(role)
+                                                                : Resources({{kCpus, 1}});
+    result.amounts.set(kCpus, needs.cpus.value_or(usual[kCpus]));
+    result.amounts.set(kMemory, needs.memory.value_or(usual[kMemory]));
     if (!needs.gpus && placement.automatic.contains(role)) {
       if (placement.automatic.at(role) == AutoGpu::kShared) result.gpu = shared;
       if (placement.automatic.at(role) == AutoGpu::kWhole) result.amounts.set(kGpus, 1);

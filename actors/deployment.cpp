@@ -1,6 +1,6 @@
 #include "actors/deployment.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #include "actors/fleet.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "actors/names.h"
 #include "runtime/network/access.h"

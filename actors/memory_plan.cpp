@@ -179,14 +179,14 @@ class Planner {
 
 // The bytes that an actor of `role` may count on, on a host that the launcher could not know.
 double share_of_host(const Config& config, const Inputs& inputs, const char* role,
-                     const ResourceOptions& asked, std::optional<int> gpu, double unclaimed,
-                     std::int64_t host_bytes) {
+                     std::optional<int> gpu, double unclaimed, std::int64_t host_bytes) {
   const Capacity& host = inputs.host.capacity;
+  const Resources asked = demands_of(config, inputs.placement).at(role).amounts;
   if (!gpu) {
     const double memory = host.amounts[kMemory];
-    return asked.memory.value_or(unclaimed * (memory > 0 ? memory : host_bytes));
+    return asked[kMemory] > 0 ? asked[kMemory] : unclaimed * (memory > 0 ? memory : host_bytes);
   }
-  const double share = demands_of(config, inputs.placement).at(role).amounts[kGpus];
+  const double share = asked[kGpus];
   return (kUsableShare * (share > 0 ? share : unclaimed) * host.gpu_bytes.at(*gpu)) - kGpuReserve;
 }
 
@@ -235,8 +235,7 @@ int cache_tokens_here(const Config& config, const Architecture& model, const Inp
                       std::optional<int> gpu, std::int64_t host_bytes) {
   if (!config.cluster.is_open() || config.scheduler.cache_tokens) return inputs.cache_tokens;
   const MemoryNeeds needs(config, model, inputs.longest_prompt);
-  const double own =
-      share_of_host(config, inputs, "generation", config.generation_needs, gpu, 0.25, host_bytes);
+  const double own = share_of_host(config, inputs, "generation", gpu, 0.25, host_bytes);
   const double tokens =
       (own - needs.served_weights() - needs.server_step(inputs.cache_tokens, gpu.has_value())) /
       needs.cached_token();
@@ -248,8 +247,7 @@ bool recompute_here(const Config& config, const Architecture& model, const Input
                     std::optional<int> gpu, std::int64_t host_bytes) {
   if (!config.cluster.is_open()) return inputs.recompute;
   const MemoryNeeds needs(config, model, inputs.longest_prompt);
-  const double own =
-      share_of_host(config, inputs, "learner", config.learner_needs, gpu, 1, host_bytes);
+  const double own = share_of_host(config, inputs, "learner", gpu, 1, host_bytes);
   const double spare = own - needs.learner_state() - needs.publishing(inputs.placement.transport);
   // Servers may come to share the memory, unless the learner has asked for its part of it.
   return config.learner.recompute.value_or(needs.activations(false, gpu.has_value()) > spare / 2);

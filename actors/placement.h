@@ -23,7 +23,8 @@ struct Placement {
   std::map<std::string, AutoGpu> automatic;  // By role.
   bool all_on_gpus = false;                  // The learners, and the servers that compute.
   bool nccl_shares_a_gpu = false;  // Which NCCL allows only if it takes each process for a host.
-  WIRE_FIELDS(gpus, transport, automatic, all_on_gpus, nccl_shares_a_gpu);
+  std::map<std::string, Resources> node_sizes;  // By role. See node_sizes.h.
+  WIRE_FIELDS(gpus, transport, automatic, all_on_gpus, nccl_shares_a_gpu, node_sizes);
 
   [[nodiscard]] std::optional<int> gpu_of(const std::string& actor) const;
   [[nodiscard]] std::vector<std::string> tenants_of(int gpu) const;

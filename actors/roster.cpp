@@ -1,6 +1,6 @@
 #include "actors/roster.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <tuple>

@@ -1,6 +1,6 @@
 #include "actors/setbacks.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace sluice {
 namespace {

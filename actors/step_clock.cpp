@@ -1,6 +1,6 @@
 #include "actors/step_clock.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "actors/supervisor.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -35,7 +35,8 @@ Supervisor::Supervisor(const Config& config, const Inputs& inputs, History& hist
       planned_last_step_(inputs.last_step(config.gate)),
       origin_(first_origin(history.begin_recovery())),
       deployment_(config, inputs, here, site),
-      governor_(config) {}
+      governor_(config),
+      rollout_memory_(inputs) {}
 
 void Supervisor::tick(Instant now, Outbox& out) {
   if (stage_ == Stage::kLaunched) restore_before(std::nullopt, now, out);
@@ -103,7 +104,10 @@ void Supervisor::replace(ActorId actor, Death death, bool by_a_prompt, Instant n
 }
 
 void Supervisor::do_without(const Lost& lost, Instant now, Outbox& out) {
-  if (holds_the_history(lost.actor.name)) return recover_from_checkpoint(now, out);
+  if (holds_the_history(lost.actor.name)) {
+    last_setback_ = lost.cause;
+    return recover_from_checkpoint(now, out);
+  }
   out.send(kManager, lost);
   if (role_of(lost.actor.name) == "generation") out.send(kLearner, lost);
 }
@@ -276,8 +280,14 @@ void Supervisor::on(const ActorId& /*from*/, const Stopped& stopped, Instant /*n
 void Supervisor::end(const Verdict& verdict, Instant now, Outbox& out) {
   if (verdict_) return;
   verdict_ = verdict;
-  stage_ = stage_ == Stage::kTraining ? Stage::kStopping : Stage::kOver;
   stage_start_ = now;
+  if (stage_ == Stage::kTraining) {
+    stage_ = Stage::kStopping;
+  } else if (verdict.ending != Ending::kFailed && history_.recorded() > history_.committed()) {
+    end_unsaved(last_setback_);
+  } else {
+    stage_ = Stage::kOver;
+  }
   // What led to a failure may be in the newest weights, so those before them stay.
   if (verdict.ending == Ending::kFailed) history_.keep_all();
   deployment_.start_no_more();

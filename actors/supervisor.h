@@ -9,6 +9,7 @@
 #include "actors/deployment.h"
 #include "actors/protocol.h"
 #include "actors/rollout_governor.h"
+#include "actors/rollout_memory.h"
 #include "actors/verdict.h"
 #include "trial/history.h"
 
@@ -59,6 +60,7 @@ class Supervisor {
 
   void died(const ActorId& actor, const Death& death, Instant now, Outbox& out);
   void end(const Verdict& verdict, Instant now, Outbox& out);  // Only the first call counts.
+  void fail_at_once(const std::string& cause);                 // Without a last checkpoint.
 
   [[nodiscard]] std::optional<Verdict> verdict() const;  // Once it is over.
   void dismiss_hosts(Instant now, Outbox& out);          // Then.
@@ -82,7 +84,6 @@ class Supervisor {
   void end_unsaved(const std::string& cause);
   template <class Write>
   void store(Write write);
-  void fail_at_once(const std::string& cause);
   [[nodiscard]] bool owes_evaluation(Step step) const;
   [[nodiscard]] Wait wait(Instant now) const;
 
@@ -95,11 +96,13 @@ class Supervisor {
   Deployment deployment_;
   Roster& roster_ = deployment_.roster();
   RolloutGovernor governor_;
+  RolloutMemory rollout_memory_;
   Stage stage_ = Stage::kLaunched;
   Instant stage_start_;
   Checkpoint restoring_;
   Step furthest_;  // In any recovery of this launch.
   std::optional<Step> stopped_at_;
+  std::string last_setback_;   // Why the trial last went back to a checkpoint.
   bool handing_over_ = false;  // The learner is making a checkpoint, so that a rank can move.
   std::optional<Tune> tuned_;
   Waiting manager_report_;

@@ -1,6 +1,6 @@
 // The supervisor's dealings with hosts that come and go, and with changes to a live trial.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <system_error>
 
@@ -95,7 +95,7 @@ void Supervisor::govern_rollouts() {
 
 void Supervisor::tune_manager(Outbox& out) {
   if (stage_ != Stage::kTraining) return;
-  Tune tune{config_.routing, config_.gate.max_concurrent,
+  Tune tune{config_.routing, rollout_memory_.max_concurrent(config_),
             deployment_.placed(config_.task.is_control() ? "rollout" : "generation"),
             !config_.cluster.is_open()};
   tune.several_hosts = has_agents();

@@ -1,6 +1,6 @@
 #include "actors/waiting.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 // each second: lease-client FOLDER CONFIG SECONDS [key=value ...]. Every lease goes the whole way:
 // asked for, granted, stored, put in a batch, trained and reported to the supervisor.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <thread>
 

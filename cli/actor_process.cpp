@@ -1,6 +1,6 @@
 #include "cli/actor_process.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 
@@ -37,10 +37,10 @@ Command actor_command(const TrialFolder& folder, const Assignment& assignment, b
 ActorProcess::ActorProcess(std::string name, const Command& command, const TrialFolder& folder,
                            std::optional<Standby> standby)
     : name_(std::move(name)),
-      log_(folder.log(name_)),
-      log_start_(open_log(log_).size()),
+      log_(open_log(folder.log(name_))),
+      log_start_(log_.size()),
       process_(standby ? std::move(*standby).assign(command) : nullptr) {
-  if (!process_) process_ = std::make_unique<ChildProcess>(command, open_log(log_), open_log(log_));
+  if (!process_) process_ = std::make_unique<ChildProcess>(command, log_, log_);
 }
 
 std::optional<Death> ActorProcess::death() {

@@ -34,7 +34,7 @@ class ActorProcess {
 
  private:
   std::string name_;
-  fs::path log_;
+  File log_;  // It stays open, since the file may be removed.
   std::int64_t log_start_;
   std::unique_ptr<ChildProcess> process_;
 };

@@ -173,12 +173,13 @@ class CommandLine {
                                     [&] { return eval_command(subject_, words_, step_); }));
     eval.add_option("key=value", words_, "Settings that replace the trial's, for this evaluation");
     eval.add_option("--step", step_, "The checkpoint's step, last, best, or 0 for the start");
-    CLI::App& copy = with_trial(add("export", "Write a checkpoint's model, with its tokenizer",
-                                    "demo/first my-model --step best", [&] {
-                                      return export_command(subject_, target_, step_, adapter_);
-                                    }));
+    CLI::App& copy =
+        with_trial(add("export", "Write a checkpoint's model, with its tokenizer",
+                       "demo/first my-model --step best",
+                       [&] { return export_command(subject_, target_, step_, adapter_, dtype_); }));
     copy.add_option("DIR", target_, "A new or empty folder")->required();
     copy.add_option("--step", step_, "The checkpoint's step, last or best");
+    copy.add_option("--dtype", dtype_, "Store the weights as bfloat16, float16 or float32");
     copy.add_flag("--adapter", adapter_,
                   "Write a LoRA trial's adapter for PEFT, not the merged model");
   }
@@ -199,6 +200,7 @@ class CommandLine {
   bool or_resume_ = false;
   bool trace_ = false;
   bool json_ = false;
+  std::string dtype_;
   bool adapter_ = false;
 };
 

@@ -60,6 +60,6 @@ ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
 
 // export.cpp
 ExitStatus export_command(const std::string& trial, const fs::path& target, const std::string& step,
-                          bool adapter);
+                          bool adapter, const std::string& dtype);
 
 }  // namespace sluice

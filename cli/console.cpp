@@ -1,6 +1,6 @@
 #include "cli/console.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -8,6 +8,8 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+
+#include "runtime/text.h"
 
 namespace sluice {
 namespace {
@@ -22,14 +24,6 @@ constexpr Duration kLongestQuiet = std::chrono::seconds(30);
 void put(std::FILE* stream, const std::string& text) {
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stream));
   static_cast<void>(std::fflush(stream));
-}
-
-// An error may quote a completion, which must not get to steer the terminal.
-std::string printable(std::string text) {
-  for (char& c : text) {
-    if (std::iscntrl(static_cast<unsigned char>(c)) != 0 && c != '\n' && c != '\t') c = '?';
-  }
-  return text;
 }
 
 // "rollout-0: row 5: the reward f failed: ValueError: 'x' is odd" is of one kind with any that
@@ -75,7 +69,7 @@ Console::Console(Step last_step) : terminal_(can_redraw()), last_step_(last_step
 
 Console::~Console() {
   waiting_for_.clear();
-  if (terminal_) put(stdout, kClearLine + (last_step_ > Step{} ? line() + "\n" : ""));
+  if (terminal_) put(stdout, kClearLine + (last_step_ > Step{} ? printable(line()) + "\n" : ""));
   if (!total_.text().empty()) print_error("warning: over all steps, " + total_.text());
 }
 
@@ -169,7 +163,8 @@ std::string Console::line() const {
 void Console::redraw() const {
   winsize window{};
   const bool known = ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
-  put(stdout, kClearLine + line().substr(0, known ? window.ws_col - 1 : std::string::npos));
+  put(stdout,
+      kClearLine + printable(line()).substr(0, known ? window.ws_col - 1 : std::string::npos));
 }
 
 }  // namespace sluice

@@ -1,6 +1,7 @@
 #include "cli/control_task.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/installation.h"
 #include "rollout/cartpole.h"
@@ -46,13 +47,18 @@ Spaces ask_environment(const Config& config, Inputs& inputs, StopRequests& stop)
       stop.answer_of(environments_command(config, inputs, 1, /*is_trial=*/true), "the environment");
   const nlohmann::json spaces =
       nlohmann::json::parse(ChildEnvironments::first_answer(output, config.task.control_key()));
+  for (const std::string& file : spaces.value("files", std::vector<std::string>())) {
+    const std::string text = read_file(file, kMaxJsonBytes);
+    inputs.sources.try_emplace(file, text.begin(), text.end());
+  }
   return {spaces.at("observation_size"),
           spaces.at("action_size"),
           spaces.at("discrete"),
           spaces.at("center"),
           spaces.at("scale"),
           spaces.at("low"),
-          spaces.at("high")};
+          spaces.at("high"),
+          spaces.value("choices", std::vector<int>())};
 }
 
 }  // namespace
@@ -78,9 +84,10 @@ Inputs control_inputs(const Config& config, StopRequests& stop) {
         kMostParameters);
   }
   const std::string actions =
-      spaces.discrete ? fmt::format("{} actions to choose from", spaces.action_size)
-                      : fmt::format("actions from [{:g}] to [{:g}]", fmt::join(spaces.low, ", "),
-                                    fmt::join(spaces.high, ", "));
+      spaces.discrete
+          ? fmt::format("{} actions to choose from", fmt::join(spaces.logit_groups(), " x "))
+          : fmt::format("actions from [{:g}] to [{:g}]", fmt::join(spaces.low, ", "),
+                        fmt::join(spaces.high, ", "));
   inputs.data_fingerprint = fmt::format("{} observed values, {}", spaces.observation_size, actions);
   inputs.eval_prompt_tokens.resize(config.eval.episodes);
   return inputs;

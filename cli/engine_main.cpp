@@ -39,7 +39,7 @@ void keep_freed_memory() {
 
 StartingModel starting_model(const ActorHost& host) {
   return {read_architecture(host.folder.base()), host.config.model, host.inputs.model_folder,
-          host.inputs.model_fingerprint, host.config.seed};
+          host.inputs.model_fingerprint,         host.config.seed,  host.inputs.starting_adapters};
 }
 
 // Answers with what went wrong, if anything.
@@ -47,8 +47,9 @@ std::string merge(const TrialFolder& trial, const fs::path& adapters, const fs::
   const AdaptedModel adapted = AdaptedModel::read(trial);
   const ModelOptions options{
       .path = {}, .lora_rank = adapted.adaptation.rank, .lora_alpha = adapted.adaptation.alpha};
-  StartingModel{read_architecture(trial.base()), options, adapted.folder, adapted.fingerprint}
-      .write_merged(adapters, file);
+  StartingModel{
+      read_architecture(trial.base()), options, adapted.folder, adapted.fingerprint, 0, adapters}
+      .write_merged(file);
   return "";
 } catch (const UserError& error) {
   return fmt::format("{}. If the starting model has moved, set \"folder\" in {}", error.what(),

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "cli/adapted_model.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/export.h"
@@ -12,6 +13,8 @@
 #include "cli/supervise.h"
 #include "cli/trial_claim.h"
 #include "cli/trial_names.h"
+#include "model/companion_files.h"
+#include "model/model_folder.h"
 #include "runtime/config_reader.h"
 #include "runtime/json_file.h"
 #include "runtime/log.h"
@@ -19,11 +22,11 @@
 namespace sluice {
 namespace {
 
-void refuse_what_has_no_effect(const Overrides& overrides, const std::string& step) {
+void refuse_what_has_no_effect(const Overrides& overrides, bool reads_starting_model) {
   for (const std::string& setting : overrides) {
     const std::string key = setting.substr(0, setting.find('='));
     if (key == "control.step_timeout" || key == "model.dtype" || key == "model.disable_kernels" ||
-        (key == "model.path" && step == "0"))
+        (key == "model.path" && reads_starting_model))
       continue;
     if (!is_among(key, {"log", "experiment", "trial", "model", "control", "train", "checkpoint",
                         "cluster", "eval.every", "task.data", "task.data_split", "task.shuffle",
@@ -67,35 +70,47 @@ ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
                         const std::string& step) {
   const TrialFolder source = find_trial(trial);
   check_format(source);
-  refuse_what_has_no_effect(overrides, step);
+  const Identity identity(source);
+  const bool has_adapter = fs::exists(source.adapted_model());
+  const bool reads_starting_model = step == "0" || has_adapter;
+  refuse_what_has_no_effect(overrides, reads_starting_model);
   Config config = config_for_evaluating(source, overrides);
   StopRequests stop;
   const Scratch scratch(fs::temp_directory_path());
   const OrphanReaper reaper;
 
-  const fs::path model = scratch.path() / "model";
+  // An adapter is not merged, since in bfloat16 most of its changes would be rounded away.
+  const fs::path exported = scratch.path() / "model";
   const Step chosen =
-      step == "0" ? Step{} : export_checkpoint(source, step, model, /*adapter=*/false, stop);
-  if (chosen > Step{} && !config.task.is_control()) {
-    config.model = {.path = model,
+      step == "0" ? Step{} : export_checkpoint(source, step, exported, has_adapter, {}, stop);
+  Preparation what{.trial = identity.stored(), .evaluates_only = true};
+  what.trial.data_fingerprint.clear();  // The training rows are not read.
+  if (has_adapter && identity.names_model(config.model.path)) {
+    config.model.path = AdaptedModel::read(source).folder;
+  } else if (!reads_starting_model && !config.task.is_control()) {
+    config.model = {.path = exported,
                     .dtype = config.model.dtype,
                     .disable_kernels = config.model.disable_kernels};
   }
-  Prepared prepared = prepare(std::move(config), {}, stop);
-  if (prepared.config.task.is_control())
-    Identity(source).check_inputs(prepared.config, prepared.inputs);
-  if (chosen > Step{}) prepared.inputs.model_folder = model;
+  Prepared prepared = prepare(std::move(config), what, stop);
+  if (prepared.config.task.is_control()) {
+    identity.check_inputs(prepared.config, prepared.inputs);
+    if (chosen > Step{}) prepared.inputs.model_folder = exported;
+  } else if (reads_starting_model) {
+    identity.check_model(prepared.config, prepared.inputs);
+    if (chosen > Step{}) prepared.inputs.starting_adapters = exported / kAdapterFile;
+  }
   prepared.inputs.evaluates_only = true;
 
   fs::create_directory(scratch.path() / "trial");
   const TrialClaim claim{TrialFolder(scratch.path() / "trial")};
   const TrialFolder& folder = claim.folder();
-  write_base(prepared, folder.base());
+  copy_all_but_weights(source.base(), folder.base());
   go_live(prepared, folder);
   log_to(folder.log("supervisor"));
   History history(real_disk(), folder, {Step{}, prepared.inputs.rows()});
   Loggers none;
-  const Verdict verdict = supervise(prepared, folder, history, [](const Config&) {}, none, stop);
+  const Verdict verdict = supervise(prepared, claim, history, [](const Config&) {}, none, stop);
   release_sglang_servers(prepared.config, stop);
   if (verdict.ending == Ending::kFailed)
     throw std::runtime_error("the evaluation failed: " + verdict.cause);

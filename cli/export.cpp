@@ -1,8 +1,11 @@
 #include "cli/export.h"
 
-#include <fmt/core.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
@@ -38,6 +41,13 @@ void write_folder(const fs::path& target, const std::string& weights, const auto
   }
 }
 
+std::optional<StoredType> type_named(const std::string& dtype) {
+  if (dtype.empty()) return std::nullopt;
+  const auto* const found = std::ranges::find(kDtypeNames, dtype);
+  if (found != kDtypeNames.end()) return static_cast<StoredType>(found - kDtypeNames.begin());
+  throw UserError("--dtype: expected one of {}, not '{:.40}'", fmt::join(kDtypeNames, ", "), dtype);
+}
+
 }  // namespace
 
 Export::Export(const TrialFolder& trial, Step step, StopRequests& stop,
@@ -47,16 +57,19 @@ Export::Export(const TrialFolder& trial, Step step, StopRequests& stop,
       stop_(stop),
       meanwhile_(std::move(meanwhile)) {}
 
-void Export::write_model(const fs::path& target) const {
+void Export::write_model(const fs::path& target, std::optional<StoredType> type) const {
   write_folder(target, kWeightsFile, [&](const fs::path& file) {
     has_adapter() ? merge_weights(file) : copy_weights(file);
+    narrow(file, type);
     copy_all_but_weights(trial_.base(), target);
+    if (type) declare_type(target, *type);
   });
 }
 
-void Export::write_adapter(const fs::path& target) const {
-  write_folder(target, "adapter_model.safetensors", [&](const fs::path& file) {
+void Export::write_adapter(const fs::path& target, std::optional<StoredType> type) const {
+  write_folder(target, kAdapterFile, [&](const fs::path& file) {
     copy_weights(file);
+    narrow(file, type);
     real_disk().replace(target / "adapter_config.json", AdaptedModel::read(trial_).peft_config());
   });
 }
@@ -67,6 +80,13 @@ void Export::copy_weights(const fs::path& file) const {
     meanwhile_();
     real_disk().append(file, piece);
   });
+}
+
+void Export::narrow(const fs::path& file, std::optional<StoredType> type) const {
+  if (!type || type == StoredType::kFloat32) return;
+  const File wide(file, O_RDONLY);  // It has no name from here on, so it cannot be left behind.
+  fs::remove(file);
+  narrow_safetensors(fmt::format("/proc/self/fd/{}", wide.descriptor()), file, *type, meanwhile_);
 }
 
 // The engine reads a checked copy of the adapters, since a live trial may remove the checkpoint.
@@ -84,7 +104,7 @@ void Export::merge_weights(const fs::path& file) const {
 }
 
 Step export_checkpoint(const TrialFolder& folder, const std::string& step, const fs::path& target,
-                       bool adapter, StopRequests& stop) {
+                       bool adapter, std::optional<StoredType> type, StopRequests& stop) {
   while (true) {
     const Step chosen = find_checkpoint(folder, step);
     try {
@@ -92,7 +112,7 @@ Step export_checkpoint(const TrialFolder& folder, const std::string& step, const
         stop.poll();
         if (const auto ending = stop.asked()) throw Interrupted(*ending);
       });
-      adapter ? checkpoint.write_adapter(target) : checkpoint.write_model(target);
+      adapter ? checkpoint.write_adapter(target, type) : checkpoint.write_model(target, type);
       return chosen;
     } catch (const Damaged& error) {
       // A live trial may have just replaced it with a newer one.
@@ -104,7 +124,7 @@ Step export_checkpoint(const TrialFolder& folder, const std::string& step, const
 }
 
 ExitStatus export_command(const std::string& trial, const fs::path& target, const std::string& step,
-                          bool adapter) {
+                          bool adapter, const std::string& dtype) {
   const TrialFolder folder = find_trial(trial);
   check_format(folder);
   if (target.empty() ||
@@ -115,8 +135,9 @@ ExitStatus export_command(const std::string& trial, const fs::path& target, cons
     throw UserError("--adapter: {} has none, since it was trained without model.lora_rank",
                     folder.name());
   }
+  const std::optional<StoredType> type = type_named(dtype);
   StopRequests stop;
-  const Step chosen = export_checkpoint(folder, step, target, adapter, stop);
+  const Step chosen = export_checkpoint(folder, step, target, adapter, type, stop);
   print(fmt::format("The {} of step {} is in {}", adapter ? "adapter" : "model", chosen.value,
                     target.string()));
   return ExitStatus::kFinished;

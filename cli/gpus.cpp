@@ -1,6 +1,7 @@
 #include "cli/gpus.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstdlib>
 

@@ -1,6 +1,7 @@
 #include "cli/identity.h"
 
 #include "runtime/checksum.h"
+#include "runtime/config_reader.h"
 #include "runtime/disk.h"
 #include "runtime/json_file.h"
 
@@ -25,6 +26,13 @@ std::string reward_fingerprint(const Inputs& inputs) {
   return checksum.text();
 }
 
+bool shapes_held_out_scores(const std::string& key) {
+  return key != "eval.every" && key != "eval.pass_reward" && key != "eval.pass_by" &&
+         is_among(key, {"eval", "task.reward", "task.answer_field", "task.conversational",
+                        "task.environment", "task.tools", "task.max_turns", "task.gymnasium",
+                        "task.program"});
+}
+
 }  // namespace
 
 // A key that is newer than the trial had its default.
@@ -32,9 +40,13 @@ Identity::Identity(const TrialFolder& folder) : settings_(settings_of(Config()))
   const json stored = read_object(folder.identity());
   try {
     settings_.update(stored.at("settings"));
-    data_ = stored.at("data");
-    model_ = stored.at("model");
+    stored_ = {folder.base(), stored.at("data"), stored.at("model"), stored.value("started", "")};
     reward_ = stored.at("reward");
+    launched_with_.update(stored.value("launched_with", json::object()));
+    eval_data_ = stored.value("eval_data", "");
+    eval_revision_ = stored.contains("eval_revision")
+                         ? static_cast<int>(count_in(stored, "eval_revision", 1 << 20))
+                         : 0;
   } catch (const json::exception& error) {
     throw UserError("{} is damaged: {:.200}", folder.identity().string(), error.what());
   }
@@ -60,17 +72,21 @@ void Identity::check_settings(Config config) const {
 }
 
 void Identity::check_inputs(const Config& config, const Inputs& inputs) const {
-  if (config.task.is_control() && inputs.data_fingerprint != data_) {
+  if (config.task.is_control() && inputs.data_fingerprint != stored_.data_fingerprint) {
     throw UserError("{}: the environment has {}, but the trial's had {}", config.task.control_key(),
-                    inputs.data_fingerprint, data_);
+                    inputs.data_fingerprint, stored_.data_fingerprint);
   }
-  if (inputs.data_fingerprint != data_) {
+  if (inputs.data_fingerprint != stored_.data_fingerprint) {
     throw UserError(
         "task.data: the rows of {} are not those that the trial started with, so its place in them "
         "means nothing. Put them back, or name a copy of them with task.data=PATH",
         config.task.data);
   }
-  if (!inputs.model_folder.empty() && inputs.model_fingerprint != model_) {
+  check_model(config, inputs);
+}
+
+void Identity::check_model(const Config& config, const Inputs& inputs) const {
+  if (!inputs.model_folder.empty() && inputs.model_fingerprint != stored_.model_fingerprint) {
     throw UserError("model.path: {} is not the model that the trial started from",
                     config.model.path);
   }
@@ -108,11 +124,51 @@ std::vector<std::string> Identity::changes(Config config, const Inputs& inputs) 
   return changes;
 }
 
-void Identity::write(const TrialFolder& folder, Config config, const Inputs& inputs) const {
-  const json identity{{"settings", settings_of(std::move(config))},
-                      {"data", inputs.data_fingerprint},
-                      {"model", model_.empty() ? inputs.model_fingerprint : model_},
-                      {"reward", reward_fingerprint(inputs)}};
+void Identity::keep_live_changes(Config& config) {
+  const json asked = settings_of(config);
+  json kept = json::object();
+  for (const auto& [key, launched] : launched_with_.items()) {
+    if (asked.value(key, json()) != launched) continue;
+    kept[key] = launched;
+    read_overrides(config.options(), {key + "=" + settings().at(key)});
+  }
+  launched_with_ = kept;
+}
+
+void Identity::note_launch(Config config, const Inputs& inputs) {
+  const json before = std::exchange(settings_, settings_of(std::move(config)));
+  bool is_revised = reward_fingerprint(inputs) != reward_ ||
+                    (!eval_data_.empty() && inputs.eval_fingerprint != eval_data_);
+  for (const auto& [key, value] : before.items()) {
+    if (value == settings_.value(key, json())) continue;
+    launched_with_.erase(key);
+    is_revised |= shapes_held_out_scores(key) ||
+                  (eval_data_.empty() && is_among(key, {"task.eval_data", "task.eval_split"}));
+  }
+  if (is_revised && !before.empty()) ++eval_revision_;
+  if (before.empty()) stored_.model_fingerprint = inputs.model_fingerprint;
+  stored_.data_fingerprint = inputs.data_fingerprint;
+  stored_.started = inputs.started;
+  reward_ = reward_fingerprint(inputs);
+  eval_data_ = inputs.eval_fingerprint;
+}
+
+void Identity::note_live_change(Config config) {
+  const json before = std::exchange(settings_, settings_of(std::move(config)));
+  for (const auto& [key, value] : before.items()) {
+    if (value != settings_.at(key)) launched_with_.emplace(key, value);
+  }
+}
+
+void Identity::write(const TrialFolder& folder) const {
+  const json identity{{"settings", settings_},
+                      {"launched_with", launched_with_},
+                      {"data", stored_.data_fingerprint},
+                      {"model", stored_.model_fingerprint},
+                      {"started", stored_.started},
+                      {"reward", reward_},
+                      {"eval_data", eval_data_},
+                      {"eval_revision", eval_revision_}};
   real_disk().replace(folder.identity(), identity.dump(2) + "\n");
 }
 

@@ -7,6 +7,7 @@
 
 #include "actors/config.h"
 #include "actors/inputs.h"
+#include "cli/prepare.h"
 #include "trial/folder.h"
 
 namespace sluice {
@@ -21,19 +22,31 @@ class Identity {
   // These throw UserError, by key, for a change that would corrupt the trial.
   void check_settings(Config config) const;
   void check_inputs(const Config& config, const Inputs& inputs) const;
+  void check_model(const Config& config, const Inputs& inputs) const;
 
   [[nodiscard]] std::map<std::string, std::string> settings() const;  // As text, for people.
+  [[nodiscard]] const StoredTrial& stored() const { return stored_; }
+  [[nodiscard]] int eval_revision() const { return eval_revision_; }  // See trial/evaluations.h.
   [[nodiscard]] bool has_target(std::optional<double> reward) const;
   [[nodiscard]] bool names_model(const std::string& path) const;
   [[nodiscard]] std::vector<std::string> changes(Config config, const Inputs& inputs) const;
 
-  void write(const TrialFolder& folder, Config config, const Inputs& inputs) const;
+  // Gives a config that comes from the user's file what `scale` and `set` have changed, unless the
+  // file has since changed that key itself.
+  void keep_live_changes(Config& config);
+
+  void note_launch(Config config, const Inputs& inputs);
+  void note_live_change(Config config);
+  void write(const TrialFolder& folder) const;
 
  private:
   nlohmann::json settings_ = nlohmann::json::object();
-  std::string data_;
-  std::string model_;
+  // For each key that was changed while the trial ran, the value that it had been launched with.
+  nlohmann::json launched_with_ = nlohmann::json::object();
+  StoredTrial stored_;
   std::string reward_;
+  std::string eval_data_;  // Its fingerprint, if that was stored.
+  int eval_revision_ = 0;
 };
 
 }  // namespace sluice

@@ -1,6 +1,6 @@
 // The commands that become a trial's launcher, or check that they could.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -19,6 +19,7 @@
 #include "cli/trial_names.h"
 #include "cli/watching.h"
 #include "cli/wind_up.h"
+#include "model/companion_files.h"
 #include "model/model_folder.h"
 #include "runtime/cluster/slurm_nodes.h"
 #include "runtime/config_writer.h"
@@ -29,6 +30,8 @@
 
 namespace sluice {
 namespace {
+
+enum class ConfigSource : std::uint8_t { kUsersFile, kTrial };
 
 // One launcher's time with a trial. A resume that is refused changes nothing in it.
 class Launch {
@@ -63,9 +66,10 @@ class Launch {
   }
 
   // With `back_to`, from that checkpoint, and the newer ones are set aside.
-  ExitStatus resume(const Config& config, std::optional<Step> back_to) {
+  ExitStatus resume(Config config, ConfigSource source, std::optional<Step> back_to) {
     check_format(folder_);
-    const Identity identity(folder_);
+    Identity identity(folder_);
+    if (source == ConfigSource::kUsersFile) identity.keep_live_changes(config);
     identity.check_settings(config);
     const TrialState state = read_state(real_disk(), folder_);
     const Step checkpoint = back_to.value_or(store_.newest());
@@ -78,7 +82,8 @@ class Launch {
 
     const bool starting_model = checkpoint == Step{} || config.objective.kl_coef > 0 ||
                                 config.model.lora_rank || !identity.names_model(config.model.path);
-    Prepared prepared = check(config, {.base = folder_.base(), .starting_model = starting_model});
+    Prepared prepared =
+        check(config, {.trial = identity.stored(), .starting_model = starting_model});
     identity.check_inputs(prepared.config, prepared.inputs);
     // Again, since train.epochs has only now become a number of steps.
     if (has_nothing_to_do(prepared.config.gate)) return say_finished(state);
@@ -94,7 +99,7 @@ class Launch {
           "from its model/, or erase its history with `sluice resume {0} --step 0`",
           folder_.name(), state.checkpoint.value);
     }
-    return train(prepared, identity, back_to);
+    return train(prepared, std::move(identity), back_to);
   }
 
  private:
@@ -159,12 +164,15 @@ class Launch {
         each, more, free));
   }
 
-  ExitStatus train(Prepared& prepared, const Identity& identity, std::optional<Step> back_to) {
+  ExitStatus train(Prepared& prepared, Identity identity, std::optional<Step> back_to) {
     const Config& config = prepared.config;
     prepared.inputs.trace = trace_;
     go_live(prepared, folder_);
+    const std::vector<std::string> changes = identity.changes(config, prepared.inputs);
+    identity.note_launch(config, prepared.inputs);
     const auto store = [&](Config settings) {
-      identity.write(folder_, settings, prepared.inputs);
+      identity.note_live_change(settings);
+      identity.write(folder_);
       real_disk().replace(folder_.config(), to_yaml(settings.options()));
     };
     if (const auto adaptation = config.model.adaptation()) {
@@ -172,10 +180,11 @@ class Launch {
                    prepared.inputs.model_fingerprint}
           .write(folder_);
     }
+    if (!config.task.is_control()) declare_end_tokens(folder_.base(), prepared.inputs.end_tokens);
     store(config);
     log_to(folder_.log(kSupervisor));
     print(fmt::format("trial   {}\n{}", folder_.root().string(), prepared.description));
-    for (const std::string& change : identity.changes(config, prepared.inputs)) {
+    for (const std::string& change : changes) {
       spdlog::info("changed: {}", change);
       print("changed " + change);
     }
@@ -183,13 +192,16 @@ class Launch {
 
     History history(real_disk(), folder_,
                     {config.gate.last_step(), prepared.inputs.rows(), config.checkpoint.keep,
-                     back_to, config.checkpoint.keep_best});
+                     back_to, config.checkpoint.keep_best, identity.eval_revision()});
     Loggers loggers = open_loggers(config, folder_);
     const Verdict verdict =
-        supervise(prepared, folder_, history, store, loggers, stop_, std::move(standbys_));
-    store_.sweep();
-    show_wait("model/ to be written", config.gate.last_step());
-    const Ending ending = wind_up(folder_, history, verdict, start_, stop_);
+        supervise(prepared, claim_, history, store, loggers, stop_, std::move(standbys_));
+    if (!claim_.has_moved()) {
+      store_.sweep();
+      show_wait("model/ to be written", config.gate.last_step());
+    }
+    const Ending ending = claim_.has_moved() ? say_that_it_has_moved(claim_, history)
+                                             : wind_up(folder_, history, verdict, start_, stop_);
     release_sglang_servers(config, stop_);
     if (stop_.at_once()) return exit_status(ending);
     if (trace_) write_trace(folder_);
@@ -239,8 +251,9 @@ ExitStatus run_command(const fs::path& config_file, const Overrides& overrides, 
   const TrialFolder folder = make_trial_folder(config.experiment, config.trial);
   Launch launch(folder, trace);
   if (or_resume) {
-    return launch.requeue_if_warned(launch.trial_exists() ? launch.resume(config, std::nullopt)
-                                                          : launch.start(config));
+    return launch.requeue_if_warned(
+        launch.trial_exists() ? launch.resume(config, ConfigSource::kUsersFile, std::nullopt)
+                              : launch.start(config));
   }
   if (!launch.trial_exists()) return launch.start(config);
   throw UserError(
@@ -255,8 +268,8 @@ ExitStatus resume_command(const std::string& trial, const Overrides& overrides,
   check_format(folder);
   std::optional<Step> back_to;
   if (step != "last") back_to = step == "0" ? Step{} : find_checkpoint(folder, step);
-  const ExitStatus status =
-      launch.resume(load_config(folder.config(), for_stored_config(overrides)), back_to);
+  const ExitStatus status = launch.resume(
+      load_config(folder.config(), for_stored_config(overrides)), ConfigSource::kTrial, back_to);
   return back_to ? status : launch.requeue_if_warned(status);
 }
 

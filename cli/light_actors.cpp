@@ -7,6 +7,7 @@
 #include "actors/control_rollout.h"
 #include "actors/manager.h"
 #include "actors/rollout.h"
+#include "actors/rollout_memory.h"
 #include "cli/actor_host.h"
 #include "cli/control_task.h"
 #include "cli/installation.h"
@@ -21,13 +22,16 @@ Command command_of_worker(const ActorHost& host, const std::string& worker) {
   const Assignment assignment{{worker, host.origin.sender.start}, host.origin.recovery};
   if (host.config.task.builtin != BuiltinTask::kNone) return actor_command(host.folder, assignment);
   const Directory directory = host.folder.directory();
-  return python_worker("serve", host.config,
-                       {{"name", worker},
-                        {"start", assignment.actor.start},
-                        {"address", directory.address_of(worker)},
-                        {"rollout_address", directory.address_of(host.name)},
-                        {"base", host.folder.base()},
-                        {"inputs", host.folder.inputs()}});
+  return python_worker(
+      "serve", host.config,
+      {{"name", worker},
+       {"start", assignment.actor.start},
+       {"address", directory.address_of(worker)},
+       {"rollout_address", directory.address_of(host.name)},
+       {"base", host.folder.base()},
+       {"inputs", host.folder.inputs()},
+       {"started", host.inputs.started},
+       {"memory_bytes", RolloutMemory(host.inputs).bytes_for_each_actor(host.config)}});
 }
 
 [[noreturn]] void run_control_rollout(const ActorHost& host) {

@@ -24,8 +24,9 @@ Command command_for(Assignment assignment, const Config& config, const Capacity&
   const ResourceOptions& needs = role == "learner" ? config.learner_needs : config.generation_needs;
   // A control task's products are too small to share out.
   const double usual = config.task.is_control() ? 1 : host.amounts[kCpus];
-  const double threads = std::max(1.0, std::ceil(needs.cpus.value_or(usual)));
-  if (threads < cpu_count()) command.defaults["OMP_NUM_THREADS"] = fmt::format("{}", threads);
+  const double threads = std::clamp<double>(std::ceil(needs.cpus.value_or(usual)), 1, cpu_count());
+  if (threads < schedulable_cpus())
+    command.defaults["OMP_NUM_THREADS"] = fmt::format("{}", threads);
   return command;
 }
 

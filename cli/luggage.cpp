@@ -117,7 +117,7 @@ Unpacked unpack_luggage(const Welcome& welcome,
   inputs.host = host;
   save(folder.inputs(), to_msgpack(inputs));
   save(folder.live_config(), to_yaml(config.options()));
-  fs::create_directories(folder.logs());
+  fs::create_directory(folder.logs());
   return {std::move(config), std::move(host)};
 }
 

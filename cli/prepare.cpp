@@ -1,13 +1,19 @@
 #include "cli/prepare.h"
 
+#include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ctime>
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "actors/demands.h"
 #include "actors/memory_plan.h"
 #include "actors/names.h"
+#include "actors/node_sizes.h"
+#include "actors/rollout_memory.h"
 #include "cli/control_task.h"
 #include "cli/gpus.h"
 #include "cli/host_facts.h"
@@ -19,6 +25,7 @@
 #include "model/companion_files.h"
 #include "model/model_folder.h"
 #include "model/precision.h"
+#include "model/stored_model.h"
 #include "rollout/reverse_task.h"
 #include "runtime/disk.h"
 #include "runtime/errors.h"
@@ -34,10 +41,14 @@ struct WorkerAnswer {
   WIRE_FIELDS(inputs, error);
 };
 
-Inputs ask_python(const Config& config, const Preparation& what, StopRequests& stop) {
+Inputs ask_python(const Config& config, const Preparation& what, const std::string& started,
+                  StopRequests& stop) {
   const Json request{{"model_types", kModelTypes},
                      {"try_reward", what.try_reward},
-                     {"base", what.base.value_or("")},
+                     {"base", what.trial.base},
+                     {"data_fingerprint", what.trial.data_fingerprint},
+                     {"started", started},
+                     {"evaluates_only", what.evaluates_only},
                      {"starting_model", what.starting_model}};
   auto answer = from_msgpack<WorkerAnswer>(
       stop.answer_of(python_worker("prepare", config, request), "the Python worker"));
@@ -58,10 +69,23 @@ Inputs builtin_inputs(const Config& config, const Preparation& what) {
 }
 
 // Returns its fingerprint.
-std::string check_starting_model(const Config& config, const fs::path& folder) {
+std::string check_starting_model(const Config& config, const fs::path& folder,
+                                 const StoredTrial& trial) {
   const Layout layout(read_architecture(folder));
-  const bool random = config.model.init == Init::kRandom;
-  return model_fingerprint(folder, random ? TensorIndex() : index_model(folder, layout));
+  if (config.model.init == Init::kRandom) return fingerprint_without_weights(folder);
+  const StoredModel model = read_stored_model(folder, layout, trial.model_fingerprint);
+  if (model.has_adapter() && config.model.lora_rank) {
+    throw UserError(
+        "model.lora_rank: {} has an adapter beside its weights, and a new one would be of no use "
+        "without it. Merge it with PEFT's merge_and_unload, or move it away",
+        folder.string());
+  }
+  return model.fingerprint;
+}
+
+std::string local_time() {
+  const std::time_t now = std::time(nullptr);
+  return fmt::format("{:%FT%T}", *std::localtime(&now));
 }
 
 void settle_precision(Config& config, const Placement& placement) {
@@ -108,6 +132,14 @@ std::string describe_memory(const Config& config, const Architecture& model, con
   }
   if (place(config, gpus).transport != inputs.placement.transport)
     text += "memory  weights go through the host, since their buffers would crowd the GPU\n";
+  if (const auto groups = RolloutMemory(inputs).max_concurrent(config);
+      groups != config.gate.max_concurrent) {
+    text += fmt::format(
+        "memory  rollout.max_concurrent is {}, since each sample's environment takes {} MB\n",
+        groups.value_or(0), inputs.environment_bytes / 1'000'000);
+  }
+  for (const NodeType& type : node_types_of(config, inputs.placement))
+    text += fmt::format("node    {}: {}\n", type.name, type.resources.amounts().text());
   const MemoryPlan plan{inputs.placement, inputs.recompute, inputs.cache_tokens};
   for (int gpu = 0; gpu < std::ssize(gpus.cards); ++gpu) {
     double bytes = 0;
@@ -141,11 +173,15 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
             gpus,
             network_of(config, inputs).layout.size};
   }
-  Inputs inputs = config.task.is_text_for_python() ? ask_python(config, what, stop)
+  const StoredTrial& trial = what.trial;
+  const std::string started = trial.started.empty() ? local_time() : trial.started;
+  Inputs inputs = config.task.is_text_for_python() ? ask_python(config, what, started, stop)
                                                    : builtin_inputs(config, what);
-  const Architecture model = read_architecture(what.base.value_or(inputs.model_folder));
+  inputs.started = started;
+  const Architecture model =
+      read_architecture(trial.base.empty() ? fs::path(inputs.model_folder) : trial.base);
   if (what.starting_model)
-    inputs.model_fingerprint = check_starting_model(config, inputs.model_folder);
+    inputs.model_fingerprint = check_starting_model(config, inputs.model_folder, trial);
   if (inputs.largest_token >= model.vocabulary) {
     throw UserError("model.path: the prompts have token {}, but the model's vocab_size is {}",
                     inputs.largest_token, model.vocabulary);
@@ -157,7 +193,8 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   settle_precision(config, placement);
   limit_prompts(config, model, inputs);
   settle_steps(config.gate, inputs);
-  std::int64_t affordable = kMaxCacheTokens;
+  RolloutMemory(inputs).check(config);
+  std::int64_t affordable = most_cache_on_a_node(config, model, placement);
   if (!config.cluster.is_open()) {
     const MemoryPlan plan = plan_memory(config, model, inputs.longest_prompt, gpus, memory_bytes());
     inputs.placement = plan.placement;
@@ -165,6 +202,7 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
     affordable = plan.cache_tokens;
   }
   if (config.sglang.empty()) size_cache(config, inputs, affordable);
+  inputs.placement.node_sizes = size_nodes(config, model, inputs);
   std::string description = describe(config, model, inputs) +
                             describe_memory(config, model, inputs, gpus) +
                             describe_placement(config, inputs.placement, gpus);
@@ -174,8 +212,13 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
 
 void write_base(const Prepared& prepared, const fs::path& base) {
   fs::remove_all(base);
-  if (!prepared.config.task.is_control())
-    return copy_all_but_weights(prepared.inputs.model_folder, base);
+  if (!prepared.config.task.is_control()) {
+    const fs::path model = prepared.inputs.model_folder;
+    copy_all_but_weights(model, base);
+    if (prepared.config.model.init == Init::kPretrained && !declares_type(base))
+      declare_type(base, index_model(model, Layout(prepared.model)).begin()->second.type);
+    return;
+  }
   fs::create_directories(base);
   real_disk().replace(base / "config.json",
                       network_of(prepared.config, prepared.inputs).description());
@@ -183,6 +226,7 @@ void write_base(const Prepared& prepared, const fs::path& base) {
 
 void check_room(const Prepared& prepared, Config changed) {
   const Inputs& inputs = prepared.inputs;
+  RolloutMemory(inputs).check(changed);
   if (changed.cluster.is_open() || changed.engines() == 0) return;
   changed.transport = inputs.placement.transport;
   changed.learner.recompute = inputs.recompute;

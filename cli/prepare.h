@@ -19,10 +19,19 @@ struct Prepared {
   std::int64_t trained_parameters = 0;
 };
 
+// What a trial that exists has settled for all of its launches.
+struct StoredTrial {
+  fs::path base;  // Where it has its model's config and tokenizer.
+  std::string data_fingerprint;
+  std::string model_fingerprint;
+  std::string started;
+};
+
 struct Preparation {
   bool try_reward = false;
-  std::optional<fs::path> base{};  // On a resume, where the trial has its config and tokenizer.
-  bool starting_model = true;      // Whether model.path is read.
+  StoredTrial trial{};         // Its parts are empty for a new one.
+  bool starting_model = true;  // Whether model.path is read.
+  bool evaluates_only = false;
 };
 
 // Downloads and checks model, data and reward. Throws UserError or Interrupted.

@@ -4,21 +4,22 @@
 #include <sys/file.h>
 
 #include <cstdlib>
+#include <system_error>
 
 #include "runtime/errors.h"
+#include "runtime/text.h"
 
 namespace sluice {
 namespace {
 
 constexpr auto kPrefix = "sluice-agent-";
 constexpr auto kLock = "lock";  // It has this name only once it is locked.
+constexpr auto kElsewhere = "TMPDIR, or an agent's --folder, chooses another place";
 
 fs::path new_folder_in(const fs::path& parent) {
-  std::string path = parent / (std::string(kPrefix) + "XXXXXX");
+  std::string path = in_utf8(parent) / (std::string(kPrefix) + "XXXXXX");
   if (::mkdtemp(path.data()) != nullptr) return path;
-  throw UserError(
-      "cannot make a folder in {}. TMPDIR, or an agent's --folder, chooses another place",
-      parent.string());
+  throw UserError("cannot make a folder in {}. {}", parent.string(), kElsewhere);
 }
 
 void remove_abandoned(const fs::path& parent) {
@@ -34,7 +35,12 @@ void remove_abandoned(const fs::path& parent) {
 
 Scratch::Scratch(const fs::path& parent)
     : path_(new_folder_in(parent)), lock_(path_ / "unlocked", O_RDWR | O_CREAT) {
-  if (lock_.try_lock(LOCK_EX)) fs::rename(path_ / "unlocked", path_ / kLock);
+  try {
+    if (lock_.try_lock(LOCK_EX)) fs::rename(path_ / "unlocked", path_ / kLock);
+  } catch (const std::system_error& error) {
+    clear();
+    throw UserError("{}. {}", error.what(), kElsewhere);
+  }
   remove_abandoned(parent);
 }
 

@@ -11,15 +11,18 @@
 namespace sluice {
 namespace {
 
-std::string api_key() {
-  const char* key = std::getenv("SGLANG_API_KEY");
-  return key != nullptr ? key : "";
+HttpClient::BearerTokens api_keys() {
+  const auto value_of = [](const char* name) {
+    const char* key = std::getenv(name);
+    return key != nullptr ? key : "";
+  };
+  return {value_of("SGLANG_API_KEY"), value_of("SGLANG_ADMIN_API_KEY")};
 }
 
 // `meanwhile` is called often, and may throw.
 HttpReply ask(const std::string& url, const HttpCall& call,
               const std::function<void()>& meanwhile) {
-  HttpClient client(url, api_key());
+  HttpClient client(url, api_keys());
   client.perform({{CallId(), call}});
   while (!is_readable_within(kTick, client.descriptor())) meanwhile();
   return client.take_replies().at(0);
@@ -29,10 +32,16 @@ HttpReply ask(const std::string& url, const HttpCall& call,
 
 void check_sglang_servers(const Config& config, StopRequests& stop) {
   for (const std::string& url : config.sglang) {
-    const HttpReply reply =
-        ask(url, sglang::describe_model(config.deadlines.heartbeat), [&] { stop.pause({}); });
-    sglang::check_key_was_taken(reply, url);
-    if (sglang::label_in(reply)) continue;
+    const auto ask_with_key = [&](const HttpCall& call) {
+      HttpReply reply = ask(url, call, [&] { stop.pause({}); });
+      sglang::check_key_was_taken(reply, url);
+      return reply;
+    };
+    const HttpReply reply = ask_with_key(sglang::describe_model(config.deadlines.heartbeat));
+    if (sglang::label_in(reply)) {
+      ask_with_key(sglang::try_admin_key(config.deadlines.heartbeat));
+      continue;
+    }
     throw UserError("generation.sglang: {}/model_info: {}. {}", url, sglang::trouble_in(reply),
                     reply.status == 0 ? "Start the server first, and wait until it is ready"
                                       : "Give the address of an SGLang server itself, with no /v1");
@@ -65,7 +74,7 @@ void run_sglang_front(const ActorHost& host) {
        host.folder.base() / "config.json", Layout(model),
        config.model.dtype == Precision::kBfloat16 ? StoredType::kBfloat16 : StoredType::kFloat32,
        host.route()});
-  HttpClient client(url, api_key());
+  HttpClient client(url, api_keys());
   SglangFront front({url, host.inputs.launch, config.deadlines},
                     {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
                     config.sampling.group_size, host.origin.recovery);

@@ -13,12 +13,16 @@
 #include "runtime/loop.h"
 #include "runtime/machine.h"
 #include "runtime/serialize.h"
+#include "runtime/text.h"
 #include "trial/restarts.h"
 
 namespace sluice {
 namespace {
 
 using SupervisorLoop = Loop<Message, Supervisor>;
+
+// After an error in the launcher the trial is saved, unless the error comes back at every turn.
+constexpr int kMostErrorsWhileSaving = 100;
 
 class LocalSite final : public Site {
  public:
@@ -54,12 +58,12 @@ class LocalSite final : public Site {
   }
 
   void note(const std::string& text) override {
-    spdlog::info("{}", text);
+    spdlog::info("{}", printable(text));
     print_note(text);
   }
 
   void warn(const std::string& text) override {
-    spdlog::warn("{}", text);
+    spdlog::warn("{}", printable(text));
     console_.warn(text);
   }
   void append_log(const LogText& log) override try {
@@ -98,9 +102,10 @@ void go_live(Prepared& prepared, const TrialFolder& folder) {
   real_disk().replace(folder.live_config(), to_yaml(prepared.config.options()));
 }
 
-Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& history,
+Verdict supervise(const Prepared& prepared, const TrialClaim& claim, History& history,
                   const std::function<void(const Config&)>& store, Loggers& loggers,
                   StopRequests& stop, Standbys standbys) {
+  const TrialFolder& folder = claim.folder();
   const Config& config = prepared.config;
   const Inputs& inputs = prepared.inputs;
   Door door(prepared, folder, store);
@@ -130,7 +135,16 @@ Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& 
   loop.watch(door.descriptor(),
              [&](Instant now, Outbox& out) { door.serve(supervisor, site, now, out); });
   loop.compute_with(*nodes);
-  while (!stop.at_once() && !supervisor.verdict()) loop.turn();
+  for (int errors = 0; !stop.at_once() && !supervisor.verdict();) {
+    try {
+      loop.turn();
+    } catch (const std::exception& error) {
+      spdlog::error("{}", printable(error.what()));
+      supervisor.end({Ending::kFailed, error.what()}, loop.now(), loop.outbox());
+      if (++errors == kMostErrorsWhileSaving) supervisor.fail_at_once(error.what());
+    }
+    if (claim.has_moved()) supervisor.fail_at_once("its folder has gone");
+  }
   const Verdict verdict = supervisor.verdict().value_or(Verdict{Ending::kSignalled});
   supervisor.dismiss_hosts(loop.now(), loop.outbox());
   wait_for_agents_to_leave(supervisor, loop);

@@ -6,6 +6,7 @@
 #include "cli/prepare.h"
 #include "cli/standby.h"
 #include "cli/stop_requests.h"
+#include "cli/trial_claim.h"
 #include "trial/history.h"
 #include "watch/loggers.h"
 
@@ -16,7 +17,7 @@ void go_live(Prepared& prepared, const TrialFolder& folder);
 
 // Starts a trial's actors and stays until it is over. No actor and no node is left on return.
 // `store` gets the settings whenever a command has changed them.
-Verdict supervise(const Prepared& prepared, const TrialFolder& folder, History& history,
+Verdict supervise(const Prepared& prepared, const TrialClaim& claim, History& history,
                   const std::function<void(const Config&)>& store, Loggers& loggers,
                   StopRequests& stop, Standbys standbys = {});
 

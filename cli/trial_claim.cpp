@@ -11,6 +11,7 @@
 #include "cli/trial_names.h"
 #include "runtime/errors.h"
 #include "runtime/machine.h"
+#include "runtime/text.h"
 
 namespace sluice {
 namespace {
@@ -29,7 +30,7 @@ File lock(const TrialFolder& folder) {
     throw UserError("{} exists and is not empty. Name a new trial with trial=NAME",
                     folder.root().string());
   }
-  File file(folder.lock(), O_RDWR | O_CREAT);
+  File file(in_utf8(folder.lock()), O_RDWR | O_CREAT);
   struct flock range = whole_file();
   if (::fcntl(file.descriptor(), F_OFD_SETLK, &range) != 0) {
     if (errno != EAGAIN && errno != EACCES) throw_errno("lock " + folder.lock().string());
@@ -48,7 +49,7 @@ File lock(const TrialFolder& folder) {
 TrialFolder make_trial_folder(const std::string& experiment, const std::string& trial) {
   const std::time_t now = std::time(nullptr);
   const std::string stamp = fmt::format("{:%Y%m%d-%H%M%S}", *std::localtime(&now));
-  fs::path root = runs_folder() / experiment / (trial.empty() ? stamp : trial);
+  fs::path root = in_utf8(runs_folder()) / experiment / (trial.empty() ? stamp : trial);
   try {
     for (int next = 2; !fs::create_directories(root) && trial.empty(); ++next) {
       root.replace_filename(fmt::format("{}-{}", stamp, next));
@@ -62,8 +63,27 @@ TrialFolder make_trial_folder(const std::string& experiment, const std::string& 
 
 TrialClaim::TrialClaim(TrialFolder folder) : folder_(std::move(folder)), lock_(lock(folder_)) {}
 
+bool TrialClaim::has_moved() const {
+  std::error_code error;
+  if (!fs::exists(folder_.root(), error)) return !error;
+  const std::optional<TrialFolder> now = whereabouts();
+  return now && !fs::equivalent(now->root(), folder_.root(), error) && !error;
+}
+
+std::optional<TrialFolder> TrialClaim::whereabouts() const {
+  std::error_code ignored;
+  const fs::path lock =
+      fs::read_symlink(fmt::format("/proc/self/fd/{}", lock_.descriptor()), ignored);
+  const TrialFolder folder(lock.parent_path());
+  return lock == folder.lock() ? std::optional(folder) : std::nullopt;
+}
+
 TrialClaim::~TrialClaim() {
   std::error_code ignored;
+  if (has_moved()) {  // Another trial may have its name by now.
+    if (const auto folder = whereabouts()) fs::remove_all(folder->live(), ignored);
+    return;
+  }
   fs::remove_all(folder_.live(), ignored);
   if (fs::exists(folder_.config(), ignored) || fs::exists(folder_.state(), ignored)) return;
   fs::remove_all(folder_.base(), ignored);

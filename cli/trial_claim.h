@@ -21,6 +21,8 @@ class TrialClaim {
   ~TrialClaim();
 
   [[nodiscard]] const TrialFolder& folder() const { return folder_; }
+  [[nodiscard]] bool has_moved() const;  // Whether the folder has been renamed or removed.
+  [[nodiscard]] std::optional<TrialFolder> whereabouts() const;  // Where it is now, if anywhere.
 
  private:
   TrialFolder folder_;

@@ -1,11 +1,14 @@
 #include "cli/trial_names.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <system_error>
 
+#include "cli/console.h"
+#include "cli/identity.h"
 #include "cli/trial_claim.h"
 #include "runtime/json_file.h"
 #include "runtime/spelling.h"
@@ -65,6 +68,22 @@ template <class Name>
   throw UserError("there is no {} '{}' in {}. {}", what, typed, runs_folder().string(), hint);
 }
 
+std::optional<Step> best_checkpoint(const TrialFolder& folder, const std::vector<Step>& steps) {
+  const int revision = Identity(folder).eval_revision();
+  const Evaluations evaluations(real_disk(), folder.evaluations(), revision);
+  const std::vector<Step> ranked = evaluations.ranked(steps, revision);
+  if (ranked.empty()) return std::nullopt;
+  const Step best = ranked.front();
+  if (evaluations.ranked({Step{}, best}, revision).front() == Step{} &&
+      evaluations.reward_of(Step{}) > evaluations.reward_of(best)) {
+    print_error(fmt::format(
+        "warning: the starting model was better than every checkpoint. Its held-out reward was "
+        "{:.3g}, and that of step {} is {:.3g}",
+        evaluations.reward_of(Step{}), best.value, evaluations.reward_of(best)));
+  }
+  return best;
+}
+
 }  // namespace
 
 fs::path runs_folder() {
@@ -110,15 +129,15 @@ Step find_checkpoint(const TrialFolder& folder, const std::string& wanted) {
   }
   if (wanted == "last") return steps.front();
   if (wanted == "best") {
-    const std::vector<Step> ranked = Evaluations(real_disk(), folder.evaluations()).ranked(steps);
-    if (!ranked.empty()) return ranked.front();
+    if (const auto best = best_checkpoint(folder, steps)) return *best;
   }
   std::vector<std::string> names;
   for (const Step step : steps) {
     if (names.emplace_back(std::to_string(step.value)) == wanted) return step;
   }
   throw UserError("--step {:.20}: {}. Choose last, or one of its checkpoints: {}", wanted,
-                  wanted == "best" ? "no checkpoint has been evaluated (eval.every)"
+                  wanted == "best" ? "no checkpoint has been evaluated (eval.every) with the "
+                                     "trial's present reward and held-out data"
                                    : folder.name() + " has no such checkpoint",
                   fmt::join(names, ", "));
 }

@@ -1,6 +1,6 @@
 #include "cli/wind_up.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -11,6 +11,7 @@
 #include "cli/export.h"
 #include "cli/trial_names.h"
 #include "runtime/process.h"
+#include "runtime/text.h"
 #include "runtime/trace.h"
 #include "trial/state.h"
 
@@ -100,6 +101,18 @@ void write_trace(const TrialFolder& folder) try {
   print_error(fmt::format("warning: the trace was not written: {}", error.what()));
 }
 
+Ending say_that_it_has_moved(const TrialClaim& claim, const History& history) {
+  const std::string cause =
+      fmt::format("its folder {} has gone while it ran", claim.folder().root().string());
+  print_error("sluice: the trial failed: " + cause);
+  if (const std::optional<TrialFolder> folder = claim.whereabouts()) {
+    record(*folder, {Ending::kFailed, cause});
+    print_error(
+        fmt::format("It is now {}. {}", folder->root().string(), how_to_go_on(*folder, history)));
+  }
+  return Ending::kFailed;
+}
+
 Ending wind_up(const TrialFolder& folder, const History& history, Verdict verdict, Instant launched,
                StopRequests& stop) {
   const std::string saved = save_model(folder, history, verdict, stop);
@@ -107,7 +120,7 @@ Ending wind_up(const TrialFolder& folder, const History& history, Verdict verdic
   std::string text = headline(folder, verdict, std::chrono::steady_clock::now() - launched) + saved;
   if (verdict.ending != Ending::kFinished) text += "\n" + how_to_go_on(folder, history);
   const bool failed = verdict.ending == Ending::kFailed;
-  spdlog::log(failed ? spdlog::level::err : spdlog::level::info, "{}", text);
+  spdlog::log(failed ? spdlog::level::err : spdlog::level::info, "{}", printable(text));
   (failed ? print_error : print)(text);
   return verdict.ending;
 }

@@ -2,6 +2,7 @@
 
 #include "actors/supervisor.h"
 #include "cli/stop_requests.h"
+#include "cli/trial_claim.h"
 #include "trial/history.h"
 
 namespace sluice {
@@ -10,6 +11,9 @@ namespace sluice {
 // tells the user. A trial is not finished without its model, so the ending may be another.
 Ending wind_up(const TrialFolder& folder, const History& history, Verdict verdict, Instant launched,
                StopRequests& stop);
+
+// In the place of wind_up, if the folder has been renamed or removed under the launcher.
+Ending say_that_it_has_moved(const TrialClaim& claim, const History& history);
 
 // Joins what every process of every traced launch has recorded.
 void write_trace(const TrialFolder& folder);

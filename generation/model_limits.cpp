@@ -1,6 +1,6 @@
 #include "generation/model_limits.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "generation/sglang_api.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
@@ -15,8 +15,8 @@ namespace {
 
 using nlohmann::json;
 
-HttpCall post(const char* path, const json& body, Duration timeout) {
-  return {path, body.dump(), timeout};
+HttpCall post_as_admin(const char* path, const json& body, Duration timeout) {
+  return {path, body.dump(), timeout, /*is_admin=*/true};
 }
 
 // Empty if it has none.
@@ -48,24 +48,31 @@ HttpCall generate(const Samples& samples, int sample) {
                       {"frequency_penalty", 0.0},
                       {"presence_penalty", 0.0},
                       {"repetition_penalty", 1.0}};
-  return post("/generate",
-              {{"input_ids", ids}, {"sampling_params", sampling}, {"return_logprob", true}}, {});
+  const json body{{"input_ids", ids}, {"sampling_params", sampling}, {"return_logprob", true}};
+  return {"/generate", body.dump()};
 }
 
 HttpCall settle(Duration timeout) { return {"/server_info", std::nullopt, timeout}; }
 HttpCall describe_model(Duration timeout) { return {"/model_info", std::nullopt, timeout}; }
-HttpCall pause(Duration timeout) { return post("/pause_generation", {{"mode", "abort"}}, timeout); }
-
-HttpCall load(const std::string& folder, const std::string& label, Duration timeout) {
-  return post("/update_weights_from_disk",
-              {{"model_path", folder},
-               {"weight_version", label},
-               {"load_format", "auto"},
-               {"flush_cache", true}},
-              timeout);
+HttpCall pause(Duration timeout) {
+  return post_as_admin("/pause_generation", {{"mode", "abort"}}, timeout);
 }
 
-HttpCall go_on(Duration timeout) { return post("/continue_generation", json::object(), timeout); }
+HttpCall load(const std::string& folder, const std::string& label, Duration timeout) {
+  return post_as_admin("/update_weights_from_disk",
+                       {{"model_path", folder},
+                        {"weight_version", label},
+                        {"load_format", "auto"},
+                        {"flush_cache", true}},
+                       timeout);
+}
+
+HttpCall go_on(Duration timeout) {
+  return post_as_admin("/continue_generation", json::object(), timeout);
+}
+HttpCall try_admin_key(Duration timeout) {
+  return post_as_admin("/update_weight_version", json::object(), timeout);
+}
 HttpCall read_metrics(Duration timeout) { return {"/metrics", std::nullopt, timeout}; }
 
 std::optional<Tokens> tokens_in(const HttpReply& reply) try {
@@ -126,8 +133,12 @@ std::string trouble_in(const HttpReply& reply) {
 
 void check_key_was_taken(const HttpReply& reply, const std::string& url) {
   if (reply.status != 401 && reply.status != 403) return;
-  throw UserError("generation.sglang: {} answers with {}. Set SGLANG_API_KEY to its key", url,
-                  trouble_in(reply));
+  throw UserError(
+      "generation.sglang: {} answers with {}. Weight updates need a server that was started with "
+      "--admin-api-key, and that key in SGLANG_ADMIN_API_KEY. If it also has an --api-key, put "
+      "that in "
+      "SGLANG_API_KEY",
+      url, trouble_in(reply));
 }
 
 }  // namespace sluice::sglang

@@ -18,6 +18,8 @@ HttpCall describe_model(Duration timeout);
 HttpCall pause(Duration timeout);  // It aborts the requests, which answer with what they have.
 HttpCall load(const std::string& folder, const std::string& label, Duration timeout);
 HttpCall go_on(Duration timeout);
+// It lacks a required field, so a server that takes the key refuses it without changing anything.
+HttpCall try_admin_key(Duration timeout);
 HttpCall read_metrics(Duration timeout);
 
 struct Tokens {

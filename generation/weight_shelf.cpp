@@ -19,8 +19,8 @@ Shelved WeightShelf::run(const ShelveJob& job) const {
   const fs::path own = settings_.shelf / settings_.name;
   const fs::path shared = settings_.shelf / "shared";
   fs::remove_all(own);
-  fs::create_directories(own / name);
-  fs::create_directories(shared);
+  for (const fs::path& folder : {settings_.shelf, shared, own, own / name})
+    fs::create_directory(folder);
   fs::copy_file(settings_.model_config, own / name / "config.json");
 
   const File lock(settings_.shelf / "lock", O_RDWR | O_CREAT);

@@ -1,6 +1,6 @@
 #include "gpu/nccl.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nccl.h>
 
 #include <algorithm>

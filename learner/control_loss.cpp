@@ -1,7 +1,9 @@
 #include "learner/control_loss.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/linear.h>
+#include <ATen/ops/tensor.h>
 
 #include <cmath>
 #include <numbers>
@@ -41,8 +43,14 @@ ActionScores score_actions(const ControlNetwork& network, const at::Tensor& weig
                            const Transitions& batch) {
   const at::Tensor outputs = run_mlp(network.policy, weights, batch.inputs);
   if (network.spaces.discrete) {
-    const at::Tensor all = outputs.log_softmax(1);
-    return {all.gather(1, batch.actions.to(at::kLong)).squeeze(1), -(all.exp() * all).sum(1)};
+    const std::vector<int> groups = network.spaces.logit_groups();
+    std::vector<at::Tensor> parts =
+        outputs.split_with_sizes(Shape(groups.begin(), groups.end()), 1);
+    for (at::Tensor& part : parts) part = part.log_softmax(1);
+    const at::Tensor all = at::cat(parts, 1);
+    const at::Tensor sizes = at::tensor(groups);
+    const at::Tensor chosen = batch.actions.to(at::kLong) + (sizes.cumsum(0) - sizes);
+    return {all.gather(1, chosen).sum(1), -(all.exp() * all).sum(1)};
   }
   const at::Tensor log_std = view_of(weights, network.log_std);
   const at::Tensor log_scale = log_std + (std::log(2 * std::numbers::pi) / 2);

@@ -1,6 +1,6 @@
 sluice_library(model
   SOURCES activation_memory.cpp architecture.cpp companion_files.cpp control_network.cpp layout.cpp
-    model_folder.cpp options.cpp precision.cpp safetensors.cpp
+    model_folder.cpp options.cpp precision.cpp safetensors.cpp stored_model.cpp
   USES sluice_runtime)
 
 sluice_library(cpu_tensors

@@ -1,6 +1,6 @@
 #include "model/control_network.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -48,6 +48,17 @@ float choose(std::span<const float> logits, std::optional<std::int64_t> dice, fl
   }
   action = static_cast<float>(chosen - logits.begin());
   return static_cast<float>(*chosen - *likeliest - std::log(total));
+}
+
+float choose_each(std::span<const float> logits, const std::vector<int>& groups,
+                  std::optional<std::int64_t> dice, std::span<float> action) {
+  float logprob = 0;
+  for (int i = 0; i < std::ssize(groups); ++i) {
+    if (dice && i > 0) dice = static_cast<std::int64_t>(random_bits({*dice, i}));
+    logprob += choose(logits.first(groups[i]), dice, action[i]);
+    logits = logits.subspan(groups[i]);
+  }
+  return logprob;
 }
 
 // By Box and Muller's method.
@@ -105,7 +116,7 @@ float ControlNetwork::act(std::span<const float> weights, std::span<const float>
     }
     x = std::move(y);
   }
-  return spaces.discrete ? choose(x, dice, action[0])
+  return spaces.discrete ? choose_each(x, spaces.logit_groups(), dice, action)
                          : perturb(x, &weights[log_std.offset], dice, action);
 }
 
@@ -117,6 +128,7 @@ std::string ControlNetwork::description() const {
                         {"hidden_sizes", std::vector(policy.size() - 1, policy[0].bias.shape[0])},
                         {"activation", "tanh"},
                         {"normalize_observations", normalizes}};
+  if (!spaces.choices.empty()) config["action_choices"] = spaces.choices;
   if (!spaces.discrete)
     config.update({{"action_center", spaces.center},
                    {"action_scale", spaces.scale},

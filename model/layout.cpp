@@ -1,6 +1,6 @@
 #include "model/layout.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <functional>
 #include <numeric>

@@ -1,28 +1,41 @@
 #include "model/model_folder.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
 
-#include "runtime/checksum.h"
 #include "runtime/json_file.h"
 
 namespace sluice {
 namespace {
 
 constexpr auto kShardIndexFile = "model.safetensors.index.json";
+constexpr auto kEmbedding = "model.embed_tokens.weight";
+constexpr auto kHead = "lm_head.weight";
+
+std::string how_to_get_weights(const fs::path& folder) {
+  constexpr auto kConversion = "AutoModelForCausalLM.from_pretrained(OLD).save_pretrained(NEW)";
+  if (fs::exists(folder / "pytorch_model.bin") ||
+      fs::exists(folder / "pytorch_model.bin.index.json")) {
+    return fmt::format(
+        "Its weights are in pytorch_model.bin, which Sluice does not read. Convert them with {}, "
+        "and save the tokenizer there too",
+        kConversion);
+  }
+  return fmt::format(
+      "{} writes it, also from a hub model that has only pytorch_model.bin. To start from random "
+      "weights, set model.init=random",
+      kConversion);
+}
 
 std::set<fs::path> weight_files(const fs::path& folder) {
   if (fs::is_regular_file(folder)) return {folder};
   if (fs::exists(folder / kWeightsFile)) return {folder / kWeightsFile};
   const fs::path index = folder / kShardIndexFile;
   if (!fs::exists(index)) {
-    throw UserError(
-        "{} has no {}. Save the model with save_pretrained, or set model.init=random to start "
-        "from random weights",
-        folder.string(), kWeightsFile);
+    throw UserError("{} has no {}. {}", folder.string(), kWeightsFile, how_to_get_weights(folder));
   }
   std::set<fs::path> files;
   for (const auto& shard : read_object(index).value("weight_map", nlohmann::json())) {
@@ -43,8 +56,8 @@ bool same_values(const StoredTensor& left, const StoredTensor& right) {
 
 // What some checkpoints hold besides the parameters.
 bool is_redundant(const std::string& name, const StoredTensor& tensor, const TensorIndex& used) {
-  if (name != "lm_head.weight") return name.ends_with("rotary_emb.inv_freq");
-  if (same_values(tensor, used.at("model.embed_tokens.weight"))) return true;
+  if (name != kHead) return name.ends_with("rotary_emb.inv_freq");
+  if (same_values(tensor, used.at(kEmbedding))) return true;
   throw UserError("{}: lm_head.weight is not the embedding, but tie_word_embeddings is true",
                   tensor.file.string());
 }
@@ -54,6 +67,9 @@ bool is_redundant(const std::string& name, const StoredTensor& tensor, const Ten
 TensorIndex index_model(const fs::path& folder, const Layout& layout) {
   TensorIndex found;
   for (const fs::path& file : weight_files(folder)) found.merge(index_safetensors(file));
+  const bool is_tied = std::ranges::count(layout.tensors, kHead, &Layout::Named::name) == 0;
+  if (is_tied && found.contains(kHead) && !found.contains(kEmbedding))
+    found[kEmbedding] = found.extract(kHead).mapped();
   TensorIndex used;
   for (const auto& [name, region] : layout.tensors) {
     auto entry = found.extract(name);
@@ -69,18 +85,6 @@ TensorIndex index_model(const fs::path& folder, const Layout& layout) {
     throw UserError("{}: config.json has no place for {:.100}", tensor.file.string(), name);
   }
   return used;
-}
-
-std::string model_fingerprint(const fs::path& folder, const TensorIndex& tensors) {
-  constexpr std::int64_t kSampleBytes = 4096;
-  Checksum checksum;
-  checksum.add(read_object(folder / "config.json").dump());
-  for (const auto& [name, tensor] : tensors) {
-    std::string sample(std::min(tensor.bytes, kSampleBytes), '\0');
-    File(tensor.file, O_RDONLY).read_at(tensor.offset, sample);
-    checksum.add(sample);
-  }
-  return checksum.text();
 }
 
 }  // namespace sluice

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 
 #include "runtime/json_file.h"
 #include "runtime/number.h"
@@ -72,6 +73,14 @@ Frame header_of(const std::vector<Layout::Named>& tensors, StoredType type) {
   return Frame(std::vector(text.begin(), text.end()));
 }
 
+// Both round to the nearest value, and to the even one of two.
+std::uint16_t narrowed(float value, StoredType type) {
+  if (type == StoredType::kFloat16)
+    return std::bit_cast<std::uint16_t>(static_cast<_Float16>(value));
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  return (bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U;
+}
+
 }  // namespace
 
 void StoredTensor::read(std::span<char> into) const {
@@ -126,6 +135,33 @@ std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors, con
                         values.owner());
   }
   return pieces;
+}
+
+void narrow_safetensors(const fs::path& source, const fs::path& target, StoredType type,
+                        const std::function<void()>& meanwhile) {
+  constexpr std::int64_t kValuesAtOnce = 1 << 20;
+  constexpr float kLargestFloat16 = 65504;
+  const TensorIndex index = index_safetensors(source);
+  std::vector<Layout::Named> tensors;
+  for (const auto& [name, tensor] : index) tensors.push_back({name, {0, tensor.shape}});
+  const File input(source, O_RDONLY);
+  const File output(target, O_WRONLY | O_CREAT | O_TRUNC);
+  output.write(header_of(tensors, type).span());
+  for (const auto& [name, tensor] : index) {
+    for (std::int64_t done = 0; done < tensor.bytes / 4; done += kValuesAtOnce) {
+      meanwhile();
+      std::vector<float> values(std::min(kValuesAtOnce, (tensor.bytes / 4) - done));
+      input.read_at(tensor.offset + (4 * done),
+                    {reinterpret_cast<char*>(values.data()), 4 * values.size()});
+      const auto is_too_large = [](float value) { return std::abs(value) > kLargestFloat16; };
+      if (type == StoredType::kFloat16 && std::ranges::any_of(values, is_too_large))
+        throw UserError("{} has a value that float16 cannot hold. Choose bfloat16", name);
+      std::vector<std::uint16_t> rounded(values.size());
+      std::ranges::transform(values, rounded.begin(),
+                             [&](float value) { return narrowed(value, type); });
+      output.write({reinterpret_cast<const char*>(rounded.data()), 2 * rounded.size()});
+    }
+  }
 }
 
 }  // namespace sluice

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -13,6 +15,7 @@
 namespace sluice {
 
 enum class StoredType : std::uint8_t { kFloat32, kFloat16, kBfloat16 };
+inline constexpr std::array kDtypeNames{"float32", "float16", "bfloat16"};  // As PyTorch has them.
 
 inline std::int64_t bytes_of(StoredType type) { return type == StoredType::kFloat32 ? 4 : 2; }
 
@@ -37,5 +40,10 @@ std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors,
                                   const Array<float>& values, std::int64_t first);
 std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors, const Frame& values,
                                   StoredType type, std::int64_t first);
+
+// Writes a file of float32 tensors again, rounded to a type of 16 bits. `meanwhile` is called
+// often. Throws UserError for a value that the type cannot hold.
+void narrow_safetensors(const fs::path& source, const fs::path& target, StoredType type,
+                        const std::function<void()>& meanwhile);
 
 }  // namespace sluice

@@ -16,9 +16,17 @@ struct Spaces {
   std::vector<double> scale{};
   std::vector<double> low{};
   std::vector<double> high{};
-  WIRE_FIELDS(observation_size, action_size, discrete, center, scale, low, high);
+  // If an action is several discrete choices, how many each has. They add up to `action_size`.
+  std::vector<int> choices{};
+  WIRE_FIELDS(observation_size, action_size, discrete, center, scale, low, high, choices);
 
-  [[nodiscard]] int action_width() const { return discrete ? 1 : action_size; }
+  // How a discrete policy's logits divide into independent choices.
+  [[nodiscard]] std::vector<int> logit_groups() const {
+    return choices.empty() ? std::vector{action_size} : choices;
+  }
+  [[nodiscard]] int action_width() const {
+    return discrete ? static_cast<int>(logit_groups().size()) : action_size;
+  }
 };
 
 }  // namespace sluice

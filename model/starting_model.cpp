@@ -44,6 +44,11 @@ at::Tensor new_adapters(const Layout& layout, int seed) {
 at::Tensor StartingModel::trained(Slice slice, const at::TensorOptions& like) const {
   const Layout layout = trained_layout();
   if (options.init == Init::kPretrained && !options.lora_rank) return stored(layout, slice, like);
+  if (!adapters.empty()) {
+    at::Tensor values = flat_zeros(slice.size(), like);
+    load_weights(adapters, layout, slice, values);
+    return values;
+  }
   const at::Tensor all =
       options.lora_rank ? new_adapters(layout, seed) : random_weights(architecture, layout, seed);
   return part_of(all, slice).to(like, /*non_blocking=*/false, /*copy=*/slice.size() < layout.size);
@@ -51,7 +56,7 @@ at::Tensor StartingModel::trained(Slice slice, const at::TensorOptions& like) co
 
 bool StartingModel::trained_is_bfloat16() const {
   const auto is_so = [](const auto& entry) { return entry.second.type == StoredType::kBfloat16; };
-  return options.init == Init::kPretrained && !options.lora_rank &&
+  return options.init == Init::kPretrained && !options.lora_rank && !has_adapter_config(folder) &&
          std::ranges::all_of(index_model(folder, trained_layout()), is_so);
 }
 
@@ -61,35 +66,34 @@ std::optional<Weights> StartingModel::frozen(const at::TensorOptions& like) cons
   return Weights(layout, stored(layout, layout.whole(), like));
 }
 
-void StartingModel::write_merged(const fs::path& adapters, const fs::path& file) const {
+void StartingModel::write_merged(const fs::path& file) const {
   const Layout layout(architecture);
-  const TensorIndex model = checked_index(layout);
+  const TensorIndex model = checked(layout).tensors;
   const TensorIndex changes = index_model(adapters, trained_layout());
   const double scale = options.adaptation().value_or(Adaptation()).scale();
   const File output(file, O_WRONLY | O_CREAT | O_TRUNC);
   for (const auto& [name, region] : layout.tensors) {
-    const at::Tensor merged = read_tensor(model.at(name)).to(at::kFloat);
-    if (const auto [down, up] = adapter_names(name);
-        name.ends_with("weight") && changes.contains(down)) {
-      merged.addmm_(read_tensor(changes.at(up)), read_tensor(changes.at(down)), 1, scale);
-    }
+    const auto [down, up] = adapter_names(name);
+    const at::Tensor merged =
+        name.ends_with("weight") && changes.contains(down)
+            ? read_merged(model.at(name), {changes.at(down), changes.at(up), scale})
+            : read_tensor(model.at(name)).to(at::kFloat);
     const Array<float> values(memory_of<float>(merged), nullptr);
     for (const Frame& piece : to_safetensors(layout.tensors, values, region.offset))
       output.write(piece.span());
   }
 }
 
-TensorIndex StartingModel::checked_index(const Layout& layout) const {
-  TensorIndex index = index_model(folder, layout);
-  if (model_fingerprint(folder, index) == fingerprint) return index;
+StoredModel StartingModel::checked(const Layout& layout) const {
+  StoredModel model = read_stored_model(folder, layout, fingerprint);
+  if (model.fingerprint == fingerprint) return model;
   throw UserError("model.path: {} has changed since the trial started", folder.string());
 }
 
 at::Tensor StartingModel::stored(const Layout& layout, Slice slice,
                                  const at::TensorOptions& like) const {
-  static_cast<void>(checked_index(layout));
   at::Tensor values = flat_zeros(slice.size(), like);
-  load_weights(folder, layout, slice, values);
+  load_weights(checked(layout), layout, slice, values);
   return values;
 }
 

@@ -17,6 +17,7 @@ struct StartingModel {
   fs::path folder{};
   std::string fingerprint{};
   int seed = 0;
+  fs::path adapters{};  // With LoRA, the file of those to start from. Otherwise they are new.
 
   [[nodiscard]] Layout trained_layout() const { return Layout(architecture, options.adaptation()); }
   [[nodiscard]] at::Tensor trained(Slice slice, const at::TensorOptions& like) const;
@@ -24,11 +25,11 @@ struct StartingModel {
 
   // With LoRA, the model that stays as it is.
   [[nodiscard]] std::optional<Weights> frozen(const at::TensorOptions& like) const;
-  // Writes that with the `adapters` file added to it, in float32, a tensor at a time.
-  void write_merged(const fs::path& adapters, const fs::path& file) const;
+  // Writes that with `adapters` added to it, in float32, a tensor at a time.
+  void write_merged(const fs::path& file) const;
 
  private:
-  [[nodiscard]] TensorIndex checked_index(const Layout& layout) const;
+  [[nodiscard]] StoredModel checked(const Layout& layout) const;
   [[nodiscard]] at::Tensor stored(const Layout& layout, Slice slice,
                                   const at::TensorOptions& like) const;
 };

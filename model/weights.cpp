@@ -42,16 +42,28 @@ at::Tensor read_tensor(const StoredTensor& stored) {
   return values;
 }
 
+at::Tensor read_merged(const StoredTensor& matrix, const StoredAdapter& adapter) {
+  const auto read = [](const StoredTensor& stored) { return read_tensor(stored).to(at::kFloat); };
+  return read(matrix).addmm_(read(adapter.up), read(adapter.down), 1, adapter.scale);
+}
+
 void load_weights(const fs::path& folder, const Layout& layout, Slice slice,
                   const at::Tensor& values) {
-  const TensorIndex index = index_model(folder, layout);
+  load_weights(StoredModel{index_model(folder, layout), {}, ""}, layout, slice, values);
+}
+
+void load_weights(const StoredModel& model, const Layout& layout, Slice slice,
+                  const at::Tensor& values) {
   for (const auto& [name, region] : layout.tensors) {
     const Slice wanted = slice_of(region).within(slice);
     if (wanted.size() == 0) continue;
-    const StoredTensor& stored = index.at(name);
+    const StoredTensor& stored = model.tensors.at(name);
     const at::Tensor place = part_of(values, wanted.from(slice.begin));
-    if (place.is_cpu() && place.scalar_type() == scalar_type(stored.type) &&
-        place.numel() == element_count(region.shape)) {
+    if (model.adapters.contains(name)) {
+      const at::Tensor merged = read_merged(stored, model.adapters.at(name));
+      place.copy_(part_of(merged.flatten(), wanted.from(region.offset)));
+    } else if (place.is_cpu() && place.scalar_type() == scalar_type(stored.type) &&
+               place.numel() == element_count(region.shape)) {
       stored.read(memory_of<char>(place));
     } else {
       place.copy_(part_of(read_tensor(stored).flatten(), wanted.from(region.offset)));

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "model/layout.h"
-#include "model/safetensors.h"
+#include "model/stored_model.h"
 #include "runtime/files.h"
 
 namespace sluice {
@@ -30,7 +30,12 @@ struct Weights {
 
 at::Tensor read_tensor(const StoredTensor& stored);  // On the host, in the type that it has.
 
+at::Tensor read_merged(const StoredTensor& matrix, const StoredAdapter& adapter);  // In float32.
+
 // Reads one slice of the flat tensor into `values`, of any device and type. Padding is left alone.
+void load_weights(const StoredModel& model, const Layout& layout, Slice slice,
+                  const at::Tensor& values);
+// The same for a folder or file that Sluice wrote.
 void load_weights(const fs::path& folder, const Layout& layout, Slice slice,
                   const at::Tensor& values);
 

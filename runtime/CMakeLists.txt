@@ -2,7 +2,7 @@ sluice_library(runtime
   SOURCES buffer_pool.cpp checksum.cpp clock.cpp communicator.cpp compute_thread.cpp
           config_reader.cpp config_writer.cpp directory.cpp disk.cpp errors.cpp files.cpp log.cpp
           machine.cpp mailbox.cpp options.cpp process.cpp schema.cpp shared_memory.cpp signals.cpp
-          sockets.cpp spelling.cpp trace.cpp watchdog.cpp
+          sockets.cpp spelling.cpp text.cpp trace.cpp watchdog.cpp
   USES sluice_dependencies)
 
 sluice_library(network

@@ -1,6 +1,6 @@
 #include "runtime/checksum.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #define XXH_STATIC_LINKING_ONLY  // For the size of the state.
 #include <xxhash.h>
 

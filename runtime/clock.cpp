@@ -1,6 +1,6 @@
 #include "runtime/clock.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <condition_variable>

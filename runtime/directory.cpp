@@ -46,7 +46,7 @@ File Directory::changes() const {
 }
 
 void Directory::write(const std::string& name, const std::string& text) const {
-  fs::create_directories(folder_);
+  fs::create_directory(folder_);
   const fs::path partial = folder_.string() + "." + name;
   File(partial, O_WRONLY | O_CREAT | O_TRUNC).write(text);
   fs::rename(partial, folder_ / name);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <system_error>
 
 #include "runtime/errors.h"
@@ -88,7 +89,11 @@ void File::sync() const {
   if (::fsync(descriptor_) != 0) throw_errno("write " + name_);
 }
 
-bool File::try_lock(int how) const { return ::flock(descriptor_, how | LOCK_NB) == 0; }
+bool File::try_lock(int how) const {
+  if (::flock(descriptor_, how | LOCK_NB) == 0) return true;
+  if (errno != EWOULDBLOCK) throw_errno("lock " + name_);
+  return false;
+}
 
 std::pair<File, File> connected_sockets() {
   std::array<int, 2> ends{};

@@ -32,7 +32,7 @@ class File {
   [[nodiscard]] std::string read_from(std::int64_t offset) const;
   void write(std::span<const char> bytes) const;
   void sync() const;
-  // As flock(2). False if another has the lock, or the file system has none.
+  // As flock(2). False if another has the lock. Throws if the file system has no locks.
   [[nodiscard]] bool try_lock(int how) const;
 
  private:

@@ -6,8 +6,11 @@
 
 namespace sluice {
 
-int cpu_count();  // That this process may use.
+// What this process may use, within the limits of its container or job.
+int cpu_count();
 std::int64_t memory_bytes();
+int schedulable_cpus();  // Those that it may run on, which is what OpenMP counts.
+
 std::string host_name();
 std::string unique_word();  // 16 random hexadecimal digits.
 

@@ -1,6 +1,7 @@
 #include "runtime/options.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +13,7 @@
 
 #include "runtime/errors.h"
 #include "runtime/schema.h"
+#include "runtime/text.h"
 
 namespace sluice {
 namespace {
@@ -101,12 +103,12 @@ double Setting::number(double least, double most) const {
 
 fs::path Setting::absolute(const std::string& path) const {
   const char* home = std::getenv("HOME");
-  if (path.starts_with("~/") && home != nullptr) return fs::path(home) / path.substr(2);
+  if (path.starts_with("~/") && home != nullptr) return in_utf8(fs::path(home) / path.substr(2));
   // The last part stays as it is: a virtual environment's python is a link that must be kept.
   const fs::path whole = fs::absolute(folder / path);
   std::error_code unreadable;
   const fs::path parent = fs::weakly_canonical(whole.parent_path(), unreadable);
-  return unreadable ? whole : (parent / whole.filename()).lexically_normal();
+  return in_utf8(unreadable ? whole : (parent / whole.filename()).lexically_normal());
 }
 
 std::vector<Setting> Setting::items(std::size_t most) const {

@@ -1,6 +1,6 @@
 #include "runtime/watchdog.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace sluice {
 

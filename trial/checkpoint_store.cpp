@@ -1,6 +1,6 @@
 #include "trial/checkpoint_store.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>

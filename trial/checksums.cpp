@@ -1,6 +1,6 @@
 #include "trial/checksums.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 #include <system_error>

@@ -15,12 +15,14 @@ std::optional<Evaluations::Merit> Evaluations::merit_of(const std::string& line)
   const auto row = nlohmann::json::parse(line);
   const double reward = row.at("reward");
   return Merit{reward, row.value("lowest_reward", reward),
-               row.at("failed_samples").get<double>() / row.at("samples").get<double>()};
+               row.at("failed_samples").get<double>() / row.at("samples").get<double>(),
+               row.value("revision", 0)};
 } catch (const nlohmann::json::exception&) {
   return std::nullopt;
 }
 
-Evaluations::Evaluations(Disk& disk, fs::path file) : disk_(disk), file_(std::move(file)) {
+Evaluations::Evaluations(Disk& disk, fs::path file, int revision)
+    : disk_(disk), file_(std::move(file)), revision_(revision) {
   if (disk_.exists(file_)) read_up_to({INT64_MAX});
 }
 
@@ -30,7 +32,8 @@ void Evaluations::rewind(Step step) {
   disk_.sync(file_);
 }
 
-void Evaluations::record(const EvalRow& row) {
+void Evaluations::record(EvalRow row) {
+  if (revision_ > 0) row.metrics["revision"] = revision_;
   const std::string line = line_of(row.step, row.metrics);
   disk_.append(file_, line);
   disk_.sync(file_);
@@ -38,11 +41,14 @@ void Evaluations::record(const EvalRow& row) {
   merits_[row.step] = merit_of(line);
 }
 
-std::vector<Step> Evaluations::ranked(std::vector<Step> steps) const {
-  std::erase_if(steps, [&](Step step) { return !has(step) || !merits_.at(step); });
+std::vector<Step> Evaluations::ranked(std::vector<Step> steps, int revision) const {
+  const auto counts = [&](const std::optional<Merit>& merit) {
+    return merit && merit->revision == revision;
+  };
+  std::erase_if(steps, [&](Step step) { return !has(step) || !counts(merits_.at(step)); });
   double floor = 0;
   for (const auto& [step, merit] : merits_) {
-    if (merit) floor = std::min(floor, merit->lowest_reward);
+    if (counts(merit)) floor = std::min(floor, merit.value_or(Merit()).lowest_reward);
   }
   std::ranges::sort(steps, std::greater(), [&](Step step) {
     const Merit merit = merits_.at(step).value_or(Merit());
@@ -51,6 +57,8 @@ std::vector<Step> Evaluations::ranked(std::vector<Step> steps) const {
   });
   return steps;
 }
+
+double Evaluations::reward_of(Step step) const { return merits_.at(step).value_or(Merit()).reward; }
 
 std::int64_t Evaluations::read_up_to(Step last) {
   merits_.clear();

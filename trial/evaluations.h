@@ -3,7 +3,6 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "runtime/disk.h"
@@ -13,24 +12,30 @@ namespace sluice {
 
 // A trial's eval.jsonl, which is made with its first row. A write that fails throws
 // std::system_error.
+//
+// A resume that changes the reward or the held-out data begins a new revision. Scores are compared
+// only within one revision.
 class Evaluations {
  public:
-  Evaluations(Disk& disk, fs::path file);
+  Evaluations(Disk& disk, fs::path file, int revision);
 
-  void rewind(Step step);           // Cuts off the rows of later steps, and one that is torn.
-  void record(const EvalRow& row);  // Durably.
+  void rewind(Step step);    // Cuts off the rows of later steps, and one that is torn.
+  void record(EvalRow row);  // Durably.
 
   [[nodiscard]] bool has(Step step) const { return merits_.contains(step); }
-  // Those of `steps` that have a reward, the best first. Of equals, the earlier comes first. A
-  // policy must gain nothing by failing, so a failed sample counts as the lowest reward of any row,
-  // or as 0 if that is lower. A row in which over a tenth have failed comes after every other.
-  [[nodiscard]] std::vector<Step> ranked(std::vector<Step> steps) const;
+  // Those of `steps` that have a reward in that revision, the best first. Of equals, the earlier
+  // comes first. A policy must gain nothing by failing, so a failed sample counts as the lowest
+  // reward of any row, or as 0 if that is lower. A row in which over a tenth have failed comes
+  // after every other.
+  [[nodiscard]] std::vector<Step> ranked(std::vector<Step> steps, int revision) const;
+  [[nodiscard]] double reward_of(Step step) const;  // Of one that is ranked.
 
  private:
   struct Merit {
     double reward;
     double lowest_reward;
     double failed_share;
+    int revision;
   };
 
   static std::optional<Merit> merit_of(const std::string& line);
@@ -38,6 +43,7 @@ class Evaluations {
 
   Disk& disk_;
   fs::path file_;
+  int revision_;  // Of the rows that are recorded.
   std::map<Step, std::optional<Merit>> merits_;
 };
 

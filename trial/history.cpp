@@ -1,6 +1,8 @@
 #include "trial/history.h"
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 namespace sluice {
 
@@ -9,7 +11,7 @@ History::History(Disk& disk, const TrialFolder& folder, const Limits& limits)
       folder_(folder),
       limits_(limits),
       journal_(disk, folder.root()),
-      evaluations_(disk, folder.evaluations()),
+      evaluations_(disk, folder.evaluations(), limits.eval_revision),
       store_(disk, folder.checkpoints()),
       state_(read_state(disk, folder)),
       recorded_(store_.newest()),
@@ -86,13 +88,16 @@ void History::record(const EvalRow& row) {
 }
 
 // No step is trained during an evaluation, so a checkpoint that waits for its own is the newest.
+// The best of earlier revisions stay too, since nothing says that they are worse than today's.
 void History::discard_the_rest() {
   const std::vector<Step> steps = store_.steps();
-  const std::vector<Step> ranked = evaluations_.ranked(steps);
+  std::set<Step> best;
+  for (int revision = 0; revision <= limits_.eval_revision; ++revision) {
+    const std::vector<Step> ranked = evaluations_.ranked(steps, revision);
+    for (const Step step : ranked | std::views::take(limits_.keep_best)) best.insert(step);
+  }
   for (auto index = std::ssize(steps) - 1; index >= limits_.keep; --index) {
-    const auto rank = std::ranges::find(ranked, steps[index]) - ranked.begin();
-    if (rank >= std::min<std::int64_t>(limits_.keep_best, std::ssize(ranked)))
-      store_.discard(steps[index]);
+    if (!best.contains(steps[index])) store_.discard(steps[index]);
   }
 }
 

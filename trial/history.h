@@ -25,6 +25,7 @@ class History {
     int keep = 1;
     std::optional<Step> back_to{};  // The only checkpoint that this launch may begin from.
     int keep_best = 0;
+    int eval_revision = 0;
   };
 
   History(Disk& disk, const TrialFolder& folder, const Limits& limits);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "runtime/text.h"
+
 namespace sluice {
 
 std::string Html::safe(std::string_view text) {
@@ -17,7 +19,7 @@ std::string Html::safe(std::string_view text) {
       escaped += c;
     }
   }
-  return escaped;
+  return printable(escaped);
 }
 
 }  // namespace sluice

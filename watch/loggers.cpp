@@ -1,6 +1,6 @@
 #include "watch/loggers.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace sluice {
 

@@ -1,6 +1,6 @@
 #include "watch/prometheus.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <httplib.h>
 
 #include <cmath>
@@ -10,6 +10,7 @@
 #include "actors/names.h"
 #include "runtime/errors.h"
 #include "runtime/network/interfaces.h"
+#include "runtime/text.h"
 #include "trial/rows.h"
 
 namespace sluice {
@@ -42,7 +43,7 @@ class Exposition {
     std::string text;
     for (const auto& [name, value] : labels) {
       text += fmt::format(",{}=\"", name);
-      for (const char c : value) {
+      for (const char c : printable(value)) {
         if (c == '\\' || c == '"' || c == '\n') text += '\\';
         text += c == '\n' ? 'n' : c;
       }

@@ -1,7 +1,7 @@
 #include "watch/tensorboard.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <chrono>
@@ -77,7 +77,7 @@ double unix_time() {
 
 // The rows have no times of day, so the earlier ones are dated back from now by their `step_time`.
 void TensorBoardLogger::start_over() {
-  fs::create_directories(folder_.tensorboard());
+  fs::create_directory(folder_.tensorboard());
   for (const fs::path& old : fs::directory_iterator(folder_.tensorboard())) {
     // A TensorBoard that is running would never get past a file that is gone.
     if (old.extension() == kOurs) fs::resize_file(old, 0);

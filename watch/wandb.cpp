@@ -1,6 +1,6 @@
 #include "watch/wandb.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 
 #include "runtime/log.h"

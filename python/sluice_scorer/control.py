@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+from . import modules
 from .calling import describe
 from .guard import continue_under_guard, private_pipes, users_code
 from .loading import BadFunctionError, load
@@ -23,14 +24,20 @@ class Vector:
         import numpy
 
         self.numpy, self.spaces = numpy, gymnasium.spaces
-        self.environments = [make(setup, gymnasium) for _ in range(setup["count"])]
+        self.environments = [checked(make(setup, gymnasium)) for _ in range(setup["count"])]
         self.seen = self.environments[0].observation_space
         self.action = self.environments[0].action_space
-        self.is_discrete = isinstance(self.action, self.spaces.Discrete)
+        self.choices = []  # For each part of an action that is several choices.
+        if isinstance(self.action, self.spaces.MultiDiscrete):
+            self.choices = self.action.nvec.ravel().tolist()
+        elif isinstance(self.action, self.spaces.MultiBinary):
+            self.choices = [2] * int(numpy.prod(self.action.shape))
+        self.is_discrete = bool(self.choices) or isinstance(self.action, self.spaces.Discrete)
         is_box = isinstance(self.action, self.spaces.Box) and self.action.dtype.kind == "f"
         if not (self.is_discrete or is_box):
             raise BadFunctionError(
-                f"its actions are {self.action}, not Discrete or a Box of floats"
+                f"its actions are {self.action}, not Discrete, MultiDiscrete, MultiBinary or"
+                " a Box of floats"
             )
         self.size = int(self.spaces.flatdim(self.seen))
         self.rows: Any = numpy.zeros((len(self.environments), 3 + 2 * self.size), numpy.float32)
@@ -44,8 +51,9 @@ class Vector:
     def description(self) -> dict[str, Any]:
         return {
             "observation_size": self.size,
-            "action_size": int(self.spaces.flatdim(self.action)),
+            "action_size": sum(self.choices) or int(self.spaces.flatdim(self.action)),
             "discrete": self.is_discrete,
+            "choices": self.choices,
             **{name: getattr(self, name).tolist() for name in ("center", "scale", "low", "high")},
         }
 
@@ -57,7 +65,10 @@ class Vector:
 
     def step(self, data: bytes) -> bytes:
         actions = self.numpy.frombuffer(data, self.numpy.float32)
-        if self.is_discrete:
+        if self.choices:
+            actions = actions.reshape(-1, *self.action.shape) + getattr(self.action, "start", 0)
+            actions = actions.astype(self.action.dtype)
+        elif self.is_discrete:
             actions = (actions.astype(int) + self.action.start).tolist()
         else:
             actions = self.center + self.scale * actions.reshape(len(self.rows), -1)
@@ -65,14 +76,15 @@ class Vector:
             actions = actions.reshape(-1, *self.action.shape)
         for index, environment in enumerate(self.environments):
             result = environment.step(actions[index])
-            if len(result) != 5 or self.numpy.ndim(result[1]):
+            if len(result) != 5 or self.numpy.size(result[1]) != 1:
                 raise BadFunctionError(
                     f"step returned {result!r:.200}, not (observation, a number, terminated,"
                     " truncated, info)"
                 )
             observation, reward, terminated, truncated, _ = result
             row, reached = self.rows[index], self.flat(observation)
-            row[0], row[1], row[2] = reward, bool(terminated), bool(terminated or truncated)
+            row[0] = self.numpy.ravel(reward)[0]
+            row[1], row[2] = bool(terminated), bool(terminated or truncated)
             row[3 : -self.size] = reached
             row[-self.size :] = self.flat(environment.reset()[0]) if row[2] else reached
         return self.checked_rows()
@@ -99,28 +111,43 @@ def make(setup: dict[str, Any], gymnasium: Any) -> Any:
             return gymnasium.make(name)
         except gymnasium.error.DependencyNotInstalled as error:
             raise ImportError(error) from None
-    files = {file: bytes(byte % 256 for byte in text) for file, text in setup["files"].items()}
-    environment = load(name, {}, files)()
+    environment = load(name, {}, setup["files"])()
     if not isinstance(environment, gymnasium.Env):
         raise BadFunctionError(f"it returned {environment!r:.80}, not a gymnasium.Env")
-    if "<NormalizeObservation<" in str(environment):
-        raise BadFunctionError(
-            "remove its NormalizeObservation, whose statistics would not be saved with the policy."
-            " control.normalize_observations does the same"
-        )
+    return environment
+
+
+def checked(environment: Any) -> Any:
+    """Refuses running statistics, which no checkpoint would hold and no evaluation would share."""
+    layer = environment
+    while layer is not None:
+        kinds = {
+            kind.__name__ for part in (layer, *vars(layer).values()) for kind in type(part).__mro__
+        }
+        if kinds & {"NormalizeObservation", "NormalizeReward", "RunningMeanStd"}:
+            raise BadFunctionError(
+                f"remove its {type(layer).__name__}, whose running statistics would not be saved"
+                " with the policy, and would differ in an evaluation."
+                " control.normalize_observations and control.reward_scale do that work"
+            )
+        layer = None if layer is layer.unwrapped else layer.env
     return environment
 
 
 def answers(requests: BinaryIO) -> Iterator[bytes]:
     setup = json.loads(requests.readline())
     sys.path.insert(0, setup["import_folder"])
+    setup["files"] = {file: bytes(b % 256 for b in text) for file, text in setup["files"].items()}
+    modules.freeze(setup["files"])
     vector = Vector(setup)
     spaces = vector.description()
-    action_bytes = 4 * setup["count"] * (1 if vector.is_discrete else spaces["action_size"])
+    width = max(1, len(vector.choices)) if vector.is_discrete else spaces["action_size"]
+    action_bytes = 4 * setup["count"] * width
     if setup["try"]:
         vector.reset(0)
         vector.step(bytes(action_bytes))
         vector.environments[0].close()
+        spaces["files"] = modules.users_files()
     yield json.dumps(spaces).encode()
     while kind := requests.read(1):
         if kind == b"r":

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import pickle
 import sys
 from typing import Any
@@ -63,7 +64,8 @@ def main() -> None:
     modules.freeze(setup["files"])
     service = Service(setup) if "rewards" in setup else Partner(setup)
     loaded = service.load()
-    reply(setup, loaded | {"files": modules.users_files() if setup["lists_files"] else []})
+    files = modules.users_files() if setup["lists_files"] else []
+    reply(setup, loaded | {"files": files, "pid": os.getpid()})
     with contextlib.suppress(EOFError):
         while True:
             request = pickle.load(requests)

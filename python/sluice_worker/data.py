@@ -1,202 +1,180 @@
-"""Reads task.data and task.eval_data into rows."""
+"""Reads task.data and task.eval_data: a file, a folder or a hub id, and one split of it."""
 
-import csv
-import hashlib
-import itertools
-import json
-import re
+import contextlib
+import dataclasses
 import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
+from .arrow_values import rows_of
+from .data_files import SUFFIXES, read_file
 from .errors import UserError, brief
-
-MAX_BYTES = 2 << 30
-MAX_ROWS = 5_000_000
-JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
-CSV_SUFFIXES = {".csv", ".tsv"}
-
-Row = dict[str, Any]
-Located = tuple[int | None, Any]  # A row, after its line if the format has lines.
+from .table import Table, check_size
 
 
-@dataclass
-class Table:
-    source: str
-    rows: list[Row]
-    lines: list[int | None]
-    columns: list[str]
-
-    def place(self, index: int) -> str:
-        line = self.lines[index]
-        return f"{self.source}: row {index} ({f'line {line}' if line else 'counting from 0'})"
-
-    def columns_found(self) -> str:
-        return f"The columns found are: {', '.join(map(repr, self.columns))[:500]}"
-
-    def row(self, index: int) -> Row:
-        """With None in the columns that only other rows have."""
-        return dict.fromkeys(self.columns) | self.rows[index]
-
-    def fingerprint(self) -> str:
-        """Of the values alone, so that a file that is moved or saved again is the same data."""
-        digest = hashlib.sha256()
-        for start in range(0, len(self.rows), 1024):
-            rows = self.rows[start : start + 1024]
-            digest.update(json.dumps(rows, sort_keys=True, default=stable_text).encode())
-        return digest.hexdigest()[:32]
+def read_tables(task: dict[str, Any], known_fingerprint: str = "") -> list[Table]:
+    """The rows to train on, then any that are held out. A trial knows the first's fingerprint."""
+    table = Source(task, "data", "data_split").read()
+    if known_fingerprint and table.fingerprint() != known_fingerprint:
+        table = as_first_read(task, known_fingerprint) or table
+    return [table, *([Source(task, "eval_data", "eval_split").read()] if task["eval_data"] else [])]
 
 
-def stable_text(value: object) -> str:
-    """An object such as an image prints with its address, which differs between processes."""
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", str(value))
+def as_first_read(task: dict[str, Any], fingerprint: str) -> Table | None:
+    """A stored trial may have begun on all rows of a lone file, with Arrow's JSON left as text.
 
-
-def read_table(task: dict[str, Any], *, held_out: bool = False) -> Table:
-    key, split_key = ("eval_data", "eval_split") if held_out else ("data", "data_split")
-    source = task[key]
-    path = Path(source)
-    is_file_name = path.suffix.lower() in {*JSON_SUFFIXES, *CSV_SUFFIXES, ".parquet"}
-    if path.is_file():
-        located = read_file(path, task["prompt_field"])
-    elif path.is_dir() or not (path.is_absolute() or is_file_name):
-        located = read_dataset(task, key, split_key)
-    else:
-        raise UserError(
-            f"task.{key}: there is no file {source}. A relative path starts at the config's folder,"
-            " or at the current one in an override"
-        )
-
-    table = Table(source, [], [], [])
-    for line, row in located:
-        table.rows.append(row)
-        table.lines.append(line)
-        check_size(source, rows=len(table.rows))
-        if not isinstance(row, dict):
-            place = table.place(len(table.rows) - 1)
-            raise UserError(f"{place} is {row!r:.60}, not an object with named columns")
-    if not table.rows:
-        raise UserError(f"{source} has no rows")
-    table.columns = list(dict.fromkeys(itertools.chain.from_iterable(table.rows)))
+    Its place in the data counts those rows, so it goes on with all of them, decoded.
+    """
+    source = Source(task, "data", "data_split")
+    if not source.is_lone():
+        return None
+    if dataclasses.replace(source, decodes_json=False).read_lone().fingerprint() != fingerprint:
+        return None
+    table = source.read_lone()
+    table.stored_fingerprint = fingerprint
     return table
 
 
-def check_size(source: object, *, rows: int = 0, size: int = 0) -> None:
-    if rows > MAX_ROWS:
-        raise UserError(f"{source} is over the limit of {MAX_ROWS:,} rows")
-    if size > MAX_BYTES:
-        raise UserError(f"{source} is over the limit of {MAX_BYTES >> 30} GiB")
+@dataclasses.dataclass
+class Source:
+    task: dict[str, Any]
+    key: str
+    split_key: str
+    decodes_json: bool = True
 
+    @property
+    def name(self) -> str:
+        return str(self.task[self.key])
 
-def read_file(path: Path, prompt_field: str) -> Iterator[Located]:
-    check_size(path, size=path.stat().st_size)
-    suffix = path.suffix.lower()
-    try:
-        if suffix == ".parquet":
-            yield from read_parquet(path)
-        elif suffix in JSON_SUFFIXES:
-            with path.open(encoding="utf-8-sig") as file:
-                yield from read_json(path, file)
-        elif suffix in CSV_SUFFIXES:
-            with path.open(encoding="utf-8-sig") as file:
-                yield from read_csv(path, file, prompt_field)
+    @property
+    def split(self) -> str:
+        return str(self.task[self.split_key])
+
+    def is_lone(self) -> bool:
+        """Whether it is one file or one saved Dataset, which has no splits with names."""
+        return Path(self.name).is_file() or Path(self.name, "state.json").exists()
+
+    def read(self) -> Table:
+        path = Path(self.name)
+        if self.is_lone():
+            table = self.split_of_lone(self.read_lone())
+        elif path.is_dir() or not (path.is_absolute() or path.suffix.lower() in SUFFIXES):
+            table = self.read_data_set()
         else:
-            raise UserError(f"{path}: the name must end in .jsonl, .json, .csv, .tsv or .parquet")
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 ({error.reason}). Save it as UTF-8") from None
-    except (OSError, ValueError, RecursionError) as error:
-        raise UserError(f"cannot read {path}: {brief(error)}") from None
-
-
-def read_json(path: Path, file: TextIO) -> Iterator[Located]:
-    """One list, or an object a line. Either is found under both names."""
-    lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
-    for row, (number, line) in enumerate(lines):
-        is_list = row == 0 and line.lstrip().startswith("[")
-        try:
-            value = json.loads(line + file.read() if is_list else line.rstrip())
-        except json.JSONDecodeError as error:
-            at = f"line {number + error.lineno - 1}, column {error.colno}"
             raise UserError(
-                f"{path}: {at if is_list else f'row {row} ({at})'} is not valid JSON: {error.msg}."
-                " The file must be UTF-8, with one object on each line or one list of objects"
-            ) from None
-        yield from ((None, item) for item in value) if is_list else [(number, value)]
-
-
-def read_csv(path: Path, file: TextIO, prompt_field: str) -> Iterator[Located]:
-    csv.field_size_limit(MAX_BYTES - 1)
-    first_line = next((line for line in file if line.strip()), "")
-    file.seek(0)
-    delimiter = "\t" if path.suffix.lower() == ".tsv" else max(",;\t", key=first_line.count)
-    reader = csv.reader(file, delimiter=delimiter, strict=True)
-    try:
-        records = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
-    except csv.Error as error:
-        raise UserError(f"{path}: line {reader.line_num}: {error}. Check its quotes") from None
-    if not records:
-        return
-    names = [name.strip() for name in records.pop(0)[1]]
-    if repeated := [name for name in names if name and names.count(name) > 1]:
-        raise UserError(f"{path}: the header has the column {repeated[0]!r} twice")
-    for row, (line, cells) in enumerate(records):
-        if len(cells) != len(names):
-            raise UserError(
-                f"{path}: row {row} (line {line}) has {len(cells)} cells, but the header has"
-                f" {len(names)}: {', '.join(map(repr, names)):.500}. The header must come first,"
-                f" and a cell with {delimiter!r} in it needs quotes"
+                f"task.{self.key}: there is no file {path}. A relative path starts at the config's"
+                " folder, or at the current one in an override"
             )
-        if [cell.strip() for cell in cells] == names:
-            raise UserError(f"{path}: row {row} (line {line}) repeats the header")
-    columns = {
-        name: cells if name == prompt_field else typed(cells)
-        for name, cells in zip(names, zip(*(cells for _, cells in records), strict=True))  # noqa: B905
-        if name
-    }
-    for row, (line, _) in enumerate(records):
-        yield line, {name: cells[row] for name, cells in columns.items()}
+        if not table.rows:
+            in_split = f" in {self.split} (task.{self.split_key})" if "[" in self.split else ""
+            raise UserError(f"{path} has no rows{in_split}")
+        if (prompts := self.task["prompt_field"]) not in table.columns:
+            raise UserError(
+                f"{table.place(0)} has no column {prompts!r}, nor has any other."
+                f" {table.columns_found()}. task.prompt_field names the one with the prompts"
+            )
+        return table
 
+    def read_lone(self) -> Table:
+        if Path(self.name).is_file():
+            field = self.task["prompt_field"]
+            return read_file(Path(self.name), field, decodes_json=self.decodes_json)
+        with self.using_datasets() as datasets:
+            return self.table_of(datasets.load_from_disk(self.name))
 
-def typed(cells: Iterable[str]) -> list[Any]:
-    """Numbers if the whole column is, and nothing is lost by it: "007" and "1.50" stay text."""
-    texts = [cell or None for cell in cells]
-    try:
-        values = [text and json.loads(text) for text in texts]
-    except ValueError:
-        return texts
-    pairs = ((value, text) for value, text in zip(values, texts, strict=True) if text)
-    exact = all(type(value) in (int, float) and str(value) == text.strip() for value, text in pairs)
-    return values if exact else texts
+    def split_of_lone(self, whole: Table) -> Table:
+        """`datasets` calls it "train". As held-out data it is "test" too, which is the default."""
+        is_held_out = (self.name, self.split) == (self.task["eval_data"], self.task["eval_split"])
+        names = ["train", "test"] if is_held_out else ["train"]
+        if self.split in names:
+            return whole
+        try:
+            return self.joined(self.slices(dict.fromkeys(names, whole)))
+        except UserError:
+            whole.doubts.append(
+                f"task.{self.split_key}: {self.name} has no split {self.split!r:.60}. Its rows are"
+                " all 'train', of which 'train[:100]' or 'train[90%:]' is a part"
+            )
+            return whole
 
+    def read_data_set(self) -> Table:
+        with self.using_datasets() as datasets:
+            if Path(self.name, "dataset_dict.json").exists():
+                saved = datasets.load_from_disk(self.name)
+                parts = self.ranges({name: len(split) for name, split in saved.items()})
+                chosen = [saved[name].select(rows) for name, rows in parts]
+                return self.table_of(datasets.concatenate_datasets(chosen))
+            config = self.task["data_config"]
+            if not (files := Path(self.name).is_dir() and self.plain_files(datasets)):
+                return self.table_of(datasets.load_dataset(self.name, config, split=self.split))
+            wanted = {name for name, _ in self.ranges(dict.fromkeys(files, 1000))}
+        splits = {name: self.read_files(files[name]) for name in wanted}
+        return self.joined(self.slices(splits))
 
-def read_parquet(path: Path) -> Iterator[Located]:
-    from pyarrow import parquet  # Slow to import, and only some runs need it.
+    def plain_files(self, datasets: Any) -> dict[str, list[Path]]:
+        """By split, if each of a folder's files can be read as it would be on its own.
 
-    file = parquet.ParquetFile(path)
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
-    check_size(path, rows=file.metadata.num_rows, size=sum(g.total_byte_size for g in groups))
-    for batch in file.iter_batches():
-        yield from ((None, row) for row in batch.to_pylist())
+        `datasets` would turn "007" into 7, "NA" into None, and a date into a datetime.
+        """
+        builder = datasets.load_dataset_builder(self.name, self.task["data_config"])
+        config = builder.config
+        files = {str(name): list(map(Path, paths)) for name, paths in config.data_files.items()}
+        is_plain = all(path.suffix.lower() in SUFFIXES for each in files.values() for path in each)
+        return files if is_plain and not getattr(config, "field", None) else {}
 
+    def read_files(self, paths: list[Path]) -> Table:
+        check_size(self.name, size=sum(path.stat().st_size for path in paths))
+        tables: list[Table] = []
+        for path in paths:
+            tables.append(read_file(path, self.task["prompt_field"]))
+            check_size(self.name, rows=sum(len(table.rows) for table in tables))
+        return self.joined(tables)
 
-def read_dataset(task: dict[str, Any], key: str, split_key: str) -> Iterator[Located]:
-    import datasets  # Slow to import, and only some runs need it.
+    def ranges(self, lengths: dict[str, int]) -> list[tuple[str, range]]:
+        """The rows that a split such as "train[:10%]+test" takes from each of these."""
+        with self.using_datasets() as datasets:
+            parts = datasets.ReadInstruction.from_spec(self.split).to_absolute(lengths)
+        return [(part.splitname, range(part.from_, part.to)) for part in parts]
 
-    if not sys.stderr.isatty():
-        datasets.disable_progress_bars()
-    source, config, split = task[key], task["data_config"], task[split_key]
-    try:
-        if any(Path(source, mark).exists() for mark in ("state.json", "dataset_dict.json")):
-            saved = datasets.load_from_disk(source)
-            dataset = saved[split] if isinstance(saved, dict) else saved
-        else:
-            dataset = datasets.load_dataset(source, config, split=split)
-    except Exception as error:
-        raise UserError(
-            f"task.{key}: cannot load {source} as a data set (see task.data_config and"
-            f" task.{split_key}): {brief(error)}"
-        ) from None
-    check_size(source, rows=dataset.num_rows, size=dataset.data.nbytes)
-    return ((None, row) for row in dataset.to_list())
+    def slices(self, splits: dict[str, Table]) -> list[Table]:
+        ranges = self.ranges({name: len(table.rows) for name, table in splits.items()})
+        return [splits[name].part(rows) for name, rows in ranges]
+
+    def joined(self, tables: list[Table]) -> Table:
+        if len(tables) == 1:
+            return tables[0]
+        is_one_file = len({table.source for table in tables}) == 1
+        result = Table(tables[0].source if is_one_file else self.name, [], [])
+        for table in tables:
+            result.rows += table.rows
+            result.lines += table.lines if is_one_file else [None] * len(table.rows)
+            result.aliases |= table.aliases
+            result.arrow_types |= table.arrow_types
+            result.doubts += table.doubts
+        check_size(self.name, rows=len(result.rows))
+        return result
+
+    def table_of(self, dataset: Any) -> Table:
+        check_size(self.name, rows=dataset.num_rows)
+        held = dataset.with_format("arrow")[:]
+        check_size(self.name, size=held.nbytes)
+        rows = rows_of(held) if self.decodes_json else dataset.to_list()
+        types = {column.name: column.type for column in held.schema}
+        return Table(self.name, rows, [None] * len(rows), arrow_types=types)
+
+    @contextlib.contextmanager
+    def using_datasets(self) -> Iterator[Any]:
+        import datasets  # Slow to import, and only some runs need it.
+
+        if not sys.stderr.isatty():
+            datasets.disable_progress_bars()
+        try:
+            yield datasets
+        except UserError:
+            raise
+        except Exception as error:
+            raise UserError(
+                f"task.{self.key}: cannot load {self.name} as a data set (see task.data_config and"
+                f" task.{self.split_key}): {brief(error)}"
+            ) from None

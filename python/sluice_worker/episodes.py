@@ -17,6 +17,7 @@ MALFORMED = 'a call must be JSON: {"name": ..., "arguments": {...}}'
 
 @dataclass
 class Episode:
+    replies: Replies
     ids: list[int] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
     answer: str = ""  # What its last turn says after any thought.
@@ -33,15 +34,12 @@ class Episode:
 
 
 class Episodes:
-    def __init__(
-        self, request: dict[str, Any], sources: dict[str, bytes], replies: Replies
-    ) -> None:
+    def __init__(self, request: dict[str, Any], sources: dict[str, bytes]) -> None:
         task = request["config"]["task"]
         self.has_environment = bool(task["environment"])
         self.max_turns = task["max_turns"]
         self.max_tokens = request["config"]["sampling"]["max_new_tokens"]
         self.max_seconds = request["episode_seconds"]
-        self.replies = replies
         setup = {"environment": task["environment"], "tools": task["tools"], "files": sources}
         key = "task.environment" if self.has_environment else "task.tools"
         self.pool = Pool(request, setup, key, variables.for_episodes(task["pass_env"]))
@@ -58,7 +56,7 @@ class Episodes:
                 "the environment's reset must return the same for all samples of a row, since they"
                 " share one prompt. Seed it from a column"
             )
-        return self.replies.as_text(observations.pop())
+        return group[0].replies.as_text(observations.pop())
 
     async def reset(self, episode: Episode, columns: dict[str, Any]) -> str:
         async with episode.busy:
@@ -73,14 +71,14 @@ class Episodes:
         episode.ids += ids
         episode.turns += 1
         thought, episode.answer = split_thought(
-            self.replies.decode(ids), is_open=episode.in_thought
+            episode.replies.decode(ids), is_open=episode.in_thought
         )
         reasoning = {"reasoning_content": thought} if thought else {}
         episode.messages.append({"role": "assistant", **reasoning, "content": episode.answer})
         async with episode.busy:
             messages = await (self.step if self.has_environment else self.call_tools)(episode)
         try:
-            reply = self.replies.encode(messages, ids[-1]) if messages else []
+            reply = episode.replies.encode(messages, ids[-1]) if messages else []
         except UserError as error:
             episode.error, reply = str(error), []
         if reply and not self.may_go_on(episode, len(reply)):
@@ -89,7 +87,7 @@ class Episodes:
             await self.end(episode)
             return []
         episode.ids += reply
-        episode.in_thought = opens_thought(self.replies.decode(reply))
+        episode.in_thought = opens_thought(episode.replies.decode(reply))
         episode.messages += messages
         return reply
 

@@ -10,7 +10,7 @@ from typing import Any
 from .errors import UserError, brief
 
 SMALL_FILES = ["*.json", "*.jinja", "*.txt", "tokenizer.model"]
-WEIGHTS = ["model.safetensors", "model-*.safetensors"]
+WEIGHTS = ["model.safetensors", "model-*.safetensors", "adapter_model.safetensors"]
 
 
 def fetch(source: str, patterns: list[str]) -> Path:
@@ -26,6 +26,11 @@ def fetch(source: str, patterns: list[str]) -> Path:
     try:
         return Path(snapshot_download(source, allow_patterns=patterns, ignore_patterns=["onnx/*"]))
     except Exception as error:
+        # Offline, a cache that `transformers` filled has only the files that it had a use for.
+        if (cached := getattr(error, "snapshot_path", None)) and Path(
+            cached, "config.json"
+        ).exists():
+            return Path(cached)
         raise UserError(
             f"model.path: {source} is not a folder, and the hub did not give it (a private or gated"
             f" model needs HF_TOKEN): {brief(error)}"

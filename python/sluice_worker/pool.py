@@ -1,8 +1,9 @@
-"""The processes for a user's code: as many as the queue calls for, each call under a deadline."""
+"""The processes for a user's code: as many as are needed and fit, each call under a deadline."""
 
 import asyncio
 import contextlib
 import json
+import math
 import os
 import pickle
 import signal
@@ -14,11 +15,13 @@ from typing import Any
 
 from .deadlines import within
 from .errors import UserError
+from .pool_memory import PoolMemory
 
 SCORER = Path(__file__).parent.parent / "run_scorer.py"
 MAX_REPLY_BYTES = 64 << 20
 LEAST_PATIENCE = 0.02
 ATTEMPTS = 3
+SECONDS_BETWEEN_LOOKS = 0.1  # At the memory, by a call that waits for room.
 
 Process = asyncio.subprocess.Process
 
@@ -48,6 +51,7 @@ class Pool:
         self.startup_seconds = request["startup_seconds"]
         self.places = asyncio.Semaphore(task["reward_processes"])
         self.idle: asyncio.Queue[Process] = asyncio.Queue()
+        self.memory = PoolMemory(request.get("memory_bytes", math.inf))
         self.patience = LEAST_PATIENCE
         self.loaded: dict[str, Any] = {}  # What a process says of the code, once the pool is open.
 
@@ -73,8 +77,12 @@ class Pool:
 
     async def attempt(self, request: dict[str, Any]) -> dict[str, Any]:
         process = await self.acquire()
+        self.memory.note_call()
         reply = await self.ask(process, request)
-        self.idle.put_nowait(process)
+        if self.memory.should_end(process):
+            await stop(process)
+        else:
+            self.idle.put_nowait(process)
         return reply
 
     async def ask(self, process: Process, request: dict[str, Any]) -> dict[str, Any]:
@@ -89,17 +97,31 @@ class Pool:
 
     async def acquire(self) -> Process:
         begun = time.monotonic()
+        process = await self.idle_within(self.patience)
+        while process is None:
+            if self.memory.may_start():
+                return await self.start()
+            process = await self.idle_within(SECONDS_BETWEEN_LOOKS)
+        # Waits add up, or a reward that is a little quicker than a start would never get one.
+        if (waited := time.monotonic() - begun) > LEAST_PATIENCE:
+            self.patience = max(LEAST_PATIENCE, self.patience - waited)
+        return process
+
+    async def idle_within(self, seconds: float) -> Process | None:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(self.patience):
+            async with asyncio.timeout(seconds):
                 while (process := await self.idle.get()).returncode is not None:
                     pass
-            # Waits add up, or a reward that is a little quicker than a start would never get one.
-            if (waited := time.monotonic() - begun) > LEAST_PATIENCE:
-                self.patience = max(LEAST_PATIENCE, self.patience - waited)
             return process
-        return await self.start()
+        return None
 
     async def start(self) -> Process:
+        with self.memory.starting_one():
+            process = await self.load()
+        self.memory.add(process, self.loaded["pid"])
+        return process
+
+    async def load(self) -> Process:
         begun = time.monotonic()
         pipe = asyncio.subprocess.PIPE
         try:

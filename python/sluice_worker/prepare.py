@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from array import array
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,14 @@ from sluice_scorer import builtin
 
 from . import model_files
 from .completions import read_samples
-from .data import Table
+from .data import read_tables
 from .episodes import Episode
 from .errors import UserError
 from .prompts import Prompts
+from .replies import Replies
 from .scoring import NO_SCORE, read_sources
-from .task import Task, open_task, read_tables
+from .table import Table
+from .task import Task, open_task
 
 ROWS_AT_ONCE = 1024
 MOST_IDS_KEPT = 1 << 20
@@ -43,8 +46,19 @@ def main() -> None:
 async def prepare(request: dict[str, Any]) -> dict[str, Any]:
     """The slowest download comes last, so that any mistake is found before it."""
     model, task = request["config"]["model"], request["config"]["task"]
-    tables = read_tables(task)
+    tables = read_tables(task, request["data_fingerprint"])
+    for doubt in dict.fromkeys(doubt for table in tables for doubt in table.doubts):
+        if not request["base"]:
+            raise UserError(doubt)
+        print(f"warning: {doubt}", file=sys.stderr)
+    if len(tables) > 1 and not request["evaluates_only"]:
+        warn_of_overlap(tables[0], tables[1], task["prompt_field"])
     folder = model_files.fetch(request["base"] or model["path"], model_files.SMALL_FILES)
+    if (folder / "adapter_config.json").exists() and not (folder / "config.json").exists():
+        raise UserError(
+            f"model.path: {model['path']} has an adapter and no model. Merge it into its base model"
+            " with PEFT's merge_and_unload, or put the base model's files beside it"
+        )
     if not model_files.has_type(folder, request["model_types"]):
         return {"model_folder": str(folder)}  # The launcher says what is wrong with it.
     sources = read_sources(task)
@@ -58,7 +72,9 @@ async def prepare(request: dict[str, Any]) -> dict[str, Any]:
         for table in tables:
             check_answers(table, task)
         if parts.episodes:
-            parts.episodes.replies.check("user" if task["environment"] else "tool")
+            replies = Replies(tokenizer, prompts[0].template_arguments(0))
+            replies.check("user" if task["environment"] else "tool")
+        environment_bytes = pools[-1].memory.largest() if task["environment"] else 0
         if request["try_reward"]:
             for each, counts in zip(prompts, lengths, strict=True):
                 counts[0] = await try_row(parts, each, request["config"]["sampling"]["group_size"])
@@ -74,7 +90,28 @@ async def prepare(request: dict[str, Any]) -> dict[str, Any]:
         "eval_prompt_tokens": lengths[1] if task["eval_data"] else [],
         "largest_token": max(largest_tokens),
         "prompt_ids": b"" if parts.episodes else ids[0],
+        "environment_bytes": environment_bytes,
     }
+
+
+def warn_of_overlap(trained: Table, held_out: Table, prompt_field: str) -> None:
+    """Rows that share one prompt may differ in what an environment or the reward makes of them."""
+    prompts = {repr(trained.cell(i, prompt_field)) for i in range(len(trained.rows))}
+    columns = [prompt_field]
+    if len(prompts) * 2 <= len(trained.rows):
+        columns = [name for name in trained.columns if name in held_out.columns]
+
+    def keys(table: Table) -> Iterator[str]:
+        return (repr([table.cell(i, name) for name in columns]) for i in range(len(table.rows)))
+
+    seen = set(keys(trained))
+    if shared := [str(index) for index, key in enumerate(keys(held_out)) if key in seen]:
+        print(
+            f"warning: task.eval_data: {len(shared)} of {len(held_out.rows)} held-out rows are also"
+            f" trained on, so their scores will flatter the model: row {', '.join(shared[:10])}"
+            f"{', ...' if len(shared) > 10 else ''} of {held_out.source}",
+            file=sys.stderr,
+        )
 
 
 def measure(prompts: Prompts) -> tuple[list[int], int, bytes]:
@@ -95,8 +132,8 @@ def measure(prompts: Prompts) -> tuple[list[int], int, bytes]:
 def check_answers(table: Table, task: dict[str, Any]) -> None:
     """A built-in reward would score a row without a usable answer as wrong, and say nothing."""
     used = {reward["function"] for reward in task["reward"]} & builtin.REWARDS.keys()
-    for index, row in enumerate(table.rows if used else []):
-        answer = builtin.answer_of(row, task["answer_field"])
+    for index in range(len(table.rows) if used else 0):
+        answer = builtin.answer_of(table.row(index), task["answer_field"])
         if type(answer) not in (str, int, float) or answer != answer:
             fault = "is missing or null" if answer is None else f"is {answer!r:.60}"
         elif "final_number" in used and not builtin.is_one_number(answer):
@@ -119,7 +156,8 @@ async def try_row(parts: Task, prompts: Prompts, samples: int) -> int:
     )
     episodes, observation = [], ""
     if parts.episodes:
-        episodes = [Episode() for _ in range(samples)]
+        replies = Replies(prompts.tokenizer, prompts.template_arguments(0))
+        episodes = [Episode(replies) for _ in range(samples)]
         try:
             observation = await parts.episodes.begin(episodes, row)
         except UserError as error:

@@ -1,12 +1,15 @@
 """Turns rows into token ids, as transformers would."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
-from .data import Table
 from .errors import UserError, brief
+from .table import Table
+from .thoughts import leaves_thought_open, opens_thought
 
 MAX_PROMPT_CHARACTERS = 4_000_000
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -15,16 +18,20 @@ MESSAGES_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""")
 
 class Prompts:
     def __init__(
-        self, table: Table, tokenizer: Any, task: dict[str, Any], tools: list[Any]
+        self, table: Table, tokenizer: Any, task: dict[str, Any], tools: list[Any], started: str
     ) -> None:
-        self.tools = tools or None  # Their schemas.
+        """`tools` are schemas. `started` is the time that a template takes for the present."""
+        self.tools = tools
+        self.started = datetime.fromisoformat(started)
         self.has_turns = has_turns(task)
         self.table = table
         self.tokenizer = tokenizer
         self.field = task["prompt_field"]
         self.chat = task["chat"]
         self.system_prompt = task["system_prompt"]
-        self.variables = template_variables(task)
+        self.variables = {
+            name: parse_scalar(text) for name, text in task["chat_template_kwargs"].items()
+        }
         self.special_tokens = tuple(tokenizer.all_special_tokens)
         template = "" if self.chat == "false" else str(tokenizer.chat_template)
         if unused := self.variables.keys() - set(re.findall(r"\w+", template)):
@@ -36,11 +43,6 @@ class Prompts:
                 "task.tools: the model's chat template has no place for them."
                 " Describe them, and how to call them, in task.system_prompt"
             )
-        if self.field not in table.columns:
-            raise UserError(
-                f"{table.place(0)} has no column {self.field!r}, nor has any other."
-                f" {table.columns_found()}. task.prompt_field names the one with the prompts"
-            )
 
     def encode(self, rows: Iterable[int], observation: str = "") -> list[list[int]]:
         rendered = {row: self.render(row, observation) for row in rows}
@@ -49,9 +51,13 @@ class Prompts:
             texts = {row: text for row, (text, kind) in rendered.items() if kind == templated}
             if texts:
                 batch = self.tokenizer(
-                    list(texts.values()), add_special_tokens=not templated, verbose=False
+                    list(texts.values()),
+                    add_special_tokens=not templated,
+                    verbose=False,
+                    return_special_tokens_mask=True,
                 )
-                ids.update(zip(texts, batch["input_ids"], strict=True))
+                kept = map(without_appended, batch["input_ids"], batch["special_tokens_mask"])
+                ids.update(zip(texts, kept, strict=True))
         for row, tokens in ids.items():
             if tokens[:2] == [self.tokenizer.bos_token_id] * 2:
                 del tokens[0]
@@ -74,14 +80,44 @@ class Prompts:
             raise self.error(row, "has half of a surrogate pair, which is not Unicode") from None
         return text, templated
 
+    def is_in_thought(self, row: int, observation: str = "") -> bool:
+        """Whether the template, or an answer that the prompt has begun, leaves a thought open."""
+        prompt = self.checked(row)
+        begun = (
+            "" if isinstance(prompt, str) or not has_begun_answer(prompt) else text_of(prompt[-1])
+        )
+        return leaves_thought_open(begun) or opens_thought(self.render(row, observation)[0])
+
+    def template_arguments(self, row: int) -> dict[str, Any]:
+        """As in TRL, a row may have tools and variables of its own."""
+        tools = self.json_cell(row, "tools")
+        if not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
+            tools = []  # Such a column is for the reward alone.
+        variables = self.json_cell(row, "chat_template_kwargs") or {}
+        if not isinstance(variables, dict):
+            place = self.table.place(row)
+            raise UserError(f"{place}: 'chat_template_kwargs' is {variables!r:.60}, not an object")
+        ours = {"tools": tools or self.tools or None, "strftime_now": self.started.strftime}
+        return ours | self.variables | variables
+
+    def json_cell(self, row: int, column: str) -> Any:
+        """Data sets often hold nested values as JSON text."""
+        value = self.table.cell(row, column)
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value) if isinstance(value, str) else value
+        return value
+
     def checked(self, row: int) -> Any:
-        prompt = self.table.rows[row].get(self.field)
+        prompt = self.table.cell(row, self.field)
         if isinstance(prompt, str) and prompt.strip():
             if MESSAGES_AS_TEXT.match(prompt):
                 raise self.error(row, "holds chat messages as text. Save them as JSONL or Parquet")
             return prompt
         if isinstance(prompt, list) and prompt and all(map(is_message, prompt)):
-            return prompt
+            return [
+                {"content": None} | {k: v for k, v in message.items() if v is not None}
+                for message in prompt
+            ]
         found = "is missing or null" if prompt is None else f"is {prompt!r:.80}"
         raise self.error(
             row,
@@ -107,19 +143,29 @@ class Prompts:
                 )
             prompt = [{"role": "user", "content": prompt}]
         if observation:
-            prompt = [
-                *prompt[:-1],
-                prompt[-1] | {"content": f"{prompt[-1]['content']}\n{observation}"},
-            ]
+            asking = prompt[-2 if has_begun_answer(prompt) and len(prompt) > 1 else -1]
+            asking["content"] = f"{text_of(asking)}\n{observation}"
         if self.system_prompt and prompt[0]["role"] != "system":
             prompt = [{"role": "system", "content": self.system_prompt}, *prompt]
+        # A template that knows only text fails on a list of parts or a null, or prints it.
+        if others := [m["content"] for m in prompt if not isinstance(m["content"], str)]:
+            with contextlib.suppress(UserError):
+                text = self.fill_template(row, prompt)
+                if not any(str(content) in text for content in others):
+                    return text
+        return self.fill_template(
+            row, [message | {"content": text_of(message)} for message in prompt]
+        )
+
+    def fill_template(self, row: int, prompt: list[dict[str, Any]]) -> str:
+        arguments = self.template_arguments(row)
         try:
             text: str = self.tokenizer.apply_chat_template(
                 prompt,
-                tools=self.tools,
                 tokenize=False,
-                add_generation_prompt=True,
-                **self.variables,
+                add_generation_prompt=not has_begun_answer(prompt),
+                continue_final_message=has_begun_answer(prompt),
+                **arguments,
             )
         except Exception as error:
             raise self.error(row, f"does not suit the chat template: {brief(error)}") from None
@@ -133,13 +179,30 @@ def has_turns(task: dict[str, Any]) -> bool:
     return bool(task["environment"] or task["tools"])
 
 
-def template_variables(task: dict[str, Any]) -> dict[str, Any]:
-    return {name: parse_scalar(text) for name, text in task["chat_template_kwargs"].items()}
-
-
 def is_message(message: Any) -> bool:
-    keys = ("role", "content")
-    return isinstance(message, dict) and all(isinstance(message.get(key), str) for key in keys)
+    if not (isinstance(message, dict) and isinstance(message.get("role"), str)):
+        return False
+    content = message.get("content")
+    if isinstance(content, list):
+        return all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in content)
+    return isinstance(content, str) or (content is None and bool(message.get("tool_calls")))
+
+
+def text_of(message: dict[str, Any]) -> str:
+    content = message["content"] or ""
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
+def has_begun_answer(messages: list[dict[str, Any]]) -> bool:
+    return messages[-1]["role"] == "assistant" and not messages[-1].get("tool_calls")
+
+
+def without_appended(ids: list[int], is_added: list[int]) -> list[int]:
+    """A tokenizer may end each text with its end token, after which a model has nothing to say."""
+    end = len(ids)
+    while end > 0 and is_added[end - 1]:
+        end -= 1
+    return ids[:end]
 
 
 def parse_scalar(text: str) -> Any:

@@ -1,6 +1,7 @@
 """Makes the tokens that go between two of the model's turns. Earlier ones are never made again."""
 
 import os
+from collections.abc import Collection
 from typing import Any
 
 from .errors import UserError, brief
@@ -12,19 +13,36 @@ MARK = "SLUICE0TURN0END"
 
 
 class Replies:
-    def __init__(self, tokenizer: Any, variables: dict[str, Any]) -> None:
+    def __init__(
+        self, tokenizer: Any, variables: dict[str, Any], end_tokens: Collection[int] = ()
+    ) -> None:
+        """`variables` are those of the prompt, whose tools may have chosen the template."""
         self.tokenizer = tokenizer
         self.variables = variables
+        self.end_tokens = end_tokens
         added = tokenizer.added_tokens_decoder.values()
         self.special = [token.content for token in added if token.special]
 
     def encode(self, messages: list[Message], last_token: int) -> list[int]:
-        """All that the template writes after the turn's text, but an end token that was sampled."""
-        ids: list[int] = self.tokenizer.encode(
-            self.render(messages), add_special_tokens=False, verbose=False
-        )
-        is_closed = ids[:1] == [last_token] and self.tokenizer.decode(ids[:1]) in self.special
-        return ids[1:] if is_closed else ids
+        """All that the template writes after the turn's text.
+
+        An end token that was sampled stands in for the template's own, which may be another.
+        """
+        text = self.render(messages)
+        ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+        for count, token in enumerate(ids[:2], 1):
+            word = self.tokenizer.decode([token])
+            if word in self.special and (
+                token == last_token or (last_token in self.end_tokens and word in self.closing())
+            ):
+                return ids[count:]
+            if word.strip():
+                break
+        return ids
+
+    def closing(self) -> str:
+        """What the template ends the model's turn with, if nothing follows."""
+        return self.chat([{"role": "assistant", "content": MARK}], goes_on=False).partition(MARK)[2]
 
     def decode(self, ids: list[int]) -> str:
         """A turn's text. A tokenizer may count a call's tags among its special tokens."""

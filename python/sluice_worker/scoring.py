@@ -13,11 +13,11 @@ from typing import Any
 from sluice_scorer.calling import Group, Outcome, Sample
 
 from . import variables
-from .data import Row
 from .episodes import Episode
 from .errors import UserError
 from .pool import Pool
 from .prompts import has_turns
+from .table import Row
 
 FEWEST_SCORED_SAMPLES = 2
 MAX_METRICS = 256
@@ -167,13 +167,13 @@ class Scoring:
         if self.has_environment and (played := [e.reward for e in episodes if not e.error]):
             scores.metrics["rewards/environment"] = fmean(played)
         for sample in range(len(episodes) or len(results[0].outcomes)):
-            episode = episodes[sample] if episodes else Episode()
-            outcomes = [result.outcomes[sample] for result in results]
-            error = episode.error or self.failure(outcomes)
-            weighted = zip(self.weights, outcomes, strict=True)
-            total = sum(
-                (w * value for w, value in weighted if isinstance(value, float)), episode.reward
+            error, earned = (
+                (episodes[sample].error, episodes[sample].reward) if episodes else ("", 0.0)
             )
+            outcomes = [result.outcomes[sample] for result in results]
+            error = error or self.failure(outcomes)
+            weighted = zip(self.weights, outcomes, strict=True)
+            total = sum((w * value for w, value in weighted if isinstance(value, float)), earned)
             scores.rewards.append(None if error else total)
             scores.error = scores.error or error
 

@@ -17,11 +17,12 @@ import zmq
 import zmq.asyncio
 
 from .completions import read_samples
+from .data import read_tables
 from .episodes import Episode
 from .errors import UserError
+from .replies import Replies
 from .signals import leave_signals_to_the_launcher
-from .task import Task, open_task, read_tables
-from .thoughts import opens_thought
+from .task import Task, open_task
 
 PROTOCOL = 1
 HOPELESS_STATUS = 2
@@ -43,6 +44,7 @@ class Worker:
     def __init__(self, request: dict[str, Any], inputs: dict[str, Any], task: Task) -> None:
         config = request["config"]
         self.task = task
+        self.end_tokens = inputs["end_tokens"]
         self.known_ids = memoryview(inputs["prompt_ids"]).cast("i")
         lengths = inputs["prompt_tokens"] if self.known_ids else []
         self.starts = [0, *itertools.accumulate(lengths)]
@@ -91,7 +93,9 @@ class Worker:
         prompts, lease = (await self.task.prompts)[held_out], Lease([])
         try:
             if self.task.episodes:
-                lease.episodes = [Episode() for _ in range(self.samples[held_out])]
+                arguments = prompts.template_arguments(body["row"])
+                replies = Replies(prompts.tokenizer, arguments, self.end_tokens)
+                lease.episodes = [Episode(replies) for _ in range(self.samples[held_out])]
                 earlier = self.leases.get(body["lease"])
                 self.leases[body["lease"]] = lease
                 try:
@@ -101,9 +105,7 @@ class Worker:
                 finally:
                     await self.end(earlier)
             for episode in lease.episodes:
-                episode.in_thought = opens_thought(
-                    prompts.render(body["row"], lease.observation)[0]
-                )
+                episode.in_thought = prompts.is_in_thought(body["row"], lease.observation)
             [ids], error = prompts.encode([body["row"]], lease.observation), ""
         except UserError as cause:
             ids, error = [], str(cause)
@@ -139,9 +141,8 @@ class Worker:
                     "the server did not take a reply. Is a token of it outside the model's?"
                 )
         prompt, _ = prompts.render(body["row"], lease.observation)
-        samples = read_samples(
-            prompts, body["row"], ids, lease.episodes, in_thought=opens_thought(prompt)
-        )
+        in_thought = prompts.is_in_thought(body["row"], lease.observation)
+        samples = read_samples(prompts, body["row"], ids, lease.episodes, in_thought=in_thought)
         group = self.task.scoring.group_of(prompts.table.row(body["row"]), samples, body["version"])
         scores = await self.task.scoring.score(group, lease.episodes, held_out=held_out)
         texts = prompts.tokenizer.batch_decode(
@@ -174,7 +175,7 @@ def log(level: str, text: str) -> None:
 
 async def serve(request: dict[str, Any]) -> None:
     inputs = msgpack.unpackb(Path(request["inputs"]).read_bytes())
-    tables = read_tables(request["config"]["task"])
+    tables = read_tables(request["config"]["task"], inputs["data_fingerprint"])
     for table, kind, key in zip(tables, ("data", "eval"), ("data", "eval_data"), strict=False):
         if table.fingerprint() != inputs[f"{kind}_fingerprint"]:
             log("critical", f"task.{key}: {table.source} has changed since the trial started")

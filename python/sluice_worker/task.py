@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .data import Table, read_table
 from .deadlines import within
 from .episodes import Episodes
 from .errors import UserError
 from .model_files import load_tokenizer
-from .prompts import Prompts, has_turns, template_variables
-from .replies import Replies
+from .prompts import Prompts, has_turns
 from .scoring import Scoring
+from .table import Table
 
 
 @dataclass
@@ -23,10 +22,6 @@ class Task:
     prompts: asyncio.Task[list[Prompts]]
     scoring: Scoring
     episodes: Episodes | None
-
-
-def read_tables(task: dict[str, Any]) -> list[Table]:
-    return [read_table(task), *([read_table(task, held_out=True)] if task["eval_data"] else [])]
 
 
 async def tokenizer_within(seconds: float, model: Path) -> Any:
@@ -48,14 +43,14 @@ async def open_task(
     async with contextlib.AsyncExitStack() as pools:
         episodes = None
         if has_turns(task):
-            episodes = Episodes(
-                request, sources, Replies(await tokenizer, template_variables(task))
-            )
+            episodes = Episodes(request, sources)
             await pools.enter_async_context(episodes.pool)
         tools = episodes.pool.loaded["schemas"] if episodes else []
 
         async def read_prompts() -> list[Prompts]:
-            return [Prompts(table, await tokenizer, task, tools) for table in tables]
+            return [
+                Prompts(table, await tokenizer, task, tools, request["started"]) for table in tables
+            ]
 
         columns = [name for name in tables[0].columns if name in tables[-1].columns]
         scoring = Scoring(request, columns, len(tables[0].rows), sources)

@@ -8,6 +8,10 @@ def opens_thought(prompt: str) -> bool:
     return prompt.rstrip().endswith(OPEN)
 
 
+def leaves_thought_open(text: str) -> bool:
+    return text.rfind(OPEN) > text.rfind(CLOSE)
+
+
 def split_thought(text: str, *, is_open: bool = False) -> tuple[str | None, str]:
     """The thought, if there is one, and what follows it. Nothing follows one that was cut off."""
     thought, closed, said = text.partition(CLOSE)

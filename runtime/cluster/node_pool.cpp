@@ -1,6 +1,7 @@
 #include "runtime/cluster/node_pool.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>

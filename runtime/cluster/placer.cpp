@@ -1,6 +1,7 @@
 #include "runtime/cluster/placer.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <ranges>

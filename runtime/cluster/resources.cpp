@@ -1,6 +1,7 @@
 #include "runtime/cluster/resources.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <cmath>

@@ -1,11 +1,13 @@
 #include "runtime/cluster/slurm_nodes.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <cmath>
 #include <cstdlib>
 #include <regex>
+#include <set>
 #include <sstream>
 
 #include "runtime/process.h"
@@ -64,22 +66,46 @@ std::vector<std::string> reservation(const Resources& amounts) {
   return options;
 }
 
+// A job's id means something only on its own cluster. The default cluster has no name here.
+struct SlurmJob {
+  std::string cluster;
+  std::string id;
+};
+
+std::vector<std::string> on_cluster(const std::string& cluster, std::vector<std::string> command) {
+  if (!cluster.empty()) command.insert(command.begin() + 1, "--clusters=" + cluster);
+  return command;
+}
+
 class SlurmNodes final : public NodeProvider {
  public:
   SlurmNodes(std::string job_name, std::vector<std::string> options)
-      : job_name_(std::move(job_name)), options_(std::move(options)) {}
+      : job_name_(std::move(job_name)), options_(std::move(options)) {
+    // An earlier launch may have left jobs on any cluster that the options name.
+    for (const std::string& option : options_) {
+      if (!option.starts_with("--cluster=") && !option.starts_with("--clusters=")) continue;
+      std::istringstream names(option.substr(option.find('=') + 1));
+      for (std::string name; std::getline(names, name, ',');) {
+        if (name != "all") clusters_.insert(name);
+      }
+    }
+  }
 
   std::map<std::string, bool> list() override {
-    std::istringstream lines(
-        run_slurm({"squeue", "--noheader", "--all", "--name=" + job_name_,
-                   fmt::format("--user={}", ::getuid()), "--format=%i %T %k"}));
     std::map<std::string, bool> nodes;
-    jobs_.clear();
-    for (std::string job, state, name; lines >> job >> state >> name;) {
-      if (state == "COMPLETING") continue;
-      jobs_[name] = job;
-      nodes[name] = state == "RUNNING";
+    std::map<std::string, SlurmJob> jobs;
+    for (const std::string& cluster : clusters_) {
+      std::istringstream lines(run_slurm(
+          on_cluster(cluster, {"squeue", "--noheader", "--all", "--name=" + job_name_,
+                               fmt::format("--user={}", ::getuid()), "--format=%i %T %k"})));
+      for (std::string line, id, state, name; std::getline(lines, line);) {
+        // A line of fewer words is the cluster's heading.
+        if (!(std::istringstream(line) >> id >> state >> name) || state == "COMPLETING") continue;
+        jobs[name] = {cluster, id};
+        nodes[name] = state == "RUNNING";
+      }
     }
+    jobs_ = std::move(jobs);
     return nodes;
   }
 
@@ -96,22 +122,31 @@ class SlurmNodes final : public NodeProvider {
     std::string script = "#!/bin/sh\nexec";
     for (const std::string& word : order.command) script += " " + shell_word(word);
     script += " " + shell_word("--key-file=" + order.key_file) + "\n";
-    const std::string answer = run_slurm(command, script);
-    jobs_[order.name] = answer.substr(0, answer.find_first_of(";\n"));
+    SlurmJob job;
+    std::istringstream answer(run_slurm(command, script));  // "ID" or "ID;CLUSTER".
+    std::getline(answer, job.id, ';');
+    answer >> job.cluster;
+    job.id = job.id.substr(0, job.id.find('\n'));
+    clusters_.insert(job.cluster);
+    jobs_[order.name] = job;
   }
 
   void stop(const std::vector<std::string>& names) override {
-    std::vector<std::string> command{"scancel", "--quiet"};
-    for (const std::string& name : names) {
-      if (jobs_.contains(name)) command.push_back(jobs_[name]);
+    for (const std::string& cluster : clusters_) {
+      std::vector<std::string> command{"scancel", "--quiet"};
+      for (const std::string& name : names) {
+        if (jobs_.contains(name) && jobs_[name].cluster == cluster)
+          command.push_back(jobs_[name].id);
+      }
+      if (command.size() > 2) run_slurm(on_cluster(cluster, command));
     }
-    if (command.size() > 2) run_slurm(command);
   }
 
  private:
   std::string job_name_;
   std::vector<std::string> options_;
-  std::map<std::string, std::string> jobs_;  // Their ids, by node.
+  std::set<std::string> clusters_{""};
+  std::map<std::string, SlurmJob> jobs_;  // By node.
 };
 
 }  // namespace

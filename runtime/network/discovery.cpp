@@ -13,10 +13,11 @@ namespace {
 
 class FileListing final : public Listing {
  public:
-  explicit FileListing(fs::path file) : file_(std::move(file)) {}
+  FileListing(fs::path file, bool makes_folders)
+      : file_(std::move(file)), makes_folders_(makes_folders) {}
 
   void renew(const std::string& address) override {
-    fs::create_directories(file_.parent_path());
+    if (makes_folders_) fs::create_directories(file_.parent_path());
     replace_file(file_, address + "\n");
   }
   void withdraw() override { fs::remove(file_); }
@@ -32,17 +33,18 @@ class FileListing final : public Listing {
 
  private:
   fs::path file_;
+  bool makes_folders_;
 };
 
 }  // namespace
 
 std::unique_ptr<Listing> listing_in_file(fs::path file) {
-  return std::make_unique<FileListing>(std::move(file));
+  return std::make_unique<FileListing>(std::move(file), /*makes_folders=*/false);
 }
 
 std::unique_ptr<Listing> listing_in(const std::string& store, const std::string& trial) {
   if (store.find("://") != std::string::npos) return listing_in_redis(store, "sluice:" + trial);
-  return listing_in_file(fs::path(store) / trial / "address");
+  return std::make_unique<FileListing>(fs::path(store) / trial / "address", /*makes_folders=*/true);
 }
 
 Announcement::Announcement(std::unique_ptr<Listing> listing, const std::string& address) {

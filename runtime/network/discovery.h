@@ -22,7 +22,7 @@ class Listing {
   [[nodiscard]] virtual std::optional<std::string> look_up() = 0;
 };
 
-std::unique_ptr<Listing> listing_in_file(fs::path file);
+std::unique_ptr<Listing> listing_in_file(fs::path file);  // Its folder must exist.
 
 // `store` is a folder or redis://HOST[:PORT][/DB], and `trial` EXPERIMENT/TRIAL. Throws UserError.
 std::unique_ptr<Listing> listing_in(const std::string& store, const std::string& trial);

@@ -18,6 +18,7 @@ struct HttpCall {
   std::string path;
   std::optional<std::string> json{};  // To POST. Without it, a GET.
   Duration timeout{};                 // 0 is none.
+  bool is_admin = false;              // Whether it needs the administrator's token.
 };
 
 struct HttpReply {

@@ -19,15 +19,21 @@ std::size_t append_to_body(char* bytes, std::size_t /*one*/, std::size_t count, 
   return body.size() <= kLongestBody ? count : 0;  // Which fails the call.
 }
 
+std::shared_ptr<curl_slist> headers_with(const std::string& token) {
+  curl_slist* headers = curl_slist_append(nullptr, "Content-Type: application/json");
+  curl_slist_append(headers, "Expect:");  // It would cost a round trip.
+  if (!token.empty()) curl_slist_append(headers, ("Authorization: Bearer " + token).c_str());
+  return {headers, curl_slist_free_all};
+}
+
 }  // namespace
 
 class HttpClient::Transfers {
  public:
-  Transfers(std::string url, const std::string& token) : url_(std::move(url)) {
-    curl_slist* headers = curl_slist_append(nullptr, "Content-Type: application/json");
-    curl_slist_append(headers, "Expect:");  // It would cost a round trip.
-    if (!token.empty()) curl_slist_append(headers, ("Authorization: Bearer " + token).c_str());
-    headers_.reset(headers, curl_slist_free_all);
+  Transfers(std::string url, const BearerTokens& tokens)
+      : url_(std::move(url)),
+        headers_(headers_with(tokens.user)),
+        admin_headers_(headers_with(tokens.admin)) {
     thread_ = std::jthread([this](const std::stop_token& stop) { serve(stop); });
   }
 
@@ -86,7 +92,7 @@ class HttpClient::Transfers {
     });
     curl_easy_setopt(handle, CURLOPT_URL, (url_ + call.path).c_str());
     if (call.json) curl_easy_setopt(handle, CURLOPT_COPYPOSTFIELDS, call.json->c_str());
-    curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers_.get());
+    curl_easy_setopt(handle, CURLOPT_HTTPHEADER, (call.is_admin ? admin_headers_ : headers_).get());
     curl_easy_setopt(handle, CURLOPT_NOPROXY, "*");
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, call.timeout / std::chrono::milliseconds(1));
@@ -113,6 +119,7 @@ class HttpClient::Transfers {
 
   std::string url_;
   std::shared_ptr<curl_slist> headers_;
+  std::shared_ptr<curl_slist> admin_headers_;
   std::shared_ptr<CURLM> multi_{curl_multi_init(), curl_multi_cleanup};
   std::map<CallId, Transfer> running_;  // The thread's own.
   File news_ = File::event_counter();
@@ -122,8 +129,8 @@ class HttpClient::Transfers {
   std::jthread thread_;
 };
 
-HttpClient::HttpClient(const std::string& url, const std::string& bearer_token)
-    : transfers_(std::make_unique<Transfers>(url, bearer_token)) {}
+HttpClient::HttpClient(const std::string& url, const BearerTokens& tokens)
+    : transfers_(std::make_unique<Transfers>(url, tokens)) {}
 
 HttpClient::~HttpClient() = default;
 

@@ -9,7 +9,12 @@ namespace sluice {
 // Any number of calls at once to one server, on a thread of its own. It uses no proxy.
 class HttpClient {
  public:
-  HttpClient(const std::string& url, const std::string& bearer_token);  // The token may be empty.
+  struct BearerTokens {  // Either may be empty.
+    std::string user;
+    std::string admin;
+  };
+
+  HttpClient(const std::string& url, const BearerTokens& tokens);
   HttpClient(const HttpClient&) = delete;
   HttpClient& operator=(const HttpClient&) = delete;
   ~HttpClient();

@@ -1,6 +1,6 @@
 #include "runtime/network/zmq_communicator.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <future>

@@ -18,13 +18,15 @@ DEFAULTS = {"temperature": 0.3, "top_k": 2, "top_p": 0.5, "min_p": 0.1, "repetit
 NEUTRAL = {"top_k": -1, "top_p": 1, "min_p": 0, "repetition_penalty": 1}
 FIELDS = {*DEFAULTS, "max_new_tokens", "min_new_tokens", "stop_token_ids", "ignore_eos", "n"}
 FIELDS |= {"frequency_penalty", "presence_penalty", "sampling_seed"}
+ADMIN_KEY = "the admin's key"
+ADMIN_ROUTES = ("/pause_generation", "/continue_generation", "/update_weight")
 transformers.logging.disable_progress_bar()
 LOADING = threading.Lock()  # transformers patches torch while it loads.
 
 
 class SglangServer:
-    def __init__(self, model, key=None):
-        self.key = key
+    def __init__(self, model, key=None, admin_key=ADMIN_KEY):
+        self.key, self.admin_key = key, admin_key
         self.state = threading.Condition()
         self.scheduler = threading.Lock()  # Which does one thing at a time.
         self.while_loading = lambda: None
@@ -54,6 +56,15 @@ class SglangServer:
     def load(self, folder):
         with LOADING:
             self.model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+
+    def refusal(self, path, authorization):
+        is_admin = path.startswith(ADMIN_ROUTES)
+        if is_admin and not self.admin_key:
+            return 403, {"error": "Forbidden"}
+        key = self.admin_key if is_admin else self.key
+        return (
+            (401, {"error": "Unauthorized"}) if key and authorization != f"Bearer {key}" else None
+        )
 
     def answer(self, path, body):
         if answer := self.intercept(path, body):
@@ -104,6 +115,12 @@ class SglangServer:
         self.version = body["weight_version"]
         self.updates.append(int(self.version.rpartition("-")[2]))
         return 200, {"success": True, "message": "Loaded.", "num_paused_requests": 0}
+
+    def update_weight_version(self, body):
+        if "new_version" not in body:
+            return 400, {"message": "Field required: new_version"}
+        self.version = body["new_version"]
+        return 200, {"success": True}
 
     def continue_generation(self, _):
         with self.state:
@@ -167,10 +184,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         owner = self.server.owner
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "{}")
-        admitted = not owner.key or self.headers["Authorization"] == f"Bearer {owner.key}"
-        status, reply = (
-            owner.answer(self.path, body) if admitted else (401, {"error": "Unauthorized"})
-        )
+        refusal = owner.refusal(self.path, self.headers["Authorization"])
+        status, reply = refusal or owner.answer(self.path, body)
         data = (reply if isinstance(reply, str) else json.dumps(reply)).encode()
         self.send_response(status)
         self.send_header("Content-Length", len(data))

@@ -318,10 +318,73 @@ def test_a_resume_refuses_other_spaces(project):
     project.run()
     walk(project, "spaces.Discrete(4)")
     assert "4 actions to choose from, but" in project.resume("train.steps=3", status=2)
-    walk(project, "spaces.MultiDiscrete([2, 2])")
-    assert "not Discrete or a Box" in project.resume("train.steps=3", status=2)
+    walk(project, "spaces.Text(4)")
+    assert "not Discrete, MultiDiscrete" in project.resume("train.steps=3", status=2)
 
 
 def test_the_keys_for_text_that_format_1_stored_with_a_control_trial_are_accepted(project):
     stored = ["learner.recompute=false", "task.answer_field=answer"]
     assert "is ready" in project.check(*stored, config=ROOT / "configs" / "cartpole.yaml")
+
+
+LOCK = """
+import gymnasium, numpy, scores
+from gymnasium import spaces, wrappers
+
+class Lock(gymnasium.Env):
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = ACTIONS
+
+    def reset(self, seed=None, options=None):
+        return numpy.ones(1, "float32"), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        return numpy.ones(1, "float32"), scores.of(action), True, False, {}
+
+scaling = wrappers.NormalizeReward.wrapper_spec()
+gymnasium.register("Scaled-v0", Lock, additional_wrappers=(scaling,))
+def scaled():
+    return wrappers.TimeLimit(wrappers.NormalizeReward(Lock()), 10)
+"""
+
+
+def lock(project, actions, code):
+    """Its reward is the number of right parts, in an array of one."""
+    walk(project)
+    (project.folder / "lock.py").write_text(LOCK.replace("ACTIONS", actions))
+    (project.folder / "scores.py").write_text(
+        f"def of(action): return (action == {code}).sum()[None]"
+    )
+    return ["task.gymnasium=lock.py:Lock", "train.lr=0.02", "control.steps=32", "eval.every=100"]
+
+
+@pytest.mark.parametrize(
+    ("actions", "code", "chosen"),
+    [
+        ("spaces.MultiDiscrete([3, 5, 2], start=[1, 0, -1])", [3, 1, -1], [2, 1, 0]),
+        ("spaces.MultiBinary(3)", [1, 0, 1], [1, 0, 1]),
+    ],
+)
+def test_an_action_of_several_choices_is_learned(project, actions, code, chosen):
+    project.run(*lock(project, actions, code), "train.steps=30")
+    assert project.column("eval", "reward")[-1] == 3
+    assert max(project.column("metrics", "logprob_gap")) < 1e-5
+    assert rebuild(project.trial / "model")([1]) == chosen
+
+
+def test_a_module_that_an_environment_imports_is_kept_as_it_was(project):
+    launcher = project.start(*lock(project, "spaces.MultiBinary(1)", [1]), "train.steps=1000000")
+    project.train_on()
+    (project.folder / "scores.py").write_text("def of(action): return -50")
+    project.actor("rollout-0").kill()
+    project.train_on(5)
+    project.stop(launcher)
+    assert min(project.column("metrics", "reward")) >= 0
+    assert "changed the code" in project.resume(f"train.steps={project.checkpoints()[-1] + 1}")
+
+
+@pytest.mark.parametrize("name", ["lock.py:scaled", "lock:Scaled-v0"])
+def test_a_wrappers_running_statistics_are_refused(project, name):
+    lock(project, "spaces.Discrete(2)", 1)
+    assert "remove its NormalizeReward" in project.run(f"task.gymnasium={name}", status=2)

@@ -9,7 +9,7 @@ import pyarrow.parquet
 import pytest
 
 import tiny
-from sluice_worker import data, task
+from sluice_worker import data, table, task
 from sluice_worker.errors import UserError
 from sluice_worker.prompts import Prompts
 
@@ -23,6 +23,8 @@ TASK = {
     "prompt_field": "prompt",
     "data_config": None,
     "data_split": "train",
+    "eval_data": None,
+    "eval_split": "test",
     "chat": "auto",
     "system_prompt": None,
     "chat_template_kwargs": {},
@@ -33,14 +35,13 @@ MESSAGES = [{"role": "user", "content": "hi"}]
 def read(path, content=None):
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return data.read_table(TASK | {"data": str(path)})
+    return data.read_tables(TASK | {"data": str(path)})[0]
 
 
 def encode(prompt, tokenizer, **task):
-    table = data.Table("data", [{"prompt": prompt}], [1], ["prompt"])
-    return Prompts(table, tokenizer, TASK | {"environment": None, "tools": []} | task, []).encode(
-        [0]
-    )[0]
+    rows = table.Table("data", [{"prompt": prompt}], [1])
+    task = TASK | {"environment": None, "tools": []} | task
+    return Prompts(rows, tokenizer, task, [], "2026-01-01").encode([0])[0]
 
 
 @pytest.mark.parametrize(
@@ -57,9 +58,12 @@ def encode(prompt, tokenizer, **task):
         ("d.csv", "\n" + CSV + ",,\n\n"),
         ("d.csv", 'prompt; answer; code\n"Café, ""naïve""\nand more";7;007\n12;-3;NA'),
         ("d.csv", ',prompt,answer,code\n0,"Café, ""naïve""\nand more",7,007\n1,12,-3,NA\n'),
+        ("d.csv", "My prompts\n" + CSV),
+        ("d.csv", "Sums, week 1,,\n,labels,\n" + CSV),
+        ("d.csv", 'sep=|\nprompt|answer|code\n"Café, ""naïve""\nand more"|7|007\n12|-3|NA'),
         ("d.tsv", 'prompt\tanswer\tcode\n"Café, ""naïve""\nand more"\t7\t007\n12\t-3\tNA\n'),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_a_file_as_people_save_it_gives_the_same_rows(tmp_path, name, content):
     assert read(tmp_path / name, content).rows == ROWS
@@ -84,7 +88,6 @@ def test_parquet_and_data_sets_give_the_same_rows(tmp_path, monkeypatch):
         ("d.jsonl", JSONL + '"text"', r"row 2 \(line 3\) is 'text', not an object"),
         ("d.json", '[\n{"prompt": "a"},\n]', "line 3, column 1 is not valid JSON"),
         ("d.jsonl", "[" * 100_000, "cannot read"),
-        ("d.csv", "My prompts\n" + CSV, "The header must come first"),
         ("d.csv", CSV + "a, b,1,x\n", r"row 2 \(line 5\) has 4 cells"),
         ("d.csv", CSV + '"a,1,x\n', "Check its quotes"),
         ("d.csv", CSV + CSV, "repeats the header"),
@@ -93,7 +96,7 @@ def test_parquet_and_data_sets_give_the_same_rows(tmp_path, monkeypatch):
         ("d.parquet", "not parquet", "cannot read"),
         ("d.xlsx", "PK", "must end in"),
     ],
-    ids=range(13),
+    ids=range(12),
 )
 def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, content, message):
     with pytest.raises(UserError, match=message):
@@ -102,10 +105,10 @@ def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, content, mes
 
 def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch):
     with (tmp_path / "d.jsonl").open("w") as file:
-        file.truncate(data.MAX_BYTES + 1)
+        file.truncate(table.MAX_BYTES + 1)
     with pytest.raises(UserError, match="limit of 2 GiB"):
         read(tmp_path / "d.jsonl")
-    monkeypatch.setattr(data, "MAX_ROWS", 1)
+    monkeypatch.setattr(table, "MAX_ROWS", 1)
     with pytest.raises(UserError, match="limit of 1 rows"):
         read(tmp_path / "d.jsonl", JSONL)
 

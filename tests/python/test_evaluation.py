@@ -200,3 +200,51 @@ def test_a_mistake_is_found_before_the_run(project, settings, message):
     (project.folder / "long.jsonl").write_text(json.dumps({"prompt": "x" * 300, "answer": 1}))
     (project.folder / "bare.jsonl").write_text(json.dumps({"prompt": "x"}))
     assert message in project.check(*settings, status=2)
+
+
+def scoring(scores):
+    """A reward that gives held-out samples the score of their step."""
+    return f"""
+        def reward(completion_ids, answer, trainer_state, **_):
+            score = {scores}[trainer_state.global_step]
+            return [score if answer[0] < 0 else sum(ids) % 3 for ids in completion_ids]
+    """
+
+
+@pytest.mark.parametrize("change", ["code", "weight", "data"])
+def test_checkpoints_are_ranked_by_the_present_reward_and_held_out_data(project, change):
+    scores = [10, 11, 10, 0, 1, 0, 0, 0]
+    project.write_reward(scoring(scores))
+    project.run(EVAL, "eval.every=1", "checkpoint.keep=1")
+    overrides = []
+    if change == "code":
+        project.write_reward(scoring(scores) + "# Edited.")
+    elif change == "weight":
+        overrides = ["task.reward={function: rewards.py:reward, weight: 2}"]
+    else:
+        (project.folder / "held_out.jsonl").write_text(json.dumps(HELD_OUT[0]))
+    project.resume("train.steps=5", *overrides)
+    project.resume("train.steps=6", "eval.every=2")
+    assert "model of step 4 is" in project.sluice("export", "e/t", "best", "--step=best")
+    assert project.checkpoints() == [1, 4, 6]  # Nothing says that step 1 is worse than step 4.
+    assert [row.get("revision") for row in project.rows("eval")] == [None] * 3 + [1] * 4
+
+
+def test_the_best_checkpoint_comes_with_a_word_if_the_start_was_better(project):
+    project.write_reward(scoring([0.56, 0.45, 0.33, 0.6]))
+    project.run(EVAL, "eval.every=1")
+    output = project.sluice("export", "e/t", "first", "--step=best")
+    assert "the starting model was better" in output
+    assert "was 0.56, and that of step 1 is 0.45" in output
+    project.resume("train.steps=3")
+    assert "better" not in project.sluice("export", "e/t", "second", "--step=best")
+
+
+def test_an_adapter_in_bfloat16_gives_the_runs_own_completions(project):
+    rows = [{"prompt": f"held {i}", "answer": -1 - i} for i in range(64)]
+    (project.folder / "held_out.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    project.run(EVAL, "model.lora_rank=4", "model.dtype=bfloat16", "sampling.max_new_tokens=24")
+    in_the_run, at_the_start = groups_of(project, 2), groups_of(project, 0)
+    assert in_the_run != at_the_start
+    assert evaluate(project)["step"] == 2
+    assert groups_of(project, 0) == in_the_run

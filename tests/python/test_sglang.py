@@ -9,11 +9,12 @@ from safetensors.torch import load_file
 import tiny
 from harness import DEADLINE, ENDLESS, wait_until
 from outcomes import RECORDING_REWARD, recorded_groups
-from sglang_server import SglangServer
+from sglang_server import ADMIN_KEY, SglangServer
 
 
 @pytest.fixture
-def servers(tiny_model):
+def servers(project, tiny_model):
+    project.environment["SGLANG_ADMIN_API_KEY"] = ADMIN_KEY
     both = [SglangServer(tiny_model), SglangServer(tiny_model)]
     yield both
     for server in both:
@@ -224,3 +225,14 @@ def test_what_cannot_work_is_refused_before_the_launch(project, servers):
         assert message in project.run(*settings, status=2)
     assert not project.trial.exists()
     assert first.updates == []
+
+
+def test_a_check_tries_the_key_that_weight_updates_need(project, servers):
+    server = servers[0]
+    server.paused = True  # As during another trial's update.
+    assert "ready to run" in project.check(using(server))
+    assert (server.paused, server.version) == (True, "default")
+    for server.admin_key, status in ((None, 403), ("another", 401)):
+        output = project.check(using(server), status=2)
+        assert f"status {status}" in output
+        assert "--admin-api-key, and that key in SGLANG_ADMIN_API_KEY" in output

@@ -97,18 +97,15 @@ def test_a_cluster_too_small_for_all_gives_the_learner_its_node_first(project, s
     needs = [
         "learner.cpus=2",
         "rollout.count=8",
-        "generation.memory=1GiB",
         "deadlines.heartbeat=3s",
     ]
     launcher = project.start_quickstart(*SMALL, *SLURM, *needs)
     project.train_on()
     wait_until(lambda: len(project.hosts()) == 8)
     [server], [learner] = project.nodes("generation"), project.nodes("learner")
-    assert [
-        name
-        for name, host in project.hosts().items()
-        if host["type"] and "memory" in host["resources"]
-    ] == [server]
+    hosts = project.hosts().items()
+    sized = {name for name, host in hosts if host["type"] and "memory" in host["resources"]}
+    assert sized == {server, learner}
     slurm.run("scancel", jobs(slurm)[learner][0])  # The queued rollout actors take its place.
     wait_until(lambda: project.nodes("learner") not in (None, [learner]))
     project.train_on()

@@ -2,7 +2,7 @@
 // gpu/gpu.h, and the library's one entry. docs/contributing.md says what it can and cannot find.
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

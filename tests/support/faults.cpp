@@ -1,6 +1,6 @@
-// For LD_PRELOAD. With FAULT="stop|full CALL TEXT", the first CALL on a path that has TEXT in it,
-// once the file FAULT_TRIGGER exists, stops its process or finds the disk full. A large recv has
-// the path "bulk".
+// For LD_PRELOAD. With FAULT="stop|full|unlockable CALL TEXT", the first CALL on a path that has
+// TEXT in it, once the file FAULT_TRIGGER exists, stops its process, finds the disk full, or finds
+// that it has no locks. A large recv has the path "bulk".
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -31,8 +31,8 @@ bool strikes(const char* call, auto file) {
   if (call != wanted_call || (path_of(file) + "$").find(text) == std::string::npos) return false;
   if (::unlink(trigger) != 0) return false;
   if (effect == "stop") static_cast<void>(std::raise(SIGSTOP));
-  errno = ENOSPC;
-  return effect == "full";
+  errno = effect == "full" ? ENOSPC : ENOLCK;
+  return effect != "stop";
 }
 
 template <class Result, class... Arguments>
@@ -53,6 +53,7 @@ ssize_t recv(int socket, void* bytes, size_t size, int flags) {
   using Receive = ssize_t (*)(int, void*, size_t, int);
   return reinterpret_cast<Receive>(::dlsym(RTLD_NEXT, "recv"))(socket, bytes, size, flags);
 }
+int flock(int file, int how) { return intercept<int>("flock", file, how); }
 int fsync(int file) { return intercept<int>("fsync", file); }
 int fstat(int file, struct stat* status) { return intercept<int>("fstat", file, status); }
 int fstat64(int file, struct stat* status) { return intercept<int>("fstat", file, status); }

@@ -53,7 +53,7 @@ struct FullTrial : SmallPolicy {
     const File file(folder.path() / kWeightsFile, O_WRONLY | O_CREAT);
     for (const Frame& piece : to_safetensors(layout.tensors, values, 0)) file.write(piece.span());
     start.folder = folder.path();
-    start.fingerprint = model_fingerprint(folder.path(), index_model(folder.path(), layout));
+    start.fingerprint = read_stored_model(folder.path(), layout, "").fingerprint;
     config.model.init = Init::kPretrained;
     config.model.lora_rank = 8;
   }

@@ -1,0 +1,37 @@
+"""Turns what Arrow holds back into the values that were written."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+
+def rows_of(batch: Any) -> list[dict[str, Any]]:
+    """`datasets` stores values of mixed types as JSON text, at any depth, which this decodes."""
+    rows: list[dict[str, Any]] = batch.to_pylist()
+    for column in filter(lambda each: "arrow.json" in str(each.type), batch.schema):
+        for row in rows:
+            row[column.name] = decoded(row[column.name], column.type)
+    return rows
+
+
+def decoded(value: Any, kind: Any) -> Any:
+    if getattr(kind, "extension_name", None) == "arrow.json" and value is not None:
+        return json.loads(value)
+    return with_parts_changed(value, kind, decoded)
+
+
+def without_padding(value: Any, kind: Any) -> Any:
+    value = with_parts_changed(value, kind, without_padding)
+    if isinstance(value, dict) and hasattr(kind, "fields"):
+        return {key: part for key, part in value.items() if part is not None}
+    return value
+
+
+def with_parts_changed(value: Any, kind: Any, change: Callable[[Any, Any], Any]) -> Any:
+    """Applies `change` to each field of a struct or each item of a list, with its type."""
+    if isinstance(value, dict) and hasattr(kind, "fields"):
+        types = {field.name: field.type for field in kind.fields}
+        return {key: change(part, types.get(key)) for key, part in value.items()}
+    if isinstance(value, list) and hasattr(kind, "value_type"):
+        return [change(item, kind.value_type) for item in value]
+    return value
