@@ -50,7 +50,7 @@ Config config_for_evaluating(const TrialFolder& trial, Overrides overrides) {
   config.rollout_needs = {{}, config.rollout_needs.gpus, {}, {}};
   config.generation_needs = config.learner_needs = {};
   config.transport = Transport::kAuto;
-  config.learner.recompute.reset();
+  if (!config.task.is_control()) config.learner.recompute.reset();
   config.sglang.clear();  // A live trial may be using them.
   read_overrides(config.options(), overrides);
 

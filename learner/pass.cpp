@@ -64,8 +64,10 @@ void Pass::backward(at::Tensor output_gradient, const AfterLayer& after_layer) {
     gradient = backward_through(index, gradient);
     if (after_layer) after_layer(index);
   }
-  if (gradients_->embedding.defined())
-    gradients_->embedding.index_add_(0, tokens_, gradient.to(at::kFloat));
+  if (!gradients_->embedding.defined()) return;
+  if (model_.padding_token)
+    gradient.masked_fill_(tokens_.eq(*model_.padding_token).unsqueeze(1), 0);
+  gradients_->embedding.index_add_(0, tokens_, gradient.to(at::kFloat));
 }
 
 at::Tensor Pass::backward_through(int index, const at::Tensor& gradient) {

@@ -139,6 +139,8 @@ Architecture read_architecture(const fs::path& folder) {
   model.mlp_bias = llama && config.flag("mlp_bias");
   model.head_norms = type == "qwen3";
   read_rope(config, model);
+  if (const json padding = config.get("pad_token_id"); padding.is_number_integer())
+    model.padding_token = padding.get<std::int64_t>() + (padding < 0 ? model.vocabulary : 0);
   read_end_tokens(config, model);
   if (const fs::path file = folder / "generation_config.json"; fs::exists(file)) {
     read_end_tokens(Fields(file), model);

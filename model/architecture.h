@@ -38,6 +38,8 @@ struct Architecture {
   bool output_bias = false;
   bool mlp_bias = false;
   bool head_norms = false;
+  // As in `transformers`, reading this token gives its embedding no gradient.
+  std::optional<std::int64_t> padding_token;
   // From config.json and generation_config.json. Nothing else in the second is ever used.
   std::vector<std::int32_t> end_tokens;
 };

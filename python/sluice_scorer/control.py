@@ -121,9 +121,8 @@ def checked(environment: Any) -> Any:
     """Refuses running statistics, which no checkpoint would hold and no evaluation would share."""
     layer = environment
     while layer is not None:
-        kinds = {
-            kind.__name__ for part in (layer, *vars(layer).values()) for kind in type(part).__mro__
-        }
+        parts = [layer, *(part for name, part in vars(layer).items() if name != "env")]
+        kinds = {kind.__name__ for part in parts for kind in type(part).__mro__}
         if kinds & {"NormalizeObservation", "NormalizeReward", "RunningMeanStd"}:
             raise BadFunctionError(
                 f"remove its {type(layer).__name__}, whose running statistics would not be saved"

@@ -4,7 +4,9 @@ import gc
 import json
 import sys
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from .errors import UserError, brief
@@ -64,6 +66,14 @@ def load_tokenizer(folder: Path) -> Any:
         ) from None
     check_spaces_survive(tokenizer, folder / "tokenizer.json")
     return tokenizer
+
+
+def stop_template_clock(moment: str) -> None:
+    """Some chat templates print today's date, and a trial's prompts must not change overnight."""
+    from transformers.utils import chat_template_utils
+
+    clock = SimpleNamespace(now=lambda: datetime.fromisoformat(moment))
+    vars(chat_template_utils)["datetime"] = clock
 
 
 def check_spaces_survive(tokenizer: Any, saved: Path) -> None:

@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 from collections.abc import Iterable
-from datetime import datetime
 from typing import Any
 
 from .errors import UserError, brief
@@ -18,11 +17,9 @@ MESSAGES_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""")
 
 class Prompts:
     def __init__(
-        self, table: Table, tokenizer: Any, task: dict[str, Any], tools: list[Any], started: str
+        self, table: Table, tokenizer: Any, task: dict[str, Any], tools: list[Any]
     ) -> None:
-        """`tools` are schemas. `started` is the time that a template takes for the present."""
-        self.tools = tools
-        self.started = datetime.fromisoformat(started)
+        self.tools = tools  # Their schemas.
         self.has_turns = has_turns(task)
         self.table = table
         self.tokenizer = tokenizer
@@ -97,8 +94,7 @@ class Prompts:
         if not isinstance(variables, dict):
             place = self.table.place(row)
             raise UserError(f"{place}: 'chat_template_kwargs' is {variables!r:.60}, not an object")
-        ours = {"tools": tools or self.tools or None, "strftime_now": self.started.strftime}
-        return ours | self.variables | variables
+        return {"tools": tools or self.tools or None} | self.variables | variables
 
     def json_cell(self, row: int, column: str) -> Any:
         """Data sets often hold nested values as JSON text."""

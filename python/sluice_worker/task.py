@@ -10,7 +10,7 @@ from typing import Any
 from .deadlines import within
 from .episodes import Episodes
 from .errors import UserError
-from .model_files import load_tokenizer
+from .model_files import load_tokenizer, stop_template_clock
 from .prompts import Prompts, has_turns
 from .scoring import Scoring
 from .table import Table
@@ -48,9 +48,9 @@ async def open_task(
         tools = episodes.pool.loaded["schemas"] if episodes else []
 
         async def read_prompts() -> list[Prompts]:
-            return [
-                Prompts(table, await tokenizer, task, tools, request["started"]) for table in tables
-            ]
+            words = await tokenizer
+            stop_template_clock(request["started"])
+            return [Prompts(table, words, task, tools) for table in tables]
 
         columns = [name for name in tables[0].columns if name in tables[-1].columns]
         scoring = Scoring(request, columns, len(tables[0].rows), sources)

@@ -26,7 +26,7 @@ MODELS = {
         {"tie_word_embeddings": True, "attention_bias": True, "mlp_bias": True},
     ),
     "llama3": ("llama", {"rope_parameters": LLAMA3_ROPE, "head_dim": 16}),
-    "qwen2": ("qwen2", {}),
+    "qwen2": ("qwen2", {"pad_token_id": 66}),  # A token of the first random prompt.
     "qwen2-tied": ("qwen2", {"tie_word_embeddings": True}),
     "qwen3": ("qwen3", {"head_dim": 32, "num_key_value_heads": 6}),
     "qwen3-tied": ("qwen3", {"head_dim": 20, "tie_word_embeddings": True}),

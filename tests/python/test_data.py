@@ -41,7 +41,7 @@ def read(path, content=None):
 def encode(prompt, tokenizer, **task):
     rows = table.Table("data", [{"prompt": prompt}], [1])
     task = TASK | {"environment": None, "tools": []} | task
-    return Prompts(rows, tokenizer, task, [], "2026-01-01").encode([0])[0]
+    return Prompts(rows, tokenizer, task, []).encode([0])[0]
 
 
 @pytest.mark.parametrize(

@@ -218,7 +218,7 @@ def test_checkpoints_are_ranked_by_the_present_reward_and_held_out_data(project,
     project.run(EVAL, "eval.every=1", "checkpoint.keep=1")
     overrides = []
     if change == "code":
-        project.write_reward(scoring(scores) + "# Edited.")
+        project.write_reward(scoring([*scores, 0]))
     elif change == "weight":
         overrides = ["task.reward={function: rewards.py:reward, weight: 2}"]
     else:

@@ -50,20 +50,14 @@ def test_the_gradient_in_bfloat16_is_about_as_exact_as_pytorchs(tmp_path):
         squares = sum((gradient[name] - value).square().sum() for name, value in expected.items())
         return float((squares / sum(value.square().sum() for value in expected.values())).sqrt())
 
-    request = {
-        "model": folder,
-        "reference": folder,
-        "packs": [groups],
-        "temperature": 1,
-        "kl_coef": 0,
-        "recompute": False,
-    }
-    assert error_of(probe(tmp_path, budget=1024, **request)[0]) < 1e-3
+    def sluices(**request):
+        request |= {"model": folder, "reference": folder, "temperature": 1, "kl_coef": 0}
+        return probe(tmp_path, recompute=False, **request)[0]
+
+    assert error_of(sluices(packs=[groups], budget=1024)) < 1e-3
     pytorchs = error_of(gradient_of(rounded, groups))
-    for budget in (
-        1024,
-        48,
-    ):  # In one pack, and with each prompt kept while its samples go through.
-        ours = error_of(probe(tmp_path, budget=budget, bfloat16=True, **request)[0])
+    # In one pack, and with each prompt kept while its samples go through.
+    for packs, budget in (([groups], 1024), ([[group] for group in groups], 48)):
+        ours = error_of(sluices(packs=packs, budget=budget, bfloat16=True))
         print(f"relative error: {ours:.4f}, and PyTorch's {pytorchs:.4f}")
         assert ours <= 2 * pytorchs

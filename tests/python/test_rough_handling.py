@@ -25,7 +25,7 @@ def test_a_stop_while_the_learner_is_replaced_says_what_was_lost(project):
     (project.trial / "live" / "stop").touch()
     launcher.send_signal(signal.SIGCONT)
     output = project.finish(launcher, status=1)
-    assert "no last checkpoint could be made: learner-0 was killed" in output
+    assert "no last checkpoint could be made: learner-0 was ended by signal 9" in output
     assert "Training had reached step" in output
     assert project.status()["state"] == "failed"
 
@@ -43,7 +43,7 @@ def test_a_trial_goes_on_without_its_logs(project):
 
 
 def test_an_error_in_the_launcher_saves_the_trial_and_is_recorded(project):
-    trigger = project.plant_fault("full mkdir /logs$")
+    trigger = project.plant_fault("full fstat generation-0.log")
     launcher = project.start(ENDLESS, "checkpoint.every=1000000")
     project.train_on()
     server = project.actor("generation-0")
