@@ -124,3 +124,12 @@ def test_a_program_that_is_no_environment_is_named(project):
     assert "Has it been built?" in project.check(status=2)
     output = project.check("task.program=/bin/pwd", status=2)
     assert "task.program: its process did not describe an environment" in output
+
+
+def test_each_source_includes_the_headers_that_newer_fmt_needs():
+    """From fmt 11 on, fmt/core.h lacks fmt::format, and only fmt/ranges.h has fmt::join."""
+    listing = ["git", "ls-files", "*.cpp", "*.h"]
+    for name in subprocess.check_output(listing, cwd=ROOT, text=True).split():
+        text = (ROOT / name).read_text()
+        assert "<fmt/core.h>" not in text, name
+        assert "fmt::join" not in text or "<fmt/ranges.h>" in text, name
