@@ -37,7 +37,7 @@ Schema one_of(const std::vector<std::string>& words) {
 }
 
 Schema any_of(std::initializer_list<Schema> forms) {
-  return fmt::format(R"({{"anyOf": [{}]}})", fmt::join(forms, ", "));
+  return fmt::format(R"({{"anyOf": [{}]}})", fmt::join(forms.begin(), forms.end(), ", "));
 }
 
 Schema or_unset(const Schema& form, const std::string& unset) {
