@@ -51,12 +51,13 @@ struct Inputs {
   std::string
       started{};  // The local time of the trial's first launch, which templates take for now.
   std::int64_t environment_bytes = 0;  // Of the memory that one sample's environment takes.
+  Step evaluated_step{};               // The checkpoint that `sluice eval` starts from.
   std::string starting_adapters{};     // The file of a LoRA checkpoint that is evaluated.
   WIRE_FIELDS(model_folder, end_tokens, prompt_tokens, max_prompt_tokens, largest_token,
               model_fingerprint, data_fingerprint, sources, placement, cache_tokens,
               least_cache_tokens, longest_prompt, recompute, host, trace, eval_prompt_tokens,
               eval_fingerprint, evaluates_only, spaces, prompt_ids, launch, started,
-              environment_bytes, starting_adapters);
+              environment_bytes, evaluated_step, starting_adapters);
 
   [[nodiscard]] Step last_step(const GateOptions& gate) const {
     return evaluates_only ? Step{} : gate.last_step();

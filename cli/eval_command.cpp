@@ -18,6 +18,7 @@
 #include "runtime/config_reader.h"
 #include "runtime/json_file.h"
 #include "runtime/log.h"
+#include "runtime/text.h"
 
 namespace sluice {
 namespace {
@@ -69,6 +70,7 @@ Config config_for_evaluating(const TrialFolder& trial, Overrides overrides) {
 ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
                         const std::string& step) {
   const TrialFolder source = find_trial(trial);
+  in_utf8(source.root());
   check_format(source);
   const Identity identity(source);
   const bool has_adapter = fs::exists(source.adapted_model());
@@ -101,6 +103,7 @@ ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
     if (chosen > Step{}) prepared.inputs.starting_adapters = exported / kAdapterFile;
   }
   prepared.inputs.evaluates_only = true;
+  prepared.inputs.evaluated_step = chosen;
 
   fs::create_directory(scratch.path() / "trial");
   const TrialClaim claim{TrialFolder(scratch.path() / "trial")};

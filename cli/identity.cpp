@@ -1,5 +1,7 @@
 #include "cli/identity.h"
 
+#include <algorithm>
+
 #include "runtime/checksum.h"
 #include "runtime/config_reader.h"
 #include "runtime/disk.h"
@@ -40,10 +42,11 @@ Identity::Identity(const TrialFolder& folder) : settings_(settings_of(Config()))
   const json stored = read_object(folder.identity());
   try {
     settings_.update(stored.at("settings"));
-    stored_ = {folder.base(), stored.at("data"), stored.at("model"), stored.value("started", "")};
+    stored_ = {folder.base(), stored.at("data"), stored.at("model"), stored.value("started", ""),
+               settings()};
     reward_ = stored.at("reward");
     launched_with_.update(stored.value("launched_with", json::object()));
-    eval_data_ = stored.value("eval_data", "");
+    eval_revisions_ = stored.value("eval_revisions", eval_revisions_);
     eval_revision_ = stored.contains("eval_revision")
                          ? static_cast<int>(count_in(stored, "eval_revision", 1 << 20))
                          : 0;
@@ -124,33 +127,41 @@ std::vector<std::string> Identity::changes(Config config, const Inputs& inputs) 
   return changes;
 }
 
-void Identity::keep_live_changes(Config& config) {
+std::vector<std::string> Identity::keep_live_changes(Config& config) {
   const json asked = settings_of(config);
   json kept = json::object();
+  std::vector<std::string> overrides;
   for (const auto& [key, launched] : launched_with_.items()) {
     if (asked.value(key, json()) != launched) continue;
     kept[key] = launched;
-    read_overrides(config.options(), {key + "=" + settings().at(key)});
+    if (settings_.at(key) != launched) overrides.push_back(key + "=" + settings().at(key));
   }
   launched_with_ = kept;
+  read_overrides(config.options(), overrides);
+  return overrides;
 }
 
 void Identity::note_launch(Config config, const Inputs& inputs) {
+  const bool has_sliced_held_out_data = config.task.eval_split.find('[') != std::string::npos;
   const json before = std::exchange(settings_, settings_of(std::move(config)));
-  bool is_revised = reward_fingerprint(inputs) != reward_ ||
-                    (!eval_data_.empty() && inputs.eval_fingerprint != eval_data_);
-  for (const auto& [key, value] : before.items()) {
-    if (value == settings_.value(key, json())) continue;
+  // For a trial that has no list of revisions, these are all the signs of a change that there are.
+  bool may_be_revised = reward_fingerprint(inputs) != reward_ || has_sliced_held_out_data;
+  Checksum scoring;
+  scoring.add(reward_fingerprint(inputs)).add(inputs.eval_fingerprint);
+  for (const auto& [key, value] : settings_.items()) {
+    if (shapes_held_out_scores(key)) scoring.add(value.dump());
+    if (value == before.value(key, value)) continue;
     launched_with_.erase(key);
-    is_revised |= shapes_held_out_scores(key) ||
-                  (eval_data_.empty() && is_among(key, {"task.eval_data", "task.eval_split"}));
+    may_be_revised |=
+        shapes_held_out_scores(key) || is_among(key, {"task.eval_data", "task.eval_split"});
   }
-  if (is_revised && !before.empty()) ++eval_revision_;
+  if (eval_revisions_.empty() && !before.empty() && may_be_revised) eval_revisions_.emplace_back();
+  eval_revision_ = std::ranges::find(eval_revisions_, scoring.text()) - eval_revisions_.begin();
+  if (eval_revision_ == std::ssize(eval_revisions_)) eval_revisions_.push_back(scoring.text());
   if (before.empty()) stored_.model_fingerprint = inputs.model_fingerprint;
   stored_.data_fingerprint = inputs.data_fingerprint;
   stored_.started = inputs.started;
   reward_ = reward_fingerprint(inputs);
-  eval_data_ = inputs.eval_fingerprint;
 }
 
 void Identity::note_live_change(Config config) {
@@ -167,7 +178,7 @@ void Identity::write(const TrialFolder& folder) const {
                       {"model", stored_.model_fingerprint},
                       {"started", stored_.started},
                       {"reward", reward_},
-                      {"eval_data", eval_data_},
+                      {"eval_revisions", eval_revisions_},
                       {"eval_revision", eval_revision_}};
   real_disk().replace(folder.identity(), identity.dump(2) + "\n");
 }

@@ -32,8 +32,8 @@ class Identity {
   [[nodiscard]] std::vector<std::string> changes(Config config, const Inputs& inputs) const;
 
   // Gives a config that comes from the user's file what `scale` and `set` have changed, unless the
-  // file has since changed that key itself.
-  void keep_live_changes(Config& config);
+  // file has since changed that key itself. Returns those changes, as KEY=VALUE.
+  std::vector<std::string> keep_live_changes(Config& config);
 
   void note_launch(Config config, const Inputs& inputs);
   void note_live_change(Config config);
@@ -45,7 +45,8 @@ class Identity {
   nlohmann::json launched_with_ = nlohmann::json::object();
   StoredTrial stored_;
   std::string reward_;
-  std::string eval_data_;  // Its fingerprint, if that was stored.
+  // For each revision, a fingerprint of all that shapes its held-out scores.
+  std::vector<std::string> eval_revisions_;
   int eval_revision_ = 0;
 };
 

@@ -69,7 +69,12 @@ class Launch {
   ExitStatus resume(Config config, ConfigSource source, std::optional<Step> back_to) {
     check_format(folder_);
     Identity identity(folder_);
-    if (source == ConfigSource::kUsersFile) identity.keep_live_changes(config);
+    if (source == ConfigSource::kUsersFile) {
+      for (const std::string& change : identity.keep_live_changes(config))
+        print(fmt::format(
+            "kept    {}, from `sluice scale` or `sluice set`. `sluice resume` takes another value",
+            change));
+    }
     identity.check_settings(config);
     const TrialState state = read_state(real_disk(), folder_);
     const Step checkpoint = back_to.value_or(store_.newest());
@@ -158,10 +163,11 @@ class Launch {
         static_cast<double>(prepared.trained_parameters * kTensorFiles.size() * 4) / 1e9;
     const double free = static_cast<double>(fs::space(folder_.root()).available) / 1e9;
     if (static_cast<double>(more) * each <= free) return;
-    print_error(fmt::format(
-        "warning: a checkpoint takes {:.3g} GB, checkpoint.keep needs room for {} more, and {:.3g} "
-        "GB are free",
-        each, more, free));
+    print_error(
+        fmt::format("warning: a checkpoint takes {:.3g} GB, the checkpoints to keep need room for "
+                    "{} more, and {:.3g} "
+                    "GB are free",
+                    each, more, free));
   }
 
   ExitStatus train(Prepared& prepared, Identity identity, std::optional<Step> back_to) {

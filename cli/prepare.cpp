@@ -14,6 +14,7 @@
 #include "actors/names.h"
 #include "actors/node_sizes.h"
 #include "actors/rollout_memory.h"
+#include "cli/console.h"
 #include "cli/control_task.h"
 #include "cli/gpus.h"
 #include "cli/host_facts.h"
@@ -38,7 +39,8 @@ namespace {
 struct WorkerAnswer {
   Inputs inputs;
   std::string error;
-  WIRE_FIELDS(inputs, error);
+  std::vector<std::string> warnings;
+  WIRE_FIELDS(inputs, error, warnings);
 };
 
 Inputs ask_python(const Config& config, const Preparation& what, const std::string& started,
@@ -48,10 +50,12 @@ Inputs ask_python(const Config& config, const Preparation& what, const std::stri
                      {"base", what.trial.base},
                      {"data_fingerprint", what.trial.data_fingerprint},
                      {"started", started},
+                     {"stored_settings", what.trial.settings},
                      {"evaluates_only", what.evaluates_only},
                      {"starting_model", what.starting_model}};
   auto answer = from_msgpack<WorkerAnswer>(
       stop.answer_of(python_worker("prepare", config, request), "the Python worker"));
+  for (const std::string& warning : answer.warnings) print_error("warning: " + warning);
   if (!answer.error.empty()) throw UserError("{}", answer.error);
   return std::move(answer.inputs);
 }

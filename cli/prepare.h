@@ -25,6 +25,7 @@ struct StoredTrial {
   std::string data_fingerprint;
   std::string model_fingerprint;
   std::string started;
+  std::map<std::string, std::string> settings;  // Those of its last launch, as text.
 };
 
 struct Preparation {

@@ -24,13 +24,14 @@ struct flock whole_file() {
 
 // The kernel lets go of the lock when its holder dies, however that happens.
 File lock(const TrialFolder& folder) {
+  in_utf8(folder.root());
   // The lock is a trial's first file. A folder that has others without it is the user's own.
   if (!fs::is_empty(folder.root()) && !fs::exists(folder.lock()) &&
       !fs::exists(folder.identity())) {
     throw UserError("{} exists and is not empty. Name a new trial with trial=NAME",
                     folder.root().string());
   }
-  File file(in_utf8(folder.lock()), O_RDWR | O_CREAT);
+  File file(folder.lock(), O_RDWR | O_CREAT);
   struct flock range = whole_file();
   if (::fcntl(file.descriptor(), F_OFD_SETLK, &range) != 0) {
     if (errno != EAGAIN && errno != EACCES) throw_errno("lock " + folder.lock().string());

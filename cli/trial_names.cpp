@@ -72,6 +72,17 @@ std::optional<Step> best_checkpoint(const TrialFolder& folder, const std::vector
   const int revision = Identity(folder).eval_revision();
   const Evaluations evaluations(real_disk(), folder.evaluations(), revision);
   const std::vector<Step> ranked = evaluations.ranked(steps, revision);
+  for (const int other : evaluations.revisions()) {
+    std::vector<Step> with_start = steps;
+    with_start.emplace_back();
+    const std::vector<Step> others = evaluations.ranked(with_start, other);
+    if (other == revision || others.empty()) continue;
+    print_error(
+        fmt::format("warning: step {0} scored {1:.3g} before a change to the reward or the "
+                    "held-out data, and is "
+                    "not compared. `sluice eval --step {0}` scores it as things are now",
+                    others.front().value, evaluations.reward_of(others.front())));
+  }
   if (ranked.empty()) return std::nullopt;
   const Step best = ranked.front();
   if (evaluations.ranked({Step{}, best}, revision).front() == Step{} &&

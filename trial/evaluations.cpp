@@ -58,6 +58,14 @@ std::vector<Step> Evaluations::ranked(std::vector<Step> steps, int revision) con
   return steps;
 }
 
+std::set<int> Evaluations::revisions() const {
+  std::set<int> all;
+  for (const auto& [step, merit] : merits_) {
+    if (merit) all.insert(merit->revision);
+  }
+  return all;
+}
+
 double Evaluations::reward_of(Step step) const { return merits_.at(step).value_or(Merit()).reward; }
 
 std::int64_t Evaluations::read_up_to(Step last) {

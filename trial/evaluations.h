@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,7 @@ class Evaluations {
   // reward of any row, or as 0 if that is lower. A row in which over a tenth have failed comes
   // after every other.
   [[nodiscard]] std::vector<Step> ranked(std::vector<Step> steps, int revision) const;
+  [[nodiscard]] std::set<int> revisions() const;    // Those that have a row with a reward.
   [[nodiscard]] double reward_of(Step step) const;  // Of one that is ranked.
 
  private:

@@ -88,11 +88,11 @@ void History::record(const EvalRow& row) {
 }
 
 // No step is trained during an evaluation, so a checkpoint that waits for its own is the newest.
-// The best of earlier revisions stay too, since nothing says that they are worse than today's.
+// The best of other revisions stay too, since nothing says that they are worse than today's.
 void History::discard_the_rest() {
   const std::vector<Step> steps = store_.steps();
   std::set<Step> best;
-  for (int revision = 0; revision <= limits_.eval_revision; ++revision) {
+  for (const int revision : evaluations_.revisions()) {
     const std::vector<Step> ranked = evaluations_.ranked(steps, revision);
     for (const Step step : ranked | std::views::take(limits_.keep_best)) best.insert(step);
   }

@@ -7,11 +7,19 @@ from typing import Any
 
 def rows_of(batch: Any) -> list[dict[str, Any]]:
     """`datasets` stores values of mixed types as JSON text, at any depth, which this decodes."""
-    rows: list[dict[str, Any]] = batch.to_pylist()
+    rows: list[dict[str, Any]] = batch.to_pylist(maps_as_pydicts="lossy")
     for column in filter(lambda each: "arrow.json" in str(each.type), batch.schema):
         for row in rows:
             row[column.name] = decoded(row[column.name], column.type)
     return rows
+
+
+def size_of(batch: Any) -> int:
+    """Each row gets its own copy of a value that a dictionary holds once."""
+    columns = (
+        each.dictionary_decode() if hasattr(each, "indices") else each for each in batch.columns
+    )
+    return sum(column.nbytes for column in columns)
 
 
 def decoded(value: Any, kind: Any) -> Any:

@@ -14,7 +14,10 @@ from .table import MAX_BYTES, MAX_ROWS, Table, check_size
 MOST_LINES_ABOVE_HEADER = 20
 SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*')  # Excel reads it, and so other programs write it.
 NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
-SUMMARY = re.compile(r"\s*((grand |sub)?totals?|sum|average|mean|count)\s*:?\s*", re.IGNORECASE)
+MATHEMATICS = re.compile(r"\d\s*/\s*\d|[\\^]")
+NO_VALUE = re.compile(r"\s*(#\S+|n/?a|nan|null|none|-+|\?+)\s*", re.IGNORECASE)
+TOTAL = re.compile(r"\s*(grand |sub-?)?totals?\s*(\(.*\))?\s*:?\s*", re.IGNORECASE)
+SUMMARY = re.compile(rf"{TOTAL.pattern}|\s*(sum|average|mean|count)\s*:?\s*", re.IGNORECASE)
 
 
 def read_csv(path: Path, file: TextIO, prompt_field: str) -> Table:
@@ -44,7 +47,7 @@ def read_csv(path: Path, file: TextIO, prompt_field: str) -> Table:
     texts.pop("", None)  # As pandas heads its index.
     columns = {name: cells if name == prompts else typed(cells) for name, cells in texts.items()}
     table.rows = [{name: cells[i] for name, cells in columns.items()} for i in range(len(records))]
-    table.doubts = list(doubts_about(table, records[-1][1], texts, prompts))
+    table.doubts = list(doubts_about(table, texts, prompts))
     return table
 
 
@@ -56,11 +59,11 @@ def find_header(path: Path, file: TextIO, prompt_field: str) -> tuple[int, str]:
     has_prompts = re.compile(rf'(^|{edge}) *"? *{re.escape(prompt_field)} *"? *({edge}|$)', re.I)
     filled = [i for i, line in enumerate(lines) if line.strip() and not (declared and i == 0)]
     if not filled:
-        return bool(declared), "\t" if path.suffix.lower() == ".tsv" else ","
+        return bool(declared), "\t" if ".tsv" in path.name.lower() else ","
     header = next((i for i in filled if has_prompts.search(lines[i])), filled[0])
     if declared:
         return header, declared[1]
-    return header, "\t" if path.suffix.lower() == ".tsv" else max(",;\t", key=lines[header].count)
+    return header, "\t" if ".tsv" in path.name.lower() else max(",;\t", key=lines[header].count)
 
 
 def check_shape(table: Table, names: list[str], rows: list[list[str]], delimiter: str) -> None:
@@ -78,19 +81,28 @@ def check_shape(table: Table, names: list[str], rows: list[list[str]], delimiter
             raise UserError(f"{table.place(index)} repeats the header")
 
 
-def doubts_about(
-    table: Table, last_row: list[str], texts: dict[str, tuple[str, ...]], prompts: str
-) -> Iterator[str]:
-    last, label = len(table.rows) - 1, next(cell for cell in last_row if cell.strip())
-    if last > 0 and SUMMARY.fullmatch(label):
-        yield f"{table.place(last)} begins with {label!r}, as a spreadsheet's summary. Remove it"
+def doubts_about(table: Table, texts: dict[str, tuple[str, ...]], prompts: str) -> Iterator[str]:
+    for index, row in enumerate(zip(*texts.values(), strict=True)):
+        label = next((cell for cell in row if cell.strip()), "")
+        is_label = (SUMMARY if index == len(table.rows) - 1 else TOTAL).fullmatch(label)
+        if index > 0 and is_label and any(map(NUMBER.fullmatch, row)):
+            yield (
+                f"{table.place(index)} begins with {label!r}, as a spreadsheet's summary does."
+                " Remove it. If it is a real row, save the file as JSONL"
+            )
     if prompts in texts and not texts[prompts][0].strip():
         yield f"{table.place(0)} has no {prompts!r}. If it is a second header row, remove it"
     for name, cells in texts.items():
         filled = [i for i, cell in enumerate(cells) if cell.strip()]
         words = [i for i in filled if not NUMBER.fullmatch(cells[i])]
         numbers = len(filled) - len(words)
-        if name != prompts and numbers >= 2 and 0 < len(words) <= max(1, numbers // 50):
+        is_stray = len(words) <= max(1, numbers // 50) or all(
+            NO_VALUE.fullmatch(cells[i]) for i in words
+        )
+        words = [
+            i for i in words if NO_VALUE.fullmatch(cells[i]) or not MATHEMATICS.search(cells[i])
+        ]
+        if name != prompts and numbers >= 2 and words and is_stray:
             yield (
                 f"{table.place(words[0])}: {name!r} is {cells[words[0]]!r:.60} among {numbers}"
                 " numbers, which would make them all text. Mend the cell"

@@ -7,10 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .arrow_values import rows_of
-from .data_files import SUFFIXES, read_file
+from .arrow_values import rows_of, size_of
+from .data_files import SUFFIXES, format_of, read_file
 from .errors import UserError, brief
 from .table import Table, check_size
+
+# With one of these, a data set's card says how its files are to be read.
+READING_OPTIONS = ("field", "column_names", "names", "delimiter", "skiprows")
 
 
 def read_tables(task: dict[str, Any], known_fingerprint: str = "") -> list[Table]:
@@ -59,7 +62,7 @@ class Source:
         path = Path(self.name)
         if self.is_lone():
             table = self.split_of_lone(self.read_lone())
-        elif path.is_dir() or not (path.is_absolute() or path.suffix.lower() in SUFFIXES):
+        elif path.is_dir() or not (path.is_absolute() or format_of(path) in SUFFIXES):
             table = self.read_data_set()
         else:
             raise UserError(
@@ -87,7 +90,7 @@ class Source:
         """`datasets` calls it "train". As held-out data it is "test" too, which is the default."""
         is_held_out = (self.name, self.split) == (self.task["eval_data"], self.task["eval_split"])
         names = ["train", "test"] if is_held_out else ["train"]
-        if self.split in names:
+        if self.split in [*names, "all"]:
             return whole
         try:
             return self.joined(self.slices(dict.fromkeys(names, whole)))
@@ -120,8 +123,11 @@ class Source:
         builder = datasets.load_dataset_builder(self.name, self.task["data_config"])
         config = builder.config
         files = {str(name): list(map(Path, paths)) for name, paths in config.data_files.items()}
-        is_plain = all(path.suffix.lower() in SUFFIXES for each in files.values() for path in each)
-        return files if is_plain and not getattr(config, "field", None) else {}
+        is_plain = all(format_of(path) in SUFFIXES for each in files.values() for path in each)
+        has_options = any(getattr(config, option, None) for option in READING_OPTIONS)
+        return (
+            files if is_plain and not has_options and getattr(config, "sep", ",") in ",\t" else {}
+        )
 
     def read_files(self, paths: list[Path]) -> Table:
         check_size(self.name, size=sum(path.stat().st_size for path in paths))
@@ -133,8 +139,9 @@ class Source:
 
     def ranges(self, lengths: dict[str, int]) -> list[tuple[str, range]]:
         """The rows that a split such as "train[:10%]+test" takes from each of these."""
+        split = "+".join(lengths) if self.split == "all" else self.split
         with self.using_datasets() as datasets:
-            parts = datasets.ReadInstruction.from_spec(self.split).to_absolute(lengths)
+            parts = datasets.ReadInstruction.from_spec(split).to_absolute(lengths)
         return [(part.splitname, range(part.from_, part.to)) for part in parts]
 
     def slices(self, splits: dict[str, Table]) -> list[Table]:
@@ -158,7 +165,7 @@ class Source:
     def table_of(self, dataset: Any) -> Table:
         check_size(self.name, rows=dataset.num_rows)
         held = dataset.with_format("arrow")[:]
-        check_size(self.name, size=held.nbytes)
+        check_size(self.name, size=sum(map(size_of, held.to_batches(1024))))
         rows = rows_of(held) if self.decodes_json else dataset.to_list()
         types = {column.name: column.type for column in held.schema}
         return Table(self.name, rows, [None] * len(rows), arrow_types=types)

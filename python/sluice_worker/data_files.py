@@ -1,10 +1,12 @@
 """Reads one file of rows, in any of the formats that Sluice takes."""
 
+import gzip
 import json
+import zlib
 from pathlib import Path
 from typing import Any, TextIO
 
-from .arrow_values import rows_of
+from .arrow_values import rows_of, size_of
 from .csv_files import read_csv
 from .errors import UserError, brief
 from .table import MAX_BYTES, Table, check_size
@@ -14,20 +16,32 @@ CSV_SUFFIXES = {".csv", ".tsv"}
 SUFFIXES = {*JSON_SUFFIXES, *CSV_SUFFIXES, ".parquet"}
 
 
+def format_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def open_text(path: Path) -> TextIO:
+    if path.suffix.lower() != ".gz":
+        return path.open(encoding="utf-8-sig")
+    with gzip.open(path) as file:
+        check_size(path, size=file.seek(MAX_BYTES + 1))  # It stops at the end.
+    return gzip.open(path, "rt", encoding="utf-8-sig")
+
+
 def read_file(path: Path, prompt_field: str, *, decodes_json: bool = True) -> Table:
     check_size(path, size=path.stat().st_size)
-    suffix = path.suffix.lower()
+    suffix = format_of(path)
     if suffix not in SUFFIXES:
         raise UserError(f"{path}: the name must end in .jsonl, .json, .csv, .tsv or .parquet")
     try:
         if suffix == ".parquet":
             return read_parquet(path, decodes_json=decodes_json)
-        with path.open(encoding="utf-8-sig") as file:
+        with open_text(path) as file:
             is_json = suffix in JSON_SUFFIXES
             return read_json(path, file) if is_json else read_csv(path, file, prompt_field)
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 ({error.reason}). Save it as UTF-8") from None
-    except (OSError, ValueError, RecursionError, MemoryError) as error:
+    except (OSError, EOFError, zlib.error, ValueError, RecursionError, MemoryError) as error:
         raise UserError(f"cannot read {path}: {brief(error)}") from None
 
 
@@ -78,7 +92,7 @@ def read_parquet(path: Path, *, decodes_json: bool) -> Table:
     rows_at_once = min(max(MAX_BYTES // 8 // max([1, *sizes]), 32), 4096)
     size = 0
     for batch in file.iter_batches(rows_at_once):
-        size += batch.nbytes
+        size += size_of(batch)
         check_size(path, size=size)
     read = rows_of if decodes_json else lambda batch: batch.to_pylist()
     rows = [row for batch in file.iter_batches(rows_at_once) for row in read(batch)]

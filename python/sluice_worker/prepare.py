@@ -5,7 +5,6 @@ import json
 import os
 import sys
 from array import array
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,8 @@ from sluice_scorer import builtin
 from . import model_files
 from .completions import read_samples
 from .data import read_tables
-from .episodes import Episode
+from .data_checks import check_tables
+from .episodes import Episode, Episodes
 from .errors import UserError
 from .prompts import Prompts
 from .replies import Replies
@@ -33,26 +33,22 @@ def main() -> None:
     request = json.load(sys.stdin.buffer)
     with os.fdopen(os.dup(1), "wb") as output:
         os.dup2(2, 1)  # Libraries print.
-        answer: dict[str, Any]
+        answer: dict[str, Any] = {"warnings": []}
         try:
-            answer = {"inputs": asyncio.new_event_loop().run_until_complete(prepare(request))}
+            preparing = prepare(request, answer["warnings"])
+            answer["inputs"] = asyncio.new_event_loop().run_until_complete(preparing)
         except UserError as error:
-            answer = {"error": str(error)}
+            answer["error"] = str(error)
         output.write(msgpack.packb(answer, unicode_errors="replace"))
     sys.stdout.flush()
     os._exit(0)  # The launch would wait for every module to be taken apart.
 
 
-async def prepare(request: dict[str, Any]) -> dict[str, Any]:
+async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any]:
     """The slowest download comes last, so that any mistake is found before it."""
     model, task = request["config"]["model"], request["config"]["task"]
     tables = read_tables(task, request["data_fingerprint"])
-    for doubt in dict.fromkeys(doubt for table in tables for doubt in table.doubts):
-        if not request["base"]:
-            raise UserError(doubt)
-        print(f"warning: {doubt}", file=sys.stderr)
-    if len(tables) > 1 and not request["evaluates_only"]:
-        warn_of_overlap(tables[0], tables[1], task["prompt_field"])
+    warnings += check_tables(tables, request)
     folder = model_files.fetch(request["base"] or model["path"], model_files.SMALL_FILES)
     if (folder / "adapter_config.json").exists() and not (folder / "config.json").exists():
         raise UserError(
@@ -74,7 +70,9 @@ async def prepare(request: dict[str, Any]) -> dict[str, Any]:
         if parts.episodes:
             replies = Replies(tokenizer, prompts[0].template_arguments(0))
             replies.check("user" if task["environment"] else "tool")
-        environment_bytes = pools[-1].memory.largest() if task["environment"] else 0
+        size = 0
+        if parts.episodes and task["environment"]:
+            size = await environment_bytes(parts.episodes, prompts[0])
         if request["try_reward"]:
             for each, counts in zip(prompts, lengths, strict=True):
                 counts[0] = await try_row(parts, each, request["config"]["sampling"]["group_size"])
@@ -90,28 +88,17 @@ async def prepare(request: dict[str, Any]) -> dict[str, Any]:
         "eval_prompt_tokens": lengths[1] if task["eval_data"] else [],
         "largest_token": max(largest_tokens),
         "prompt_ids": b"" if parts.episodes else ids[0],
-        "environment_bytes": environment_bytes,
+        "environment_bytes": size,
     }
 
 
-def warn_of_overlap(trained: Table, held_out: Table, prompt_field: str) -> None:
-    """Rows that share one prompt may differ in what an environment or the reward makes of them."""
-    prompts = {repr(trained.cell(i, prompt_field)) for i in range(len(trained.rows))}
-    columns = [prompt_field]
-    if len(prompts) * 2 <= len(trained.rows):
-        columns = [name for name in trained.columns if name in held_out.columns]
-
-    def keys(table: Table) -> Iterator[str]:
-        return (repr([table.cell(i, name) for name in columns]) for i in range(len(table.rows)))
-
-    seen = set(keys(trained))
-    if shared := [str(index) for index, key in enumerate(keys(held_out)) if key in seen]:
-        print(
-            f"warning: task.eval_data: {len(shared)} of {len(held_out.rows)} held-out rows are also"
-            f" trained on, so their scores will flatter the model: row {', '.join(shared[:10])}"
-            f"{', ...' if len(shared) > 10 else ''} of {held_out.source}",
-            file=sys.stderr,
-        )
+async def environment_bytes(episodes: Episodes, prompts: Prompts) -> int:
+    """It is measured after a reset, which is where an environment usually loads what it needs."""
+    episode = Episode(Replies(prompts.tokenizer, {}))
+    await episodes.reset(episode, prompts.table.row(0))
+    size = episodes.pool.memory.largest()
+    await episodes.end(episode)
+    return size
 
 
 def measure(prompts: Prompts) -> tuple[list[int], int, bytes]:

@@ -12,6 +12,7 @@ from .thoughts import leaves_thought_open, opens_thought
 
 MAX_PROMPT_CHARACTERS = 4_000_000
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+PRINTED = ("'text': ", '"text": ', "None")  # What a template shows if it prints parts or a null.
 MESSAGES_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""")
 
 
@@ -86,22 +87,16 @@ class Prompts:
         return leaves_thought_open(begun) or opens_thought(self.render(row, observation)[0])
 
     def template_arguments(self, row: int) -> dict[str, Any]:
-        """As in TRL, a row may have tools and variables of its own."""
-        tools = self.json_cell(row, "tools")
+        """A row may have variables of its own, and tools unless the task has ones to call."""
+        tools = from_json_text(self.table.cell(row, "tools"))
+        tools = list(map(from_json_text, tools)) if isinstance(tools, list) else tools
         if not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
             tools = []  # Such a column is for the reward alone.
-        variables = self.json_cell(row, "chat_template_kwargs") or {}
+        variables = from_json_text(self.table.cell(row, "chat_template_kwargs")) or {}
         if not isinstance(variables, dict):
             place = self.table.place(row)
             raise UserError(f"{place}: 'chat_template_kwargs' is {variables!r:.60}, not an object")
-        return {"tools": tools or self.tools or None} | self.variables | variables
-
-    def json_cell(self, row: int, column: str) -> Any:
-        """Data sets often hold nested values as JSON text."""
-        value = self.table.cell(row, column)
-        with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(value) if isinstance(value, str) else value
-        return value
+        return {"tools": self.tools or tools or None} | self.variables | variables
 
     def checked(self, row: int) -> Any:
         prompt = self.table.cell(row, self.field)
@@ -143,15 +138,20 @@ class Prompts:
             asking["content"] = f"{text_of(asking)}\n{observation}"
         if self.system_prompt and prompt[0]["role"] != "system":
             prompt = [{"role": "system", "content": self.system_prompt}, *prompt]
-        # A template that knows only text fails on a list of parts or a null, or prints it.
-        if others := [m["content"] for m in prompt if not isinstance(m["content"], str)]:
-            with contextlib.suppress(UserError):
-                text = self.fill_template(row, prompt)
-                if not any(str(content) in text for content in others):
-                    return text
-        return self.fill_template(
-            row, [message | {"content": text_of(message)} for message in prompt]
-        )
+        as_text = [message | {"content": text_of(message)} for message in prompt]
+        if as_text == prompt:
+            return self.fill_template(row, prompt)
+        # A template that knows only text fails on a list of parts, prints it, or leaves it out.
+        try:
+            flattened = self.fill_template(row, as_text)
+        except UserError:
+            return self.fill_template(row, prompt)
+        with contextlib.suppress(UserError):
+            text = self.fill_template(row, prompt)
+            is_whole = len("".join(text.split())) >= len("".join(flattened.split()))
+            if is_whole and all(text.count(mark) == flattened.count(mark) for mark in PRINTED):
+                return text
+        return flattened
 
     def fill_template(self, row: int, prompt: list[dict[str, Any]]) -> str:
         arguments = self.template_arguments(row)
@@ -173,6 +173,13 @@ class Prompts:
 
 def has_turns(task: dict[str, Any]) -> bool:
     return bool(task["environment"] or task["tools"])
+
+
+def from_json_text(value: Any) -> Any:
+    """Data sets often hold nested values as JSON text."""
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(value) if isinstance(value, str) else value
+    return value
 
 
 def is_message(message: Any) -> bool:

@@ -44,6 +44,7 @@ class Worker:
     def __init__(self, request: dict[str, Any], inputs: dict[str, Any], task: Task) -> None:
         config = request["config"]
         self.task = task
+        self.first_step = inputs["evaluated_step"]
         self.end_tokens = inputs["end_tokens"]
         self.known_ids = memoryview(inputs["prompt_ids"]).cast("i")
         lengths = inputs["prompt_tokens"] if self.known_ids else []
@@ -143,7 +144,8 @@ class Worker:
         prompt, _ = prompts.render(body["row"], lease.observation)
         in_thought = prompts.is_in_thought(body["row"], lease.observation)
         samples = read_samples(prompts, body["row"], ids, lease.episodes, in_thought=in_thought)
-        group = self.task.scoring.group_of(prompts.table.row(body["row"]), samples, body["version"])
+        step = self.first_step + body["version"]
+        group = self.task.scoring.group_of(prompts.table.row(body["row"]), samples, step)
         scores = await self.task.scoring.score(group, lease.episodes, held_out=held_out)
         texts = prompts.tokenizer.batch_decode(
             ids[:SAMPLES_SHOWN], skip_special_tokens=not lease.episodes

@@ -29,12 +29,14 @@ def test_more_environments_than_any_host_holds_are_bounded_or_refused(project):
 
 
 def test_a_trial_keeps_to_the_environments_that_fit(project):
-    (project.folder / "game.py").write_text("held = b'x' * 100_000_000\n" + GAME)
+    (project.folder / "game.py").write_text(
+        GAME.replace("(self):", "(self):\n        Game.held = b'x' * 10**8")
+    )
     launcher = project.start(ENDLESS, *PLAYING, "rollout.memory=600MB")
     project.train_on()
     assert "would take" in project.sluice("set", "e/t", "rollout.max_concurrent=2", status=2)
     assert "rollout.max_concurrent is 1," in project.stop(launcher)
-    assert len(list(project.folder.glob("process-*"))) == 4
+    assert len(list(project.folder.glob("process-*"))) == 1 + 4  # The first is measured.
 
 
 @pytest.mark.parametrize("loading", ["model()", ""], ids=["on import", "in the first call"])

@@ -138,6 +138,10 @@ def test_a_path_that_is_not_utf_8_is_named(project):
     for options in ({"config": folder / "config.yaml"}, {"env": elsewhere}):
         assert re.search("path .*/caf\ufffd.* is not UTF-8", project.run(status=2, **options))
     assert not (folder / "runs").exists()
+    project.run("task.eval_data=data.jsonl")
+    project.trial.rename(folder / "t")
+    for command in ("eval", "resume"):
+        assert "caf\ufffd/t is not UTF-8" in project.sluice(command, folder / "t", status=2)
 
 
 def test_a_file_system_without_locks_is_named(project):

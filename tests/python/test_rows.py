@@ -1,5 +1,6 @@
 """A row reaches the template and the reward as it was written, whatever holds it."""
 
+import gzip
 import json
 import random
 import shutil
@@ -107,6 +108,10 @@ def test_slices_of_one_source_are_trained_and_held_out(project, source):
     assert sorted(row["answer"] for row in rows_seen(project)) == [*range(6), 6, 6, 7, 7]
     assert "also trained" not in output
     assert "task.eval_split" in project.check(*sources, "task.eval_split=validation", status=2)
+    if source == "data.jsonl":
+        for command in (["eval", "e/t"], ["resume", "e/t", "train.steps=9"]):
+            assert "eval_split" in project.sluice(*command, "task.eval_split=trian[6:]", status=2)
+        assert "6 of 8 held-out rows" in project.sluice("eval", "e/t", "task.eval_split=test")
 
 
 def test_a_split_without_rows_is_refused_and_shared_rows_are_named(project):
@@ -145,8 +150,18 @@ def test_a_spreadsheet_gives_the_clean_files_rows(project, content):
         (CLEAN.replace("answer\n", "label\n,answer\n"), "If it is a second header row"),
         ("Prompt,Answer\n" + CLEAN, "row 0 (line 2) repeats the header"),
         (CLEAN + "Total,28\n", "row 8 (line 10) begins with 'Total'"),
+        (CLEAN.replace("say 3,", "Subtotal (3 rows),"), "row 3 (line 5) begins with 'Subtotal"),
+        (CLEAN.replace(",5", ",N/A").replace(",6", ",-"), "'answer' is 'N/A' among 6 numbers"),
     ],
-    ids=["dirty cell", "header below", "merged header", "header twice", "total"],
+    ids=[
+        "dirty cell",
+        "header below",
+        "merged header",
+        "header twice",
+        "total",
+        "subtotal",
+        "gaps",
+    ],
 )
 def test_a_spreadsheets_mistake_is_named(project, content, message):
     (project.folder / "d.csv").write_text(content)
@@ -154,13 +169,39 @@ def test_a_spreadsheets_mistake_is_named(project, content, message):
     assert message in project.run("task.data=d.csv", status=2)
 
 
-def test_a_parquet_file_is_measured_as_it_will_be_in_memory(project):
+def test_a_fraction_among_numbers_and_the_word_sum_are_no_mistakes(project):
+    for content in (CLEAN.replace(",5", ",1/2"), "prompt,answer\ndog,Hund\nsum,Summe\n"):
+        (project.folder / "d.csv").write_text(content)
+        assert "ready to run" in project.check("task.data=d.csv")
+
+
+def test_a_folder_of_compressed_files_keeps_its_values(project):
+    (project.folder / "f").mkdir()
+    for name in ("train", "test"):
+        (project.folder / "f" / f"{name}.csv.gz").write_bytes(
+            gzip.compress(b"prompt,answer\na,007\n")
+        )
+    project.run("task.data=f", "task.data_split=all", *ROW_BY_ROW)
+    assert rows_seen(project) == [{"prompt": "a", "answer": "007"}] * 2
+
+
+def test_a_map_is_a_dict(project):
+    maps = pyarrow.array([[("k", 1)]], pyarrow.map_(pyarrow.string(), pyarrow.int64()))
+    pyarrow.parquet.write_table(
+        pyarrow.table({"prompt": ["a"], "m": maps}), project.folder / "d.parquet"
+    )
+    project.run("task.data=d.parquet", *ROW_BY_ROW)
+    assert rows_seen(project) == [{"prompt": "a", "m": {"k": 1}}]
+
+
+@pytest.mark.parametrize("stays_a_dictionary", [False, True])
+def test_a_parquet_file_is_measured_as_it_will_be_in_memory(project, stays_a_dictionary):
     repeated = pyarrow.DictionaryArray.from_arrays([0] * 5000, ["x" * (1 << 20)])
     file = project.folder / "d.parquet"
     pyarrow.parquet.write_table(
         pyarrow.table({"prompt": repeated}),
         file,
-        store_schema=False,
+        store_schema=stays_a_dictionary,
         dictionary_pagesize_limit=1 << 22,
     )
     assert "over the limit of 2 GiB" in project.check("task.data=d.parquet", status=2)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 import transformers
@@ -59,6 +60,28 @@ def test_a_template_for_text_gets_parts_and_nulls_as_text(project):
     assert prompts_asked(project) == ["<s>user: Hi\nassistant: \nassistant:"]
     project.write_rows([{"prompt": [user([{"type": "image", "url": "a.png"}])]}])
     assert "text as content" in project.check(status=2)
+
+
+@pytest.mark.parametrize("name", ["qwen3", "llama3_1", "qwen2_5"])
+def test_published_templates_show_text_parts_as_text(project, name):
+    template = (Path(trl.__file__).parent / "chat_templates" / f"{name}.jinja").read_text()
+    use_model(project, tiny.model(max_position_embeddings=1024), tiny.tokenizer(template=template))
+    texts = [[user("2+2?")], [user("2+2?"), {"role": "assistant", "content": "Let me see"}]]
+    parts = [
+        [m | {"content": [{"type": "text", "text": m["content"]}]} for m in each] for each in texts
+    ]
+    project.write_rows([{"prompt": prompt} for prompt in texts + parts])
+    project.run("model.path=m", *ROW_BY_ROW)
+    assert prompts_asked(project)[2:] == prompts_asked(project)[:2]
+
+
+def test_the_tools_that_can_be_called_are_those_shown(project):
+    use_model(project, tiny.model(max_position_embeddings=1024), tiny.tokenizer(template=RICH))
+    project.write_rows([{"prompt": "a", "tools": [json.dumps({"name": "weather"})]}])
+    project.run("model.path=m", *PLAYING)
+    assert "Adds." in prompts_asked(project)[0]
+    project.resume("train.steps=3", "task.tools=[]", "task.max_turns=8")
+    assert prompts_asked(project)[-1].startswith('[{"name": "weather"}]')
 
 
 def test_a_thought_that_a_begun_answer_opened_is_no_answer(project):
