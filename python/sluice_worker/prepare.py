@@ -26,6 +26,7 @@ from .task import Task, open_task
 
 ROWS_AT_ONCE = 1024
 MOST_IDS_KEPT = 1 << 20
+FEW_SAMPLES_IN_FLIGHT = 32
 TRIAL_COMPLETION = "42"
 
 
@@ -72,7 +73,7 @@ async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any
             replies.check("user" if task["environment"] else "tool")
         size = 0
         if parts.episodes and task["environment"]:
-            size = await environment_bytes(parts.episodes, prompts[0])
+            size = await environment_bytes(parts.episodes, prompts[0], request)
         if request["try_reward"]:
             for each, counts in zip(prompts, lengths, strict=True):
                 counts[0] = await try_row(parts, each, request["config"]["sampling"]["group_size"])
@@ -92,8 +93,16 @@ async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any
     }
 
 
-async def environment_bytes(episodes: Episodes, prompts: Prompts) -> int:
-    """It is measured after a reset, which is where an environment usually loads what it needs."""
+async def environment_bytes(episodes: Episodes, prompts: Prompts, request: dict[str, Any]) -> int:
+    """An environment usually loads what it needs in its reset.
+
+    A reset may have side effects, so a small run that has no limit on its memory gets no extra one.
+    """
+    config = request["config"]
+    groups = config["train"]["groups_per_step"] * (config["train"]["max_staleness"] + 1)
+    is_small = groups * config["sampling"]["group_size"] <= FEW_SAMPLES_IN_FLIGHT
+    if is_small and not request["try_reward"] and config["rollout"]["memory"] in (None, "auto"):
+        return episodes.pool.memory.largest()
     episode = Episode(Replies(prompts.tokenizer, {}))
     await episodes.reset(episode, prompts.table.row(0))
     size = episodes.pool.memory.largest()

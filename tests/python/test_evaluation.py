@@ -88,7 +88,7 @@ def test_sluice_eval_gives_pass_at_k_for_a_trial_that_never_evaluated(project):
         "eval", "e/t", EVAL, "--step=best", status=2
     )
     row = evaluate(project, EVAL, "eval.samples=5", "eval.pass_reward=2")
-    passed = [rewards.count(2) for _, rewards in groups_of(project, 0).values()]
+    passed = [rewards.count(2) for _, rewards in groups_of(project, 2).values()]
     assert (row["step"], row["prompts"], len(passed)) == (2, 6, 6)
     for k in (1, 2, 4, 5):
         assert row[f"pass@{k}"] == pytest.approx(

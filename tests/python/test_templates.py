@@ -76,7 +76,8 @@ def test_published_templates_show_text_parts_as_text(project, name):
 
 
 def test_the_tools_that_can_be_called_are_those_shown(project):
-    use_model(project, tiny.model(max_position_embeddings=1024), tiny.tokenizer(template=RICH))
+    tokenizer = tiny.tokenizer(template="{{ tools | tojson }}" + tiny.TEMPLATE)
+    use_model(project, tiny.model(max_position_embeddings=1024), tokenizer)
     project.write_rows([{"prompt": "a", "tools": [json.dumps({"name": "weather"})]}])
     project.run("model.path=m", *PLAYING)
     assert "Adds." in prompts_asked(project)[0]
