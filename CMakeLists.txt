@@ -41,7 +41,14 @@ endfunction()
 
 foreach(folder runtime rollout trial gpu transfer model generation learner actors watch cli)
   add_subdirectory(${folder})
+  list(APPEND product_patterns ${folder}/*.h ${folder}/*.cpp)
 endforeach()
+file(GLOB_RECURSE product_sources CONFIGURE_DEPENDS ${product_patterns})
+add_custom_command(OUTPUT layers.checked DEPENDS ${product_sources} cmake/Layers.cmake
+  COMMAND "${CMAKE_COMMAND}" -P "${PROJECT_SOURCE_DIR}/cmake/Layers.cmake"
+  COMMAND "${CMAKE_COMMAND}" -E touch layers.checked COMMENT "Checking which folder uses which")
+add_custom_target(layers DEPENDS layers.checked)
+add_dependencies(sluice layers)
 include(cmake/Install.cmake)
 if(SLUICE_TESTS)
   add_subdirectory(tests)

@@ -1,3 +1,3 @@
-add_executable(lease-client lease_client.cpp)
+add_executable(lease-client support/lease_client.cpp)
 target_link_libraries(lease-client PRIVATE sluice_cli)
 add_dependencies(lease-client sluice)

@@ -11,7 +11,7 @@ import torch
 import yaml
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from trials import CONFIGS, run_trial
+from support.trials import CONFIGS, run_trial
 
 CONFIG = CONFIGS / "addition.yaml"
 MOST_BEFORE, LEAST_AFTER = 0.15, 0.55

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
-from measure import Figure, Ratio, ask_peer, report, scratch
-from trials import CONFIGS, run_trial
+from support.measure import Figure, Ratio, ask_peer, report, scratch
+from support.trials import CONFIGS, run_trial
 
 CONFIG = CONFIGS / "cartpole.yaml"
 SEEDS = range(1, 6)

@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-import llama_peer
-from measure import Figure, Ratio, ask_peer, report, scratch
-from workload import REFERENCE, matrix_limit
+from peers import llama_peer
+from support.measure import Figure, Ratio, ask_peer, report, scratch
+from support.workload import REFERENCE, matrix_limit
 
 STEPS = 2  # After one to warm up.
 

@@ -13,9 +13,9 @@ from statistics import fmean
 import psutil
 import torch
 
-from plain_peer import PlainPeer
-from trials import ON_CPU, read_metrics
-from workload import GPU, GPU_IN_MINIATURE, Workload
+from peers.plain_peer import PlainPeer
+from support.trials import ON_CPU, read_metrics
+from support.workload import GPU, GPU_IN_MINIATURE, Workload
 
 TARGET_RATIO = 3
 TARGET_PAUSE_MS = 50

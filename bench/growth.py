@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from measure import Figure, Ratio, peak_gigabytes, report, scratch
-from trials import ON_CPU
-from workload import TINY
+from support.measure import Figure, Ratio, peak_gigabytes, report, scratch
+from support.trials import ON_CPU
+from support.workload import TINY
 
 # Each is large enough that its own cost shows beside that of a launch.
 SIZES = {"rows": 100_000, "steps": 400, "actors": 3, "groups a step": 200}

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import yaml
 
-from measure import Figure, Ratio, ask_peer, report, scratch
-from trials import BIN, CONFIGS, ON_CPU, start_trial
+from support.measure import Figure, Ratio, ask_peer, report, scratch
+from support.trials import BIN, CONFIGS, ON_CPU, start_trial
 
 CONFIG = CONFIGS / "addition.yaml"
 RUNS = 3  # After one that fills the caches.

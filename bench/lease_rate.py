@@ -4,8 +4,8 @@ import json
 import subprocess
 from collections.abc import Iterator
 
-from measure import Figure, Ratio, peer_command, report, scratch
-from trials import BIN, CONFIGS
+from support.measure import Figure, Ratio, peer_command, report, scratch
+from support.trials import BIN, CONFIGS
 
 IN_FLIGHT = 256
 SECONDS = 6  # The first warms up.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from measure import Ratio, report, scratch
+from support.measure import Ratio, report, scratch
 from reference_step import compare_time
 
 

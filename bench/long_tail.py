@@ -5,8 +5,8 @@ import random
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import Figure, Ratio, report, scratch
-from workload import TINY
+from support.measure import Figure, Ratio, report, scratch
+from support.workload import TINY
 
 STEPS = 200
 REWARD = """import random, time

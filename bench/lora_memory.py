@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from measure import Figure, Ratio, peak_gigabytes, report, scratch
-from trials import ON_CPU
-from workload import REFERENCE
+from support.measure import Figure, Ratio, peak_gigabytes, report, scratch
+from support.trials import ON_CPU
+from support.workload import REFERENCE
 
 STEPS = 2
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from statistics import fmean
 
-from trials import CONFIGS, run_trial
+from support.trials import CONFIGS, run_trial
 
 TARGET_SECONDS = 60
 WINDOW = 10

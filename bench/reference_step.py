@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import Figure, Ratio, ask_peer, peak_gigabytes, peer_command, report, scratch
-from trials import ON_CPU
-from workload import WORKLOADS, matrix_limit
+from support.measure import Figure, Ratio, ask_peer, peak_gigabytes, peer_command, report, scratch
+from support.trials import ON_CPU
+from support.workload import WORKLOADS, matrix_limit
 
 
 def compare_time(folder: Path, name: str, steps: int, target: float) -> Iterator[Ratio]:

@@ -10,7 +10,7 @@ import lease_rate
 import long_prompt_step
 import long_tail
 import reference_step
-from measure import report
+from support.measure import report
 
 if __name__ == "__main__":
     parts = [

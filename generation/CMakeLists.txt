@@ -1,8 +1,10 @@
 sluice_library(generation
-  SOURCES block_pool.cpp model_limits.cpp options.cpp player.cpp samples.cpp scheduler.cpp
-          sequence_group.cpp sglang_api.cpp sglang_options.cpp weight_shelf.cpp
+  SOURCES control/player.cpp
+          remote/sglang_api.cpp remote/sglang_options.cpp remote/weight_shelf.cpp
+          scheduler/block_pool.cpp scheduler/model_limits.cpp scheduler/options.cpp
+          scheduler/samples.cpp scheduler/scheduler.cpp scheduler/sequence_group.cpp
   USES sluice_fetcher sluice_rollout sluice_model)
 
 sluice_library(generation_tensors
-  SOURCES block_tables.cpp paged_attention.cpp runner.cpp sampler.cpp
+  SOURCES engine/block_tables.cpp engine/paged_attention.cpp engine/runner.cpp engine/sampler.cpp
   USES sluice_generation sluice_model_tensors sluice_transfer)

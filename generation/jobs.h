@@ -4,8 +4,8 @@
 #include <variant>
 #include <vector>
 
-#include "generation/step_plan.h"
-#include "runtime/packet.h"
+#include "generation/scheduler/step_plan.h"
+#include "runtime/wire/packet.h"
 #include "transfer/jobs.h"
 
 // What a generation actor asks of its engine, and the results.

@@ -1,5 +1,5 @@
 #include "gpu/gpu.h"
-#include "runtime/errors.h"
+#include "runtime/base/errors.h"
 
 namespace sluice::gpu {
 namespace {

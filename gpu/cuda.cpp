@@ -10,7 +10,7 @@
 #include "gpu/launch.h"
 #include "gpu/nccl.h"
 #include "gpu/stream.h"
-#include "runtime/errors.h"
+#include "runtime/base/errors.h"
 
 namespace sluice::gpu {
 

@@ -2,8 +2,8 @@
 
 #include <dlfcn.h>
 
-#include "runtime/errors.h"
-#include "runtime/process.h"
+#include "runtime/base/errors.h"
+#include "runtime/os/process.h"
 
 namespace sluice::gpu {
 namespace {

@@ -9,7 +9,7 @@
 #include "gpu/decode_problem.h"
 #include "gpu/survey.h"
 #include "kernels/row_kernel.h"
-#include "runtime/communicator.h"
+#include "runtime/network/communicator.h"
 
 namespace sluice::gpu {
 

@@ -7,7 +7,7 @@
 #include <stop_token>
 #include <thread>
 
-#include "runtime/communicator.h"
+#include "runtime/network/communicator.h"
 
 // An NCCL kernel that waits for a dead peer spins until it is aborted, and other calls to CUDA can
 // block behind it: even those of the thread that would abort it. Then only the end of the process

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/fields.h"
+#include "runtime/wire/fields.h"
 
 namespace sluice::gpu {
 

@@ -5,7 +5,7 @@
 #include "kernels/choice.h"
 #include "kernels/rows.h"
 
-// A layer's steps between its products. Their plain twins are in model/row_twins.cpp.
+// A layer's steps between its products. Their plain twins are in model/ops/row_twins.cpp.
 namespace sluice::kernels {
 
 struct Norm {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "rollout/trajectory.h"
-#include "runtime/packet.h"
+#include "runtime/wire/packet.h"
 #include "transfer/jobs.h"
 #include "trial/snapshot.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "rollout/trajectory.h"
-#include "runtime/options.h"
+#include "runtime/config/options.h"
 
 namespace sluice {
 

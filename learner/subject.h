@@ -5,9 +5,9 @@
 #include <functional>
 #include <span>
 
-#include "learner/exchange.h"
+#include "learner/parallel/exchange.h"
 #include "learner/jobs.h"
-#include "model/layout.h"
+#include "model/spec/layout.h"
 
 namespace sluice {
 

@@ -1,11 +1,13 @@
 sluice_library(model
-  SOURCES activation_memory.cpp architecture.cpp companion_files.cpp control_network.cpp layout.cpp
-    model_folder.cpp options.cpp precision.cpp safetensors.cpp stored_model.cpp
+  SOURCES control/control_network.cpp
+          io/companion_files.cpp io/model_folder.cpp io/safetensors.cpp io/stored_model.cpp
+          spec/activation_memory.cpp spec/architecture.cpp spec/layout.cpp spec/options.cpp
+          spec/precision.cpp
   USES sluice_runtime)
 
 sluice_library(cpu_tensors
-  SOURCES cpu/attention.cpp cpu/large_product.cpp cpu/product.cpp cpu/rows.cpp
-    cpu/short_product.cpp cpu/tiles.cpp
+  SOURCES ops/cpu/attention.cpp ops/cpu/large_product.cpp ops/cpu/product.cpp ops/cpu/rows.cpp
+          ops/cpu/short_product.cpp ops/cpu/tiles.cpp
   USES sluice_model sluice_libtorch)
 target_link_libraries(sluice_cpu_tensors PRIVATE OpenMP::OpenMP_CXX)
 # In a larger unit, the compiler would inline less of the inner loops.
@@ -16,7 +18,10 @@ endif()
 target_compile_options(sluice_cpu_tensors PRIVATE -fno-trapping-math -fno-math-errno -ffp-contract=fast)
 
 sluice_library(model_tensors
-  SOURCES attention.cpp chunked_attention.cpp differentiable.cpp flash_attention.cpp flat_zeros.cpp
-    gpu_libraries.cpp plain_attention.cpp policy.cpp products.cpp row_twins.cpp
-    starting_model.cpp steps.cpp transformer.cpp weights.cpp
+  SOURCES io/starting_model.cpp io/weights.cpp
+          layers/transformer.cpp
+          ops/attention.cpp ops/chunked_attention.cpp ops/differentiable.cpp
+          ops/flash_attention.cpp ops/plain_attention.cpp ops/policy.cpp ops/products.cpp
+          ops/row_twins.cpp ops/steps.cpp
+          tensors/flat_zeros.cpp tensors/gpu_libraries.cpp tensors/params.cpp
   USES sluice_cpu_tensors sluice_gpu)

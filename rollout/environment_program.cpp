@@ -7,9 +7,9 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "rollout/environments.h"
-#include "runtime/files.h"
-#include "runtime/random.h"
+#include "rollout/control/environments.h"
+#include "runtime/os/files.h"
+#include "runtime/base/random.h"
 
 namespace sluice {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/options.h"
+#include "runtime/config/options.h"
 
 namespace sluice {
 

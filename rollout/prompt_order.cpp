@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "runtime/errors.h"
-#include "runtime/random.h"
+#include "runtime/base/errors.h"
+#include "runtime/base/random.h"
 
 namespace sluice {
 

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "runtime/errors.h"
-#include "runtime/schema.h"
+#include "runtime/base/errors.h"
+#include "runtime/config/schema.h"
 
 namespace sluice {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/clock.h"
-#include "runtime/options.h"
+#include "runtime/base/clock.h"
+#include "runtime/config/options.h"
 
 namespace sluice {
 

@@ -6,9 +6,9 @@
 #include <tuple>
 #include <vector>
 
-#include "runtime/array.h"
-#include "runtime/fields.h"
-#include "runtime/number.h"
+#include "runtime/wire/array.h"
+#include "runtime/wire/fields.h"
+#include "runtime/base/number.h"
 
 namespace sluice {
 

@@ -1,8 +1,13 @@
 sluice_library(runtime
-  SOURCES buffer_pool.cpp checksum.cpp clock.cpp communicator.cpp compute_thread.cpp
-          config_reader.cpp config_writer.cpp directory.cpp disk.cpp errors.cpp files.cpp log.cpp
-          machine.cpp mailbox.cpp options.cpp process.cpp schema.cpp shared_memory.cpp signals.cpp
-          sockets.cpp spelling.cpp text.cpp trace.cpp watchdog.cpp
+  SOURCES actor/compute_thread.cpp actor/directory.cpp actor/mailbox.cpp actor/sockets.cpp
+          actor/trace.cpp actor/watchdog.cpp
+          base/checksum.cpp base/clock.cpp base/errors.cpp
+          config/config_reader.cpp config/config_writer.cpp config/options.cpp config/schema.cpp
+          config/spelling.cpp
+          network/communicator.cpp
+          os/disk.cpp os/files.cpp os/log.cpp os/machine.cpp os/process.cpp os/shared_memory.cpp
+          os/signals.cpp os/text.cpp
+          wire/buffer_pool.cpp
   USES sluice_dependencies)
 
 sluice_library(network
@@ -17,4 +22,4 @@ sluice_library(cluster
   USES sluice_network)
 
 pkg_check_modules(Curl REQUIRED IMPORTED_TARGET libcurl>=7.84)
-sluice_library(http SOURCES network/http_client.cpp USES sluice_runtime PkgConfig::Curl)
+sluice_library(http SOURCES http/http_client.cpp USES sluice_runtime PkgConfig::Curl)

@@ -20,13 +20,8 @@ add_subdirectory(strict)
 # The other tests spend their time compiling, not running.
 add_compile_options(-O0)
 
-add_executable(unit-tests
-  support/quiet_log.cpp unit/autoscaler_test.cpp unit/broadcast_test.cpp unit/codec_test.cpp
-  unit/evaluation_test.cpp unit/trajectory_test.cpp
-  unit/gate_storm_test.cpp unit/generation_test.cpp unit/hosts_test.cpp unit/learner_test.cpp
-  unit/leases_test.cpp unit/links_test.cpp unit/manager_test.cpp unit/network_test.cpp
-  unit/placement_test.cpp unit/placer_test.cpp unit/rollout_test.cpp unit/scheduler_test.cpp
-  unit/sglang_test.cpp unit/supervisor_test.cpp unit/transport_test.cpp)
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" unit/*.cpp)
+add_executable(unit-tests support/quiet_log.cpp ${unit_tests})
 target_link_libraries(unit-tests PRIVATE sluice_cli catch_main)
 
 add_library(faults MODULE support/faults.cpp)

@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "runtime/buffer_pool.h"
-#include "runtime/errors.h"
+#include "runtime/wire/buffer_pool.h"
+#include "runtime/base/errors.h"
 #include "runtime/network/stream_reader.h"
 
 namespace sluice {

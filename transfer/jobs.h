@@ -6,9 +6,9 @@
 #include <variant>
 
 #include "rollout/trajectory.h"
-#include "runtime/communicator.h"
-#include "runtime/fields.h"
-#include "runtime/shared_memory.h"
+#include "runtime/network/communicator.h"
+#include "runtime/wire/fields.h"
+#include "runtime/os/shared_memory.h"
 
 // What actors ask of their engines to move weights, each with its result. These run in the transfer
 // lane, so learning and decoding go on. A Frame here may be in a GPU's memory.

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "runtime/communicator.h"
+#include "runtime/network/communicator.h"
 #include "runtime/network/access.h"
 
 namespace sluice {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "runtime/buffer_pool.h"
+#include "runtime/wire/buffer_pool.h"
 #include "transfer/jobs.h"
 #include "transfer/membership.h"
 #include "transfer/route.h"

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
 #include "runtime/network/access.h"
 #include "transfer/transport.h"
 

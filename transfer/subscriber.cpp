@@ -1,7 +1,7 @@
 #include "transfer/subscriber.h"
 
 #include "gpu/gpu.h"
-#include "runtime/errors.h"
+#include "runtime/base/errors.h"
 #include "transfer/weight_buffers.h"
 
 namespace sluice {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/buffer_pool.h"
+#include "runtime/wire/buffer_pool.h"
 #include "transfer/fetcher.h"
 #include "transfer/jobs.h"
 #include "transfer/membership.h"

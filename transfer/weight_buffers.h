@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "gpu/gpu.h"
-#include "runtime/buffer_pool.h"
+#include "runtime/wire/buffer_pool.h"
 
 namespace sluice {
 

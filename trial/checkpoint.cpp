@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "runtime/json_file.h"
+#include "runtime/os/json_file.h"
 #include "trial/checksums.h"
 #include "trial/folder.h"
 

@@ -8,7 +8,7 @@
 #include <functional>
 #include <system_error>
 
-#include "runtime/checksum.h"
+#include "runtime/base/checksum.h"
 
 namespace sluice {
 namespace {

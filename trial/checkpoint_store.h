@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/disk.h"
-#include "runtime/packet.h"
+#include "runtime/os/disk.h"
+#include "runtime/wire/packet.h"
 #include "trial/checkpoint.h"
 #include "trial/checksums.h"
 

@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "runtime/checksum.h"
+#include "runtime/base/checksum.h"
 
 namespace sluice {
 namespace {

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "runtime/disk.h"
+#include "runtime/os/disk.h"
 
 // A checkpoint's list of its files' checksums, in the form that `xxhsum -c` checks.
 namespace sluice {

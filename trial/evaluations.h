@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/disk.h"
+#include "runtime/os/disk.h"
 #include "trial/records.h"
 
 namespace sluice {

@@ -3,8 +3,8 @@
 #include <string>
 #include <utility>
 
-#include "runtime/directory.h"
-#include "runtime/files.h"
+#include "runtime/actor/directory.h"
+#include "runtime/os/files.h"
 
 namespace sluice {
 

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
-#include "runtime/options.h"
+#include "runtime/config/options.h"
 #include "trial/folder.h"
 
 namespace sluice {

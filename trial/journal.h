@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/disk.h"
+#include "runtime/os/disk.h"
 #include "trial/checkpoint.h"
 #include "trial/records.h"
 

@@ -3,7 +3,7 @@
 #include <regex>
 #include <sstream>
 
-#include "runtime/errors.h"
+#include "runtime/base/errors.h"
 #include "runtime/network/interfaces.h"
 
 namespace sluice {

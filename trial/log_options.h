@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "runtime/options.h"
+#include "runtime/config/options.h"
 
 namespace sluice {
 

@@ -3,7 +3,7 @@
 #include <variant>
 
 #include "rollout/trajectory.h"
-#include "runtime/options.h"
+#include "runtime/config/options.h"
 
 namespace sluice {
 

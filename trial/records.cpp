@@ -3,7 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "runtime/options.h"
+#include "runtime/config/options.h"
 
 namespace sluice {
 

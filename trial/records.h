@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "rollout/trajectory.h"
-#include "runtime/fields.h"
+#include "runtime/wire/fields.h"
 
 // The rows of a trial's .jsonl files.
 namespace sluice {

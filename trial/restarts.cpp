@@ -4,7 +4,7 @@
 
 #include <ctime>
 
-#include "runtime/log.h"
+#include "runtime/os/log.h"
 #include "trial/rows.h"
 
 namespace sluice {

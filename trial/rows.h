@@ -3,7 +3,7 @@
 #include <functional>
 #include <nlohmann/json.hpp>
 
-#include "runtime/files.h"
+#include "runtime/os/files.h"
 #include "trial/records.h"
 
 namespace sluice {

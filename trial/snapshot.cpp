@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "runtime/checksum.h"
+#include "runtime/base/checksum.h"
 
 namespace sluice {
 namespace {

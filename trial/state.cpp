@@ -1,6 +1,6 @@
 #include "trial/state.h"
 
-#include "runtime/json_file.h"
+#include "runtime/os/json_file.h"
 
 namespace sluice {
 

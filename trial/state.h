@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "rollout/trajectory.h"
-#include "runtime/disk.h"
-#include "runtime/packet.h"
+#include "runtime/os/disk.h"
+#include "runtime/wire/packet.h"
 #include "trial/folder.h"
 
 namespace sluice {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <span>
 
-#include "runtime/number.h"
+#include "runtime/base/number.h"
 
 namespace sluice {
 namespace {

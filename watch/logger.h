@@ -5,8 +5,8 @@
 #include <functional>
 #include <string>
 
-#include "actors/status.h"
-#include "runtime/number.h"
+#include "actors/protocol/status.h"
+#include "runtime/base/number.h"
 #include "trial/folder.h"
 #include "trial/records.h"
 

@@ -7,10 +7,10 @@
 #include <future>
 #include <mutex>
 
-#include "actors/names.h"
-#include "runtime/errors.h"
+#include "actors/protocol/names.h"
+#include "runtime/base/errors.h"
 #include "runtime/network/interfaces.h"
-#include "runtime/text.h"
+#include "runtime/os/text.h"
 #include "trial/rows.h"
 
 namespace sluice {

@@ -6,7 +6,7 @@
 #include <set>
 #include <span>
 
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
 #include "trial/restarts.h"
 #include "trial/rows.h"
 #include "watch/chart.h"

@@ -7,7 +7,7 @@
 #include <chrono>
 #include <cmath>
 
-#include "runtime/errors.h"
+#include "runtime/base/errors.h"
 #include "trial/rows.h"
 
 namespace sluice {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <sys/socket.h>
 
-#include "runtime/log.h"
+#include "runtime/os/log.h"
 
 namespace sluice {
 

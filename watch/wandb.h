@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "runtime/process.h"
+#include "runtime/os/process.h"
 #include "watch/logger.h"
 
 namespace sluice {

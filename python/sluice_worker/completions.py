@@ -6,9 +6,9 @@ from typing import Any
 from sluice_scorer.calling import Sample
 
 from .episodes import Episode
-from .prompts import Prompts
-from .replies import Message, Replies
-from .thoughts import split_thought
+from .chat.prompts import Prompts
+from .chat.replies import Message, Replies
+from .chat.thoughts import split_thought
 
 
 def read_samples(

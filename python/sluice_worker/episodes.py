@@ -5,12 +5,12 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import variables
+from .processes import variables
 from .errors import UserError
-from .pool import LostError, Pool, Process
-from .replies import Message, Replies
-from .thoughts import opens_thought, split_thought
-from .tool_calls import Call, find_calls
+from .processes.pool import LostError, Pool, Process
+from .chat.replies import Message, Replies
+from .chat.thoughts import opens_thought, split_thought
+from .chat.tool_calls import Call, find_calls
 
 MALFORMED = 'a call must be JSON: {"name": ..., "arguments": {...}}'
 

@@ -1,4 +1,4 @@
-"""Before a run: downloads, and checks every row and the reward. The answer is actors/inputs.h."""
+"""Before a run: downloads, and checks every row and the reward. The answer is actors/config/inputs.h."""
 
 import asyncio
 import json
@@ -14,14 +14,14 @@ from sluice_scorer import builtin
 
 from . import model_files
 from .completions import read_samples
-from .data import read_tables
-from .data_checks import check_tables
+from .data.sources import read_tables
+from .data.checks import check_tables
 from .episodes import Episode, Episodes
 from .errors import UserError
-from .prompts import Prompts
-from .replies import Replies
+from .chat.prompts import Prompts
+from .chat.replies import Replies
 from .scoring import NO_SCORE, read_sources
-from .table import Table
+from .data.table import Table
 from .task import Task, open_task
 
 ROWS_AT_ONCE = 1024

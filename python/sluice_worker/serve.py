@@ -1,4 +1,4 @@
-"""During a run: gives the rollout actor prompts, replies and scores. See actors/protocol.h."""
+"""During a run: gives the rollout actor prompts, replies and scores. See actors/protocol/protocol.h."""
 
 import asyncio
 import itertools
@@ -17,10 +17,10 @@ import zmq
 import zmq.asyncio
 
 from .completions import read_samples
-from .data import read_tables
+from .data.sources import read_tables
 from .episodes import Episode
 from .errors import UserError
-from .replies import Replies
+from .chat.replies import Replies
 from .signals import leave_signals_to_the_launcher
 from .task import Task, open_task
 

@@ -11,9 +11,9 @@ from .deadlines import within
 from .episodes import Episodes
 from .errors import UserError
 from .model_files import load_tokenizer, stop_template_clock
-from .prompts import Prompts, has_turns
+from .chat.prompts import Prompts, has_turns
 from .scoring import Scoring
-from .table import Table
+from .data.table import Table
 
 
 @dataclass

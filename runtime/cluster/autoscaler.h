@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
 #include "runtime/cluster/node_jobs.h"
 #include "runtime/cluster/options.h"
 #include "runtime/cluster/placer.h"

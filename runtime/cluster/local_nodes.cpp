@@ -1,9 +1,9 @@
 #include <csignal>
 
 #include "runtime/cluster/node_pool.h"
-#include "runtime/log.h"
-#include "runtime/machine.h"
-#include "runtime/process.h"
+#include "runtime/os/log.h"
+#include "runtime/os/machine.h"
+#include "runtime/os/process.h"
 
 namespace sluice {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "runtime/machine.h"
+#include "runtime/os/machine.h"
 
 namespace sluice {
 

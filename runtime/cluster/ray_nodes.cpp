@@ -5,8 +5,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "runtime/errors.h"
-#include "runtime/log.h"
+#include "runtime/base/errors.h"
+#include "runtime/os/log.h"
 
 namespace sluice {
 namespace {

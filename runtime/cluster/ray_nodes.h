@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "runtime/cluster/node_pool.h"
-#include "runtime/process.h"
+#include "runtime/os/process.h"
 
 namespace sluice {
 

@@ -9,8 +9,8 @@
 #include <regex>
 #include <vector>
 
-#include "runtime/errors.h"
-#include "runtime/schema.h"
+#include "runtime/base/errors.h"
+#include "runtime/config/schema.h"
 
 namespace sluice {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "runtime/fields.h"
-#include "runtime/options.h"
+#include "runtime/wire/fields.h"
+#include "runtime/config/options.h"
 
 namespace sluice {
 

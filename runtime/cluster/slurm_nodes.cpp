@@ -10,7 +10,7 @@
 #include <set>
 #include <sstream>
 
-#include "runtime/process.h"
+#include "runtime/os/process.h"
 
 namespace sluice {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/fields.h"
+#include "runtime/wire/fields.h"
 
 namespace sluice {
 

@@ -4,8 +4,8 @@
 
 #include <cstring>
 
-#include "runtime/machine.h"
-#include "runtime/options.h"
+#include "runtime/os/machine.h"
+#include "runtime/config/options.h"
 
 namespace sluice {
 namespace {

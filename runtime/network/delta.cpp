@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "runtime/packet.h"
+#include "runtime/wire/packet.h"
 
 namespace sluice {
 namespace {

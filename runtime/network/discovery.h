@@ -5,8 +5,8 @@
 #include <string>
 #include <thread>
 
-#include "runtime/clock.h"
-#include "runtime/files.h"
+#include "runtime/base/clock.h"
+#include "runtime/os/files.h"
 
 namespace sluice {
 

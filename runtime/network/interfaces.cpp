@@ -14,8 +14,8 @@
 #include <regex>
 #include <vector>
 
-#include "runtime/errors.h"
-#include "runtime/files.h"
+#include "runtime/base/errors.h"
+#include "runtime/os/files.h"
 
 namespace sluice {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "runtime/errors.h"
+#include "runtime/base/errors.h"
 
 namespace sluice {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "runtime/files.h"
+#include "runtime/os/files.h"
 
 namespace sluice {
 

@@ -2,7 +2,7 @@
 
 #include <system_error>
 
-#include "runtime/errors.h"
+#include "runtime/base/errors.h"
 
 namespace sluice {
 namespace {

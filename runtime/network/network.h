@@ -6,7 +6,7 @@
 
 #include "runtime/network/access.h"
 #include "runtime/network/key.h"
-#include "runtime/sockets.h"
+#include "runtime/actor/sockets.h"
 
 namespace sluice {
 

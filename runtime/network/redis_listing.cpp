@@ -6,7 +6,7 @@
 #include <regex>
 #include <vector>
 
-#include "runtime/errors.h"
+#include "runtime/base/errors.h"
 #include "runtime/network/interfaces.h"
 
 namespace sluice {

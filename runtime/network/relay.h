@@ -7,7 +7,7 @@
 #include <thread>
 #include <utility>
 
-#include "runtime/directory.h"
+#include "runtime/actor/directory.h"
 #include "runtime/network/network.h"
 #include "runtime/network/routes.h"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/fields.h"
+#include "runtime/wire/fields.h"
 
 namespace sluice {
 

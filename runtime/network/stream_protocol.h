@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "runtime/fields.h"
+#include "runtime/wire/fields.h"
 
 // Between a StreamReader and a StreamSource. A question is one frame, and an answer two.
 namespace sluice::stream {

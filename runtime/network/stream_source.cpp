@@ -1,9 +1,9 @@
 #include "runtime/network/stream_source.h"
 
-#include "runtime/checksum.h"
+#include "runtime/base/checksum.h"
 #include "runtime/network/delta.h"
 #include "runtime/network/stream_protocol.h"
-#include "runtime/serialize.h"
+#include "runtime/wire/serialize.h"
 
 namespace sluice {
 

@@ -7,7 +7,7 @@
 #include <map>
 #include <vector>
 
-#include "runtime/machine.h"
+#include "runtime/os/machine.h"
 
 namespace sluice {
 namespace {

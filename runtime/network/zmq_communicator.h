@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "runtime/communicator.h"
+#include "runtime/network/communicator.h"
 #include "runtime/network/calls.h"
 
 // A team for memory of the host, on one machine or several.

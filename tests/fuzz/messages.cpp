@@ -1,5 +1,5 @@
-#include "actors/protocol.h"
-#include "runtime/errors.h"
+#include "actors/protocol/protocol.h"
+#include "runtime/base/errors.h"
 #include "tests/fuzz/target.h"
 
 namespace sluice::fuzz {

@@ -1,6 +1,6 @@
-#include "model/safetensors.h"
+#include "model/io/safetensors.h"
 
-#include "runtime/errors.h"
+#include "runtime/base/errors.h"
 #include "tests/fuzz/target.h"
 
 namespace sluice::fuzz {

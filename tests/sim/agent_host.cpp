@@ -1,6 +1,6 @@
 #include "tests/sim/agent_host.h"
 
-#include "actors/agent.h"
+#include "actors/supervisor/agent.h"
 
 namespace sluice::sim {
 namespace {

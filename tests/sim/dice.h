@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <initializer_list>
 
-#include "runtime/clock.h"
-#include "runtime/random.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/random.h"
 
 namespace sluice::sim {
 

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/disk.h"
+#include "runtime/os/disk.h"
 #include "tests/sim/dice.h"
 
 namespace sluice::sim {

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "actors/names.h"
+#include "actors/protocol/names.h"
 #include "tests/sim/hosts.h"
 
 namespace sluice::sim {

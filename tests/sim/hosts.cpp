@@ -1,7 +1,7 @@
 #include "tests/sim/hosts.h"
 
-#include "actors/manager.h"
-#include "actors/rollout.h"
+#include "actors/manager/manager.h"
+#include "actors/rollout/rollout.h"
 #include "tests/sim/host.h"
 
 namespace sluice::sim {

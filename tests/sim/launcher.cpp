@@ -4,7 +4,7 @@
 
 #include <system_error>
 
-#include "actors/names.h"
+#include "actors/protocol/names.h"
 
 namespace sluice::sim {
 

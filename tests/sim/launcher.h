@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "actors/supervisor.h"
+#include "actors/supervisor/supervisor.h"
 #include "tests/sim/parent.h"
 
 namespace sluice::sim {

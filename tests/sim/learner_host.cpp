@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
-#include "actors/follower.h"
-#include "actors/learner.h"
-#include "learner/checkpointer.h"
+#include "actors/learner/follower.h"
+#include "actors/learner/learner.h"
+#include "learner/trainer/checkpointer.h"
 #include "tests/sim/host.h"
 
 namespace sluice::sim {

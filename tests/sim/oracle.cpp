@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "actors/names.h"
+#include "actors/protocol/names.h"
 #include "rollout/prompt_order.h"
 
 namespace sluice::sim {

@@ -1,6 +1,6 @@
 #include "tests/sim/parent.h"
 
-#include "actors/names.h"
+#include "actors/protocol/names.h"
 
 namespace sluice::sim {
 

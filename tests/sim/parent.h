@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "actors/processes.h"
+#include "actors/supervisor/processes.h"
 #include "tests/sim/hosts.h"
 
 namespace sluice::sim {

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "actors/config.h"
-#include "actors/inputs.h"
+#include "actors/config/config.h"
+#include "actors/config/inputs.h"
 #include "tests/sim/dice.h"
 
 namespace sluice::sim {

@@ -1,4 +1,4 @@
-#include "actors/generation.h"
+#include "actors/generation/generation.h"
 #include "tests/sim/host.h"
 
 namespace sluice::sim {

@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "actors/names.h"
+#include "actors/protocol/names.h"
 #include "tests/sim/agent_host.h"
 
 namespace sluice::sim {

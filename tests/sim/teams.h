@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "learner/jobs.h"
-#include "runtime/communicator.h"
+#include "runtime/network/communicator.h"
 #include "tests/sim/oracle.h"
 #include "tests/sim/world.h"
 

@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "actors/names.h"
+#include "actors/protocol/names.h"
 
 namespace sluice::sim {
 

@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "actors/protocol.h"
-#include "runtime/driver.h"
+#include "actors/protocol/protocol.h"
+#include "runtime/actor/driver.h"
 #include "tests/sim/disk.h"
 #include "tests/sim/scenario.h"
 

@@ -40,7 +40,7 @@ def main():
         if subprocess.call([TOP / "bin" / "sluice", "doctor"]) != 0:
             print("The checks go on. They need neither datasets, pyarrow nor gymnasium.")
         print(flush=True)
-    os.environ["PYTHONPATH"] = str(TOP / "tests" / "python")
+    os.environ["PYTHONPATH"] = str(TOP / "tests" / "python" / "support")
     os.execv(sys.executable, [sys.executable, TOP / "tests/stress/gpu_check.py", *sys.argv[1:]])
 
 

@@ -13,11 +13,11 @@ from harness import ROOT
 KINDS = {"address": "address,undefined,float-cast-overflow", "thread": "thread"}
 SUPPRESSIONS = Path(__file__).with_name("thread.supp")
 FILES = [
-    "test_supervision.py",
-    "test_resume.py",
-    "test_commands.py",
-    "test_broadcast.py",
-    "test_learners.py",
+    "trials/test_supervision.py",
+    "trials/test_resume.py",
+    "commands/test_commands.py",
+    "models/test_broadcast.py",
+    "models/test_learners.py",
 ]
 TRIALS = [
     *(f"tests/python/{name}" for name in FILES),

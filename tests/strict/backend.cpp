@@ -13,8 +13,8 @@
 #include <new>
 
 #include "gpu/gpu.h"
-#include "runtime/errors.h"
-#include "runtime/files.h"
+#include "runtime/base/errors.h"
+#include "runtime/os/files.h"
 #include "tests/strict/card.h"
 #include "tests/strict/collectives.h"
 #include "tests/strict/kernels.h"

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "runtime/communicator.h"
+#include "runtime/network/communicator.h"
 
 // NCCL's stand-in, over ZeroMQ. Like NCCL it takes the memory of the caller's card alone, makes
 // each member wait for the others to join, and refuses two ranks on one card of one NCCL_HOSTID.

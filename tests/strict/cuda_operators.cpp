@@ -10,7 +10,7 @@
 
 #include <cmath>
 
-#include "runtime/number.h"
+#include "runtime/base/number.h"
 #include "tests/strict/card.h"
 #include "tests/strict/tensors.h"
 

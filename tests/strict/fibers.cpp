@@ -3,7 +3,7 @@
 #include <boost/context/pooled_fixedsize_stack.hpp>
 #include <utility>
 
-#include "runtime/errors.h"
+#include "runtime/base/errors.h"
 #include "tests/strict/cuda_on_cpu.h"
 
 namespace sluice::gpu {

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "gpu/survey.h"
-#include "model/gpu_libraries.h"
+#include "model/tensors/gpu_libraries.h"
 
 namespace sluice {
 

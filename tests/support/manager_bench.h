@@ -3,8 +3,8 @@
 #include <utility>
 #include <vector>
 
-#include "actors/manager.h"
-#include "actors/names.h"
+#include "actors/manager/manager.h"
+#include "actors/protocol/names.h"
 #include "tests/support/post.h"
 
 namespace sluice {

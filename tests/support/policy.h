@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "learner/trainer.h"
+#include "learner/trainer/trainer.h"
 #include "tests/support/device.h"
 #include "tests/support/temporary_folder.h"
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/protocol.h"
+#include "actors/protocol/protocol.h"
 
 namespace sluice {
 

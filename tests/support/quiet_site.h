@@ -3,8 +3,8 @@
 #include <map>
 #include <string>
 
-#include "actors/processes.h"
-#include "actors/site.h"
+#include "actors/supervisor/processes.h"
+#include "actors/supervisor/site.h"
 
 namespace sluice {
 

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <vector>
 
-#include "generation/request.h"
+#include "generation/scheduler/request.h"
 
 namespace sluice {
 

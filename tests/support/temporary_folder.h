@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <string>
 
-#include "runtime/errors.h"
-#include "runtime/files.h"
+#include "runtime/base/errors.h"
+#include "runtime/os/files.h"
 
 namespace sluice {
 

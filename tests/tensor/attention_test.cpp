@@ -1,4 +1,4 @@
-#include "model/attention.h"
+#include "model/ops/attention.h"
 
 #include <ATen/Context.h>
 #include <ATen/ops/cat.h>
@@ -9,9 +9,9 @@
 #include <numeric>
 #include <random>
 
-#include "generation/paged_attention.h"
-#include "model/cpu/tiles.h"
-#include "model/working_set.h"
+#include "generation/engine/paged_attention.h"
+#include "model/ops/cpu/tiles.h"
+#include "model/spec/working_set.h"
 #include "tests/tensor/twins.h"
 
 namespace sluice {

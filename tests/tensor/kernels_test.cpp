@@ -7,10 +7,10 @@
 #include <ATen/ops/randint.h>
 #include <ATen/ops/silu.h>
 
-#include "model/policy.h"
-#include "model/products.h"
-#include "model/steps.h"
-#include "model/transformer.h"
+#include "model/ops/policy.h"
+#include "model/ops/products.h"
+#include "model/ops/steps.h"
+#include "model/layers/transformer.h"
 #include "tests/tensor/twins.h"
 
 namespace sluice {

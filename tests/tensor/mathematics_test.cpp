@@ -7,12 +7,12 @@
 #include <cmath>
 #include <limits>
 
-#include "generation/sampler.h"
-#include "learner/adamw.h"
-#include "learner/objective.h"
-#include "model/policy.h"
-#include "model/tensors.h"
-#include "runtime/random.h"
+#include "generation/engine/sampler.h"
+#include "learner/trainer/adamw.h"
+#include "learner/loss/objective.h"
+#include "model/ops/policy.h"
+#include "model/tensors/tensors.h"
+#include "runtime/base/random.h"
 #include "tests/tensor/twins.h"
 
 namespace sluice {

@@ -6,13 +6,13 @@
 
 #include <random>
 
-#include "actors/memory_plan.h"
-#include "actors/names.h"
-#include "generation/runner.h"
-#include "generation/scheduler.h"
-#include "model/gpu_memory.h"
-#include "model/model_folder.h"
-#include "model/tensors.h"
+#include "actors/config/memory_plan.h"
+#include "actors/protocol/names.h"
+#include "generation/engine/runner.h"
+#include "generation/scheduler/scheduler.h"
+#include "model/tensors/gpu_memory.h"
+#include "model/io/model_folder.h"
+#include "model/tensors/tensors.h"
 #include "tests/support/groups.h"
 #include "tests/support/policy.h"
 #include "tests/support/requests.h"

@@ -2,10 +2,10 @@
 #include <numbers>
 #include <set>
 
-#include "generation/runner.h"
-#include "generation/scheduler.h"
-#include "learner/trainer.h"
-#include "model/tensors.h"
+#include "generation/engine/runner.h"
+#include "generation/scheduler/scheduler.h"
+#include "learner/trainer/trainer.h"
+#include "model/tensors/tensors.h"
 #include "tests/support/groups.h"
 #include "tests/support/policy.h"
 #include "tests/support/requests.h"

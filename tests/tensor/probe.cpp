@@ -9,12 +9,12 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "generation/runner.h"
-#include "learner/policy_gradient.h"
-#include "model/safetensors.h"
-#include "model/tensors.h"
-#include "rollout/cartpole.h"
-#include "runtime/random.h"
+#include "generation/engine/runner.h"
+#include "learner/text/policy_gradient.h"
+#include "model/io/safetensors.h"
+#include "model/tensors/tensors.h"
+#include "rollout/control/cartpole.h"
+#include "runtime/base/random.h"
 #include "tests/support/device.h"
 #include "tests/support/groups.h"
 

@@ -2,7 +2,7 @@
 #include <future>
 #include <list>
 
-#include "model/tensors.h"
+#include "model/tensors/tensors.h"
 #include "tests/support/groups.h"
 #include "tests/support/policy.h"
 #include "tests/support/tensor_catch.h"

@@ -1,7 +1,7 @@
 // Each kernel beside its plain twin, by the self-test's own comparison. On the strict device that
-// runs the CUDA kernels' sources, and tests/python/test_strict_device.py does so under sanitizers.
+// runs the CUDA kernels' sources, and tests/python/models/test_strict_device.py does so under sanitizers.
 
-#include "cli/self_test.h"
+#include "cli/engine/self_test.h"
 #include "tests/tensor/twins.h"
 
 namespace sluice {

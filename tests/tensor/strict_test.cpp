@@ -11,10 +11,10 @@
 
 #include <csignal>
 
-#include "generation/runner.h"
-#include "generation/scheduler.h"
-#include "model/steps.h"
-#include "model/tensors.h"
+#include "generation/engine/runner.h"
+#include "generation/scheduler/scheduler.h"
+#include "model/ops/steps.h"
+#include "model/tensors/tensors.h"
 #include "tests/strict/counts.h"
 #include "tests/support/groups.h"
 #include "tests/support/policy.h"

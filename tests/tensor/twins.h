@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "kernels/choice.h"
-#include "model/cpu/lanes.h"
-#include "model/tensors.h"
+#include "model/ops/cpu/lanes.h"
+#include "model/tensors/tensors.h"
 #include "tests/support/device.h"
 #include "tests/support/tensor_catch.h"
 

@@ -1,10 +1,10 @@
 #include <future>
 #include <latch>
 
-#include "actors/broadcaster.h"
-#include "actors/names.h"
-#include "actors/weight_intake.h"
-#include "runtime/buffer_pool.h"
+#include "actors/learner/broadcaster.h"
+#include "actors/protocol/names.h"
+#include "actors/generation/weight_intake.h"
+#include "runtime/wire/buffer_pool.h"
 #include "runtime/network/zmq_communicator.h"
 #include "tests/support/catch.h"
 #include "tests/support/post.h"

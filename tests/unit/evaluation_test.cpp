@@ -1,4 +1,4 @@
-#include "actors/evaluation.h"
+#include "actors/manager/evaluation.h"
 
 #include "tests/support/catch.h"
 #include "tests/support/manager_bench.h"

@@ -1,10 +1,10 @@
-#include "actors/generation.h"
+#include "actors/generation/generation.h"
 
 #include <algorithm>
 #include <random>
 
-#include "actors/names.h"
-#include "actors/server_list.h"
+#include "actors/protocol/names.h"
+#include "actors/manager/server_list.h"
 #include "tests/support/catch.h"
 #include "tests/support/post.h"
 #include "tests/support/requests.h"

@@ -1,8 +1,8 @@
-#include "actors/learner.h"
+#include "actors/learner/learner.h"
 
-#include "learner/advantages.h"
+#include "learner/loss/advantages.h"
 #include "learner/options.h"
-#include "learner/packing.h"
+#include "learner/text/packing.h"
 #include "tests/support/catch.h"
 #include "tests/support/groups.h"
 #include "tests/support/post.h"

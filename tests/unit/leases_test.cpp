@@ -2,9 +2,9 @@
 
 #include <deque>
 
-#include "actors/builtin_worker.h"
-#include "actors/generation.h"
-#include "actors/rollout.h"
+#include "actors/rollout/builtin_worker.h"
+#include "actors/generation/generation.h"
+#include "actors/rollout/rollout.h"
 #include "tests/support/catch.h"
 #include "tests/support/manager_bench.h"
 

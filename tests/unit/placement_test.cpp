@@ -1,8 +1,8 @@
-#include "actors/placement.h"
+#include "actors/config/placement.h"
 
-#include "actors/memory_plan.h"
-#include "cli/gpus.h"
-#include "runtime/errors.h"
+#include "actors/config/memory_plan.h"
+#include "cli/launcher/gpus.h"
+#include "runtime/base/errors.h"
 #include "tests/support/catch.h"
 
 namespace sluice {

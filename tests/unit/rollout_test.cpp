@@ -1,9 +1,9 @@
-#include "actors/rollout.h"
+#include "actors/rollout/rollout.h"
 
 #include <set>
 
-#include "actors/control_rollout.h"
-#include "actors/names.h"
+#include "actors/rollout/control_rollout.h"
+#include "actors/protocol/names.h"
 #include "rollout/prompt_order.h"
 #include "rollout/reverse_task.h"
 #include "tests/support/catch.h"

@@ -1,9 +1,9 @@
-#include "generation/scheduler.h"
+#include "generation/scheduler/scheduler.h"
 
 #include <map>
 #include <random>
 
-#include "runtime/random.h"
+#include "runtime/base/random.h"
 #include "tests/support/catch.h"
 #include "tests/support/groups.h"
 #include "tests/support/requests.h"

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "actors/sglang_front.h"
+#include "actors/generation/sglang_front.h"
 #include "tests/support/catch.h"
 #include "tests/support/post.h"
 #include "tests/support/requests.h"

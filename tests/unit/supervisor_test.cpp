@@ -1,7 +1,7 @@
-#include "actors/supervisor.h"
+#include "actors/supervisor/supervisor.h"
 
-#include "actors/names.h"
-#include "actors/waiting.h"
+#include "actors/protocol/names.h"
+#include "actors/supervisor/blocking_actor.h"
 #include "tests/support/catch.h"
 #include "tests/support/post.h"
 #include "tests/support/quiet_site.h"

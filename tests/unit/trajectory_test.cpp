@@ -1,5 +1,5 @@
-#include "learner/advantages.h"
-#include "learner/packing.h"
+#include "learner/loss/advantages.h"
+#include "learner/text/packing.h"
 #include "tests/support/catch.h"
 #include "tests/support/groups.h"
 

@@ -1,0 +1,200 @@
+#include "actors/config/config.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "actors/config/config_rules.h"
+#include "generation/remote/sglang_options.h"
+#include "runtime/config/config_reader.h"
+#include "runtime/base/errors.h"
+#include "runtime/config/schema.h"
+#include "runtime/os/text.h"
+
+namespace sluice {
+namespace {
+
+// Names become folders, and are typed on command lines.
+std::string folder_name(const Setting& setting) {
+  constexpr std::size_t kLongest = 100;
+  std::string name = setting.text();
+  const auto allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c > 127 ||
+           std::string_view("._-+=@,").find(c) != std::string::npos;
+  };
+  if (name.size() > kLongest || name[0] == '.' || name[0] == '-' ||
+      !std::ranges::all_of(name, allowed)) {
+    throw UserError("use up to {} letters, digits and ._-+=@, and start with no '.' or '-'",
+                    kLongest);
+  }
+  return name;
+}
+
+// A key that is not named here is fixed, so that a new one cannot corrupt a trial by oversight. The
+// paths are free because a resume compares what they hold.
+void allow_harmless_changes(OptionSet& options) {
+  for (const char* key : {"model.path",
+                          "model.dtype",
+                          "model.disable_kernels",
+                          "task.data",
+                          "task.eval_data",
+                          "task.eval_split",
+                          "task.environment",
+                          "task.tools",
+                          "task.max_turns",
+                          "task.episode_timeout",
+                          "task.gymnasium",
+                          "task.program",
+                          "task.reward",
+                          "task.answer_field",
+                          "task.conversational",
+                          "task.failure_reward",
+                          "task.pass_env",
+                          "task.reward_timeout",
+                          "task.reward_processes",
+                          "task.filter",
+                          "task.python",
+                          "task.import_folder",
+                          "control.step_timeout",
+                          "control.value_coef",
+                          "train.max_importance",
+                          "train.kl_coef",
+                          "train.entropy_coef",
+                          "train.clip_low",
+                          "train.clip_high",
+                          "train.replace_uniform_groups",
+                          "train.overlong_tokens",
+                          "train.overlong_penalty",
+                          "train.lr",
+                          "train.max_grad_norm",
+                          "train.steps",
+                          "train.epochs",
+                          "train.stop_at_reward",
+                          "train.max_staleness",
+                          "train.max_failed_in_a_row",
+                          "train.max_filtered_in_a_row",
+                          "eval",
+                          "checkpoint",
+                          "log",
+                          "rollout",
+                          "generation",
+                          "learner",
+                          "cluster",
+                          "deadlines",
+                          "restarts"}) {
+    options.allow_change(key);
+  }
+}
+
+}  // namespace
+
+void GateOptions::declare(OptionSet& options) {
+  options
+      .add("train.steps", steps, {1, kMaxSteps}, "null",
+           "Batches to train on. This or `train.epochs` is required.")
+      .known_as = {"max_steps", "total_training_steps"};
+  options
+      .add("train.epochs", epochs, {1, kMaxSteps}, "null",
+           "As many steps as train each row this often, rounded up. A filtered or failed group is "
+           "replaced, which takes further passes.")
+      .known_as = {"num_train_epochs", "total_epochs"};
+  options.add("train.stop_at_reward", stop_at_reward, {-1e30, 1e30}, "null",
+              "The trial finishes early once a step's `reward` is this or more.");
+  options.add("train.groups_per_step", groups_per_step, {1, kMaxInFlight}, "Prompts in a batch.")
+      .known_as = {"batch_size", "train_batch_size"};
+  options.add("train.max_staleness", max_staleness, {0, 1000},
+              "How many versions older than the trained weights a token's sampler may be.");
+  options.add("train.max_failed_in_a_row", max_failed_in_a_row, {1, kMaxSteps},
+              "The trial fails once this many groups have failed with no good one between.");
+  options.add("train.max_filtered_in_a_row", max_filtered_in_a_row, {1, kMaxSteps},
+              "The same for groups that the filter rejects.");
+  options.add("rollout.max_concurrent", max_concurrent, {1, kMaxInFlight}, "auto",
+              "Groups in flight, over the whole trial. `auto`: as many as staleness allows, or "
+              "fewer if their environments would not fit in memory.");
+}
+
+Step GateOptions::last_step() const {
+  INVARIANT(steps.has_value());
+  return {*steps};
+}
+
+int GateOptions::most_in_flight() const {
+  return max_concurrent.value_or(std::min(kMaxInFlight, (max_staleness + 1) * groups_per_step));
+}
+
+OptionSet Config::options() {
+  OptionSet set;
+  set.add_text("experiment", experiment, "a name", folder_name, "Groups related trials.").required =
+      true;
+  set.add_text("trial", trial, "a name", folder_name, "Unless set, made from the date and time.");
+  set.add("seed", seed, {0, INT32_MAX}, "For the order of rows, sampling and random weights.");
+  model.declare(set);
+  task.declare(set);
+  control.declare(set);
+  sampling.declare(set);
+  objective.declare(set);
+  optimizer.declare(set);
+  gate.declare(set);
+  eval.declare(set);
+  checkpoint.declare(set);
+  log.declare(set);
+  set.add("rollout.count", rollout_count, {1, kMaxActorsOfARole},
+          "Rollout actors, each with its own worker.");
+  set.add("rollout.max_count", rollout_max_count, {1, kMaxActorsOfARole}, "null",
+          "If set, rollout actors are added up to this while the learner waits for rewards.");
+  rollout_needs.declare_needs(set, "rollout.",
+                              "Each actor's share of a GPU, for its rewards. `auto`: none.");
+  set.add("generation.count", generation_count, {1, kMaxActorsOfARole}, "Generation servers.");
+  set.add(sglang_option(sglang));
+  set.add_choice("generation.routing", routing, {"least_tokens", "least_requests", "round_robin"},
+                 "How a group's server is chosen.");
+  generation_needs.declare_needs(
+      set, "generation.",
+      "Each server's share of a GPU; 0 is the CPU. `auto`: a GPU if any is visible, shared if "
+      "need be. For more GPUs, raise `generation.count`.");
+  set.add_choice("generation.transport", transport,
+                 {kTransportNames.begin(), kTransportNames.end()},
+                 "How weights reach the servers. `auto`: the fastest that the placement allows.");
+  scheduler.declare(set);
+  learner.declare(set);
+  learner_needs.declare_needs(
+      set, "learner.",
+      "Each rank's share of a GPU; 0 is the CPU. `auto`: a GPU of its own if any is visible. "
+      "For more GPUs, raise `learner.count`.");
+  cluster.declare(set);
+  deadlines.declare(set);
+  set.add("restarts.max", max_restarts, {0, 1 << 20},
+          "How often one actor is replaced without doing any work between, before the trial fails.")
+      .known_as = {"max_restarts", "max_failures"};
+  allow_harmless_changes(set);
+  for (const char* key : {"model.path", "sampling.max_new_tokens"}) {
+    set.excuse(key, [this] { return task.is_control(); });
+  }
+  return set;
+}
+
+std::string config_schema() {
+  Json schema{{"$schema", "http://json-schema.org/draft-07/schema#"}, {"title", "A Sluice config"}};
+  schema.update(Json::parse(schema::of(Config().options())));
+  return schema.dump(2);
+}
+
+Config load_config(const fs::path& file, const std::vector<std::string>& overrides) {
+  const std::string text = read_file(file, kMaxConfigBytes);
+  Config config;
+  read_config(config.options(), file, text, overrides);
+  if (config.task.is_control()) {
+    config = control_defaults();
+    read_config(config.options(), file, text, overrides);
+  }
+  if (config.task.import_folder.empty()) {
+    config.task.import_folder = in_utf8(fs::weakly_canonical(fs::absolute(file).parent_path()));
+  }
+  try {
+    check_together(config);
+  } catch (const UserError& error) {
+    throw UserError("{}: {}", file.string(), error.what());
+  }
+  return config;
+}
+
+}  // namespace sluice

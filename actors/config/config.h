@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "actors/protocol/routing.h"
+#include "generation/scheduler/options.h"
+#include "learner/loss/objective_options.h"
+#include "learner/options.h"
+#include "model/spec/options.h"
+#include "rollout/control/control_options.h"
+#include "rollout/eval_options.h"
+#include "rollout/task_options.h"
+#include "runtime/cluster/options.h"
+#include "runtime/actor/deadlines.h"
+#include "runtime/os/files.h"
+#include "transfer/transport.h"
+#include "trial/log_options.h"
+#include "trial/options.h"
+
+namespace sluice {
+
+inline constexpr int kMaxSteps = 1 << 30;
+inline constexpr int kMaxInFlight = 1 << 16;
+inline constexpr int kMaxActorsOfARole = 4096;
+
+struct GateOptions {
+  std::optional<int> steps;  // The launcher settles this from `epochs` before an actor starts.
+  std::optional<int> epochs;
+  std::optional<double> stop_at_reward;
+  int groups_per_step = 8;
+  int max_staleness = 1;
+  std::optional<int> max_concurrent;
+  int max_failed_in_a_row = 32;
+  int max_filtered_in_a_row = 1000;
+
+  void declare(OptionSet& options);
+  [[nodiscard]] Step last_step() const;
+  [[nodiscard]] int most_in_flight() const;
+  [[nodiscard]] bool stops_at(std::optional<double> reward) const {
+    return stop_at_reward && reward >= stop_at_reward;
+  }
+};
+
+// Everything that a config file says.
+struct Config {
+  std::string experiment;
+  std::string trial;
+  int seed = 1;
+  ModelOptions model;
+  TaskOptions task;
+  ControlOptions control;
+  SamplingOptions sampling;
+  GateOptions gate;
+  ObjectiveOptions objective;
+  OptimizerOptions optimizer;
+  EvalOptions eval;
+  CheckpointOptions checkpoint;
+  LogOptions log;
+  int rollout_count = 1;
+  std::optional<int> rollout_max_count;
+  ResourceOptions rollout_needs;  // Of each actor.
+  int generation_count = 1;
+  std::vector<std::string>
+      sglang;  // If any, each has a server in front of it, and there are no others.
+  Routing routing = Routing::kLeastTokens;
+  ResourceOptions generation_needs;
+  Transport transport = Transport::kAuto;
+  SchedulerOptions scheduler;
+  LearnerOptions learner;
+  ResourceOptions learner_needs;
+  ClusterOptions cluster;
+  Deadlines deadlines;
+  int max_restarts = 10;
+
+  [[nodiscard]] OptionSet options();  // Bound to this object.
+  [[nodiscard]] Objective settled_objective() const {
+    return objective.settle(sampling.max_new_tokens);
+  }
+  // Servers that compute, and all. A control task's policy runs in the rollout actors.
+  [[nodiscard]] int engines() const {
+    return task.is_control() || !sglang.empty() ? 0 : generation_count;
+  }
+  [[nodiscard]] int servers() const { return engines() + static_cast<int>(sglang.size()); }
+  [[nodiscard]] bool evaluates() const { return eval.every || !task.eval_data.empty(); }
+  [[nodiscard]] bool evaluates_after(Step step, Step last) const {
+    return evaluates() && (step == last || step.value % eval.every.value_or(kMaxSteps) == 0);
+  }
+};
+
+std::string config_schema();  // A JSON Schema.
+
+// Throws UserError. It reads no other file, and leaves each `auto` as it is.
+Config load_config(const fs::path& file, const std::vector<std::string>& overrides);
+
+}  // namespace sluice

@@ -1,0 +1,129 @@
+#include "actors/config/memory_needs.h"
+
+#include <algorithm>
+
+#include "learner/parallel/shards.h"
+#include "model/spec/layout.h"
+#include "model/spec/working_set.h"
+
+namespace sluice {
+
+double MemoryNeeds::parameters() const { return Layout(model_, config_.model.adaptation()).size; }
+
+double MemoryNeeds::frozen() const {
+  return config_.model.lora_rank ? Layout(model_).size * value() : 0;
+}
+
+double MemoryNeeds::longest_sequence() const { return prompt_ + config_.sampling.max_new_tokens; }
+
+double MemoryNeeds::logits(double rows, bool on_gpu) const {
+  return std::min<double>(rows, logit_chunk(model_, on_gpu)) * model_.vocabulary;
+}
+
+// A twin has up to ten temporary tensors in float32.
+double MemoryNeeds::plain_twins() const {
+  const auto is_for_rows = [](Kernel kernel) {
+    return kernel != Kernel::kAttention && kernel != Kernel::kDecodeAttention;
+  };
+  return std::ranges::any_of(config_.model.disable_kernels, is_for_rows) ? 40 * kMostTwinValues : 0;
+}
+
+// In float32 the weights are their own master. With LoRA the frozen model is the reference.
+double MemoryNeeds::learner_state() const {
+  const Layout layout(model_, config_.model.adaptation());
+  const double shard = shard_of(layout, 0, config_.learner.count).size();
+  const double optimizer = shard * (value() == 4 ? 8 : 12);
+  const double reference =
+      config_.objective.kl_coef > 0 && !config_.model.lora_rank ? weights() : 0;
+  // Before the optimizer is made, a resume reads the checkpoint beside the reference.
+  return frozen() + weights() + reference + (4 * parameters()) + std::max(optimizer, reference);
+}
+
+// An update that comes during a broadcast takes one more buffer than usual.
+double MemoryNeeds::publishing(Transport transport) const {
+  return (learner_buffers(transport) + (is_broadcast(transport) ? 1 : 0)) * weights();
+}
+
+// What a Pass holds from its forward half until its backward half.
+double MemoryNeeds::kept_by_pass(const ActivationMemory& memory, const BatchShape& batch,
+                                 bool recompute) const {
+  const double keys_and_values = model_.layers * batch.tokens * memory.key_and_value();
+  const double layers =
+      recompute ? keys_and_values + (model_.layers * batch.tokens * memory.hidden())
+                : ((model_.layers - 1) * memory.kept(batch, false)) + memory.kept(batch, true);
+  const double any_pass = memory.inputs(batch) + (batch.outputs * memory.hidden());
+  return any_pass + layers + (config_.objective.kl_coef > 0 ? any_pass + keys_and_values : 0);
+}
+
+// The most that a Pass needs besides, in the reference's layers, the head, or a layer's backward.
+double MemoryNeeds::working_room(const ActivationMemory& memory, const BatchShape& batch,
+                                 bool recompute, bool on_gpu) const {
+  constexpr double kScalarsOfALoss = 160;  // Bytes for each sampled token.
+  const double outputs = batch.outputs * ((3 * memory.hidden()) + kScalarsOfALoss);
+  const double head = logits(batch.outputs, on_gpu) * (value() == 4 ? 4 : 4 + value());
+  const double recomputed =
+      recompute ? std::max(memory.kept(batch, model_.layers == 1), memory.kept(batch, true)) : 0;
+  const double forward = config_.objective.kl_coef > 0 ? memory.forward(batch) : 0;
+  return std::max(forward, outputs + std::max(head, recomputed + memory.backward(batch)));
+}
+
+// See learner/text/packing.h. A pack has whole groups within the budget, or else one group, whose prompt
+// is kept while its samples go through. No prompt or sample is ever cut to fit the budget.
+double MemoryNeeds::activations(bool recompute, bool on_gpu) const {
+  const ActivationMemory memory(model_, config_.model, on_gpu);
+  const double budget = config_.learner.micro_batch_tokens;
+  const double groups = config_.gate.groups_per_step;
+  const double samples = config_.sampling.group_size;
+  const double sample = config_.sampling.max_new_tokens;
+  const double group = prompt_ + (samples * sample);
+  const auto peak_of = [&](const BatchShape& batch) {
+    return kept_by_pass(memory, batch, recompute) + working_room(memory, batch, recompute, on_gpu);
+  };
+
+  const double tokens = std::min(budget, groups * group);
+  const double packed = std::min(tokens, groups * samples);
+  double peak = peak_of({.tokens = tokens,
+                         .outputs = std::min(tokens + packed, groups * samples * sample),
+                         .spans = std::min(tokens, groups * (samples + 1)),
+                         .longest_context = std::min(tokens, longest_sequence()),
+                         .contexts = tokens + (packed * std::min(prompt_, tokens))});
+  if (group > budget) {
+    const BatchShape prompt{prompt_, samples, 1, prompt_, prompt_};
+    const double most = std::clamp(budget, sample, samples * sample);
+    const BatchShape rest{most,   most, samples, longest_sequence(), most + (samples * prompt_),
+                          prompt_};
+    const double prompts_gradient = model_.layers * prompt_ * memory.key_and_value() / value() * 4;
+    peak = std::max(peak,
+                    kept_by_pass(memory, prompt, recompute) + prompts_gradient +
+                        std::max(peak_of(rest), working_room(memory, prompt, recompute, on_gpu)));
+  }
+  const double gradient_norm = parameters() / 50;
+  return std::max(peak, gradient_norm) + plain_twins();
+}
+
+double MemoryNeeds::cached_token() const {
+  return 2 * value() * model_.layers * model_.kv_heads * model_.head_size;
+}
+
+double MemoryNeeds::server_step(int cache_tokens, bool on_gpu) const {
+  constexpr double kSamplerBytesPerLogit = 4.25;
+  constexpr double kSamplerBytesPerDraw = 7000;
+  const ActivationMemory memory(model_, config_.model, on_gpu);
+  SchedulerOptions scheduling = config_.scheduler;
+  scheduling.cache_tokens = cache_tokens;
+  const double tables = 8.0 * scheduling.most_spans() * scheduling.most_blocks(model_.context);
+
+  const double samples = std::max(config_.sampling.group_size, config_.eval.samples);
+  const double sequences = config_.gate.most_in_flight() * samples;
+  const auto tokens = std::min<double>(
+      {1.0 * scheduling.token_budget, 1.0 * cache_tokens, sequences * longest_sequence()});
+  const double spans = std::min<double>(scheduling.most_spans(), sequences);
+  const double draws = std::min(sequences, spans * samples);
+  const BatchShape batch{tokens, draws, spans, longest_sequence(), spans * longest_sequence()};
+  const double layer = memory.forward(batch) + (tokens * memory.hidden());
+  const double sampling = (logits(draws, on_gpu) * kSamplerBytesPerLogit) +
+                          (draws * (kSamplerBytesPerDraw + (2 * memory.hidden())));
+  return (on_gpu ? tables : 0) + memory.inputs(batch) + std::max(layer, sampling) + plain_twins();
+}
+
+}  // namespace sluice

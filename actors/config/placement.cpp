@@ -1,0 +1,160 @@
+#include "actors/config/placement.h"
+
+#include <algorithm>
+#include <set>
+
+#include "actors/config/demands.h"
+#include "actors/protocol/names.h"
+#include "runtime/base/errors.h"
+
+namespace sluice {
+namespace {
+
+void check_visible(const std::string& role, const gpu::Survey& survey) {
+  if (!survey.cards.empty()) return;
+  throw UserError("{0}.gpus asks for a GPU, but there is none: {1}. {0}.gpus=0 uses the CPU", role,
+                  survey.why_none);
+}
+
+// Only on one machine is it known who shares a GPU, and so how to divide its memory. Otherwise GPUs
+// are shared only if there are too few to go round.
+AutoGpu settle_auto(const Config& config, const gpu::Survey& survey, const char* role) {
+  if (config.task.is_control() || (config.engines() == 0 && std::string_view(role) == "generation"))
+    return AutoGpu::kNone;
+  const ClusterOptions& cluster = config.cluster;
+  Resources needed = demands_of(config, {}).at(role).amounts;
+  needed.set(kGpus, 1);
+  const auto fits = [&](const NodeType& type) { return !type.resources.amounts().lacks(needed); };
+  const double here = cluster.head.gpus.value_or(survey.cards.size());
+  if (std::ranges::any_of(cluster.node_types, fits)) return AutoGpu::kWhole;
+  if (here == 0) return AutoGpu::kNone;
+  const bool plenty =
+      cluster.launcher != Launcher::kLocal || (cluster.is_open() && here > config.learner.count);
+  return plenty ? AutoGpu::kWhole : AutoGpu::kShared;
+}
+
+// The supervisor's own Placer will come to the same.
+void assign_gpus(const Config& config, const gpu::Survey& survey, Placement& placement) {
+  Placer placer;
+  placer.add_host("here", {Resources({{kGpus, survey.cards.size()}}), free_bytes_of(survey)});
+  const Demands demands = demands_of(config, placement);
+  for (const auto& [role, count] : {std::pair{"learner", config.learner.count},
+                                    {"generation", config.servers()},
+                                    {"rollout", config.rollout_count}}) {
+    Demand demand = demands.at(role);
+    demand.amounts = Resources({{kGpus, demand.amounts[kGpus]}});
+    if (!demand.needs_gpu()) continue;
+    check_visible(role, survey);
+    for (int index = 0; index < count; ++index) {
+      const std::string actor = fmt::format("{}-{}", role, index);
+      if (placer.place(actor, demand)) {
+        placement.gpus[actor] = placer.berth_of(actor).value_or(Berth()).gpu.value_or(0);
+      } else if (demand.gpu == Demand::Gpu::kApartFromItsKind) {
+        throw UserError("learner.count is {}, but each needs a GPU of its own, and {} are visible",
+                        count, survey.cards.size());
+      } else {
+        throw UserError(
+            "the roles' `gpus` leave no room for {} among {} visible GPU{}. A share of 1 keeps all "
+            "others off a GPU: ask for a fraction or for auto, or lower a count",
+            actor, survey.cards.size(), survey.cards.size() == 1 ? "" : "s");
+      }
+    }
+  }
+}
+
+// How the learner and the servers lie.
+struct GpuSpread {
+  bool on_gpus = false;
+  bool on_cpus = false;
+  bool apart = false;     // Each is on another GPU.
+  bool together = false;  // All are on one.
+  bool learners_share = false;
+};
+
+GpuSpread spread_here(const Config& config, const gpu::Survey& survey, const Placement& placement) {
+  std::set<std::optional<int>> gpus{placement.gpu_of(kLearner)};
+  for (int index = 0; index < config.servers(); ++index) {
+    gpus.insert(placement.gpu_of(generation_name(index)));
+  }
+  const bool on_gpus = !gpus.contains(std::nullopt);
+  return {on_gpus, !on_gpus && gpus.size() == 1,
+          on_gpus && std::ssize(gpus) == config.servers() + 1, on_gpus && gpus.size() == 1,
+          placement.gpu_of(kLearner) && config.learner.count > std::ssize(survey.cards)};
+}
+
+// Whichever hosts there will be.
+GpuSpread spread_anywhere(const Config& config, const Placement& placement) {
+  const Demands demands = demands_of(config, placement);
+  const Demand& learner = demands.at("learner");
+  const Demand& server = demands.at("generation");
+  const double share = learner.amounts[kGpus];
+  return {learner.needs_gpu() && server.needs_gpu(), !learner.needs_gpu() && !server.needs_gpu(),
+          learner.needs_gpu() && server.amounts[kGpus] == 1, false,
+          config.learner.count > 1 && share > 0 && share < 1};
+}
+
+void choose_transport(const Config& config, const GpuSpread& spread, Placement& placement) {
+  using enum Transport;
+  Transport best = kSharedMemory;
+  if (spread.apart) best = kNccl;
+  if (spread.together) best = kCudaIpc;
+  placement.transport = config.transport == kAuto ? best : config.transport;
+  const auto need = [&](Transport transport, bool met, const char* where) {
+    if (placement.transport != transport || met) return;
+    throw UserError("generation.transport: {} needs the learner and the servers {}. Here {} suits",
+                    name_of(transport), where, name_of(best));
+  };
+  need(kNccl, spread.on_gpus, "on GPUs");
+  need(kCudaIpc, spread.together, "on one GPU");
+  need(kZeroMq, spread.on_cpus, "on the CPU");
+  placement.all_on_gpus = config.sglang.empty()
+                              ? spread.on_gpus
+                              : demands_of(config, placement).at("learner").needs_gpu();
+  placement.nccl_shares_a_gpu =
+      spread.learners_share || (placement.transport == kNccl && !spread.apart);
+}
+
+}  // namespace
+
+std::optional<int> Placement::gpu_of(const std::string& actor) const {
+  const auto found = gpus.find(actor);
+  return found == gpus.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::vector<std::string> Placement::tenants_of(int gpu) const {
+  std::vector<std::string> tenants;
+  for (const auto& [actor, index] : gpus) {
+    if (index == gpu) tenants.push_back(actor);
+  }
+  return tenants;
+}
+
+std::vector<std::int64_t> free_bytes_of(const gpu::Survey& survey) {
+  std::vector<std::int64_t> bytes;
+  for (const gpu::Card& card : survey.cards) {
+    if (card.capability < gpu::kLeastCapability) {
+      throw UserError(
+          "{} is older than Ampere, which Sluice needs. Hide it with CUDA_VISIBLE_DEVICES",
+          card.name);
+    }
+    bytes.push_back(card.free_bytes);
+  }
+  return bytes;
+}
+
+Placement place(const Config& config, const gpu::Survey& survey) {
+  const ClusterOptions& cluster = config.cluster;
+  Placement placement;
+  for (const char* role : {"learner", "generation"}) {
+    placement.automatic[role] = settle_auto(config, survey, role);
+  }
+  if (cluster.is_open()) {
+    choose_transport(config, spread_anywhere(config, placement), placement);
+  } else {
+    assign_gpus(config, survey, placement);
+    choose_transport(config, spread_here(config, survey, placement), placement);
+  }
+  return placement;
+}
+
+}  // namespace sluice

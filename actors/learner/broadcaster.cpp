@@ -1,0 +1,139 @@
+#include "actors/learner/broadcaster.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "actors/protocol/names.h"
+#include "runtime/config/options.h"
+
+namespace sluice {
+namespace {
+
+// A server that is silent for this long holds the others up no longer. It joins again if it wakes.
+constexpr Duration kAbsence = 2 * kFresh;
+constexpr int kMostFailures = 5;
+
+}  // namespace
+
+void Broadcaster::heard(const ActorId& server, const Listening& report, Instant now) {
+  Server& entry = servers_[server.name];
+  if (server.start < entry.start) return;
+  if (server.start > entry.start) entry = {server.start};
+  entry.heard = now;
+  entry.round = std::max(entry.round, report.round);
+}
+
+void Broadcaster::lost(const ActorId& server) {
+  Server& entry = servers_[server.name];
+  if (entry.start <= server.start) entry = {server.start + 1};
+}
+
+void Broadcaster::missed(const ActorId& server, const MissedRound& missed, Outbox& out) {
+  if (round_start_ && missed.round == round_) {
+    fail(fmt::format("{}: {}", server.name, missed.cause), out);
+  }
+}
+
+void Broadcaster::finished(const TeamFounded& founded, Instant now) {
+  busy_ = false;
+  team_ = founded.team;
+  members_ = present(now);
+  stop_ = {};
+}
+
+void Broadcaster::finished(const Sent& sent, Outbox& out) {
+  busy_ = false;
+  if (round_start_ && !sent.error.empty()) fail(sent.error, out);
+}
+
+void Broadcaster::advance(Instant now, Outbox& out) {
+  const std::vector<ActorId> servers = present(now);
+  if (round_start_) watch_round(servers, now, out);
+  if (round_start_ || busy_ || !latest_ || failures_ == kMostFailures) return;
+  const auto lacks_it = [&](const ActorId& server) {
+    return servers_.at(server.name).holds < latest_->version;
+  };
+  if (std::ranges::none_of(servers, lacks_it)) return;
+  busy_ = true;
+  if (servers == members_) return begin_round(now, out);
+  job_ = FoundTeamJob{};
+}
+
+// One stuck member may hold up all the others, and then it cannot be told from them.
+std::optional<Wait> Broadcaster::wait() const {
+  if (!round_start_ && !busy_) return std::nullopt;
+  std::vector<std::string> behind;
+  for (const ActorId& member : members_) {
+    if (servers_.at(member.name).round < round_) behind.push_back(member.name);
+  }
+  if (behind.empty()) return Wait{fmt::format("{} to send weights", kLearner), kLearner};
+  return Wait{fmt::format("the broadcast of version {} to {}", round_version_.value,
+                          fmt::join(behind, ", ")),
+              behind.size() < members_.size() ? behind.front() : kLearner};
+}
+
+std::vector<ActorId> Broadcaster::present(Instant now) const {
+  std::vector<ActorId> result;
+  for (const auto& [name, server] : servers_) {
+    if (server.heard && now - *server.heard <= kAbsence) result.push_back({name, server.start});
+  }
+  return result;
+}
+
+void Broadcaster::watch_round(const std::vector<ActorId>& servers, Instant now, Outbox& out) {
+  if (!std::ranges::includes(servers, members_)) return disband(out);
+  const auto behind = std::ranges::find_if(
+      members_, [&](const ActorId& member) { return servers_.at(member.name).round < round_; });
+  if (behind == members_.end() && !busy_) {
+    end_round(out);
+  } else if (now - round_start_.value_or(now) > deadline_) {
+    fail(fmt::format("{} did not finish it within {} (deadlines.broadcast)",
+                     behind == members_.end() ? kLearner : behind->name, duration_text(deadline_)),
+         out);
+  }
+}
+
+void Broadcaster::begin_round(Instant now, Outbox& out) {
+  const StagedWeights weights = latest_.value_or(StagedWeights());
+  ++round_;
+  round_version_ = weights.version;
+  round_start_ = now;
+  Seat seat{team_, 0, static_cast<int>(members_.size()) + 1};
+  job_ = SendJob{seat, stop_.get_token(), weights.bytes};
+  for (const ActorId& member : members_) {
+    ++seat.rank;
+    servers_.at(member.name).holds.reset();  // To make room it may drop what it has yet to swap in.
+    out.send(member.name, Incoming{round_, seat, weights.version});
+  }
+}
+
+void Broadcaster::end_round(Outbox& out) {
+  for (const ActorId& member : members_) {
+    servers_.at(member.name).holds = round_version_;
+    out.send(member.name, RoundWhole{round_});
+  }
+  round_start_.reset();
+  failures_ = 0;
+}
+
+void Broadcaster::fail(const std::string& cause, Outbox& out) {
+  disband(out);
+  if (failures_++ == 0) first_cause_ = cause;
+  if (failures_ < kMostFailures) {
+    return out.send(kSupervisor, Warning{"a broadcast of weights failed: " + cause});
+  }
+  out.send(kSupervisor,
+           CannotGoOn{fmt::format("{} broadcasts of weights in a row failed. The first: {}\n"
+                                  "generation.transport=shared_memory needs no broadcast",
+                                  kMostFailures, first_cause_)});
+}
+
+void Broadcaster::disband(Outbox& out) {
+  call_off();
+  for (const ActorId& member : std::exchange(members_, {})) out.send(member.name, Disband{});
+  round_start_.reset();
+}
+
+}  // namespace sluice

@@ -1,0 +1,313 @@
+#include "actors/learner/learner.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "actors/protocol/names.h"
+#include "actors/learner/step_summary.h"
+#include "learner/text/packing.h"
+#include "runtime/base/errors.h"
+#include "runtime/base/random.h"
+
+namespace sluice {
+
+Learner::Settings Learner::Settings::of(const Config& config) {
+  Settings settings{config.learner.micro_batch_tokens, config.checkpoint, config.gate.last_step(),
+                    config.learner.count, config.deadlines.broadcast};
+  if (config.optimizer.updates_per_step() > 1 && !config.task.is_control()) {
+    settings.minibatches = config.optimizer.minibatches;
+  }
+  if (config.checkpoint.keep_best > 0) settings.steps_between_evaluations = config.eval.every;
+  return settings;
+}
+
+Learner::Learner(const Settings& settings)
+    : settings_(settings),
+      broadcaster_(settings.broadcast_deadline),
+      tokens_shared_(settings.ranks),
+      minibatches_(settings.ranks),
+      queue_(settings.micro_batch_tokens) {}
+
+void Learner::recover(Outbox& /*out*/) {
+  stop_.request_stop();
+  give_up_.request_stop();
+  broadcaster_.call_off();
+  *this = Learner(settings_);
+}
+
+std::optional<LearnerJob> Learner::next_job() {
+  if (order_) return std::exchange(order_, std::nullopt);
+  if (snapshot_due_ && !saving_) return SnapshotJob{};
+  if (stopping_ || queue_.empty() || rest_goes_with_update()) return std::nullopt;
+  accumulating_ = true;
+  return AccumulateJob{queue_.take_pack()};
+}
+
+void Learner::tell_followers(const Message& order, Outbox& out) const {
+  for (int rank = 1; rank < settings_.ranks; ++rank) out.send(learner_name(rank), order);
+}
+
+std::set<int> Learner::ranks_from(int first) const {
+  std::set<int> ranks;
+  for (int rank = first; rank < settings_.ranks; ++rank) ranks.insert(rank);
+  return ranks;
+}
+
+void Learner::tick(Instant now, Outbox& out) {
+  broadcaster_.advance(now, out);
+  out.send(kSupervisor, HeldUp{wait(), broadcaster_.wait()});
+}
+
+std::optional<Wait> Learner::wait() const {
+  const auto on = [](int rank, const char* what, Step step) {
+    return Wait{fmt::format("{} to {} {}", learner_name(rank), what, step.value),
+                learner_name(rank)};
+  };
+  if (!ranks_loading_.empty()) return on(*ranks_loading_.begin(), "load version", trained_);
+  const bool writing = saving_ && shards_written_ < settings_.ranks;
+  if (writing && (snapshot_due_ || stopping_ || trained_ == settings_.last_step)) {
+    return on(shards_written_, "write the checkpoint of step", snapshot_of_);
+  }
+  if (ranks_not_ready_.empty() || stopping_) return std::nullopt;
+  return on(*ranks_not_ready_.begin(), "train step", trained_ + 1);
+}
+
+// ---- Loading
+
+void Learner::on(const ActorId& /*from*/, const Restore& restore, Instant /*now*/, Outbox& out) {
+  order_ = LoadJob{restore.step};
+  tell_followers(restore, out);
+  loaded_ = {};
+  ranks_loading_ = ranks_from(0);
+  trained_ = snapshot_of_ = restore.step;
+}
+
+void Learner::finished(const Loaded& loaded, Instant now, Outbox& out) {
+  loaded_.weights = loaded.weights;
+  loaded_.team = loaded.team;
+  rank_loaded(0, loaded.damage, now, out);
+}
+
+void Learner::on(const ActorId& from, const ShardLoaded& loaded, Instant now, Outbox& out) {
+  rank_loaded(index_of(from.name), loaded.damage, now, out);
+}
+
+void Learner::rank_loaded(int rank, const std::string& damage, Instant now, Outbox& out) {
+  if (!damage.empty()) loaded_.damage = damage;
+  if (ranks_loading_.erase(rank) == 0 || !ranks_loading_.empty()) return;
+  if (!loaded_.damage.empty()) return out.send(kSupervisor, CannotRestore{loaded_.damage});
+  spdlog::info("loaded version {}", trained_.value);
+  saved_at_ = now;
+  out.send(kSupervisor, Restored{publish(std::exchange(loaded_.weights, {}), now, out)});
+}
+
+// ---- Learning
+
+void Learner::on(const ActorId& /*from*/, const GroupReady& ready, Instant /*now*/, Outbox& out) {
+  if (!stored_.emplace(ready.lease, ready).second) return;
+  out.send(kManager, GroupStored{ready.lease, ready.group.version_range()});
+}
+
+void Learner::on(const ActorId& /*from*/, const Revoke& revoke, Instant /*now*/, Outbox& /*out*/) {
+  stored_.erase(revoke.lease);
+}
+
+void Learner::on(const ActorId& /*from*/, const Train& train, Instant /*now*/, Outbox& out) {
+  INVARIANT(train.step == trained_ + 1 && !batch_complete_);
+  std::vector<Group> groups;
+  for (const LeaseId lease : train.leases) {
+    INVARIANT(stored_.contains(lease));
+    groups.push_back(batch_.emplace_back(std::move(stored_.extract(lease).mapped())).group);
+  }
+  if (!settings_.minibatches) {
+    share_out(std::move(groups), 0, out);
+  } else if (train.complete) {
+    share_out_minibatches(*settings_.minibatches, out);
+  }
+  batch_complete_ = train.complete;
+  if (batch_complete_) {
+    ranks_not_ready_ = ranks_from(1);
+    tell_followers(BatchEnds{}, out);
+  }
+  say_if_caught_up(out);  // All of them may have gone to other ranks.
+  update_if_ready(out);
+}
+
+void Learner::say_if_caught_up(Outbox& out) const {
+  if (accumulating_ || !queue_.empty() || batch_complete_) return;
+  out.send(kManager, CaughtUp{trained_ + 1, std::ssize(batch_)});
+}
+
+// Largest first, each to the rank that has the fewest tokens so far.
+void Learner::share_out(std::vector<Group> groups, int minibatch, Outbox& out) {
+  std::ranges::stable_sort(groups, std::greater(), packed_size);
+  for (const Group& group : groups) {
+    const auto rank =
+        static_cast<int>(std::ranges::min_element(tokens_shared_) - tokens_shared_.begin());
+    tokens_shared_[rank] += packed_size(group);
+    minibatches_[rank].push_back(minibatch);
+    if (rank == 0) {
+      queue_.add(group);
+    } else {
+      out.send(learner_name(rank), Share{group});
+    }
+  }
+}
+
+// The ranks meet after each minibatch, so each is shared out evenly. They are dealt by a hash of
+// the prompts: the order of arrival would put short groups together, and vary from run to run.
+void Learner::share_out_minibatches(int count, Outbox& out) {
+  std::vector<GroupReady> order = batch_;
+  std::ranges::sort(order, {}, [](const GroupReady& ready) {
+    return random_bits({ready.prompt.epoch, ready.prompt.row});
+  });
+  for (int minibatch = 0; minibatch < count; ++minibatch) {
+    std::vector<Group> groups;
+    for (std::size_t i = minibatch; i < order.size(); i += count) groups.push_back(order[i].group);
+    std::ranges::fill(tokens_shared_, 0);
+    share_out(std::move(groups), minibatch, out);
+  }
+}
+
+void Learner::finished(const Accumulated& /*accumulated*/, Instant now, Outbox& out) {
+  last_work_ = now;
+  accumulating_ = false;
+  say_if_caught_up(out);
+  update_if_ready(out);
+}
+
+void Learner::on(const ActorId& from, const ReadyToUpdate& /*ready*/, Instant /*now*/,
+                 Outbox& out) {
+  ranks_not_ready_.erase(index_of(from.name));
+  update_if_ready(out);
+}
+
+// Among several ranks, the last pack's backward pass runs beside the exchange of gradients.
+bool Learner::rest_goes_with_update() const {
+  if (!batch_complete_ || snapshot_due_) return false;
+  return settings_.ranks > 1 ? queue_.is_one_pack_at_most() : queue_.empty();
+}
+
+void Learner::update_if_ready(Outbox& out) {
+  if (updating_ || stopping_ || !rest_goes_with_update()) return;
+  if (!ranks_not_ready_.empty()) return;
+  updating_ = true;
+  Seat seat{loaded_.team, 0, settings_.ranks};
+  const auto dealt = std::exchange(minibatches_, std::vector<std::vector<int>>(settings_.ranks));
+  order_ = UpdateJob{trained_ + 1,      queue_.take_pack(), seat,
+                     stop_.get_token(), dealt[0],           give_up_.get_token()};
+  while (++seat.rank < seat.size) {
+    out.send(learner_name(seat.rank), Update{trained_ + 1, seat, dealt[seat.rank]});
+  }
+}
+
+void Learner::finished(Updated updated, Instant now, Outbox& out) {
+  const Step step = trained_ + 1;
+  const std::vector<GroupReady> batch = std::exchange(batch_, {});
+  std::ranges::fill(tokens_shared_, 0);
+  batch_complete_ = updating_ = false;
+  updated.checkpoint_wait += in_seconds(std::exchange(held_up_, {}));
+  if (updated.weights) {
+    spdlog::info("published version {}", step.value);
+    trained_ = step;
+    snapshot_due_ = step == settings_.last_step ||
+                    step.value % settings_.steps_between_evaluations.value_or(kMaxSteps) == 0 ||
+                    settings_.checkpoint.due(step, saving_ ? Duration() : now - saved_at_);
+    out.send(kManager,
+             Published{publish(*updated.weights, now, out), summarize(step, batch, updated),
+                       snapshot_due_, updated.copying_seconds});
+  } else if (!stopping_) {
+    out.send(kManager, StepNotFinite{step});
+  }
+  if (stopping_) come_to_rest(out);
+}
+
+// ---- Publishing. Servers that fetch their weights never listen, and then no broadcast begins.
+
+PublishedWeights Learner::publish(const Offer& offer, Instant now, Outbox& out) {
+  broadcaster_.offer({published_by(trained_), offer.bytes});
+  broadcaster_.advance(now, out);
+  return {published_by(trained_), offer.handle, offer.source};
+}
+
+void Learner::on(const ActorId& from, const Listening& report, Instant now, Outbox& out) {
+  broadcaster_.heard(from, report, now);
+  broadcaster_.advance(now, out);
+}
+
+void Learner::on(const ActorId& from, const MissedRound& missed, Instant now, Outbox& out) {
+  broadcaster_.missed(from, missed, out);
+  broadcaster_.advance(now, out);
+}
+
+void Learner::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox& out) {
+  broadcaster_.lost(lost.actor);
+  broadcaster_.advance(now, out);
+}
+
+void Learner::finished(const TeamFounded& founded, Instant now, Outbox& out) {
+  broadcaster_.finished(founded, now);
+  broadcaster_.advance(now, out);
+}
+
+void Learner::finished(const Sent& sent, Instant now, Outbox& out) {
+  broadcaster_.finished(sent, out);
+  broadcaster_.advance(now, out);
+}
+
+// ---- Checkpoints
+
+void Learner::finished(const SnapshotTaken& taken, Instant now, Outbox& out) {
+  if (batch_complete_ && queue_.empty()) held_up_ = now - last_work_;
+  snapshot_of_ = trained_;
+  snapshot_due_ = false;
+  saving_ = true;
+  write_ = {taken.snapshot, out.recovery()};
+  shards_written_ = 0;
+  tell_followers(TakeSnapshot{}, out);
+  update_if_ready(out);
+}
+
+std::optional<std::variant<WriteJob>> Learner::next_background_job() {
+  return std::exchange(write_, std::nullopt);
+}
+
+void Learner::finished(const Written& written, Instant /*now*/, Outbox& out) {
+  if (!written.error.empty()) return out.send(kSupervisor, CannotWrite{written.error});
+  shard_written(written.so_far, out);
+}
+
+void Learner::on(const ActorId& /*from*/, const ShardWritten& written, Instant /*now*/,
+                 Outbox& out) {
+  shard_written(written.so_far, out);
+}
+
+void Learner::shard_written(const RunningChecksums& so_far, Outbox& out) {
+  if (++shards_written_ < settings_.ranks) {
+    return out.send(learner_name(shards_written_), WriteShard{so_far});
+  }
+  spdlog::info("wrote the tensors of step {}", snapshot_of_.value);
+  out.send(kSupervisor, TensorsWritten{snapshot_of_, conclude(so_far)});
+}
+
+void Learner::on(const ActorId& /*from*/, const Committed& /*committed*/, Instant now,
+                 Outbox& /*out*/) {
+  saving_ = false;
+  saved_at_ = now;
+}
+
+void Learner::on(const ActorId& /*from*/, const StopTraining& /*stop*/, Instant /*now*/,
+                 Outbox& out) {
+  stopping_ = true;
+  give_up_.request_stop();
+  if (!updating_) come_to_rest(out);
+}
+
+void Learner::come_to_rest(Outbox& out) {
+  snapshot_due_ = trained_ > snapshot_of_;
+  out.send(kSupervisor, Stopped{trained_});
+}
+
+}  // namespace sluice

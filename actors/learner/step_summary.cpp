@@ -1,0 +1,79 @@
+#include "actors/learner/step_summary.h"
+
+#include <algorithm>
+
+#include "learner/loss/advantages.h"
+
+namespace sluice {
+namespace {
+
+void add_samples(std::span<const GroupReady> batch, const LossSums& sums, Metrics& metrics) {
+  Rewards rewards;
+  Means users;  // Each is over the groups that have it.
+  double generated = 0;
+  double truncated = 0;
+  double uniform_groups = 0;
+  for (const GroupReady& ready : batch) {
+    const Group& group = ready.group;
+    rewards.insert(rewards.end(), group.rewards.begin(), group.rewards.end());
+    generated += static_cast<double>(group.completions.tokens.size());
+    truncated += group.completions.truncated;
+    if (spread_of(group.rewards).deviation == 0) ++uniform_groups;
+    users.add(ready.metrics);
+  }
+  const auto samples = static_cast<double>(rewards.size());
+  const Spread spread = spread_of(rewards);
+  metrics.insert({{"reward", spread.mean},
+                  {"reward_std", spread.deviation},
+                  {"uniform_groups", uniform_groups},
+                  {"failed_samples", samples - count_scored(rewards)},
+                  {"kl", sums.kl / sums.tokens},
+                  {"dropped_tokens", sums.dropped},
+                  {"tokens", sums.tokens},
+                  {"completion_length", generated / samples},
+                  {"truncated", truncated / samples}});
+  metrics.merge(users.values());
+}
+
+void add_episodes(std::span<const GroupReady> batch, const LossSums& sums, StepSummary& summary) {
+  Means means;
+  for (const GroupReady& ready : batch) {
+    for (const Episode& episode : ready.group.segment.episodes) {
+      summary.returns.push_back(episode.reward);
+      means.add("episode_length", static_cast<double>(episode.steps));
+    }
+  }
+  summary.metrics.insert({{"episodes", static_cast<double>(summary.returns.size())},
+                          {"transitions", sums.tokens},
+                          {"dropped_transitions", sums.dropped},
+                          {"value_loss", sums.value_loss / sums.tokens}});
+  summary.metrics.merge(means.values());
+}
+
+}  // namespace
+
+StepSummary summarize(Step step, std::span<const GroupReady> batch, const Updated& updated) {
+  std::int64_t staleness = 0;
+  for (const GroupReady& ready : batch) {
+    staleness = std::max(staleness, step - step_that_trains(ready.group.version_range().oldest));
+  }
+  const LossSums& sums = updated.sums;
+  StepSummary summary{{{"loss", sums.loss / sums.divisor},
+                       {"logprob_gap", sums.logprob_gap / sums.tokens},
+                       {"clipped", sums.clipped / sums.tokens},
+                       {"grad_norm", updated.grad_norm},
+                       {"lr", updated.lr},
+                       {"checkpoint_wait", updated.checkpoint_wait},
+                       {"staleness", static_cast<double>(staleness)}},
+                      batch.front().prompt,
+                      batch.front().shown};
+  if (sums.entropy != 0) summary.metrics["entropy"] = sums.entropy / sums.tokens;
+  if (batch.front().group.is_segment()) {
+    add_episodes(batch, sums, summary);
+  } else {
+    add_samples(batch, sums, summary.metrics);
+  }
+  return summary;
+}
+
+}  // namespace sluice

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+
+#include "actors/config/inputs.h"
+#include "rollout/eval_options.h"
+#include "trial/checkpoint.h"
+#include "trial/records.h"
+
+namespace sluice {
+
+// The chance that k of `samples`, drawn without replacement, include one of the `passed`.
+double pass_at(int k, int samples, int passed);
+
+// One version's evaluation: which held-out prompts have yet to be leased, and what came of the
+// rest.
+class Evaluation {
+ public:
+  Evaluation(PolicyVersion version, EvalOptions options, const Inputs& inputs, Instant now);
+
+  [[nodiscard]] PolicyVersion version() const { return version_; }
+  [[nodiscard]] const Attempt* next() const {
+    return waiting_.empty() ? nullptr : &waiting_.front();
+  }
+  Attempt take();
+  void wait(const Attempt& attempt) { waiting_.push_front(attempt); }
+
+  // Each prompt ends by one of these.
+  void add(const Rewards& rewards, const Rewards& judged, const Metrics& metrics);  // See Scored.
+  void skip();
+  void fail() { add(Rewards(options_.samples), Rewards(options_.samples), {}); }
+
+  [[nodiscard]] std::int64_t left() const { return left_; }
+  [[nodiscard]] EvalRow row(Instant now) const;
+
+ private:
+  PolicyVersion version_;
+  EvalOptions options_;
+  bool has_passes_ = false;  // Whether any sample has been judged.
+  std::optional<double> lowest_reward_;
+  Instant start_;
+  std::deque<Attempt> waiting_;
+  std::int64_t left_ = 0;
+  Metrics counts_;
+  Means means_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,53 @@
+#include "actors/manager/gate.h"
+
+#include <algorithm>
+
+namespace sluice {
+namespace {
+
+// One crash may be chance. After each further one, a prompt has an eighth of the company, until a
+// crash can be laid at the door of one prompt alone.
+int capacity(const GateOptions& gate, int crashes) {
+  return std::max(1, gate.most_in_flight() >> (3 * std::clamp(crashes - 1, 0, 10)));
+}
+
+}  // namespace
+
+std::optional<Obstacle> obstacle_to_lease(const GateOptions& gate, const Ledger& ledger,
+                                          Step forming, PolicyVersion served) {
+  const std::int64_t trained = (forming.value - 1) * gate.groups_per_step;
+  const std::int64_t admitted = trained + ledger.outstanding();
+  if (admitted >= gate.last_step().value * gate.groups_per_step) return Obstacle::kEnough;
+  if (admitted >= due_step(gate, served).value * gate.groups_per_step) return Obstacle::kStaleness;
+  if (ledger.in_flight() >= capacity(gate, ledger.most_crashes())) return Obstacle::kCapacity;
+  return std::nullopt;
+}
+
+// A group of fewer samples takes less of the cache, so more of them keep a server as busy.
+bool has_room_to_evaluate(const Config& config, const Ledger& ledger, const Attempt& attempt) {
+  const int crashes = std::max(ledger.most_crashes(), attempt.crashes);
+  const bool is_free = !config.gate.max_concurrent && crashes <= 1;
+  const int factor = is_free ? std::max(1, config.sampling.group_size / config.eval.samples) : 1;
+  return ledger.in_flight() < std::min(kMaxInFlight, factor * capacity(config.gate, crashes));
+}
+
+Step due_step(const GateOptions& gate, PolicyVersion served) {
+  return step_that_trains(served + gate.max_staleness);
+}
+
+std::optional<LeaseId> next_for_batch(const GateOptions& gate, const Ledger& ledger, Step forming) {
+  const std::int64_t places_after = gate.groups_per_step - ledger.batch_size() - 1;
+  const std::optional<LeaseId> candidate = ledger.earliest_done();
+  if (places_after < 0 || !candidate) return std::nullopt;
+
+  // For every step d, what would still be due by d must fit the places that are left up to d.
+  const Step candidate_due = ledger.find(*candidate)->due;
+  std::int64_t remaining = 0;
+  for (const auto& [due, count] : ledger.due_counts()) {
+    remaining += due == candidate_due ? count - 1 : count;
+    if (remaining > places_after + ((due - forming) * gate.groups_per_step)) return std::nullopt;
+  }
+  return candidate;
+}
+
+}  // namespace sluice

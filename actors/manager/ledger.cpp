@@ -1,0 +1,115 @@
+#include "actors/manager/ledger.h"
+
+#include <algorithm>
+
+#include "runtime/base/errors.h"
+
+namespace sluice {
+namespace {
+
+template <class Key>
+void count(std::map<Key, std::int64_t>& counts, Key key, int sign) {
+  counts[key] += sign;
+  if (counts[key] == 0) counts.erase(key);
+}
+
+}  // namespace
+
+LeaseId Ledger::grant(Lease lease) {
+  const LeaseId id = std::exchange(next_id_, next_id_ + 1);
+  tally(id, lease, +1);
+  open_.emplace(id, std::move(lease));
+  return id;
+}
+
+const Lease* Ledger::find(LeaseId id) const {
+  const auto found = open_.find(id);
+  return found == open_.end() ? nullptr : &found->second;
+}
+
+void Ledger::report(LeaseId id, LeaseState state, std::int64_t tokens, Instant now) {
+  Lease& lease = open_.at(id);
+  tally(id, lease, -1);
+  lease.state = state;
+  lease.tokens = std::min(lease.tokens, tokens);  // Reports may overtake each other.
+  lease.reported = now;
+  tally(id, lease, +1);
+}
+
+void Ledger::finish(LeaseId id, VersionRange versions) {
+  Lease& lease = open_.at(id);
+  lease.versions = versions;
+  report(id, LeaseState::kDone, 0, lease.reported);
+}
+
+void Ledger::move(LeaseId id, const ActorId& server, bool spared, Instant now) {
+  Lease& lease = open_.at(id);
+  tally(id, lease, -1);
+  lease.server = server;
+  lease.moved = true;
+  lease.spared |= spared;
+  lease.state = LeaseState::kScheduled;
+  lease.reported = now;
+  tally(id, lease, +1);
+}
+
+Lease Ledger::end(LeaseId id) {
+  tally(id, open_.at(id), -1);
+  return std::move(open_.extract(id).mapped());
+}
+
+std::optional<Attempt> Ledger::take_waiting() {
+  if (waiting_.empty()) return std::nullopt;
+  const Attempt attempt = waiting_.front();
+  waiting_.pop_front();
+  return attempt;
+}
+
+std::vector<Attempt> Ledger::unfinished() const {
+  INVARIANT(batch_.empty() && held_out_ == 0);
+  std::vector<Attempt> attempts(waiting_.begin(), waiting_.end());
+  for (const auto& [id, lease] : open_) attempts.push_back(lease.attempt);
+  std::ranges::stable_sort(attempts, {}, [](const Attempt& each) { return each.prompt.epoch; });
+  return attempts;
+}
+
+int Ledger::most_crashes() const {
+  return std::max(crash_counts_.empty() ? 0 : crash_counts_.rbegin()->first,
+                  waiting_.empty() ? 0 : waiting_.front().crashes);
+}
+
+std::optional<LeaseId> Ledger::earliest_done() const {
+  if (done_.empty()) return std::nullopt;
+  return done_.begin()->second;
+}
+
+ServerLoad Ledger::load_on(const std::string& server) const {
+  const auto found = loads_.find(server);
+  return found == loads_.end() ? ServerLoad{} : found->second;
+}
+
+void Ledger::tally(LeaseId id, const Lease& lease, int sign) {
+  if (lease.attempt.prompt.held_out) {
+    held_out_ += sign;
+  } else {
+    count(due_counts_, lease.due, sign);
+  }
+  if (lease.tokens > 0) {
+    generating_ += sign;
+    loads_[lease.server.name].requests += sign;
+    loads_[lease.server.name].tokens += sign * lease.tokens;
+  }
+  if (lease.tokens > 0 && lease.state == LeaseState::kQueued) {
+    std::set<LeaseId>& queue = queues_[lease.server.name];
+    if (queue.erase(id) == 0) queue.insert(id);
+    if (queue.empty()) queues_.erase(lease.server.name);
+  }
+  if (lease.state != LeaseState::kDone) return count(crash_counts_, lease.attempt.crashes, sign);
+  if (sign > 0) {
+    done_.emplace(lease.due, id);
+  } else {
+    done_.erase({lease.due, id});
+  }
+}
+
+}  // namespace sluice

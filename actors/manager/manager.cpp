@@ -1,0 +1,450 @@
+#include "actors/manager/manager.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "actors/manager/gate.h"
+#include "actors/protocol/names.h"
+#include "actors/manager/waiting.h"
+#include "actors/manager/work_stealing.h"
+#include "runtime/base/errors.h"
+
+namespace sluice {
+namespace {
+
+constexpr int kMaxStrikes = 3;
+
+Tune tune_at_launch(const Config& config) {
+  Tune tune{config.routing};
+  for (int index = 0; index < config.servers(); ++index) {
+    tune.servers.push_back(generation_name(index));
+  }
+  return tune;
+}
+
+PromptOrder order_of(const Config& config, const Inputs& inputs, std::int64_t drawn) {
+  return {inputs.rows(), config.task.shuffle && !config.task.is_control(), config.seed, drawn};
+}
+
+}  // namespace
+
+Manager::Manager(Config config, Inputs inputs)
+    : config_(std::move(config)),
+      inputs_(std::move(inputs)),
+      planned_steps_(inputs_.last_step(config_.gate).value),
+      order_(order_of(config_, inputs_, 0)),
+      servers_(tune_at_launch(config_)),
+      setbacks_(config_.gate, config_.deadlines.heartbeat) {
+  config_.gate.steps = planned_steps_;
+}
+
+void Manager::recover(Outbox& /*out*/) {
+  config_.gate.steps = planned_steps_;
+  *this = Manager(std::move(config_), std::move(inputs_));
+}
+
+void Manager::on(const ActorId& /*from*/, const Begin& begin, Instant now, Outbox& out) {
+  INVARIANT(!servers_.published());
+  forming_ = step_that_trains(begin.weights.version);
+  order_ = order_of(config_, inputs_, begin.data.drawn);
+  returns_.add(begin.data.returns);
+  if (config_.gate.stops_at(begin.data.reward))
+    config_.gate.steps = static_cast<int>(begin.weights.version.value);
+  if (begin.evaluates) evaluation_.emplace(begin.weights.version, config_.eval, inputs_, now);
+  for (const Attempt& attempt : begin.data.unfinished) ledger_.wait(attempt);
+  last_event_ = now;
+  servers_.publish(begin.weights, out);
+}
+
+void Manager::on(const ActorId& /*from*/, const Tune& tune, Instant now, Outbox& out) {
+  config_.gate.max_concurrent = tune.max_concurrent;
+  servers_.tune(tune);
+  advance(now, out);
+}
+
+void Manager::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox& out) {
+  const bool is_rollout = role_of(lost.actor.name) == "rollout";
+  if (is_rollout) {
+    // Expecting any later start makes late what the dead one sent and is still on its way.
+    hear({lost.actor.name, lost.actor.start + 1}, now);
+    opinions_.forget(lost.actor);
+  }
+  if (!is_rollout || config_.task.is_control()) servers_.lost(lost.actor);
+  std::vector<LeaseId> orphans;
+  for (const auto& [id, lease] : ledger_.open()) {
+    if (holds(lost.actor, id) || (lease.server == lost.actor && lease.tokens > 0)) {
+      orphans.push_back(id);
+    }
+  }
+  for (const LeaseId id : orphans) {
+    // A thief's death costs the asker nothing. Should the prompt be the cause, the next one counts.
+    if (const Lease& lease = *ledger_.find(id);
+        lease.moved && !lease.spared && lease.server == lost.actor && servers_.any_takes_work()) {
+      reroute(id, servers_.route(ledger_, now), /*spared=*/true, now, out);
+      continue;
+    }
+    Attempt attempt = revoke(id, out).attempt;
+    if (lost.by_a_prompt) ++(orphans.size() == 1 ? attempt.strikes : attempt.crashes);
+    try_again(attempt, lost.cause, out);
+  }
+  advance(now, out);
+}
+
+void Manager::on(const ActorId& from, const AskLeases& ask, Instant now, Outbox& out) {
+  Client* client = hear(from, now);
+  if (client == nullptr || ask.count < 1) return;
+  client->asked += ask.count;
+  opinions_.enlist(from);
+  advance(now, out);
+  if (const auto cause = obstacle(); cause && client->asked > 0) {
+    out.send(from.name, Refusal{*cause});
+  }
+}
+
+void Manager::on(const ActorId& from, const Holding& holding, Instant now, Outbox& out) {
+  hear(from, now);
+  bool freed_a_server = false;
+  for (const auto& [id, state, tokens] : holding.leases) {
+    if (!holds(from, id) || state >= LeaseState::kDone) continue;
+    const Lease& lease = *ledger_.find(id);
+    freed_a_server |=
+        lease.tokens > 0 && tokens == 0 && ledger_.load_on(lease.server.name).requests == 1;
+    ledger_.report(id, state, tokens, now);
+  }
+  if (freed_a_server) steal_work(now, out);
+  clock_.enter(activity(), now, out);
+}
+
+void Manager::on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox& out) {
+  if (!holds(from, give_up.lease)) return;  // Late: the prompt is leased again.
+  const Lease lease = ledger_.end(give_up.lease);
+  credit(lease);
+  if (give_up.outcome == Outcome::kFiltered) {
+    vouch_for(lease, out);
+  } else if (servers_.tuning().several_hosts &&
+             opinions_.failed(from, lease.attempt.prompt, give_up.reason)) {
+    wait(lease.attempt);
+    return advance(now, out);
+  }
+  end_untrained(lease.attempt.prompt, give_up.outcome, give_up.versions, give_up.reason, out);
+  if (!lease.attempt.prompt.held_out) {
+    setbacks_.group_untrained(give_up.outcome, give_up.reason);
+  } else if (give_up.outcome == Outcome::kFailed) {
+    setbacks_.group_untrained(give_up.outcome, "held out: " + give_up.reason);
+  }
+  advance(now, out);
+}
+
+void Manager::on(const ActorId& from, const Graded& graded, Instant now, Outbox& out) {
+  if (!evaluation_ || !holds(from, graded.lease)) return;
+  const Lease lease = ledger_.end(graded.lease);
+  INVARIANT(lease.attempt.prompt.held_out && graded.versions.oldest == evaluation_->version() &&
+            graded.versions.newest == evaluation_->version());
+  evaluation_->add(graded.rewards, graded.judged, graded.metrics);
+  credit(lease);
+  vouch_for(lease, out);
+  setbacks_.group_done();
+  advance(now, out);
+}
+
+void Manager::on(const ActorId& from, const Serving& serving, Instant now, Outbox& out) {
+  servers_.heard(from, serving.version, now, out);
+  servers_.note_other_load(from, {serving.other_requests, serving.other_tokens});
+  advance(now, out);
+}
+
+void Manager::on(const ActorId& from, const GroupStored& stored, Instant now, Outbox& out) {
+  const Lease* lease = ledger_.find(stored.lease);
+  if (lease == nullptr) return out.send(from.name, Revoke{stored.lease});
+  INVARIANT(due_step(config_.gate, stored.versions.oldest) >= lease->due);
+  credit(*lease);
+  vouch_for(*lease, out);
+  ledger_.finish(stored.lease, stored.versions);
+  setbacks_.group_done();
+  advance(now, out);
+}
+
+void Manager::on(const ActorId& /*from*/, const CaughtUp& caught_up, Instant now, Outbox& out) {
+  if (caught_up.step == forming_) groups_learned_ = caught_up.groups;
+  clock_.enter(activity(), now, out);
+}
+
+void Manager::on(const ActorId& /*from*/, const Published& published, Instant now, Outbox& out) {
+  if (!is_whole_batch(step_that_publishes(published.weights.version))) return;
+  record_step(published, now, out);
+  servers_.publish(published.weights, out);
+  advance(now, out);
+}
+
+void Manager::on(const ActorId& /*from*/, const StepNotFinite& failure, Instant now, Outbox& out) {
+  if (!is_whole_batch(failure.step)) return;
+  const std::string reason = fmt::format("the gradient of step {} was not finite", forming_.value);
+  out.send(kSupervisor, Warning{reason + "; it was not applied"});
+  for (const Lease& lease : ledger_.end_batch()) {
+    end_untrained(lease.attempt.prompt, Outcome::kFailed, lease.versions, reason, out);
+  }
+  groups_learned_ = 0;
+  setbacks_.step_not_finite();
+  advance(now, out);
+}
+
+void Manager::tick(Instant now, Outbox& out) {
+  std::vector<LeaseId> lapsed;
+  for (const auto& [id, lease] : ledger_.open()) {
+    if (lease.state != LeaseState::kDone && now - lease.reported > config_.deadlines.heartbeat) {
+      lapsed.push_back(id);
+    }
+  }
+  for (const LeaseId id : lapsed) expire(id, now, out);
+  advance(now, out);
+  steal_work(now, out);
+  const LeaseSurvey leases = survey(ledger_, now);
+  const Wait cause = evaluation_
+                         ? waiting_for(*evaluation_, ledger_, servers_, last_event_, now)
+                         : waiting_for(config_.gate, ledger_, servers_, forming_, last_event_, now);
+  out.send(kSupervisor,
+           Waiting{cause, leases, std::exchange(productive_, {}),
+                   holding_nothing(servers_.tuning().draining, ledger_),
+                   !is_whole_batch(forming_) && 2 * leases.scoring > ledger_.in_flight()});
+}
+
+Manager::Client* Manager::hear(const ActorId& from, Instant now) {
+  Client& client = clients_[from.name];
+  if (from.start < client.start) return nullptr;
+  if (from.start > client.start) client = {from.start};
+  client.heard = now;
+  return &client;
+}
+
+bool Manager::is_well(const ActorId& holder, Instant now) const {
+  const Client& client = clients_.at(holder.name);
+  return client.start == holder.start && now - client.heard <= kFresh;
+}
+
+bool Manager::holds(const ActorId& holder, LeaseId id) const {
+  const Lease* lease = ledger_.find(id);
+  return lease != nullptr && lease->holder == holder && lease->state != LeaseState::kDone;
+}
+
+std::optional<Obstacle> Manager::obstacle() const {
+  const std::optional<PolicyVersion> served = servers_.served();
+  if (!served || !servers_.any_takes_work()) return Obstacle::kNoWeights;
+  if (const Attempt* held_out = next_held_out()) {
+    if (served < servers_.published()) return Obstacle::kNoWeights;
+    return has_room_to_evaluate(config_, ledger_, *held_out) ? std::nullopt
+                                                             : std::optional(Obstacle::kCapacity);
+  }
+  return obstacle_to_lease(config_.gate, ledger_, forming_, *served);
+}
+
+bool Manager::is_whole_batch(Step step) const {
+  return step == forming_ && ledger_.batch_size() == config_.gate.groups_per_step;
+}
+
+Activity Manager::activity() const {
+  if (ledger_.batch_size() > groups_learned_) return Activity::kLearning;
+  if (ledger_.generating() > 0) return Activity::kGenerating;
+  if (ledger_.in_flight() > 0) return Activity::kScoring;
+  return servers_.served() < servers_.published() ? Activity::kPublishing : Activity::kWaiting;
+}
+
+std::int64_t Manager::load_of(PromptId prompt) const {
+  if (config_.task.is_control()) return config_.control.steps_per_group();
+  return tokens_promised(inputs_.tokens_in(prompt),
+                         prompt.held_out ? config_.eval.samples : config_.sampling.group_size,
+                         config_.sampling.max_new_tokens);
+}
+
+void Manager::advance(Instant now, Outbox& out) {
+  if (given_up_) return;
+  if (const auto cause = setbacks_.reason_to_stop()) {
+    given_up_ = true;
+    return out.send(kSupervisor, CannotGoOn{*cause});
+  }
+  if (evaluation_ && evaluation_->left() == 0) {
+    out.send(kSupervisor, Evaluated{evaluation_->row(now)});
+    evaluation_.reset();
+  }
+  fill_batch(now, out);
+  grant_leases(now, out);
+  clock_.enter(activity(), now, out);
+}
+
+void Manager::fill_batch(Instant now, Outbox& out) {
+  if (forming_ > config_.gate.last_step()) return;
+  std::vector<LeaseId> leases;
+  while (const auto id = next_for_batch(config_.gate, ledger_, forming_)) {
+    if (evaluation_ && ledger_.batch_size() + 1 == config_.gate.groups_per_step) break;
+    INVARIANT(ledger_.find(*id)->due >= forming_);
+    ledger_.add_to_batch(*id);
+    leases.push_back(*id);
+  }
+  if (leases.empty()) return;
+  last_event_ = now;
+  out.send(kLearner, Train{forming_, leases, is_whole_batch(forming_)});
+}
+
+void Manager::grant_leases(Instant now, Outbox& out) {
+  const std::optional<PolicyVersion> served = servers_.served();
+  // Each actor keeps the same number of asks and leases, so the most asks means the least work.
+  const auto appetite = [&](const auto& entry) {
+    const auto& [name, client] = entry;
+    if (now - client.heard > kFresh || client.asked == 0)
+      return std::tuple(false, false, client.asked);
+    const ActorId id{name, client.start};
+    const Attempt* next = next_held_out() != nullptr ? next_held_out() : ledger_.next_waiting();
+    const bool is_biased =
+        next != nullptr && opinions_.is_doubted(next->prompt) && opinions_.is_suspect(id);
+    return std::tuple(!servers_.tuning().draining.contains(id), !is_biased, client.asked);
+  };
+  while (served && !obstacle()) {
+    const auto hungriest = std::ranges::max_element(clients_, {}, appetite);
+    if (hungriest == clients_.end() || !std::get<0>(appetite(*hungriest))) return;
+    auto& [name, client] = *hungriest;
+    --client.asked;
+    const Attempt attempt = next_attempt(out);
+    const ActorId holder{name, client.start};
+    const ActorId server = config_.task.is_control() ? holder : servers_.route(ledger_, now);
+    const LeaseId id = ledger_.grant({.attempt = attempt,
+                                      .holder = holder,
+                                      .server = server,
+                                      .due = due_step(config_.gate, *served),
+                                      .tokens = load_of(attempt.prompt),
+                                      .granted = now,
+                                      .reported = now,
+                                      .version = *served});
+    out.send(name, Grant{id, attempt.prompt, server.name, *served});
+    clock_.start(now);
+  }
+}
+
+void Manager::steal_work(Instant now, Outbox& out) {
+  if (ledger_.queues().empty()) return;
+  for (const auto& [thief, version] : servers_.idle(ledger_, now)) {
+    for (const LeaseId id : leases_to_steal(ledger_, version)) {
+      spdlog::info("{} takes lease {} from {}", thief.name, id.value,
+                   ledger_.find(id)->server.name);
+      reroute(id, thief, /*spared=*/false, now, out);
+    }
+  }
+}
+
+void Manager::reroute(LeaseId id, const ActorId& server, bool spared, Instant now, Outbox& out) {
+  ledger_.move(id, server, spared, now);
+  out.send(ledger_.find(id)->holder.name, Reroute{id, server.name});
+}
+
+Attempt Manager::next_attempt(Outbox& out) {
+  if (evaluation_ && next_held_out() != nullptr) return evaluation_->take();
+  if (const auto waiting = ledger_.take_waiting()) return *waiting;
+  while (true) {  // The launcher has seen that some row is short enough.
+    const PromptId prompt = order_.next();
+    const int length = inputs_.tokens_in(prompt);
+    if (length <= inputs_.max_prompt_tokens) return {prompt};
+    end_untrained(prompt, Outcome::kFiltered, std::nullopt,
+                  fmt::format("the prompt has {} tokens, over the limit of {}", length,
+                              inputs_.max_prompt_tokens),
+                  out);
+  }
+}
+
+void Manager::record_step(const Published& published, Instant now, Outbox& out) {
+  StepSummary summary = published.summary;
+  Metrics& metrics = summary.metrics;
+  clock_.end_step(now, published.copying_seconds, metrics);
+  metrics["filtered_groups"] = untrained_[Outcome::kFiltered];
+  metrics["failed_groups"] = untrained_[Outcome::kFailed];
+  const std::optional<double> reward = reward_for_target(summary);
+  if (config_.gate.stops_at(reward)) config_.gate.steps = static_cast<int>(forming_.value);
+
+  std::vector<LedgerRow> rows;
+  for (const Lease& lease : ledger_.end_batch()) {
+    rows.push_back({forming_, lease.attempt.prompt, Outcome::kTrained, lease.versions, ""});
+  }
+  spdlog::info("step {} is trained", forming_.value);
+  out.send(kSupervisor,
+           StepTrained{{forming_, std::move(summary), std::move(rows)},
+                       {order_.drawn(), ledger_.unfinished(), returns_.values(), reward},
+                       published.checkpoint_follows});
+  if (config_.evaluates_after(forming_, config_.gate.last_step())) {
+    evaluation_.emplace(published_by(forming_), config_.eval, inputs_, now);
+  }
+  forming_ = forming_ + 1;
+  last_event_ = now;
+  groups_learned_ = 0;
+  untrained_.clear();
+  setbacks_.step_done();
+}
+
+// It first gives a control task's step its reward, which counts once it is of enough episodes.
+std::optional<double> Manager::reward_for_target(StepSummary& summary) {
+  Metrics& metrics = summary.metrics;
+  if (config_.task.is_control()) {
+    returns_.add(std::exchange(summary.returns, {}));
+    metrics["reward"] = returns_.mean();
+    metrics["env_steps"] = static_cast<double>(forming_.value) * metrics["transitions"];
+    if (!returns_.is_full()) return std::nullopt;
+  }
+  return metrics["reward"];
+}
+
+void Manager::wait(const Attempt& attempt) {
+  if (evaluation_ && attempt.prompt.held_out) return evaluation_->wait(attempt);
+  ledger_.wait(attempt);
+}
+
+void Manager::expire(LeaseId id, Instant now, Outbox& out) {
+  Lease lease = revoke(id, out);
+  out.send(kSupervisor, Warning{fmt::format("the lease of {} expired: {} held it, {} on {}",
+                                            name_of(lease.attempt.prompt), lease.holder.name,
+                                            name_of(lease.state), lease.server.name)});
+  // The prompt is to blame only if it was being generated, by a server and for a holder that are
+  // well.
+  if (lease.state != LeaseState::kScheduled && lease.tokens > 0 && is_well(lease.holder, now) &&
+      servers_.well(lease.server, now)) {
+    ++lease.attempt.strikes;
+  }
+  if (is_well(lease.holder, now)) {
+    setbacks_.lease_expired(lease.holder.name, lease.tokens > 0 ? lease.server.name : kLearner,
+                            now);
+  }
+  try_again(lease.attempt, "it hung", out);
+}
+
+Lease Manager::revoke(LeaseId id, Outbox& out) {
+  Lease lease = ledger_.end(id);
+  out.send(lease.holder.name, Revoke{id});
+  if (lease.tokens > 0 && lease.server != lease.holder)
+    out.send(lease.server.name, Cancel{request_of(id)});  // The holder may be gone.
+  return lease;
+}
+
+void Manager::try_again(const Attempt& attempt, const std::string& mishap, Outbox& out) {
+  if (attempt.strikes < kMaxStrikes) return wait(attempt);
+  const std::string reason =
+      fmt::format("{} attempts failed. In the last, {}", kMaxStrikes, mishap);
+  out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(attempt.prompt), reason)});
+  end_untrained(attempt.prompt, Outcome::kFailed, std::nullopt, reason, out);
+  setbacks_.group_untrained(Outcome::kFailed, reason);
+}
+
+void Manager::credit(const Lease& lease) {
+  productive_.insert({lease.holder.name, lease.server.name});
+}
+
+void Manager::vouch_for(const Lease& lease, Outbox& out) {
+  if (auto unfit = opinions_.scored(lease.holder, lease.attempt.prompt))
+    out.send(kSupervisor, *unfit);
+}
+
+void Manager::end_untrained(PromptId prompt, Outcome outcome, std::optional<VersionRange> versions,
+                            const std::string& reason, Outbox& out) {
+  if (evaluation_ && prompt.held_out)
+    return outcome == Outcome::kFiltered ? evaluation_->skip() : evaluation_->fail();
+  ++untrained_[outcome];
+  out.send(kSupervisor, PromptUntrained{{forming_, prompt, outcome, versions, reason}});
+}
+
+}  // namespace sluice

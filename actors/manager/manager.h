@@ -1,0 +1,103 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <variant>
+
+#include "actors/config/config.h"
+#include "actors/manager/evaluation.h"
+#include "actors/config/inputs.h"
+#include "actors/manager/ledger.h"
+#include "actors/protocol/protocol.h"
+#include "actors/manager/recent_returns.h"
+#include "actors/manager/second_opinions.h"
+#include "actors/manager/server_list.h"
+#include "actors/manager/setbacks.h"
+#include "actors/manager/step_clock.h"
+#include "rollout/prompt_order.h"
+
+namespace sluice {
+
+// Decides which prompt is rolled out, on which server, and which groups form each batch. While a
+// version is evaluated the next batch stays one group short, so that no newer one can be served.
+class Manager {
+ public:
+  using Inbox = std::variant<Begin, Tune, Lost, AskLeases, Holding, GiveUp, Graded, Serving,
+                             GroupStored, CaughtUp, Published, StepNotFinite>;
+
+  Manager(Config config, Inputs inputs);
+
+  void on(const ActorId& from, const Begin& begin, Instant now, Outbox& out);
+  void on(const ActorId& from, const Tune& tune, Instant now, Outbox& out);
+  void on(const ActorId& from, const Lost& lost, Instant now, Outbox& out);
+  void on(const ActorId& from, const AskLeases& ask, Instant now, Outbox& out);
+  void on(const ActorId& from, const Holding& holding, Instant now, Outbox& out);
+  void on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox& out);
+  void on(const ActorId& from, const Graded& graded, Instant now, Outbox& out);
+  void on(const ActorId& from, const Serving& serving, Instant now, Outbox& out);
+  void on(const ActorId& from, const GroupStored& stored, Instant now, Outbox& out);
+  void on(const ActorId& from, const CaughtUp& caught_up, Instant now, Outbox& out);
+  void on(const ActorId& from, const Published& published, Instant now, Outbox& out);
+  void on(const ActorId& from, const StepNotFinite& failure, Instant now, Outbox& out);
+  void tick(Instant now, Outbox& out);
+  void recover(Outbox& out);
+
+  [[nodiscard]] const Ledger& ledger() const { return ledger_; }
+
+ private:
+  struct Client {
+    std::int64_t start = 0;
+    std::int64_t asked = 0;  // And not yet granted.
+    Instant heard{};
+  };
+
+  Client* hear(const ActorId& from, Instant now);  // Null if a newer process has its name.
+  [[nodiscard]] bool is_well(const ActorId& holder, Instant now) const;
+  [[nodiscard]] bool holds(const ActorId& holder, LeaseId id) const;
+  [[nodiscard]] std::optional<Obstacle> obstacle() const;
+  [[nodiscard]] bool is_whole_batch(Step step) const;
+  [[nodiscard]] Activity activity() const;
+  [[nodiscard]] const Attempt* next_held_out() const {
+    return evaluation_ ? evaluation_->next() : nullptr;
+  }
+  [[nodiscard]] std::int64_t load_of(PromptId prompt) const;
+
+  void advance(Instant now, Outbox& out);
+  void fill_batch(Instant now, Outbox& out);
+  void grant_leases(Instant now, Outbox& out);
+  void steal_work(Instant now, Outbox& out);
+  void reroute(LeaseId id, const ActorId& server, bool spared, Instant now, Outbox& out);
+  Attempt next_attempt(Outbox& out);
+  void record_step(const Published& published, Instant now, Outbox& out);
+  [[nodiscard]] std::optional<double> reward_for_target(StepSummary& summary);
+  void wait(const Attempt& attempt);
+  void expire(LeaseId id, Instant now, Outbox& out);
+  Lease revoke(LeaseId id, Outbox& out);
+  void try_again(const Attempt& attempt, const std::string& mishap, Outbox& out);
+  void credit(const Lease& lease);
+  void vouch_for(const Lease& lease, Outbox& out);
+  void end_untrained(PromptId prompt, Outcome outcome, std::optional<VersionRange> versions,
+                     const std::string& reason, Outbox& out);
+
+  Config config_;
+  Inputs inputs_;
+  std::optional<int> planned_steps_;  // Reaching the target cuts those of config_ short.
+  PromptOrder order_;
+  Ledger ledger_;
+  ServerList servers_;
+  Setbacks setbacks_;
+  std::map<std::string, Client> clients_;
+  SecondOpinions opinions_;
+  std::optional<Evaluation> evaluation_;
+  RecentReturns returns_;
+  Step forming_{1};
+  StepClock clock_;
+  std::int64_t groups_learned_ = 0;      // Of the batch.
+  Instant last_event_;                   // A batch grew, or a version was published.
+  std::set<std::string> productive_;     // Since the last tick.
+  std::map<Outcome, double> untrained_;  // Since the last step.
+  bool given_up_ = false;
+};
+
+}  // namespace sluice

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "runtime/wire/packet.h"
+
+// An actor's name is its role, and its index among those of that role.
+namespace sluice {
+
+inline constexpr auto kSupervisor = "supervisor";
+inline constexpr auto kManager = "manager";
+inline constexpr auto kLearner = "learner-0";  // It speaks for all ranks.
+
+inline std::string learner_name(int rank) { return "learner-" + std::to_string(rank); }
+inline std::string generation_name(int index) { return "generation-" + std::to_string(index); }
+inline std::string rollout_name(int index) { return "rollout-" + std::to_string(index); }
+inline std::string worker_of(const std::string& rollout) {
+  return "worker" + rollout.substr(rollout.find('-'));
+}
+inline std::string rollout_of(const std::string& worker) {
+  return "rollout" + worker.substr(worker.find('-'));
+}
+inline std::string agent_on(const std::string& host) { return "agent-" + host; }
+inline std::string host_in(const std::string& agent) { return agent.substr(agent.find('-') + 1); }
+inline std::string_view role_of(std::string_view name) { return name.substr(0, name.find('-')); }
+inline int index_of(const std::string& name) { return std::stoi(name.substr(name.find('-') + 1)); }
+
+// If such an actor is lost, the trial goes back to a checkpoint.
+inline bool holds_the_history(std::string_view actor) {
+  return role_of(actor) == "learner" || actor == kManager;
+}
+
+// For the `count`th process that a launch starts. It is above all of any earlier launch's.
+inline std::int64_t start_number(Recovery recovery, std::int64_t count) {
+  return (recovery.value << 32) + count;
+}
+
+}  // namespace sluice

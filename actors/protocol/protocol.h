@@ -1,0 +1,355 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "actors/protocol/host_protocol.h"
+#include "actors/protocol/lease.h"
+#include "actors/protocol/rank_protocol.h"
+#include "actors/protocol/supervision.h"
+#include "generation/jobs.h"
+#include "generation/scheduler/request.h"
+#include "rollout/trajectory.h"
+#include "runtime/actor/actor.h"
+#include "runtime/wire/fields.h"
+#include "runtime/actor/heartbeat.h"
+#include "runtime/actor/links.h"
+#include "trial/records.h"
+
+// The messages of training; supervision.h and the other *_protocol.h have the rest. A field may be
+// added, since a receiver that does not know it ignores it.
+namespace sluice {
+
+// ---- Rollout and manager
+
+// An ask that is refused stays with the manager, which grants it once it can.
+struct AskLeases {
+  static constexpr auto kType = "ask_leases";
+  int count = 0;
+  WIRE_FIELDS(count);
+  bool absorb(const AskLeases& next) {
+    count += next.count;
+    return true;
+  }
+};
+struct Grant {
+  static constexpr auto kType = "grant";
+  LeaseId lease;
+  PromptId prompt;
+  std::string server;
+  PolicyVersion version;  // Only these weights or newer ones may generate it.
+  WIRE_FIELDS(lease, prompt, server, version);
+};
+struct Refusal {
+  static constexpr auto kType = "refusal";
+  static constexpr bool kUnnumbered = true;
+  Obstacle obstacle = Obstacle::kNoWeights;
+  WIRE_FIELDS(obstacle);
+};
+struct LeaseReport {
+  LeaseId lease;
+  LeaseState state = LeaseState::kScheduled;
+  std::int64_t tokens = 0;  // Its load on its server; none once it is generated.
+  WIRE_FIELDS(lease, state, tokens);
+};
+// Every tick: the leases of which the holder has fresh news. One that goes unreported expires.
+struct Holding {
+  static constexpr auto kType = "holding";
+  static constexpr bool kUnnumbered = true;
+  std::vector<LeaseReport> leases;
+  WIRE_FIELDS(leases);
+  bool absorb(const Holding& next) {
+    leases.insert(leases.end(), next.leases.begin(), next.leases.end());
+    return true;
+  }
+};
+struct GiveUp {
+  static constexpr auto kType = "give_up";
+  LeaseId lease;
+  Outcome outcome = Outcome::kFailed;
+  std::string reason;
+  std::optional<VersionRange> versions;
+  WIRE_FIELDS(lease, outcome, reason, versions);
+  [[nodiscard]] bool well_formed() const {
+    return outcome == Outcome::kFiltered || outcome == Outcome::kFailed;
+  }
+};
+// A held-out group, which is not trained. A control task's is one episode.
+struct Graded {
+  static constexpr auto kType = "graded";
+  LeaseId lease;
+  VersionRange versions;
+  Rewards rewards;
+  Metrics metrics;
+  Rewards judged{};  // As in Scored.
+  WIRE_FIELDS(lease, versions, rewards, metrics, judged);
+};
+// Another server is to generate it, unless that is done.
+struct Reroute {
+  static constexpr auto kType = "reroute";
+  LeaseId lease;
+  std::string server;
+  WIRE_FIELDS(lease, server);
+};
+// The lease is void. To its holder, and to the learner if the group got there too late.
+struct Revoke {
+  static constexpr auto kType = "revoke";
+  LeaseId lease;
+  WIRE_FIELDS(lease);
+};
+
+// ---- Rollout and its worker. python/sluice_worker/serve.py has the other end. They are parent
+// and child, and are replaced together, so nothing between them is sent again.
+
+struct FetchPrompt {
+  static constexpr auto kType = "fetch_prompt";
+  static constexpr bool kUnnumbered = true;
+  LeaseId lease;
+  std::int64_t row = 0;
+  bool held_out = false;
+  WIRE_FIELDS(lease, row, held_out);
+};
+struct Prompt {
+  static constexpr auto kType = "prompt";
+  static constexpr bool kUnnumbered = true;
+  LeaseId lease;
+  Array<Token> tokens;
+  std::string error{};  // Why its episodes could not start.
+  WIRE_FIELDS(lease, error);
+  static auto arrays(auto& self) { return std::tie(self.tokens); }
+};
+// Each FetchPrompt begins the lease's episodes anew. `round` tells them from the earlier ones.
+struct PlayTurn {
+  static constexpr auto kType = "play_turn";
+  static constexpr bool kUnnumbered = true;
+  int round = 0;
+  Turn turn;
+  WIRE_FIELDS(round, turn);
+};
+struct TurnPlayed {
+  static constexpr auto kType = "turn_played";
+  static constexpr bool kUnnumbered = true;
+  int round = 0;
+  Turn reply;
+  WIRE_FIELDS(round, reply);
+};
+struct DropEpisodes {
+  static constexpr auto kType = "drop_episodes";
+  static constexpr bool kUnnumbered = true;
+  LeaseId lease;
+  WIRE_FIELDS(lease);
+};
+struct Score {
+  static constexpr auto kType = "score";
+  static constexpr bool kUnnumbered = true;
+  LeaseId lease;
+  std::int64_t row = 0;
+  PolicyVersion version;
+  Completions completions;
+  bool held_out = false;
+  WIRE_FIELDS(lease, row, version, completions, held_out);
+  static auto arrays(auto& self) { return Completions::arrays(self.completions); }
+  [[nodiscard]] bool well_formed() const { return completions.well_formed(); }
+};
+struct Scored {
+  static constexpr auto kType = "scored";
+  static constexpr bool kUnnumbered = true;
+  LeaseId lease;
+  Rewards rewards;
+  std::string error;     // Of the first failure, if any: one line, then perhaps a traceback.
+  std::string filtered;  // Why the group is not to be trained, if so.
+  Metrics metrics;
+  std::vector<ShownSample> shown;
+  // Each sample's score by the reward that decides whether it passes. It is empty if none does.
+  Rewards judged{};
+  WIRE_FIELDS(lease, rewards, error, filtered, metrics, shown, judged);
+};
+
+// ---- Rollout and generation
+
+struct Generate {
+  static constexpr auto kType = "generate";
+  Request request;
+  WIRE_FIELDS(request);
+  static auto arrays(auto& self) { return Request::arrays(self.request); }
+};
+struct Cancel {
+  static constexpr auto kType = "cancel";
+  RequestId request;
+  WIRE_FIELDS(request);
+};
+struct Rejected {
+  static constexpr auto kType = "rejected";
+  RequestId request;
+  Rejection rejection;
+  WIRE_FIELDS(request, rejection);
+};
+// Every tick, to each actor that has requests there.
+struct Progress {
+  static constexpr auto kType = "progress";
+  static constexpr bool kUnnumbered = true;
+  std::vector<RequestProgress> requests;
+  WIRE_FIELDS(requests);
+};
+struct TurnEnded {
+  static constexpr auto kType = "turn_ended";
+  Turn turn;
+  WIRE_FIELDS(turn);
+};
+struct Continue {
+  static constexpr auto kType = "continue";
+  Turn reply;
+  WIRE_FIELDS(reply);
+};
+struct Generated {
+  static constexpr auto kType = "generated";
+  RequestId request;
+  Completions completions;
+  WIRE_FIELDS(request, completions);
+  static auto arrays(auto& self) { return Completions::arrays(self.completions); }
+  [[nodiscard]] bool well_formed() const { return completions.well_formed(); }
+};
+
+// ---- Generation and manager. For a control task, each rollout actor is its own server.
+
+// Every tick, and after each swap. The first one lists the server.
+struct Serving {
+  static constexpr auto kType = "serving";
+  static constexpr bool kUnnumbered = true;
+  std::optional<PolicyVersion> version;
+  std::int64_t other_requests = 0;  // Its load besides this trial's, in groups and in tokens.
+  std::int64_t other_tokens = 0;
+  WIRE_FIELDS(version, other_requests, other_tokens);
+};
+struct LoadWeights {
+  static constexpr auto kType = "load_weights";
+  PublishedWeights weights;
+  WIRE_FIELDS(weights);
+};
+
+// ---- Generation and learner, if weights are broadcast
+
+// Every tick, and after each round. A server that sends it is in the next team.
+struct Listening {
+  static constexpr auto kType = "listening";
+  static constexpr bool kUnnumbered = true;
+  std::int64_t round = 0;  // The last that it saw to its end.
+  WIRE_FIELDS(round);
+};
+struct Incoming {
+  static constexpr auto kType = "incoming";
+  std::int64_t round = 0;
+  Seat seat;
+  PolicyVersion version;
+  WIRE_FIELDS(round, seat, version);
+  [[nodiscard]] bool well_formed() const { return seat.well_formed(); }
+};
+// Every member saw the round to its end. Until then what it brought may not be served, since NCCL
+// can report success for garbage to the neighbour of a member that aborts.
+struct RoundWhole {
+  static constexpr auto kType = "round_whole";
+  std::int64_t round = 0;
+  WIRE_FIELDS(round);
+};
+struct MissedRound {
+  static constexpr auto kType = "missed_round";
+  std::int64_t round = 0;
+  std::string cause;
+  WIRE_FIELDS(round, cause);
+};
+struct Disband {
+  static constexpr auto kType = "disband";
+  WIRE_FIELDS();
+};
+
+// ---- To and from the learner
+
+struct GroupReady {
+  static constexpr auto kType = "group_ready";
+  static constexpr int kOptionalArrays = 1;
+  LeaseId lease;
+  PromptId prompt;
+  Group group;
+  Metrics metrics;
+  std::vector<ShownSample> shown;
+  WIRE_FIELDS(lease, prompt, group, metrics, shown);
+  static auto arrays(auto& self) { return Group::arrays(self.group); }
+  [[nodiscard]] bool well_formed() const { return group.well_formed(); }
+};
+struct GroupStored {
+  static constexpr auto kType = "group_stored";
+  LeaseId lease;
+  VersionRange versions;
+  WIRE_FIELDS(lease, versions);
+};
+// More groups for a step's batch.
+struct Train {
+  static constexpr auto kType = "train";
+  Step step;
+  std::vector<LeaseId> leases;
+  bool complete = false;
+  WIRE_FIELDS(step, leases, complete);
+  bool absorb(const Train& next) {
+    if (complete) return false;
+    leases.insert(leases.end(), next.leases.begin(), next.leases.end());
+    complete = next.complete;
+    return true;
+  }
+};
+// The learner has nothing to do until the batch has more than these groups. It serves the metrics
+// alone.
+struct CaughtUp {
+  static constexpr auto kType = "caught_up";
+  static constexpr bool kUnnumbered = true;
+  Step step;
+  std::int64_t groups = 0;
+  WIRE_FIELDS(step, groups);
+};
+struct Published {
+  static constexpr auto kType = "published";
+  PublishedWeights weights;
+  StepSummary summary;
+  bool checkpoint_follows = false;
+  double copying_seconds = 0;
+  WIRE_FIELDS(weights, summary, checkpoint_follows, copying_seconds);
+};
+struct StepNotFinite {
+  static constexpr auto kType = "step_not_finite";
+  Step step;
+  WIRE_FIELDS(step);
+};
+
+// The small messages that come with every lease, under one header (see links.h). None of them may
+// have arrays, or a `well_formed`.
+struct Several {
+  static constexpr auto kType = "several";
+  static constexpr std::size_t kMostSent = 64;  // The reader starts on them while more are written.
+  using One = std::variant<AskLeases, Grant, GroupStored>;
+  std::vector<One> messages;
+  WIRE_FIELDS(messages);
+};
+
+using Message =
+    std::variant<Heartbeat, Recover, Probe, Receipt, AskLeases, Grant, Refusal, Holding, GiveUp,
+                 Revoke, FetchPrompt, Prompt, Score, Scored, Generate, Cancel, Rejected, Progress,
+                 Generated, Serving, LoadWeights, GroupReady, GroupStored, Train, Published,
+                 StepNotFinite, Restore, Restored, CannotRestore, Begin, StepTrained,
+                 PromptUntrained, TensorsWritten, CannotWrite, Committed, StopTraining, Stopped,
+                 Lost, WorkerReport, Waiting, HeldUp, Warning, CannotGoOn, Listening, Incoming,
+                 RoundWhole, MissedRound, Disband, ShardLoaded, Share, BatchEnds, ReadyToUpdate,
+                 Update, TakeSnapshot, WriteShard, ShardWritten, Tune, Reroute, Orders, HostReport,
+                 LogText, Unfit, CaughtUp, Graded, Evaluated, PlayTurn, TurnPlayed, DropEpisodes,
+                 TurnEnded, Continue, Several>;
+using Outbox = BasicOutbox<Message>;
+
+// Makes `earlier` a Several that ends with `later`, if both may go in one.
+bool gather(Message& earlier, const Message& later);
+std::vector<Message> scatter(const Message& message);  // Empty unless it is a Several.
+
+// A lease makes one request, under its own number.
+inline RequestId request_of(LeaseId lease) { return {lease.value}; }
+inline LeaseId lease_of(RequestId request) { return {request.value}; }
+
+}  // namespace sluice

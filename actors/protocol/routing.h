@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+
+namespace sluice {
+
+// How the manager chooses the generation server for a group.
+enum class Routing : std::uint8_t { kLeastTokens, kLeastRequests, kRoundRobin };
+
+}  // namespace sluice

@@ -1,0 +1,74 @@
+#include "actors/rollout/control_rollout.h"
+
+#include "actors/protocol/names.h"
+
+namespace sluice {
+
+void ControlRollout::on(const ActorId& /*from*/, const LoadWeights& load, Instant /*now*/,
+                        Outbox& /*out*/) {
+  fetch_ = {load.weights, stop_.get_token()};
+}
+
+void ControlRollout::finished(const Staged& staged, Instant /*now*/, Outbox& out) {
+  if (!staged.weights) return;
+  const bool is_first = !std::exchange(weights_, staged.weights);
+  out.send(kManager, serving());
+  if (is_first) out.send(kManager, AskLeases{1});
+}
+
+void ControlRollout::on(const ActorId& /*from*/, const Grant& grant, Instant /*now*/,
+                        Outbox& /*out*/) {
+  grants_.emplace(grant.lease, grant);
+}
+
+void ControlRollout::on(const ActorId& /*from*/, const Revoke& revoke, Instant /*now*/,
+                        Outbox& out) {
+  if (grants_.erase(revoke.lease) > 0) out.send(kManager, AskLeases{1});
+}
+
+std::optional<std::variant<PlayJob>> ControlRollout::next_job() {
+  if (grants_.empty() || !weights_) return std::nullopt;
+  const Grant& grant = grants_.begin()->second;
+  if (weights_->version < grant.version) return std::nullopt;
+  playing_ = grant.lease;
+  return PlayJob{grant.prompt, *weights_};
+}
+
+void ControlRollout::finished(const Played& played, Instant /*now*/, Outbox& out) {
+  const auto grant = grants_.extract(playing_);
+  if (!grant) return;
+  const Segment& segment = played.segment;
+  if (const PromptId prompt = grant.mapped().prompt; prompt.held_out) {
+    const Episode& episode = segment.episodes.front();
+    out.send(kManager, Graded{playing_,
+                              {segment.version, segment.version},
+                              {episode.reward},
+                              {{"episode_length", static_cast<double>(episode.steps)}}});
+  } else {
+    out.send(kLearner, GroupReady{playing_, prompt, {.segment = segment}, {}, {}});
+  }
+  out.send(kManager, AskLeases{1});
+}
+
+// Its environments have a deadline for each step, so a living actor ends each lease.
+void ControlRollout::tick(Instant /*now*/, Outbox& out) {
+  out.send(kSupervisor, WorkerReport{.ready = true});
+  out.send(kManager, serving());
+  Holding holding;
+  for (const auto& [lease, grant] : grants_)
+    holding.leases.push_back({lease, LeaseState::kRunning, INT64_MAX});
+  out.send(kManager,
+           std::move(holding));  // Even if empty: only an actor that is heard gets leases.
+}
+
+void ControlRollout::recover(Outbox& out) {
+  stop_.request_stop();
+  *this = {};
+  out.send(kManager, serving());
+}
+
+Serving ControlRollout::serving() const {
+  return {weights_ ? std::optional(weights_->version) : std::nullopt};
+}
+
+}  // namespace sluice

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <variant>
+
+#include "actors/protocol/protocol.h"
+#include "generation/jobs.h"
+
+namespace sluice {
+
+// A control task's rollout actor. A message for each step would be slow, so it is its own server:
+// it fetches each version, and plays one lease at a time.
+class ControlRollout {
+ public:
+  using Inbox = std::variant<LoadWeights, Grant, Refusal, Revoke>;
+
+  void on(const ActorId& from, const LoadWeights& load, Instant now, Outbox& out);
+  void on(const ActorId& from, const Grant& grant, Instant now, Outbox& out);
+  void on(const ActorId& /*from*/, const Refusal& /*refusal*/, Instant /*now*/, Outbox& /*out*/) {}
+  void on(const ActorId& from, const Revoke& revoke, Instant now, Outbox& out);
+  void tick(Instant now, Outbox& out);
+  void recover(Outbox& out);
+
+  [[nodiscard]] std::optional<std::variant<PlayJob>> next_job();
+  void finished(const Played& played, Instant now, Outbox& out);
+
+  [[nodiscard]] std::optional<std::variant<FetchJob>> next_transfer_job() {
+    return std::exchange(fetch_, std::nullopt);
+  }
+  void finished(const Staged& staged, Instant now, Outbox& out);
+
+ private:
+  [[nodiscard]] Serving serving() const;
+
+  std::optional<FetchJob> fetch_;
+  std::stop_source stop_;
+  std::optional<StagedWeights> weights_;
+  // It asks for one at a time, but may also be sent what its predecessor asked for.
+  std::map<LeaseId, Grant> grants_;
+  LeaseId playing_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,267 @@
+#include "actors/rollout/rollout.h"
+
+#include <spdlog/spdlog.h>
+
+#include <utility>
+
+#include "actors/protocol/names.h"
+#include "learner/loss/advantages.h"
+
+namespace sluice {
+namespace {
+
+constexpr auto kGroupTrack = "lease";
+
+void penalize_length(const Objective& objective, GroupReady& ready) {
+  Rewards& rewards = ready.group.rewards;
+  double total = 0;
+  for (std::size_t sample = 0; sample < rewards.size(); ++sample) {
+    std::optional<double>& reward = rewards[sample];
+    if (!reward) continue;
+    const double penalty = objective.length_reward(ready.group.completions.lengths[sample]);
+    *reward += penalty;
+    total += penalty;
+    if (sample < ready.shown.size()) ready.shown[sample].reward = reward;
+  }
+  ready.metrics["length_penalty"] = total / count_scored(rewards);
+}
+
+Graded graded_of(const Scored& scored, const Completions& completions) {
+  const auto samples = static_cast<double>(completions.lengths.size());
+  Metrics metrics = scored.metrics;
+  metrics["completion_length"] = static_cast<double>(completions.tokens.size()) / samples;
+  metrics["truncated"] = completions.truncated / samples;
+  return {scored.lease, completions.version_range(), scored.rewards, metrics, scored.judged};
+}
+
+}  // namespace
+
+Rollout::Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid,
+                 int max_prompt_tokens)
+    : config_(std::move(config)),
+      objective_(config_.settled_objective()),
+      end_tokens_(std::move(end_tokens)),
+      max_prompt_tokens_(max_prompt_tokens),
+      worker_(std::move(worker)),
+      watchdog_(config_.deadlines),
+      worker_report_{worker_pid} {
+  if (config_.sampling.ignore_eos) end_tokens_.clear();
+}
+
+void Rollout::on(const ActorId& from, const Heartbeat& heartbeat, Instant now, Outbox& out) {
+  if (from.name != worker_) return;
+  if (!std::exchange(worker_report_.ready, true)) {
+    spdlog::info("{} is ready", worker_);
+    watchdog_.expect(worker_, now);
+    out.send(kManager, AskLeases{kMaxInFlight});
+  }
+  watchdog_.heard(worker_, heartbeat, now);
+}
+
+void Rollout::on(const ActorId& /*from*/, const Grant& grant, Instant /*now*/, Outbox& out) {
+  const auto [entry, is_new] = flights_.try_emplace(grant.lease, Flight{grant});
+  if (is_new) fetch(entry->second, out);
+}
+
+void Rollout::fetch(Flight& flight, Outbox& out) const {
+  const Grant& grant = flight.grant;
+  flight.stage = Stage::kFetching;
+  out.mark({kGroupTrack, grant.lease.value, "fetching"});
+  out.send(worker_, FetchPrompt{grant.lease, grant.prompt.row, grant.prompt.held_out});
+}
+
+void Rollout::on(const ActorId& /*from*/, const Refusal& refusal, Instant /*now*/,
+                 Outbox& /*out*/) {
+  if (std::exchange(last_obstacle_, refusal.obstacle) == refusal.obstacle) return;
+  spdlog::info("waiting for a lease because of: {}", name_of(refusal.obstacle));
+}
+
+void Rollout::on(const ActorId& /*from*/, const Revoke& revoke, Instant /*now*/, Outbox& out) {
+  if (const Flight* flight = find(revoke.lease, Stage::kGenerating)) {
+    out.send(flight->grant.server, Cancel{request_of(revoke.lease)});
+  }
+  if (flights_.contains(revoke.lease)) land(revoke.lease, out);
+}
+
+void Rollout::on(const ActorId& /*from*/, const Prompt& prompt, Instant /*now*/, Outbox& out) {
+  Flight* flight = find(prompt.lease, Stage::kFetching);
+  if (flight == nullptr) return;
+  if (!prompt.error.empty()) return fail(*flight, prompt.error, out);
+  if (prompt.tokens.size() > max_prompt_tokens_) {
+    const std::string reason =
+        fmt::format("with its environment's text the prompt has {} tokens, over the limit of {}",
+                    prompt.tokens.size(), max_prompt_tokens_);
+    if (config_.task.long_prompts == LongPrompts::kError) return fail(*flight, reason, out);
+    return give_up(*flight, Outcome::kFiltered, reason, out);
+  }
+  flight->stage = Stage::kGenerating;
+  out.mark({kGroupTrack, prompt.lease.value, "generating"});
+  flight->group.prompt = prompt.tokens;
+  ask_server(*flight, out);
+}
+
+void Rollout::ask_server(const Flight& flight, Outbox& out) const {
+  const SamplingOptions& sampling = config_.sampling;
+  Request request{.id = request_of(flight.grant.lease),
+                  .seed = config_.seed,
+                  .prompt_id = flight.grant.prompt,
+                  .min_version = flight.grant.version,
+                  .samples = sampling.group_size,
+                  .max_new_tokens = sampling.max_new_tokens,
+                  .temperature = sampling.temperature,
+                  .end_tokens = end_tokens_,
+                  .prompt = flight.group.prompt};
+  if (flight.grant.prompt.held_out) {
+    request.samples = config_.eval.samples;
+    request.temperature = config_.eval.temperature_given(sampling.temperature);
+  }
+  if (config_.task.has_turns()) {
+    request.max_turn_tokens = sampling.max_turn_tokens.value_or(sampling.max_new_tokens);
+  }
+  out.send(flight.grant.server, Generate{std::move(request)});
+}
+
+// The old server may answer all the same. Whichever answer comes first is the only one taken.
+// Episodes start again, since their earlier turns were with the old server.
+void Rollout::on(const ActorId& /*from*/, const Reroute& reroute, Instant /*now*/, Outbox& out) {
+  if (Flight* fetching = find(reroute.lease, Stage::kFetching)) {
+    fetching->grant.server = reroute.server;
+  } else if (Flight* flight = find(reroute.lease, Stage::kGenerating)) {
+    out.send(std::exchange(flight->grant.server, reroute.server),
+             Cancel{request_of(reroute.lease)});
+    ++flight->round;
+    config_.task.has_turns() ? fetch(*flight, out) : ask_server(*flight, out);
+  }
+}
+
+// Only the server's own word keeps such a lease alive, so a request that it lost expires.
+void Rollout::on(const ActorId& from, const Progress& progress, Instant /*now*/, Outbox& out) {
+  Holding holding;
+  for (const auto& [request, running, tokens] : progress.requests) {
+    const Flight* flight = find(lease_of(request), Stage::kGenerating);
+    if (flight == nullptr || flight->grant.server != from.name) continue;
+    const LeaseState state = running ? LeaseState::kRunning : LeaseState::kQueued;
+    holding.leases.push_back({lease_of(request), state, tokens});
+  }
+  out.send(kManager, std::move(holding));
+}
+
+void Rollout::on(const ActorId& from, const Rejected& rejected, Instant /*now*/, Outbox& out) {
+  const Flight* flight = find(lease_of(rejected.request), Stage::kGenerating);
+  if (flight == nullptr || rejected.rejection.cause == Rejection::Cause::kDuplicateId) return;
+  fail(*flight, fmt::format("{} refused it: {}", from.name, rejected.rejection.reason), out);
+}
+
+void Rollout::on(const ActorId& from, const TurnEnded& ended, Instant /*now*/, Outbox& out) {
+  const Flight* flight = find(lease_of(ended.turn.request), Stage::kGenerating);
+  if (flight == nullptr || flight->grant.server != from.name) return;
+  out.send(worker_, PlayTurn{flight->round, ended.turn});
+}
+
+void Rollout::on(const ActorId& /*from*/, const TurnPlayed& played, Instant /*now*/, Outbox& out) {
+  const Flight* flight = find(lease_of(played.reply.request), Stage::kGenerating);
+  if (flight == nullptr || flight->round != played.round) return;
+  out.send(flight->grant.server, Continue{played.reply});
+}
+
+void Rollout::on(const ActorId& from, const Generated& generated, Instant /*now*/, Outbox& out) {
+  const LeaseId lease = lease_of(generated.request);
+  Flight* flight = find(lease, Stage::kGenerating);
+  if (flight == nullptr) return;
+  if (from.name != flight->grant.server) {
+    if (config_.task.has_turns()) return;
+    out.send(flight->grant.server, Cancel{generated.request});
+  }
+  flight->stage = Stage::kScoring;
+  out.mark({kGroupTrack, lease.value, "scoring"});
+  flight->group.completions = generated.completions;
+  out.send(worker_, Score{lease, flight->grant.prompt.row, flight->grant.version,
+                          generated.completions, flight->grant.prompt.held_out});
+  out.send(kManager, Holding{{{lease, LeaseState::kRunning, 0}}});
+}
+
+void Rollout::on(const ActorId& /*from*/, const Scored& scored, Instant /*now*/, Outbox& out) {
+  Flight* flight = find(scored.lease, Stage::kScoring);
+  if (flight == nullptr || scored.rewards.size() != flight->group.completions.lengths.size())
+    return;
+  const PromptId prompt = flight->grant.prompt;
+  if (!scored.error.empty()) {
+    out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(prompt), scored.error)});
+  }
+  if (count_scored(scored.rewards) < (prompt.held_out ? 1 : kFewestScoredSamples)) {
+    return give_up(*flight, Outcome::kFailed, first_line(scored.error), out);
+  }
+  if (prompt.held_out) {
+    out.send(kManager, graded_of(scored, flight->group.completions));
+    return land(scored.lease, out);
+  }
+  if (!scored.filtered.empty()) return give_up(*flight, Outcome::kFiltered, scored.filtered, out);
+  if (objective_.replaces_uniform_groups && spread_of(scored.rewards).deviation == 0) {
+    return give_up(*flight, Outcome::kFiltered,
+                   "its rewards were all equal (train.replace_uniform_groups)", out);
+  }
+  flight->group.rewards = scored.rewards;
+  GroupReady ready{scored.lease, prompt, flight->group, scored.metrics, scored.shown};
+  if (objective_.overlong_tokens > 0) penalize_length(objective_, ready);
+  out.send(kLearner, std::move(ready));
+  land(scored.lease, out);
+}
+
+void Rollout::tick(Instant now, Outbox& out) {
+  if (!watchdog_.watches(worker_)) watchdog_.expect(worker_, now);
+  if (const auto cause = watchdog_.overdue(worker_, now)) worker_died({*cause}, out);
+  worker_report_.silent_seconds = in_seconds(now - watchdog_.last_heard(worker_).value_or(now));
+  out.send(kSupervisor, worker_report_);
+
+  // A living worker answers every Score, and starts every episode, since it gives each call a
+  // deadline of its own.
+  Holding holding;
+  for (const auto& [lease, flight] : flights_) {
+    if (flight.stage == Stage::kScoring) holding.leases.push_back({lease, LeaseState::kRunning, 0});
+    if (flight.stage == Stage::kFetching && config_.task.has_turns()) {
+      holding.leases.push_back({lease, LeaseState::kScheduled, INT64_MAX});
+    }
+  }
+  out.send(kManager, std::move(holding));
+}
+
+void Rollout::recover(Outbox& out) {
+  for (const auto& [lease, flight] : std::exchange(flights_, {})) let_go(lease, out);
+  if (worker_report_.ready) out.send(kManager, AskLeases{kMaxInFlight});
+}
+
+void Rollout::worker_died(const Death& death, Outbox& out) {
+  if (worker_report_.death) return;
+  worker_report_.death = death;
+  out.send(kSupervisor, worker_report_);
+}
+
+Rollout::Flight* Rollout::find(LeaseId lease, Stage stage) {
+  const auto found = flights_.find(lease);
+  return found != flights_.end() && found->second.stage == stage ? &found->second : nullptr;
+}
+
+void Rollout::fail(const Flight& flight, const std::string& reason, Outbox& out) {
+  out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(flight.grant.prompt), reason)});
+  give_up(flight, Outcome::kFailed, first_line(reason), out);
+}
+
+void Rollout::give_up(const Flight& flight, Outcome outcome, std::string reason, Outbox& out) {
+  GiveUp message{flight.grant.lease, outcome, std::move(reason), std::nullopt};
+  if (flight.stage == Stage::kScoring) message.versions = flight.group.completions.version_range();
+  out.send(kManager, std::move(message));
+  land(flight.grant.lease, out);
+}
+
+void Rollout::land(LeaseId lease, Outbox& out) {
+  flights_.erase(lease);
+  let_go(lease, out);
+  out.send(kManager, AskLeases{1});
+}
+
+void Rollout::let_go(LeaseId lease, Outbox& out) const {
+  out.mark({kGroupTrack, lease.value});
+  if (config_.task.has_turns()) out.send(worker_, DropEpisodes{lease});
+}
+
+}  // namespace sluice

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "actors/config/config.h"
+#include "actors/protocol/protocol.h"
+#include "runtime/actor/watchdog.h"
+
+namespace sluice {
+
+// Takes each leased prompt from its worker to a server, back to the worker for rewards, and on to
+// the learner. Any number are in flight at once. In an episode each of a sample's turns goes to the
+// worker, and the reply back to the server.
+class Rollout {
+ public:
+  using Inbox = std::variant<Heartbeat, Grant, Refusal, Reroute, Revoke, Prompt, Progress, Rejected,
+                             TurnEnded, TurnPlayed, Generated, Scored>;
+
+  Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid,
+          int max_prompt_tokens = INT32_MAX);
+
+  void on(const ActorId& from, const Heartbeat& heartbeat, Instant now, Outbox& out);
+  void on(const ActorId& from, const Grant& grant, Instant now, Outbox& out);
+  void on(const ActorId& from, const Refusal& refusal, Instant now, Outbox& out);
+  void on(const ActorId& from, const Reroute& reroute, Instant now, Outbox& out);
+  void on(const ActorId& from, const Revoke& revoke, Instant now, Outbox& out);
+  void on(const ActorId& from, const Prompt& prompt, Instant now, Outbox& out);
+  void on(const ActorId& from, const Progress& progress, Instant now, Outbox& out);
+  void on(const ActorId& from, const Rejected& rejected, Instant now, Outbox& out);
+  void on(const ActorId& from, const TurnEnded& ended, Instant now, Outbox& out);
+  void on(const ActorId& from, const TurnPlayed& played, Instant now, Outbox& out);
+  void on(const ActorId& from, const Generated& generated, Instant now, Outbox& out);
+  void on(const ActorId& from, const Scored& scored, Instant now, Outbox& out);
+  void tick(Instant now, Outbox& out);
+  void recover(Outbox& out);
+
+  void worker_died(const Death& death, Outbox& out);  // The supervisor then replaces them both.
+
+ private:
+  enum class Stage : std::uint8_t { kFetching, kGenerating, kScoring };
+  struct Flight {
+    Grant grant;
+    Stage stage = Stage::kFetching;
+    Group group{};
+    int round = 0;  // How often its episodes have started again.
+  };
+
+  Flight* find(LeaseId lease, Stage stage);  // Null if the message is late.
+  void fetch(Flight& flight, Outbox& out) const;
+  void ask_server(const Flight& flight, Outbox& out) const;
+  void fail(const Flight& flight, const std::string& reason, Outbox& out);
+  void give_up(const Flight& flight, Outcome outcome, std::string reason, Outbox& out);
+  void land(LeaseId lease, Outbox& out);
+  void let_go(LeaseId lease, Outbox& out) const;
+
+  Config config_;
+  Objective objective_;
+  std::vector<Token> end_tokens_;
+  int max_prompt_tokens_;
+  std::string worker_;
+  Watchdog watchdog_;
+  WorkerReport worker_report_;
+  std::map<LeaseId, Flight> flights_;
+  std::optional<Obstacle> last_obstacle_;
+};
+
+}  // namespace sluice

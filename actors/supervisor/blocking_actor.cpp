@@ -1,0 +1,32 @@
+#include "actors/supervisor/blocking_actor.h"
+
+#include <algorithm>
+
+#include "actors/protocol/names.h"
+
+namespace sluice {
+
+Wait look_closer(const Wait& wait, const HeldUp& learner, const std::vector<ActorView>& actors) {
+  const auto is_rank = [](const ActorView& actor) { return role_of(actor.name) == "learner"; };
+  for (const ActorView& actor : actors) {
+    const bool needed =
+        is_rank(actor) || actor.name == kManager || wait.seconds > in_seconds(kFresh);
+    if (actor.health == Health::kSilent && needed) {
+      return {actor.name + " to answer", actor.name, actor.seconds};
+    }
+  }
+  const bool for_weights = role_of(wait.holder) == "generation";
+  if (const auto& closer = for_weights ? learner.publishing : learner.learning;
+      closer && (for_weights || wait.holder == kLearner)) {
+    return {closer->what, closer->holder, wait.seconds};
+  }
+  const auto late = std::ranges::find_if(
+      actors, [&](const ActorView& actor) { return is_rank(actor) && !actor.waits_for_team; });
+  if (wait.holder == kLearner && late != actors.end() &&
+      std::ranges::any_of(actors, &ActorView::waits_for_team)) {
+    return {late->name + " to exchange gradients", late->name, wait.seconds};
+  }
+  return wait;
+}
+
+}  // namespace sluice

@@ -1,0 +1,342 @@
+#include "actors/supervisor/supervisor.h"
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "actors/protocol/names.h"
+#include "actors/supervisor/blocking_actor.h"
+
+namespace sluice {
+namespace {
+
+// An actor that is given no work can show that it is well only by lasting.
+constexpr Duration kLongLife = std::chrono::hours(1);
+
+Origin first_origin(Recovery recovery) { return {{kSupervisor, recovery.value}, recovery}; }
+
+std::string going_on(Step checkpoint, Step from) {
+  const std::string place = checkpoint > Step{}
+                                ? fmt::format("the checkpoint of step {}", checkpoint.value)
+                                : "the start";
+  if (from <= checkpoint) return fmt::format("Going on from {}.", place);
+  return fmt::format("Going on from {}. Training had reached step {}.", place, from.value);
+}
+
+}  // namespace
+
+Supervisor::Supervisor(const Config& config, const Inputs& inputs, History& history,
+                       Processes& here, Site& site)
+    : config_(config),
+      history_(history),
+      site_(site),
+      planned_last_step_(inputs.last_step(config.gate)),
+      origin_(first_origin(history.begin_recovery())),
+      deployment_(config, inputs, here, site),
+      governor_(config),
+      rollout_memory_(inputs) {}
+
+void Supervisor::tick(Instant now, Outbox& out) {
+  if (stage_ == Stage::kLaunched) restore_before(std::nullopt, now, out);
+  check_deadlines(now, out);
+  retire_the_drained(now, out);
+  arrange(now, out);
+  deployment_.tick(now, out);
+  if (stage_ == Stage::kOver) return;
+  const std::vector<ActorView> actors = deployment_.actors(now);
+  site_.show_status({history_.recorded(), look_closer(wait(now), learner_report_, actors),
+                     manager_report_.leases, actors, deployment_.hosts(now)},
+                    now);
+}
+
+// ---- Losses
+
+// An actor on a silent host is not to blame for its own silence.
+void Supervisor::check_deadlines(Instant now, Outbox& out) {
+  const Duration deadline = config_.deadlines.heartbeat;
+  for (const std::string& host : deployment_.hosts_silent_for(deadline, now)) {
+    lose_host(host,
+              fmt::format("has been silent for {} (deadlines.heartbeat)", duration_text(deadline)),
+              now, out);
+  }
+  std::vector<std::pair<ActorId, Death>> overdue;
+  for (const auto& [name, member] : roster_.members()) {
+    if (!member.at || deployment_.is_silent(member.at->host, now)) continue;
+    if (const auto death = roster_.overdue(name, now)) overdue.emplace_back(member.id, *death);
+  }
+  for (const auto& [actor, death] : overdue) died(actor, death, now, out);
+  if (const auto cause = deployment_.reason_to_give_up(now))
+    end({Ending::kFailed, *cause}, now, out);
+}
+
+void Supervisor::on(const ActorId& from, const Heartbeat& heartbeat, Instant now, Outbox& /*out*/) {
+  roster_.heard(from, heartbeat, now);
+}
+
+void Supervisor::on(const ActorId& from, const WorkerReport& report, Instant now, Outbox& out) {
+  roster_.heard(from, report);
+  if (report.death) replace(from, *report.death, /*by_a_prompt=*/true, now, out);
+}
+
+void Supervisor::died(const ActorId& actor, const Death& death, Instant now, Outbox& out) {
+  replace(actor, death, role_of(actor.name) == "generation", now, out);
+}
+
+void Supervisor::replace(ActorId actor, Death death, bool by_a_prompt, Instant now, Outbox& out) {
+  if (!roster_.is_current(actor) || stage_ == Stage::kOver) return;
+  deployment_.trace_to_host(actor.name, death);
+  deployment_.dismiss(actor.name);
+  const std::optional<std::string> failure = roster_.lose(actor.name, death, now);
+  if (stage_ == Stage::kStopping) {
+    end_unsaved(death.cause);
+  } else if (failure && holds_the_history(actor.name)) {
+    fail_at_once(*failure);
+  } else if (failure) {
+    end({Ending::kFailed, *failure}, now, out);
+  } else {
+    site_.note_restart(history_.recorded(),
+                       fmt::format("Replacing {}. {}", actor.name, death.cause));
+    do_without({actor, first_line(death.cause), by_a_prompt}, now, out);
+    arrange(now, out);
+  }
+}
+
+void Supervisor::do_without(const Lost& lost, Instant now, Outbox& out) {
+  if (holds_the_history(lost.actor.name)) {
+    last_setback_ = lost.cause;
+    return recover_from_checkpoint(now, out);
+  }
+  out.send(kManager, lost);
+  if (role_of(lost.actor.name) == "generation") out.send(kLearner, lost);
+}
+
+// ---- Going back
+
+void Supervisor::recover_from_checkpoint(Instant now, Outbox& out) {
+  store([&] {
+    out.enter(history_.begin_recovery());
+    for (const auto& [name, member] : roster_.members()) {
+      if (member.at) out.send(name, Recover{});
+    }
+    restore_before(std::nullopt, now, out);
+  });
+}
+
+void Supervisor::restore_before(std::optional<Step> limit, Instant now, Outbox& out) {
+  store([&] {
+    std::vector<std::string> damage;
+    const std::optional<Checkpoint> checkpoint = history_.propose(limit, damage);
+    for (const std::string& text : damage) site_.note("A checkpoint is damaged: " + text);
+    if (!checkpoint) {
+      return fail_at_once(
+          "no checkpoint is whole. Put back a copy of one, or resume with --step 0 to train from "
+          "the start");
+    }
+    stage_ = Stage::kRestoring;
+    stage_start_ = now;
+    restoring_ = *checkpoint;
+    last_step_ =
+        config_.gate.stops_at(restoring_.data.reward) ? restoring_.step : planned_last_step_;
+    manager_report_ = {};
+    learner_report_ = {};
+    stopped_at_.reset();
+    handing_over_ = false;
+    tuned_.reset();
+    governor_.restart_window();
+    out.send(kLearner, Restore{checkpoint->step});
+  });
+}
+
+void Supervisor::on(const ActorId& /*from*/, const CannotRestore& failure, Instant now,
+                    Outbox& out) {
+  if (stage_ != Stage::kRestoring) return;
+  site_.note("A checkpoint is damaged: " + failure.damage);
+  restore_before(restoring_.step, now, out);
+}
+
+void Supervisor::on(const ActorId& /*from*/, const Restored& restored, Instant /*now*/,
+                    Outbox& out) {
+  if (stage_ != Stage::kRestoring) return;
+  store([&] {
+    const auto [from, too_short, set_aside] = history_.rewind(restoring_);
+    site_.show_rewind();
+    if (from > Step{}) site_.note_restart(from, going_on(restoring_.step, from));
+    for (const std::string& folder : set_aside) site_.note("A newer checkpoint is now " + folder);
+    for (const std::string& file : too_short) {
+      site_.note(file + " has lost rows. Training does not depend on them, and goes on.");
+    }
+    stage_ = Stage::kTraining;
+    tune_manager(out);
+    out.send(kManager, Begin{restored.weights, restoring_.data, owes_evaluation(restoring_.step)});
+    end_if_saved();
+  });
+}
+
+// ---- Going on
+
+void Supervisor::on(const ActorId& /*from*/, const StepTrained& step, Instant now, Outbox& out) {
+  store([&] {
+    history_.record(step.record, step.data, step.checkpoint_follows);
+    site_.show_step(step.record);
+    if (config_.gate.stops_at(step.data.reward)) {
+      site_.note(fmt::format("Step {} has reached train.stop_at_reward.", step.record.step.value));
+      last_step_ = step.record.step;
+      out.send(kLearner, StopTraining{});
+    }
+    commit_if_whole(out);
+  });
+  govern_rollouts();
+  deployment_.step_trained();
+  if (step.record.step <= furthest_) return;
+  furthest_ = step.record.step;
+  for (const auto& [name, member] : roster_.members()) {
+    if (holds_the_history(name) || member.since < now - kLongLife) roster_.forgive(name);
+  }
+}
+
+void Supervisor::on(const ActorId& /*from*/, const Evaluated& evaluated, Instant /*now*/,
+                    Outbox& /*out*/) {
+  store([&] {
+    history_.record(evaluated.row);
+    site_.show_evaluation(evaluated.row);
+    end_if_saved();
+  });
+}
+
+bool Supervisor::owes_evaluation(Step step) const {
+  return config_.evaluates_after(step, last_step_) && !history_.has_evaluated(step);
+}
+
+void Supervisor::on(const ActorId& /*from*/, const PromptUntrained& untrained, Instant /*now*/,
+                    Outbox& /*out*/) {
+  store([&] { history_.record(untrained.row); });
+}
+
+void Supervisor::on(const ActorId& /*from*/, const TensorsWritten& written, Instant /*now*/,
+                    Outbox& out) {
+  history_.tensors_written(written.step, written.checksums);
+  store([&] { commit_if_whole(out); });
+}
+
+void Supervisor::commit_if_whole(Outbox& out) {
+  if (!history_.commit_if_whole()) return;
+  spdlog::info("committed the checkpoint of step {}", history_.committed().value);
+  out.send(kLearner, Committed{});
+  end_if_saved();
+}
+
+void Supervisor::on(const ActorId& /*from*/, const Waiting& waiting, Instant /*now*/,
+                    Outbox& /*out*/) {
+  manager_report_ = waiting;
+  governor_.sample(waiting.for_rewards);
+  for (const std::string& name : waiting.productive) roster_.forgive(name);
+}
+
+void Supervisor::on(const ActorId& /*from*/, const HeldUp& held_up, Instant /*now*/,
+                    Outbox& /*out*/) {
+  learner_report_ = held_up;
+}
+
+void Supervisor::on(const ActorId& from, const Warning& warning, Instant /*now*/, Outbox& /*out*/) {
+  if (!verdict_) site_.warn(fmt::format("{}: {}", from.name, warning.text));
+}
+
+Wait Supervisor::wait(Instant now) const {
+  const double seconds = in_seconds(now - stage_start_);
+  if (stage_ == Stage::kStopping) return {"the last checkpoint", kLearner, seconds};
+  if (const auto hold_up = deployment_.hold_up(now)) return *hold_up;
+  if (handing_over_)
+    return {"a checkpoint before a learner moves", kLearner, manager_report_.wait.seconds};
+  if (config_.rollout_count == 0 || config_.generation_count == 0) {
+    return {"`sluice scale` to raise a count from 0", kSupervisor, manager_report_.wait.seconds};
+  }
+  if (stage_ == Stage::kRestoring) {
+    return {fmt::format("{} to load version {}", kLearner, restoring_.step.value), kLearner,
+            seconds};
+  }
+  if (manager_report_.wait.what.empty()) return {"the manager to start", kManager, seconds};
+  return manager_report_.wait;
+}
+
+// ---- Ending
+
+void Supervisor::on(const ActorId& /*from*/, const CannotGoOn& failure, Instant now, Outbox& out) {
+  end({Ending::kFailed, failure.cause}, now, out);
+}
+
+void Supervisor::on(const ActorId& /*from*/, const CannotWrite& failure, Instant /*now*/,
+                    Outbox& /*out*/) {
+  fail_at_once(failure.cause);
+}
+
+void Supervisor::on(const ActorId& /*from*/, const Stopped& stopped, Instant /*now*/,
+                    Outbox& /*out*/) {
+  stopped_at_ = stopped.step;
+  end_if_saved();
+}
+
+void Supervisor::end(const Verdict& verdict, Instant now, Outbox& out) {
+  if (verdict_) return;
+  verdict_ = verdict;
+  stage_start_ = now;
+  if (stage_ == Stage::kTraining) {
+    stage_ = Stage::kStopping;
+  } else if (verdict.ending != Ending::kFailed && history_.recorded() > history_.committed()) {
+    end_unsaved(last_setback_);
+  } else {
+    stage_ = Stage::kOver;
+  }
+  // What led to a failure may be in the newest weights, so those before them stay.
+  if (verdict.ending == Ending::kFailed) history_.keep_all();
+  deployment_.start_no_more();
+  for (const auto& [name, member] : roster_.members()) {
+    if (!holds_the_history(name)) {
+      deployment_.dismiss(name);
+    } else if (!member.at) {
+      stage_ = Stage::kOver;  // It is backing off, so nothing is new.
+    }
+  }
+  out.send(kLearner, StopTraining{});
+}
+
+// A trial whose last step is committed and evaluated has finished, whatever else was ending it.
+void Supervisor::end_if_saved() {
+  if (stage_ == Stage::kOver) return;
+  if (history_.committed() >= last_step_ && !owes_evaluation(last_step_))
+    verdict_ = {Ending::kFinished};
+  if (verdict_ && history_.committed() >= stopped_at_.value_or(last_step_)) stage_ = Stage::kOver;
+}
+
+// A signal's exit status must still tell a job's scheduler to resume it.
+void Supervisor::end_unsaved(const std::string& cause) {
+  const std::string text = "no last checkpoint could be made: " + cause;
+  if (!verdict_ || verdict_->ending != Ending::kSignalled) return fail_at_once(text);
+  verdict_->cause = text;
+  stage_ = Stage::kOver;
+}
+
+template <class Write>
+void Supervisor::store(Write write) {
+  if (stage_ == Stage::kOver) return;
+  try {
+    write();
+  } catch (const std::system_error& error) {
+    fail_at_once(error.what());
+  }
+}
+
+void Supervisor::fail_at_once(const std::string& cause) {
+  if (stage_ == Stage::kOver) return;
+  const bool failed_before = verdict_ && verdict_->ending == Ending::kFailed;
+  deployment_.start_no_more();
+  verdict_ = {Ending::kFailed, failed_before ? verdict_->cause + "\nAfter that: " + cause : cause};
+  stage_ = Stage::kOver;
+}
+
+std::optional<Verdict> Supervisor::verdict() const {
+  return stage_ == Stage::kOver ? verdict_ : std::nullopt;
+}
+
+}  // namespace sluice

@@ -1,0 +1,127 @@
+"""Workloads: a real model's shape with random weights, and distinct random prompts."""
+
+import json
+import random
+import string
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+from support.measure import Figure, ask_peer
+from support.trials import ON_CPU, finish, read_metrics, start_trial
+
+REWARD = (
+    "import random\ndef reward(completions, **_): return [random.random() for _ in completions]\n"
+)
+
+
+@dataclass(frozen=True)
+class Workload:
+    shape: dict[str, Any]
+    groups_per_step: int
+    group_size: int
+    prompt_tokens: int
+    new_tokens: int
+
+    @property
+    def tokens_per_step(self) -> int:
+        return self.groups_per_step * self.group_size * self.new_tokens
+
+    @property
+    def forward_flop(self) -> float:
+        """Of a step's matrix products going forward once, with each prompt counted once."""
+        shape = self.shape
+        hidden, inner = shape["hidden_size"], shape["intermediate_size"]
+        kv_size = hidden * shape["num_key_value_heads"] / shape["num_attention_heads"]
+        layers = shape["num_hidden_layers"] * hidden * (2 * hidden + 2 * kv_size + 3 * inner)
+        tokens = self.groups_per_step * self.prompt_tokens + self.tokens_per_step
+        return float(2 * (layers * tokens + hidden * shape["vocab_size"] * self.tokens_per_step))
+
+    def write_model(self, folder: Path, dtype: torch.dtype = torch.float32) -> None:
+        """With a tokenizer of one letter a token, so that prompt lengths are exact."""
+        torch.manual_seed(0)
+        config = AutoConfig.for_model(
+            **self.shape, tie_word_embeddings=True, eos_token_id=0, pad_token_id=0
+        )
+        AutoModelForCausalLM.from_config(config, dtype=dtype).save_pretrained(folder)
+        tokens = ["</s>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+        letters = Tokenizer(models.BPE({token: i for i, token in enumerate(tokens)}, []))
+        letters.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        tokenizer = PreTrainedTokenizerFast(
+            tokenizer_object=letters, eos_token="</s>", pad_token="</s>"
+        )
+        tokenizer.save_pretrained(folder)
+
+    def write_prompts(self, path: Path, steps: int) -> None:
+        rng = random.Random(0)
+        with path.open("w") as file:
+            for _ in range(steps * self.groups_per_step):
+                prompt = "".join(rng.choices(string.ascii_letters, k=self.prompt_tokens))
+                print(json.dumps({"prompt": prompt}), file=file)
+
+    def start_sluice(self, folder: Path, trial: str, *overrides: str) -> subprocess.Popen[bytes]:
+        """On the model and prompts in `folder`. The trial is `folder`/bench/`trial`."""
+        config = {
+            "model": {"path": "model"},
+            "task": {"data": "prompts.jsonl", "reward": "reward.py:reward"},
+            "sampling": {
+                "group_size": self.group_size,
+                "max_new_tokens": self.new_tokens,
+                "ignore_eos": True,
+            },
+            # With no staleness, as in the peers, a step's time holds just that step's work.
+            "train": {"groups_per_step": self.groups_per_step, "max_staleness": 0},
+        }
+        (folder / "reward.py").write_text(REWARD)
+        (folder / "config.yaml").write_text(yaml.safe_dump(config))
+        return start_trial(folder / "config.yaml", folder / "bench" / trial, *overrides, cwd=folder)
+
+    def run_sluice(
+        self, folder: Path, trial: str, *overrides: str
+    ) -> tuple[list[dict[str, float]], str]:
+        """On the CPU, to the end. Returns the metrics, and the type that it chose."""
+        finish(self.start_sluice(folder, trial, *ON_CPU, *overrides))
+        return read_metrics(folder / "bench" / trial), self.dtype_of(folder, trial)
+
+    @staticmethod
+    def dtype_of(folder: Path, trial: str) -> str:
+        config = yaml.safe_load((folder / "bench" / trial / "config.yaml").read_text())
+        return str(config["model"]["dtype"])
+
+
+def matrix_limit(flop: float, dtype: str) -> Figure:
+    """The time for so much work at the rate of a large product in PyTorch."""
+    return Figure("limit", [flop / rate for rate in ask_peer("matrix_limit.py", dtype)])
+
+
+def shape(model_type: str, *sizes: int) -> dict[str, Any]:
+    names = ["vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers"]
+    names += ["num_attention_heads", "num_key_value_heads"]
+    return {"model_type": model_type, **dict(zip(names, sizes, strict=True))}
+
+
+SMOLLM2_135M = shape("llama", 49152, 576, 1536, 30, 9, 3)
+QWEN25_1_5B = shape("qwen2", 151936, 1536, 8960, 28, 12, 2)
+
+REFERENCE = Workload(
+    SMOLLM2_135M, groups_per_step=8, group_size=8, prompt_tokens=128, new_tokens=64
+)
+LONG_PROMPT = replace(REFERENCE, groups_per_step=4, prompt_tokens=512, new_tokens=32)
+WORKLOADS = {"reference": REFERENCE, "long-prompt": LONG_PROMPT}
+TINY = Workload(
+    shape("llama", 260, 32, 64, 1, 2, 1),
+    groups_per_step=8,
+    group_size=4,
+    prompt_tokens=16,
+    new_tokens=4,
+)
+GPU = Workload(QWEN25_1_5B, groups_per_step=32, group_size=8, prompt_tokens=256, new_tokens=512)
+GPU_IN_MINIATURE = replace(
+    GPU, shape=shape("qwen2", 1000, 64, 128, 2, 4, 2), groups_per_step=8, new_tokens=64
+)

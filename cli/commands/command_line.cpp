@@ -1,0 +1,211 @@
+#include "cli/commands/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <functional>
+#include <map>
+
+#include "actors/config/config.h"
+#include "cli/process/console.h"
+#include "cli/process/light_actors.h"
+#include "runtime/config/config_writer.h"
+#include "runtime/os/machine.h"
+
+namespace sluice {
+namespace {
+
+constexpr auto kTrialHelp = "EXPERIMENT/TRIAL, or a trial's folder";
+
+ExitStatus printed(const std::string& text) {
+  print(text);
+  return ExitStatus::kFinished;
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", SLUICE_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer(
+        "Example: sluice init demo && sluice run demo/config.yaml\n\n"
+        "TRIAL is EXPERIMENT/TRIAL under $SLUICE_RUNS (default ./runs), or a trial's folder.\n"
+        "Exit status: 0 finished or stopped by `stop`, 1 failed, 2 bad input, 75 stopped by a "
+        "signal.");
+    add_first_steps();
+    add_training();
+    add_watching();
+    add_live_changes();
+    add_results();
+    group_ = "";  // It is for the supervisor, and not listed.
+    add("actor", "", "", [&]() -> ExitStatus { run_light_actor(words_); })
+        .add_option("ARGUMENTS", words_)
+        ->required();
+  }
+
+  ExitStatus run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? ExitStatus::kFinished : ExitStatus::kBadInput;
+    }
+    if (app_.get_subcommands().empty()) {
+      print_error(app_.help());
+      return ExitStatus::kBadInput;
+    }
+    where_.trial = subject_;
+    allow_many_descriptors();
+    return actions_.at(app_.get_subcommands().front())();
+  }
+
+ private:
+  using Action = std::function<ExitStatus()>;
+
+  CLI::App& add(const std::string& name, const char* summary, const std::string& example,
+                Action action) {
+    CLI::App* command = app_.add_subcommand(name, summary)->group(group_);
+    command->footer("Example: sluice " + name + (example.empty() ? "" : " " + example));
+    actions_[command] = std::move(action);
+    return *command;
+  }
+
+  CLI::App& with_config(CLI::App& command) {
+    command.add_option("CONFIG", subject_, "A YAML file; `sluice keys` lists its keys")->required();
+    command.add_option("key=value", words_, "Settings that replace the file's");
+    return command;
+  }
+
+  CLI::App& with_trial(CLI::App& command) {
+    command.add_option("TRIAL", subject_, kTrialHelp)->required();
+    return command;
+  }
+
+  CLI::App& with_contact(CLI::App& command) {
+    command.add_option("--key-file", where_.key_file, "The trial's key, if its folder is not here");
+    command.add_option("--discovery", where_.discovery, "The trial's cluster.discovery")
+        ->envname("SLUICE_DISCOVERY");
+    return command;
+  }
+
+  void add_first_steps() {
+    group_ = "First steps";
+    add("init", "Write a commented config, with data and a reward that run as they are", "demo",
+        [&] { return init_command(subject_); })
+        .add_option("DIR", subject_, "Where to. No file is overwritten")
+        ->required();
+    add("doctor", "Check this installation and machine", "", doctor_command);
+    add("keys", "List every config key, with its default", "| grep train",
+        [] { return printed(to_reference(Config().options())); });
+    add("schema", "Print the JSON Schema of configs, for editors", "> config.schema.json",
+        [] { return printed(config_schema()); });
+  }
+
+  void add_training() {
+    group_ = "Training";
+    with_config(add("check", "Check config, model, data and reward, and cache the downloads",
+                    "demo/config.yaml", [&] { return check_command(subject_, words_); }));
+    CLI::App& run = with_config(
+        add("run", "Train a model, as a new trial", "demo/config.yaml trial=first train.steps=10",
+            [&] { return run_command(subject_, words_, or_resume_, trace_); }));
+    run.add_flag("--resume", or_resume_,
+                 "If the trial exists, go on with it; if it is finished, exit 0");
+    with_trial(add("stop", "Checkpoint a trial, write model/, and end it", "demo/first",
+                   [&] { return stop_command(subject_); }));
+    CLI::App& resume = with_trial(add("resume", "Go on from a trial's last checkpoint",
+                                      "demo/first train.steps=200 rollout.count=2", [&] {
+                                        return resume_command(subject_, words_, step_, trace_);
+                                      }));
+    resume.add_option("key=value", words_, "Changed settings; `sluice keys` shows which are free");
+    resume.add_option("--step", step_, "An older checkpoint to go back to, or 0 for the start");
+    for (CLI::App* command : {&run, &resume})
+      command->add_flag("--trace", trace_,
+                        "Write trace.json, a timeline of all actors, for Perfetto");
+  }
+
+  void add_watching() {
+    group_ = "Watching";
+    CLI::App& list =
+        add("list", "List the trials", "demo", [&] { return list_command(subject_, json_); });
+    list.add_option("EXPERIMENT", subject_, "Only those of this experiment");
+    CLI::App& status =
+        with_trial(add("status", "Show how far a trial is, and what it waits for",
+                       "demo/first --json", [&] { return status_command(subject_, json_); }));
+    for (CLI::App* command : {&list, &status}) command->add_flag("--json", json_, "Print JSON");
+    CLI::App& report =
+        add("report", "Write one HTML page of curves, times, restarts and samples",
+            "demo/first demo/second -o both.html", [&] { return report_command(words_, page_); });
+    report.add_option("NAME", words_, "Experiments or trials, by name or folder")->required();
+    report.add_option("-o,--output", page_, "The file, if not report.html");
+  }
+
+  void add_live_changes() {
+    group_ = "Changing a live trial";
+    with_contact(with_trial(add("scale", "Add or drain a live trial's actors",
+                                "demo/first rollout=8 generation=2",
+                                [&] { return scale_command(where_, words_); })))
+        .add_option("role=count", words_, "rollout=N, generation=N or both; 0 pauses training")
+        ->required();
+    with_contact(with_trial(add("set", "Change a live trial's routing or concurrency",
+                                "demo/first rollout.max_concurrent=16",
+                                [&] { return set_command(where_, words_); })))
+        .add_option("key=value", words_, "generation.routing or rollout.max_concurrent")
+        ->required();
+    CLI::App& agent =
+        with_contact(add("agent", "Offer this host to a trial",
+                         "--join 10.0.0.1:7100 --key-file key --resources fast_disk=1",
+                         [&] { return agent_command(where_, agent_); }));
+    agent.add_option("TRIAL", subject_, kTrialHelp);
+    agent.add_option("--join", where_.address, "The trial's HOST:PORT, in place of TRIAL");
+    agent.add_option("--name", agent_.name, "This host's name in the trial");
+    agent.add_option("--cpus", agent_.cpus, "How many to offer, if not all");
+    agent.add_option("--gpus", agent_.gpus, "How many to offer, if not all that are visible");
+    agent.add_option("--memory", agent_.memory, "How much to offer, such as 16GiB, if not all");
+    agent.add_option("--resources", agent_.resources, "Named resources: a=1,b=2")->delimiter(',');
+    agent.add_option("--address", agent_.address,
+                     "Its address or interface, if not the one towards the trial");
+    agent.add_option("--folder", agent_.folder,
+                     "Where to keep the trial's files, if not in $TMPDIR");
+    agent.add_option("--wait", agent_.wait, "How long to try to reach the trial (10m)");
+  }
+
+  void add_results() {
+    group_ = "Results";
+    CLI::App& eval = with_trial(add("eval", "Evaluate a checkpoint, and print the result as JSON",
+                                    "demo/first --step best eval.samples=8",
+                                    [&] { return eval_command(subject_, words_, step_); }));
+    eval.add_option("key=value", words_, "Settings that replace the trial's, for this evaluation");
+    eval.add_option("--step", step_, "The checkpoint's step, last, best, or 0 for the start");
+    CLI::App& copy =
+        with_trial(add("export", "Write a checkpoint's model, with its tokenizer",
+                       "demo/first my-model --step best",
+                       [&] { return export_command(subject_, target_, step_, adapter_, dtype_); }));
+    copy.add_option("DIR", target_, "A new or empty folder")->required();
+    copy.add_option("--step", step_, "The checkpoint's step, last or best");
+    copy.add_option("--dtype", dtype_, "Store the weights as bfloat16, float16 or float32");
+    copy.add_flag("--adapter", adapter_,
+                  "Write a LoRA trial's adapter for PEFT, not the merged model");
+  }
+
+  CLI::App app_{
+      "Sluice trains language models and control policies by asynchronous reinforcement learning.",
+      "sluice"};
+  std::map<const CLI::App*, Action> actions_;
+  std::string group_;  // Of the commands being added.
+
+  std::string subject_;
+  std::vector<std::string> words_;
+  std::string step_ = "last";
+  std::string target_;
+  std::string page_ = "report.html";
+  Whereabouts where_;
+  AgentFlags agent_;
+  bool or_resume_ = false;
+  bool trace_ = false;
+  bool json_ = false;
+  std::string dtype_;
+  bool adapter_ = false;
+};
+
+}  // namespace
+
+ExitStatus dispatch(int argc, char** argv) { return CommandLine().run(argc, argv); }
+
+}  // namespace sluice

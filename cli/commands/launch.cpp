@@ -1,0 +1,292 @@
+// The commands that become a trial's launcher, or check that they could.
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "actors/protocol/names.h"
+#include "cli/process/adapted_model.h"
+#include "cli/commands/commands.h"
+#include "cli/process/console.h"
+#include "cli/trials/identity.h"
+#include "cli/launcher/local_processes.h"
+#include "cli/launcher/prepare.h"
+#include "cli/process/sglang_actor.h"
+#include "cli/trials/status_json.h"
+#include "cli/launcher/supervise.h"
+#include "cli/trials/trial_claim.h"
+#include "cli/trials/trial_names.h"
+#include "cli/launcher/watching.h"
+#include "cli/launcher/wind_up.h"
+#include "model/io/companion_files.h"
+#include "model/io/model_folder.h"
+#include "runtime/cluster/slurm_nodes.h"
+#include "runtime/config/config_writer.h"
+#include "runtime/base/errors.h"
+#include "runtime/os/log.h"
+#include "runtime/os/process.h"
+#include "trial/state.h"
+
+namespace sluice {
+namespace {
+
+enum class ConfigSource : std::uint8_t { kUsersFile, kTrial };
+
+// One launcher's time with a trial. A resume that is refused changes nothing in it.
+class Launch {
+ public:
+  Launch(TrialFolder folder, bool trace) : trace_(trace), claim_(std::move(folder)) {
+    stop_.watch(folder_.stop_request());
+  }
+
+  [[nodiscard]] bool trial_exists() const {
+    return fs::exists(folder_.config()) || fs::exists(folder_.state());
+  }
+
+  // For a command that goes on from where it was when it is run again. Slurm's time-limit warning
+  // is USR1, and the requeue ends this process.
+  [[nodiscard]] ExitStatus requeue_if_warned(ExitStatus status) const {
+    try {
+      if (status == ExitStatus::kSignalled && stop_.first_signal() == SIGUSR1) requeue_own_job();
+    } catch (const std::runtime_error& error) {
+      print_error(fmt::format("warning: the job was not queued again: {}", error.what()));
+    }
+    return status;
+  }
+
+  ExitStatus start(Config config) {
+    config.trial = folder_.root().filename();
+    Prepared prepared = check(std::move(config), {});
+    fs::remove(folder_.adapted_model());
+    write_base(prepared, folder_.base());
+    real_disk().replace(folder_.format(), fmt::format("{{\"format\": {}}}\n", kTrialFormat));
+    for (const char* above : {"..", "../.."}) real_disk().sync(folder_.root() / above);
+    return train(prepared, Identity(), std::nullopt);
+  }
+
+  // With `back_to`, from that checkpoint, and the newer ones are set aside.
+  ExitStatus resume(Config config, ConfigSource source, std::optional<Step> back_to) {
+    check_format(folder_);
+    Identity identity(folder_);
+    if (source == ConfigSource::kUsersFile) {
+      for (const std::string& change : identity.keep_live_changes(config))
+        print(fmt::format(
+            "kept    {}, from `sluice scale` or `sluice set`. `sluice resume` takes another value",
+            change));
+    }
+    identity.check_settings(config);
+    const TrialState state = read_state(real_disk(), folder_);
+    const Step checkpoint = back_to.value_or(store_.newest());
+    const auto has_nothing_to_do = [&](const GateOptions& gate) {
+      if (stopped_early(state))
+        return !back_to && identity.has_target(gate.stop_at_reward) && has_finished(state, {});
+      return !back_to && gate.steps && has_finished(state, gate.last_step());
+    };
+    if (has_nothing_to_do(config.gate)) return say_finished(state);
+
+    const bool starting_model = checkpoint == Step{} || config.objective.kl_coef > 0 ||
+                                config.model.lora_rank || !identity.names_model(config.model.path);
+    Prepared prepared =
+        check(config, {.trial = identity.stored(), .starting_model = starting_model});
+    identity.check_inputs(prepared.config, prepared.inputs);
+    // Again, since train.epochs has only now become a number of steps.
+    if (has_nothing_to_do(prepared.config.gate)) return say_finished(state);
+    if (prepared.config.gate.last_step() < checkpoint) {
+      throw UserError("train.steps: the trial has trained {} steps already", checkpoint.value);
+    }
+    if (back_to) {
+      check_whole(*back_to, prepared.inputs);
+    } else if (checkpoint == Step{} && state.checkpoint > Step{}) {
+      throw UserError(
+          "{0} has trained {1} steps, but its checkpoints are gone. Put one back, start a new "
+          "trial "
+          "from its model/, or erase its history with `sluice resume {0} --step 0`",
+          folder_.name(), state.checkpoint.value);
+    }
+    return train(prepared, std::move(identity), back_to);
+  }
+
+ private:
+  void show_wait(const char* what, Step last_step) const {
+    publish_status(folder_, {store_.newest(), {what, kSupervisor}}, last_step);
+  }
+
+  Prepared check(Config config, const Preparation& what) {
+    show_wait("the model, data and reward to be checked", {config.gate.steps.value_or(0)});
+    standbys_ = start_standbys(config, folder_);
+    return prepare(std::move(config), what, stop_);
+  }
+
+  // People remove a finished trial's checkpoints to save space, and it is finished all the same.
+  // One that has lost only its model/ is launched, which writes that again.
+  [[nodiscard]] bool has_finished(const TrialState& state, Step last_step) const {
+    return state.phase == Phase::kFinished && last_step <= state.last_step &&
+           (fs::exists(folder_.model() / kWeightsFile) || store_.newest() == Step{});
+  }
+
+  static bool stopped_early(const TrialState& state) {
+    return state.phase == Phase::kFinished && state.checkpoint > Step{} &&
+           state.checkpoint < state.last_step;
+  }
+
+  [[nodiscard]] ExitStatus say_finished(const TrialState& state) const {
+    if (stopped_early(state)) {
+      print(
+          fmt::format("{} reached train.stop_at_reward at step {}, so nothing was changed. A "
+                      "higher one, or null, extends it.",
+                      folder_.name(), state.checkpoint.value));
+      return ExitStatus::kFinished;
+    }
+    print(fmt::format(
+        "{} has finished its {} steps, so nothing was changed. A higher train.steps extends it.",
+        folder_.name(), state.last_step.value));
+    return ExitStatus::kFinished;
+  }
+
+  void check_whole(Step step, const Inputs& inputs) const {
+    if (step == Step{}) return;
+    try {
+      static_cast<void>(store_.read(step, inputs.rows()));
+      store_.check_tensors(step);
+    } catch (const Damaged& error) {
+      throw UserError("--step {}: {}", step.value, error.what());
+    }
+  }
+
+  // Not an error: the trial may end before it has that many, and room may be made meanwhile.
+  void warn_of_little_room(const Prepared& prepared) const {
+    const CheckpointOptions& kept = prepared.config.checkpoint;
+    const auto more = kept.keep + (prepared.config.eval.every ? kept.keep_best : 0) + 1 -
+                      std::ssize(store_.steps());
+    const double each =
+        static_cast<double>(prepared.trained_parameters * kTensorFiles.size() * 4) / 1e9;
+    const double free = static_cast<double>(fs::space(folder_.root()).available) / 1e9;
+    if (static_cast<double>(more) * each <= free) return;
+    print_error(
+        fmt::format("warning: a checkpoint takes {:.3g} GB, the checkpoints to keep need room for "
+                    "{} more, and {:.3g} "
+                    "GB are free",
+                    each, more, free));
+  }
+
+  ExitStatus train(Prepared& prepared, Identity identity, std::optional<Step> back_to) {
+    const Config& config = prepared.config;
+    prepared.inputs.trace = trace_;
+    go_live(prepared, folder_);
+    const std::vector<std::string> changes = identity.changes(config, prepared.inputs);
+    identity.note_launch(config, prepared.inputs);
+    const auto store = [&](Config settings) {
+      identity.note_live_change(settings);
+      identity.write(folder_);
+      real_disk().replace(folder_.config(), to_yaml(settings.options()));
+    };
+    if (const auto adaptation = config.model.adaptation()) {
+      AdaptedModel{*adaptation, config.model.path, prepared.inputs.model_folder,
+                   prepared.inputs.model_fingerprint}
+          .write(folder_);
+    }
+    if (!config.task.is_control()) declare_end_tokens(folder_.base(), prepared.inputs.end_tokens);
+    store(config);
+    log_to(folder_.log(kSupervisor));
+    print(fmt::format("trial   {}\n{}", folder_.root().string(), prepared.description));
+    for (const std::string& change : changes) {
+      spdlog::info("changed: {}", change);
+      print("changed " + change);
+    }
+    warn_of_little_room(prepared);
+
+    History history(real_disk(), folder_,
+                    {config.gate.last_step(), prepared.inputs.rows(), config.checkpoint.keep,
+                     back_to, config.checkpoint.keep_best, identity.eval_revision()});
+    Loggers loggers = open_loggers(config, folder_);
+    const Verdict verdict =
+        supervise(prepared, claim_, history, store, loggers, stop_, std::move(standbys_));
+    if (!claim_.has_moved()) {
+      store_.sweep();
+      show_wait("model/ to be written", config.gate.last_step());
+    }
+    const Ending ending = claim_.has_moved() ? say_that_it_has_moved(claim_, history)
+                                             : wind_up(folder_, history, verdict, start_, stop_);
+    release_sglang_servers(config, stop_);
+    if (stop_.at_once()) return exit_status(ending);
+    if (trace_) write_trace(folder_);
+    loggers.tell([&](Logger& logger) {
+      logger.finish(ending == Ending::kFailed, [&] { return stop_.is_hurried(); });
+    });
+    show_warnings(loggers);
+    return exit_status(ending);
+  }
+
+  bool trace_;
+  Instant start_ = std::chrono::steady_clock::now();
+  StopRequests stop_;
+  TrialClaim claim_;
+  OrphanReaper reaper_;
+  Standbys standbys_;
+  const TrialFolder& folder_ = claim_.folder();
+  CheckpointStore store_{real_disk(), folder_.checkpoints()};
+};
+
+// The stored config has train.steps, even if it was given as train.epochs.
+Overrides for_stored_config(Overrides overrides) {
+  const auto sets = [&](const char* start) {
+    return std::ranges::any_of(overrides,
+                               [&](const auto& text) { return text.starts_with(start); });
+  };
+  if (sets("experiment=") || sets("trial=")) {
+    throw UserError("experiment and trial cannot change on a resume. Rename or copy the folder");
+  }
+  if (sets("train.epochs=")) overrides.insert(overrides.begin(), "train.steps=null");
+  return overrides;
+}
+
+}  // namespace
+
+ExitStatus exit_status(Ending ending) {
+  if (ending == Ending::kFailed) return ExitStatus::kFailed;
+  return ending == Ending::kSignalled ? ExitStatus::kSignalled : ExitStatus::kFinished;
+}
+
+ExitStatus run_command(const fs::path& config_file, const Overrides& overrides, bool or_resume,
+                       bool trace) {
+  const Config config = load_config(config_file, overrides);
+  if (or_resume && config.trial.empty()) {
+    throw UserError("--resume needs the trial's name: set `trial` in the file, or trial=NAME");
+  }
+  const TrialFolder folder = make_trial_folder(config.experiment, config.trial);
+  Launch launch(folder, trace);
+  if (or_resume) {
+    return launch.requeue_if_warned(
+        launch.trial_exists() ? launch.resume(config, ConfigSource::kUsersFile, std::nullopt)
+                              : launch.start(config));
+  }
+  if (!launch.trial_exists()) return launch.start(config);
+  throw UserError(
+      "the trial {} exists. Go on with it by adding --resume, or name a new one with trial=NAME",
+      folder.root().string());
+}
+
+ExitStatus resume_command(const std::string& trial, const Overrides& overrides,
+                          const std::string& step, bool trace) {
+  const TrialFolder folder = find_trial(trial);
+  Launch launch(folder, trace);
+  check_format(folder);
+  std::optional<Step> back_to;
+  if (step != "last") back_to = step == "0" ? Step{} : find_checkpoint(folder, step);
+  const ExitStatus status = launch.resume(
+      load_config(folder.config(), for_stored_config(overrides)), ConfigSource::kTrial, back_to);
+  return back_to ? status : launch.requeue_if_warned(status);
+}
+
+ExitStatus check_command(const fs::path& config_file, const Overrides& overrides) {
+  Config config = load_config(config_file, overrides);
+  static_cast<void>(config.log.prometheus_token());  // A run would only warn.
+  StopRequests stop;
+  const OrphanReaper reaper;
+  print(prepare(std::move(config), {.try_reward = true}, stop).description);
+  print(fmt::format("{} is ready to run.", config_file.string()));
+  return ExitStatus::kFinished;
+}
+
+}  // namespace sluice

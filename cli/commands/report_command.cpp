@@ -1,0 +1,48 @@
+#include <fcntl.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "cli/commands/commands.h"
+#include "cli/process/console.h"
+#include "cli/trials/identity.h"
+#include "cli/trials/status_json.h"
+#include "cli/trials/trial_names.h"
+#include "runtime/base/errors.h"
+#include "watch/report.h"
+
+namespace sluice {
+namespace {
+
+// One trial that is damaged does not keep the others from being seen.
+ReportedTrial with_state(const TrialFolder& folder) try {
+  const Json report = status_json(folder);
+  return {folder, report["state"],
+          report["cause"].is_null() ? "" : report["cause"].get<std::string>(),
+          Identity(folder).settings()};
+} catch (const UserError& error) {
+  return {folder, "unknown", error.what()};
+}
+
+}  // namespace
+
+ExitStatus report_command(const std::vector<std::string>& names, const fs::path& file) {
+  std::vector<ReportedTrial> trials;
+  std::set<fs::path> seen;
+  for (const std::string& name : names) {
+    for (const TrialFolder& folder : find_trial_or_trials(name)) {
+      if (seen.insert(fs::weakly_canonical(folder.root())).second)
+        trials.push_back(with_state(folder));
+    }
+  }
+  const std::string page = report_page(trials);
+  try {
+    File(file, O_WRONLY | O_CREAT | O_TRUNC).write(page);
+  } catch (const std::system_error& error) {
+    throw UserError("-o: {}", error.what());
+  }
+  print_error(fmt::format("The report is {}", fs::absolute(file).lexically_normal().string()));
+  return ExitStatus::kFinished;
+}
+
+}  // namespace sluice

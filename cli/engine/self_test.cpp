@@ -1,0 +1,271 @@
+#include "cli/engine/self_test.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/randn.h>
+#include <ATen/ops/zeros.h>
+#include <c10/util/ScopeExit.h>
+#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cli/engine/out_of_memory.h"
+#include "generation/engine/paged_attention.h"
+#include "learner/trainer/adamw.h"
+#include "model/ops/differentiable.h"
+#include "model/ops/policy.h"
+#include "model/ops/steps.h"
+#include "model/tensors/tensors.h"
+#include "model/spec/working_set.h"
+
+namespace sluice {
+namespace {
+
+// Each method gives the results of one kernel, for input that is the same in every object. The
+// sizes that are not the model's are ragged, so that every loop ends in a partial round.
+class Exercise {
+ public:
+  Exercise(const Architecture& model, int block_size, const at::TensorOptions& options)
+      : model_(model), block_size_(block_size), options_(options) {}
+
+  Tensors run(Kernel kernel) {
+    switch (kernel) {
+      case Kernel::kRmsNorm:
+        return norms();
+      case Kernel::kRope:
+        return rotation();
+      case Kernel::kSwiglu:
+        return activation();
+      case Kernel::kSoftmax:
+        return softmax();
+      case Kernel::kAdamW:
+        return optimizer();
+      case Kernel::kAttention:
+        return attention();
+      case Kernel::kDecodeAttention:
+        return decoding();
+    }
+    return {};
+  }
+
+ private:
+  static constexpr std::int64_t kTokens = 19;
+
+  at::Tensor floats(at::IntArrayRef shape) {
+    return at::randn(shape, generator_).to(options_.device());
+  }
+  at::Tensor values(at::IntArrayRef shape) { return floats(shape).to(options_); }
+  at::Tensor leaf(at::IntArrayRef shape) { return values(shape).requires_grad_(); }
+  at::Tensor heads(std::int64_t tokens, std::int64_t count) {
+    return values({tokens, count, model_.head_size});
+  }
+
+  Tensors with_gradients(const at::Tensor& output, const Tensors& inputs) {
+    Tensors results = torch::autograd::grad({output}, inputs, {values(output.sizes())});
+    results.push_back(output.detach());
+    return results;
+  }
+
+  Tensors norms() {
+    Tensors results;
+    for (const std::int64_t width : {model_.hidden, model_.head_size}) {
+      const Tensors x{leaf({kTokens, width}), leaf({width})};
+      std::ranges::copy(with_gradients(rms_norm(x[0], x[1], model_.norm_epsilon), x),
+                        std::back_inserter(results));
+    }
+    return results;
+  }
+
+  // As in the model, the queries are a part of each row of a wider product.
+  Tensors rotation() {
+    const at::Tensor all = heads(5, model_.heads + (2 * model_.kv_heads)).requires_grad_();
+    const at::Tensor angles = floats({5, model_.head_size / 2});
+    return with_gradients(rotate(all.narrow(1, 0, model_.heads), angles.cos(), angles.sin()),
+                          {all});
+  }
+
+  Tensors activation() {
+    const at::Tensor gate_up = leaf({kTokens, 2 * model_.intermediate});
+    return with_gradients(swiglu(gate_up), {gate_up});
+  }
+
+  // The sampler takes the vocabulary in runs, and the learner takes it whole.
+  Tensors softmax() {
+    constexpr std::int64_t kRows = 3;
+    const at::Tensor logits = floats({kRows, model_.vocabulary}).mul(3);
+    const at::Tensor temperatures = floats({kRows, 1}).abs().add(0.5);
+    const at::Tensor targets = logits.argmin(1, /*keepdim=*/true);
+    const auto type = options_.dtype().toScalarType();
+    Tensors results{Policy(logits, temperatures, 128).run_chances(),
+                    Policy(logits.clone(), temperatures).backward(type, targets, floats({kRows}))};
+    Policy policy(logits, temperatures);
+    results.push_back(policy.logprobs(targets));
+    results.push_back(policy.entropies());
+    const at::Tensor slopes = floats({2, kRows});
+    results.push_back(std::move(policy).backward(type, targets, slopes[0], slopes[1]));
+    return results;
+  }
+
+  Tensors optimizer() {
+    constexpr std::int64_t kSize = 3333;
+    const at::Tensor master = floats({kSize});
+    const at::Tensor working = at::zeros({kSize}, options_);
+    const at::Tensor gradient = at::zeros({kSize}, master.options());
+    AdamW adamw(master, kSize / 2, {.weight_decay = 0.1});
+    for (int step = 0; step < 2; ++step)
+      adamw.step(gradient.add_(floats({kSize})), /*divisor=*/2, /*norm=*/3, /*rate=*/0.5, working);
+    return {master, working, adamw.first_moment(), adamw.second_moment(), gradient.add(1)};
+  }
+
+  // A prompt, and samples that all read it.
+  Tensors attention() {
+    TokenBatch batch;
+    Context prompt;
+    prompt.append(0, 37);
+    batch.add(std::vector(37, 0), prompt);
+    for (const int length : {1, 130, 9}) {
+      Context context = prompt;
+      context.append(batch.size(), length);
+      batch.add(std::vector(length, 0), context);
+    }
+    Tensors x;
+    for (const std::int64_t count : {model_.heads, model_.kv_heads, model_.kv_heads})
+      x.push_back(heads(batch.size(), count).requires_grad_());
+    return with_gradients(span_attention(batch.spans, model_, options_)(x[0], x[1], x[2]), x);
+  }
+
+  // Two steps after a prefill. A sample's blocks follow its prompt's, the last of which is not
+  // full.
+  Tensors decoding() {
+    constexpr int kPrompt = 21;
+    constexpr int kSteps = 2;
+    const std::array lengths{0, 130};
+    const int room = round_up(lengths.back() + kSteps, block_size_);
+    Architecture layer = model_;
+    layer.layers = 1;
+    layer.context = kPrompt + room;
+    PagedAttention paged(layer, {.cache_tokens = 3 * room, .block_size = block_size_}, options_);
+    const auto extend = [&](Context context, int first, int count) {
+      for (int done = 0; done < count; done += block_size_)
+        context.append(first + done, std::min(block_size_, count - done));
+      return context;
+    };
+    const Context prompt = extend({}, 2 * room, kPrompt);
+    Tensors results;
+    for (int step = 0; step <= kSteps; ++step) {
+      TokenBatch batch;
+      if (step == 0) batch.add(std::vector(kPrompt, 0), prompt);
+      for (int sample = 0; sample < std::ssize(lengths); ++sample) {
+        const int length = lengths[sample] + step;
+        if (length > 0)
+          batch.add(std::vector(step == 0 ? length : 1, 0), extend(prompt, sample * room, length));
+      }
+      paged.begin(batch);
+      const Tensors x{heads(batch.size(), model_.heads), heads(batch.size(), model_.kv_heads),
+                      heads(batch.size(), model_.kv_heads)};
+      const at::Tensor output = paged(0, x[0], x[1], x[2]);
+      if (step > 0) results.push_back(output);
+    }
+    return results;
+  }
+
+  const Architecture& model_;
+  int block_size_;
+  at::TensorOptions options_;
+  at::Generator generator_ = at::detail::createCPUGenerator(1);
+};
+
+// A few wrong values show in the largest difference, and many slightly wrong ones in its norm.
+double relative_error(const at::Tensor& found, const at::Tensor& expected) {
+  const at::Tensor wanted = expected.cpu().to(at::kDouble);
+  const at::Tensor difference = found.cpu().to(at::kDouble).sub(wanted);
+  const auto largest = difference.abs().max().div(wanted.abs().max()).item<double>();
+  const auto overall = difference.norm().div(wanted.norm()).item<double>();
+  return std::isfinite(largest + overall) ? std::max(largest, overall) : INFINITY;
+}
+
+// Returns the error of the result that is furthest over its tolerance.
+KernelError compare(Kernel kernel, const Architecture& model, int block_size,
+                    const at::TensorOptions& options) {
+  const auto restore =
+      c10::make_scope_exit([before = disabled_kernels()] { disabled_kernels() = before; });
+  // Otherwise the twin of the decode kernel would itself be a tuned kernel.
+  if (kernel == Kernel::kDecodeAttention) disabled_kernels().insert(Kernel::kAttention);
+  const Tensors found = Exercise(model, block_size, options).run(kernel);
+  disabled_kernels().insert(kernel);
+  const Tensors expected = Exercise(model, block_size, options).run(kernel);
+  KernelError worst{kernel, 0, 1};
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    const KernelError next{kernel, relative_error(found[i], expected[i]),
+                           found[i].scalar_type() == at::kFloat ? 2e-4 : 3e-2};
+    if (next.error / next.tolerance >= worst.error / worst.tolerance) worst = next;
+  }
+  return worst;
+}
+
+bool is_used(Kernel kernel, const Architecture& model, const at::TensorOptions& options) {
+  if (options.device().is_cpu()) return kernel != Kernel::kDecodeAttention;
+  if (kernel == Kernel::kDecodeAttention) return gpu::decode_kernel_takes(model.head_size);
+  return kernel != Kernel::kAttention ||
+         flash_attention_takes(model.head_size, options.dtype() == at::kBFloat16);
+}
+
+// Setting a list replaces it, so the advice has the kernels that are off already too.
+std::string advice_to_disable(std::set<Kernel> kernels) {
+  kernels.insert(disabled_kernels().begin(), disabled_kernels().end());
+  std::vector<std::string_view> names;
+  std::ranges::transform(kernels, std::back_inserter(names), [](Kernel k) { return name_of(k); });
+  const std::string list = fmt::to_string(fmt::join(names, ", "));
+  return fmt::format(
+      "Add model.disable_kernels={} to the command, to train with plain LibTorch code instead",
+      names.size() == 1 ? list : "'[" + list + "]'");
+}
+
+}  // namespace
+
+std::vector<KernelError> compare_kernels(const Architecture& model, int block_size,
+                                         const at::TensorOptions& options,
+                                         const std::string& card) {
+  std::vector<KernelError> errors;
+  for (std::size_t index = 0; index < kKernelNames.size(); ++index) {
+    const auto kernel = static_cast<Kernel>(index);
+    try {
+      if (is_enabled(kernel) && is_used(kernel, model, options))
+        errors.push_back(compare(kernel, model, block_size, options));
+    } catch (const std::exception& error) {
+      if (is_out_of_memory(error)) throw;
+      spdlog::error("{}", error.what());
+      const std::string_view text = error.what();
+      throw UserError("the self-test failed on {}: the {} kernel did not run ({}). {}", card,
+                      name_of(kernel), text.substr(0, text.find('\n')),
+                      advice_to_disable({kernel}));
+    }
+  }
+  return errors;
+}
+
+void run_self_test(const Architecture& model, int block_size, const at::TensorOptions& options,
+                   const std::string& card) {
+  const Instant start = std::chrono::steady_clock::now();
+  std::set<Kernel> wrong;
+  std::vector<std::string> findings;
+  for (const auto& [kernel, error, tolerance] : compare_kernels(model, block_size, options, card)) {
+    spdlog::info("self-test: {} is within {:.1e} of its plain twin", name_of(kernel), error);
+    if (error <= tolerance) continue;
+    wrong.insert(kernel);
+    findings.push_back(fmt::format(
+        "the {} kernel differs from its plain twin by {:.2g}, where rounding explains {}",
+        name_of(kernel), error, tolerance));
+  }
+  if (!wrong.empty()) {
+    throw UserError("the self-test failed on {}: {}. {}", card, fmt::join(findings, "; "),
+                    advice_to_disable(wrong));
+  }
+  spdlog::info("the self-test passed on {} in {:.2f} s", card,
+               in_seconds(std::chrono::steady_clock::now() - start));
+}
+
+}  // namespace sluice

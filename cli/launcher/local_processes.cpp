@@ -1,0 +1,77 @@
+#include "cli/launcher/local_processes.h"
+
+#include <spdlog/spdlog.h>
+
+#include <cmath>
+
+#include "actors/protocol/names.h"
+#include "cli/launcher/host_facts.h"
+#include "runtime/os/machine.h"
+
+namespace sluice {
+namespace {
+
+Command command_for(Assignment assignment, const Config& config, const Capacity& host,
+                    const TrialFolder& folder) {
+  if (assignment.gpu >= std::ssize(host.gpu_bytes)) assignment.gpu.reset();
+  const std::string_view role = role_of(assignment.actor.name);
+  const bool has_tensors = role == "learner" || (role == "generation" && config.sglang.empty());
+  Command command = actor_command(folder, assignment, has_tensors);
+  if (role == "rollout" && assignment.gpu) {
+    command.variables["CUDA_VISIBLE_DEVICES"] = visible_devices({*assignment.gpu});
+  }
+  if (!has_tensors) return command;
+  const ResourceOptions& needs = role == "learner" ? config.learner_needs : config.generation_needs;
+  // A control task's products are too small to share out.
+  const double usual = config.task.is_control() ? 1 : host.amounts[kCpus];
+  const double threads = std::clamp<double>(std::ceil(needs.cpus.value_or(usual)), 1, cpu_count());
+  if (threads < schedulable_cpus())
+    command.defaults["OMP_NUM_THREADS"] = fmt::format("{}", threads);
+  return command;
+}
+
+}  // namespace
+
+Standbys start_standbys(const Config& config, const TrialFolder& folder) {
+  Standbys standbys;
+  if (!config.task.is_text_for_python() || config.cluster.is_open()) return standbys;
+  const auto start = [&](const std::string& name) {
+    const Capacity host = capacity_here(config.cluster.head, {});
+    Command command = command_for({{name}, {}}, config, host, folder);
+    command.arguments = {engine_program(), Standby::kWord, folder.root(), name};  // As `ps` shows.
+    standbys.emplace(name, command);
+  };
+  start(kLearner);
+  if (config.engines() > 0) start(generation_name(0));
+  return standbys;
+}
+
+LocalProcesses::LocalProcesses(Config config, HostFacts host, TrialFolder folder, Standbys standbys)
+    : config_(std::move(config)),
+      host_(std::move(host)),
+      folder_(std::move(folder)),
+      relay_(host_.access, folder_.directory()),
+      standbys_(std::move(standbys)) {}
+
+int LocalProcesses::start(const Assignment& assignment) {
+  const std::string& name = assignment.actor.name;
+  std::optional<Standby> standby;
+  if (const auto found = standbys_.extract(name)) standby = std::move(found.mapped());
+  const Command command = command_for(assignment, config_, host_.capacity, folder_);
+  ActorProcess process(name, command, folder_, std::move(standby));
+  const pid_t pid = process.pid();
+  running_.emplace(name, Running{assignment.actor, std::move(process)});
+  spdlog::info("started {} as process {}", name, pid);
+  return pid;
+}
+
+std::vector<std::pair<ActorId, Death>> LocalProcesses::deaths() {
+  std::vector<std::pair<ActorId, Death>> deaths;
+  for (auto& [name, running] : running_) {
+    if (const auto death = running.process.death()) deaths.emplace_back(running.id, *death);
+  }
+  OrphanReaper::collect();
+  return deaths;
+}
+
+}  // namespace sluice

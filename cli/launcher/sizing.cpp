@@ -1,0 +1,93 @@
+#include "cli/launcher/sizing.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "runtime/base/errors.h"
+
+namespace sluice {
+namespace {
+
+void check_lengths(const Config& config, const std::string& source, const std::vector<int>& lengths,
+                   int limit) {
+  constexpr std::size_t kRowsNamed = 5;
+  std::vector<std::string> named;
+  std::size_t count = 0;
+  for (std::size_t row = 0; row < lengths.size(); ++row) {
+    if (lengths[row] <= limit || ++count > kRowsNamed) continue;
+    named.push_back(fmt::format("row {} has {}", row, lengths[row]));
+  }
+  const bool all = count == lengths.size();
+  if (count == 0 || (config.task.long_prompts == LongPrompts::kSkip && !all)) return;
+  throw UserError("{}: {} of {} prompts are over {} tokens ({}): {}{}. Rows count from 0. {}",
+                  source.empty() ? "task.builtin" : source, count, lengths.size(), limit,
+                  limit == config.task.max_prompt_tokens
+                      ? "task.max_prompt_tokens"
+                      : "the model's context less sampling.max_new_tokens",
+                  fmt::join(named, ", "), count > kRowsNamed ? ", ..." : "",
+                  all ? "None is left" : "Set task.long_prompts=skip to leave them out");
+}
+
+// Of those that are not skipped, whether trained on or held out.
+int longest_row(const Inputs& inputs) {
+  int longest = std::ranges::max(usable_prompts(inputs));
+  for (const int tokens : inputs.eval_prompt_tokens) {
+    if (tokens <= inputs.max_prompt_tokens) longest = std::max(longest, tokens);
+  }
+  return longest;
+}
+
+}  // namespace
+
+void limit_prompts(const Config& config, const Architecture& model, Inputs& inputs) {
+  const int room = static_cast<int>(model.context) - config.sampling.max_new_tokens;
+  if (room < 1) {
+    throw UserError(
+        "sampling.max_new_tokens leaves no room for a prompt in the model's context of {}",
+        model.context);
+  }
+  inputs.max_prompt_tokens = std::min(room, config.task.max_prompt_tokens.value_or(room));
+  check_lengths(config, config.task.data, inputs.prompt_tokens, inputs.max_prompt_tokens);
+  check_lengths(config, config.task.eval_data, inputs.eval_prompt_tokens, inputs.max_prompt_tokens);
+  inputs.longest_prompt = longest_row(inputs);
+  if (config.task.environment.empty()) return;
+  // What an environment adds to a prompt is not known before its reset. To plan for all that a long
+  // context allows would refuse most GPUs.
+  constexpr int kUsualObservation = 4096;
+  inputs.longest_prompt = std::min(
+      room, config.task.max_prompt_tokens.value_or(inputs.longest_prompt + kUsualObservation));
+}
+
+void settle_steps(GateOptions& gate, const Inputs& inputs) {
+  if (!gate.epochs) return;
+  const std::int64_t groups = std::ranges::distance(usable_prompts(inputs)) * *gate.epochs;
+  const auto steps = divide_rounding_up<std::int64_t>(groups, gate.groups_per_step);
+  if (steps > kMaxSteps) throw UserError("train.epochs makes over {} steps", kMaxSteps);
+  gate.steps = static_cast<int>(steps);
+  gate.epochs.reset();
+}
+
+void size_cache(const Config& config, Inputs& inputs, std::int64_t affordable) {
+  const SchedulerOptions& scheduler = config.scheduler;
+  const auto in_blocks = [&](std::int64_t tokens) {
+    return round_up<std::int64_t>(tokens, scheduler.block_size);
+  };
+  const std::int64_t prompt = in_blocks(longest_row(inputs));
+  const std::int64_t sample = in_blocks(config.sampling.max_new_tokens);
+  const std::int64_t most =
+      config.task.environment.empty() ? prompt : in_blocks(inputs.max_prompt_tokens);
+  const std::int64_t useful =
+      config.gate.most_in_flight() * (most + (config.sampling.group_size * sample));
+  const int tokens = scheduler.cache_tokens.value_or(
+      static_cast<int>(std::min({useful, affordable, std::int64_t{kMaxCacheTokens}})));
+  inputs.cache_tokens = tokens;
+  inputs.least_cache_tokens = static_cast<int>(prompt + sample);
+  if (tokens >= prompt + sample) return;
+  throw UserError(
+      "generation.cache_tokens is {}, but the longest prompt and one completion need {}. Raise it, "
+      "or lower sampling.max_new_tokens",
+      tokens, prompt + sample);
+}
+
+}  // namespace sluice

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <ranges>
+
+#include "actors/config/config.h"
+#include "actors/config/inputs.h"
+#include "model/spec/architecture.h"
+
+namespace sluice {
+
+// What follows from the lengths of the prompts. Call them in this order. They throw UserError.
+
+void limit_prompts(const Config& config, const Architecture& model, Inputs& inputs);
+void settle_steps(GateOptions& gate, const Inputs& inputs);
+void size_cache(const Config& config, Inputs& inputs, std::int64_t affordable);
+
+inline auto usable_prompts(const Inputs& inputs) {
+  return inputs.prompt_tokens |
+         std::views::filter([&](int tokens) { return tokens <= inputs.max_prompt_tokens; });
+}
+
+}  // namespace sluice

@@ -1,0 +1,154 @@
+#include "cli/launcher/supervise.h"
+
+#include "actors/protocol/names.h"
+#include "cli/process/console.h"
+#include "cli/launcher/door.h"
+#include "cli/launcher/host_facts.h"
+#include "cli/launcher/local_processes.h"
+#include "cli/launcher/nodes.h"
+#include "cli/trials/status_json.h"
+#include "cli/launcher/watching.h"
+#include "runtime/config/config_writer.h"
+#include "runtime/os/log.h"
+#include "runtime/actor/loop.h"
+#include "runtime/os/machine.h"
+#include "runtime/wire/serialize.h"
+#include "runtime/os/text.h"
+#include "trial/restarts.h"
+
+namespace sluice {
+namespace {
+
+using SupervisorLoop = Loop<Message, Supervisor>;
+
+// After an error in the launcher the trial is saved, unless the error comes back at every turn.
+constexpr int kMostErrorsWhileSaving = 100;
+
+class LocalSite final : public Site {
+ public:
+  LocalSite(Step last_step, TrialFolder folder, Loggers& loggers)
+      : folder_(std::move(folder)),
+        last_step_(last_step),
+        console_(last_step_),
+        loggers_(loggers) {}
+
+  void show_step(const StepRecord& step) override {
+    console_.show_step(step);
+    loggers_.tell(
+        [&](Logger& logger) { logger.add(Series::kTrain, step.step, step.summary.metrics); });
+  }
+
+  void show_evaluation(const EvalRow& row) override {
+    console_.show_evaluation(row);
+    loggers_.tell([&](Logger& logger) { logger.add(Series::kEval, row.step, row.metrics); });
+  }
+
+  void show_status(const Status& status, Instant now) override {
+    loggers_.tell([&](Logger& logger) { logger.show(status); });
+    show_warnings(loggers_);
+    console_.show_status(status, now);
+    publish_status(folder_, status, last_step_);
+  }
+
+  void show_rewind() override { loggers_.tell(&Logger::start_over); }
+
+  void note_restart(Step reached, const std::string& text) override {
+    record_restart(folder_, reached, text);
+    note(text);
+  }
+
+  void note(const std::string& text) override {
+    spdlog::info("{}", printable(text));
+    print_note(text);
+  }
+
+  void warn(const std::string& text) override {
+    spdlog::warn("{}", printable(text));
+    console_.warn(text);
+  }
+  void append_log(const LogText& log) override try {
+    open_log(folder_.log(fs::path(log.actor).filename())).write(log.text);
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the journal will say so.
+  }
+
+ private:
+  TrialFolder folder_;
+  Step last_step_;
+  Console console_;
+  Loggers& loggers_;
+};
+
+// Nodes cost money, so they are released however the supervising ends.
+struct NodeRelease {
+  NodePool& pool;
+  ~NodeRelease() {
+    const std::string error = pool.release();
+    if (!error.empty()) print_error("warning: nodes may be left over: " + error);
+  }
+};
+
+// An agent that misses it ends its actors once it finds the launcher silent.
+void wait_for_agents_to_leave(const Supervisor& supervisor, SupervisorLoop& loop) {
+  const Instant deadline = std::chrono::steady_clock::now() + (3 * kFresh);
+  while (supervisor.has_agents() && std::chrono::steady_clock::now() < deadline) loop.turn();
+}
+
+}  // namespace
+
+void go_live(Prepared& prepared, const TrialFolder& folder) {
+  settle_in(folder, prepared.inputs.host);
+  prepared.inputs.launch = unique_word();
+  real_disk().replace(folder.inputs(), to_msgpack(prepared.inputs));
+  real_disk().replace(folder.live_config(), to_yaml(prepared.config.options()));
+}
+
+Verdict supervise(const Prepared& prepared, const TrialClaim& claim, History& history,
+                  const std::function<void(const Config&)>& store, Loggers& loggers,
+                  StopRequests& stop, Standbys standbys) {
+  const TrialFolder& folder = claim.folder();
+  const Config& config = prepared.config;
+  const Inputs& inputs = prepared.inputs;
+  Door door(prepared, folder, store);
+  if (const Access& access = inputs.host.access; !access.ip.empty()) {
+    print(fmt::format("join    sluice agent --join {} --key-file {}", door.address(),
+                      access.key_file));
+  }
+  LocalSite site(inputs.last_step(config.gate), folder, loggers);
+  LocalProcesses processes(config, inputs.host, folder, std::move(standbys));
+  Supervisor supervisor(config, inputs, history, processes, site);
+  const std::unique_ptr<NodePool> nodes = make_node_pool(config, inputs, folder, door.address());
+  SupervisorLoop loop(supervisor, supervisor.origin(), folder.directory(), std::nullopt);
+  if (inputs.trace) loop.trace_to(folder.trace_of(kSupervisor), kSupervisor);
+  const NodeRelease release{*nodes};
+
+  bool stopping = false;
+  loop.watch(stop.descriptor(), [&](Instant now, Outbox& out) {
+    const bool child_ended = stop.poll();
+    if (const auto ending = stop.asked(); ending && !std::exchange(stopping, true)) {
+      if (!inputs.evaluates_only)
+        site.note("Writing a checkpoint before stopping. Ctrl-C now ends without it.");
+      supervisor.end({*ending}, now, out);
+    }
+    if (!child_ended) return;
+    for (const auto& [actor, death] : processes.deaths()) supervisor.died(actor, death, now, out);
+  });
+  loop.watch(door.descriptor(),
+             [&](Instant now, Outbox& out) { door.serve(supervisor, site, now, out); });
+  loop.compute_with(*nodes);
+  for (int errors = 0; !stop.at_once() && !supervisor.verdict();) {
+    try {
+      loop.turn();
+    } catch (const std::exception& error) {
+      spdlog::error("{}", printable(error.what()));
+      supervisor.end({Ending::kFailed, error.what()}, loop.now(), loop.outbox());
+      if (++errors == kMostErrorsWhileSaving) supervisor.fail_at_once(error.what());
+    }
+    if (claim.has_moved()) supervisor.fail_at_once("its folder has gone");
+  }
+  const Verdict verdict = supervisor.verdict().value_or(Verdict{Ending::kSignalled});
+  supervisor.dismiss_hosts(loop.now(), loop.outbox());
+  wait_for_agents_to_leave(supervisor, loop);
+  return verdict;
+}
+
+}  // namespace sluice

@@ -1,0 +1,42 @@
+#include "cli/process/actor_host.h"
+
+#include <fcntl.h>
+
+#include <cstdlib>
+
+#include "runtime/base/errors.h"
+#include "runtime/os/log.h"
+#include "runtime/wire/serialize.h"
+#include "runtime/os/signals.h"
+
+namespace sluice {
+
+void die(const std::exception& error) {
+  spdlog::critical("{}", error.what());
+  std::_Exit(dynamic_cast<const UserError*>(&error) != nullptr ? kHopelessStatus : EXIT_FAILURE);
+}
+
+Inputs read_inputs(const TrialFolder& folder) {
+  return from_msgpack<Inputs>(File(folder.inputs(), O_RDONLY).read_from(0));
+}
+
+ActorHost::ActorHost(const std::vector<std::string>& arguments)
+    : folder(arguments.at(0)),
+      origin{{arguments.at(4), std::stoll(arguments.at(2))}, {std::stoll(arguments.at(1))}},
+      name(origin.sender.name) {
+  if (arguments.at(3) != "cpu") gpu = std::stoi(arguments.at(3));
+  // Slurm and systemd signal every process of a job. It is for the launcher to end the trial.
+  block_signals({kStopSignals.begin(), kStopSignals.end()});
+  block_signals({SIGXFSZ});  // A write past a quota is then an error like any other.
+  log_to(folder.log(name));
+  config = load_config(folder.live_config(), {});
+  inputs = read_inputs(folder);
+  spdlog::info("{} of {}/{} has started", name, config.experiment, config.trial);
+}
+
+Route ActorHost::route() const {
+  return {inputs.placement.transport, config.deadlines.broadcast, inputs.host.name,
+          inputs.host.access};
+}
+
+}  // namespace sluice

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "actors/config/config.h"
+#include "actors/config/inputs.h"
+#include "actors/protocol/names.h"
+#include "actors/protocol/protocol.h"
+#include "cli/process/actor_process.h"
+#include "runtime/actor/loop.h"
+#include "transfer/route.h"
+#include "trial/folder.h"
+
+namespace sluice {
+
+// Leaves the cause in the log, where the parent finds it, and ends the process. Nothing is unwound,
+// since another thread may be computing.
+[[noreturn]] void die(const std::exception& error);
+
+Inputs read_inputs(const TrialFolder& folder);
+
+// What an actor's process starts from. It ends only by failing or by being killed.
+struct ActorHost {
+  explicit ActorHost(const std::vector<std::string>& arguments);  // Those of actor_command.
+
+  // `attach` gets the loop before its first turn.
+  template <class Actor, class Attach>
+  [[noreturn]] void run(Actor& actor, const std::string& parent, Attach attach) const {
+    Loop<Message, Actor> loop(actor, origin, folder.directory(), parent);
+    try {
+      if (inputs.trace) loop.trace_to(folder.trace_of(name), name);
+      attach(loop);
+      while (true) loop.turn();
+    } catch (const std::exception& error) {
+      die(error);
+    }
+  }
+
+  [[nodiscard]] Route route() const;
+
+  TrialFolder folder;
+  Origin origin;
+  std::string name;
+  std::optional<int> gpu;
+  Config config;
+  Inputs inputs;
+};
+
+}  // namespace sluice

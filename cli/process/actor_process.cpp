@@ -1,0 +1,55 @@
+#include "cli/process/actor_process.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "runtime/os/log.h"
+
+namespace sluice {
+namespace {
+
+// Huge pages spare tensors most of their page faults. The caches of small blocks are off: what they
+// hold lies between freed tensors, whose room then cannot be joined and used again.
+constexpr auto kMallocTunables =
+    "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0";
+
+}  // namespace
+
+fs::path engine_program() { return own_executable().replace_filename("sluice-engine"); }
+
+Command actor_command(const TrialFolder& folder, const Assignment& assignment, bool has_tensors) {
+  const auto& [name, start] = assignment.actor;
+  std::vector<std::string> arguments{
+      folder.root(), std::to_string(assignment.recovery.value), std::to_string(start),
+      assignment.gpu ? std::to_string(*assignment.gpu) : "cpu", name};
+  if (!has_tensors) {
+    arguments.insert(arguments.begin(), {own_executable(), "actor"});
+    return {arguments};
+  }
+  arguments.insert(arguments.begin(), engine_program());
+  // Each engine has a thread for every core, and the kernel lends the cores to whoever has work.
+  // For that an idle thread must soon sleep, where OpenMP's default is to spin for milliseconds.
+  return {.arguments = arguments,
+          .defaults = {{"GOMP_SPINCOUNT", "2000"}, {"GLIBC_TUNABLES", kMallocTunables}}};
+}
+
+ActorProcess::ActorProcess(std::string name, const Command& command, const TrialFolder& folder,
+                           std::optional<Standby> standby)
+    : name_(std::move(name)),
+      log_(open_log(folder.log(name_))),
+      log_start_(log_.size()),
+      process_(standby ? std::move(*standby).assign(command) : nullptr) {
+  if (!process_) process_ = std::make_unique<ChildProcess>(command, log_, log_);
+}
+
+std::optional<Death> ActorProcess::death() {
+  const std::optional<std::string>& ending = process_->ending();
+  if (!ending) return std::nullopt;
+  const std::string words = last_words(log_, log_start_);
+  return Death{
+      words.empty() ? fmt::format("{} {}", name_, *ending) : fmt::format("{}: {}", name_, words),
+      process_->exited_with(kHopelessStatus), !words.empty()};
+}
+
+}  // namespace sluice

@@ -1,0 +1,92 @@
+#include "cli/process/sglang_actor.h"
+
+#include <cstdlib>
+
+#include "actors/generation/sglang_front.h"
+#include "cli/process/console.h"
+#include "generation/remote/weight_shelf.h"
+#include "model/spec/architecture.h"
+#include "runtime/base/errors.h"
+#include "runtime/http/http_client.h"
+
+namespace sluice {
+namespace {
+
+HttpClient::BearerTokens api_keys() {
+  const auto value_of = [](const char* name) {
+    const char* key = std::getenv(name);
+    return key != nullptr ? key : "";
+  };
+  return {value_of("SGLANG_API_KEY"), value_of("SGLANG_ADMIN_API_KEY")};
+}
+
+// `meanwhile` is called often, and may throw.
+HttpReply ask(const std::string& url, const HttpCall& call,
+              const std::function<void()>& meanwhile) {
+  HttpClient client(url, api_keys());
+  client.perform({{CallId(), call}});
+  while (!is_readable_within(kTick, client.descriptor())) meanwhile();
+  return client.take_replies().at(0);
+}
+
+}  // namespace
+
+void check_sglang_servers(const Config& config, StopRequests& stop) {
+  for (const std::string& url : config.sglang) {
+    const auto ask_with_key = [&](const HttpCall& call) {
+      HttpReply reply = ask(url, call, [&] { stop.pause({}); });
+      sglang::check_key_was_taken(reply, url);
+      return reply;
+    };
+    const HttpReply reply = ask_with_key(sglang::describe_model(config.deadlines.heartbeat));
+    if (sglang::label_in(reply)) {
+      ask_with_key(sglang::try_admin_key(config.deadlines.heartbeat));
+      continue;
+    }
+    throw UserError("generation.sglang: {}/model_info: {}. {}", url, sglang::trouble_in(reply),
+                    reply.status == 0 ? "Start the server first, and wait until it is ready"
+                                      : "Give the address of an SGLang server itself, with no /v1");
+  }
+}
+
+void release_sglang_servers(const Config& config, StopRequests& stop) try {
+  const auto unless_hurried = [&] {
+    if (stop.is_hurried()) throw Interrupted(Ending::kSignalled);
+  };
+  for (const std::string& url : config.sglang) {
+    const HttpReply reply = ask(url, sglang::go_on(config.deadlines.heartbeat), unless_hurried);
+    if (reply.ok()) {
+      ask(url, sglang::settle(config.deadlines.broadcast), unless_hurried);
+    } else {
+      print_error(
+          fmt::format("warning: {} may be left paused: {}", url, sglang::trouble_in(reply)));
+    }
+  }
+} catch (const Interrupted&) {
+  print_error("warning: the SGLang servers may be left paused");
+}
+
+void run_sglang_front(const ActorHost& host) {
+  const Config& config = host.config;
+  const std::string& url = config.sglang.at(index_of(host.name));
+  const Architecture model = read_architecture(host.folder.base());
+  WeightShelf shelf(
+      {fs::absolute(TrialFolder(host.inputs.host.trial_folder).shelf()), host.name,
+       host.folder.base() / "config.json", Layout(model),
+       config.model.dtype == Precision::kBfloat16 ? StoredType::kBfloat16 : StoredType::kFloat32,
+       host.route()});
+  HttpClient client(url, api_keys());
+  SglangFront front({url, host.inputs.launch, config.deadlines},
+                    {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
+                    config.sampling.group_size, host.origin.recovery);
+  // In this order, so that what a reply or a job makes possible starts in the same turn.
+  host.run(front, kSupervisor, [&](auto& loop) {
+    loop.watch(client.descriptor(), [&](Instant now, Outbox& out) {
+      for (const HttpReply& reply : client.take_replies()) front.finished(reply, now, out);
+    });
+    loop.compute_with(shelf);
+    loop.watch(client.descriptor(), [&](Instant, Outbox&) { client.perform(front.next_calls()); });
+  });
+}
+
+}  // namespace sluice

@@ -1,0 +1,71 @@
+#include "cli/process/stop_requests.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <system_error>
+
+namespace sluice {
+namespace {
+
+Signals launcher_signals() {
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));  // A reader of our output may leave.
+  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // Ignored, it would hide how children end.
+  block_signals({SIGXFSZ});  // A write past a quota is then an error like any other.
+  std::vector numbers{SIGCHLD};
+  for (const int number : kStopSignals) {
+    struct sigaction action{};
+    ::sigaction(number, nullptr, &action);
+    const bool under_nohup = number == SIGHUP && action.sa_handler == SIG_IGN;
+    if (!under_nohup) numbers.push_back(number);
+  }
+  return Signals(numbers);
+}
+
+}  // namespace
+
+StopRequests::StopRequests() : signals_(launcher_signals()) {}
+
+bool StopRequests::poll() {
+  bool child_ended = false;
+  while (const auto signal = signals_.next()) {
+    if (signal == SIGCHLD) {
+      child_ended = true;
+    } else if (!asked_) {
+      asked_ = Ending::kSignalled;
+      first_signal_ = signal;
+    } else if (signal == SIGINT) {
+      at_once_ = true;
+    }
+  }
+  std::error_code ignored;
+  if (!asked_ && fs::exists(file_, ignored)) asked_ = Ending::kStopped;
+  return child_ended;
+}
+
+void StopRequests::pause(Duration time) {
+  signals_.wait(time);
+  poll();
+  if (asked_) throw Interrupted(*asked_);
+}
+
+std::string StopRequests::answer_of(const Command& command, const char* who,
+                                    const std::function<void()>& meanwhile) {
+  const File output = File::in_memory("sluice-answer");
+  const File errors = File::adopt(::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0), "standard error");
+  ChildProcess child(command, output, errors);
+  while (!child.ending()) {
+    if (!meanwhile) {
+      pause(kTick);
+      continue;
+    }
+    signals_.wait(kTick);
+    meanwhile();
+  }
+  if (output.size() == 0)
+    throw std::runtime_error(std::string(who) + " " + child.ending().value_or(""));
+  return output.read_from(0);
+}
+
+}  // namespace sluice

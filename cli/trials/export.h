@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "cli/process/stop_requests.h"
+#include "model/io/safetensors.h"
+#include "rollout/trajectory.h"
+#include "trial/folder.h"
+
+namespace sluice {
+
+// Writes a checkpoint for other tools. The weights appear last, whole and checked, in the place of
+// any that were there. Throws Damaged or another std::runtime_error.
+class Export {
+ public:
+  // `meanwhile` is called often, and may throw.
+  Export(const TrialFolder& trial, Step step, StopRequests& stop, std::function<void()> meanwhile);
+
+  [[nodiscard]] bool has_adapter() const { return fs::exists(trial_.adapted_model()); }
+  // For `from_pretrained`, with any adapter merged. Without a `type`, the weights are stored in
+  // float32, which loses nothing, and the config declares the starting model's type.
+  void write_model(const fs::path& target, std::optional<StoredType> type = {}) const;
+  void write_adapter(const fs::path& target,
+                     std::optional<StoredType> type = {}) const;  // For PEFT.
+
+ private:
+  void copy_weights(const fs::path& file) const;
+  void merge_weights(const fs::path& file) const;
+  void narrow(const fs::path& file, std::optional<StoredType> type) const;
+
+  const TrialFolder& trial_;
+  fs::path checkpoint_;
+  StopRequests& stop_;
+  std::function<void()> meanwhile_;
+};
+
+// Writes the checkpoint that `--step` names, of a trial that may be running. Returns its step.
+Step export_checkpoint(const TrialFolder& folder, const std::string& step, const fs::path& target,
+                       bool adapter, std::optional<StoredType> type, StopRequests& stop);
+
+}  // namespace sluice

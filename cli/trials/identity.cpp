@@ -1,0 +1,186 @@
+#include "cli/trials/identity.h"
+
+#include <algorithm>
+
+#include "runtime/base/checksum.h"
+#include "runtime/config/config_reader.h"
+#include "runtime/os/disk.h"
+#include "runtime/os/json_file.h"
+
+namespace sluice {
+namespace {
+
+using nlohmann::json;
+
+// By key. The names are left out, so that a trial's folder may be renamed or copied.
+json settings_of(Config config) {
+  json settings = json::object();
+  const OptionSet options = config.options();
+  for (const Option& option : options.all()) settings[option.key] = option.write();
+  settings.erase("experiment");
+  settings.erase("trial");
+  return settings;
+}
+
+std::string reward_fingerprint(const Inputs& inputs) {
+  Checksum checksum;
+  for (const auto& [file, text] : inputs.sources) checksum.add(text);
+  return checksum.text();
+}
+
+bool shapes_held_out_scores(const std::string& key) {
+  return key != "eval.every" && key != "eval.pass_reward" && key != "eval.pass_by" &&
+         is_among(key, {"eval", "task.reward", "task.answer_field", "task.conversational",
+                        "task.environment", "task.tools", "task.max_turns", "task.gymnasium",
+                        "task.program"});
+}
+
+}  // namespace
+
+// A key that is newer than the trial had its default.
+Identity::Identity(const TrialFolder& folder) : settings_(settings_of(Config())) {
+  const json stored = read_object(folder.identity());
+  try {
+    settings_.update(stored.at("settings"));
+    stored_ = {folder.base(), stored.at("data"), stored.at("model"), stored.value("started", ""),
+               settings()};
+    reward_ = stored.at("reward");
+    launched_with_.update(stored.value("launched_with", json::object()));
+    eval_revisions_ = stored.value("eval_revisions", eval_revisions_);
+    eval_revision_ = stored.contains("eval_revision")
+                         ? static_cast<int>(count_in(stored, "eval_revision", 1 << 20))
+                         : 0;
+  } catch (const json::exception& error) {
+    throw UserError("{} is damaged: {:.200}", folder.identity().string(), error.what());
+  }
+}
+
+void Identity::check_settings(Config config) const {
+  const json settings = settings_of(config);
+  const OptionSet options = config.options();
+  std::string refused;
+  for (const Option& option : options.all()) {
+    if (option.may_change || !settings.contains(option.key)) continue;
+    if (settings[option.key] == settings_.at(option.key)) continue;
+    refused +=
+        fmt::format("{} cannot change on a resume: the trial has {:.200}, not {:.200}.\n",
+                    option.key, settings_.at(option.key).dump(), settings[option.key].dump());
+  }
+  if (refused.empty()) return;
+  if (config.task.is_control()) throw UserError("{}Other settings need a new trial", refused);
+  throw UserError(
+      "{}To go on with other settings, start a new trial from the model that `sluice export` "
+      "writes",
+      refused);
+}
+
+void Identity::check_inputs(const Config& config, const Inputs& inputs) const {
+  if (config.task.is_control() && inputs.data_fingerprint != stored_.data_fingerprint) {
+    throw UserError("{}: the environment has {}, but the trial's had {}", config.task.control_key(),
+                    inputs.data_fingerprint, stored_.data_fingerprint);
+  }
+  if (inputs.data_fingerprint != stored_.data_fingerprint) {
+    throw UserError(
+        "task.data: the rows of {} are not those that the trial started with, so its place in them "
+        "means nothing. Put them back, or name a copy of them with task.data=PATH",
+        config.task.data);
+  }
+  check_model(config, inputs);
+}
+
+void Identity::check_model(const Config& config, const Inputs& inputs) const {
+  if (!inputs.model_folder.empty() && inputs.model_fingerprint != stored_.model_fingerprint) {
+    throw UserError("model.path: {} is not the model that the trial started from",
+                    config.model.path);
+  }
+}
+
+std::map<std::string, std::string> Identity::settings() const {
+  std::map<std::string, std::string> texts;
+  for (const auto& [key, value] : settings_.items()) {
+    std::string& text = texts[key];
+    if (!value.empty()) text = value.is_string() ? value.get<std::string>() : value.dump();
+  }
+  return texts;
+}
+
+bool Identity::has_target(std::optional<double> reward) const {
+  return settings_.at("train.stop_at_reward") == (reward ? json(*reward) : json());
+}
+
+bool Identity::names_model(const std::string& path) const {
+  return settings_.at("model.path") == path;
+}
+
+std::vector<std::string> Identity::changes(Config config, const Inputs& inputs) const {
+  std::vector<std::string> changes;
+  if (settings_.empty()) return changes;
+  const json settings = settings_of(std::move(config));
+  for (const auto& item : settings.items()) {
+    const json& before = settings_.at(item.key());
+    if (before == item.value()) continue;
+    changes.push_back(
+        fmt::format("{} from {} to {}", item.key(), before.dump(), item.value().dump()));
+  }
+  if (reward_fingerprint(inputs) != reward_)
+    changes.emplace_back("the code of a reward or the filter, or of a tool or an environment");
+  return changes;
+}
+
+std::vector<std::string> Identity::keep_live_changes(Config& config) {
+  const json asked = settings_of(config);
+  json kept = json::object();
+  std::vector<std::string> overrides;
+  for (const auto& [key, launched] : launched_with_.items()) {
+    if (asked.value(key, json()) != launched) continue;
+    kept[key] = launched;
+    if (settings_.at(key) != launched) overrides.push_back(key + "=" + settings().at(key));
+  }
+  launched_with_ = kept;
+  read_overrides(config.options(), overrides);
+  return overrides;
+}
+
+void Identity::note_launch(Config config, const Inputs& inputs) {
+  const bool has_sliced_held_out_data = config.task.eval_split.find('[') != std::string::npos;
+  const json before = std::exchange(settings_, settings_of(std::move(config)));
+  // For a trial that has no list of revisions, these are all the signs of a change that there are.
+  bool may_be_revised = reward_fingerprint(inputs) != reward_ || has_sliced_held_out_data;
+  Checksum scoring;
+  scoring.add(reward_fingerprint(inputs)).add(inputs.eval_fingerprint);
+  for (const auto& [key, value] : settings_.items()) {
+    if (shapes_held_out_scores(key)) scoring.add(value.dump());
+    if (value == before.value(key, value)) continue;
+    launched_with_.erase(key);
+    may_be_revised |=
+        shapes_held_out_scores(key) || is_among(key, {"task.eval_data", "task.eval_split"});
+  }
+  if (eval_revisions_.empty() && !before.empty() && may_be_revised) eval_revisions_.emplace_back();
+  eval_revision_ = std::ranges::find(eval_revisions_, scoring.text()) - eval_revisions_.begin();
+  if (eval_revision_ == std::ssize(eval_revisions_)) eval_revisions_.push_back(scoring.text());
+  if (before.empty()) stored_.model_fingerprint = inputs.model_fingerprint;
+  stored_.data_fingerprint = inputs.data_fingerprint;
+  stored_.started = inputs.started;
+  reward_ = reward_fingerprint(inputs);
+}
+
+void Identity::note_live_change(Config config) {
+  const json before = std::exchange(settings_, settings_of(std::move(config)));
+  for (const auto& [key, value] : before.items()) {
+    if (value != settings_.at(key)) launched_with_.emplace(key, value);
+  }
+}
+
+void Identity::write(const TrialFolder& folder) const {
+  const json identity{{"settings", settings_},
+                      {"launched_with", launched_with_},
+                      {"data", stored_.data_fingerprint},
+                      {"model", stored_.model_fingerprint},
+                      {"started", stored_.started},
+                      {"reward", reward_},
+                      {"eval_revisions", eval_revisions_},
+                      {"eval_revision", eval_revision_}};
+  real_disk().replace(folder.identity(), identity.dump(2) + "\n");
+}
+
+}  // namespace sluice

@@ -1,0 +1,149 @@
+#include "cli/trials/status_json.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <sstream>
+#include <system_error>
+
+#include "actors/protocol/names.h"
+#include "cli/trials/trial_claim.h"
+#include "cli/trials/trial_names.h"
+#include "runtime/os/json_file.h"
+#include "runtime/os/machine.h"
+#include "trial/checkpoint_store.h"
+#include "trial/journal.h"
+#include "trial/state.h"
+
+namespace sluice {
+namespace {
+
+double tenths(double seconds) { return std::round(seconds * 10) / 10; }
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json actor_entry(const ActorView& actor) {
+  return {{"role", role_of(actor.name)},         {"name", actor.name},
+          {"node", text_or_null(actor.node)},    {"pid", actor.pid ? Json(*actor.pid) : Json()},
+          {"state", name_of(actor.health)},      {"restarts", actor.restarts},
+          {"reason", text_or_null(actor.reason)}};
+}
+
+Json host_entry(const HostView& host) {
+  return {{"name", host.name},
+          {"address", text_or_null(host.address)},
+          {"type", text_or_null(host.type)},
+          {"state", name_of(host.health)},
+          {"resources", host.resources},
+          {"used", host.used}};
+}
+
+Json lease_counts(const LeaseSurvey& leases) {
+  Json counts;
+  for (const auto& [state, count] : leases.by_state()) counts[state] = count;
+  return counts;
+}
+
+Json lease_entry(const LeaseView& lease) {
+  return {{"epoch", lease.prompt.epoch},          {"prompt", lease.prompt.row},
+          {"state", name_of(lease.state)},        {"holder", lease.holder},
+          {"server", text_or_null(lease.server)}, {"seconds", tenths(lease.seconds)}};
+}
+
+// The row is near the end, so each look goes twice as far back as the last.
+Json reward_of(const TrialFolder& folder, Step step) try {
+  const File metrics(folder.metrics(), O_RDONLY);
+  for (std::int64_t start = metrics.size(), reach = 1 << 16; start > 0 && step > Step{};
+       reach *= 2) {
+    start = std::max<std::int64_t>(0, start - reach);
+    std::istringstream rows(metrics.read_from(start));
+    for (std::string row; std::getline(rows, row);) {
+      if (step_of(row) != step) continue;
+      const Json values = Json::parse(row, nullptr, /*allow_exceptions=*/false);
+      if (values.is_object()) return values.value("reward", Json());
+    }
+  }
+  return {};
+} catch (const std::exception&) {  // It is not there yet, or a recovery is cutting it.
+  return {};
+}
+
+// A launcher that trains rewrites its status every tick. One that has no actors does not.
+void add_live_part(const TrialFolder& folder, Json& report) {
+  try {
+    const double age =
+        in_seconds(fs::file_time_type::clock::now() - fs::last_write_time(folder.status()));
+    report.update(Json::parse(read_file(folder.status(), kMaxJsonBytes)));
+    if (const bool alone = report["actors"].size() == 1; alone) {
+      report["waiting_seconds"] = tenths(age);
+    } else if (age > 3 * in_seconds(kFresh)) {
+      report.update({{"waiting_for", "the supervisor to answer"},
+                     {"held_by", kSupervisor},
+                     {"waiting_seconds", tenths(age)}});
+      report["actors"][0]["state"] = name_of(Health::kSilent);
+    }
+  } catch (const std::exception&) {  // It has just begun, or is just ending.
+    report.update(
+        {{"waiting_for", "the supervisor"}, {"held_by", kSupervisor}, {"waiting_seconds", 0}});
+  }
+}
+
+}  // namespace
+
+void publish_status(const TrialFolder& folder, const Status& status, Step last_step) {
+  ActorView self{kSupervisor, ::getpid(), Health::kRunning};
+  self.node = status.hosts.empty() ? host_name() : status.hosts.front().name;
+  Json live{{"version", status.recorded.value},
+            {"steps", last_step > Step{} ? Json(last_step.value) : Json()},
+            {"waiting_for", status.wait.what},
+            {"held_by", status.wait.holder},
+            {"waiting_seconds", tenths(status.wait.seconds)},
+            {"leases", lease_counts(status.leases)},
+            {"oldest_leases", Json::array()},
+            {"actors", Json::array({actor_entry(self)})},
+            {"hosts", Json::array()}};
+  for (const HostView& host : status.hosts) live["hosts"].push_back(host_entry(host));
+  for (const LeaseView& lease : status.leases.oldest)
+    live["oldest_leases"].push_back(lease_entry(lease));
+  for (const ActorView& actor : status.actors) live["actors"].push_back(actor_entry(actor));
+  try {
+    replace_file(folder.status(), line_of(live));
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the journal will say so.
+  }
+}
+
+Json status_json(const TrialFolder& folder) {
+  // A launcher writes its state only while it has the lock, which is thus tested on both sides.
+  std::optional<std::string> launcher = launcher_of(folder);
+  if (!launcher) check_format(folder);
+  TrialState state = read_state(real_disk(), folder);
+  if (!launcher) launcher = launcher_of(folder);
+  if (launcher) {
+    state = {.last_step = state.last_step, .checkpoint = state.checkpoint};
+  } else if (state.phase == Phase::kRunning) {
+    state.phase = Phase::kFailed;
+    state.cause = "its launcher was killed, or its machine went down";
+  }
+  const Step checkpoint = CheckpointStore(real_disk(), folder.checkpoints()).newest();
+  Json report{{"name", folder.name()},
+              {"folder", folder.root()},
+              {"state", name_of(state.phase)},
+              {"cause", text_or_null(state.cause)},
+              {"version", (checkpoint > Step{} ? checkpoint : state.checkpoint).value},
+              {"steps", state.last_step > Step{} ? Json(state.last_step.value) : Json()},
+              {"checkpoint", checkpoint > Step{} ? Json(checkpoint.value) : Json()},
+              {"reward", nullptr},
+              {"waiting_for", nullptr},
+              {"held_by", nullptr},
+              {"waiting_seconds", nullptr},
+              {"leases", lease_counts({})},
+              {"oldest_leases", Json::array()},
+              {"actors", Json::array()},
+              {"hosts", Json::array()}};
+  if (launcher) add_live_part(folder, report);
+  report["reward"] = reward_of(folder, {report["version"]});
+  return report;
+}
+
+}  // namespace sluice

@@ -1,0 +1,93 @@
+# Says which folder may include which, and fails the build if a source file breaks a rule. A folder
+# may include its own files, those of the folders that it uses, and whatever those may include. It
+# can use only folders that stand above it here, so there is no cycle.
+cmake_minimum_required(VERSION 3.25)
+get_filename_component(root "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
+
+macro(folder name)
+  cmake_parse_arguments(arg "" "" "USES" ${ARGN})
+  set(visible_from_${name} ${name})
+  foreach(used ${arg_USES})
+    if(NOT DEFINED visible_from_${used})
+      message(FATAL_ERROR "${name} uses ${used}, which must be declared before it.")
+    endif()
+    list(APPEND visible_from_${name} ${visible_from_${used}})
+  endforeach()
+  list(REMOVE_DUPLICATES visible_from_${name})
+endmacro()
+
+# The runtime knows nothing of reinforcement learning.
+folder(runtime/base)
+folder(runtime/wire USES runtime/base)
+folder(runtime/os USES runtime/wire)
+folder(runtime/config USES runtime/os)
+folder(runtime/actor USES runtime/config)
+folder(runtime/http USES runtime/os)
+folder(runtime/network USES runtime/actor)
+folder(runtime/cluster USES runtime/network)
+
+# What is sampled, and what a trial stores.
+folder(rollout/control USES runtime/config)
+folder(rollout USES rollout/control)
+folder(trial USES rollout runtime/network)
+
+# The data plane.
+folder(kernels)
+folder(gpu USES kernels runtime/network)
+folder(transfer USES gpu rollout)
+folder(model/spec USES gpu)
+folder(model/spec/families USES model/spec)
+folder(model/control USES model/spec)
+folder(model/tensors USES model/spec)
+folder(model/io USES model/spec/families model/tensors)
+folder(model/ops/cpu USES model/spec)
+folder(model/ops USES model/ops/cpu model/tensors)
+folder(model/layers USES model/ops)
+
+folder(generation/scheduler USES model/spec rollout)
+folder(generation USES generation/scheduler transfer)
+folder(generation/engine USES generation model/io model/layers)
+folder(generation/remote USES generation model/io runtime/http)
+folder(generation/control USES generation model/control)
+
+folder(learner/loss USES rollout)
+folder(learner/parallel USES model/tensors)
+folder(learner USES learner/parallel transfer trial)
+folder(learner/text USES learner learner/loss model/io model/layers)
+folder(learner/control USES learner learner/loss model/control model/io)
+folder(learner/trainer USES learner/control learner/text)
+
+# The control plane. No role may use another: they share only messages and settings.
+folder(actors/protocol USES generation runtime/cluster trial)
+folder(actors/config USES actors/protocol generation/remote learner learner/loss model/control)
+folder(actors/manager USES actors/config)
+folder(actors/supervisor USES actors/config)
+folder(actors/rollout USES actors/config)
+folder(actors/generation USES actors/config)
+folder(actors/learner USES actors/config learner/text)
+
+# The programs.
+folder(watch USES actors/protocol)
+folder(cli/process USES actors/generation actors/manager actors/rollout generation/control)
+folder(cli/engine USES cli/process actors/learner generation/engine learner/trainer)
+folder(cli/trials USES cli/process)
+folder(cli/launcher USES cli/trials actors/supervisor watch)
+folder(cli/commands USES cli/launcher model/ops/cpu)
+
+set(faults "")
+foreach(top actors cli generation gpu kernels learner model rollout runtime transfer trial watch)
+  file(GLOB_RECURSE sources RELATIVE "${root}" "${root}/${top}/*.h" "${root}/${top}/*.c[pu]*")
+  foreach(source ${sources})
+    get_filename_component(own "${source}" DIRECTORY)
+    file(STRINGS "${root}/${source}" includes REGEX "^#include \"")
+    foreach(line ${includes})
+      string(REGEX REPLACE "^#include \"([^\"]+)/[^/\"]+\".*" "\\1" used "${line}")
+      if(NOT used IN_LIST visible_from_${own})
+        string(APPEND faults "  ${source} includes a file of ${used}, which ${own} may not use.\n")
+      endif()
+    endforeach()
+  endforeach()
+endforeach()
+if(faults)
+  message(FATAL_ERROR "See cmake/Layers.cmake:\n${faults}")
+endif()

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "model/spec/token_batch.h"
+#include "runtime/base/number.h"
+
+namespace sluice {
+
+using BlockId = Number<struct BlockKind>;
+using BlockTable = std::vector<BlockId>;  // The blocks that hold one run of tokens, in order.
+
+// The KV cache's blocks. Slot `block * block_size + i` holds a block's i-th token.
+class BlockPool {
+ public:
+  BlockPool(int block_count, int block_size);
+
+  [[nodiscard]] int total() const { return total_; }
+  [[nodiscard]] int block_size() const { return block_size_; }
+  [[nodiscard]] int free() const { return static_cast<int>(free_.size()); }
+  [[nodiscard]] int blocks_for(int tokens) const { return divide_rounding_up(tokens, block_size_); }
+
+  // Makes `table` hold `tokens`. If too few blocks are free it takes none: the caller preempts.
+  [[nodiscard]] bool grow(BlockTable& table, int tokens);
+  [[nodiscard]] BlockTable share(std::span<const BlockId> blocks);  // Of another table.
+  void release(BlockTable& table);  // A block is free once no table has it.
+
+  void append_slots(const BlockTable& table, int tokens, Context& context) const;
+
+ private:
+  int total_;
+  int block_size_;
+  std::vector<BlockId> free_;  // A stack, so that memory that is never needed is never touched.
+  std::vector<int> holders_;   // How many tables have each block.
+};
+
+}  // namespace sluice

@@ -1,0 +1,37 @@
+#include "generation/scheduler/model_limits.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "generation/scheduler/options.h"
+
+namespace sluice {
+
+bool ModelLimits::has_all(std::span<const Token> tokens) const {
+  return std::ranges::all_of(tokens, [&](Token token) { return token >= 0 && token < vocabulary; });
+}
+
+std::optional<Rejection> ModelLimits::fault_in(const Request& request) const {
+  using enum Rejection::Cause;
+  if (request.prompt.size() == 0 || !(request.temperature >= 0) ||
+      !within_sampling_limits(request.samples, request.max_new_tokens)) {
+    return Rejection{kInvalid, "the prompt is empty, or a sampling setting is out of range"};
+  }
+  if (!has_all(request.prompt.span())) {
+    return Rejection{kInvalid,
+                     fmt::format("the prompt has a token outside the model's {}", vocabulary)};
+  }
+  if (request.prompt.size() + request.max_new_tokens > context) {
+    return Rejection{kNeverFits,
+                     fmt::format("{} prompt tokens and {} new ones exceed the context of {}",
+                                 request.prompt.size(), request.max_new_tokens, context)};
+  }
+  return std::nullopt;
+}
+
+Rejection duplicate(RequestId id) {
+  return {Rejection::Cause::kDuplicateId, fmt::format("request {} is here already", id.value)};
+}
+
+}  // namespace sluice

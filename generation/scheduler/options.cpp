@@ -1,0 +1,81 @@
+#include "generation/scheduler/options.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "runtime/base/errors.h"
+
+namespace sluice {
+namespace {
+
+constexpr int kMaxGroupSize = 1024;
+constexpr std::int64_t kMaxGroupTokens = 1 << 22;
+
+}  // namespace
+
+bool within_sampling_limits(int samples, int max_new_tokens) {
+  return samples > 0 && samples <= kMaxGroupSize && max_new_tokens > 0 &&
+         std::int64_t{samples} * max_new_tokens <= kMaxGroupTokens;
+}
+
+void SamplingOptions::declare(OptionSet& options) {
+  options
+      .add("sampling.group_size", group_size, {1, kMaxGroupSize},
+           "Samples for each prompt; at least 2.")
+      .known_as = {"num_generations", "n_samples", "actor_rollout_ref.rollout.n"};
+  Option& length = options.add("sampling.max_new_tokens", max_new_tokens, {1, 1 << 20},
+                               "The most tokens in a completion; in an episode, with the replies.");
+  length.required = true;
+  length.known_as = {"max_completion_length", "max_response_length", "max_tokens"};
+  options.add("sampling.max_turn_tokens", max_turn_tokens, {1, 1 << 20}, "null",
+              "The most tokens that the model writes in one turn of an episode.");
+  options.add("sampling.temperature", temperature, {0, 100}, "Divides the logits; at least 0.01.");
+  options.add("sampling.ignore_eos", ignore_eos, "Whether to go on past an end token.");
+  for (const char* key : {"top_p", "top_k", "min_p", "repetition_penalty"}) {
+    options.refuse(std::string("sampling.") + key,
+                   "training samples from the whole distribution, since a cut one would bias the "
+                   "learner's ratios. Remove it; sampling.temperature sharpens the distribution");
+  }
+}
+
+void SamplingOptions::check() const {
+  if (group_size < 2) {
+    throw UserError("sampling.group_size must be 2 or more: GRPO compares a prompt's samples");
+  }
+  if (temperature < 0.01) {
+    throw UserError(
+        "sampling.temperature must be 0.01 or more: training needs samples that differ");
+  }
+  if (!within_sampling_limits(group_size, max_new_tokens)) {
+    throw UserError("sampling.group_size times sampling.max_new_tokens is over the limit of {}",
+                    kMaxGroupTokens);
+  }
+}
+
+void SchedulerOptions::declare(OptionSet& options) {
+  options.add("generation.cache_tokens", cache_tokens, {1, kMaxCacheTokens}, "auto",
+              "Each server's KV cache. `auto`: what the groups in flight can use, within what is "
+              "free on its GPU, or a quarter of the host's memory for all servers.");
+  options.add("generation.block_size", block_size, {1, 1024}, "Tokens in a block of the cache.");
+  options.add("generation.token_budget", token_budget, {1, 1 << 20},
+              "The most tokens in one step of a server, prefill and decode together.");
+  options.add("generation.long_prompt_tokens", long_prompt_tokens, {1, 1 << 20},
+              "A longer prompt is long, and is prefilled this many tokens a step.");
+  options.add("generation.max_long_prompts", max_long_prompts, {1, 1024},
+              "How many long prompts a server prefills at once.");
+}
+
+int SchedulerOptions::block_count() const {
+  INVARIANT(cache_tokens.has_value());
+  return *cache_tokens / block_size;
+}
+
+// Each span ends in a block that no other span of the step ends in.
+int SchedulerOptions::most_spans() const { return std::min(token_budget, block_count()); }
+
+// Both the prompt and the sample may end in a partly filled block.
+int SchedulerOptions::most_blocks(std::int64_t context) const {
+  return static_cast<int>(std::min<std::int64_t>((context / block_size) + 2, block_count()));
+}
+
+}  // namespace sluice

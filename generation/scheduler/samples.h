@@ -1,0 +1,55 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "generation/scheduler/request.h"
+#include "generation/scheduler/step_plan.h"
+
+namespace sluice {
+
+// What has been sampled for one request, and where each sample's turns and the sample itself end.
+class Samples {
+ public:
+  explicit Samples(Request request);
+
+  [[nodiscard]] const Request& request() const { return request_; }
+  [[nodiscard]] std::span<const Token> tokens(int sample) const { return samples_[sample].tokens; }
+  [[nodiscard]] int length(int sample) const { return static_cast<int>(tokens(sample).size()); }
+  [[nodiscard]] bool finished(int sample) const { return samples_[sample].finished; }
+  [[nodiscard]] bool paused(int sample) const;  // False if there is no such sample.
+  [[nodiscard]] int unfinished() const;
+  [[nodiscard]] int room_in_turn(int sample) const;
+  [[nodiscard]] RequestProgress progress(bool running) const;
+
+  // The `which`th random draw for a sample's next token.
+  [[nodiscard]] double die(int sample, int which) const;
+  void append(int sample, Drawn drawn, PolicyVersion version);
+
+  // These take a paused sample. A reply that is empty, or leaves no room, ends it.
+  [[nodiscard]] Turn last_turn(int sample) const;
+  void resume(int sample, std::span<const Token> reply);
+
+  [[nodiscard]] Completions completions() const;
+
+ private:
+  struct Sample {
+    std::vector<Token> tokens;
+    std::vector<float> logprobs;
+    std::vector<PolicyVersion> versions;
+    std::vector<Reply> replies;
+    bool paused = false;
+    bool finished = false;
+
+    [[nodiscard]] std::int64_t turn_start() const {
+      return replies.empty() ? 0 : replies.back().start + replies.back().length;
+    }
+  };
+
+  [[nodiscard]] bool ends(Token token) const;
+
+  Request request_;
+  std::vector<Sample> samples_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,185 @@
+#include "generation/scheduler/scheduler.h"
+
+#include <algorithm>
+
+#include "runtime/base/errors.h"
+
+namespace sluice {
+
+Scheduler::Scheduler(const SchedulerOptions& options, ModelLimits limits)
+    : options_(options), limits_(limits), pool_(options.block_count(), options.block_size) {}
+
+std::optional<Rejection> Scheduler::submit(const Request& request) {
+  if (auto fault = fault_in(request)) return fault;
+  places_[request.id] = {waiting_.emplace(waiting_.end(), request)};
+  return std::nullopt;
+}
+
+std::optional<Rejection> Scheduler::fault_in(const Request& request) const {
+  if (places_.contains(request.id)) return duplicate(request.id);
+  if (auto fault = limits_.fault_in(request)) return fault;
+  // Samples can take turns, so there need only be room for one.
+  const int blocks = pool_.blocks_for(static_cast<int>(request.prompt.size())) +
+                     pool_.blocks_for(request.max_new_tokens);
+  if (blocks > pool_.total()) {
+    return Rejection{
+        Rejection::Cause::kNeverFits,
+        fmt::format("it needs {} blocks and the cache has {} (generation.cache_tokens)", blocks,
+                    pool_.total())};
+  }
+  return std::nullopt;
+}
+
+void Scheduler::cancel(RequestId id) {
+  const auto place = places_.extract(id);
+  if (!place) return;
+  const auto [group, running] = place.mapped();
+  group->evict(pool_);
+  (running ? running_ : waiting_).erase(group);
+}
+
+void Scheduler::set_version(PolicyVersion version) {
+  INVARIANT(draws_.empty());
+  version_ = version;
+  while (!running_.empty()) requeue_youngest();
+}
+
+std::optional<StepPlan> Scheduler::plan() {
+  INVARIANT(draws_.empty());
+  if (!version_) return std::nullopt;
+  StepPlan plan;
+  short_of_blocks_ = false;
+  long_prompts_ = shared_tokens_ = 0;
+  // Oldest first, so that whoever is preempted has nothing in this plan yet.
+  for (SequenceGroup& group : running_) {
+    if (!group.prefilling()) plan_samples(group, plan);
+  }
+  for (SequenceGroup& group : running_) {
+    if (group.prefilling()) plan_prompt(group, plan);
+  }
+  if (!short_of_blocks_) admit(*version_, plan);
+  if (plan.batch.size() == 0) return std::nullopt;
+  draws_ = plan.draws;
+  return plan;
+}
+
+void Scheduler::plan_samples(SequenceGroup& group, StepPlan& plan) {
+  for (int sample = 0; sample < group.request().samples && budget_left(plan) > 0; ++sample) {
+    if (group.samples().finished(sample) || group.samples().paused(sample)) continue;
+    if (!make_room(group, sample)) return;
+    group.plan_sample(sample, budget_left(plan), pool_, plan);
+  }
+}
+
+void Scheduler::plan_prompt(SequenceGroup& group, StepPlan& plan) {
+  if (is_long(group)) ++long_prompts_;
+  const int budget = std::min(budget_left(plan), options_.long_prompt_tokens);
+  if (budget > 0) group.plan_prompt(budget, pool_, plan);
+}
+
+// A group may be overtaken while it waits for weights or for a long prompt's place, but never
+// while it waits for blocks. So a long prompt that is first in line when a place frees takes it.
+void Scheduler::admit(PolicyVersion version, StepPlan& plan) {
+  for (auto next = waiting_.begin(); next != waiting_.end() && budget_left(plan) > 0;) {
+    const auto group = next++;
+    if (group->request().min_version > version) continue;
+    if (is_long(*group) && long_prompts_ >= options_.max_long_prompts) continue;
+    if (!running_.empty() && !group->fit_beside(running_.back(), pool_)) return;
+    const int shared = group->prompt_cached();
+    running_.splice(running_.end(), waiting_, group);
+    places_.at(group->request().id).running = true;
+    group->start(pool_);
+    plan_prompt(*group, plan);
+    shared_tokens_ += shared;
+  }
+}
+
+// Takes blocks from younger groups, then from this group's later samples.
+bool Scheduler::make_room(SequenceGroup& group, int sample) {
+  while (!group.reserve(sample, pool_)) {
+    short_of_blocks_ = true;
+    if (&group != &running_.back()) {
+      requeue_youngest();
+    } else if (!group.evict_last_sample_after(sample, pool_)) {
+      return false;
+    }
+    ++preemptions_;
+  }
+  return true;
+}
+
+void Scheduler::requeue_youngest() {
+  running_.back().evict(pool_);
+  places_.at(running_.back().request().id).running = false;
+  waiting_.splice(waiting_.begin(), running_, std::prev(running_.end()));
+}
+
+std::vector<Scheduler::Finished> Scheduler::apply(std::span<const Drawn> drawn) {
+  INVARIANT(version_ && drawn.size() == draws_.size());
+  std::vector<Finished> finished;
+  for (std::size_t i = 0; i < drawn.size(); ++i) {
+    const Draw& draw = draws_[i];
+    const auto place = places_.find(draw.request);
+    if (place == places_.end() || !place->second.running) continue;  // Cancelled meanwhile.
+    SequenceGroup& group = *place->second.group;
+    group.append(draw.sample, drawn[i], *version_, pool_);
+    if (group.samples().paused(draw.sample))
+      ended_turns_.push_back(group.samples().last_turn(draw.sample));
+    if (auto whole = take_if_finished(group, draw.sample)) finished.push_back(std::move(*whole));
+  }
+  draws_.clear();
+  return finished;
+}
+
+std::optional<Scheduler::Finished> Scheduler::resume(const Turn& reply) {
+  const auto place = places_.find(reply.request);
+  if (place == places_.end()) return std::nullopt;
+  SequenceGroup& group = *place->second.group;
+  if (!group.samples().paused(reply.sample)) return std::nullopt;
+  group.resume(reply.sample, limits_.readable(reply), pool_);
+  return take_if_finished(group, reply.sample);
+}
+
+std::optional<Scheduler::Finished> Scheduler::take_if_finished(const SequenceGroup& group,
+                                                               int sample) {
+  if (!group.samples().finished(sample) || group.samples().unfinished() > 0) return std::nullopt;
+  Finished whole{group.request().id, group.samples().completions()};
+  cancel(whole.id);
+  return whole;
+}
+
+std::vector<RequestProgress> Scheduler::progress() const {
+  std::vector<RequestProgress> result;
+  result.reserve(places_.size());
+  for (const auto& [id, place] : places_)
+    result.push_back(place.group->samples().progress(place.running));
+  return result;
+}
+
+std::vector<SampleId> Scheduler::decoding() const {
+  std::vector<SampleId> result;
+  for (const SequenceGroup& group : running_) {
+    for (int sample = 0; sample < group.request().samples; ++sample) {
+      if (group.is_decoding(sample)) result.push_back({group.request().id, sample});
+    }
+  }
+  return result;
+}
+
+std::vector<SampleId> Scheduler::drawing() const {
+  std::vector<SampleId> result;
+  result.reserve(draws_.size());
+  for (const Draw& draw : draws_) result.push_back({draw.request, draw.sample});
+  return result;
+}
+
+bool Scheduler::is_long(const SequenceGroup& group) const {
+  return group.prompt_length() > options_.long_prompt_tokens;
+}
+
+// Shared tokens count, since a GPU's attention copies them for each prompt that has them.
+int Scheduler::budget_left(const StepPlan& plan) const {
+  return options_.token_budget - static_cast<int>(plan.batch.size()) - shared_tokens_;
+}
+
+}  // namespace sluice

@@ -1,0 +1,53 @@
+#include "learner/loss/advantages.h"
+
+#include <cmath>
+
+#include "runtime/base/errors.h"
+
+namespace sluice {
+
+// Welford's method, under which equal rewards have exactly their own mean, and so no advantage.
+Spread spread_of(const Rewards& rewards) {
+  double count = 0;
+  double mean = 0;
+  double squares = 0;
+  for (const auto& reward : rewards) {
+    if (!reward) continue;
+    const double surprise = *reward - mean;
+    mean += surprise / ++count;
+    squares += surprise * (*reward - mean);
+  }
+  INVARIANT(count >= kFewestScoredSamples);
+  return {mean, std::sqrt(squares / (count - 1))};
+}
+
+Rewards group_advantages(const Rewards& rewards, Advantage kind) {
+  const Spread spread = spread_of(rewards);
+  double unit = 1;
+  if (kind == Advantage::kStandardized) unit = spread.deviation + 1e-6;
+  if (kind == Advantage::kLeaveOneOut) unit = 1 - (1.0 / count_scored(rewards));
+  Rewards advantages = rewards;
+  for (auto& value : advantages) {
+    if (value) value = (*value - spread.mean) / unit;
+  }
+  return advantages;
+}
+
+std::vector<float> segment_advantages(const Segment& segment, std::span<const float> values,
+                                      std::span<const float> reached,
+                                      const ControlOptions& options) {
+  const double gamma = options.gamma;
+  std::vector<float> advantages(segment.size());
+  for (std::int64_t i = segment.size() - 1; i >= 0; --i) {
+    const std::int64_t next = i + segment.environments;
+    const bool goes_on = next < segment.size() && segment.at(i, Segment::kEnded) == 0;
+    const double future = segment.at(i, Segment::kTerminated) == 0 ? reached[i] : 0;
+    const double surprise =
+        (options.reward_scale * segment.at(i, Segment::kReward)) + (gamma * future) - values[i];
+    advantages[i] = static_cast<float>(
+        surprise + (goes_on ? gamma * options.gae_lambda * advantages[next] : 0));
+  }
+  return advantages;
+}
+
+}  // namespace sluice

@@ -1,0 +1,105 @@
+#include "learner/loss/objective_options.h"
+
+namespace sluice {
+namespace {
+
+Objective preset(Algorithm algorithm, int max_new_tokens) {
+  switch (algorithm) {
+    case Algorithm::kDrGrpo:
+      return {.advantage = Advantage::kCentered, .normalization = Normalization::kConstant};
+    case Algorithm::kDapo:
+      return {.clip_high = 0.28,
+              .replaces_uniform_groups = true,
+              .overlong_tokens = max_new_tokens / 5};
+    case Algorithm::kRloo:
+      return {.advantage = Advantage::kLeaveOneOut, .normalization = Normalization::kConstant};
+    case Algorithm::kGspo:
+      return {.ratio = Ratio::kSequence,
+              .normalization = Normalization::kSequence,
+              .clip_low = 3e-4,
+              .clip_high = 4e-4};
+    case Algorithm::kCispo:
+      return {.ratio = Ratio::kTruncated, .clip_low = 1, .clip_high = 4};
+    case Algorithm::kGrpo:
+    case Algorithm::kPpo:
+      break;
+  }
+  return {};
+}
+
+}  // namespace
+
+double Objective::length_reward(int length) const {
+  const int over = length - (max_new_tokens - overlong_tokens);
+  return overlong_tokens > 0 && over > 0 ? -overlong_penalty * over / overlong_tokens : 0;
+}
+
+double Objective::token_weight(int length) const {
+  return normalization == Normalization::kSequence ? 1.0 / length : 1;
+}
+
+double Objective::share_of_divisor(int length) const {
+  if (normalization == Normalization::kSequence) return 1;
+  return normalization == Normalization::kToken ? length : max_new_tokens;
+}
+
+void ObjectiveOptions::declare(OptionSet& options) {
+  options
+      .add_choice("train.algorithm", algorithm,
+                  {"grpo", "dr_grpo", "dapo", "rloo", "gspo", "cispo", "ppo"},
+                  "The [objective](objectives.md). It decides each `auto` of the next keys. "
+                  "`ppo` is for [control tasks](control.md).")
+      .known_as = {"loss_type"};
+  options
+      .add_choice("train.advantage", advantage, {"standardized", "centered", "leave_one_out"},
+                  "How a sample's reward is compared with its group's.")
+      .known_as = {"adv_estimator", "scale_rewards"};
+  options
+      .add_choice("train.ratio", ratio, {"token", "sequence", "truncated"},
+                  "The ratio to the step's starting policy, and how it is clipped.")
+      .known_as = {"importance_sampling_level"};
+  options
+      .add_choice("train.normalization", normalization, {"token", "sequence", "constant"},
+                  "How the tokens' losses are averaged.")
+      .known_as = {"loss_agg_mode"};
+  options.add("train.clip_low", clip_low, {0, 1}, "auto", "The ratio is clipped at 1 minus this.")
+      .known_as = {"clip_ratio_low"};
+  options
+      .add("train.clip_high", clip_high, {0, 1000}, "auto", "The ratio is clipped at 1 plus this.")
+      .known_as = {"epsilon_high", "clip_ratio_high"};
+  options
+      .add_choice("train.replace_uniform_groups", replace_uniform_groups, {"false", "true"},
+                  "Whether a group whose rewards are all equal is filtered.")
+      .known_as = {"filter_groups"};
+  options
+      .add("train.overlong_tokens", overlong_tokens, {0, 1 << 20}, "auto",
+           "A length penalty grows over this many last tokens of `sampling.max_new_tokens`.")
+      .known_as = {"overlong_buffer"};
+  options.add("train.overlong_penalty", overlong_penalty, {0, 1e6},
+              "What that penalty takes from the reward at the limit.");
+  options.add("train.max_importance", max_importance, {1.1, 1e6},
+              "A token is dropped if it is this many times likelier now than when sampled.");
+  options
+      .add("train.kl_coef", kl_coef, {0, 1000}, "The weight of the KL to the starting model (k3).")
+      .known_as = {"beta", "kl_loss_coef"};
+  options.add("train.entropy_coef", entropy_coef, {0, 1000}, "The weight of the entropy bonus.")
+      .known_as = {"entropy_coeff"};
+}
+
+Objective ObjectiveOptions::settle(int max_new_tokens) const {
+  const Objective usual = preset(algorithm, max_new_tokens);
+  return {.advantage = advantage.value_or(usual.advantage),
+          .ratio = ratio.value_or(usual.ratio),
+          .normalization = normalization.value_or(usual.normalization),
+          .clip_low = clip_low.value_or(usual.clip_low),
+          .clip_high = clip_high.value_or(usual.clip_high),
+          .max_importance = max_importance,
+          .kl_coef = kl_coef,
+          .entropy_coef = entropy_coef,
+          .max_new_tokens = max_new_tokens,
+          .replaces_uniform_groups = replace_uniform_groups.value_or(usual.replaces_uniform_groups),
+          .overlong_tokens = overlong_tokens.value_or(usual.overlong_tokens),
+          .overlong_penalty = overlong_penalty};
+}
+
+}  // namespace sluice

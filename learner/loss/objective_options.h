@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "runtime/config/options.h"
+
+namespace sluice {
+
+enum class Algorithm : std::uint8_t { kGrpo, kDrGrpo, kDapo, kRloo, kGspo, kCispo, kPpo };
+enum class Advantage : std::uint8_t { kStandardized, kCentered, kLeaveOneOut };
+enum class Ratio : std::uint8_t { kToken, kSequence, kTruncated };
+enum class Normalization : std::uint8_t { kToken, kSequence, kConstant };
+
+// What is optimized, with every choice made. The defaults are GRPO.
+struct Objective {
+  Advantage advantage = Advantage::kStandardized;
+  Ratio ratio = Ratio::kToken;
+  Normalization normalization = Normalization::kToken;
+  double clip_low = 0.2;
+  double clip_high = 0.2;
+  double max_importance = 5;
+  double kl_coef = 0;
+  double entropy_coef = 0;
+  int max_new_tokens = 1;
+  bool replaces_uniform_groups = false;
+  int overlong_tokens = 0;
+  double overlong_penalty = 1;
+
+  // What a sample of this length adds to its reward.
+  [[nodiscard]] double length_reward(int length) const;
+  // The loss is the sum of its tokens' by this weight, over the sum of its samples' shares.
+  [[nodiscard]] double token_weight(int length) const;
+  [[nodiscard]] double share_of_divisor(int length) const;
+};
+
+// An algorithm is a preset, which makes each choice that is left empty.
+struct ObjectiveOptions {
+  Algorithm algorithm = Algorithm::kGrpo;
+  std::optional<Advantage> advantage{};
+  std::optional<Ratio> ratio{};
+  std::optional<Normalization> normalization{};
+  std::optional<double> clip_low{};
+  std::optional<double> clip_high{};
+  std::optional<bool> replace_uniform_groups{};
+  std::optional<int> overlong_tokens{};
+  double overlong_penalty = 1;
+  double max_importance = 5;
+  double kl_coef = 0;
+  double entropy_coef = 0;
+
+  void declare(OptionSet& options);
+  [[nodiscard]] Objective settle(int max_new_tokens) const;
+};
+
+}  // namespace sluice

@@ -1,0 +1,77 @@
+#include "learner/text/packing.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "learner/loss/advantages.h"
+#include "runtime/base/errors.h"
+
+namespace sluice {
+namespace {
+
+// The micro-batch for the next sample of a group that is over the budget.
+MicroBatch& with_room_for(std::int64_t tokens, int budget, Pack& pack) {
+  const bool fits = !pack.rest.empty() && pack.rest.back().batch.size() + tokens <= budget;
+  return fits ? pack.rest.back() : pack.rest.emplace_back();
+}
+
+void add_group(const Group& group, int budget, const Objective& objective, Pack& pack) {
+  const bool split = packed_size(group) > budget;
+  Context prompt;
+  prompt.append(pack.first.batch.size(), group.prompt.size());
+  pack.first.batch.add(group.prompt.span(), prompt);
+  const std::int64_t prompts_last_row = pack.first.batch.size() - 1;
+
+  const Completions& completions = group.completions;
+  const Rewards advantages = group_advantages(group.rewards, objective.advantage);
+  const std::vector<bool> sampled = completions.sampled();
+  std::int64_t end = 0;
+  for (std::size_t sample = 0; sample < advantages.size(); ++sample) {
+    const std::int64_t start = std::exchange(end, end + completions.lengths[sample]);
+    const std::optional<double>& advantage = advantages[sample];
+    if (!advantage) continue;
+    const auto length =
+        static_cast<int>(std::count(sampled.begin() + start, sampled.begin() + end, true));
+    pack.lengths.push_back(static_cast<float>(length));
+    pack.divisor += objective.share_of_divisor(length);
+    const auto add_target = [&](MicroBatch& micro, std::int64_t row, std::int64_t token) {
+      if (!sampled[token]) return;
+      micro.rows.push_back(row);
+      micro.targets.push_back(completions.tokens[token]);
+      micro.sampler_logprobs.push_back(completions.logprobs[token]);
+      micro.advantages.push_back(static_cast<float>(*advantage));
+      micro.weights.push_back(static_cast<float>(objective.token_weight(length)));
+      micro.samples.push_back(std::ssize(pack.lengths) - 1);
+    };
+    add_target(pack.first, prompts_last_row, start);
+
+    const std::int64_t inputs = end - start - 1;
+    if (inputs == 0) continue;
+    MicroBatch& micro = split ? with_room_for(inputs, budget, pack) : pack.first;
+    const std::int64_t row = micro.batch.size();
+    Context context = prompt;
+    context.append(row + (split ? pack.first.batch.size() : 0), inputs);
+    micro.batch.add(completions.tokens.span().subspan(start, inputs), std::move(context));
+    for (std::int64_t i = 0; i < inputs; ++i) add_target(micro, row + i, start + i + 1);
+  }
+}
+
+}  // namespace
+
+std::int64_t packed_size(const Group& group) {
+  if (group.is_segment()) return group.segment.size();
+  std::int64_t size = group.prompt.size();
+  for (std::size_t sample = 0; sample < group.rewards.size(); ++sample) {
+    if (group.rewards[sample]) size += group.completions.lengths[sample] - 1;
+  }
+  return size;
+}
+
+Pack pack_groups(std::span<const Group> groups, int budget, const Objective& objective) {
+  Pack pack;
+  for (const Group& group : groups) add_group(group, budget, objective, pack);
+  INVARIANT(groups.size() == 1 || (pack.rest.empty() && pack.first.batch.size() <= budget));
+  return pack;
+}
+
+}  // namespace sluice

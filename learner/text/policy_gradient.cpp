@@ -1,0 +1,168 @@
+#include "learner/text/policy_gradient.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/full.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/zeros.h>
+
+#include <utility>
+#include <vector>
+
+#include "model/tensors/flat_zeros.h"
+#include "model/ops/products.h"
+#include "model/tensors/tensors.h"
+#include "model/layers/transformer.h"
+#include "model/spec/working_set.h"
+
+namespace sluice {
+
+PolicyGradient::PolicyGradient(Architecture model, const Layout& layout, const at::Tensor& weights,
+                               const Settings& settings, const std::optional<Weights>& frozen)
+    : model_(std::move(model)),
+      settings_(settings),
+      temperature_(at::full({}, settings.temperature, weights.options().dtype(at::kFloat))),
+      weights_(layout, weights, frozen),
+      gradients_(layout, flat_zeros(layout.size, temperature_.options())) {
+  if (settings.objective.kl_coef > 0)
+    reference_ = frozen ? *frozen : Weights(layout, weights.clone());
+}
+
+void PolicyGradient::note_proximal(Pack& pack) const {
+  const auto note = [&](MicroBatch& micro, Pass* prefix) {
+    Pass pass(model_, weights_, micro, Keep::kNothing, prefix);
+    micro.proximal_logprobs = to_vector<float>(logprobs(weights_, pass, micro));
+    return pass;
+  };
+  Pass first = note(pack.first, nullptr);
+  for (MicroBatch& micro : pack.rest) note(micro, &first);
+}
+
+// A sample's first token is in `first` and all its others in one micro-batch, so its drift is whole
+// by the time that either goes backward.
+LossSums PolicyGradient::add(const Pack& pack, const AfterLayer& after_layer) {
+  const at::Device device = temperature_.device();
+  Tally tally{to_tensor(LossSums{.divisor = pack.divisor}.values(), device), {}, {}};
+  if (settings_.objective.ratio == Ratio::kSequence && !pack.first.proximal_logprobs.empty()) {
+    tally.lengths = to_tensor(pack.lengths, device);
+    tally.drifts = at::zeros(tally.lengths.sizes(), tally.lengths.options());
+  }
+  Forward first = forward(pack.first, nullptr, tally);
+  for (const MicroBatch& micro : pack.rest) {
+    Forward passes = forward(micro, &first, tally);
+    backward(micro, passes, tally, {});
+  }
+  backward(pack.first, first, tally, after_layer);
+  return LossSums::of(to_vector<double>(tally.sums));
+}
+
+PolicyGradient::Forward PolicyGradient::forward(const MicroBatch& micro, Forward* prefix,
+                                                const Tally& tally) const {
+  const Keep keep = settings_.recompute ? Keep::kInputs : Keep::kActivations;
+  Forward passes{
+      {model_, weights_, micro, keep, prefix != nullptr ? &prefix->policy : nullptr, &gradients_},
+      {}};
+  if (reference_) {
+    Pass* earlier = prefix != nullptr && prefix->reference ? &*prefix->reference : nullptr;
+    passes.reference.emplace(model_, *reference_, micro, Keep::kNothing, earlier);
+  }
+  if (tally.drifts.defined()) {
+    const at::Device device = temperature_.device();
+    tally.drifts.index_add_(
+        0, to_tensor(micro.samples, device),
+        logprobs(weights_, passes.policy, micro) - to_tensor(micro.proximal_logprobs, device));
+  }
+  return passes;
+}
+
+void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const Tally& tally,
+                              const AfterLayer& after_layer) {
+  const at::Device device = temperature_.device();
+  const at::Tensor hidden = passes.policy.output().detach().requires_grad_();
+  const at::Tensor norm_weight = weights_.final_norm.detach().requires_grad_();
+  const at::Tensor normed = rms_norm(model_, hidden, norm_weight);
+
+  const at::Tensor targets = to_tensor(micro.targets, device).unsqueeze(1);
+  const at::Tensor loss_weights = to_tensor(micro.weights, device);
+  const TokenScores all = known_scores(micro, passes, tally);
+  std::vector<at::Tensor> normed_gradients;
+  const std::int64_t at_once = logit_chunk(model_, !device.is_cpu());
+  for (std::int64_t start = 0; start < targets.size(0); start += at_once) {
+    const auto chunk = [&](const at::Tensor& whole) {
+      return whole.defined() ? whole.slice(0, start, start + at_once) : whole;
+    };
+    normed_gradients.push_back(backward_through_head(chunk(normed.detach()), chunk(targets),
+                                                     chunk(loss_weights),
+                                                     {.proximal = chunk(all.proximal),
+                                                      .sampler = chunk(all.sampler),
+                                                      .reference = chunk(all.reference),
+                                                      .advantages = chunk(all.advantages),
+                                                      .sequence_drift = chunk(all.sequence_drift)},
+                                                     tally.sums));
+  }
+  normed.backward(at::cat(normed_gradients));
+  if (gradients_.final_norm.defined()) gradients_.final_norm.add_(norm_weight.grad());
+  passes.policy.backward(hidden.grad(), after_layer);
+}
+
+// Those that need no gradient.
+TokenScores PolicyGradient::known_scores(const MicroBatch& micro, const Forward& passes,
+                                         const Tally& tally) const {
+  const at::Device device = temperature_.device();
+  TokenScores scores{.sampler = to_tensor(micro.sampler_logprobs, device),
+                     .advantages = to_tensor(micro.advantages, device)};
+  if (!micro.proximal_logprobs.empty())
+    scores.proximal = to_tensor(micro.proximal_logprobs, device);
+  if (reference_ && passes.reference)
+    scores.reference = logprobs(*reference_, *passes.reference, micro);
+  if (tally.drifts.defined()) {
+    scores.sequence_drift =
+        (tally.drifts / tally.lengths).index_select(0, to_tensor(micro.samples, device));
+  }
+  return scores;
+}
+
+// Goes forward and backward at once, so that a chunk's logits are made once and never kept.
+at::Tensor PolicyGradient::backward_through_head(const at::Tensor& normed,
+                                                 const at::Tensor& targets,
+                                                 const at::Tensor& loss_weights, TokenScores scores,
+                                                 const at::Tensor& sums) {
+  Policy policy = policy_of(weights_, normed);
+  scores.current = policy.logprobs(targets).squeeze(1).detach().requires_grad_();
+  if (!scores.proximal.defined()) scores.proximal = scores.current.detach();
+  if (settings_.objective.entropy_coef > 0) scores.entropies = policy.entropies().requires_grad_();
+  const TokenLosses losses = decoupled_objective(scores, settings_.objective);
+  const at::Tensor loss = losses.loss * loss_weights;
+  loss.sum().backward();
+
+  const auto constant = [&](std::int64_t value) { return at::full({}, value, sums.options()); };
+  const auto total = [&](const at::Tensor& values) {
+    return values.defined() ? values.detach().sum(at::kDouble) : constant(0);
+  };
+  sums.add_(at::stack({constant(targets.size(0)), total(loss), total(losses.kl),
+                       total((scores.proximal - scores.sampler).abs()), total(losses.dropped),
+                       total(losses.clipped), total(scores.entropies), constant(0), constant(0)}));
+
+  const at::Tensor logit_gradient = std::move(policy).backward(
+      normed.scalar_type(), targets, scores.current.grad(),
+      scores.entropies.defined() ? scores.entropies.grad() : at::Tensor());
+  if (gradients_.head.defined()) add_product(gradients_.head, logit_gradient.t(), normed);
+  return product_of(logit_gradient, weights_.head);
+}
+
+at::Tensor PolicyGradient::logprobs(const Weights& weights, const Pass& pass,
+                                    const MicroBatch& micro) const {
+  const at::Device device = temperature_.device();
+  const std::int64_t at_once = logit_chunk(model_, !device.is_cpu());
+  const auto targets = to_tensor(micro.targets, device).unsqueeze(1).split(at_once);
+  auto chunks = rms_norm(model_, pass.output(), weights.final_norm).split(at_once);
+  for (std::size_t i = 0; i < chunks.size(); ++i)
+    chunks[i] = policy_of(weights, chunks[i]).logprobs(targets[i]);
+  return at::cat(chunks).squeeze(1);
+}
+
+Policy PolicyGradient::policy_of(const Weights& weights, const at::Tensor& normed) const {
+  return {logits_of(normed, weights), temperature_};
+}
+
+}  // namespace sluice

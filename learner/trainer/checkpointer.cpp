@@ -1,0 +1,41 @@
+#include "learner/trainer/checkpointer.h"
+
+#include <system_error>
+
+#include "runtime/base/clock.h"
+
+namespace sluice {
+
+std::optional<std::string> Checkpointer::before_load(Step step) {
+  if (const auto snapshot = snapshot_.lock()) snapshot->abandon();
+  try {
+    if (step > Step{}) store_.check_tensors(step);
+  } catch (const Damaged& error) {
+    return error.what();
+  }
+  return std::nullopt;
+}
+
+std::shared_ptr<Snapshot> Checkpointer::new_snapshot() {
+  auto snapshot = std::make_shared<Snapshot>();
+  snapshot_ = snapshot;
+  return snapshot;
+}
+
+double Checkpointer::before_update() {
+  const auto snapshot = snapshot_.lock();
+  if (!snapshot) return 0;
+  const Instant start = std::chrono::steady_clock::now();
+  snapshot->copy_the_rest();
+  return in_seconds(std::chrono::steady_clock::now() - start);
+}
+
+Written Checkpointer::write(const WriteJob& job) const {
+  try {
+    return {job.snapshot->write(disk_, store_.staging(job.recovery), job.so_far)};
+  } catch (const std::system_error& error) {
+    return {{}, error.what()};
+  }
+}
+
+}  // namespace sluice

@@ -1,0 +1,100 @@
+#include "model/io/starting_model.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/zeros.h>
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/tensors/flat_zeros.h"
+#include "model/io/model_folder.h"
+#include "model/tensors/tensors.h"
+
+namespace sluice {
+namespace {
+
+at::Tensor random_weights(const Architecture& model, const Layout& layout, int seed) {
+  at::Tensor flat = at::zeros({layout.size}, at::kFloat);
+  const at::Generator generator = at::detail::createCPUGenerator(seed);
+  for (const auto& [name, region] : layout.tensors) {
+    const at::Tensor values = part_of(flat, slice_of(region));
+    if (region.shape.size() == 2) values.normal_(0, model.init_deviation, generator);
+    if (name.ends_with("norm.weight")) values.fill_(1);
+  }
+  return flat;
+}
+
+// As PEFT makes them. The ups are zero, so the policy starts as the model.
+at::Tensor new_adapters(const Layout& layout, int seed) {
+  const Weights weights(layout, at::zeros({layout.size}, at::kFloat));
+  const at::Generator generator = at::detail::createCPUGenerator(seed);
+  for (const LayerWeights& layer : weights.layers) {
+    for (const auto& adapter : layer.adapters) {
+      if (adapter.ups.empty()) continue;
+      const double bound = 1 / std::sqrt(adapter.down.size(1));
+      adapter.down.uniform_(-bound, bound, generator);
+    }
+  }
+  return weights.flat;
+}
+
+}  // namespace
+
+at::Tensor StartingModel::trained(Slice slice, const at::TensorOptions& like) const {
+  const Layout layout = trained_layout();
+  if (options.init == Init::kPretrained && !options.lora_rank) return stored(layout, slice, like);
+  if (!adapters.empty()) {
+    at::Tensor values = flat_zeros(slice.size(), like);
+    load_weights(adapters, layout, slice, values);
+    return values;
+  }
+  const at::Tensor all =
+      options.lora_rank ? new_adapters(layout, seed) : random_weights(architecture, layout, seed);
+  return part_of(all, slice).to(like, /*non_blocking=*/false, /*copy=*/slice.size() < layout.size);
+}
+
+bool StartingModel::trained_is_bfloat16() const {
+  const auto is_so = [](const auto& entry) { return entry.second.type == StoredType::kBfloat16; };
+  return options.init == Init::kPretrained && !options.lora_rank && !has_adapter_config(folder) &&
+         std::ranges::all_of(index_model(folder, trained_layout()), is_so);
+}
+
+std::optional<Weights> StartingModel::frozen(const at::TensorOptions& like) const {
+  if (!options.lora_rank) return std::nullopt;
+  const Layout layout(architecture);
+  return Weights(layout, stored(layout, layout.whole(), like));
+}
+
+void StartingModel::write_merged(const fs::path& file) const {
+  const Layout layout(architecture);
+  const TensorIndex model = checked(layout).tensors;
+  const TensorIndex changes = index_model(adapters, trained_layout());
+  const double scale = options.adaptation().value_or(Adaptation()).scale();
+  const File output(file, O_WRONLY | O_CREAT | O_TRUNC);
+  for (const auto& [name, region] : layout.tensors) {
+    const auto [down, up] = adapter_names(name);
+    const at::Tensor merged =
+        name.ends_with("weight") && changes.contains(down)
+            ? read_merged(model.at(name), {changes.at(down), changes.at(up), scale})
+            : read_tensor(model.at(name)).to(at::kFloat);
+    const Array<float> values(memory_of<float>(merged), nullptr);
+    for (const Frame& piece : to_safetensors(layout.tensors, values, region.offset))
+      output.write(piece.span());
+  }
+}
+
+StoredModel StartingModel::checked(const Layout& layout) const {
+  StoredModel model = read_stored_model(folder, layout, fingerprint);
+  if (model.fingerprint == fingerprint) return model;
+  throw UserError("model.path: {} has changed since the trial started", folder.string());
+}
+
+at::Tensor StartingModel::stored(const Layout& layout, Slice slice,
+                                 const at::TensorOptions& like) const {
+  at::Tensor values = flat_zeros(slice.size(), like);
+  load_weights(checked(layout), layout, slice, values);
+  return values;
+}
+
+}  // namespace sluice

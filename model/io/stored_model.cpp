@@ -1,0 +1,107 @@
+#include "model/io/stored_model.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/io/model_folder.h"
+#include "runtime/base/checksum.h"
+#include "runtime/os/json_file.h"
+
+namespace sluice {
+namespace {
+
+constexpr auto kAdapterConfigFile = "adapter_config.json";
+
+// Returns what the product of an adapter's two matrices is multiplied by.
+double read_adapter_scale(const fs::path& file) try {
+  const nlohmann::json config = read_object(file);
+  const auto refuse = [&](const char* key) {
+    throw UserError(
+        "{}: Sluice merges only plain LoRA adapters, and this has {}: {:.60}. Merge it with PEFT's "
+        "merge_and_unload, or move it away",
+        file.string(), key, config.at(key).dump());
+  };
+  if (config.at("peft_type") != "LORA") refuse("peft_type");
+  for (const char* key : {"use_dora", "use_qalora", "fan_in_fan_out", "rank_pattern",
+                          "alpha_pattern", "layer_replication", "alora_invocation_tokens"}) {
+    if (config.contains(key) && !config[key].empty() && config[key] != false) refuse(key);
+  }
+  // These initialisations change the base weights as they load.
+  if (const nlohmann::json start = config.value("init_lora_weights", nlohmann::json(true));
+      start.is_string() && start != "gaussian" && start != "eva" && start != "orthogonal") {
+    refuse("init_lora_weights");
+  }
+  const double rank = config.at("r");
+  return config.at("lora_alpha").get<double>() /
+         (config.value("use_rslora", false) ? std::sqrt(rank) : rank);
+} catch (const nlohmann::json::exception& error) {
+  throw UserError("{} is not the config of a PEFT adapter: {:.200}", file.string(), error.what());
+}
+
+std::map<std::string, StoredAdapter> read_adapters(const fs::path& folder,
+                                                   const TensorIndex& tensors) {
+  if (!has_adapter_config(folder)) return {};
+  const double scale = read_adapter_scale(folder / kAdapterConfigFile);
+  const fs::path file = folder / kAdapterFile;
+  TensorIndex found = index_safetensors(file);
+  std::map<std::string, StoredAdapter> adapters;
+  for (const auto& [name, tensor] : tensors) {
+    const auto [down, up] = adapter_names(name);
+    if (tensor.shape.size() != 2 || !found.contains(down) || !found.contains(up)) continue;
+    const StoredAdapter adapter{found.extract(down).mapped(), found.extract(up).mapped(), scale};
+    const std::int64_t rank = adapter.down.shape.empty() ? 0 : adapter.down.shape[0];
+    if (adapter.down.shape != Shape{rank, tensor.shape[1]} ||
+        adapter.up.shape != Shape{tensor.shape[0], rank})
+      throw UserError("{}: {} does not have the shape of this model's matrix", file.string(), down);
+    adapters[name] = adapter;
+  }
+  if (found.empty()) return adapters;
+  throw UserError("{}: Sluice cannot merge {:.100}. Merge it with PEFT's merge_and_unload",
+                  file.string(), found.begin()->first);
+}
+
+void hash_tensor(const StoredTensor& tensor, std::int64_t most_bytes, Checksum& checksum) {
+  constexpr std::int64_t kPiece = 1 << 20;
+  const File file(tensor.file, O_RDONLY);
+  const std::int64_t end = std::min(tensor.bytes, most_bytes);
+  std::string piece;
+  for (std::int64_t done = 0; done < end; done += kPiece) {
+    piece.resize(std::min(kPiece, end - done));
+    file.read_at(tensor.offset + done, piece);
+    checksum.add(piece);
+  }
+}
+
+Checksum checksum_of_config(const fs::path& folder) {
+  return Checksum().add(read_object(folder / "config.json").dump());
+}
+
+}  // namespace
+
+StoredModel read_stored_model(const fs::path& folder, const Layout& layout,
+                              const std::string& known) {
+  constexpr std::int64_t kSampledBytes = 4096;
+  const bool is_sampled = known.size() == Checksum().text().size();
+  StoredModel model{index_model(folder, layout), {}, is_sampled ? "" : "whole-"};
+  if (!is_sampled) model.adapters = read_adapters(folder, model.tensors);
+  Checksum checksum = checksum_of_config(folder);
+  for (const auto& [name, tensor] : model.tensors)
+    hash_tensor(tensor, is_sampled ? kSampledBytes : INT64_MAX, checksum);
+  for (const auto& [name, adapter] : model.adapters) {
+    checksum.add(fmt::format("{} {}", name, adapter.scale));
+    for (const StoredTensor& part : {adapter.down, adapter.up})
+      hash_tensor(part, INT64_MAX, checksum);
+  }
+  model.fingerprint += checksum.text();
+  return model;
+}
+
+bool has_adapter_config(const fs::path& folder) { return fs::exists(folder / kAdapterConfigFile); }
+
+std::string fingerprint_without_weights(const fs::path& folder) {
+  return checksum_of_config(folder).text();
+}
+
+}  // namespace sluice

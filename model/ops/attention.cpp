@@ -1,0 +1,38 @@
+#include "model/ops/attention.h"
+
+#include "kernels/choice.h"
+#include "model/ops/cpu/attention.h"
+#include "model/ops/differentiable.h"
+#include "model/ops/flash_attention.h"
+#include "model/ops/plain_attention.h"
+#include "model/spec/working_set.h"
+
+namespace sluice {
+namespace {
+
+Attend attention_on_cpu(std::span<const Span> spans) {
+  return [attention = std::make_shared<const cpu::Attention>(spans)](
+             const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values) {
+    return differentiable(
+        {queries, keys, values}, [&] { return attention->forward(queries, keys, values); },
+        [attention](const Tensors& x, const at::Tensor& gradient) -> Tensors {
+          const auto gradients = attention->backward(x[0], x[1], x[2], gradient);
+          return {gradients.begin(), gradients.end()};
+        });
+  };
+}
+
+}  // namespace
+
+Attend span_attention(std::span<const Span> spans, const Architecture& model,
+                      const at::TensorOptions& options) {
+  const at::Device device = options.device();
+  if (is_enabled(Kernel::kAttention)) {
+    if (device.is_cpu()) return attention_on_cpu(spans);
+    if (flash_attention_takes(model.head_size, options.dtype() == at::kBFloat16))
+      return flash_attention(spans, device);
+  }
+  return plain_attention(spans, model.heads, device);
+}
+
+}  // namespace sluice

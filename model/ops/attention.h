@@ -1,0 +1,19 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <span>
+
+#include "model/spec/token_batch.h"
+#include "model/ops/attend.h"
+#include "model/spec/architecture.h"
+
+namespace sluice {
+
+// Causal attention of all of a batch's spans over their contexts, with or without gradients, by the
+// fastest way that the device has. Make it once for a batch and use it in every layer. Its keys and
+// values are [slots, kv_heads, head_size].
+Attend span_attention(std::span<const Span> spans, const Architecture& model,
+                      const at::TensorOptions& options);
+
+}  // namespace sluice

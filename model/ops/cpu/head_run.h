@@ -1,0 +1,297 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "model/ops/cpu/operand.h"
+#include "model/ops/cpu/tiles.h"
+#include "model/ops/cpu/vectors.h"
+#include "runtime/base/errors.h"
+
+// One thread's part of an Attention.
+namespace sluice::cpu {
+
+// A tensor [tokens, heads, head_size] whose heads are each contiguous, wherever they lie.
+template <class Value>
+class Heads {
+ public:
+  explicit Heads(const at::Tensor& tensor)
+      : start_(static_cast<Value*>(tensor.data_ptr())),
+        token_stride_(tensor.stride(0)),
+        head_stride_(tensor.stride(1)) {
+    INVARIANT(tensor.scalar_type() == c10::CppTypeToScalarType<Value>::value);
+    INVARIANT(tensor.stride(2) == 1);
+  }
+  Value* operator()(std::int64_t token, std::int64_t head) const {
+    return start_ + (token * token_stride_) + (head * head_stride_);
+  }
+
+ private:
+  Value* start_;
+  std::int64_t token_stride_;
+  std::int64_t head_stride_;
+};
+
+// One thread's copies. They are kept from call to call, so nothing is allocated.
+template <class Value>
+struct Workspace {
+  Operand<Value> keys, values;            // [places, width]
+  Room key_sums, value_sums;              // Likewise: their gradients.
+  Operand<Value> queries, slopes;         // [rows, width]
+  Room result;                            // Likewise.
+  Room scores, weight_slopes;             // [rows, stride]
+  Operand<Value> weights, score_slopes;   // Likewise.
+  Room totals;                            // [rows]
+  std::vector<std::int64_t> done_places;  // Whose gradients are complete,
+  std::vector<float> done_sums;           // each a key's and then a value's.
+};
+
+// A run of tiles, for one KV head and the query heads that share it. As in FlashAttention, the
+// products' operands have the model's type, and all else is float32.
+template <class Value>
+class HeadRun {
+ public:
+  HeadRun(const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values,
+          std::int64_t head, std::int64_t longest_context)
+      : queries_(queries),
+        keys_(keys),
+        values_(values),
+        head_(head),
+        size_(queries.size(2)),
+        sharers_(queries.size(1) / keys.size(1)),
+        stride_(in_whole_vectors(longest_context) | kWidestVector),  // A power of 2 would thrash.
+        scale_(1 / std::sqrt(static_cast<float>(size_))) {
+    const std::int64_t rows = kTileTokens * sharers_;
+    for (auto* each : {&w_.keys, &w_.values}) each->fit(stride_, width_);
+    for (auto* each : {&w_.key_sums, &w_.value_sums}) each->fit(stride_ * width_);
+    for (auto* each : {&w_.queries, &w_.slopes}) each->fit(rows, width_);
+    for (auto* each : {&w_.scores, &w_.weight_slopes}) each->fit(rows * stride_);
+    for (auto* each : {&w_.weights, &w_.score_slopes}) each->fit(rows, stride_);
+    w_.result.fit(rows * width_);
+    w_.totals.fit(rows);
+  }
+
+  void forward(std::span<const Tile> tiles, const Heads<Value>& output) {
+    vectorized([&](auto /*lanes*/) {
+      while (!tiles.empty()) {
+        const Bundle bundle = first_bundle(tiles);
+        attend(bundle, output);
+        tiles = tiles.subspan(bundle.tiles.size());
+      }
+    });
+  }
+  // Leaves the gradients of keys and values for add_sums_to.
+  void backward(std::span<const Tile> tiles, const Heads<Value>& gradient,
+                const Heads<Value>& query_gradient) {
+    vectorized([&](auto /*lanes*/) { differentiate(tiles, gradient, query_gradient); });
+  }
+
+  void add_sums_to(const Heads<float>& key_gradient, const Heads<float>& value_gradient) const {
+    const float* sums = w_.done_sums.data();
+    for (const std::int64_t place : w_.done_places) {
+      for (float* to : {key_gradient(place, head_), value_gradient(place, head_)}) {
+#pragma omp simd
+        for (std::int64_t i = 0; i < size_; ++i) to[i] += sums[i];
+        sums += size_;
+      }
+    }
+  }
+
+ private:
+  static Workspace<Value>& workspace() {
+    thread_local Workspace<Value> own;
+    return own;
+  }
+
+  // Of the scores.
+  struct Part {
+    std::int64_t first_row;
+    std::int64_t rows;
+    std::int64_t first_place;
+    std::int64_t places;
+  };
+
+  void attend(const Bundle& bundle, const Heads<Value>& output) {
+    const std::int64_t first = bundle.tiles.front().first;
+    const Part common{0, bundle.tokens * sharers_, 0, bundle.common};
+    take_heads(queries_, first, common.rows, w_.queries);
+    Strided<float> values{};
+    for (const Tile& tile : bundle.tiles) {
+      const std::int64_t shared = shared_with_last(tile);
+      take_context(tile, shared);
+      const Strided<float> keys = w_.keys.across(places(), shared);
+      values = w_.values.down(places(), width_, shared);
+      if (tile.first == first) score(common, w_.queries, keys, w_.scores);
+      const Part own{(tile.first - first) * sharers_, tile.count * sharers_, common.places,
+                     places() - common.places};
+      score(own, w_.queries, keys, w_.scores);
+      for (std::int64_t row = 0; row < own.rows; ++row)
+        weigh(own.first_row + row, seen_by(tile, row));
+      mix(own, w_.weights, values, /*adds=*/false);
+    }
+    if (common.places > 0) mix(common, w_.weights, values, /*adds=*/true);
+    for (std::int64_t row = 0; row < common.rows; ++row) {
+      convert(&w_.result[row * width_], size_, head_of(output, first, row), 1 / w_.totals[row]);
+    }
+  }
+
+  void differentiate(std::span<const Tile> tiles, const Heads<Value>& gradient,
+                     const Heads<Value>& query_gradient) {
+    w_.done_places.clear();
+    w_.done_sums.clear();
+    for (const Tile& tile : tiles) {
+      const std::int64_t shared = shared_with_last(tile);
+      set_aside_sums_from(shared);
+      take_context(tile, shared);
+      for (const Room* sums : {&w_.key_sums, &w_.value_sums}) {
+        std::fill(&(*sums)[shared * width_], &(*sums)[places() * width_], 0);
+      }
+      const Part all{0, tile.count * sharers_, 0, places()};
+      take_heads(queries_, tile.first, all.rows, w_.queries);
+      take_heads(gradient, tile.first, all.rows, w_.slopes);
+      score(all, w_.queries, w_.keys.across(places(), shared), w_.scores);
+      score(all, w_.slopes, w_.values.across(places(), shared), w_.weight_slopes);
+      for (std::int64_t row = 0; row < all.rows; ++row) weigh_and_go_back(row, seen_by(tile, row));
+      spread(all.rows, w_.weights, w_.slopes, w_.value_sums);
+      spread(all.rows, w_.score_slopes, w_.queries, w_.key_sums);
+      mix(all, w_.score_slopes, w_.keys.down(places(), width_, shared), /*adds=*/false);
+      for (std::int64_t row = 0; row < all.rows; ++row) {
+        convert(&w_.result[row * width_], size_, head_of(query_gradient, tile.first, row));
+      }
+    }
+    set_aside_sums_from(0);
+  }
+
+  [[nodiscard]] std::int64_t places() const { return std::ssize(last_); }
+  [[nodiscard]] std::int64_t padded() const { return in_whole_vectors(places()); }
+  [[nodiscard]] std::int64_t shared_with_last(const Tile& tile) const {
+    return last_.empty() ? 0 : tile.shared;
+  }
+  [[nodiscard]] std::int64_t seen_by(const Tile& tile, std::int64_t row) const {
+    return places() - tile.count + (row / sharers_) + 1;
+  }
+  // Rows count from token `first`.
+  [[nodiscard]] Value* head_of(const Heads<Value>& tensor, std::int64_t first,
+                               std::int64_t row) const {
+    return tensor(first + (row / sharers_), (head_ * sharers_) + (row % sharers_));
+  }
+
+  void gather(const Value* from, Value* to) const {
+    constexpr std::int64_t kRun = kWidestVector;  // A copy of fixed size takes no call.
+    const std::int64_t whole = size_ / kRun * kRun;
+    for (std::int64_t i = 0; i < whole; i += kRun)
+      std::memcpy(to + i, from + i, kRun * sizeof(Value));
+    if (whole < size_)
+      std::fill(std::copy(from + whole, from + size_, to + whole), to + width_, Value(0));
+  }
+  // The workspace has the first `shared` places already.
+  void take_context(const Tile& tile, std::int64_t shared) {
+    constexpr std::int64_t kAhead = 8;
+    last_ = tile.context;
+    for (std::int64_t i = shared; i < places(); ++i) {
+      const std::int64_t soon = last_[std::min(i + kAhead, places() - 1)];
+      for (std::int64_t column = 0; column < size_; column += 64 / sizeof(Value)) {
+        __builtin_prefetch(keys_(soon, head_) + column);
+        __builtin_prefetch(values_(soon, head_) + column);
+      }
+      gather(keys_(last_[i], head_), w_.keys[i]);
+      gather(values_(last_[i], head_), w_.values[i]);
+    }
+  }
+  void take_heads(const Heads<Value>& tensor, std::int64_t first, std::int64_t rows,
+                  const Operand<Value>& copy) const {
+    for (std::int64_t row = 0; row < rows; ++row) gather(head_of(tensor, first, row), copy[row]);
+  }
+
+  // `scores` [rows, places] = `heads` times `context`.
+  void score(Part part, const Operand<Value>& heads, Strided<float> context,
+             const Room& scores) const {
+    multiply<Value>({part.rows, words_in<Value>(size_), in_whole_vectors(part.places),
+                     heads.along().from(part.first_row, 0), context.values + part.first_place,
+                     context.row_stride, &scores[(part.first_row * stride_) + part.first_place],
+                     stride_});
+  }
+  // result [rows, width] = `weights` times `context`.
+  void mix(Part part, const Operand<Value>& weights, Strided<float> context, bool adds) const {
+    const std::int64_t first_word = words_in<Value>(part.first_place);
+    multiply<Value>({part.rows, words_in<Value>(part.places), width_,
+                     weights.along().from(part.first_row, first_word),
+                     context.from(first_word, 0).values, width_,
+                     &w_.result[part.first_row * width_], width_, adds});
+  }
+  // sums [places, width] += the transpose of `weights`, times `heads`.
+  void spread(std::int64_t rows, Operand<Value>& weights, Operand<Value>& heads,
+              const Room& sums) const {
+    multiply<Value>({places(), words_in<Value>(rows), width_,
+                     weights.down(rows, padded()).transposed(), heads.down(rows, width_).values,
+                     width_, sums.data(), width_, /*adds=*/true});
+  }
+
+  // Hides the places past those `seen`. Returns the softmax's term for a place.
+  [[nodiscard]] auto terms_of(std::int64_t row, std::int64_t seen) const {
+    float* scores = &w_.scores[row * stride_];
+    std::fill(scores + seen, scores + padded(), -INFINITY);
+    const float largest = largest_of(padded(), [=](int i) { return scores[i]; });
+    return [=, scale = scale_](int i) { return exponential((scores[i] - largest) * scale); };
+  }
+
+  // Leaves the row's weights undivided by their total.
+  void weigh(std::int64_t row, std::int64_t seen) const {
+    const auto term = terms_of(row, seen);
+    Value* weights = w_.weights[row];
+    const std::int64_t count = padded();
+    float total = 0;
+#pragma omp simd reduction(+ : total)
+    for (int i = 0; i < count; ++i) {
+      const float weight = term(i);
+      assign(weights[i], weight);
+      total += weight;
+    }
+    w_.totals[row] = total;
+  }
+
+  void weigh_and_go_back(std::int64_t row, std::int64_t seen) const {
+    const auto term = terms_of(row, seen);
+    float* terms = &w_.scores[row * stride_];
+    const float* slopes = &w_.weight_slopes[row * stride_];
+    const std::int64_t count = padded();
+    float total = 0;
+    float mean = 0;
+#pragma omp simd reduction(+ : total, mean)
+    for (int i = 0; i < count; ++i) {
+      total += terms[i] = term(i);
+      mean += terms[i] * slopes[i];
+    }
+    convert(terms, count, w_.weights[row], 1 / total);
+    Value* score_slopes = w_.score_slopes[row];
+    const float factor = scale_ / total;
+    mean /= total;
+#pragma omp simd
+    for (int i = 0; i < count; ++i) assign(score_slopes[i], terms[i] * (slopes[i] - mean) * factor);
+  }
+
+  void set_aside_sums_from(std::int64_t start) {
+    for (std::int64_t i = start; i < places(); ++i) {
+      w_.done_places.push_back(last_[i]);
+      for (const float* sums : {&w_.key_sums[i * width_], &w_.value_sums[i * width_]}) {
+        w_.done_sums.insert(w_.done_sums.end(), sums, sums + size_);
+      }
+    }
+  }
+
+  Heads<Value> queries_;
+  Heads<Value> keys_;
+  Heads<Value> values_;
+  std::int64_t head_;
+  std::int64_t size_;
+  std::int64_t width_ = in_whole_vectors(size_);
+  std::int64_t sharers_;
+  std::int64_t stride_;
+  float scale_;
+  Workspace<Value>& w_ = workspace();
+  std::span<const std::int64_t> last_;  // The context that the workspace holds.
+};
+
+}  // namespace sluice::cpu

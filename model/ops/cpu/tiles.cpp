@@ -1,0 +1,58 @@
+#include "model/ops/cpu/tiles.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "model/ops/cpu/product.h"
+#include "model/ops/cpu/vectors.h"
+#include "runtime/base/number.h"
+
+namespace sluice::cpu {
+
+Bundle first_bundle(std::span<const Tile> tiles) {
+  Bundle bundle{tiles.first(1), tiles.front().count, 0};
+  for (const Tile& next : tiles.subspan(1)) {
+    const std::int64_t common = next.shared / kWidestVector * kWidestVector;
+    const bool is_alike = bundle.common == 0 ? common > 0 : common == bundle.common;
+    const bool follows = next.first == tiles.front().first + bundle.tokens;
+    if (!is_alike || !follows || bundle.tokens + next.count > kTileTokens) break;
+    bundle = {tiles.first(bundle.tiles.size() + 1), bundle.tokens + next.count, common};
+  }
+  return bundle;
+}
+
+Tiles::Tiles(std::span<const Span> spans) {
+  std::span<const std::int64_t> last;
+  for (const Span& span : spans) {
+    const std::span<const std::int64_t> slots = contexts_.emplace_back(span.context.slots());
+    longest_context_ = std::max(longest_context_, span.context.size());
+    for (std::int64_t done = 0; done < span.count; done += kTileTokens) {
+      const std::int64_t count = std::min(kTileTokens, span.count - done);
+      const std::int64_t places = span.context.size() - span.count + done + count;
+      const auto context = slots.first(places);
+      const std::int64_t shared =
+          done > 0 ? std::ssize(last) : std::ranges::mismatch(last, context).in1 - last.begin();
+      tiles_.push_back({span.first + done, count, context, shared});
+      work_ += count * places;
+      last = context;
+    }
+  }
+}
+
+std::vector<std::span<const Tile>> Tiles::runs(std::int64_t kv_heads) const {
+  constexpr std::int64_t kWorthThreads = 1 << 9;
+  const std::int64_t threads = thread_count();
+  const std::int64_t wanted =
+      work_ < kWorthThreads ? 1 : threads * divide_rounding_up(4L, kv_heads);
+  std::vector<std::span<const Tile>> runs;
+  std::int64_t work = 0;
+  for (auto start = tiles_.begin(), next = start; next != tiles_.end();) {
+    work += next->count * std::ssize(next->context);
+    ++next;
+    if (work * wanted >= work_ * (std::ssize(runs) + 1))
+      runs.emplace_back(std::exchange(start, next), next);
+  }
+  return runs;
+}
+
+}  // namespace sluice::cpu

@@ -1,0 +1,76 @@
+#include "model/spec/options.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "runtime/base/errors.h"
+#include "runtime/config/schema.h"
+
+namespace sluice {
+namespace {
+
+Option disable_kernels_option(std::set<Kernel>& kernels) {
+  const std::string names = fmt::to_string(fmt::join(kKernelNames, ", "));
+  const auto read = [&kernels, names](const Setting& setting) {
+    kernels.clear();
+    for (const Setting& item : setting.items(kKernelNames.size())) {
+      const auto* found = std::ranges::find(kKernelNames, item.text());
+      if (found == kKernelNames.end())
+        throw UserError("expected one of {}, not '{:.60}'", names, item.text());
+      kernels.insert(static_cast<Kernel>(found - kKernelNames.begin()));
+    }
+  };
+  const auto write = [&kernels] {
+    Json list = Json::array();
+    for (const Kernel kernel : kernels) list.push_back(name_of(kernel));
+    return list;
+  };
+  return {
+      .key = "model.disable_kernels",
+      .values = "one or a list of " + names,
+      .help =
+          "Kernels to replace with their slower plain twins, such as one that fails the "
+          "[self-test](gpus.md#the-self-test).",
+      .read = read,
+      .write = write,
+      .structured = true,
+      .schema = schema::one_or_list_of(schema::one_of({kKernelNames.begin(), kKernelNames.end()}))};
+}
+
+}  // namespace
+
+void ModelOptions::declare(OptionSet& options) {
+  Option& source = options.add_text(
+      "model.path", path, "a folder or a hub id", path_or_hub_id,
+      "A Llama, Qwen2 or Qwen3 model in Hugging Face's form. A control task has none.");
+  source.required = true;
+  source.known_as = {"model_name_or_path", "name"};
+  options.add_choice("model.dtype", dtype, {"auto", "float32", "bfloat16"},
+                     "For computing; master weights and moments are float32. `auto`: bfloat16 "
+                     "on GPUs, and on a CPU that is faster in it.");
+  options.add_choice("model.init", init, {"pretrained", "random"},
+                     "`random` draws the weights from `seed`, and needs only a config.json.");
+  options
+      .add("model.lora_rank", lora_rank, {1, 1024}, "null",
+           "If set, only [LoRA adapters](lora.md) of this rank are trained.")
+      .known_as = {"lora_r", "use_peft", "peft_config"};
+  options.add("model.lora_alpha", lora_alpha, {1e-3, 1e6}, "auto",
+              "Adapters are scaled by this over their rank. `auto`: the rank.");
+  options.add(disable_kernels_option(disable_kernels));
+}
+
+void ModelOptions::check() const {
+  if (lora_alpha && !lora_rank) throw UserError("model.lora_alpha needs model.lora_rank");
+  if (lora_rank && init == Init::kRandom) {
+    throw UserError("model.lora_rank adapts a pretrained model, but model.init is random");
+  }
+}
+
+std::optional<Adaptation> ModelOptions::adaptation() const {
+  if (!lora_rank) return std::nullopt;
+  return Adaptation{*lora_rank, lora_alpha.value_or(*lora_rank)};
+}
+
+}  // namespace sluice

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "model/spec/architecture.h"
+
+// Limits on the temporary tensors that would otherwise grow with the batch. Work beyond a limit is
+// done in chunks, and the memory plan counts on that.
+namespace sluice {
+
+// Attention on a GPU copies the keys and values of this many tokens at once, or of one longer span.
+inline constexpr std::int64_t kMostGatheredTokens = 1 << 14;
+
+// FlashAttention's backward pass takes room for this many more tokens for each span.
+inline constexpr std::int64_t kFlashSpanPadding = 128;
+
+// Plain attention holds this many scores at once, over all heads.
+inline constexpr std::int64_t kMostScores = 1 << 26;
+
+// A row kernel's plain twin works on this many values at once.
+inline constexpr std::int64_t kMostTwinValues = 1 << 22;
+
+// How many tokens' logits to hold at once.
+inline std::int64_t logit_chunk(const Architecture& model, bool on_gpu) {
+  return std::max<std::int64_t>(1, (on_gpu ? 1 << 28 : 1 << 25) / model.vocabulary);
+}
+
+inline bool flash_attention_takes(std::int64_t head_size, bool bfloat16) {
+  return bfloat16 && head_size % 8 == 0 && head_size <= 128;
+}
+
+}  // namespace sluice

@@ -1,0 +1,20 @@
+#include "model/tensors/flat_zeros.h"
+
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/zeros.h>
+#include <sys/mman.h>
+
+#include <new>
+
+namespace sluice {
+
+at::Tensor flat_zeros(std::int64_t count, const at::TensorOptions& options) {
+  if (!options.device().is_cpu() || count == 0) return at::zeros({count}, options);
+  const std::size_t bytes = count * options.dtype().itemsize();
+  void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) throw std::bad_alloc();
+  ::madvise(start, bytes, MADV_HUGEPAGE);
+  return at::from_blob(start, {count}, [bytes](void* pages) { ::munmap(pages, bytes); }, options);
+}
+
+}  // namespace sluice

@@ -1,0 +1,1 @@
+"""Turns rows and messages into token ids, and sampled ids into messages."""

@@ -1,0 +1,97 @@
+"""Makes the tokens that go between two of the model's turns. Earlier ones are never made again."""
+
+import os
+from collections.abc import Collection
+from typing import Any
+
+from ..errors import UserError, brief
+from .thoughts import split_thought
+from .tool_calls import find_calls
+
+Message = dict[str, Any]
+MARK = "SLUICE0TURN0END"
+
+
+class Replies:
+    def __init__(
+        self, tokenizer: Any, variables: dict[str, Any], end_tokens: Collection[int] = ()
+    ) -> None:
+        """`variables` are those of the prompt, whose tools may have chosen the template."""
+        self.tokenizer = tokenizer
+        self.variables = variables
+        self.end_tokens = end_tokens
+        added = tokenizer.added_tokens_decoder.values()
+        self.special = [token.content for token in added if token.special]
+
+    def encode(self, messages: list[Message], last_token: int) -> list[int]:
+        """All that the template writes after the turn's text.
+
+        An end token that was sampled stands in for the template's own, which may be another.
+        """
+        text = self.render(messages)
+        ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+        for count, token in enumerate(ids[:2], 1):
+            word = self.tokenizer.decode([token])
+            if word in self.special and (
+                token == last_token or (last_token in self.end_tokens and word in self.closing())
+            ):
+                return ids[count:]
+            if word.strip():
+                break
+        return ids
+
+    def closing(self) -> str:
+        """What the template ends the model's turn with, if nothing follows."""
+        return self.chat([{"role": "assistant", "content": MARK}], goes_on=False).partition(MARK)[2]
+
+    def decode(self, ids: list[int]) -> str:
+        """A turn's text. A tokenizer may count a call's tags among its special tokens."""
+        return self.without_special_tokens(self.tokenizer.decode(ids))
+
+    def without_special_tokens(self, text: str) -> str:
+        for token in self.special:
+            text = text if "tool_call>" in token or "think>" in token else text.replace(token, "")
+        return text
+
+    def render(self, messages: list[Message]) -> str:
+        later = [message | {"content": self.as_text(message["content"])} for message in messages]
+        return self.chat([{"role": "assistant", "content": MARK}, *later]).partition(MARK)[2]
+
+    def chat(self, messages: list[Message], *, goes_on: bool = True) -> str:
+        try:
+            text: str = self.tokenizer.apply_chat_template(
+                [{"role": "user", "content": "?"}, *messages],
+                tokenize=False,
+                add_generation_prompt=goes_on,
+                **self.variables,
+            )
+        except Exception as error:
+            raise UserError(f"the chat template refuses a reply: {brief(error)}") from None
+        return text
+
+    def check(self, role: str) -> None:
+        """Raises UserError if the template drops such replies, or has calls in an unknown form."""
+        if "REPLY" not in self.render([{"role": role, "name": "name", "content": "REPLY"}]):
+            raise UserError(f"model.path: the chat template leaves out a {role}'s reply to a turn")
+        if role != "tool":
+            return
+        call = {"name": MARK, "arguments": {"a": 1}}
+        message = {
+            "role": "assistant",
+            "content": "",
+            "tool_calls": [{"type": "function", "function": call}],
+        }
+        whole = self.chat([message], goes_on=False)
+        turn = whole[len(os.path.commonprefix([whole, self.chat([])])) :]  # noqa: RUF071
+        _, said = split_thought(self.without_special_tokens(turn))
+        if MARK in turn and find_calls(said)[1] != [call]:
+            raise UserError(
+                f"task.tools: the model writes a call as {turn.replace(MARK, 'f')!r:.200}, which is"
+                " not a form that Sluice reads. A task.environment can parse it"
+            )
+
+    def as_text(self, content: str) -> str:
+        """A space inside a special token keeps a reply from ending its own message."""
+        for token in self.special:
+            content = content.replace(token, f"{token[:1]} {token[1:]}")
+        return content.encode(errors="replace").decode()

@@ -1,0 +1,1 @@
+"""Reads a task's rows from files, folders and hub ids."""

@@ -1,0 +1,49 @@
+"""Looks over a task's rows before a launch, for what would spoil its results."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from .sources import read_tables
+from ..errors import UserError
+from .table import Table
+
+HELD_OUT_KEYS = ("eval_data", "eval_split")
+
+
+def check_tables(tables: list[Table], request: dict[str, Any]) -> Iterator[str]:
+    """Yields warnings. A doubt about a source is an error, unless a trial has used that source."""
+    task, stored = request["config"]["task"], request["stored_settings"]
+    is_known = [bool(stored), all(stored.get(f"task.{key}") == task[key] for key in HELD_OUT_KEYS)]
+    for table, known in list(zip(tables, is_known, strict=False))[request["evaluates_only"] :]:
+        if table.doubts and not known:
+            raise UserError(table.doubts[0])
+        yield from dict.fromkeys(table.doubts)
+    if len(tables) == 1:
+        return
+    trained = tables[0]
+    if request["evaluates_only"]:  # The training rows need not be at hand.
+        if stored["task.data"] != task["eval_data"]:
+            return
+        trained = read_tables(task | {"data_split": stored["task.data_split"], "eval_data": None})[
+            0
+        ]
+    yield from overlap(trained, tables[1], task["prompt_field"])
+
+
+def overlap(trained: Table, held_out: Table, prompt_field: str) -> Iterator[str]:
+    """Rows that share one prompt may differ in what an environment or the reward makes of them."""
+    prompts = {repr(trained.cell(i, prompt_field)) for i in range(len(trained.rows))}
+    columns = [prompt_field]
+    if len(prompts) * 2 <= len(trained.rows):
+        columns = [name for name in trained.columns if name in held_out.columns]
+
+    def keys(table: Table) -> Iterator[str]:
+        return (repr([table.cell(i, name) for name in columns]) for i in range(len(table.rows)))
+
+    seen = set(keys(trained))
+    if shared := [str(index) for index, key in enumerate(keys(held_out)) if key in seen]:
+        yield (
+            f"task.eval_data: {len(shared)} of {len(held_out.rows)} held-out rows are also"
+            f" trained on, so their scores will flatter the model: row {', '.join(shared[:10])}"
+            f"{', ...' if len(shared) > 10 else ''} of {held_out.source}"
+        )

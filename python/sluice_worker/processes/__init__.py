@@ -1,0 +1,1 @@
+"""Runs a user's rewards, tools and environments in processes of their own."""

@@ -1,0 +1,185 @@
+"""The processes for a user's code: as many as are needed and fit, each call under a deadline."""
+
+import asyncio
+import contextlib
+import json
+import math
+import os
+import pickle
+import signal
+import sys
+import time
+import uuid
+from pathlib import Path
+from typing import Any
+
+from ..deadlines import within
+from ..errors import UserError
+from .pool_memory import PoolMemory
+
+SCORER = Path(__file__).parents[2] / "run_scorer.py"
+MAX_REPLY_BYTES = 64 << 20
+LEAST_PATIENCE = 0.02
+ATTEMPTS = 3
+SECONDS_BETWEEN_LOOKS = 0.1  # At the memory, by a call that waits for room.
+
+Process = asyncio.subprocess.Process
+
+
+class LostError(Exception):
+    """The process ran out of time or died. It is gone, with all that it started."""
+
+
+class DiedError(LostError):
+    """Which the call may have had no part in: the kernel kills for lack of memory."""
+
+
+class Pool:
+    def __init__(
+        self, request: dict[str, Any], setup: dict[str, Any], key: str, variables: dict[str, str]
+    ) -> None:
+        """`key` is the setting that names the code, and `variables` is all of its environment."""
+        task = request["config"]["task"]
+        self.python = task["python"] or sys.executable
+        self.setup = setup | {
+            "import_folder": task["import_folder"],
+            "lists_files": "inputs" not in request,  # Only the checks before a run need the list.
+        }
+        self.variables = variables
+        self.key = key
+        self.call_seconds = request["reward_seconds"]
+        self.startup_seconds = request["startup_seconds"]
+        self.places = asyncio.Semaphore(task["reward_processes"])
+        self.idle: asyncio.Queue[Process] = asyncio.Queue()
+        self.memory = PoolMemory(request.get("memory_bytes", math.inf))
+        self.patience = LEAST_PATIENCE
+        self.loaded: dict[str, Any] = {}  # What a process says of the code, once the pool is open.
+
+    async def __aenter__(self) -> None:
+        """Raises UserError if the functions cannot be loaded."""
+        self.idle.put_nowait(await self.start())
+
+    async def __aexit__(self, *_: object) -> None:
+        while not self.idle.empty():
+            await stop(self.idle.get_nowait())
+
+    async def call(self, request: dict[str, Any], attempts: int = ATTEMPTS) -> dict[str, Any]:
+        """The scorer's reply, or one with just an "error"."""
+        async with self.places:
+            for _ in range(attempts):
+                try:
+                    return await self.attempt(request)
+                except (LostError, UserError) as error:
+                    failure = str(error)
+                    if not isinstance(error.__cause__ or error, DiedError):
+                        break
+            return {"error": failure}
+
+    async def attempt(self, request: dict[str, Any]) -> dict[str, Any]:
+        process = await self.acquire()
+        self.memory.note_call()
+        reply = await self.ask(process, request)
+        if self.memory.should_end(process):
+            await stop(process)
+        else:
+            self.idle.put_nowait(process)
+        return reply
+
+    async def ask(self, process: Process, request: dict[str, Any]) -> dict[str, Any]:
+        return await exchange(process, request, self.call_seconds, "task.reward_timeout")
+
+    async def reserve(self) -> Process:
+        """For many calls, and so without waiting for one. Put it back in `idle`."""
+        while not self.idle.empty():
+            if (process := self.idle.get_nowait()).returncode is None:
+                return process
+        return await self.start()
+
+    async def acquire(self) -> Process:
+        begun = time.monotonic()
+        process = await self.idle_within(self.patience)
+        while process is None:
+            if self.memory.may_start():
+                return await self.start()
+            process = await self.idle_within(SECONDS_BETWEEN_LOOKS)
+        # Waits add up, or a reward that is a little quicker than a start would never get one.
+        if (waited := time.monotonic() - begun) > LEAST_PATIENCE:
+            self.patience = max(LEAST_PATIENCE, self.patience - waited)
+        return process
+
+    async def idle_within(self, seconds: float) -> Process | None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while (process := await self.idle.get()).returncode is not None:
+                    pass
+            return process
+        return None
+
+    async def start(self) -> Process:
+        with self.memory.starting_one():
+            process = await self.load()
+        self.memory.add(process, self.loaded["pid"])
+        return process
+
+    async def load(self) -> Process:
+        begun = time.monotonic()
+        pipe = asyncio.subprocess.PIPE
+        try:
+            process = await asyncio.create_subprocess_exec(
+                self.python,
+                SCORER,
+                stdin=pipe,
+                stdout=pipe,
+                env=self.variables,
+                limit=MAX_REPLY_BYTES,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise UserError(f"task.python: cannot run {self.python}: {error.strerror}") from None
+        try:
+            reply = await exchange(process, self.setup, self.startup_seconds, "deadlines.startup")
+        except LostError as error:
+            raise UserError(f"{self.key}: while importing it in {self.python}, {error}") from error
+        if "error" in reply:
+            await stop(process)
+            raise UserError(reply["error"])
+        self.loaded = reply
+        # Waiting for a busy process is worth as long as starting another takes.
+        self.patience = max(LEAST_PATIENCE, time.monotonic() - begun)
+        return process
+
+
+async def exchange(process: Process, request: Any, seconds: float, key: str) -> dict[str, Any]:
+    """Returns the reply, with the "seconds" that it took."""
+    assert process.stdin and process.stdout
+    name = uuid.uuid4().hex
+    try:
+        process.stdin.write(pickle.dumps(request | {"id": name}, protocol=4))
+        reply, taken = await within(seconds, read_reply(process.stdout, name.encode()))
+        return reply | {"seconds": taken}
+    except TimeoutError:
+        await stop(process)
+        raise LostError(f"it was killed after {seconds:g}s ({key})") from None
+    except ValueError:
+        await stop(process)
+        raise DiedError(f"its process ended with status {process.returncode}") from None
+
+
+async def read_reply(output: asyncio.StreamReader, name: bytes) -> dict[str, Any]:
+    """All else goes to the log, such as what a wrapper around the user's Python prints."""
+    while line := await output.readline():
+        other, named, text = line.partition(name)
+        print(other.decode(errors="replace"), end="", file=sys.stderr)
+        if named:
+            reply: dict[str, Any] = json.loads(text)
+            return reply
+    raise ValueError("the pipe has been closed")
+
+
+async def stop(process: Process) -> None:
+    # Process.send_signal may reap it behind asyncio's back, which then reports the status 255.
+    if process.returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(process.pid, signal.SIGTERM)
+            os.kill(process.pid, signal.SIGCONT)
+    await process.wait()

@@ -1,0 +1,39 @@
+"""Which environment variables a user's code gets."""
+
+import os
+from fnmatch import fnmatchcase
+
+from ..errors import UserError
+
+SLUICES_SECRETS = {
+    "SGLANG_ADMIN_API_KEY",
+    "SGLANG_API_KEY",
+    "SLUICE_REDIS_PASSWORD",
+    "WANDB_API_KEY",
+}
+# No name shows that a variable holds a secret, so these are the ones that are known to hold none.
+HARMLESS = [
+    *["HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "LANG", "LANGUAGE", "LC_*", "TMPDIR"],
+    *["PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONHASHSEED", "PYTHONUTF8"],
+    *["VIRTUAL_ENV", "CONDA_PREFIX", "XDG_CACHE_HOME", "SSL_CERT_DIR", "SSL_CERT_FILE"],
+    *["PYTHONUSERBASE", "CUDA_VISIBLE_DEVICES", "*_NUM_THREADS", "SLUICE_RUNS", "DO_NOT_TRACK"],
+    *["HF_HOME", "HF_*_CACHE", "HF_*_OFFLINE", "HF_HUB_DISABLE_*", "TRANSFORMERS_OFFLINE"],
+]
+
+
+def for_rewards(passed: list[str]) -> dict[str, str]:
+    """All but Sluice's own secrets, since a reward may well call a service."""
+    kept = {name: value for name, value in os.environ.items() if name not in SLUICES_SECRETS}
+    return kept | values_of(passed)
+
+
+def for_episodes(passed: list[str]) -> dict[str, str]:
+    """Tools and environments answer the model, which may get them to print all that they have."""
+    harmless = [name for name in os.environ if any(fnmatchcase(name, each) for each in HARMLESS)]
+    return values_of([*harmless, *passed])
+
+
+def values_of(names: list[str]) -> dict[str, str]:
+    if unset := [name for name in names if name not in os.environ]:
+        raise UserError(f"task.pass_env: {unset[0]} is not set in this host's environment")
+    return {name: os.environ[name] for name in names}

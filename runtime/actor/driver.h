@@ -1,0 +1,124 @@
+#pragma once
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/actor/actor.h"
+#include "runtime/actor/heartbeat.h"
+#include "runtime/actor/links.h"
+
+namespace sluice {
+
+// All that stands between an actor and the world, but for the I/O: order, heartbeats and recovery
+// numbers. The real loop and the simulator both go through it.
+template <class Message, class Actor>
+class Driver {
+ public:
+  using Outbox = BasicOutbox<Message>;
+
+  // Heartbeats go to `parent`, if there is one.
+  Driver(Actor& actor, const Origin& self, std::optional<std::string> parent)
+      : actor_(actor), parent_(std::move(parent)), links_(self.sender) {
+    out_.enter(self.recovery);
+  }
+
+  void receive(Envelope<Message> envelope, Instant now) {
+    links_.receive(std::move(envelope), [&](const Envelope<Message>& next) { admit(next, now); });
+  }
+
+  void tick(Instant now, bool waits_for_team = false) {
+    const auto seconds = [&](Lane lane) {
+      const std::optional<Job>& job = job_in(lane);
+      return job ? in_seconds(now - job->start) : 0;
+    };
+    if (parent_) {
+      out_.send(*parent_, Heartbeat{std::max(seconds(Lane::kCompute), seconds(Lane::kBackground)),
+                                    waits_for_team, seconds(Lane::kTransfer)});
+    }
+    actor_.tick(now, out_);
+    links_.tick();
+  }
+
+  // If the lane is free and the actor has a job for it, calls `start` with that job.
+  template <Lane kLane, class Start>
+  void start_job(Instant now, Start start) {
+    if (job_in(kLane)) return;
+    const auto begin = [&](auto job) {
+      if (!job) return;
+      job_in(kLane) = {now, out_.recovery()};
+      std::visit(
+          [&]<class Work>(Work& work) {
+            if constexpr (requires { Work::kName; }) out_.mark({name_of(kLane), 0, Work::kName});
+            start(std::move(work));
+          },
+          *job);
+    };
+    if constexpr (kLane == Lane::kCompute) {
+      begin(actor_.next_job());
+    } else if constexpr (kLane == Lane::kBackground) {
+      if constexpr (requires { actor_.next_background_job(); }) begin(actor_.next_background_job());
+    } else if constexpr (requires { actor_.next_transfer_job(); }) {
+      begin(actor_.next_transfer_job());
+    }
+  }
+
+  template <class Result>
+  void finish_job(Lane lane, const Result& result, Instant now) {
+    const std::optional<Job> job = std::exchange(job_in(lane), std::nullopt);
+    out_.mark({name_of(lane)});
+    if (job && job->recovery == out_.recovery()) actor_.finished(result, now, out_);
+  }
+
+  // Its deadline counts from now.
+  void job_advanced(Lane lane, Instant now) {
+    if (std::optional<Job>& job = job_in(lane)) job->start = now;
+  }
+
+  [[nodiscard]] Outbox& outbox() { return out_; }
+
+  // What is to be put on the wire.
+  [[nodiscard]] std::vector<typename Links<Message>::Parcel> take() {
+    for (auto& [to, message, recovery] : out_.take_batched())
+      links_.send(to, recovery, std::move(message));
+    return links_.take();
+  }
+
+ private:
+  struct Job {
+    Instant start;
+    Recovery recovery;
+  };
+
+  std::optional<Job>& job_in(Lane lane) { return jobs_[static_cast<std::size_t>(lane)]; }
+
+  void admit(const Envelope<Message>& envelope, Instant now) {
+    const auto& [sender, recovery] = envelope.origin;
+    if constexpr (requires { actor_.recover(out_); }) {
+      if (recovery > out_.recovery()) {
+        spdlog::info("entering recovery {}", recovery.value);
+        out_.enter(recovery);
+        actor_.recover(out_);
+      }
+    }
+    const auto is_timeless = []<class Body>(const Body&) { return requires { Body::kTimeless; }; };
+    if (recovery != out_.recovery() && !std::visit(is_timeless, envelope.message)) return;
+    if (std::holds_alternative<Recover>(envelope.message)) return;
+    if (!deliver(actor_, sender, envelope.message, now, out_)) {
+      spdlog::warn("ignored a message from {:.40} that is for another role", sender.name);
+    }
+  }
+
+  Actor& actor_;
+  std::optional<std::string> parent_;
+  Links<Message> links_;
+  Outbox out_;
+  std::array<std::optional<Job>, 3> jobs_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "runtime/wire/fields.h"
+
+namespace sluice {
+
+// Every tick, from each process to the one that started it.
+struct Heartbeat {
+  static constexpr auto kType = "heartbeat";
+  static constexpr bool kUnnumbered = true;
+  static constexpr bool kTimeless = true;  // One that has yet to hear of a recovery is alive too.
+  double job_seconds = 0;                  // How long the current computation has run.
+  bool waits_for_team = false;             // That computation does.
+  double transfer_seconds = 0;
+  WIRE_FIELDS(job_seconds, waits_for_team, transfer_seconds);
+};
+
+// To every actor, so that none is left in an earlier recovery. Its header says it all.
+struct Recover {
+  static constexpr auto kType = "recover";
+  WIRE_FIELDS();
+};
+
+}  // namespace sluice

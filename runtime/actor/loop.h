@@ -1,0 +1,136 @@
+#pragma once
+
+#include <spdlog/spdlog.h>
+
+#include <functional>
+#include <list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/actor/compute_thread.h"
+#include "runtime/actor/driver.h"
+#include "runtime/actor/mailbox.h"
+#include "runtime/actor/trace.h"
+
+namespace sluice {
+
+// Drives one actor (see actor.h) with real sockets and real time.
+template <class Message, class Actor>
+class Loop {
+ public:
+  using Outbox = BasicOutbox<Message>;
+
+  // Heartbeats go to `parent`, if there is one.
+  Loop(Actor& actor, const Origin& self, const Directory& directory,
+       std::optional<std::string> parent)
+      : driver_(actor, self, std::move(parent)), mailbox_(self.sender.name, directory) {}
+
+  // Wakes the loop when `descriptor` can be read. `check` runs every turn and must not block.
+  void watch(int descriptor, std::function<void(Instant, Outbox&)> check) {
+    descriptors_.push_back(descriptor);
+    checks_.push_back(std::move(check));
+  }
+
+  // Runs the actor's jobs as `engine.run(job)`, on a thread for each lane.
+  template <class Engine>
+  void compute_with(Engine& engine) {
+    if constexpr (requires { engine.waits_for_team(); }) {
+      waits_for_team_ = [&engine] { return engine.waits_for_team(); };
+    }
+    if constexpr (requires { engine.transfer_progress(); }) {
+      watch_progress(Lane::kTransfer, [&engine] { return engine.transfer_progress(); });
+    }
+    if constexpr (requires { engine.compute_progress(); }) {
+      watch_progress(Lane::kCompute, [&engine] { return engine.compute_progress(); });
+    }
+    ComputeThread& compute = add_thread();
+    ComputeThread& background = add_thread();
+    ComputeThread& transfer = add_thread();
+    checks_.emplace_back([this, &engine, &compute, &background, &transfer](Instant, Outbox&) {
+      start_job<Lane::kCompute>(compute, engine);
+      start_job<Lane::kBackground>(background, engine);
+      start_job<Lane::kTransfer>(transfer, engine);
+    });
+  }
+
+  void trace_to(const fs::path& path, const std::string& name) {
+    trace_.emplace(path, name);
+    outbox().keep_marks();
+  }
+
+  [[nodiscard]] Outbox& outbox() { return driver_.outbox(); }
+  [[nodiscard]] Instant now() const { return now_; }  // As of the last turn.
+
+  // Sleeps until there is something to do, and does it.
+  void turn() {
+    mailbox_.wait(descriptors_, next_tick_ - clock_.now());
+    now_ = clock_.now();
+    receive();
+    for (const auto& check : checks_) check(now_, outbox());
+    if (now_ >= next_tick_) {
+      next_tick_ = now_ + kTick;
+      driver_.tick(now_, waits_for_team_());
+    }
+    if (trace_) trace_->add(outbox().take_marks());
+    mailbox_.follow_moves();
+    for (const auto& [to, envelope] : driver_.take()) {
+      mailbox_.send(to, Codec<Message>::encode(envelope));
+    }
+  }
+
+ private:
+  static constexpr int kMessagesPerTurn = 4096;  // A flood cannot hold back the heartbeat.
+
+  // A job of many parts has its deadline anew whenever `count` changes.
+  void watch_progress(Lane lane, auto count) {
+    checks_.emplace_back([this, lane, count, seen = count()](Instant now, Outbox&) mutable {
+      const auto before = std::exchange(seen, count());
+      if (seen != before) driver_.job_advanced(lane, now);
+    });
+  }
+
+  void receive() {
+    for (int count = 0; count < kMessagesPerTurn; ++count) {
+      const std::optional<Packet> packet = mailbox_.receive();
+      if (!packet) return;
+      try {
+        Envelope<Message> envelope = Codec<Message>::decode(*packet);
+        if (!mailbox_.knows(envelope.origin.sender.name)) {
+          throw MalformedMessage("its sender is no actor of this trial");
+        }
+        driver_.receive(std::move(envelope), now_);
+      } catch (const MalformedMessage& error) {
+        spdlog::warn("ignored a malformed message: {}", error.what());
+      }
+    }
+  }
+
+  ComputeThread& add_thread() {
+    ComputeThread& thread = threads_.emplace_back();
+    watch(thread.descriptor(), [&thread](Instant, Outbox&) { thread.collect(); });
+    return thread;
+  }
+
+  template <Lane kLane, class Engine>
+  void start_job(ComputeThread& thread, Engine& engine) {
+    driver_.template start_job<kLane>(now_, [&](auto job) {
+      thread.start([this, &engine, job = std::move(job)] {
+        return [this, result = engine.run(job)] { driver_.finish_job(kLane, result, now_); };
+      });
+    });
+  }
+
+  Driver<Message, Actor> driver_;
+  Mailbox mailbox_;
+  std::optional<Trace> trace_;
+  AwakeClock clock_;
+  Instant now_;
+  Instant next_tick_;
+  std::vector<int> descriptors_;
+  std::vector<std::function<void(Instant, Outbox&)>> checks_;
+  std::function<bool()> waits_for_team_ = [] { return false; };
+  std::list<ComputeThread> threads_;
+};
+
+}  // namespace sluice

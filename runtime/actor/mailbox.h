@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+
+#include "runtime/actor/directory.h"
+#include "runtime/actor/sockets.h"
+
+namespace sluice {
+
+// An actor's sockets: one inbox, which only this user's processes can reach, and a queue to each
+// peer on this host and to its relay. Sending never blocks; the protocol above bounds the queues.
+class Mailbox {
+ public:
+  Mailbox(const std::string& name, Directory directory);
+
+  [[nodiscard]] bool knows(const std::string& name);  // Whether it is, or was, in the directory.
+  void follow_moves();                                // Call between receiving and sending.
+  void send(const std::string& to, Packet packet);    // To a name that is nowhere, it is lost.
+  [[nodiscard]] std::optional<Packet> receive() { return receive_packet(inbox_); }
+
+  // Sleeps until a packet arrives, one of `descriptors` can be read, or `timeout` has passed.
+  void wait(std::span<const int> descriptors, Duration timeout) {
+    wait_for_input({&inbox_}, descriptors, timeout);
+  }
+
+ private:
+  const std::optional<Directory::Entry>& entry_of(const std::string& name);
+
+  Directory directory_;
+  File changes_;
+  std::int64_t changes_seen_ = 0;
+  std::set<std::string> known_;
+  std::map<std::string, std::optional<Directory::Entry>> entries_;
+  zmq::context_t context_ = new_context();
+  zmq::socket_t inbox_;
+  std::map<std::string, zmq::socket_t> queues_;  // By address.
+};
+
+}  // namespace sluice

@@ -1,0 +1,134 @@
+#include "runtime/actor/trace.h"
+
+#include <fcntl.h>
+
+#include <chrono>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <system_error>
+
+#include "runtime/os/log.h"
+
+namespace sluice {
+namespace {
+
+using Event = nlohmann::json;
+constexpr std::int64_t kSignOfLife = 1'000'000;  // Microseconds, as all times here.
+
+std::int64_t time_of_day() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::microseconds>(now).count();
+}
+
+std::string trace_line(const Event& event) { return event.dump() + "\n"; }
+
+std::string ending(int row, std::int64_t now) {
+  return trace_line({{"ph", "E"}, {"tid", row}, {"ts", now}});
+}
+
+std::string naming(const char* what, int row, std::string_view name, std::int64_t now) {
+  return trace_line(
+      {{"ph", "M"}, {"name", what}, {"tid", row}, {"ts", now}, {"args", {{"name", name}}}});
+}
+
+// Numbers the processes, and joins each beginning with its end.
+class Merger {
+ public:
+  explicit Merger(const fs::path& path) : file_(path, O_WRONLY | O_CREAT | O_TRUNC) {}
+
+  void add(Event event) {
+    const std::int64_t time = event.at("ts");
+    const int row = event.at("tid");
+    if (event["name"] == "process_name") end_process();
+    latest_ = time;
+    if (event["ph"] == "E") return end(open_.extract(row), time);
+    event["pid"] = process_;
+    if (event["ph"] == "M") return write(event);
+    open_[row] = std::move(event);
+  }
+
+  void finish() {
+    end_process();
+    file_.write(text_ + "\n]}\n");
+  }
+
+ private:
+  using Open = std::map<int, Event>;
+
+  void end_process() {
+    while (!open_.empty()) end(open_.extract(open_.begin()), latest_);
+    ++process_;
+  }
+
+  void end(Open::node_type begun, std::int64_t time) {
+    if (!begun) return;
+    Event& event = begun.mapped();
+    event["ph"] = "X";
+    event["dur"] = std::max<std::int64_t>(0, time - event["ts"].get<std::int64_t>());
+    write(event);
+  }
+
+  void write(const Event& event) {
+    text_ += std::exchange(separator_, ",\n") + event.dump();
+    if (text_.size() > 1 << 20) file_.write(std::exchange(text_, {}));
+  }
+
+  File file_;
+  std::string text_ = R"({"traceEvents": [)";
+  const char* separator_ = "\n";
+  Open open_;  // By row.
+  int process_ = 0;
+  std::int64_t latest_ = 0;
+};
+
+}  // namespace
+
+// The first newline ends whatever a predecessor was writing.
+Trace::Trace(const fs::path& path, const std::string& process) : file_(open_log(path)) {
+  write("\n" + naming("process_name", 0, process, time_of_day()));
+}
+
+void Trace::add(std::span<const Mark> marks) {
+  const std::int64_t now = time_of_day();
+  std::string lines;
+  for (const auto& [kind, id, stage] : marks) {
+    Rows& rows = kinds_[kind];
+    if (const auto taken = rows.taken.extract(id)) {
+      lines += ending(taken.mapped(), now);
+      rows.free.insert(taken.mapped());
+    }
+    if (stage.empty()) continue;
+    if (rows.free.empty()) {
+      rows.free.insert(++row_count_);
+      lines += naming("thread_name", row_count_, kind, now);
+    }
+    const int row = rows.taken[id] = rows.free.extract(rows.free.begin()).value();
+    Event event{{"ph", "B"}, {"name", stage}, {"tid", row}, {"ts", now}};
+    if (id != 0) event["args"] = {{kind, id}};
+    lines += trace_line(event);
+  }
+  // An end on the row that nothing uses shows that the process still lives.
+  if (lines.empty() && now - written_ > kSignOfLife) lines = ending(0, now);
+  if (lines.empty()) return;
+  write(lines);
+  written_ = now;
+}
+
+void Trace::write(const std::string& lines) const try {
+  file_.write(lines);
+} catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): no trace is worth a trial.
+}
+
+void merge_traces(std::span<const fs::path> parts, const fs::path& whole) {
+  Merger merger(whole);
+  for (const fs::path& part : parts) {
+    std::ifstream lines(part);
+    for (std::string line; std::getline(lines, line);) {
+      Event event = Event::parse(line, nullptr, /*allow_exceptions=*/false);
+      if (event.contains("ts") && event.contains("tid")) merger.add(std::move(event));
+    }
+  }
+  merger.finish();
+}
+
+}  // namespace sluice

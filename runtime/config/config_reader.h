@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/os/files.h"
+#include "runtime/config/options.h"
+
+namespace sluice {
+
+inline constexpr std::int64_t kMaxConfigBytes = 1 << 20;
+
+// Sets `options` from the `text` of a YAML file and then from "key=value" overrides. Throws
+// UserError, naming the place, for an unknown or repeated key, a bad value, or a required key that
+// is missing.
+void read_config(const OptionSet& options, const fs::path& file, const std::string& text,
+                 const std::vector<std::string>& overrides);
+void read_overrides(const OptionSet& options, const std::vector<std::string>& overrides);
+
+}  // namespace sluice

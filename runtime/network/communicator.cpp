@@ -1,0 +1,20 @@
+#include "runtime/network/communicator.h"
+
+#include "runtime/config/options.h"
+
+namespace sluice {
+
+void Patience::wait(const std::function<bool()>& done) const {
+  AwakeClock clock;
+  const Instant start = clock.now();
+  if (waiting != nullptr) *waiting = true;
+  while (!done()) {
+    if (stop.stop_requested()) throw TeamBroken("it was called off");
+    if (clock.now() - start > deadline) {
+      throw TeamBroken("the others did not take part within " + duration_text(deadline));
+    }
+  }
+  if (waiting != nullptr) *waiting = false;
+}
+
+}  // namespace sluice

@@ -1,0 +1,39 @@
+#include "runtime/os/log.h"
+
+#include <fcntl.h>
+#include <spdlog/cfg/env.h>
+#include <spdlog/sinks/basic_file_sink.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <string_view>
+
+namespace sluice {
+
+void log_to(const fs::path& path) {
+  open_log(path);  // If the trial's folder has gone, spdlog would make it again.
+  spdlog::set_default_logger(spdlog::basic_logger_mt(path.stem(), path));
+  spdlog::set_pattern("%Y-%m-%d %T.%e [%l] %v");
+  spdlog::flush_on(spdlog::level::trace);  // Actors end by being killed.
+  spdlog::cfg::load_env_levels();
+}
+
+File open_log(const fs::path& path) {
+  fs::create_directory(path.parent_path());
+  return {path, O_RDWR | O_CREAT | O_APPEND};
+}
+
+std::string last_words(const File& log, std::int64_t earlier) {
+  constexpr std::int64_t kTailBytes = 16 << 10;
+  constexpr std::string_view kMark = "[critical] ";
+  const std::int64_t size = log.size();
+  const std::string tail =
+      log.read_from(std::clamp(size - kTailBytes, std::min(earlier, size), size));
+  constexpr std::string_view kLoader = "error while loading shared libraries";
+  const std::size_t mark = tail.rfind(kMark);
+  const std::size_t start = mark != std::string::npos ? mark + kMark.size() : tail.rfind(kLoader);
+  if (start == std::string::npos) return "";
+  return tail.substr(start, tail.find_last_not_of('\n') + 1 - start);
+}
+
+}  // namespace sluice

@@ -1,0 +1,87 @@
+#include "runtime/os/shared_memory.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cerrno>
+#include <utility>
+
+#include "runtime/base/errors.h"
+
+namespace sluice {
+namespace {
+
+constexpr int kSeals = F_SEAL_GROW | F_SEAL_SHRINK;
+constexpr std::size_t kEditionBytes = 4096;  // They come first. A page keeps the rest aligned.
+
+std::int64_t edition_of(const File& file) {
+  std::array<char, sizeof(std::int64_t)> bytes{};
+  file.read_at(0, bytes);
+  return std::bit_cast<std::int64_t>(bytes);
+}
+
+// The mapping keeps the file open, and so its lock.
+std::shared_ptr<char> map_whole(const std::shared_ptr<File>& file, int protection) {
+  const auto size = static_cast<std::size_t>(file->size());
+  void* start = ::mmap(nullptr, size, protection, MAP_SHARED | MAP_POPULATE, file->descriptor(), 0);
+  if (start == MAP_FAILED) throw_errno("map shared memory");
+  return {static_cast<char*>(start), [size, file](char* address) { ::munmap(address, size); }};
+}
+
+// Whether errno says that the descriptor is closed or reused for a socket, or its process is dead.
+// One that has yet to be reaped denies access, like one that we may really not read.
+bool is_gone(const SharedHandle& handle) {
+  if (errno != EACCES) return errno == ENOENT || errno == ENXIO || errno == ESRCH;
+  std::error_code error;
+  static_cast<void>(fs::read_symlink(fmt::format("/proc/{}/exe", handle.pid), error));
+  errno = EACCES;
+  return error == std::errc::no_such_file_or_directory;
+}
+
+}  // namespace
+
+Publication::Publication(std::span<const char> bytes)
+    : file_(std::make_shared<File>(File::in_memory("sluice-weights"))) {
+  file_->write(std::array<char, kEditionBytes>{});
+  file_->write(bytes);
+  if (::fcntl(file_->descriptor(), F_ADD_SEALS, kSeals) != 0) throw_errno("seal shared memory");
+}
+
+SharedHandle Publication::handle() const {
+  return {::getpid(), file_->descriptor(), file_->inode(), edition_};
+}
+
+void Publication::withdraw() {
+  if (!memory_)
+    memory_ = map_whole(file_, PROT_READ | PROT_WRITE);            // A launch need not wait for it.
+  *reinterpret_cast<std::int64_t*>(memory_.get()) = edition_ + 1;  // No handle has that one yet.
+}
+
+bool Publication::renew(std::span<const char> bytes) {
+  withdraw();
+  if (std::cmp_not_equal(kEditionBytes + bytes.size(), file_->size()) || !file_->try_lock(LOCK_EX))
+    return false;
+  std::ranges::copy(bytes, memory_.get() + kEditionBytes);
+  ++edition_;
+  return file_->try_lock(LOCK_UN);
+}
+
+std::optional<Frame> map_publication(const SharedHandle& handle) {
+  const std::string path = fmt::format("/proc/{}/fd/{}", handle.pid, handle.descriptor);
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0 && is_gone(handle)) return std::nullopt;
+  const auto file = std::make_shared<File>(File::adopt(descriptor, path));
+  if (file->inode() != handle.inode || ::fcntl(descriptor, F_GET_SEALS) != kSeals ||
+      !file->try_lock(LOCK_SH) || edition_of(*file) != handle.edition) {
+    return std::nullopt;
+  }
+  const std::shared_ptr<char> memory = map_whole(file, PROT_READ);
+  return Frame({memory.get() + kEditionBytes, file->size() - kEditionBytes}, memory);
+}
+
+}  // namespace sluice

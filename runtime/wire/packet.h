@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "runtime/wire/array.h"
+#include "runtime/wire/fields.h"
+#include "runtime/base/number.h"
+
+namespace sluice {
+
+inline constexpr int kProtocolVersion = 1;
+inline constexpr std::int64_t kMaxFrameBytes = 64 << 20;
+inline constexpr std::size_t kMaxFrames = 16;
+
+// Rises each time that the trial starts, resumes or goes back to a checkpoint.
+using Recovery = Number<struct RecoveryKind>;
+
+// Messages are addressed to a name. `start` tells apart the processes that have borne it.
+struct ActorId {
+  std::string name;
+  std::int64_t start = 0;
+  auto operator<=>(const ActorId&) const = default;
+  WIRE_FIELDS(name, start);
+};
+
+// Who sent a message, and in which history.
+struct Origin {
+  ActorId sender;
+  Recovery recovery;
+};
+
+// A message's place among those from one process to one name. See links.h.
+struct Ticket {
+  std::int64_t number = 0;
+  std::int64_t oldest = 0;  // That the sender has not had confirmed.
+  WIRE_FIELDS(number, oldest);
+};
+
+template <class Message>
+struct Envelope {
+  Origin origin;
+  Message message;
+  std::optional<Ticket> ticket{};
+};
+
+// A message on the wire: a msgpack header, a msgpack body, then a raw frame for each array.
+using Packet = std::vector<Frame>;
+
+class MalformedMessage : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// `Message` is a variant of structs. Each has a `kType` and a WIRE_FIELDS, lists its arrays,
+// if any, in a static `arrays(self)`, and may have a `well_formed()` that decoding checks. The
+// definitions are in codec.h, which one source file instantiates for a protocol.
+template <class Message>
+struct Codec {
+  static Packet encode(const Envelope<Message>& envelope);
+  static Envelope<Message> decode(const Packet& packet);  // Throws MalformedMessage.
+};
+
+}  // namespace sluice
