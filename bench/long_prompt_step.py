@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from support.measure import Ratio, report, scratch
 from reference_step import compare_time
+from support.measure import Ratio, report, scratch
 
 
 def compare() -> Iterator[Ratio]:

@@ -17,18 +17,18 @@ struct WeightsSwapped {
   PolicyVersion version;
 };
 
-struct TokensDrawn {
-  std::vector<Drawn> drawn;
+struct TokensSampled {
+  std::vector<SampledToken> drawn;
 };
 
 // What the front of an SGLang server asks for: these weights in a folder that the server can load.
-struct ShelveJob {
+struct CacheOnDiskJob {
   static constexpr auto kName = "write weights";
   StagedWeights weights;
   Recovery recovery;
 };
 
-struct Shelved {
+struct CachedOnDisk {
   PolicyVersion version;
   std::string folder;
 };
@@ -41,7 +41,7 @@ struct PlayJob {
   StagedWeights weights;
 };
 struct Played {
-  Segment segment;
+  TransitionBatch transition_batch;
 };
 
 }  // namespace sluice

@@ -29,9 +29,9 @@ class Absent final : public Backend {
     absent();
   }
   void attend(const DecodeProblem& /*problem*/, bool /*bfloat16*/) override { absent(); }
-  std::string new_nccl_team() override { absent(); }
-  std::unique_ptr<Communicator> join_nccl_team(const Seat& /*seat*/,
-                                               const Patience& /*patience*/) override {
+  std::string new_nccl_group() override { absent(); }
+  std::unique_ptr<Communicator> join_nccl_group(const GroupRank& /*group_rank*/,
+                                                const CollectiveTimeout& /*timeout*/) override {
     absent();
   }
 };

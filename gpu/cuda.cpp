@@ -141,11 +141,11 @@ class Cuda final : public Backend {
     check(launch_decode_kernel(problem, bfloat16), "start the decode kernel");
   }
 
-  std::string new_nccl_team() override { return nccl::new_team(); }
+  std::string new_nccl_group() override { return nccl::new_process_group(); }
 
-  std::unique_ptr<Communicator> join_nccl_team(const Seat& seat,
-                                               const Patience& patience) override {
-    return nccl::join_team(seat, patience);
+  std::unique_ptr<Communicator> join_nccl_group(const GroupRank& group_rank,
+                                                const CollectiveTimeout& timeout) override {
+    return nccl::join_process_group(group_rank, timeout);
   }
 
  private:

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "gpu/block_team.h"
+#include "gpu/block_threads.h"
 #include "gpu/decode_problem.h"
 
 #ifdef __CUDACC__
@@ -148,7 +148,7 @@ class DecodeBlock {
 
   const DecodeProblem& problem_;
   Shared& shared_;
-  int size_ = problem_.head_size;
+  int size_ = problem_.head_dim;
   int thread_ = static_cast<int>(threadIdx.x);
   int warp_ = thread_ / kWarp;
   int column_ = (thread_ % kWarp) * kColumns;

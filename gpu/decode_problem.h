@@ -7,8 +7,8 @@ namespace sluice::gpu {
 inline constexpr int kMaxHeadSize = 128;
 inline constexpr int kHeadSizeUnit = 8;
 
-inline bool decode_kernel_takes(std::int64_t head_size) {
-  return head_size <= kMaxHeadSize && head_size % kHeadSizeUnit == 0;
+inline bool decode_kernel_takes(std::int64_t head_dim) {
+  return head_dim <= kMaxHeadSize && head_dim % kHeadSizeUnit == 0;
 }
 
 // Consecutive slots of keys and values.
@@ -25,8 +25,8 @@ struct DecodeSequence {
 
 // Attention for sequences of one new token each, over keys and values where they lie in the cache.
 struct DecodeProblem {
-  const void* queries;  // [tokens, heads, head_size]
-  const void* keys;     // [slots, kv_heads, head_size]
+  const void* queries;  // [tokens, heads, head_dim]
+  const void* keys;     // [slots, kv_heads, head_dim]
   const void* values;
   void* output;                     // Like the queries. Only the sequences' rows are written.
   const DecodeSequence* sequences;  // [count]
@@ -36,7 +36,7 @@ struct DecodeProblem {
   int block_size;
   int heads;
   int kv_heads;
-  int head_size;
+  int head_dim;
 };
 
 }  // namespace sluice::gpu

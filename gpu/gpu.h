@@ -50,9 +50,9 @@ class Backend {
   virtual void run_rows(const kernels::RowKernel& kernel, kernels::Extent extent) = 0;
   virtual void attend(const DecodeProblem& problem, bool bfloat16) = 0;
 
-  virtual std::string new_nccl_team() = 0;
-  virtual std::unique_ptr<Communicator> join_nccl_team(const Seat& seat,
-                                                       const Patience& patience) = 0;
+  virtual std::string new_nccl_group() = 0;
+  virtual std::unique_ptr<Communicator> join_nccl_group(const GroupRank& group_rank,
+                                                        const CollectiveTimeout& timeout) = 0;
 };
 
 // The process's backend. It is the built-in one, unless a test has asked for the strict device.

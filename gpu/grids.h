@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include "gpu/block_team.h"
+#include "gpu/block_threads.h"
 #include "gpu/decode_kernel.h"
 #include "kernels/row_kernel.h"
 
@@ -17,13 +17,13 @@ struct Grid {
 };
 
 template <class Value, class Kernel>
-__global__ void __launch_bounds__(BlockTeam::kMostThreads) row_kernel(const Kernel kernel) {
-  kernel.template run<Value>(blockIdx.x, BlockTeam());
+__global__ void __launch_bounds__(BlockThreads::kMostThreads) row_kernel(const Kernel kernel) {
+  kernel.template run<Value>(blockIdx.x, BlockThreads());
 }
 
 template <class Bfloat16, class Launch>
 void launch_rows(const kernels::RowKernel& kernel, kernels::Extent extent, Launch launch) {
-  const Grid grid{extent.rows, 1, BlockTeam::threads_for(extent.width)};
+  const Grid grid{extent.rows, 1, BlockThreads::threads_for(extent.width)};
   std::visit(
       [&](const auto& chosen) {
         using Kernel = std::decay_t<decltype(chosen)>;

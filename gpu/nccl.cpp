@@ -7,7 +7,7 @@
 #include <future>
 #include <thread>
 
-#include "gpu/last_resort.h"
+#include "gpu/exit_deadline.h"
 #include "gpu/stream.h"
 
 namespace sluice::gpu {
@@ -18,21 +18,24 @@ constexpr Duration kPollInterval = std::chrono::microseconds(50);
 
 void check(ncclResult_t result) {
   if (result == ncclSuccess || result == ncclInProgress) return;
-  throw TeamBroken(
+  throw CollectiveFailed(
       fmt::format("NCCL: {}. {}", ncclGetErrorString(result), ncclGetLastError(nullptr)));
 }
 
 class NcclCommunicator final : public Communicator {
  public:
-  NcclCommunicator(const Seat& seat, Patience patience) : patience_(std::move(patience)) {
+  NcclCommunicator(const GroupRank& group_rank, CollectiveTimeout timeout)
+      : timeout_(std::move(timeout)) {
     ncclUniqueId id{};
-    if (seat.team.size() != sizeof id.internal) throw TeamBroken("the team's id is not NCCL's");
-    std::ranges::copy(seat.team, id.internal);
+    if (group_rank.process_group.size() != sizeof id.internal)
+      throw CollectiveFailed("the team's id is not NCCL's");
+    std::ranges::copy(group_rank.process_group, id.internal);
     gpu::check(cudaGetDevice(&device_), "name its GPU");
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
     ncclComm_t made = nullptr;
-    const ncclResult_t result = ncclCommInitRankConfig(&made, seat.size, id, seat.rank, &config);
+    const ncclResult_t result =
+        ncclCommInitRankConfig(&made, group_rank.size, id, group_rank.rank, &config);
     communicator_ = {made, Abort{this}};
     settle(result);
   }
@@ -110,14 +113,14 @@ class NcclCommunicator final : public Communicator {
 
   // NCCL has nothing to sleep on.
   void poll(auto done) const {
-    patience_.wait([&] {
+    timeout_.wait([&] {
       if (done()) return true;
       std::this_thread::sleep_for(kPollInterval);
       return false;
     });
   }
 
-  Patience patience_;
+  CollectiveTimeout timeout_;
   SideStream stream_;
   int device_ = 0;
   bool may_yet_launch_ = false;  // In NCCL's own thread.
@@ -126,14 +129,15 @@ class NcclCommunicator final : public Communicator {
 
 }  // namespace
 
-std::string nccl::new_team() {
+std::string nccl::new_process_group() {
   ncclUniqueId id{};
   check(ncclGetUniqueId(&id));
   return {id.internal, sizeof id.internal};
 }
 
-std::unique_ptr<Communicator> nccl::join_team(const Seat& seat, const Patience& patience) {
-  return std::make_unique<NcclCommunicator>(seat, patience);
+std::unique_ptr<Communicator> nccl::join_process_group(const GroupRank& group_rank,
+                                                       const CollectiveTimeout& timeout) {
+  return std::make_unique<NcclCommunicator>(group_rank, timeout);
 }
 
 }  // namespace sluice::gpu

@@ -7,7 +7,8 @@
 
 namespace sluice::gpu::nccl {
 
-std::string new_team();
-std::unique_ptr<Communicator> join_team(const Seat& seat, const Patience& patience);
+std::string new_process_group();
+std::unique_ptr<Communicator> join_process_group(const GroupRank& group_rank,
+                                                 const CollectiveTimeout& timeout);
 
 }  // namespace sluice::gpu::nccl

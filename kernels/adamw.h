@@ -27,8 +27,8 @@ struct AdamWUpdate {
   float deviation_scale;  // With `step_size`, it corrects the moments' bias.
   float epsilon;
 
-  template <class Value, class Team>
-  KERNEL_CODE void run(std::int64_t row, const Team& team) const {
+  template <class Value, class Threads>
+  KERNEL_CODE void run(std::int64_t row, const Threads& threads) const {
     const AdamWUpdate k = *this;  // A store through the pointers cannot change a copy.
     const std::int64_t start = row * kRun;
     const int width = count - start < kRun ? static_cast<int>(count - start) : kRun;
@@ -36,19 +36,20 @@ struct AdamWUpdate {
     float* g = gradient + start;
     float* m = first_moment + start;
     float* v = second_moment + start;
-    team.fill(m, width,
-              [=](int i) { return m[i] + (k.first_share * ((g[i] * k.gradient_scale) - m[i])); });
-    team.fill(v, width, [=](int i) {
+    threads.fill(m, width, [=](int i) {
+      return m[i] + (k.first_share * ((g[i] * k.gradient_scale) - m[i]));
+    });
+    threads.fill(v, width, [=](int i) {
       const float scaled = g[i] * k.gradient_scale;
       return v[i] + (k.second_share * ((scaled * scaled) - v[i]));
     });
-    team.fill(w, width, [=](int i) {
+    threads.fill(w, width, [=](int i) {
       const float deviation = (sqrtf(v[i]) * k.deviation_scale) + k.epsilon;
       return w[i] - ((k.decay * w[i]) + (k.step_size * m[i] / deviation));
     });
-    team.fill(g, width, [](int /*i*/) { return 0.0F; });
+    threads.fill(g, width, [](int /*i*/) { return 0.0F; });
     if (working != nullptr)
-      team.fill(static_cast<Value*>(working) + start, width, [=](int i) { return w[i]; });
+      threads.fill(static_cast<Value*>(working) + start, width, [=](int i) { return w[i]; });
   }
 };
 

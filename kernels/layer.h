@@ -17,19 +17,19 @@ struct Norm {
   int width;
   float epsilon;
 
-  template <class Value, class Team>
-  KERNEL_CODE float scale_of(const Value* x, const Team& team) const {
-    const float squares = team.sum(width, [=](int i) { return float{x[i]} * float{x[i]}; });
+  template <class Value, class Threads>
+  KERNEL_CODE float scale_of(const Value* x, const Threads& threads) const {
+    const float squares = threads.sum(width, [=](int i) { return float{x[i]} * float{x[i]}; });
     return 1 / sqrtf((squares / static_cast<float>(width)) + epsilon);
   }
 
-  template <class Value, class Team>
-  KERNEL_CODE void run(std::int64_t row, const Team& team) const {
+  template <class Value, class Threads>
+  KERNEL_CODE void run(std::int64_t row, const Threads& threads) const {
     const Value* x = input.row<Value>(row);
     const Value* w = weight.row<Value>(0);
-    const float scale = scale_of(x, team);
-    team.fill(output.row<Value>(row), width,
-              [=](int i) { return float{x[i]} * scale * float{w[i]}; });
+    const float scale = scale_of(x, threads);
+    threads.fill(output.row<Value>(row), width,
+                 [=](int i) { return float{x[i]} * scale * float{w[i]}; });
   }
 };
 
@@ -43,20 +43,20 @@ struct NormBackward {
   Matrix input_gradient;
   Matrix weight_sums;  // In float32, and zero at first.
 
-  template <class Value, class Team>
-  KERNEL_CODE void run(std::int64_t run, const Team& team) const {
+  template <class Value, class Threads>
+  KERNEL_CODE void run(std::int64_t run, const Threads& threads) const {
     const int width = norm.width;
     const Value* w = norm.weight.row<Value>(0);
     auto* dw = weight_sums.row<float>(run);
     for (std::int64_t row = run * kRun; row < (run + 1) * kRun && row < input_rows; ++row) {
       const Value* x = norm.input.row<Value>(row);
       const Value* dy = norm.output.row<Value>(row);
-      const float scale = norm.scale_of(x, team);
-      const float along = team.sum(width, [=](int i) {
+      const float scale = norm.scale_of(x, threads);
+      const float along = threads.sum(width, [=](int i) {
         return float{dy[i]} * float{w[i]} * float{x[i]};
       }) * scale * scale / static_cast<float>(width);
-      team.fill(dw, width, [=](int i) { return dw[i] + (float{dy[i]} * float{x[i]} * scale); });
-      team.fill(input_gradient.row<Value>(row), width, [=](int i) {
+      threads.fill(dw, width, [=](int i) { return dw[i] + (float{dy[i]} * float{x[i]} * scale); });
+      threads.fill(input_gradient.row<Value>(row), width, [=](int i) {
         return scale * ((float{dy[i]} * float{w[i]}) - (float{x[i]} * along));
       });
     }
@@ -76,8 +76,8 @@ struct Rotate {
   int half;
   float sign;
 
-  template <class Value, class Team>
-  KERNEL_CODE void run(std::int64_t row, const Team& team) const {
+  template <class Value, class Threads>
+  KERNEL_CODE void run(std::int64_t row, const Threads& threads) const {
     const std::int64_t token = row / heads;
     const std::int64_t start = (row % heads) * 2 * half;
     const Value* low = input.row<Value>(token) + start;
@@ -86,10 +86,10 @@ struct Rotate {
     const float* s = sin.row<float>(token);
     const float turn = sign;
     Value* y = output.row<Value>(token) + start;
-    team.fill(y, half,
-              [=](int i) { return (float{low[i]} * c[i]) - (float{high[i]} * turn * s[i]); });
-    team.fill(y + half, half,
-              [=](int i) { return (float{high[i]} * c[i]) + (float{low[i]} * turn * s[i]); });
+    threads.fill(y, half,
+                 [=](int i) { return (float{low[i]} * c[i]) - (float{high[i]} * turn * s[i]); });
+    threads.fill(y + half, half,
+                 [=](int i) { return (float{high[i]} * c[i]) + (float{low[i]} * turn * s[i]); });
   }
 };
 
@@ -100,12 +100,12 @@ struct Swiglu {
   Matrix output;
   int width;
 
-  template <class Value, class Team>
-  KERNEL_CODE void run(std::int64_t row, const Team& team) const {
+  template <class Value, class Threads>
+  KERNEL_CODE void run(std::int64_t row, const Threads& threads) const {
     const Value* gate = gate_up.row<Value>(row);
     const Value* up = gate + width;
-    team.fill(output.row<Value>(row), width, [=](int i) {
-      return float{gate[i]} * float{up[i]} / (1 + Team::exp(-float{gate[i]}));
+    threads.fill(output.row<Value>(row), width, [=](int i) {
+      return float{gate[i]} * float{up[i]} / (1 + Threads::exp(-float{gate[i]}));
     });
   }
 };
@@ -116,20 +116,20 @@ struct SwigluBackward {
   Swiglu swiglu;  // Whose `output` holds the output's gradient.
   Matrix input_gradient;
 
-  template <class Value, class Team>
-  KERNEL_CODE void run(std::int64_t row, const Team& team) const {
+  template <class Value, class Threads>
+  KERNEL_CODE void run(std::int64_t row, const Threads& threads) const {
     const int width = swiglu.width;
     const Value* gate = swiglu.gate_up.row<Value>(row);
     const Value* up = gate + width;
     const Value* dy = swiglu.output.row<Value>(row);
     auto* dx = input_gradient.row<Value>(row);
-    const auto openness = [=](int i) { return 1 / (1 + Team::exp(-float{gate[i]})); };
-    team.fill(dx, width, [=](int i) {
+    const auto openness = [=](int i) { return 1 / (1 + Threads::exp(-float{gate[i]})); };
+    threads.fill(dx, width, [=](int i) {
       const float open = openness(i);
       return float{dy[i]} * float{up[i]} * open * (1 + (float{gate[i]} * (1 - open)));
     });
-    team.fill(dx + width, width,
-              [=](int i) { return float{dy[i]} * float{gate[i]} * openness(i); });
+    threads.fill(dx + width, width,
+                 [=](int i) { return float{dy[i]} * float{gate[i]} * openness(i); });
   }
 };
 

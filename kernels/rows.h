@@ -4,10 +4,10 @@
 
 // A row kernel is written once, in C++17, for a CPU and a GPU. It is a struct of pointers with
 //
-//   template <class Value, class Team> void run(std::int64_t row, const Team& team) const;
+//   template <class Value, class Threads> void run(std::int64_t row, const Threads& team) const;
 //
 // where Value is float or a bfloat16, and the team that works on the row is one core with its
-// vectors (model/ops/cpu/rows.cpp) or a block of threads (gpu/block_team.h). A team has:
+// vectors (model/ops/cpu/rows.cpp) or a block of threads (gpu/block_threads.h). A team has:
 //
 //   team.sum(n, f), team.largest(n, f)   over f(0) ... f(n - 1)
 //   team.fill(to, n, f)                  to[i] = f(i), where f may read to[i] and no other of them

@@ -22,21 +22,22 @@ struct SoftmaxMass {
   int run_length;
   int runs;
 
-  template <class Value, class Team>
-  KERNEL_CODE void run(std::int64_t row, const Team& team) const {
+  template <class Value, class Threads>
+  KERNEL_CODE void run(std::int64_t row, const Threads& threads) const {
     const int start = static_cast<int>(row % runs) * run_length;
     const int count = vocabulary - start < run_length ? vocabulary - start : run_length;
     const float* x = logits.row<float>(row / runs) + start;
     const float scale = 1 / *temperatures.row<float>(row / runs);
-    const float found = team.largest(count, [=](int i) { return x[i]; });
+    const float found = threads.largest(count, [=](int i) { return x[i]; });
     const float top = found < -FLT_MAX ? -FLT_MAX : found;  // All may be impossible.
-    team.store(largest + row, top);
-    team.store(mass + row, team.sum(count, [=](int i) { return Team::exp((x[i] - top) * scale); }));
+    threads.store(largest + row, top);
+    threads.store(mass + row,
+                  threads.sum(count, [=](int i) { return Threads::exp((x[i] - top) * scale); }));
   }
 };
 
 // One token's distribution, given SoftmaxMass's results with one run for each token.
-template <class Team>
+template <class Threads>
 struct Softmax {
   KERNEL_CODE Softmax(const SoftmaxMass& of, std::int64_t row)
       : logits(of.logits.row<float>(row)),
@@ -46,7 +47,7 @@ struct Softmax {
         log_share(logf(share)) {}
 
   [[nodiscard]] KERNEL_CODE float lead(int i) const { return (logits[i] - top) * scale; }
-  [[nodiscard]] KERNEL_CODE float chance(int i) const { return Team::exp(lead(i)) * share; }
+  [[nodiscard]] KERNEL_CODE float chance(int i) const { return Threads::exp(lead(i)) * share; }
   [[nodiscard]] KERNEL_CODE float surprise(int i) const { return -lead(i) - log_share; }
 
   const float* logits;
@@ -62,11 +63,11 @@ struct SoftmaxEntropy {
   SoftmaxMass softmax;
   float* entropies;
 
-  template <class Value, class Team>
-  KERNEL_CODE void run(std::int64_t row, const Team& team) const {
-    const Softmax<Team> p(softmax, row);
-    team.store(entropies + row,
-               team.sum(softmax.vocabulary, [=](int i) { return p.chance(i) * p.surprise(i); }));
+  template <class Value, class Threads>
+  KERNEL_CODE void run(std::int64_t row, const Threads& threads) const {
+    const Softmax<Threads> p(softmax, row);
+    threads.store(entropies + row, threads.sum(softmax.vocabulary,
+                                               [=](int i) { return p.chance(i) * p.surprise(i); }));
   }
 };
 
@@ -77,24 +78,24 @@ struct SoftmaxBackward {
   SoftmaxMass softmax;
   Matrix gradient;
   const std::int64_t* targets;
-  const float* slopes;                    // The gradient at each target's log-prob.
-  const float* entropies = nullptr;       // If the loss has them,
-  const float* entropy_slopes = nullptr;  // and the gradient at them.
+  const float* grads;                    // The gradient at each target's log-prob.
+  const float* entropies = nullptr;      // If the loss has them,
+  const float* entropy_grads = nullptr;  // and the gradient at them.
 
-  template <class Value, class Team>
-  KERNEL_CODE void run(std::int64_t row, const Team& team) const {
-    const Softmax<Team> p(softmax, row);
+  template <class Value, class Threads>
+  KERNEL_CODE void run(std::int64_t row, const Threads& threads) const {
+    const Softmax<Threads> p(softmax, row);
     auto* to = gradient.row<Value>(row);
-    const float slope = slopes[row] * p.scale;
+    const float grad = grads[row] * p.scale;
     const int target = static_cast<int>(targets[row]);
     const auto of_logprob = [=](int i) {
-      return ((i == target ? 1.0F : 0.0F) - p.chance(i)) * slope;
+      return ((i == target ? 1.0F : 0.0F) - p.chance(i)) * grad;
     };
-    if (entropies == nullptr) return team.fill(to, softmax.vocabulary, of_logprob);
+    if (entropies == nullptr) return threads.fill(to, softmax.vocabulary, of_logprob);
     const float entropy = entropies[row];
-    const float entropy_slope = entropy_slopes[row] * p.scale;
-    team.fill(to, softmax.vocabulary, [=](int i) {
-      return of_logprob(i) + (p.chance(i) * (p.surprise(i) - entropy) * entropy_slope);
+    const float entropy_grad = entropy_grads[row] * p.scale;
+    threads.fill(to, softmax.vocabulary, [=](int i) {
+      return of_logprob(i) + (p.chance(i) * (p.surprise(i) - entropy) * entropy_grad);
     });
   }
 };

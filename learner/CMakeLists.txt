@@ -7,9 +7,9 @@ sluice_library(learner
   USES sluice_rollout sluice_model sluice_trial)
 
 sluice_library(learner_tensors
-  SOURCES control/control_loss.cpp control/control_subject.cpp
+  SOURCES control/control_loss.cpp control/trainable_actor_critic.cpp
           loss/objective.cpp
-          parallel/exchange.cpp
-          text/pass.cpp text/policy_gradient.cpp text/text_subject.cpp
+          parallel/gradient_sync.cpp
+          text/forward_backward.cpp text/policy_gradient.cpp text/trainable_language_model.cpp
           trainer/adamw.cpp trainer/trainer.cpp
   USES sluice_learner sluice_model_tensors sluice_transfer)

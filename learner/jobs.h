@@ -21,8 +21,8 @@ struct LoadJob {
 };
 struct Loaded {
   Offer weights{};
-  std::string team{};    // For the ranks to exchange gradients in.
-  std::string damage{};  // If so, nothing was loaded.
+  std::string process_group{};  // For the ranks to exchange gradients in.
+  std::string damage{};         // If so, nothing was loaded.
 };
 
 struct AccumulateJob {
@@ -65,7 +65,7 @@ struct UpdateJob {
   static constexpr auto kName = "update";
   Step step;
   std::vector<Group> last_pack{};
-  Seat seat{};
+  GroupRank group_rank{};
   std::stop_token stop{};
   std::vector<int> minibatches{};  // Of each group that this rank was given, in that order.
   // A step of several updates may take long, so this ends it as if it were not finite.

@@ -6,8 +6,8 @@ sluice_library(model
   USES sluice_runtime)
 
 sluice_library(cpu_tensors
-  SOURCES ops/cpu/attention.cpp ops/cpu/large_product.cpp ops/cpu/product.cpp ops/cpu/rows.cpp
-          ops/cpu/short_product.cpp ops/cpu/tiles.cpp
+  SOURCES ops/cpu/attention.cpp ops/cpu/large_matmul.cpp ops/cpu/matmul.cpp ops/cpu/rows.cpp
+          ops/cpu/skinny_matmul.cpp ops/cpu/tiles.cpp
   USES sluice_model sluice_libtorch)
 target_link_libraries(sluice_cpu_tensors PRIVATE OpenMP::OpenMP_CXX)
 # In a larger unit, the compiler would inline less of the inner loops.
@@ -21,7 +21,7 @@ sluice_library(model_tensors
   SOURCES io/starting_model.cpp io/weights.cpp
           layers/transformer.cpp
           ops/attention.cpp ops/chunked_attention.cpp ops/differentiable.cpp
-          ops/flash_attention.cpp ops/plain_attention.cpp ops/policy.cpp ops/products.cpp
-          ops/row_twins.cpp ops/steps.cpp
+          ops/flash_attention.cpp ops/plain_attention.cpp ops/token_distribution.cpp ops/matmul.cpp
+          ops/row_twins.cpp ops/functional.cpp
           tensors/flat_zeros.cpp tensors/gpu_libraries.cpp tensors/params.cpp
   USES sluice_cpu_tensors sluice_gpu)

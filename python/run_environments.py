@@ -1,8 +1,8 @@
 """Steps Gymnasium environments for a rollout actor, in any Python from 3.9 on that has gymnasium.
 
 It reads a line of JSON, and answers with the spaces. Then it reads "r" and a seed (int64), or "s"
-and the actions (float32), and answers each with the rows of rollout/control/environments.h. An answer
-starts with its length (int64), which is negative before the text of an error.
+and the actions (float32), and answers each with the rows of rollout/control/environments.h.
+An answer starts with its length (int64), which is negative before the text of an error.
 rollout/environment_program.cpp does the same for environments in C++.
 """
 

@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 GRACE_SECONDS = 5
-PATIENCE_SECONDS = 30  # Ray itself retries an absent cluster for many minutes.
+TIMEOUT_SECONDS = 30  # Ray itself retries an absent cluster for many minutes.
 
 T = TypeVar("T")
 
@@ -227,8 +227,8 @@ def in_background(function: Callable[[], T]) -> futures.Future[T]:
 
 def patiently(function: Callable[[], T]) -> T:
     future = in_background(function)
-    if not futures.wait([future], PATIENCE_SECONDS).done:
-        raise TimeoutError(f"Ray did not answer within {PATIENCE_SECONDS}s")
+    if not futures.wait([future], TIMEOUT_SECONDS).done:
+        raise TimeoutError(f"Ray did not answer within {TIMEOUT_SECONDS}s")
     return future.result()
 
 

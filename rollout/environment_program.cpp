@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 
 #include "rollout/control/environments.h"
-#include "runtime/os/files.h"
 #include "runtime/base/random.h"
+#include "runtime/os/files.h"
 
 namespace sluice {
 namespace {
@@ -98,14 +98,14 @@ class Batch final : public Environments {
   std::int64_t episodes_ = 0;
 };
 
-void answer(const File& replies, const auto& values, int sign = 1) {
+void answer(const File& observations, const auto& values, int sign = 1) {
   const std::span bytes = std::as_bytes(std::span(values));
   const std::int64_t length = sign * std::ssize(bytes);
-  replies.write(std::string(reinterpret_cast<const char*>(&length), sizeof length)
-                    .append(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+  observations.write(std::string(reinterpret_cast<const char*>(&length), sizeof length)
+                         .append(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
 }
 
-void serve(const EnvironmentShape& shape, const auto& make, const File& replies) {
+void serve(const EnvironmentShape& shape, const auto& make, const File& observations) {
   std::string line;
   std::getline(std::cin, line);
   const auto setup = nlohmann::json::parse(line);
@@ -116,14 +116,14 @@ void serve(const EnvironmentShape& shape, const auto& make, const File& replies)
     batch.reset(0);
     batch.step(actions);
   }
-  answer(replies, batch.description());
+  answer(observations, batch.description());
   std::int64_t seed = 0;
   for (char kind = 0; std::cin.get(kind);) {
     if (kind == 'r' && std::cin.read(reinterpret_cast<char*>(&seed), sizeof seed)) {
-      answer(replies, batch.reset(seed));
+      answer(observations, batch.reset(seed));
     } else if (std::cin.read(reinterpret_cast<char*>(actions.data()),
                              std::span(actions).size_bytes())) {
-      answer(replies, batch.step(actions));
+      answer(observations, batch.step(actions));
     }
   }
 }
@@ -136,13 +136,13 @@ int serve_environments(const EnvironmentShape& shape,
     std::cerr << "This is an environment for Sluice. Name it as task.program in a config.\n";
     return 2;
   }
-  const File replies = File::adopt(::dup(STDOUT_FILENO), "standard output");
+  const File observations = File::adopt(::dup(STDOUT_FILENO), "standard output");
   ::dup2(STDERR_FILENO, STDOUT_FILENO);
   try {
-    serve(shape, make, replies);
+    serve(shape, make, observations);
     return 0;
   } catch (const std::exception& error) {
-    answer(replies, std::string_view(error.what()), -1);
+    answer(observations, std::string_view(error.what()), -1);
     return 1;
   }
 }

@@ -19,7 +19,7 @@ bool Completions::well_formed() const {
   std::int64_t passed = 0;  // The end of the last reply, or the start of the sample.
   std::int64_t sample_end = 0;
   auto length = lengths.begin();
-  for (const Reply& reply : replies) {
+  for (const Observation& reply : observations) {
     while (sample_end <= reply.start && length != lengths.end()) {
       passed = std::exchange(sample_end, sample_end + *length++);
     }
@@ -32,11 +32,12 @@ bool Completions::well_formed() const {
 
 std::vector<bool> Completions::sampled() const {
   std::vector<bool> marks(tokens.size(), true);
-  for (const Reply& reply : replies) std::fill_n(marks.begin() + reply.start, reply.length, false);
+  for (const Observation& reply : observations)
+    std::fill_n(marks.begin() + reply.start, reply.length, false);
   return marks;
 }
 
-bool Segment::well_formed() const {
+bool TransitionBatch::well_formed() const {
   return steps > 0 && environments > 0 && transitions.size() % size() == 0 &&
          transitions.size() / size() > kObservation;
 }
@@ -52,12 +53,12 @@ int count_scored(const Rewards& rewards) {
 }
 
 VersionRange Group::version_range() const {
-  return is_segment() ? VersionRange{segment.version, segment.version}
-                      : completions.version_range();
+  return has_transitions() ? VersionRange{transition_batch.version, transition_batch.version}
+                           : completions.version_range();
 }
 
 bool Group::well_formed() const {
-  if (is_segment()) return segment.well_formed();
+  if (has_transitions()) return transition_batch.well_formed();
   return prompt.size() > 0 && completions.well_formed() &&
          rewards.size() == completions.lengths.size() &&
          count_scored(rewards) >= kFewestScoredSamples;

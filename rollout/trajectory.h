@@ -6,9 +6,9 @@
 #include <tuple>
 #include <vector>
 
+#include "runtime/base/number.h"
 #include "runtime/wire/array.h"
 #include "runtime/wire/fields.h"
-#include "runtime/base/number.h"
 
 namespace sluice {
 
@@ -39,7 +39,7 @@ struct VersionRange {
 };
 
 // Tokens that a tool or an environment wrote between two of the policy's turns.
-struct Reply {
+struct Observation {
   std::int64_t start = 0;
   std::int64_t length = 0;
   WIRE_FIELDS(start, length);
@@ -50,10 +50,10 @@ struct Completions {
   std::vector<int> lengths;
   int truncated = 0;  // Samples that reached the length limit before an end token.
   Array<Token> tokens;
-  Array<float> logprobs;          // Under the distribution that the token was drawn from.
-  Array<PolicyVersion> versions;  // Of the weights that gave that distribution.
-  std::vector<Reply> replies{};   // In order. No sample starts or ends with one.
-  WIRE_FIELDS(lengths, truncated, replies);
+  Array<float> logprobs;                    // Under the distribution that the token was drawn from.
+  Array<PolicyVersion> versions;            // Of the weights that gave that distribution.
+  std::vector<Observation> observations{};  // In order. No sample starts or ends with one.
+  WIRE_FIELDS(lengths, truncated, observations);
 
   static auto arrays(auto& self) { return std::tie(self.tokens, self.logprobs, self.versions); }
   [[nodiscard]] bool well_formed() const;
@@ -68,7 +68,7 @@ struct Episode {
 };
 
 // A control task's group: the same number of steps from each of some environments.
-struct Segment {
+struct TransitionBatch {
   // A transition is these, then the observation, the one that the step reached, and the action.
   enum Column : std::uint8_t { kLogprob, kReward, kTerminated, kEnded, kObservation };
   static std::int64_t width_for(int observation_size, int action_size) {
@@ -101,14 +101,14 @@ struct Group {
   Array<Token> prompt{};
   Completions completions{};
   Rewards rewards{};
-  Segment segment{};
-  WIRE_FIELDS(completions, rewards, segment);
+  TransitionBatch transition_batch{};
+  WIRE_FIELDS(completions, rewards, transition_batch);
 
   static auto arrays(auto& self) {
     return std::tuple_cat(std::tie(self.prompt), Completions::arrays(self.completions),
-                          std::tie(self.segment.transitions));
+                          std::tie(self.transition_batch.transitions));
   }
-  [[nodiscard]] bool is_segment() const { return segment.steps > 0; }
+  [[nodiscard]] bool has_transitions() const { return transition_batch.steps > 0; }
   [[nodiscard]] bool well_formed() const;
   [[nodiscard]] VersionRange version_range() const;
 };

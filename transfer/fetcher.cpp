@@ -4,9 +4,9 @@
 
 #include <utility>
 
-#include "runtime/wire/buffer_pool.h"
 #include "runtime/base/errors.h"
 #include "runtime/network/stream_reader.h"
+#include "runtime/wire/buffer_pool.h"
 
 namespace sluice {
 

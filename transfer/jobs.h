@@ -7,8 +7,8 @@
 
 #include "rollout/trajectory.h"
 #include "runtime/network/communicator.h"
-#include "runtime/wire/fields.h"
 #include "runtime/os/shared_memory.h"
+#include "runtime/wire/fields.h"
 
 // What actors ask of their engines to move weights, each with its result. These run in the transfer
 // lane, so learning and decoding go on. A Frame here may be in a GPU's memory.
@@ -32,16 +32,16 @@ struct Offer {
   WeightSource source{};
 };
 
-struct FoundTeamJob {
+struct CreateProcessGroupJob {
   static constexpr auto kName = "found team";
 };
-struct TeamFounded {
-  std::string team;
+struct ProcessGroupCreated {
+  std::string process_group;
 };
 
 struct SendJob {
   static constexpr auto kName = "send weights";
-  Seat seat;
+  GroupRank group_rank;
   std::stop_token stop;
   Frame bytes;
 };
@@ -49,7 +49,7 @@ struct Sent {
   std::string error{};
 };
 
-using PublisherJob = std::variant<FoundTeamJob, SendJob>;
+using PublisherJob = std::variant<CreateProcessGroupJob, SendJob>;
 
 struct PublishedWeights {
   PolicyVersion version;
@@ -64,7 +64,7 @@ struct FetchJob {
 };
 struct ReceiveJob {
   static constexpr auto kName = "receive weights";
-  Seat seat;
+  GroupRank group_rank;
   std::stop_token stop;
   PolicyVersion version;
 };

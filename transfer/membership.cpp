@@ -2,8 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "gpu/exit_deadline.h"
 #include "gpu/gpu.h"
-#include "gpu/last_resort.h"
 #include "runtime/network/zmq_communicator.h"
 
 namespace sluice {
@@ -13,23 +13,23 @@ Membership::Membership(bool on_gpu, Duration deadline, Access access)
 
 Membership::~Membership() = default;
 
-std::string Membership::found_team() {
-  if (on_gpu_) return gpu::backend().new_nccl_team();
-  lobby_ = std::make_unique<Lobby>(access_);
-  return lobby_->team();
+std::string Membership::create_process_group() {
+  if (on_gpu_) return gpu::backend().new_nccl_group();
+  rendezvous_ = std::make_unique<Rendezvous>(access_);
+  return rendezvous_->process_group();
 }
 
-void Membership::take_part(const Seat& seat, const std::stop_token& stop,
+void Membership::take_part(const GroupRank& group_rank, const std::stop_token& stop,
                            const std::function<void(Communicator&)>& work) {
-  const gpu::LastResort last_resort(on_gpu_ ? stop : std::stop_token());
+  const gpu::ExitDeadline last_resort(on_gpu_ ? stop : std::stop_token());
   try {
-    if (!communicator_ || team_ != seat.team) {
+    if (!communicator_ || process_group_ != group_rank.process_group) {
       communicator_.reset();
-      spdlog::info("joining a team of {} as rank {}", seat.size, seat.rank);
-      const Patience patience{stop, deadline_, &waiting_};
-      communicator_ = on_gpu_ ? gpu::backend().join_nccl_team(seat, patience)
-                              : join_zmq_team(seat, patience, access_);
-      team_ = seat.team;
+      spdlog::info("joining a team of {} as rank {}", group_rank.size, group_rank.rank);
+      const CollectiveTimeout timeout{stop, deadline_, &waiting_};
+      communicator_ = on_gpu_ ? gpu::backend().join_nccl_group(group_rank, timeout)
+                              : join_zmq_group(group_rank, timeout, access_);
+      process_group_ = group_rank.process_group;
     }
     work(*communicator_);
     communicator_->wait();

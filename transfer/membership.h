@@ -3,12 +3,12 @@
 #include <memory>
 #include <string>
 
-#include "runtime/network/communicator.h"
 #include "runtime/network/access.h"
+#include "runtime/network/communicator.h"
 
 namespace sluice {
 
-class Lobby;
+class Rendezvous;
 
 // A process's communicator for one purpose: NCCL's on a GPU, and otherwise ZeroMQ's. It is made
 // anew whenever a job names another team.
@@ -19,11 +19,11 @@ class Membership {
   Membership& operator=(const Membership&) = delete;
   ~Membership();
 
-  [[nodiscard]] std::string found_team();  // Nobody can join the one before from then on.
+  [[nodiscard]] std::string create_process_group();  // Nobody can join the one before from then on.
 
-  // Calls `work` with the communicator, and waits for what it queued. If that throws TeamBroken,
-  // nothing is reading or writing its memory any more.
-  void take_part(const Seat& seat, const std::stop_token& stop,
+  // Calls `work` with the communicator, and waits for what it queued. If that throws
+  // CollectiveFailed, nothing is reading or writing its memory any more.
+  void take_part(const GroupRank& group_rank, const std::stop_token& stop,
                  const std::function<void(Communicator&)>& work);
 
   // For other threads: whether it is waiting for the others, or its last wait ended badly.
@@ -34,9 +34,9 @@ class Membership {
   bool on_gpu_;
   Duration deadline_;
   Access access_;
-  std::unique_ptr<Lobby> lobby_;
+  std::unique_ptr<Rendezvous> rendezvous_;
   std::atomic<bool> waiting_ = false;
-  std::string team_;
+  std::string process_group_;
   std::unique_ptr<Communicator> communicator_;
 };
 

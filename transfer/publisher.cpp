@@ -58,11 +58,12 @@ std::optional<Frame> Publisher::look_up(const std::string& name) {
 
 Sent Publisher::run(const SendJob& job) {
   try {
-    membership_.take_part(job.seat, job.stop, [&](Communicator& team) {
-      team.broadcast({const_cast<char*>(job.bytes.span().data()), job.bytes.span().size()}, 0);
+    membership_.take_part(job.group_rank, job.stop, [&](Communicator& process_group) {
+      process_group.broadcast({const_cast<char*>(job.bytes.span().data()), job.bytes.span().size()},
+                              0);
     });
     return {};
-  } catch (const TeamBroken& error) {
+  } catch (const CollectiveFailed& error) {
     return {error.what()};
   }
 }

@@ -25,7 +25,9 @@ class Publisher {
   // it gone, and takes this one instead.
   Offer publish(std::span<const char> weights);
 
-  [[nodiscard]] TeamFounded run(FoundTeamJob /*job*/) { return {membership_.found_team()}; }
+  [[nodiscard]] ProcessGroupCreated run(CreateProcessGroupJob /*job*/) {
+    return {membership_.create_process_group()};
+  }
   Sent run(const SendJob& job);
 
  private:

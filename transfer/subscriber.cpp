@@ -46,9 +46,10 @@ bool Subscriber::copy_shared(const PublishedWeights& published, const Frame& nam
 Staged Subscriber::run(const ReceiveJob& job) {
   const BufferPool::Buffer buffer = pool_.borrow();
   try {
-    membership_.take_part(job.seat, job.stop,
-                          [&](Communicator& team) { team.broadcast({buffer.get(), bytes_}, 0); });
-  } catch (const TeamBroken& error) {
+    membership_.take_part(job.group_rank, job.stop, [&](Communicator& process_group) {
+      process_group.broadcast({buffer.get(), bytes_}, 0);
+    });
+  } catch (const CollectiveFailed& error) {
     return {std::nullopt, error.what()};
   }
   return {StagedWeights{job.version, {{buffer.get(), bytes_}, buffer}}};

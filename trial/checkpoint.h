@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "rollout/trajectory.h"
-#include "runtime/wire/fields.h"
 #include "runtime/os/files.h"
+#include "runtime/wire/fields.h"
 
 // What a checkpoint holds besides tensors. The schedule and AdamW's count follow from the step, and
 // every random draw from the seed and its prompt, so neither has a state of its own.

@@ -11,12 +11,12 @@
 
 namespace sluice {
 
-std::optional<Evaluations::Merit> Evaluations::merit_of(const std::string& line) try {
+std::optional<Evaluations::HeldOutScore> Evaluations::score_of(const std::string& line) try {
   const auto row = nlohmann::json::parse(line);
   const double reward = row.at("reward");
-  return Merit{reward, row.value("lowest_reward", reward),
-               row.at("failed_samples").get<double>() / row.at("samples").get<double>(),
-               row.value("revision", 0)};
+  return HeldOutScore{reward, row.value("lowest_reward", reward),
+                      row.at("failed_samples").get<double>() / row.at("samples").get<double>(),
+                      row.value("revision", 0)};
 } catch (const nlohmann::json::exception&) {
   return std::nullopt;
 }
@@ -38,21 +38,21 @@ void Evaluations::record(EvalRow row) {
   disk_.append(file_, line);
   disk_.sync(file_);
   disk_.sync(file_.parent_path());
-  merits_[row.step] = merit_of(line);
+  scores_[row.step] = score_of(line);
 }
 
 std::vector<Step> Evaluations::ranked(std::vector<Step> steps, int revision) const {
-  const auto counts = [&](const std::optional<Merit>& merit) {
-    return merit && merit->revision == revision;
+  const auto counts = [&](const std::optional<HeldOutScore>& score) {
+    return score && score->revision == revision;
   };
-  std::erase_if(steps, [&](Step step) { return !has(step) || !counts(merits_.at(step)); });
+  std::erase_if(steps, [&](Step step) { return !has(step) || !counts(scores_.at(step)); });
   double floor = 0;
-  for (const auto& [step, merit] : merits_) {
-    if (counts(merit)) floor = std::min(floor, merit.value_or(Merit()).lowest_reward);
+  for (const auto& [step, score] : scores_) {
+    if (counts(score)) floor = std::min(floor, score.value_or(HeldOutScore()).lowest_reward);
   }
   std::ranges::sort(steps, std::greater(), [&](Step step) {
-    const Merit merit = merits_.at(step).value_or(Merit());
-    return std::tuple(merit.failed_share <= 0.1, std::lerp(merit.reward, floor, merit.failed_share),
+    const HeldOutScore score = scores_.at(step).value_or(HeldOutScore());
+    return std::tuple(score.failed_share <= 0.1, std::lerp(score.reward, floor, score.failed_share),
                       -step.value);
   });
   return steps;
@@ -60,21 +60,23 @@ std::vector<Step> Evaluations::ranked(std::vector<Step> steps, int revision) con
 
 std::set<int> Evaluations::revisions() const {
   std::set<int> all;
-  for (const auto& [step, merit] : merits_) {
-    if (merit) all.insert(merit->revision);
+  for (const auto& [step, score] : scores_) {
+    if (score) all.insert(score->revision);
   }
   return all;
 }
 
-double Evaluations::reward_of(Step step) const { return merits_.at(step).value_or(Merit()).reward; }
+double Evaluations::reward_of(Step step) const {
+  return scores_.at(step).value_or(HeldOutScore()).reward;
+}
 
 std::int64_t Evaluations::read_up_to(Step last) {
-  merits_.clear();
+  scores_.clear();
   std::int64_t length = 0;
   std::istringstream text(disk_.read_all(file_));
   for (std::string line; std::getline(text, line) && !text.eof() && step_of(line) <= last;) {
     length += std::ssize(line) + 1;
-    if (nlohmann::json::accept(line)) merits_[step_of(line)] = merit_of(line);
+    if (nlohmann::json::accept(line)) scores_[step_of(line)] = score_of(line);
   }
   return length;
 }

@@ -23,7 +23,7 @@ class Evaluations {
   void rewind(Step step);    // Cuts off the rows of later steps, and one that is torn.
   void record(EvalRow row);  // Durably.
 
-  [[nodiscard]] bool has(Step step) const { return merits_.contains(step); }
+  [[nodiscard]] bool has(Step step) const { return scores_.contains(step); }
   // Those of `steps` that have a reward in that revision, the best first. Of equals, the earlier
   // comes first. A policy must gain nothing by failing, so a failed sample counts as the lowest
   // reward of any row, or as 0 if that is lower. A row in which over a tenth have failed comes
@@ -33,20 +33,20 @@ class Evaluations {
   [[nodiscard]] double reward_of(Step step) const;  // Of one that is ranked.
 
  private:
-  struct Merit {
+  struct HeldOutScore {
     double reward;
     double lowest_reward;
     double failed_share;
     int revision;
   };
 
-  static std::optional<Merit> merit_of(const std::string& line);
+  static std::optional<HeldOutScore> score_of(const std::string& line);
   std::int64_t read_up_to(Step last);  // Returns the length of those rows.
 
   Disk& disk_;
   fs::path file_;
   int revision_;  // Of the rows that are recorded.
-  std::map<Step, std::optional<Merit>> merits_;
+  std::map<Step, std::optional<HeldOutScore>> scores_;
 };
 
 }  // namespace sluice

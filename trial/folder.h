@@ -52,7 +52,7 @@ class TrialFolder {
   [[nodiscard]] fs::path stop_request() const { return live() / "stop"; }
   [[nodiscard]] fs::path address() const { return live() / "address"; }
   [[nodiscard]] fs::path live_key() const { return live() / "key"; }  // A link to the one in use.
-  [[nodiscard]] fs::path shelf() const { return live() / "sglang"; }
+  [[nodiscard]] fs::path disk_cache() const { return live() / "sglang"; }
   [[nodiscard]] Directory directory() const { return Directory(live() / "addresses"); }
 
  private:

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/wire/array.h"
 #include "runtime/os/disk.h"
+#include "runtime/wire/array.h"
 #include "trial/checksums.h"
 
 namespace sluice {

@@ -5,8 +5,8 @@
 
 #include "actors/config/config_rules.h"
 #include "generation/remote/sglang_options.h"
-#include "runtime/config/config_reader.h"
 #include "runtime/base/errors.h"
+#include "runtime/config/config_reader.h"
 #include "runtime/config/schema.h"
 #include "runtime/os/text.h"
 

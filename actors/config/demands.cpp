@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "actors/protocol/names.h"
 #include "actors/config/placement.h"
+#include "actors/protocol/names.h"
 
 namespace sluice {
 
@@ -20,7 +20,7 @@ Demands demands_of(const Config& config, const Placement& placement) {
       if (placement.automatic.at(role) == AutoGpu::kShared) result.gpu = shared;
       if (placement.automatic.at(role) == AutoGpu::kWhole) result.amounts.set(kGpus, 1);
     }
-    result.squeezes = !needs.cpus || !config.cluster.is_open();
+    result.may_oversubscribe = !needs.cpus || !config.cluster.is_open();
     return result;
   };
   using enum Demand::Gpu;
@@ -30,7 +30,8 @@ Demands demands_of(const Config& config, const Placement& placement) {
   learner.needs_files = learner.stays = true;
   // With LoRA it is sent only the adapters. For SGLang it writes the weights in the trial's folder.
   server.needs_files = config.model.lora_rank || !config.sglang.empty();
-  learner.squeezes &= !config.cluster.has_nodes();  // It would stay there, so it waits for a node.
+  learner.may_oversubscribe &=
+      !config.cluster.has_nodes();  // It would stay there, so it waits for a node.
   // What was planned for this machine's GPUs holds nowhere else.
   learner.head_only = server.head_only = !placement.gpus.empty();
   return {{"learner", learner},

@@ -9,8 +9,8 @@
 #include "model/control/spaces.h"
 #include "rollout/trajectory.h"
 #include "runtime/cluster/placer.h"
-#include "runtime/wire/fields.h"
 #include "runtime/network/access.h"
+#include "runtime/wire/fields.h"
 
 namespace sluice {
 

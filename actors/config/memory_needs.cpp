@@ -8,7 +8,7 @@
 
 namespace sluice {
 
-double MemoryNeeds::parameters() const { return Layout(model_, config_.model.adaptation()).size; }
+double MemoryNeeds::parameters() const { return Layout(model_, config_.model.lora_config()).size; }
 
 double MemoryNeeds::frozen() const {
   return config_.model.lora_rank ? Layout(model_).size * value() : 0;
@@ -30,7 +30,7 @@ double MemoryNeeds::plain_twins() const {
 
 // In float32 the weights are their own master. With LoRA the frozen model is the reference.
 double MemoryNeeds::learner_state() const {
-  const Layout layout(model_, config_.model.adaptation());
+  const Layout layout(model_, config_.model.lora_config());
   const double shard = shard_of(layout, 0, config_.learner.count).size();
   const double optimizer = shard * (value() == 4 ? 8 : 12);
   const double reference =
@@ -44,7 +44,7 @@ double MemoryNeeds::publishing(Transport transport) const {
   return (learner_buffers(transport) + (is_broadcast(transport) ? 1 : 0)) * weights();
 }
 
-// What a Pass holds from its forward half until its backward half.
+// What a ForwardBackward holds from its forward half until its backward half.
 double MemoryNeeds::kept_by_pass(const ActivationMemory& memory, const BatchShape& batch,
                                  bool recompute) const {
   const double keys_and_values = model_.layers * batch.tokens * memory.key_and_value();
@@ -55,7 +55,8 @@ double MemoryNeeds::kept_by_pass(const ActivationMemory& memory, const BatchShap
   return any_pass + layers + (config_.objective.kl_coef > 0 ? any_pass + keys_and_values : 0);
 }
 
-// The most that a Pass needs besides, in the reference's layers, the head, or a layer's backward.
+// The most that a ForwardBackward needs besides, in the reference's layers, the head, or a layer's
+// backward.
 double MemoryNeeds::working_room(const ActivationMemory& memory, const BatchShape& batch,
                                  bool recompute, bool on_gpu) const {
   constexpr double kScalarsOfALoss = 160;  // Bytes for each sampled token.
@@ -67,8 +68,8 @@ double MemoryNeeds::working_room(const ActivationMemory& memory, const BatchShap
   return std::max(forward, outputs + std::max(head, recomputed + memory.backward(batch)));
 }
 
-// See learner/text/packing.h. A pack has whole groups within the budget, or else one group, whose prompt
-// is kept while its samples go through. No prompt or sample is ever cut to fit the budget.
+// See learner/text/packing.h. A pack has whole groups within the budget, or else one group, whose
+// prompt is kept while its samples go through. No prompt or sample is ever cut to fit the budget.
 double MemoryNeeds::activations(bool recompute, bool on_gpu) const {
   const ActivationMemory memory(model_, config_.model, on_gpu);
   const double budget = config_.learner.micro_batch_tokens;
@@ -102,7 +103,7 @@ double MemoryNeeds::activations(bool recompute, bool on_gpu) const {
 }
 
 double MemoryNeeds::cached_token() const {
-  return 2 * value() * model_.layers * model_.kv_heads * model_.head_size;
+  return 2 * value() * model_.layers * model_.kv_heads * model_.head_dim;
 }
 
 double MemoryNeeds::server_step(int cache_tokens, bool on_gpu) const {

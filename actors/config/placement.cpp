@@ -48,7 +48,8 @@ void assign_gpus(const Config& config, const gpu::Survey& survey, Placement& pla
     for (int index = 0; index < count; ++index) {
       const std::string actor = fmt::format("{}-{}", role, index);
       if (placer.place(actor, demand)) {
-        placement.gpus[actor] = placer.berth_of(actor).value_or(Berth()).gpu.value_or(0);
+        placement.gpus[actor] =
+            placer.device_of(actor).value_or(DeviceAssignment()).gpu.value_or(0);
       } else if (demand.gpu == Demand::Gpu::kApartFromItsKind) {
         throw UserError("learner.count is {}, but each needs a GPU of its own, and {} are visible",
                         count, survey.cards.size());

@@ -10,7 +10,7 @@ namespace sluice {
 void SglangServer::tick(Instant now, HttpOutbox& http) {
   if (probe_ || now < next_probe_) return;
   well_at_ = well_at_.value_or(now);
-  const auto probe = acquaintance_ == Acquaintance::kNone ? sglang::settle : sglang::read_metrics;
+  const auto probe = handshake_ == Handshake::kNone ? sglang::settle : sglang::read_metrics;
   probe_ = http.send(probe(settings_.deadlines.heartbeat));
 }
 
@@ -27,21 +27,20 @@ void SglangServer::probed(const HttpReply& reply, Instant now, HttpOutbox& http,
     return probe_failed(reply, now, out);
   }
   well_at_ = now;
-  if (acquaintance_ == Acquaintance::kNone) {
-    acquaintance_ = Acquaintance::kSettled;
+  if (handshake_ == Handshake::kNone) {
+    handshake_ = Handshake::kSettled;
     return tick(now, http);
   }
   next_probe_ = now + kFresh;
   load_ = sglang::load_in(reply);
-  if (std::exchange(acquaintance_, Acquaintance::kMeasured) == Acquaintance::kMeasured || load_)
-    return;
+  if (std::exchange(handshake_, Handshake::kMeasured) == Handshake::kMeasured || load_) return;
   out.send(kSupervisor, Warning{settings_.url + " has no /metrics, so only this trial's requests "
                                                 "count in routing. SGLang needs --enable-metrics"});
 }
 
 // One that has yet to answer this front may be starting, or starting again.
 void SglangServer::probe_failed(const HttpReply& reply, Instant now, Outbox& out) {
-  const bool known = acquaintance_ != Acquaintance::kNone;
+  const bool known = handshake_ != Handshake::kNone;
   const Duration deadline = known ? settings_.deadlines.heartbeat : settings_.deadlines.startup;
   const std::string trouble = sglang::trouble_in(reply);
   if (known) fail_if_gone(reply);
@@ -64,7 +63,7 @@ void SglangServer::recover(Recovery recovery) {
   version_.reset();
 }
 
-void SglangServer::update(const Shelved& weights, HttpOutbox& http) {
+void SglangServer::update(const CachedOnDisk& weights, HttpOutbox& http) {
   next_ = weights;
   enter(Stage::kAsking, sglang::describe_model(settings_.deadlines.heartbeat), http);
 }

@@ -27,9 +27,9 @@ class SglangServer {
   void recover(Recovery recovery);  // An update that is under way runs out, and does not count.
 
   [[nodiscard]] bool is_ready() const {
-    return acquaintance_ == Acquaintance::kMeasured && stage_ == Stage::kServing;
+    return handshake_ == Handshake::kMeasured && stage_ == Stage::kServing;
   }
-  void update(const Shelved& weights, HttpOutbox& http);
+  void update(const CachedOnDisk& weights, HttpOutbox& http);
 
   [[nodiscard]] std::optional<PolicyVersion> version() const { return version_; }
   // Throws unless `label` is of weights that this front gave it: version `since`, or a later one.
@@ -42,7 +42,7 @@ class SglangServer {
 
  private:
   // First any load that a predecessor began must end, and then the metrics are read.
-  enum class Acquaintance : std::uint8_t { kNone, kSettled, kMeasured };
+  enum class Handshake : std::uint8_t { kNone, kSettled, kMeasured };
   enum class Stage : std::uint8_t { kServing, kAsking, kPausing, kLoading, kGoingOn };
 
   [[nodiscard]] std::string label_of(PolicyVersion version) const;
@@ -58,13 +58,13 @@ class SglangServer {
   std::optional<CallId> probe_;
   std::optional<Instant> well_at_;  // Or the time of the first probe.
   Instant next_probe_;
-  Acquaintance acquaintance_ = Acquaintance::kNone;
+  Handshake handshake_ = Handshake::kNone;
   bool warned_ = false;  // That it does not answer.
   std::optional<sglang::Load> load_;
 
   Stage stage_ = Stage::kServing;
   CallId stage_call_;
-  std::optional<Shelved> next_;
+  std::optional<CachedOnDisk> next_;
   std::optional<PolicyVersion> version_;
 };
 

@@ -36,9 +36,9 @@ void Broadcaster::missed(const ActorId& server, const MissedRound& missed, Outbo
   }
 }
 
-void Broadcaster::finished(const TeamFounded& founded, Instant now) {
+void Broadcaster::finished(const ProcessGroupCreated& founded, Instant now) {
   busy_ = false;
-  team_ = founded.team;
+  process_group_ = founded.process_group;
   members_ = present(now);
   stop_ = {};
 }
@@ -58,7 +58,7 @@ void Broadcaster::advance(Instant now, Outbox& out) {
   if (std::ranges::none_of(servers, lacks_it)) return;
   busy_ = true;
   if (servers == members_) return begin_round(now, out);
-  job_ = FoundTeamJob{};
+  job_ = CreateProcessGroupJob{};
 }
 
 // One stuck member may hold up all the others, and then it cannot be told from them.
@@ -100,12 +100,12 @@ void Broadcaster::begin_round(Instant now, Outbox& out) {
   ++round_;
   round_version_ = weights.version;
   round_start_ = now;
-  Seat seat{team_, 0, static_cast<int>(members_.size()) + 1};
-  job_ = SendJob{seat, stop_.get_token(), weights.bytes};
+  GroupRank group_rank{process_group_, 0, static_cast<int>(members_.size()) + 1};
+  job_ = SendJob{group_rank, stop_.get_token(), weights.bytes};
   for (const ActorId& member : members_) {
-    ++seat.rank;
+    ++group_rank.rank;
     servers_.at(member.name).holds.reset();  // To make room it may drop what it has yet to swap in.
-    out.send(member.name, Incoming{round_, seat, weights.version});
+    out.send(member.name, Incoming{round_, group_rank, weights.version});
   }
 }
 
@@ -132,7 +132,8 @@ void Broadcaster::fail(const std::string& cause, Outbox& out) {
 
 void Broadcaster::disband(Outbox& out) {
   call_off();
-  for (const ActorId& member : std::exchange(members_, {})) out.send(member.name, Disband{});
+  for (const ActorId& member : std::exchange(members_, {}))
+    out.send(member.name, DestroyProcessGroup{});
   round_start_.reset();
 }
 

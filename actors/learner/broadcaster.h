@@ -22,7 +22,7 @@ class Broadcaster {
   void heard(const ActorId& server, const Listening& report, Instant now);
   void lost(const ActorId& server);
   void missed(const ActorId& server, const MissedRound& missed, Outbox& out);
-  void finished(const TeamFounded& founded, Instant now);
+  void finished(const ProcessGroupCreated& founded, Instant now);
   void finished(const Sent& sent, Outbox& out);
   void advance(Instant now, Outbox& out);  // After any of the above, and every tick.
   void call_off() { stop_.request_stop(); }
@@ -49,7 +49,7 @@ class Broadcaster {
   std::map<std::string, Server> servers_;
   std::optional<StagedWeights> latest_;
 
-  std::string team_;
+  std::string process_group_;
   std::vector<ActorId> members_;  // From rank 1 on. Empty if there is no team.
   std::stop_source stop_;
 

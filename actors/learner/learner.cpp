@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "actors/protocol/names.h"
 #include "actors/learner/step_summary.h"
+#include "actors/protocol/names.h"
 #include "learner/text/packing.h"
 #include "runtime/base/errors.h"
 #include "runtime/base/random.h"
@@ -45,7 +45,7 @@ std::optional<LearnerJob> Learner::next_job() {
   return AccumulateJob{queue_.take_pack()};
 }
 
-void Learner::tell_followers(const Message& order, Outbox& out) const {
+void Learner::tell_other_ranks(const Message& order, Outbox& out) const {
   for (int rank = 1; rank < settings_.ranks; ++rank) out.send(learner_name(rank), order);
 }
 
@@ -78,7 +78,7 @@ std::optional<Wait> Learner::wait() const {
 
 void Learner::on(const ActorId& /*from*/, const Restore& restore, Instant /*now*/, Outbox& out) {
   order_ = LoadJob{restore.step};
-  tell_followers(restore, out);
+  tell_other_ranks(restore, out);
   loaded_ = {};
   ranks_loading_ = ranks_from(0);
   trained_ = snapshot_of_ = restore.step;
@@ -86,7 +86,7 @@ void Learner::on(const ActorId& /*from*/, const Restore& restore, Instant /*now*
 
 void Learner::finished(const Loaded& loaded, Instant now, Outbox& out) {
   loaded_.weights = loaded.weights;
-  loaded_.team = loaded.team;
+  loaded_.process_group = loaded.process_group;
   rank_loaded(0, loaded.damage, now, out);
 }
 
@@ -129,7 +129,7 @@ void Learner::on(const ActorId& /*from*/, const Train& train, Instant /*now*/, O
   batch_complete_ = train.complete;
   if (batch_complete_) {
     ranks_not_ready_ = ranks_from(1);
-    tell_followers(BatchEnds{}, out);
+    tell_other_ranks(BatchEnds{}, out);
   }
   say_if_caught_up(out);  // All of them may have gone to other ranks.
   update_if_ready(out);
@@ -194,12 +194,13 @@ void Learner::update_if_ready(Outbox& out) {
   if (updating_ || stopping_ || !rest_goes_with_update()) return;
   if (!ranks_not_ready_.empty()) return;
   updating_ = true;
-  Seat seat{loaded_.team, 0, settings_.ranks};
+  GroupRank group_rank{loaded_.process_group, 0, settings_.ranks};
   const auto dealt = std::exchange(minibatches_, std::vector<std::vector<int>>(settings_.ranks));
-  order_ = UpdateJob{trained_ + 1,      queue_.take_pack(), seat,
+  order_ = UpdateJob{trained_ + 1,      queue_.take_pack(), group_rank,
                      stop_.get_token(), dealt[0],           give_up_.get_token()};
-  while (++seat.rank < seat.size) {
-    out.send(learner_name(seat.rank), Update{trained_ + 1, seat, dealt[seat.rank]});
+  while (++group_rank.rank < group_rank.size) {
+    out.send(learner_name(group_rank.rank),
+             Update{trained_ + 1, group_rank, dealt[group_rank.rank]});
   }
 }
 
@@ -247,7 +248,7 @@ void Learner::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox&
   broadcaster_.advance(now, out);
 }
 
-void Learner::finished(const TeamFounded& founded, Instant now, Outbox& out) {
+void Learner::finished(const ProcessGroupCreated& founded, Instant now, Outbox& out) {
   broadcaster_.finished(founded, now);
   broadcaster_.advance(now, out);
 }
@@ -266,7 +267,7 @@ void Learner::finished(const SnapshotTaken& taken, Instant now, Outbox& out) {
   saving_ = true;
   write_ = {taken.snapshot, out.recovery()};
   shards_written_ = 0;
-  tell_followers(TakeSnapshot{}, out);
+  tell_other_ranks(TakeSnapshot{}, out);
   update_if_ready(out);
 }
 

@@ -8,8 +8,8 @@
 #include <variant>
 #include <vector>
 
-#include "actors/learner/broadcaster.h"
 #include "actors/config/config.h"
+#include "actors/learner/broadcaster.h"
 #include "actors/learner/pack_queue.h"
 #include "actors/protocol/protocol.h"
 #include "learner/jobs.h"
@@ -66,11 +66,11 @@ class Learner {
   void finished(const Written& written, Instant now, Outbox& out);
 
   [[nodiscard]] std::optional<PublisherJob> next_transfer_job() { return broadcaster_.next_job(); }
-  void finished(const TeamFounded& founded, Instant now, Outbox& out);
+  void finished(const ProcessGroupCreated& founded, Instant now, Outbox& out);
   void finished(const Sent& sent, Instant now, Outbox& out);
 
  private:
-  void tell_followers(const Message& order, Outbox& out) const;
+  void tell_other_ranks(const Message& order, Outbox& out) const;
   [[nodiscard]] std::set<int> ranks_from(int first) const;
   [[nodiscard]] std::optional<Wait> wait() const;
   void rank_loaded(int rank, const std::string& damage, Instant now, Outbox& out);

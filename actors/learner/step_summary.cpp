@@ -38,7 +38,7 @@ void add_samples(std::span<const GroupReady> batch, const LossSums& sums, Metric
 void add_episodes(std::span<const GroupReady> batch, const LossSums& sums, StepSummary& summary) {
   Means means;
   for (const GroupReady& ready : batch) {
-    for (const Episode& episode : ready.group.segment.episodes) {
+    for (const Episode& episode : ready.group.transition_batch.episodes) {
       summary.returns.push_back(episode.reward);
       means.add("episode_length", static_cast<double>(episode.steps));
     }
@@ -68,7 +68,7 @@ StepSummary summarize(Step step, std::span<const GroupReady> batch, const Update
                       batch.front().prompt,
                       batch.front().shown};
   if (sums.entropy != 0) summary.metrics["entropy"] = sums.entropy / sums.tokens;
-  if (batch.front().group.is_segment()) {
+  if (batch.front().group.has_transitions()) {
     add_episodes(batch, sums, summary);
   } else {
     add_samples(batch, sums, summary.metrics);

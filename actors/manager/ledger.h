@@ -80,7 +80,7 @@ class Ledger {
   [[nodiscard]] const std::map<std::string, std::set<LeaseId>>& queues() const { return queues_; }
 
  private:
-  void tally(LeaseId id, const Lease& lease, int sign);
+  void totals(LeaseId id, const Lease& lease, int sign);
 
   LeaseId next_id_{1};  // Every recovery counts afresh, since it hears nothing of the others.
   std::map<LeaseId, Lease> open_;

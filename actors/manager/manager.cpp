@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "actors/manager/gate.h"
-#include "actors/protocol/names.h"
 #include "actors/manager/waiting.h"
 #include "actors/manager/work_stealing.h"
+#include "actors/protocol/names.h"
 #include "runtime/base/errors.h"
 
 namespace sluice {
@@ -36,7 +36,7 @@ Manager::Manager(Config config, Inputs inputs)
       planned_steps_(inputs_.last_step(config_.gate).value),
       order_(order_of(config_, inputs_, 0)),
       servers_(tune_at_launch(config_)),
-      setbacks_(config_.gate, config_.deadlines.heartbeat) {
+      failure_streaks_(config_.gate, config_.deadlines.heartbeat) {
   config_.gate.steps = planned_steps_;
 }
 
@@ -69,7 +69,7 @@ void Manager::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox&
   if (is_rollout) {
     // Expecting any later start makes late what the dead one sent and is still on its way.
     hear({lost.actor.name, lost.actor.start + 1}, now);
-    opinions_.forget(lost.actor);
+    cross_host_retry_.forget(lost.actor);
   }
   if (!is_rollout || config_.task.is_control()) servers_.lost(lost.actor);
   std::vector<LeaseId> orphans;
@@ -96,7 +96,7 @@ void Manager::on(const ActorId& from, const AskLeases& ask, Instant now, Outbox&
   Client* client = hear(from, now);
   if (client == nullptr || ask.count < 1) return;
   client->asked += ask.count;
-  opinions_.enlist(from);
+  cross_host_retry_.enlist(from);
   advance(now, out);
   if (const auto cause = obstacle(); cause && client->asked > 0) {
     out.send(from.name, Refusal{*cause});
@@ -124,15 +124,15 @@ void Manager::on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox
   if (give_up.outcome == Outcome::kFiltered) {
     vouch_for(lease, out);
   } else if (servers_.tuning().several_hosts &&
-             opinions_.failed(from, lease.attempt.prompt, give_up.reason)) {
+             cross_host_retry_.failed(from, lease.attempt.prompt, give_up.reason)) {
     wait(lease.attempt);
     return advance(now, out);
   }
   end_untrained(lease.attempt.prompt, give_up.outcome, give_up.versions, give_up.reason, out);
   if (!lease.attempt.prompt.held_out) {
-    setbacks_.group_untrained(give_up.outcome, give_up.reason);
+    failure_streaks_.group_untrained(give_up.outcome, give_up.reason);
   } else if (give_up.outcome == Outcome::kFailed) {
-    setbacks_.group_untrained(give_up.outcome, "held out: " + give_up.reason);
+    failure_streaks_.group_untrained(give_up.outcome, "held out: " + give_up.reason);
   }
   advance(now, out);
 }
@@ -145,7 +145,7 @@ void Manager::on(const ActorId& from, const Graded& graded, Instant now, Outbox&
   evaluation_->add(graded.rewards, graded.judged, graded.metrics);
   credit(lease);
   vouch_for(lease, out);
-  setbacks_.group_done();
+  failure_streaks_.group_done();
   advance(now, out);
 }
 
@@ -162,7 +162,7 @@ void Manager::on(const ActorId& from, const GroupStored& stored, Instant now, Ou
   credit(*lease);
   vouch_for(*lease, out);
   ledger_.finish(stored.lease, stored.versions);
-  setbacks_.group_done();
+  failure_streaks_.group_done();
   advance(now, out);
 }
 
@@ -186,7 +186,7 @@ void Manager::on(const ActorId& /*from*/, const StepNotFinite& failure, Instant 
     end_untrained(lease.attempt.prompt, Outcome::kFailed, lease.versions, reason, out);
   }
   groups_learned_ = 0;
-  setbacks_.step_not_finite();
+  failure_streaks_.step_not_finite();
   advance(now, out);
 }
 
@@ -259,7 +259,7 @@ std::int64_t Manager::load_of(PromptId prompt) const {
 
 void Manager::advance(Instant now, Outbox& out) {
   if (given_up_) return;
-  if (const auto cause = setbacks_.reason_to_stop()) {
+  if (const auto cause = failure_streaks_.reason_to_stop()) {
     given_up_ = true;
     return out.send(kSupervisor, CannotGoOn{*cause});
   }
@@ -295,8 +295,8 @@ void Manager::grant_leases(Instant now, Outbox& out) {
       return std::tuple(false, false, client.asked);
     const ActorId id{name, client.start};
     const Attempt* next = next_held_out() != nullptr ? next_held_out() : ledger_.next_waiting();
-    const bool is_biased =
-        next != nullptr && opinions_.is_doubted(next->prompt) && opinions_.is_suspect(id);
+    const bool is_biased = next != nullptr && cross_host_retry_.is_doubted(next->prompt) &&
+                           cross_host_retry_.is_suspect(id);
     return std::tuple(!servers_.tuning().draining.contains(id), !is_biased, client.asked);
   };
   while (served && !obstacle()) {
@@ -375,7 +375,7 @@ void Manager::record_step(const Published& published, Instant now, Outbox& out) 
   last_event_ = now;
   groups_learned_ = 0;
   untrained_.clear();
-  setbacks_.step_done();
+  failure_streaks_.step_done();
 }
 
 // It first gives a control task's step its reward, which counts once it is of enough episodes.
@@ -407,8 +407,8 @@ void Manager::expire(LeaseId id, Instant now, Outbox& out) {
     ++lease.attempt.strikes;
   }
   if (is_well(lease.holder, now)) {
-    setbacks_.lease_expired(lease.holder.name, lease.tokens > 0 ? lease.server.name : kLearner,
-                            now);
+    failure_streaks_.lease_expired(lease.holder.name,
+                                   lease.tokens > 0 ? lease.server.name : kLearner, now);
   }
   try_again(lease.attempt, "it hung", out);
 }
@@ -427,7 +427,7 @@ void Manager::try_again(const Attempt& attempt, const std::string& mishap, Outbo
       fmt::format("{} attempts failed. In the last, {}", kMaxStrikes, mishap);
   out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(attempt.prompt), reason)});
   end_untrained(attempt.prompt, Outcome::kFailed, std::nullopt, reason, out);
-  setbacks_.group_untrained(Outcome::kFailed, reason);
+  failure_streaks_.group_untrained(Outcome::kFailed, reason);
 }
 
 void Manager::credit(const Lease& lease) {
@@ -435,7 +435,7 @@ void Manager::credit(const Lease& lease) {
 }
 
 void Manager::vouch_for(const Lease& lease, Outbox& out) {
-  if (auto unfit = opinions_.scored(lease.holder, lease.attempt.prompt))
+  if (auto unfit = cross_host_retry_.scored(lease.holder, lease.attempt.prompt))
     out.send(kSupervisor, *unfit);
 }
 

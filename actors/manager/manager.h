@@ -6,15 +6,15 @@
 #include <variant>
 
 #include "actors/config/config.h"
-#include "actors/manager/evaluation.h"
 #include "actors/config/inputs.h"
+#include "actors/manager/cross_host_retry.h"
+#include "actors/manager/evaluation.h"
+#include "actors/manager/failure_streaks.h"
 #include "actors/manager/ledger.h"
-#include "actors/protocol/protocol.h"
 #include "actors/manager/recent_returns.h"
-#include "actors/manager/second_opinions.h"
 #include "actors/manager/server_list.h"
-#include "actors/manager/setbacks.h"
 #include "actors/manager/step_clock.h"
+#include "actors/protocol/protocol.h"
 #include "rollout/prompt_order.h"
 
 namespace sluice {
@@ -86,9 +86,9 @@ class Manager {
   PromptOrder order_;
   Ledger ledger_;
   ServerList servers_;
-  Setbacks setbacks_;
+  FailureStreaks failure_streaks_;
   std::map<std::string, Client> clients_;
-  SecondOpinions opinions_;
+  CrossHostRetry cross_host_retry_;
   std::optional<Evaluation> evaluation_;
   RecentReturns returns_;
   Step forming_{1};

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "actors/protocol/supervision.h"
-#include "runtime/wire/fields.h"
 #include "runtime/network/routes.h"
+#include "runtime/wire/fields.h"
 
 // Between the supervisor and the agents. Each says every tick how things stand, so nothing depends
 // on one message, and each is the other's heartbeat.

@@ -13,9 +13,9 @@
 #include "generation/scheduler/request.h"
 #include "rollout/trajectory.h"
 #include "runtime/actor/actor.h"
-#include "runtime/wire/fields.h"
 #include "runtime/actor/heartbeat.h"
-#include "runtime/actor/links.h"
+#include "runtime/actor/reliable_channel.h"
+#include "runtime/wire/fields.h"
 #include "trial/records.h"
 
 // The messages of training; supervision.h and the other *_protocol.h have the rest. A field may be
@@ -241,10 +241,10 @@ struct Listening {
 struct Incoming {
   static constexpr auto kType = "incoming";
   std::int64_t round = 0;
-  Seat seat;
+  GroupRank group_rank;
   PolicyVersion version;
-  WIRE_FIELDS(round, seat, version);
-  [[nodiscard]] bool well_formed() const { return seat.well_formed(); }
+  WIRE_FIELDS(round, group_rank, version);
+  [[nodiscard]] bool well_formed() const { return group_rank.well_formed(); }
 };
 // Every member saw the round to its end. Until then what it brought may not be served, since NCCL
 // can report success for garbage to the neighbour of a member that aborts.
@@ -259,7 +259,7 @@ struct MissedRound {
   std::string cause;
   WIRE_FIELDS(round, cause);
 };
-struct Disband {
+struct DestroyProcessGroup {
   static constexpr auto kType = "disband";
   WIRE_FIELDS();
 };
@@ -321,9 +321,9 @@ struct StepNotFinite {
   WIRE_FIELDS(step);
 };
 
-// The small messages that come with every lease, under one header (see links.h). None of them may
-// have arrays, or a `well_formed`.
-struct Several {
+// The small messages that come with every lease, under one header (see reliable_channel.h). None of
+// them may have arrays, or a `well_formed`.
+struct MessageBatch {
   static constexpr auto kType = "several";
   static constexpr std::size_t kMostSent = 64;  // The reader starts on them while more are written.
   using One = std::variant<AskLeases, Grant, GroupStored>;
@@ -338,15 +338,15 @@ using Message =
                  StepNotFinite, Restore, Restored, CannotRestore, Begin, StepTrained,
                  PromptUntrained, TensorsWritten, CannotWrite, Committed, StopTraining, Stopped,
                  Lost, WorkerReport, Waiting, HeldUp, Warning, CannotGoOn, Listening, Incoming,
-                 RoundWhole, MissedRound, Disband, ShardLoaded, Share, BatchEnds, ReadyToUpdate,
-                 Update, TakeSnapshot, WriteShard, ShardWritten, Tune, Reroute, Orders, HostReport,
-                 LogText, Unfit, CaughtUp, Graded, Evaluated, PlayTurn, TurnPlayed, DropEpisodes,
-                 TurnEnded, Continue, Several>;
+                 RoundWhole, MissedRound, DestroyProcessGroup, ShardLoaded, Share, BatchEnds,
+                 ReadyToUpdate, Update, TakeSnapshot, WriteShard, ShardWritten, Tune, Reroute,
+                 Orders, HostReport, LogText, Unfit, CaughtUp, Graded, Evaluated, PlayTurn,
+                 TurnPlayed, DropEpisodes, TurnEnded, Continue, MessageBatch>;
 using Outbox = BasicOutbox<Message>;
 
-// Makes `earlier` a Several that ends with `later`, if both may go in one.
+// Makes `earlier` a MessageBatch that ends with `later`, if both may go in one.
 bool gather(Message& earlier, const Message& later);
-std::vector<Message> scatter(const Message& message);  // Empty unless it is a Several.
+std::vector<Message> scatter(const Message& message);  // Empty unless it is a MessageBatch.
 
 // A lease makes one request, under its own number.
 inline RequestId request_of(LeaseId lease) { return {lease.value}; }

@@ -37,10 +37,10 @@ struct ReadyToUpdate {
 struct Update {
   static constexpr auto kType = "update";
   Step step;
-  Seat seat;
+  GroupRank group_rank;
   std::vector<int> minibatches{};  // Of each group that the rank was given, in that order.
-  WIRE_FIELDS(step, seat, minibatches);
-  [[nodiscard]] bool well_formed() const { return seat.well_formed(); }
+  WIRE_FIELDS(step, group_rank, minibatches);
+  [[nodiscard]] bool well_formed() const { return group_rank.well_formed(); }
 };
 
 struct TakeSnapshot {

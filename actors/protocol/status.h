@@ -60,7 +60,7 @@ struct ActorView {
   Health health = Health::kStarting;
   double seconds = 0;  // For which it has been so.
   int restarts = 0;
-  bool waits_for_team = false;
+  bool waits_in_collective = false;
   std::string node{};    // Empty while it waits for one,
   std::string reason{};  // and then why.
 };

@@ -108,9 +108,9 @@ inline std::string first_line(const std::string& text) { return text.substr(0, t
 
 struct Death {
   std::string cause;
-  bool hopeless = false;   // A successor would meet the same end.
+  bool is_fatal = false;   // A successor would meet the same end.
   bool explained = false;  // The cause is in its own words.
-  WIRE_FIELDS(cause, hopeless, explained);
+  WIRE_FIELDS(cause, is_fatal, explained);
 };
 
 // To the manager, of a rollout actor or a server; of a server, to the learner too.

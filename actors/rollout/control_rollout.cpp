@@ -37,15 +37,16 @@ std::optional<std::variant<PlayJob>> ControlRollout::next_job() {
 void ControlRollout::finished(const Played& played, Instant /*now*/, Outbox& out) {
   const auto grant = grants_.extract(playing_);
   if (!grant) return;
-  const Segment& segment = played.segment;
+  const TransitionBatch& transition_batch = played.transition_batch;
   if (const PromptId prompt = grant.mapped().prompt; prompt.held_out) {
-    const Episode& episode = segment.episodes.front();
+    const Episode& episode = transition_batch.episodes.front();
     out.send(kManager, Graded{playing_,
-                              {segment.version, segment.version},
+                              {transition_batch.version, transition_batch.version},
                               {episode.reward},
                               {{"episode_length", static_cast<double>(episode.steps)}}});
   } else {
-    out.send(kLearner, GroupReady{playing_, prompt, {.segment = segment}, {}, {}});
+    out.send(kLearner,
+             GroupReady{playing_, prompt, {.transition_batch = transition_batch}, {}, {}});
   }
   out.send(kManager, AskLeases{1});
 }

@@ -6,7 +6,8 @@
 
 namespace sluice {
 
-Wait look_closer(const Wait& wait, const HeldUp& learner, const std::vector<ActorView>& actors) {
+Wait with_blocking_actor(const Wait& wait, const HeldUp& learner,
+                         const std::vector<ActorView>& actors) {
   const auto is_rank = [](const ActorView& actor) { return role_of(actor.name) == "learner"; };
   for (const ActorView& actor : actors) {
     const bool needed =
@@ -21,9 +22,9 @@ Wait look_closer(const Wait& wait, const HeldUp& learner, const std::vector<Acto
     return {closer->what, closer->holder, wait.seconds};
   }
   const auto late = std::ranges::find_if(
-      actors, [&](const ActorView& actor) { return is_rank(actor) && !actor.waits_for_team; });
+      actors, [&](const ActorView& actor) { return is_rank(actor) && !actor.waits_in_collective; });
   if (wait.holder == kLearner && late != actors.end() &&
-      std::ranges::any_of(actors, &ActorView::waits_for_team)) {
+      std::ranges::any_of(actors, &ActorView::waits_in_collective)) {
     return {late->name + " to exchange gradients", late->name, wait.seconds};
   }
   return wait;

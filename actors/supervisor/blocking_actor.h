@@ -9,6 +9,7 @@ namespace sluice {
 
 // The manager knows only which actor it waits for. This returns that wait with the actor that is
 // really to blame: one that is silent, another learner rank, or a server in a broadcast.
-Wait look_closer(const Wait& wait, const HeldUp& learner, const std::vector<ActorView>& actors);
+Wait with_blocking_actor(const Wait& wait, const HeldUp& learner,
+                         const std::vector<ActorView>& actors);
 
 }  // namespace sluice

@@ -15,13 +15,14 @@ namespace {
 bool is_first(const std::string& actor) { return holds_the_history(actor) || index_of(actor) == 0; }
 
 // Or one that would do anywhere may take the only host on which another fits.
-std::vector<const Roster::Member*> pickiest_first(const Roster& roster, const Demands& demands) {
+std::vector<const ActorRegistry::Member*> pickiest_first(const ActorRegistry& actor_registry,
+                                                         const Demands& demands) {
   std::map<std::string_view, int> ranks;
   for (const auto& [role, demand] : demands) {
     ranks[role] = demand.needs_gpu() ? 0 : 1 + static_cast<int>(demand.amounts.named().empty());
   }
-  std::vector<const Roster::Member*> members;
-  for (const auto& [name, member] : roster.members()) members.push_back(&member);
+  std::vector<const ActorRegistry::Member*> members;
+  for (const auto& [name, member] : actor_registry.members()) members.push_back(&member);
   std::ranges::stable_sort(members, {},
                            [&](const auto* member) { return ranks[role_of(member->id.name)]; });
   return members;
@@ -29,73 +30,74 @@ std::vector<const Roster::Member*> pickiest_first(const Roster& roster, const De
 
 }  // namespace
 
-Deployment::Deployment(const Config& config, const Inputs& inputs, Processes& here, Site& site)
+Deployment::Deployment(const Config& config, const Inputs& inputs, Processes& here,
+                       Reporter& reporter)
     : here_(here),
-      site_(site),
+      reporter_(reporter),
       deadline_(config.deadlines.placement),
-      patience_(config.deadlines.heartbeat),
+      timeout_(config.deadlines.heartbeat),
       listens_(!inputs.host.access.ip.empty()),
       demands_(demands_of(config, inputs.placement)),
-      roster_(config),
-      fleet_(inputs.host.name, here),
+      actor_registry_(config),
+      agent_registry_(inputs.host.name, here),
       autoscaler_({node_types_of(config, inputs.placement), config.cluster.poll,
                    config.cluster.idle_timeout, config.deadlines.startup}) {
   placer_.add_host(inputs.host.name, inputs.host.capacity);
-  fleet_.reroute(roster_, placer_);
+  agent_registry_.reroute(actor_registry_, placer_);
 }
 
 void Deployment::tick(Instant now, Outbox& out) {
   autoscaler_.tick(now);
-  for (const std::string& text : autoscaler_.take_warnings()) site_.warn(text);
+  for (const std::string& text : autoscaler_.take_warnings()) reporter_.warn(text);
   for (auto& [role, shortage] : shortages_) {
     if (std::exchange(shortage.told, true)) continue;
-    site_.note(
+    reporter_.note(
         fmt::format("{} waits for a host. {}.", shortage.actor, why_unplaced(shortage.actor)));
   }
-  fleet_.send_orders(placer_, out);
+  agent_registry_.send_orders(placer_, out);
 }
 
 void Deployment::arrange(Instant now, Outbox& out) {
   std::vector<Assignment> to_start_here;
   if (!ending_) {
-    give_berths(now);
+    assign_devices(now);
     relieve_the_head();
   }
-  for (const auto& [name, member] : roster_.members()) {
-    const std::optional<Berth> berth = placer_.berth_of(name);
-    if (member.at && (!member.wanted || member.at != berth)) roster_.drain(name);
-    if (ending_ || !berth || !member.due || now < *member.due) continue;
-    roster_.begin(name, *berth, out.recovery(), now);
-    if (berth->host == placer_.head()) to_start_here.push_back(member.assignment());
+  for (const auto& [name, member] : actor_registry_.members()) {
+    const std::optional<DeviceAssignment> device = placer_.device_of(name);
+    if (member.at && (!member.wanted || member.at != device)) actor_registry_.drain(name);
+    if (ending_ || !device || !member.due || now < *member.due) continue;
+    actor_registry_.begin(name, *device, out.recovery(), now);
+    if (device->host == placer_.head()) to_start_here.push_back(member.assignment());
     routes_stale_ = true;
   }
   if (!std::exchange(routes_stale_, false)) return;
-  fleet_.reroute(roster_, placer_);
-  fleet_.send_orders(placer_, out);
+  agent_registry_.reroute(actor_registry_, placer_);
+  agent_registry_.send_orders(placer_, out);
   for (const Assignment& assignment : to_start_here) {
-    roster_.runs_as(assignment.actor, here_.start(assignment));
+    actor_registry_.runs_as(assignment.actor, here_.start(assignment));
   }
 }
 
-void Deployment::give_berths(Instant now) {
+void Deployment::assign_devices(Instant now) {
   std::vector<std::string> gone;
-  for (const auto& [name, member] : roster_.members()) {
+  for (const auto& [name, member] : actor_registry_.members()) {
     if (!member.wanted && !member.at) gone.push_back(name);
   }
   for (const std::string& name : gone) {
     placer_.release(name);
-    roster_.forget(name);
+    actor_registry_.forget(name);
   }
   const std::optional<Wait> wait = hold_up(now);
-  lean_ = wait && wait->seconds > in_seconds(patience_) && autoscaler_.has_queued_nodes();
+  lean_ = wait && wait->seconds > in_seconds(timeout_) && autoscaler_.has_queued_nodes();
   auto before = std::exchange(shortages_, {});
-  for (const Roster::Member* each : pickiest_first(roster_, demands_)) {
-    const Roster::Member& member = *each;
+  for (const ActorRegistry::Member* each : pickiest_first(actor_registry_, demands_)) {
+    const ActorRegistry::Member& member = *each;
     const std::string& name = member.id.name;
     const std::string role(role_of(name));
     const bool held_back = lean_ && !is_first(name);
     if (held_back) placer_.release(name);
-    if (!member.wanted || shortages_.contains(role) || placer_.berth_of(name)) continue;
+    if (!member.wanted || shortages_.contains(role) || placer_.device_of(name)) continue;
     if (!held_back && placer_.place(name, demand_for(name))) continue;
     if (!held_back && is_essential(name) && placer_.place_by_displacing(name, demand_for(name)))
       continue;
@@ -106,15 +108,16 @@ void Deployment::give_berths(Instant now) {
 
 void Deployment::relieve_the_head() {
   std::set<std::string_view> stuck;
-  for (const auto& [name, member] : roster_.members()) {
-    if (!member.wanted || !placer_.is_squeezed(name) || stuck.contains(role_of(name))) continue;
+  for (const auto& [name, member] : actor_registry_.members()) {
+    if (!member.wanted || !placer_.is_oversubscribed(name) || stuck.contains(role_of(name)))
+      continue;
     if (!placer_.relieve(name)) stuck.insert(role_of(name));
   }
 }
 
 void Deployment::dismiss(const std::string& actor) {
   here_.dismiss(actor);
-  roster_.dismiss(actor);
+  actor_registry_.dismiss(actor);
   routes_stale_ = true;
 }
 
@@ -125,29 +128,30 @@ void Deployment::start_no_more() {
 
 void Deployment::bid_farewell() {
   start_no_more();
-  for (const auto& [name, member] : roster_.members()) dismiss(name);
+  for (const auto& [name, member] : actor_registry_.members()) dismiss(name);
   for (const auto& [name, host] : placer_.hosts()) placer_.close_host(name);
 }
 
 // Once may be chance. A death by a signal or in silence says nothing of the host.
 void Deployment::trace_to_host(const std::string& actor, Death& death) {
-  const Roster::Member& member = roster_.members().at(actor);
-  const std::string host = member.at.value_or(Berth()).host;
+  const ActorRegistry::Member& member = actor_registry_.members().at(actor);
+  const std::string host = member.at.value_or(DeviceAssignment()).host;
   if (host == placer_.head() || !placer_.hosts().contains(host)) return;
-  if (death.explained && !roster_.has_started(actor) && (death.hopeless || member.losses > 0)) {
+  if (death.explained && !actor_registry_.has_started(actor) &&
+      (death.is_fatal || member.losses > 0)) {
     bar_host_of(actor, first_line(death.cause));
-    roster_.forgive(actor);
-    death.hopeless = false;
+    actor_registry_.forgive(actor);
+    death.is_fatal = false;
   }
   death.cause = fmt::format("On {}, {}", host, death.cause);
 }
 
 void Deployment::bar_host_of(const std::string& actor, const std::string& why) {
-  const std::string host = roster_.members().at(actor).at.value_or(Berth()).host;
+  const std::string host = actor_registry_.members().at(actor).at.value_or(DeviceAssignment()).host;
   if (host == placer_.head() || !placer_.hosts().contains(host)) return;
   placer_.bar(host, demand_for(actor).kind, why);
   placer_.release(actor);
-  site_.note(fmt::format("The host {} gets no more {} actors.", host, role_of(actor)));
+  reporter_.note(fmt::format("The host {} gets no more {} actors.", host, role_of(actor)));
 }
 
 // ---- Hosts
@@ -155,31 +159,31 @@ void Deployment::bar_host_of(const std::string& actor, const std::string& why) {
 void Deployment::add_host(const std::string& host, const Join& join, Recovery recovery,
                           Instant now) {
   const Resources& amounts = join.capacity.amounts;
-  fleet_.admit(host, join, recovery, now);
+  agent_registry_.admit(host, join, recovery, now);
   placer_.add_host(host, join.capacity, /*reached=*/false);
   autoscaler_.joined(host, now);
   routes_stale_ = true;
-  site_.note(fmt::format("The host {} has joined, with {}.", host, amounts.text()));
-  if (const auto warning = gpu_warning(host, join.capacity, demands_)) site_.warn(*warning);
+  reporter_.note(fmt::format("The host {} has joined, with {}.", host, amounts.text()));
+  if (const auto warning = gpu_warning(host, join.capacity, demands_)) reporter_.warn(*warning);
 }
 
 void Deployment::heard(const std::string& host, const HostReport& report, Instant now) {
-  fleet_.heard(host, report, now);
+  agent_registry_.heard(host, report, now);
   if (report.revision > 0) placer_.reach(host);
   for (const ProcessReport& process : report.processes) {
-    if (process.pid) roster_.runs_as(process.actor, *process.pid);
+    if (process.pid) actor_registry_.runs_as(process.actor, *process.pid);
   }
   if (!report.leaving || placer_.hosts().at(host).closed) return;
-  site_.note(fmt::format("The host {} is leaving.", host));
+  reporter_.note(fmt::format("The host {} is leaving.", host));
   placer_.close_host(host);
 }
 
 std::vector<ActorId> Deployment::remove_host(const std::string& host) {
-  fleet_.remove(host);
+  agent_registry_.remove(host);
   placer_.remove_host(host);
   routes_stale_ = true;
   std::vector<ActorId> actors;
-  for (const auto& [name, member] : roster_.members()) {
+  for (const auto& [name, member] : actor_registry_.members()) {
     if (member.at && member.at->host == host) actors.push_back(member.id);
   }
   return actors;
@@ -188,13 +192,13 @@ std::vector<ActorId> Deployment::remove_host(const std::string& host) {
 std::vector<std::string> Deployment::hosts_silent_for(Duration time, Instant now) const {
   std::vector<std::string> names;
   for (const auto& [name, host] : placer_.hosts()) {
-    if (fleet_.silence_of(name, now) > time) names.push_back(name);
+    if (agent_registry_.silence_of(name, now) > time) names.push_back(name);
   }
   return names;
 }
 
 bool Deployment::is_silent(const std::string& host, Instant now) const {
-  return fleet_.silence_of(host, now) > kFresh;
+  return agent_registry_.silence_of(host, now) > kFresh;
 }
 
 std::optional<NodeJob> Deployment::next_job() {
@@ -202,18 +206,18 @@ std::optional<NodeJob> Deployment::next_job() {
 }
 
 void Deployment::finished(const NodeList& list, Instant now) {
-  if (!ending_) give_berths(now);  // A host may have become ready since the last tick.
+  if (!ending_) assign_devices(now);  // A host may have become ready since the last tick.
   // The cluster may not have room for all, so those without which nothing is trained go first.
   const bool stands_still = hold_up(now).has_value();
   Autoscaler::Scene scene{placer_, {}, {}};
-  for (const auto& [name, member] : roster_.members()) {
-    const std::optional<Berth> berth = placer_.berth_of(name);
-    for (const std::optional<Berth>& each : {berth, member.at}) {
+  for (const auto& [name, member] : actor_registry_.members()) {
+    const std::optional<DeviceAssignment> device = placer_.device_of(name);
+    for (const std::optional<DeviceAssignment>& each : {device, member.at}) {
       if (each) scene.busy.insert(each->host);
     }
-    const bool lacks_room = !berth || (placer_.is_squeezed(name) && !demand_for(name).stays);
+    const bool lacks_room = !device || (placer_.is_oversubscribed(name) && !demand_for(name).stays);
     if (member.wanted && lacks_room &&
-        (!stands_still || (!berth && is_first(name) && is_essential(name)))) {
+        (!stands_still || (!device && is_first(name) && is_essential(name)))) {
       scene.unmet.push_back(demand_for(name));
     }
   }
@@ -235,8 +239,8 @@ bool Deployment::is_essential(const std::string& actor) const {
 
 std::vector<std::string> Deployment::placed(std::string_view role) const {
   std::vector<std::string> names;
-  for (const auto& [name, member] : roster_.members()) {
-    if (role_of(name) == role && member.wanted && placer_.berth_of(name)) names.push_back(name);
+  for (const auto& [name, member] : actor_registry_.members()) {
+    if (role_of(name) == role && member.wanted && placer_.device_of(name)) names.push_back(name);
   }
   return names;
 }
@@ -268,7 +272,7 @@ std::optional<Wait> Deployment::hold_up(Instant now) const {
 std::optional<std::string> Deployment::reason_to_give_up(Instant now) const {
   const std::optional<Wait> wait = hold_up(now);
   if (!wait) return std::nullopt;
-  if (wait->seconds <= in_seconds(deadline_)) return autoscaler_.hopeless();
+  if (wait->seconds <= in_seconds(deadline_)) return autoscaler_.fatal_error();
   return fmt::format("{} found no host within {} (deadlines.placement). {}", wait->holder,
                      duration_text(deadline_), why_unplaced(wait->holder));
 }
@@ -276,13 +280,13 @@ std::optional<std::string> Deployment::reason_to_give_up(Instant now) const {
 std::vector<ActorView> Deployment::actors(Instant now) const {
   std::map<std::string_view, std::string> reasons;
   for (const auto& [role, shortage] : shortages_) reasons[role] = why_unplaced(shortage.actor);
-  std::vector<ActorView> views = roster_.view(now);
+  std::vector<ActorView> views = actor_registry_.view(now);
   std::erase_if(views, [&](const ActorView& view) { return ending_ && view.node.empty(); });
   for (ActorView& view : views) {
     if (!view.node.empty()) continue;
-    const std::optional<Berth> berth = placer_.berth_of(view.name);
-    view.node = berth.value_or(Berth()).host;
-    if (berth) continue;
+    const std::optional<DeviceAssignment> device = placer_.device_of(view.name);
+    view.node = device.value_or(DeviceAssignment()).host;
+    if (device) continue;
     view.health = Health::kWaiting;
     view.reason = reasons[role_of(view.name)];
   }
@@ -293,12 +297,12 @@ std::vector<HostView> Deployment::hosts(Instant now) const {
   std::vector<HostView> views;
   for (const auto& [name, host] : placer_.hosts()) {
     Resources used = host.used;
-    used.set(kCpus, used[kCpus] + host.squeezed_cpus);
+    used.set(kCpus, used[kCpus] + host.oversubscribed_cpus);
     Health health = host.closed ? Health::kDraining : Health::kRunning;
     if (!host.reached) health = Health::kStarting;
     if (is_silent(name, now)) health = Health::kSilent;
     views.insert(name == placer_.head() ? views.begin() : views.end(),
-                 {name, fleet_.address_of(name), autoscaler_.type_of(name), health,
+                 {name, agent_registry_.address_of(name), autoscaler_.type_of(name), health,
                   host.capacity.amounts.all(), used.all()});
   }
   return views;

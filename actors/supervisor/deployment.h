@@ -7,10 +7,10 @@
 
 #include "actors/config/config.h"
 #include "actors/config/demands.h"
-#include "actors/supervisor/fleet.h"
 #include "actors/config/inputs.h"
-#include "actors/supervisor/roster.h"
-#include "actors/supervisor/site.h"
+#include "actors/supervisor/actor_registry.h"
+#include "actors/supervisor/agent_registry.h"
+#include "actors/supervisor/reporter.h"
 #include "runtime/cluster/autoscaler.h"
 
 namespace sluice {
@@ -20,11 +20,11 @@ namespace sluice {
 // every death, is the supervisor's affair.
 class Deployment {
  public:
-  Deployment(const Config& config, const Inputs& inputs, Processes& here, Site& site);
+  Deployment(const Config& config, const Inputs& inputs, Processes& here, Reporter& reporter);
 
-  [[nodiscard]] Roster& roster() { return roster_; }
-  [[nodiscard]] const Roster& roster() const { return roster_; }
-  [[nodiscard]] const Fleet& fleet() const { return fleet_; }
+  [[nodiscard]] ActorRegistry& actor_registry() { return actor_registry_; }
+  [[nodiscard]] const ActorRegistry& actor_registry() const { return actor_registry_; }
+  [[nodiscard]] const AgentRegistry& agent_registry() const { return agent_registry_; }
 
   void tick(Instant now, Outbox& out);
   void arrange(Instant now, Outbox& out);  // After any change. Throws std::system_error.
@@ -69,19 +69,19 @@ class Deployment {
 
   [[nodiscard]] const Demand& demand_for(const std::string& actor) const;
   [[nodiscard]] bool is_essential(const std::string& actor) const;
-  void give_berths(Instant now);
+  void assign_devices(Instant now);
   void relieve_the_head();
   [[nodiscard]] std::string why_unplaced(const std::string& actor) const;
 
   Processes& here_;
-  Site& site_;
+  Reporter& reporter_;
   Duration deadline_;
-  Duration patience_;  // Before other nodes are given back for one that is queued.
+  Duration timeout_;  // Before other nodes are given back for one that is queued.
   bool listens_;
   Demands demands_;
-  Roster roster_;
+  ActorRegistry actor_registry_;
   Placer placer_;
-  Fleet fleet_;
+  AgentRegistry agent_registry_;
   Autoscaler autoscaler_;
   std::map<std::string, Shortage, std::less<>> shortages_;  // By role.
   bool lean_ = false;                                       // They are being given back.

@@ -28,14 +28,14 @@ std::string going_on(Step checkpoint, Step from) {
 }  // namespace
 
 Supervisor::Supervisor(const Config& config, const Inputs& inputs, History& history,
-                       Processes& here, Site& site)
+                       Processes& here, Reporter& reporter)
     : config_(config),
       history_(history),
-      site_(site),
+      reporter_(reporter),
       planned_last_step_(inputs.last_step(config.gate)),
       origin_(first_origin(history.begin_recovery())),
-      deployment_(config, inputs, here, site),
-      governor_(config),
+      deployment_(config, inputs, here, reporter),
+      scaler_(config),
       rollout_memory_(inputs) {}
 
 void Supervisor::tick(Instant now, Outbox& out) {
@@ -46,9 +46,10 @@ void Supervisor::tick(Instant now, Outbox& out) {
   deployment_.tick(now, out);
   if (stage_ == Stage::kOver) return;
   const std::vector<ActorView> actors = deployment_.actors(now);
-  site_.show_status({history_.recorded(), look_closer(wait(now), learner_report_, actors),
-                     manager_report_.leases, actors, deployment_.hosts(now)},
-                    now);
+  reporter_.show_status(
+      {history_.recorded(), with_blocking_actor(wait(now), learner_report_, actors),
+       manager_report_.leases, actors, deployment_.hosts(now)},
+      now);
 }
 
 // ---- Losses
@@ -62,9 +63,10 @@ void Supervisor::check_deadlines(Instant now, Outbox& out) {
               now, out);
   }
   std::vector<std::pair<ActorId, Death>> overdue;
-  for (const auto& [name, member] : roster_.members()) {
+  for (const auto& [name, member] : actor_registry_.members()) {
     if (!member.at || deployment_.is_silent(member.at->host, now)) continue;
-    if (const auto death = roster_.overdue(name, now)) overdue.emplace_back(member.id, *death);
+    if (const auto death = actor_registry_.overdue(name, now))
+      overdue.emplace_back(member.id, *death);
   }
   for (const auto& [actor, death] : overdue) died(actor, death, now, out);
   if (const auto cause = deployment_.reason_to_give_up(now))
@@ -72,11 +74,11 @@ void Supervisor::check_deadlines(Instant now, Outbox& out) {
 }
 
 void Supervisor::on(const ActorId& from, const Heartbeat& heartbeat, Instant now, Outbox& /*out*/) {
-  roster_.heard(from, heartbeat, now);
+  actor_registry_.heard(from, heartbeat, now);
 }
 
 void Supervisor::on(const ActorId& from, const WorkerReport& report, Instant now, Outbox& out) {
-  roster_.heard(from, report);
+  actor_registry_.heard(from, report);
   if (report.death) replace(from, *report.death, /*by_a_prompt=*/true, now, out);
 }
 
@@ -85,10 +87,10 @@ void Supervisor::died(const ActorId& actor, const Death& death, Instant now, Out
 }
 
 void Supervisor::replace(ActorId actor, Death death, bool by_a_prompt, Instant now, Outbox& out) {
-  if (!roster_.is_current(actor) || stage_ == Stage::kOver) return;
+  if (!actor_registry_.is_current(actor) || stage_ == Stage::kOver) return;
   deployment_.trace_to_host(actor.name, death);
   deployment_.dismiss(actor.name);
-  const std::optional<std::string> failure = roster_.lose(actor.name, death, now);
+  const std::optional<std::string> failure = actor_registry_.lose(actor.name, death, now);
   if (stage_ == Stage::kStopping) {
     end_unsaved(death.cause);
   } else if (failure && holds_the_history(actor.name)) {
@@ -96,8 +98,8 @@ void Supervisor::replace(ActorId actor, Death death, bool by_a_prompt, Instant n
   } else if (failure) {
     end({Ending::kFailed, *failure}, now, out);
   } else {
-    site_.note_restart(history_.recorded(),
-                       fmt::format("Replacing {}. {}", actor.name, death.cause));
+    reporter_.note_restart(history_.recorded(),
+                           fmt::format("Replacing {}. {}", actor.name, death.cause));
     do_without({actor, first_line(death.cause), by_a_prompt}, now, out);
     arrange(now, out);
   }
@@ -105,7 +107,7 @@ void Supervisor::replace(ActorId actor, Death death, bool by_a_prompt, Instant n
 
 void Supervisor::do_without(const Lost& lost, Instant now, Outbox& out) {
   if (holds_the_history(lost.actor.name)) {
-    last_setback_ = lost.cause;
+    last_recovery_cause_ = lost.cause;
     return recover_from_checkpoint(now, out);
   }
   out.send(kManager, lost);
@@ -117,7 +119,7 @@ void Supervisor::do_without(const Lost& lost, Instant now, Outbox& out) {
 void Supervisor::recover_from_checkpoint(Instant now, Outbox& out) {
   store([&] {
     out.enter(history_.begin_recovery());
-    for (const auto& [name, member] : roster_.members()) {
+    for (const auto& [name, member] : actor_registry_.members()) {
       if (member.at) out.send(name, Recover{});
     }
     restore_before(std::nullopt, now, out);
@@ -128,7 +130,7 @@ void Supervisor::restore_before(std::optional<Step> limit, Instant now, Outbox& 
   store([&] {
     std::vector<std::string> damage;
     const std::optional<Checkpoint> checkpoint = history_.propose(limit, damage);
-    for (const std::string& text : damage) site_.note("A checkpoint is damaged: " + text);
+    for (const std::string& text : damage) reporter_.note("A checkpoint is damaged: " + text);
     if (!checkpoint) {
       return fail_at_once(
           "no checkpoint is whole. Put back a copy of one, or resume with --step 0 to train from "
@@ -144,7 +146,7 @@ void Supervisor::restore_before(std::optional<Step> limit, Instant now, Outbox& 
     stopped_at_.reset();
     handing_over_ = false;
     tuned_.reset();
-    governor_.restart_window();
+    scaler_.restart_window();
     out.send(kLearner, Restore{checkpoint->step});
   });
 }
@@ -152,7 +154,7 @@ void Supervisor::restore_before(std::optional<Step> limit, Instant now, Outbox& 
 void Supervisor::on(const ActorId& /*from*/, const CannotRestore& failure, Instant now,
                     Outbox& out) {
   if (stage_ != Stage::kRestoring) return;
-  site_.note("A checkpoint is damaged: " + failure.damage);
+  reporter_.note("A checkpoint is damaged: " + failure.damage);
   restore_before(restoring_.step, now, out);
 }
 
@@ -161,11 +163,12 @@ void Supervisor::on(const ActorId& /*from*/, const Restored& restored, Instant /
   if (stage_ != Stage::kRestoring) return;
   store([&] {
     const auto [from, too_short, set_aside] = history_.rewind(restoring_);
-    site_.show_rewind();
-    if (from > Step{}) site_.note_restart(from, going_on(restoring_.step, from));
-    for (const std::string& folder : set_aside) site_.note("A newer checkpoint is now " + folder);
+    reporter_.show_rewind();
+    if (from > Step{}) reporter_.note_restart(from, going_on(restoring_.step, from));
+    for (const std::string& folder : set_aside)
+      reporter_.note("A newer checkpoint is now " + folder);
     for (const std::string& file : too_short) {
-      site_.note(file + " has lost rows. Training does not depend on them, and goes on.");
+      reporter_.note(file + " has lost rows. Training does not depend on them, and goes on.");
     }
     stage_ = Stage::kTraining;
     tune_manager(out);
@@ -179,20 +182,21 @@ void Supervisor::on(const ActorId& /*from*/, const Restored& restored, Instant /
 void Supervisor::on(const ActorId& /*from*/, const StepTrained& step, Instant now, Outbox& out) {
   store([&] {
     history_.record(step.record, step.data, step.checkpoint_follows);
-    site_.show_step(step.record);
+    reporter_.show_step(step.record);
     if (config_.gate.stops_at(step.data.reward)) {
-      site_.note(fmt::format("Step {} has reached train.stop_at_reward.", step.record.step.value));
+      reporter_.note(
+          fmt::format("Step {} has reached train.stop_at_reward.", step.record.step.value));
       last_step_ = step.record.step;
       out.send(kLearner, StopTraining{});
     }
     commit_if_whole(out);
   });
-  govern_rollouts();
+  scale_rollouts();
   deployment_.step_trained();
   if (step.record.step <= furthest_) return;
   furthest_ = step.record.step;
-  for (const auto& [name, member] : roster_.members()) {
-    if (holds_the_history(name) || member.since < now - kLongLife) roster_.forgive(name);
+  for (const auto& [name, member] : actor_registry_.members()) {
+    if (holds_the_history(name) || member.since < now - kLongLife) actor_registry_.forgive(name);
   }
 }
 
@@ -200,7 +204,7 @@ void Supervisor::on(const ActorId& /*from*/, const Evaluated& evaluated, Instant
                     Outbox& /*out*/) {
   store([&] {
     history_.record(evaluated.row);
-    site_.show_evaluation(evaluated.row);
+    reporter_.show_evaluation(evaluated.row);
     end_if_saved();
   });
 }
@@ -230,8 +234,8 @@ void Supervisor::commit_if_whole(Outbox& out) {
 void Supervisor::on(const ActorId& /*from*/, const Waiting& waiting, Instant /*now*/,
                     Outbox& /*out*/) {
   manager_report_ = waiting;
-  governor_.sample(waiting.for_rewards);
-  for (const std::string& name : waiting.productive) roster_.forgive(name);
+  scaler_.sample(waiting.for_rewards);
+  for (const std::string& name : waiting.productive) actor_registry_.forgive(name);
 }
 
 void Supervisor::on(const ActorId& /*from*/, const HeldUp& held_up, Instant /*now*/,
@@ -240,7 +244,7 @@ void Supervisor::on(const ActorId& /*from*/, const HeldUp& held_up, Instant /*no
 }
 
 void Supervisor::on(const ActorId& from, const Warning& warning, Instant /*now*/, Outbox& /*out*/) {
-  if (!verdict_) site_.warn(fmt::format("{}: {}", from.name, warning.text));
+  if (!termination_) reporter_.warn(fmt::format("{}: {}", from.name, warning.text));
 }
 
 Wait Supervisor::wait(Instant now) const {
@@ -277,21 +281,21 @@ void Supervisor::on(const ActorId& /*from*/, const Stopped& stopped, Instant /*n
   end_if_saved();
 }
 
-void Supervisor::end(const Verdict& verdict, Instant now, Outbox& out) {
-  if (verdict_) return;
-  verdict_ = verdict;
+void Supervisor::end(const Termination& termination, Instant now, Outbox& out) {
+  if (termination_) return;
+  termination_ = termination;
   stage_start_ = now;
   if (stage_ == Stage::kTraining) {
     stage_ = Stage::kStopping;
-  } else if (verdict.ending != Ending::kFailed && history_.recorded() > history_.committed()) {
-    end_unsaved(last_setback_);
+  } else if (termination.ending != Ending::kFailed && history_.recorded() > history_.committed()) {
+    end_unsaved(last_recovery_cause_);
   } else {
     stage_ = Stage::kOver;
   }
   // What led to a failure may be in the newest weights, so those before them stay.
-  if (verdict.ending == Ending::kFailed) history_.keep_all();
+  if (termination.ending == Ending::kFailed) history_.keep_all();
   deployment_.start_no_more();
-  for (const auto& [name, member] : roster_.members()) {
+  for (const auto& [name, member] : actor_registry_.members()) {
     if (!holds_the_history(name)) {
       deployment_.dismiss(name);
     } else if (!member.at) {
@@ -305,15 +309,16 @@ void Supervisor::end(const Verdict& verdict, Instant now, Outbox& out) {
 void Supervisor::end_if_saved() {
   if (stage_ == Stage::kOver) return;
   if (history_.committed() >= last_step_ && !owes_evaluation(last_step_))
-    verdict_ = {Ending::kFinished};
-  if (verdict_ && history_.committed() >= stopped_at_.value_or(last_step_)) stage_ = Stage::kOver;
+    termination_ = {Ending::kFinished};
+  if (termination_ && history_.committed() >= stopped_at_.value_or(last_step_))
+    stage_ = Stage::kOver;
 }
 
 // A signal's exit status must still tell a job's scheduler to resume it.
 void Supervisor::end_unsaved(const std::string& cause) {
   const std::string text = "no last checkpoint could be made: " + cause;
-  if (!verdict_ || verdict_->ending != Ending::kSignalled) return fail_at_once(text);
-  verdict_->cause = text;
+  if (!termination_ || termination_->ending != Ending::kSignalled) return fail_at_once(text);
+  termination_->cause = text;
   stage_ = Stage::kOver;
 }
 
@@ -329,14 +334,15 @@ void Supervisor::store(Write write) {
 
 void Supervisor::fail_at_once(const std::string& cause) {
   if (stage_ == Stage::kOver) return;
-  const bool failed_before = verdict_ && verdict_->ending == Ending::kFailed;
+  const bool failed_before = termination_ && termination_->ending == Ending::kFailed;
   deployment_.start_no_more();
-  verdict_ = {Ending::kFailed, failed_before ? verdict_->cause + "\nAfter that: " + cause : cause};
+  termination_ = {Ending::kFailed,
+                  failed_before ? termination_->cause + "\nAfter that: " + cause : cause};
   stage_ = Stage::kOver;
 }
 
-std::optional<Verdict> Supervisor::verdict() const {
-  return stage_ == Stage::kOver ? verdict_ : std::nullopt;
+std::optional<Termination> Supervisor::termination() const {
+  return stage_ == Stage::kOver ? termination_ : std::nullopt;
 }
 
 }  // namespace sluice

@@ -6,11 +6,11 @@
 #include <variant>
 
 #include "actors/config/config.h"
-#include "actors/supervisor/deployment.h"
-#include "actors/protocol/protocol.h"
-#include "actors/supervisor/rollout_governor.h"
 #include "actors/config/rollout_memory.h"
-#include "actors/protocol/verdict.h"
+#include "actors/protocol/protocol.h"
+#include "actors/protocol/termination.h"
+#include "actors/supervisor/deployment.h"
+#include "actors/supervisor/rollout_scaler.h"
 #include "trial/history.h"
 
 namespace sluice {
@@ -25,9 +25,9 @@ class Supervisor {
 
   // Begins a recovery, and so throws std::system_error if the trial cannot be written to.
   Supervisor(const Config& config, const Inputs& inputs, History& history, Processes& here,
-             Site& site);
+             Reporter& reporter);
   [[nodiscard]] const Origin& origin() const { return origin_; }
-  [[nodiscard]] const Roster& roster() const { return roster_; }
+  [[nodiscard]] const ActorRegistry& actor_registry() const { return actor_registry_; }
   [[nodiscard]] const Config& config() const { return config_; }
 
   void on(const ActorId& from, const Heartbeat& heartbeat, Instant now, Outbox& out);
@@ -54,17 +54,18 @@ class Supervisor {
     deployment_.finished(result, now);
   }
 
-  DoorMessage admit(const Join& join, Instant now, Outbox& out);
+  EndpointMessage admit(const Join& join, Instant now, Outbox& out);
   void left(const Leave& leave, Instant now, Outbox& out);
   void change(const Config& config, Instant now, Outbox& out);  // Counts, routing and concurrency.
 
   void died(const ActorId& actor, const Death& death, Instant now, Outbox& out);
-  void end(const Verdict& verdict, Instant now, Outbox& out);  // Only the first call counts.
-  void fail_at_once(const std::string& cause);                 // Without a last checkpoint.
+  void end(const Termination& termination, Instant now,
+           Outbox& out);                        // Only the first call counts.
+  void fail_at_once(const std::string& cause);  // Without a last checkpoint.
 
-  [[nodiscard]] std::optional<Verdict> verdict() const;  // Once it is over.
-  void dismiss_hosts(Instant now, Outbox& out);          // Then.
-  [[nodiscard]] bool has_agents() const { return !deployment_.fleet().empty(); }
+  [[nodiscard]] std::optional<Termination> termination() const;  // Once it is over.
+  void dismiss_hosts(Instant now, Outbox& out);                  // Then.
+  [[nodiscard]] bool has_agents() const { return !deployment_.agent_registry().empty(); }
 
  private:
   enum class Stage : std::uint8_t { kLaunched, kRestoring, kTraining, kStopping, kOver };
@@ -76,7 +77,7 @@ class Supervisor {
   void lose_host(const std::string& host, const std::string& how, Instant now, Outbox& out);
   void retire_the_drained(Instant now, Outbox& out);
   void tune_manager(Outbox& out);
-  void govern_rollouts();
+  void scale_rollouts();
   void recover_from_checkpoint(Instant now, Outbox& out);
   void restore_before(std::optional<Step> limit, Instant now, Outbox& out);
   void commit_if_whole(Outbox& out);
@@ -89,25 +90,25 @@ class Supervisor {
 
   Config config_;
   History& history_;
-  Site& site_;
+  Reporter& reporter_;
   Step planned_last_step_;
   Step last_step_ = planned_last_step_;  // Or the one that reached the target.
   Origin origin_;
   Deployment deployment_;
-  Roster& roster_ = deployment_.roster();
-  RolloutGovernor governor_;
+  ActorRegistry& actor_registry_ = deployment_.actor_registry();
+  RolloutScaler scaler_;
   RolloutMemory rollout_memory_;
   Stage stage_ = Stage::kLaunched;
   Instant stage_start_;
   Checkpoint restoring_;
   Step furthest_;  // In any recovery of this launch.
   std::optional<Step> stopped_at_;
-  std::string last_setback_;   // Why the trial last went back to a checkpoint.
-  bool handing_over_ = false;  // The learner is making a checkpoint, so that a rank can move.
+  std::string last_recovery_cause_;  // Why the trial last went back to a checkpoint.
+  bool handing_over_ = false;        // The learner is making a checkpoint, so that a rank can move.
   std::optional<Tune> tuned_;
   Waiting manager_report_;
   HeldUp learner_report_;
-  std::optional<Verdict> verdict_;
+  std::optional<Termination> termination_;
 };
 
 }  // namespace sluice

@@ -20,20 +20,20 @@ void Supervisor::arrange(Instant now, Outbox& out) {
 
 // ---- Hosts
 
-DoorMessage Supervisor::admit(const Join& join, Instant now, Outbox& out) {
-  const Fleet& fleet = deployment_.fleet();
-  if (const auto earlier = fleet.admission_of(join)) return *earlier;
-  if (verdict_) return Refused{"the trial is ending", /*for_now=*/true};
-  const std::optional<std::string> host = fleet.name_for(join, now);
+EndpointMessage Supervisor::admit(const Join& join, Instant now, Outbox& out) {
+  const AgentRegistry& agent_registry = deployment_.agent_registry();
+  if (const auto earlier = agent_registry.admission_of(join)) return *earlier;
+  if (termination_) return Refused{"the trial is ending", /*for_now=*/true};
+  const std::optional<std::string> host = agent_registry.name_for(join, now);
   if (!host) return Refused{fmt::format("the trial has a host named {} already", join.name)};
   if (deployment_.is_silent(*host, now)) lose_host(*host, "has started anew", now, out);
   deployment_.add_host(*host, join, out.recovery(), now);
   arrange(now, out);
-  return fleet.admission_of(join).value_or(Admitted());
+  return agent_registry.admission_of(join).value_or(Admitted());
 }
 
 void Supervisor::on(const ActorId& from, const HostReport& report, Instant now, Outbox& out) {
-  const std::optional<std::string> host = deployment_.fleet().host_of(from);
+  const std::optional<std::string> host = deployment_.agent_registry().host_of(from);
   if (!host) return;
   deployment_.heard(*host, report, now);
   for (const ProcessReport& process : report.processes) {
@@ -42,32 +42,33 @@ void Supervisor::on(const ActorId& from, const HostReport& report, Instant now, 
 }
 
 void Supervisor::on(const ActorId& /*from*/, const LogText& log, Instant /*now*/, Outbox& /*out*/) {
-  site_.append_log(log);
+  reporter_.append_log(log);
 }
 
 void Supervisor::on(const ActorId& /*from*/, const Unfit& unfit, Instant /*now*/, Outbox& /*out*/) {
-  if (!roster_.is_current(unfit.actor)) return;
-  site_.note(fmt::format("{} fails groups that others score: {}", unfit.actor.name, unfit.reason));
+  if (!actor_registry_.is_current(unfit.actor)) return;
+  reporter_.note(
+      fmt::format("{} fails groups that others score: {}", unfit.actor.name, unfit.reason));
   deployment_.bar_host_of(unfit.actor.name, unfit.reason);
 }
 
 void Supervisor::left(const Leave& leave, Instant now, Outbox& out) {
-  const std::optional<std::string> host = deployment_.fleet().host_of(leave.agent);
+  const std::optional<std::string> host = deployment_.agent_registry().host_of(leave.agent);
   if (!host) return;
-  for (const LogText& log : leave.logs) site_.append_log(log);
+  for (const LogText& log : leave.logs) reporter_.append_log(log);
   lose_host(*host, "has left", now, out);
 }
 
 void Supervisor::lose_host(const std::string& host, const std::string& how, Instant now,
                            Outbox& out) {
-  if (!verdict_) site_.note(fmt::format("The host {} {}.", host, how));
+  if (!termination_) reporter_.note(fmt::format("The host {} {}.", host, how));
   for (const ActorId& actor : deployment_.remove_host(host)) {
     replace(actor, {fmt::format("Its host {} {}", host, how)}, /*by_a_prompt=*/false, now, out);
   }
 }
 
 void Supervisor::dismiss_hosts(Instant now, Outbox& out) {
-  verdict_ = verdict_.value_or(Verdict{Ending::kSignalled});
+  termination_ = termination_.value_or(Termination{Ending::kSignalled});
   stage_ = Stage::kOver;
   deployment_.bid_farewell();
   arrange(now, out);
@@ -76,21 +77,21 @@ void Supervisor::dismiss_hosts(Instant now, Outbox& out) {
 // ---- Changes
 
 void Supervisor::change(const Config& config, Instant now, Outbox& out) {
-  if (config.rollout_count != config_.rollout_count) governor_ = RolloutGovernor(config);
+  if (config.rollout_count != config_.rollout_count) scaler_ = RolloutScaler(config);
   config_ = config;
-  roster_.resize("rollout", governor_.count());
-  roster_.resize("generation", config.servers());
+  actor_registry_.resize("rollout", scaler_.count());
+  actor_registry_.resize("generation", config.servers());
   arrange(now, out);
 }
 
-void Supervisor::govern_rollouts() {
-  const int before = governor_.count();
-  governor_.step_ended();
-  if (governor_.count() == before) return;
-  site_.note(fmt::format("Going to {} rollout actors, as the learner {} for rewards.",
-                         governor_.count(),
-                         governor_.count() > before ? "waits" : "does not wait"));
-  roster_.resize("rollout", governor_.count());
+void Supervisor::scale_rollouts() {
+  const int before = scaler_.count();
+  scaler_.step_ended();
+  if (scaler_.count() == before) return;
+  reporter_.note(fmt::format("Going to {} rollout actors, as the learner {} for rewards.",
+                             scaler_.count(),
+                             scaler_.count() > before ? "waits" : "does not wait"));
+  actor_registry_.resize("rollout", scaler_.count());
 }
 
 void Supervisor::tune_manager(Outbox& out) {
@@ -99,7 +100,7 @@ void Supervisor::tune_manager(Outbox& out) {
             deployment_.placed(config_.task.is_control() ? "rollout" : "generation"),
             !config_.cluster.is_open()};
   tune.several_hosts = has_agents();
-  for (const auto& [name, member] : roster_.members()) {
+  for (const auto& [name, member] : actor_registry_.members()) {
     if (member.draining) tune.draining.insert(member.id);
   }
   if (std::exchange(tuned_, tune) != tune) out.send(kManager, std::move(tune));
@@ -107,8 +108,8 @@ void Supervisor::tune_manager(Outbox& out) {
 
 // Outside training nobody holds anything. A learner holds the steps since the last checkpoint.
 void Supervisor::retire_the_drained(Instant now, Outbox& out) {
-  if (verdict_) return;
-  for (const auto& [name, member] : roster_.members()) {
+  if (termination_) return;
+  for (const auto& [name, member] : actor_registry_.members()) {
     if (!member.draining) continue;
     const bool drained = holds_the_history(name)
                              ? stopped_at_ && history_.committed() >= *stopped_at_

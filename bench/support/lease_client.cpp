@@ -94,5 +94,5 @@ int main(int argc, char** argv) try {
   const int seconds = std::stoi(words.at(2));
   measure(TrialFolder(words[0]), load_config(words[1], {words.begin() + 3, words.end()}), seconds);
 } catch (const std::exception& error) {
-  sluice::die(error);
+  sluice::exit_with(error);
 }

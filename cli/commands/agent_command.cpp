@@ -4,14 +4,14 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/launcher/agent_visit.h"
 #include "cli/commands/commands.h"
-#include "cli/process/console.h"
+#include "cli/launcher/agent_session.h"
 #include "cli/launcher/gpus.h"
 #include "cli/launcher/host_facts.h"
+#include "cli/process/console.h"
 #include "runtime/base/errors.h"
-#include "runtime/os/machine.h"
 #include "runtime/network/interfaces.h"
+#include "runtime/os/machine.h"
 
 namespace sluice {
 namespace {
@@ -49,7 +49,7 @@ Access access_for(const Contact& contact, const std::string& chosen_ip) {
 }
 
 // Whatever is not the user's mistake may pass: a restart of Redis, a partition, a resume.
-ExitStatus stay_in_touch(const Whereabouts& trial, Volunteer volunteer, const std::string& ip,
+ExitStatus stay_in_touch(const TrialLocator& trial, Volunteer volunteer, const std::string& ip,
                          Duration wait, StopRequests& stop) {
   const auto now = std::chrono::steady_clock::now;
   std::string last_trouble;
@@ -58,7 +58,7 @@ ExitStatus stay_in_touch(const Whereabouts& trial, Volunteer volunteer, const st
     try {
       if (const std::optional<Contact> contact = find_contact(trial)) {
         volunteer.host.access = access_for(*contact, ip);
-        if (visit(*contact, volunteer, stop) == Agent::Parting::kFarewell) break;
+        if (visit(*contact, volunteer, stop) == NodeAgent::Parting::kFarewell) break;
         trouble = "the trial has fallen silent, so its actors here were ended";
         deadline = now() + wait;
       }
@@ -80,7 +80,7 @@ ExitStatus stay_in_touch(const Whereabouts& trial, Volunteer volunteer, const st
 
 }  // namespace
 
-ExitStatus agent_command(const Whereabouts& trial, const AgentFlags& flags) try {
+ExitStatus agent_command(const TrialLocator& trial, const AgentFlags& flags) try {
   const bool is_address = trial.trial.find(':') != std::string::npos && !fs::exists(trial.trial);
   if (trial.trial.empty() == trial.address.empty() || is_address) {
     throw UserError("name one trial: EXPERIMENT/TRIAL, or --join HOST:PORT --key-file FILE");

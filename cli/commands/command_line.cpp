@@ -195,7 +195,7 @@ class CommandLine {
   std::string step_ = "last";
   std::string target_;
   std::string page_ = "report.html";
-  Whereabouts where_;
+  TrialLocator where_;
   AgentFlags agent_;
   bool or_resume_ = false;
   bool trace_ = false;

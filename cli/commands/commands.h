@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/protocol/verdict.h"
+#include "actors/protocol/termination.h"
 #include "cli/trials/contact.h"
 #include "runtime/os/files.h"
 
@@ -38,8 +38,8 @@ ExitStatus status_command(const std::string& trial, bool json);
 ExitStatus stop_command(const std::string& trial);
 
 // live_commands.cpp
-ExitStatus scale_command(const Whereabouts& trial, const Overrides& counts);
-ExitStatus set_command(const Whereabouts& trial, const Overrides& settings);
+ExitStatus scale_command(const TrialLocator& trial, const Overrides& counts);
+ExitStatus set_command(const TrialLocator& trial, const Overrides& settings);
 
 // agent_command.cpp
 struct AgentFlags {
@@ -52,7 +52,7 @@ struct AgentFlags {
   std::string memory = "auto";
   std::vector<std::string> resources;  // name=amount
 };
-ExitStatus agent_command(const Whereabouts& trial, const AgentFlags& flags);
+ExitStatus agent_command(const TrialLocator& trial, const AgentFlags& flags);
 
 // eval_command.cpp
 ExitStatus eval_command(const std::string& trial, const Overrides& overrides,

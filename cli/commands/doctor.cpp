@@ -8,11 +8,11 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "cli/process/actor_process.h"
 #include "cli/commands/commands.h"
+#include "cli/launcher/gpus.h"
+#include "cli/process/actor_process.h"
 #include "cli/process/console.h"
 #include "cli/process/engine_facts.h"
-#include "cli/launcher/gpus.h"
 #include "cli/process/installation.h"
 #include "cli/trials/trial_names.h"
 #include "model/ops/cpu/lanes.h"
@@ -45,8 +45,8 @@ class Findings {
   [[nodiscard]] bool any_problem() const { return any_problem_; }
 
  private:
-  static void show(const char* verdict, const char* part, const std::string& text) {
-    print(fmt::format("{:9}{:{}}{}", verdict, part, kIndent - 9, text));
+  static void show(const char* termination, const char* part, const std::string& text) {
+    print(fmt::format("{:9}{:{}}{}", termination, part, kIndent - 9, text));
   }
 
   bool any_problem_ = false;

@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "cli/process/adapted_model.h"
 #include "cli/commands/commands.h"
+#include "cli/launcher/supervise.h"
+#include "cli/process/adapted_model.h"
 #include "cli/process/console.h"
+#include "cli/process/sglang_actor.h"
 #include "cli/trials/export.h"
 #include "cli/trials/identity.h"
 #include "cli/trials/scratch.h"
-#include "cli/process/sglang_actor.h"
-#include "cli/launcher/supervise.h"
 #include "cli/trials/trial_claim.h"
 #include "cli/trials/trial_names.h"
 #include "model/io/companion_files.h"
@@ -113,11 +113,12 @@ ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
   log_to(folder.log("supervisor"));
   History history(real_disk(), folder, {Step{}, prepared.inputs.rows()});
   Loggers none;
-  const Verdict verdict = supervise(prepared, claim, history, [](const Config&) {}, none, stop);
+  const Termination termination =
+      supervise(prepared, claim, history, [](const Config&) {}, none, stop);
   release_sglang_servers(prepared.config, stop);
-  if (verdict.ending == Ending::kFailed)
-    throw std::runtime_error("the evaluation failed: " + verdict.cause);
-  if (verdict.ending != Ending::kFinished) return ExitStatus::kSignalled;
+  if (termination.ending == Ending::kFailed)
+    throw std::runtime_error("the evaluation failed: " + termination.cause);
+  if (termination.ending != Ending::kFinished) return ExitStatus::kSignalled;
 
   Json row = Json::parse(real_disk().read_all(folder.evaluations()));
   row["step"] = chosen.value;

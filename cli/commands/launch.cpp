@@ -6,24 +6,24 @@
 #include <algorithm>
 
 #include "actors/protocol/names.h"
-#include "cli/process/adapted_model.h"
 #include "cli/commands/commands.h"
-#include "cli/process/console.h"
-#include "cli/trials/identity.h"
 #include "cli/launcher/local_processes.h"
+#include "cli/launcher/open_loggers.h"
 #include "cli/launcher/prepare.h"
-#include "cli/process/sglang_actor.h"
-#include "cli/trials/status_json.h"
+#include "cli/launcher/shutdown.h"
 #include "cli/launcher/supervise.h"
+#include "cli/process/adapted_model.h"
+#include "cli/process/console.h"
+#include "cli/process/sglang_actor.h"
+#include "cli/trials/identity.h"
+#include "cli/trials/status_json.h"
 #include "cli/trials/trial_claim.h"
 #include "cli/trials/trial_names.h"
-#include "cli/launcher/watching.h"
-#include "cli/launcher/wind_up.h"
 #include "model/io/companion_files.h"
 #include "model/io/model_folder.h"
+#include "runtime/base/errors.h"
 #include "runtime/cluster/slurm_nodes.h"
 #include "runtime/config/config_writer.h"
-#include "runtime/base/errors.h"
 #include "runtime/os/log.h"
 #include "runtime/os/process.h"
 #include "trial/state.h"
@@ -181,8 +181,8 @@ class Launch {
       identity.write(folder_);
       real_disk().replace(folder_.config(), to_yaml(settings.options()));
     };
-    if (const auto adaptation = config.model.adaptation()) {
-      AdaptedModel{*adaptation, config.model.path, prepared.inputs.model_folder,
+    if (const auto lora_config = config.model.lora_config()) {
+      AdaptedModel{*lora_config, config.model.path, prepared.inputs.model_folder,
                    prepared.inputs.model_fingerprint}
           .write(folder_);
     }
@@ -200,14 +200,15 @@ class Launch {
                     {config.gate.last_step(), prepared.inputs.rows(), config.checkpoint.keep,
                      back_to, config.checkpoint.keep_best, identity.eval_revision()});
     Loggers loggers = open_loggers(config, folder_);
-    const Verdict verdict =
+    const Termination termination =
         supervise(prepared, claim_, history, store, loggers, stop_, std::move(standbys_));
     if (!claim_.has_moved()) {
       store_.sweep();
       show_wait("model/ to be written", config.gate.last_step());
     }
-    const Ending ending = claim_.has_moved() ? say_that_it_has_moved(claim_, history)
-                                             : wind_up(folder_, history, verdict, start_, stop_);
+    const Ending ending = claim_.has_moved()
+                              ? say_that_it_has_moved(claim_, history)
+                              : shut_down(folder_, history, termination, start_, stop_);
     release_sglang_servers(config, stop_);
     if (stop_.at_once()) return exit_status(ending);
     if (trace_) write_trace(folder_);

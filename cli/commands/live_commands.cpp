@@ -12,7 +12,7 @@
 namespace sluice {
 namespace {
 
-[[noreturn]] void explain_absence(const Whereabouts& trial) {
+[[noreturn]] void explain_absence(const TrialLocator& trial) {
   if (!trial.discovery.empty()) {
     throw UserError("{} lists no running trial '{}'", trial.discovery, trial.trial);
   }
@@ -25,7 +25,7 @@ namespace {
                   folder.name());
 }
 
-ExitStatus send(const Whereabouts& trial, const Change& change) {
+ExitStatus send(const TrialLocator& trial, const Change& change) {
   const std::optional<Contact> contact = find_contact(trial);
   if (!contact) explain_absence(trial);
   try {
@@ -41,7 +41,7 @@ ExitStatus send(const Whereabouts& trial, const Change& change) {
 
 }  // namespace
 
-ExitStatus scale_command(const Whereabouts& trial, const Overrides& counts) {
+ExitStatus scale_command(const TrialLocator& trial, const Overrides& counts) {
   Change change;
   for (const std::string& word : counts) {
     const std::string role = word.substr(0, word.find_first_of(".="));
@@ -62,7 +62,7 @@ ExitStatus scale_command(const Whereabouts& trial, const Overrides& counts) {
   return send(trial, change);
 }
 
-ExitStatus set_command(const Whereabouts& trial, const Overrides& settings) {
+ExitStatus set_command(const TrialLocator& trial, const Overrides& settings) {
   return send(trial, {std::nullopt, std::nullopt, settings});
 }
 

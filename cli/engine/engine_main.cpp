@@ -8,18 +8,18 @@
 #include <cstdlib>
 #include <new>
 
-#include "actors/learner/follower.h"
+#include "actors/config/memory_plan.h"
 #include "actors/generation/generation.h"
 #include "actors/learner/learner.h"
-#include "actors/config/memory_plan.h"
+#include "actors/learner/learner_rank.h"
+#include "cli/engine/nccl_settings.h"
+#include "cli/engine/on_device.h"
 #include "cli/process/actor_host.h"
 #include "cli/process/adapted_model.h"
 #include "cli/process/control_task.h"
 #include "cli/process/engine_facts.h"
-#include "cli/engine/nccl_settings.h"
-#include "cli/engine/placed.h"
 #include "cli/process/standby.h"
-#include "generation/engine/runner.h"
+#include "generation/engine/model_runner.h"
 #include "gpu/gpu.h"
 #include "learner/trainer/trainer.h"
 #include "model/tensors/gpu_libraries.h"
@@ -46,7 +46,7 @@ StartingModel starting_model(const ActorHost& host) {
 std::string merge(const TrialFolder& trial, const fs::path& adapters, const fs::path& file) try {
   const AdaptedModel adapted = AdaptedModel::read(trial);
   const ModelOptions options{
-      .path = {}, .lora_rank = adapted.adaptation.rank, .lora_alpha = adapted.adaptation.alpha};
+      .path = {}, .lora_rank = adapted.lora_config.rank, .lora_alpha = adapted.lora_config.alpha};
   StartingModel{
       read_architecture(trial.base()), options, adapted.folder, adapted.fingerprint, 0, adapters}
       .write_merged(file);
@@ -93,11 +93,12 @@ std::unique_ptr<EngineGpu> tested_gpu(const ActorHost& host, const Architecture&
   SchedulerOptions scheduling = config.scheduler;
   scheduling.cache_tokens = cache;
   spdlog::info("the cache has {} tokens", cache);
-  Placed<Runner> runner(tested_gpu(host, model, {.cache_tokens = cache}),
-                        "Lower generation.cache_tokens or generation.token_budget", [&] {
-                          return Runner(start, scheduling, compute_options(config.model.dtype, gpu),
-                                        host.route());
-                        });
+  OnDevice<ModelRunner> runner(tested_gpu(host, model, {.cache_tokens = cache}),
+                               "Lower generation.cache_tokens or generation.token_budget", [&] {
+                                 return ModelRunner(start, scheduling,
+                                                    compute_options(config.model.dtype, gpu),
+                                                    host.route());
+                               });
   Generation generation(scheduling,
                         {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
                         placement.transport);
@@ -121,7 +122,7 @@ std::unique_ptr<EngineGpu> tested_gpu(const ActorHost& host, const Architecture&
       .ranks = config.learner.count,
       .gpu = host.gpu,
       .route = host.route(),
-      .team_deadline = 2 * config.deadlines.computation};
+      .collective_timeout = 2 * config.deadlines.computation};
   std::unique_ptr<EngineGpu> gpu;
   if (config.task.is_control()) {
     settings.control = {network_of(config, host.inputs), config.control, config.settled_objective(),
@@ -136,14 +137,14 @@ std::unique_ptr<EngineGpu> tested_gpu(const ActorHost& host, const Architecture&
                      config.learner.micro_batch_tokens};
     gpu = tested_gpu(host, start.architecture, {.recompute = recompute});
   }
-  Placed<Trainer> trainer(std::move(gpu),
-                          "Lower learner.micro_batch_tokens or set learner.recompute; beside a "
-                          "server, lower generation.cache_tokens",
-                          [&] { return Trainer(settings); });
+  OnDevice<Trainer> trainer(std::move(gpu),
+                            "Lower learner.micro_batch_tokens or set learner.recompute; beside a "
+                            "server, lower generation.cache_tokens",
+                            [&] { return Trainer(settings); });
   const auto attach = [&](auto& loop) { loop.compute_with(trainer); };
   if (settings.rank > 0) {
-    Follower follower(config.learner.micro_batch_tokens);
-    host.run(follower, kSupervisor, attach);
+    LearnerRank learner_rank(config.learner.micro_batch_tokens);
+    host.run(learner_rank, kSupervisor, attach);
   }
   Learner learner(Learner::Settings::of(config));
   host.run(learner, kSupervisor, attach);
@@ -175,5 +176,5 @@ int main(int argc, char** argv) try {
   if (role_of(host.name) == "learner") run_learner(host);
   run_generation(host);
 } catch (const std::exception& error) {
-  sluice::die(error);
+  sluice::exit_with(error);
 }

@@ -16,10 +16,10 @@
 #include "generation/engine/paged_attention.h"
 #include "learner/trainer/adamw.h"
 #include "model/ops/differentiable.h"
-#include "model/ops/policy.h"
-#include "model/ops/steps.h"
-#include "model/tensors/tensors.h"
+#include "model/ops/functional.h"
+#include "model/ops/token_distribution.h"
 #include "model/spec/working_set.h"
+#include "model/tensors/tensors.h"
 
 namespace sluice {
 namespace {
@@ -36,7 +36,7 @@ class Exercise {
       case Kernel::kRmsNorm:
         return norms();
       case Kernel::kRope:
-        return rotation();
+        return rope();
       case Kernel::kSwiglu:
         return activation();
       case Kernel::kSoftmax:
@@ -60,7 +60,7 @@ class Exercise {
   at::Tensor values(at::IntArrayRef shape) { return floats(shape).to(options_); }
   at::Tensor leaf(at::IntArrayRef shape) { return values(shape).requires_grad_(); }
   at::Tensor heads(std::int64_t tokens, std::int64_t count) {
-    return values({tokens, count, model_.head_size});
+    return values({tokens, count, model_.head_dim});
   }
 
   Tensors with_gradients(const at::Tensor& output, const Tensors& inputs) {
@@ -71,25 +71,25 @@ class Exercise {
 
   Tensors norms() {
     Tensors results;
-    for (const std::int64_t width : {model_.hidden, model_.head_size}) {
+    for (const std::int64_t width : {model_.hidden, model_.head_dim}) {
       const Tensors x{leaf({kTokens, width}), leaf({width})};
-      std::ranges::copy(with_gradients(rms_norm(x[0], x[1], model_.norm_epsilon), x),
+      std::ranges::copy(with_gradients(ops::rms_norm(x[0], x[1], model_.norm_epsilon), x),
                         std::back_inserter(results));
     }
     return results;
   }
 
   // As in the model, the queries are a part of each row of a wider product.
-  Tensors rotation() {
+  Tensors rope() {
     const at::Tensor all = heads(5, model_.heads + (2 * model_.kv_heads)).requires_grad_();
-    const at::Tensor angles = floats({5, model_.head_size / 2});
-    return with_gradients(rotate(all.narrow(1, 0, model_.heads), angles.cos(), angles.sin()),
+    const at::Tensor angles = floats({5, model_.head_dim / 2});
+    return with_gradients(ops::rotate(all.narrow(1, 0, model_.heads), angles.cos(), angles.sin()),
                           {all});
   }
 
   Tensors activation() {
     const at::Tensor gate_up = leaf({kTokens, 2 * model_.intermediate});
-    return with_gradients(swiglu(gate_up), {gate_up});
+    return with_gradients(ops::swiglu(gate_up), {gate_up});
   }
 
   // The sampler takes the vocabulary in runs, and the learner takes it whole.
@@ -99,13 +99,14 @@ class Exercise {
     const at::Tensor temperatures = floats({kRows, 1}).abs().add(0.5);
     const at::Tensor targets = logits.argmin(1, /*keepdim=*/true);
     const auto type = options_.dtype().toScalarType();
-    Tensors results{Policy(logits, temperatures, 128).run_chances(),
-                    Policy(logits.clone(), temperatures).backward(type, targets, floats({kRows}))};
-    Policy policy(logits, temperatures);
+    Tensors results{
+        TokenDistribution(logits, temperatures, 128).run_chances(),
+        TokenDistribution(logits.clone(), temperatures).backward(type, targets, floats({kRows}))};
+    TokenDistribution policy(logits, temperatures);
     results.push_back(policy.logprobs(targets));
     results.push_back(policy.entropies());
-    const at::Tensor slopes = floats({2, kRows});
-    results.push_back(std::move(policy).backward(type, targets, slopes[0], slopes[1]));
+    const at::Tensor grads = floats({2, kRows});
+    results.push_back(std::move(policy).backward(type, targets, grads[0], grads[1]));
     return results;
   }
 
@@ -208,9 +209,9 @@ KernelError compare(Kernel kernel, const Architecture& model, int block_size,
 
 bool is_used(Kernel kernel, const Architecture& model, const at::TensorOptions& options) {
   if (options.device().is_cpu()) return kernel != Kernel::kDecodeAttention;
-  if (kernel == Kernel::kDecodeAttention) return gpu::decode_kernel_takes(model.head_size);
+  if (kernel == Kernel::kDecodeAttention) return gpu::decode_kernel_takes(model.head_dim);
   return kernel != Kernel::kAttention ||
-         flash_attention_takes(model.head_size, options.dtype() == at::kBFloat16);
+         flash_attention_takes(model.head_dim, options.dtype() == at::kBFloat16);
 }
 
 // Setting a list replaces it, so the advice has the kernels that are off already too.

@@ -1,10 +1,10 @@
 #include "cli/launcher/host_facts.h"
 
 #include "runtime/base/errors.h"
-#include "runtime/os/machine.h"
 #include "runtime/network/discovery.h"
 #include "runtime/network/interfaces.h"
 #include "runtime/network/key.h"
+#include "runtime/os/machine.h"
 
 namespace sluice {
 namespace {

@@ -3,9 +3,9 @@
 #include "actors/config/demands.h"
 #include "cli/process/installation.h"
 #include "runtime/base/checksum.h"
+#include "runtime/base/errors.h"
 #include "runtime/cluster/ray_nodes.h"
 #include "runtime/cluster/slurm_nodes.h"
-#include "runtime/base/errors.h"
 
 namespace sluice {
 namespace {

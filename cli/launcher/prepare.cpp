@@ -11,25 +11,25 @@
 
 #include "actors/config/demands.h"
 #include "actors/config/memory_plan.h"
-#include "actors/protocol/names.h"
 #include "actors/config/node_sizes.h"
 #include "actors/config/rollout_memory.h"
-#include "cli/process/console.h"
-#include "cli/process/control_task.h"
+#include "actors/protocol/names.h"
 #include "cli/launcher/gpus.h"
 #include "cli/launcher/host_facts.h"
-#include "cli/process/installation.h"
 #include "cli/launcher/nodes.h"
-#include "cli/process/sglang_actor.h"
 #include "cli/launcher/sizing.h"
-#include "model/spec/architecture.h"
+#include "cli/process/console.h"
+#include "cli/process/control_task.h"
+#include "cli/process/installation.h"
+#include "cli/process/sglang_actor.h"
 #include "model/io/companion_files.h"
 #include "model/io/model_folder.h"
-#include "model/spec/precision.h"
 #include "model/io/stored_model.h"
+#include "model/spec/architecture.h"
+#include "model/spec/precision.h"
 #include "rollout/reverse_task.h"
-#include "runtime/os/disk.h"
 #include "runtime/base/errors.h"
+#include "runtime/os/disk.h"
 #include "runtime/os/machine.h"
 #include "runtime/wire/serialize.h"
 
@@ -99,7 +99,7 @@ void settle_precision(Config& config, const Placement& placement) {
 
 std::string describe_adapters(const Config& config, const Architecture& model) {
   if (!config.model.lora_rank) return "";
-  const Layout layout(model, config.model.adaptation());
+  const Layout layout(model, config.model.lora_config());
   return fmt::format("; adapters of rank {} have {:.3g}M", *config.model.lora_rank,
                      static_cast<double>(layout.size) / 1e6);
 }
@@ -210,7 +210,7 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   std::string description = describe(config, model, inputs) +
                             describe_memory(config, model, inputs, gpus) +
                             describe_placement(config, inputs.placement, gpus);
-  const std::int64_t trained = Layout(model, config.model.adaptation()).size;
+  const std::int64_t trained = Layout(model, config.model.lora_config()).size;
   return {std::move(config), std::move(inputs), std::move(description), model, gpus, trained};
 }
 

@@ -1,19 +1,19 @@
 #include "cli/launcher/supervise.h"
 
 #include "actors/protocol/names.h"
-#include "cli/process/console.h"
-#include "cli/launcher/door.h"
+#include "cli/launcher/control_endpoint.h"
 #include "cli/launcher/host_facts.h"
 #include "cli/launcher/local_processes.h"
 #include "cli/launcher/nodes.h"
+#include "cli/launcher/open_loggers.h"
+#include "cli/process/console.h"
 #include "cli/trials/status_json.h"
-#include "cli/launcher/watching.h"
+#include "runtime/actor/loop.h"
 #include "runtime/config/config_writer.h"
 #include "runtime/os/log.h"
-#include "runtime/actor/loop.h"
 #include "runtime/os/machine.h"
-#include "runtime/wire/serialize.h"
 #include "runtime/os/text.h"
+#include "runtime/wire/serialize.h"
 #include "trial/restarts.h"
 
 namespace sluice {
@@ -24,9 +24,9 @@ using SupervisorLoop = Loop<Message, Supervisor>;
 // After an error in the launcher the trial is saved, unless the error comes back at every turn.
 constexpr int kMostErrorsWhileSaving = 100;
 
-class LocalSite final : public Site {
+class LocalReporter final : public Reporter {
  public:
-  LocalSite(Step last_step, TrialFolder folder, Loggers& loggers)
+  LocalReporter(Step last_step, TrialFolder folder, Loggers& loggers)
       : folder_(std::move(folder)),
         last_step_(last_step),
         console_(last_step_),
@@ -102,21 +102,22 @@ void go_live(Prepared& prepared, const TrialFolder& folder) {
   real_disk().replace(folder.live_config(), to_yaml(prepared.config.options()));
 }
 
-Verdict supervise(const Prepared& prepared, const TrialClaim& claim, History& history,
-                  const std::function<void(const Config&)>& store, Loggers& loggers,
-                  StopRequests& stop, Standbys standbys) {
+Termination supervise(const Prepared& prepared, const TrialClaim& claim, History& history,
+                      const std::function<void(const Config&)>& store, Loggers& loggers,
+                      StopRequests& stop, Standbys standbys) {
   const TrialFolder& folder = claim.folder();
   const Config& config = prepared.config;
   const Inputs& inputs = prepared.inputs;
-  Door door(prepared, folder, store);
+  ControlEndpoint endpoint(prepared, folder, store);
   if (const Access& access = inputs.host.access; !access.ip.empty()) {
-    print(fmt::format("join    sluice agent --join {} --key-file {}", door.address(),
+    print(fmt::format("join    sluice agent --join {} --key-file {}", endpoint.address(),
                       access.key_file));
   }
-  LocalSite site(inputs.last_step(config.gate), folder, loggers);
+  LocalReporter reporter(inputs.last_step(config.gate), folder, loggers);
   LocalProcesses processes(config, inputs.host, folder, std::move(standbys));
-  Supervisor supervisor(config, inputs, history, processes, site);
-  const std::unique_ptr<NodePool> nodes = make_node_pool(config, inputs, folder, door.address());
+  Supervisor supervisor(config, inputs, history, processes, reporter);
+  const std::unique_ptr<NodePool> nodes =
+      make_node_pool(config, inputs, folder, endpoint.address());
   SupervisorLoop loop(supervisor, supervisor.origin(), folder.directory(), std::nullopt);
   if (inputs.trace) loop.trace_to(folder.trace_of(kSupervisor), kSupervisor);
   const NodeRelease release{*nodes};
@@ -126,16 +127,16 @@ Verdict supervise(const Prepared& prepared, const TrialClaim& claim, History& hi
     const bool child_ended = stop.poll();
     if (const auto ending = stop.asked(); ending && !std::exchange(stopping, true)) {
       if (!inputs.evaluates_only)
-        site.note("Writing a checkpoint before stopping. Ctrl-C now ends without it.");
+        reporter.note("Writing a checkpoint before stopping. Ctrl-C now ends without it.");
       supervisor.end({*ending}, now, out);
     }
     if (!child_ended) return;
     for (const auto& [actor, death] : processes.deaths()) supervisor.died(actor, death, now, out);
   });
-  loop.watch(door.descriptor(),
-             [&](Instant now, Outbox& out) { door.serve(supervisor, site, now, out); });
+  loop.watch(endpoint.descriptor(),
+             [&](Instant now, Outbox& out) { endpoint.serve(supervisor, reporter, now, out); });
   loop.compute_with(*nodes);
-  for (int errors = 0; !stop.at_once() && !supervisor.verdict();) {
+  for (int errors = 0; !stop.at_once() && !supervisor.termination();) {
     try {
       loop.turn();
     } catch (const std::exception& error) {
@@ -145,10 +146,11 @@ Verdict supervise(const Prepared& prepared, const TrialClaim& claim, History& hi
     }
     if (claim.has_moved()) supervisor.fail_at_once("its folder has gone");
   }
-  const Verdict verdict = supervisor.verdict().value_or(Verdict{Ending::kSignalled});
+  const Termination termination =
+      supervisor.termination().value_or(Termination{Ending::kSignalled});
   supervisor.dismiss_hosts(loop.now(), loop.outbox());
   wait_for_agents_to_leave(supervisor, loop);
-  return verdict;
+  return termination;
 }
 
 }  // namespace sluice

@@ -17,8 +17,8 @@ void go_live(Prepared& prepared, const TrialFolder& folder);
 
 // Starts a trial's actors and stays until it is over. No actor and no node is left on return.
 // `store` gets the settings whenever a command has changed them.
-Verdict supervise(const Prepared& prepared, const TrialClaim& claim, History& history,
-                  const std::function<void(const Config&)>& store, Loggers& loggers,
-                  StopRequests& stop, Standbys standbys = {});
+Termination supervise(const Prepared& prepared, const TrialClaim& claim, History& history,
+                      const std::function<void(const Config&)>& store, Loggers& loggers,
+                      StopRequests& stop, Standbys standbys = {});
 
 }  // namespace sluice

@@ -6,14 +6,14 @@
 
 #include "runtime/base/errors.h"
 #include "runtime/os/log.h"
-#include "runtime/wire/serialize.h"
 #include "runtime/os/signals.h"
+#include "runtime/wire/serialize.h"
 
 namespace sluice {
 
-void die(const std::exception& error) {
+void exit_with(const std::exception& error) {
   spdlog::critical("{}", error.what());
-  std::_Exit(dynamic_cast<const UserError*>(&error) != nullptr ? kHopelessStatus : EXIT_FAILURE);
+  std::_Exit(dynamic_cast<const UserError*>(&error) != nullptr ? kFatalStatus : EXIT_FAILURE);
 }
 
 Inputs read_inputs(const TrialFolder& folder) {

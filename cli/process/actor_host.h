@@ -17,7 +17,7 @@ namespace sluice {
 
 // Leaves the cause in the log, where the parent finds it, and ends the process. Nothing is unwound,
 // since another thread may be computing.
-[[noreturn]] void die(const std::exception& error);
+[[noreturn]] void exit_with(const std::exception& error);
 
 Inputs read_inputs(const TrialFolder& folder);
 
@@ -34,7 +34,7 @@ struct ActorHost {
       attach(loop);
       while (true) loop.turn();
     } catch (const std::exception& error) {
-      die(error);
+      exit_with(error);
     }
   }
 

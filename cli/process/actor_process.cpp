@@ -49,7 +49,7 @@ std::optional<Death> ActorProcess::death() {
   const std::string words = last_words(log_, log_start_);
   return Death{
       words.empty() ? fmt::format("{} {}", name_, *ending) : fmt::format("{}: {}", name_, words),
-      process_->exited_with(kHopelessStatus), !words.empty()};
+      process_->exited_with(kFatalStatus), !words.empty()};
 }
 
 }  // namespace sluice

@@ -6,8 +6,8 @@
 
 #include "actors/protocol/host_protocol.h"
 #include "cli/process/standby.h"
-#include "runtime/wire/packet.h"
 #include "runtime/os/process.h"
+#include "runtime/wire/packet.h"
 #include "trial/folder.h"
 
 namespace sluice {
@@ -15,7 +15,7 @@ namespace sluice {
 fs::path engine_program();
 
 // An actor exits with this if the fault is in its input, which a successor would share.
-inline constexpr int kHopelessStatus = 2;
+inline constexpr int kFatalStatus = 2;
 
 // The command for one of the C++ actors: `sluice actor`, or `sluice-engine` if it has tensors.
 Command actor_command(const TrialFolder& folder, const Assignment& assignment,

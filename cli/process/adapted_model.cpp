@@ -18,8 +18,8 @@ AdaptedModel AdaptedModel::read(const TrialFolder& trial) {
 }
 
 void AdaptedModel::write(const TrialFolder& trial) const {
-  const nlohmann::json stored{{"rank", adaptation.rank},
-                              {"alpha", adaptation.alpha},
+  const nlohmann::json stored{{"rank", lora_config.rank},
+                              {"alpha", lora_config.alpha},
                               {"name", name},
                               {"folder", folder.string()},
                               {"fingerprint", fingerprint}};
@@ -31,8 +31,8 @@ std::string AdaptedModel::peft_config() const {
       {"peft_type", "LORA"},
       {"task_type", "CAUSAL_LM"},
       {"base_model_name_or_path", name},
-      {"r", adaptation.rank},
-      {"lora_alpha", adaptation.alpha},
+      {"r", lora_config.rank},
+      {"lora_alpha", lora_config.alpha},
       {"lora_dropout", 0.0},
       {"bias", "none"},
       {"target_modules",

@@ -9,7 +9,7 @@ namespace sluice {
 
 // A LoRA trial's adapted_model.json: all that its checkpoints lack for an export.
 struct AdaptedModel {
-  Adaptation adaptation;
+  LoraConfig lora_config;
   std::string name;  // As model.path has it.
   fs::path folder;   // Where the latest launch found it.
   std::string fingerprint;

@@ -70,7 +70,7 @@ Inputs control_inputs(const Config& config, StopRequests& stop) {
                             ? Spaces{CartPoles::kObservationSize, CartPoles::kActions}
                             : ask_environment(config, inputs, stop);
   const auto bytes = config.control.steps_per_group() *
-                     Segment::width_for(spaces.observation_size, spaces.action_width()) * 4;
+                     TransitionBatch::width_for(spaces.observation_size, spaces.action_width()) * 4;
   if (bytes > kMaxFrameBytes) {
     throw UserError(
         "a group would take {} MiB, over the limit of {}. Lower control.steps or "

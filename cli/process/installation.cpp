@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "runtime/config/config_writer.h"
 #include "runtime/base/errors.h"
+#include "runtime/config/config_writer.h"
 
 namespace sluice {
 

@@ -3,16 +3,16 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
+#include "actors/config/rollout_memory.h"
+#include "actors/manager/manager.h"
 #include "actors/rollout/builtin_worker.h"
 #include "actors/rollout/control_rollout.h"
-#include "actors/manager/manager.h"
 #include "actors/rollout/rollout.h"
-#include "actors/config/rollout_memory.h"
 #include "cli/process/actor_host.h"
 #include "cli/process/control_task.h"
 #include "cli/process/installation.h"
 #include "cli/process/sglang_actor.h"
-#include "generation/control/player.h"
+#include "generation/control/env_runner.h"
 #include "runtime/os/signals.h"
 
 namespace sluice {
@@ -36,12 +36,12 @@ Command command_of_worker(const ActorHost& host, const std::string& worker) {
 
 [[noreturn]] void run_control_rollout(const ActorHost& host) {
   const Config& config = host.config;
-  Player player({network_of(config, host.inputs), config.control,
-                 [&](int count) { return make_environments(config, host.inputs, count); },
-                 config.eval.max_steps, config.seed, index_of(host.name), host.origin.recovery,
-                 host.route()});
+  EnvRunner env_runner({network_of(config, host.inputs), config.control,
+                        [&](int count) { return make_environments(config, host.inputs, count); },
+                        config.eval.max_steps, config.seed, index_of(host.name),
+                        host.origin.recovery, host.route()});
   ControlRollout rollout;
-  host.run(rollout, kSupervisor, [&](auto& loop) { loop.compute_with(player); });
+  host.run(rollout, kSupervisor, [&](auto& loop) { loop.compute_with(env_runner); });
 }
 
 [[noreturn]] void run_rollout(const ActorHost& host) {
@@ -68,7 +68,7 @@ void run_light_actor(const std::vector<std::string>& arguments) {
     const std::string& name = host.name;
     const auto nothing = [](auto& /*loop*/) {};
     if (role_of(name) == "rollout") run_rollout(host);
-    if (role_of(name) == "generation") run_sglang_front(host);
+    if (role_of(name) == "generation") run_remote_generation(host);
     if (role_of(name) == "worker") {
       BuiltinWorker worker;
       host.run(worker, rollout_of(name), nothing);
@@ -76,7 +76,7 @@ void run_light_actor(const std::vector<std::string>& arguments) {
     Manager manager(host.config, host.inputs);
     host.run(manager, kSupervisor, nothing);
   } catch (const std::exception& error) {
-    die(error);
+    exit_with(error);
   }
 }
 

@@ -2,9 +2,9 @@
 
 #include <cstdlib>
 
-#include "actors/generation/sglang_front.h"
+#include "actors/generation/remote_generation.h"
 #include "cli/process/console.h"
-#include "generation/remote/weight_shelf.h"
+#include "generation/remote/weight_disk_cache.h"
 #include "model/spec/architecture.h"
 #include "runtime/base/errors.h"
 #include "runtime/http/http_client.h"
@@ -66,26 +66,27 @@ void release_sglang_servers(const Config& config, StopRequests& stop) try {
   print_error("warning: the SGLang servers may be left paused");
 }
 
-void run_sglang_front(const ActorHost& host) {
+void run_remote_generation(const ActorHost& host) {
   const Config& config = host.config;
   const std::string& url = config.sglang.at(index_of(host.name));
   const Architecture model = read_architecture(host.folder.base());
-  WeightShelf shelf(
-      {fs::absolute(TrialFolder(host.inputs.host.trial_folder).shelf()), host.name,
+  WeightDiskCache disk_cache(
+      {fs::absolute(TrialFolder(host.inputs.host.trial_folder).disk_cache()), host.name,
        host.folder.base() / "config.json", Layout(model),
        config.model.dtype == Precision::kBfloat16 ? StoredType::kBfloat16 : StoredType::kFloat32,
        host.route()});
   HttpClient client(url, api_keys());
-  SglangFront front({url, host.inputs.launch, config.deadlines},
-                    {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
-                    config.sampling.group_size, host.origin.recovery);
+  RemoteGeneration generation({url, host.inputs.launch, config.deadlines},
+                              {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
+                              config.sampling.group_size, host.origin.recovery);
   // In this order, so that what a reply or a job makes possible starts in the same turn.
-  host.run(front, kSupervisor, [&](auto& loop) {
+  host.run(generation, kSupervisor, [&](auto& loop) {
     loop.watch(client.descriptor(), [&](Instant now, Outbox& out) {
-      for (const HttpReply& reply : client.take_replies()) front.finished(reply, now, out);
+      for (const HttpReply& reply : client.take_replies()) generation.finished(reply, now, out);
     });
-    loop.compute_with(shelf);
-    loop.watch(client.descriptor(), [&](Instant, Outbox&) { client.perform(front.next_calls()); });
+    loop.compute_with(disk_cache);
+    loop.watch(client.descriptor(),
+               [&](Instant, Outbox&) { client.perform(generation.next_calls()); });
   });
 }
 

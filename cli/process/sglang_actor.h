@@ -12,6 +12,6 @@ void check_sglang_servers(const Config& config, StopRequests& stop);
 // Call it once the fronts are gone, and before live/ is. They may have been in an update.
 void release_sglang_servers(const Config& config, StopRequests& stop);
 
-[[noreturn]] void run_sglang_front(const ActorHost& host);
+[[noreturn]] void run_remote_generation(const ActorHost& host);
 
 }  // namespace sluice

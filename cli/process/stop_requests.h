@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "actors/protocol/verdict.h"
+#include "actors/protocol/termination.h"
 #include "runtime/os/process.h"
 #include "runtime/os/signals.h"
 

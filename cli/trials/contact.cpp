@@ -23,11 +23,11 @@ std::string Contact::host() const {
   return place ? split_address(*place).host : "";
 }
 
-DoorMessage Contact::ask(const DoorMessage& question, Duration deadline) const try {
+EndpointMessage Contact::ask(const EndpointMessage& question, Duration deadline) const try {
   Network network({"", key_file});
   Caller caller(network, address);
-  caller.send(Codec<DoorMessage>::encode({{}, question}));
-  DoorMessage answer = Codec<DoorMessage>::decode(caller.receive(deadline)).message;
+  caller.send(Codec<EndpointMessage>::encode({{}, question}));
+  EndpointMessage answer = Codec<EndpointMessage>::decode(caller.receive(deadline)).message;
   const auto* refused = std::get_if<Refused>(&answer);
   if (refused == nullptr) return answer;
   if (refused->for_now) throw NoAnswer(refused->reason);
@@ -36,7 +36,7 @@ DoorMessage Contact::ask(const DoorMessage& question, Duration deadline) const t
   throw UserError("{}. Is {} the trial's key?", error.what(), key_file);
 }
 
-std::optional<Contact> find_contact(const Whereabouts& trial) {
+std::optional<Contact> find_contact(const TrialLocator& trial) {
   const TrialFolder named(runs_folder() / trial.trial);
   const TrialFolder folder = fs::exists(named.root()) ? named : TrialFolder(trial.trial);
   std::optional<std::string> address;

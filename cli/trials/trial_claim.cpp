@@ -67,11 +67,11 @@ TrialClaim::TrialClaim(TrialFolder folder) : folder_(std::move(folder)), lock_(l
 bool TrialClaim::has_moved() const {
   std::error_code error;
   if (!fs::exists(folder_.root(), error)) return !error;
-  const std::optional<TrialFolder> now = whereabouts();
+  const std::optional<TrialFolder> now = present_folder();
   return now && !fs::equivalent(now->root(), folder_.root(), error) && !error;
 }
 
-std::optional<TrialFolder> TrialClaim::whereabouts() const {
+std::optional<TrialFolder> TrialClaim::present_folder() const {
   std::error_code ignored;
   const fs::path lock =
       fs::read_symlink(fmt::format("/proc/self/fd/{}", lock_.descriptor()), ignored);
@@ -82,7 +82,7 @@ std::optional<TrialFolder> TrialClaim::whereabouts() const {
 TrialClaim::~TrialClaim() {
   std::error_code ignored;
   if (has_moved()) {  // Another trial may have its name by now.
-    if (const auto folder = whereabouts()) fs::remove_all(folder->live(), ignored);
+    if (const auto folder = present_folder()) fs::remove_all(folder->live(), ignored);
     return;
   }
   fs::remove_all(folder_.live(), ignored);

@@ -22,7 +22,7 @@ class TrialClaim {
 
   [[nodiscard]] const TrialFolder& folder() const { return folder_; }
   [[nodiscard]] bool has_moved() const;  // Whether the folder has been renamed or removed.
-  [[nodiscard]] std::optional<TrialFolder> whereabouts() const;  // Where it is now, if anywhere.
+  [[nodiscard]] std::optional<TrialFolder> present_folder() const;  // Where it is now, if anywhere.
 
  private:
   TrialFolder folder_;

@@ -10,8 +10,8 @@
 #include "cli/process/console.h"
 #include "cli/trials/identity.h"
 #include "cli/trials/trial_claim.h"
-#include "runtime/os/json_file.h"
 #include "runtime/config/spelling.h"
+#include "runtime/os/json_file.h"
 #include "trial/checkpoint_store.h"
 #include "trial/evaluations.h"
 

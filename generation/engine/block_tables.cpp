@@ -83,7 +83,7 @@ void BlockTables::attend(const at::Tensor& queries, const at::Tensor& keys,
                          .block_size = block_size_,
                          .heads = static_cast<int>(queries.size(1)),
                          .kv_heads = static_cast<int>(keys.size(1)),
-                         .head_size = static_cast<int>(queries.size(2))},
+                         .head_dim = static_cast<int>(queries.size(2))},
                         queries.dtype() == at::kBFloat16);
 }
 

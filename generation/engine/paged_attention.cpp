@@ -16,8 +16,8 @@ at::Tensor empty_cache(const Architecture& model, const SchedulerOptions& schedu
                        const at::TensorOptions& options) {
   const std::int64_t slots = std::int64_t{scheduling.block_count()} * scheduling.block_size;
   if (!options.device().is_cpu())
-    return at::empty({model.layers, slots, model.kv_heads, model.head_size}, options);
-  return at::empty({model.layers, model.kv_heads, slots, model.head_size}, options).transpose(1, 2);
+    return at::empty({model.layers, slots, model.kv_heads, model.head_dim}, options);
+  return at::empty({model.layers, model.kv_heads, slots, model.head_dim}, options).transpose(1, 2);
 }
 
 }  // namespace
@@ -27,7 +27,7 @@ PagedAttention::PagedAttention(Architecture model, const SchedulerOptions& sched
     : model_(std::move(model)),
       keys_(empty_cache(model_, scheduling, options)),
       values_(empty_cache(model_, scheduling, options)) {
-  if (options.device().is_cpu() || !gpu::decode_kernel_takes(model_.head_size) ||
+  if (options.device().is_cpu() || !gpu::decode_kernel_takes(model_.head_dim) ||
       !is_enabled(Kernel::kDecodeAttention)) {
     return;
   }

@@ -26,7 +26,7 @@ class PagedAttention {
 
  private:
   Architecture model_;
-  at::Tensor keys_;  // Each is [layers, slots, kv_heads, head_size]. The CPU's is not contiguous.
+  at::Tensor keys_;  // Each is [layers, slots, kv_heads, head_dim]. The CPU's is not contiguous.
   at::Tensor values_;
   std::optional<BlockTables> tables_;  // If the decode kernel takes the spans of one token.
 

@@ -35,19 +35,20 @@ HttpCall generate(const Samples& samples, int sample) {
   const Request& request = samples.request();
   std::vector<Token> ids(request.prompt.begin(), request.prompt.end());
   std::ranges::copy(samples.tokens(sample), std::back_inserter(ids));
-  const json sampling{{"max_new_tokens", std::min(kMostAtOnce, samples.room_in_turn(sample))},
-                      {"temperature", request.temperature},
-                      {"sampling_seed", static_cast<std::int64_t>(samples.die(sample, 0) * 0x1p53)},
-                      {"stop_token_ids", request.end_tokens},
-                      {"ignore_eos", request.end_tokens.empty()},
-                      {"n", 1},
-                      {"min_new_tokens", 0},
-                      {"top_p", 1.0},
-                      {"top_k", -1},
-                      {"min_p", 0.0},
-                      {"frequency_penalty", 0.0},
-                      {"presence_penalty", 0.0},
-                      {"repetition_penalty", 1.0}};
+  const json sampling{
+      {"max_new_tokens", std::min(kMostAtOnce, samples.room_in_turn(sample))},
+      {"temperature", request.temperature},
+      {"sampling_seed", static_cast<std::int64_t>(samples.uniform(sample, 0) * 0x1p53)},
+      {"stop_token_ids", request.end_tokens},
+      {"ignore_eos", request.end_tokens.empty()},
+      {"n", 1},
+      {"min_new_tokens", 0},
+      {"top_p", 1.0},
+      {"top_k", -1},
+      {"min_p", 0.0},
+      {"frequency_penalty", 0.0},
+      {"presence_penalty", 0.0},
+      {"repetition_penalty", 1.0}};
   const json body{{"input_ids", ids}, {"sampling_params", sampling}, {"return_logprob", true}};
   return {"/generate", body.dump()};
 }

@@ -23,7 +23,7 @@ HttpCall try_admin_key(Duration timeout);
 HttpCall read_metrics(Duration timeout);
 
 struct Tokens {
-  std::vector<Drawn> drawn;
+  std::vector<SampledToken> drawn;
   std::string label;
   std::optional<std::int64_t> prompt_length;  // As the server took it.
 };

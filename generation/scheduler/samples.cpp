@@ -29,13 +29,13 @@ RequestProgress Samples::progress(bool running) const {
           tokens_promised(request_.prompt.size(), unfinished(), request_.max_new_tokens)};
 }
 
-double Samples::die(int sample, int which) const {
+double Samples::uniform(int sample, int which) const {
   const PromptId& prompt = request_.prompt_id;
   const std::int64_t epoch = prompt.held_out ? -1 : prompt.epoch;
   return random_fraction({request_.seed, epoch, prompt.row, sample, length(sample), which});
 }
 
-void Samples::append(int sample, Drawn drawn, PolicyVersion version) {
+void Samples::append(int sample, SampledToken drawn, PolicyVersion version) {
   Sample& state = samples_[sample];
   state.tokens.push_back(drawn.token);
   state.logprobs.push_back(drawn.logprob);
@@ -54,7 +54,7 @@ void Samples::resume(int sample, std::span<const Token> reply) {
   state.paused = false;
   state.finished = reply.empty() || length(sample) + std::ssize(reply) >= request_.max_new_tokens;
   if (state.finished) return;
-  state.replies.push_back({length(sample), std::ssize(reply)});
+  state.observations.push_back({length(sample), std::ssize(reply)});
   state.tokens.insert(state.tokens.end(), reply.begin(), reply.end());
   state.logprobs.resize(state.tokens.size());
   state.versions.resize(state.tokens.size(), PolicyVersion(state.versions.back()));
@@ -74,8 +74,8 @@ Completions Samples::completions() const {
       {}, 0, joined(&Sample::tokens), joined(&Sample::logprobs), joined(&Sample::versions)};
   std::int64_t offset = 0;
   for (const Sample& sample : samples_) {
-    for (const auto& [start, length] : sample.replies)
-      result.replies.push_back({offset + start, length});
+    for (const auto& [start, length] : sample.observations)
+      result.observations.push_back({offset + start, length});
     offset += result.lengths.emplace_back(static_cast<int>(sample.tokens.size()));
     if (!ends(sample.tokens.back())) ++result.truncated;
   }

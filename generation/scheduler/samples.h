@@ -23,8 +23,8 @@ class Samples {
   [[nodiscard]] RequestProgress progress(bool running) const;
 
   // The `which`th random draw for a sample's next token.
-  [[nodiscard]] double die(int sample, int which) const;
-  void append(int sample, Drawn drawn, PolicyVersion version);
+  [[nodiscard]] double uniform(int sample, int which) const;
+  void append(int sample, SampledToken drawn, PolicyVersion version);
 
   // These take a paused sample. A reply that is empty, or leaves no room, ends it.
   [[nodiscard]] Turn last_turn(int sample) const;
@@ -37,12 +37,12 @@ class Samples {
     std::vector<Token> tokens;
     std::vector<float> logprobs;
     std::vector<PolicyVersion> versions;
-    std::vector<Reply> replies;
+    std::vector<Observation> observations;
     bool paused = false;
     bool finished = false;
 
     [[nodiscard]] std::int64_t turn_start() const {
-      return replies.empty() ? 0 : replies.back().start + replies.back().length;
+      return observations.empty() ? 0 : observations.back().start + observations.back().length;
     }
   };
 

@@ -59,7 +59,7 @@ std::optional<StepPlan> Scheduler::plan() {
   }
   if (!short_of_blocks_) admit(*version_, plan);
   if (plan.batch.size() == 0) return std::nullopt;
-  draws_ = plan.draws;
+  draws_ = plan.sample_requests;
   return plan;
 }
 
@@ -84,7 +84,7 @@ void Scheduler::admit(PolicyVersion version, StepPlan& plan) {
     const auto group = next++;
     if (group->request().min_version > version) continue;
     if (is_long(*group) && long_prompts_ >= options_.max_long_prompts) continue;
-    if (!running_.empty() && !group->fit_beside(running_.back(), pool_)) return;
+    if (!running_.empty() && !group->match_prefix(running_.back(), pool_)) return;
     const int shared = group->prompt_cached();
     running_.splice(running_.end(), waiting_, group);
     places_.at(group->request().id).running = true;
@@ -114,11 +114,11 @@ void Scheduler::requeue_youngest() {
   waiting_.splice(waiting_.begin(), running_, std::prev(running_.end()));
 }
 
-std::vector<Scheduler::Finished> Scheduler::apply(std::span<const Drawn> drawn) {
+std::vector<Scheduler::Finished> Scheduler::apply(std::span<const SampledToken> drawn) {
   INVARIANT(version_ && drawn.size() == draws_.size());
   std::vector<Finished> finished;
   for (std::size_t i = 0; i < drawn.size(); ++i) {
-    const Draw& draw = draws_[i];
+    const SampleRequest& draw = draws_[i];
     const auto place = places_.find(draw.request);
     if (place == places_.end() || !place->second.running) continue;  // Cancelled meanwhile.
     SequenceGroup& group = *place->second.group;
@@ -169,7 +169,7 @@ std::vector<SampleId> Scheduler::decoding() const {
 std::vector<SampleId> Scheduler::drawing() const {
   std::vector<SampleId> result;
   result.reserve(draws_.size());
-  for (const Draw& draw : draws_) result.push_back({draw.request, draw.sample});
+  for (const SampleRequest& draw : draws_) result.push_back({draw.request, draw.sample});
   return result;
 }
 

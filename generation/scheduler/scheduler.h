@@ -37,7 +37,7 @@ class Scheduler {
 
   [[nodiscard]] std::optional<StepPlan> plan();  // Empty if there is nothing to do.
   // Takes a token for each of the last plan's draws.
-  [[nodiscard]] std::vector<Finished> apply(std::span<const Drawn> drawn);
+  [[nodiscard]] std::vector<Finished> apply(std::span<const SampledToken> drawn);
   [[nodiscard]] std::vector<Turn> take_ended_turns() { return std::exchange(ended_turns_, {}); }
   // Does nothing unless that sample is paused. The request ends with the last of its samples.
   [[nodiscard]] std::optional<Finished> resume(const Turn& reply);
@@ -72,7 +72,7 @@ class Scheduler {
   Queue waiting_;
   Queue running_;
   std::map<RequestId, Place> places_;
-  std::vector<Draw> draws_;  // Of the last plan.
+  std::vector<SampleRequest> draws_;  // Of the last plan.
   std::vector<Turn> ended_turns_;
   bool short_of_blocks_ = false;  // In the plan being made.
   int long_prompts_ = 0;          // In the plan being made.

@@ -14,7 +14,7 @@ int SequenceGroup::room_needed(int sample) const {
   return samples_.finished(sample) ? 0 : std::max(samples_.length(sample), 1);
 }
 
-bool SequenceGroup::fit_beside(const SequenceGroup& other, BlockPool& pool) {
+bool SequenceGroup::match_prefix(const SequenceGroup& other, BlockPool& pool) {
   const auto own = request().prompt.span().first(prompt_length() - 1);  // The last gives logits.
   const auto cached = other.request().prompt.span().first(other.prompt_.cached);
   const auto common = static_cast<int>(std::ranges::mismatch(own, cached).in1 - own.begin());
@@ -62,7 +62,7 @@ void SequenceGroup::plan_prompt(int budget, const BlockPool& pool, StepPlan& pla
   plan.batch.add(chunk, std::move(context));
   if (prefilling()) return;
   for (int sample = 0; sample < request().samples; ++sample) {
-    if (samples_.length(sample) == 0) plan_draw(sample, plan);
+    if (samples_.length(sample) == 0) request_sample(sample, plan);
   }
 }
 
@@ -75,7 +75,7 @@ void SequenceGroup::plan_sample(int sample, int budget, const BlockPool& pool, S
   pool.append_slots(prompt_.blocks, prompt_length(), context);
   pool.append_slots(run.blocks, run.cached, context);
   plan.batch.add(chunk, std::move(context));
-  if (run.cached == samples_.length(sample)) plan_draw(sample, plan);
+  if (run.cached == samples_.length(sample)) request_sample(sample, plan);
 }
 
 bool SequenceGroup::is_decoding(int sample) const {
@@ -83,15 +83,15 @@ bool SequenceGroup::is_decoding(int sample) const {
          !prefilling() && runs_[sample].cached + 1 == samples_.length(sample);
 }
 
-void SequenceGroup::plan_draw(int sample, StepPlan& plan) const {
-  plan.draws.push_back({request().id,
-                        sample,
-                        plan.batch.size() - 1,
-                        request().temperature,
-                        {samples_.die(sample, 0), samples_.die(sample, 1)}});
+void SequenceGroup::request_sample(int sample, StepPlan& plan) const {
+  plan.sample_requests.push_back({request().id,
+                                  sample,
+                                  plan.batch.size() - 1,
+                                  request().temperature,
+                                  {samples_.uniform(sample, 0), samples_.uniform(sample, 1)}});
 }
 
-void SequenceGroup::append(int sample, Drawn drawn, PolicyVersion version, BlockPool& pool) {
+void SequenceGroup::append(int sample, SampledToken drawn, PolicyVersion version, BlockPool& pool) {
   samples_.append(sample, drawn, version);
   if (samples_.finished(sample)) runs_[sample].evict(pool);
 }

@@ -24,7 +24,7 @@ class SequenceGroup {
 
   // Before `start`: shares what `other` has cached or planned of its prompt. Does nothing, and is
   // false, unless the rest of the prompt and each unfinished sample's next step would then fit.
-  [[nodiscard]] bool fit_beside(const SequenceGroup& other, BlockPool& pool);
+  [[nodiscard]] bool match_prefix(const SequenceGroup& other, BlockPool& pool);
   void start(BlockPool& pool);  // Takes the prompt's blocks, and the samples' as far as they last.
   [[nodiscard]] bool reserve(int sample, BlockPool& pool);
 
@@ -37,7 +37,7 @@ class SequenceGroup {
   void plan_sample(int sample, int budget, const BlockPool& pool, StepPlan& plan);
 
   // As in Samples. A sample keeps its blocks while it is paused, and until it is finished.
-  void append(int sample, Drawn drawn, PolicyVersion version, BlockPool& pool);
+  void append(int sample, SampledToken drawn, PolicyVersion version, BlockPool& pool);
   void resume(int sample, std::span<const Token> reply, BlockPool& pool);
 
  private:
@@ -52,7 +52,7 @@ class SequenceGroup {
   };
 
   [[nodiscard]] int room_needed(int sample) const;
-  void plan_draw(int sample, StepPlan& plan) const;
+  void request_sample(int sample, StepPlan& plan) const;
 
   Samples samples_;
   Run prompt_;

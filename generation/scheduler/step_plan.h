@@ -16,22 +16,22 @@ struct SampleId {
 };
 
 // One token to sample.
-struct Draw {
+struct SampleRequest {
   RequestId request;
   int sample = 0;
   std::int64_t row = 0;  // The token of the batch whose logits it is drawn from.
   double temperature = 1;
-  std::array<double, 2> dice{};  // Uniform in [0, 1).
+  std::array<double, 2> uniforms{};  // Uniform in [0, 1).
 };
 
 // One forward pass of a server, on integers alone. The batch's contexts are cache slots.
 struct StepPlan {
   static constexpr auto kName = "generate";
   TokenBatch batch;
-  std::vector<Draw> draws;
+  std::vector<SampleRequest> sample_requests;
 };
 
-struct Drawn {
+struct SampledToken {
   Token token = 0;
   float logprob = 0;
 };

@@ -66,8 +66,8 @@ LossSums add_control_gradient(const ControlNetwork& network, const at::Tensor& w
   const auto [logprobs, entropies] = score_actions(network, trained, batch);
   const TokenLosses policy =
       decoupled_objective({.current = logprobs,
-                           .proximal = batch.proximal,
-                           .sampler = batch.sampler,
+                           .old_logprobs = batch.old_logprobs,
+                           .rollout_logprobs = batch.rollout_logprobs,
                            .advantages = batch.advantages,
                            .entropies = objective.entropy_coef > 0 ? entropies : at::Tensor()},
                           objective);
@@ -81,7 +81,7 @@ LossSums add_control_gradient(const ControlNetwork& network, const at::Tensor& w
   const auto count = static_cast<double>(batch.inputs.size(0));
   return {.tokens = count,
           .loss = total(loss),
-          .logprob_gap = total((batch.proximal - batch.sampler).abs()),
+          .logprob_gap = total((batch.old_logprobs - batch.rollout_logprobs).abs()),
           .dropped = total(policy.dropped),
           .clipped = total(policy.clipped),
           .entropy = total(entropies),

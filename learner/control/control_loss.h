@@ -13,8 +13,8 @@ namespace sluice {
 struct Transitions {
   at::Tensor inputs;  // The observations, normalized.
   at::Tensor actions;
-  at::Tensor sampler;  // Log-probs, as in TokenScores.
-  at::Tensor proximal{};
+  at::Tensor rollout_logprobs;  // Log-probs, as in TokenScores.
+  at::Tensor old_logprobs{};
   at::Tensor advantages{};
   at::Tensor targets{};  // For the values.
 };

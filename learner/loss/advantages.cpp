@@ -33,17 +33,21 @@ Rewards group_advantages(const Rewards& rewards, Advantage kind) {
   return advantages;
 }
 
-std::vector<float> segment_advantages(const Segment& segment, std::span<const float> values,
-                                      std::span<const float> reached,
-                                      const ControlOptions& options) {
+std::vector<float> generalized_advantages(const TransitionBatch& transition_batch,
+                                          std::span<const float> values,
+                                          std::span<const float> reached,
+                                          const ControlOptions& options) {
   const double gamma = options.gamma;
-  std::vector<float> advantages(segment.size());
-  for (std::int64_t i = segment.size() - 1; i >= 0; --i) {
-    const std::int64_t next = i + segment.environments;
-    const bool goes_on = next < segment.size() && segment.at(i, Segment::kEnded) == 0;
-    const double future = segment.at(i, Segment::kTerminated) == 0 ? reached[i] : 0;
+  std::vector<float> advantages(transition_batch.size());
+  for (std::int64_t i = transition_batch.size() - 1; i >= 0; --i) {
+    const std::int64_t next = i + transition_batch.environments;
+    const bool goes_on =
+        next < transition_batch.size() && transition_batch.at(i, TransitionBatch::kEnded) == 0;
+    const double future =
+        transition_batch.at(i, TransitionBatch::kTerminated) == 0 ? reached[i] : 0;
     const double surprise =
-        (options.reward_scale * segment.at(i, Segment::kReward)) + (gamma * future) - values[i];
+        (options.reward_scale * transition_batch.at(i, TransitionBatch::kReward)) +
+        (gamma * future) - values[i];
     advantages[i] = static_cast<float>(
         surprise + (goes_on ? gamma * options.gae_lambda * advantages[next] : 0));
   }

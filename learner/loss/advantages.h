@@ -23,8 +23,9 @@ Rewards group_advantages(const Rewards& rewards, Advantage kind);
 // Generalized advantage estimation, for each of a segment's transitions. `values` are of the
 // observations acted on, and `reached` of those that the steps led to: a truncated episode is worth
 // its last observation's value, and a terminated one nothing more.
-std::vector<float> segment_advantages(const Segment& segment, std::span<const float> values,
-                                      std::span<const float> reached,
-                                      const ControlOptions& options);
+std::vector<float> generalized_advantages(const TransitionBatch& transition_batch,
+                                          std::span<const float> values,
+                                          std::span<const float> reached,
+                                          const ControlOptions& options);
 
 }  // namespace sluice

@@ -8,7 +8,7 @@ namespace {
 // A sequence's ratio takes its gradient token by token. That adds up to GSPO's own, and lets each
 // token have its importance weight.
 at::Tensor ratio_of(const TokenScores& scores) {
-  if (!scores.sequence_drift.defined()) return (scores.current - scores.proximal).exp();
+  if (!scores.sequence_drift.defined()) return (scores.current - scores.old_logprobs).exp();
   return (scores.sequence_drift + (scores.current - scores.current.detach())).exp();
 }
 
@@ -16,7 +16,7 @@ at::Tensor ratio_of(const TokenScores& scores) {
 
 TokenLosses decoupled_objective(const TokenScores& scores, const Objective& objective) {
   TokenLosses result;
-  const at::Tensor importance = (scores.proximal - scores.sampler).exp();
+  const at::Tensor importance = (scores.old_logprobs - scores.rollout_logprobs).exp();
   result.dropped = importance > objective.max_importance;
   const at::Tensor weight =
       importance.masked_fill(result.dropped, 0);  // Not a product: it may be inf.

@@ -8,13 +8,14 @@ namespace sluice {
 
 // Each is [tokens], in float32.
 struct TokenScores {
-  at::Tensor current{};    // Log-probs under the weights being trained. It has a gradient.
-  at::Tensor proximal{};   // Under the weights at the start of the step.
-  at::Tensor sampler{};    // Under the weights that drew the token.
-  at::Tensor reference{};  // Under the starting model; undefined without a KL term.
+  at::Tensor current{};           // Log-probs under the weights being trained. It has a gradient.
+  at::Tensor old_logprobs{};      // Under the weights at the start of the step.
+  at::Tensor rollout_logprobs{};  // Under the weights that drew the token.
+  at::Tensor reference{};         // Under the starting model; undefined without a KL term.
   at::Tensor advantages{};
   at::Tensor entropies{};  // Undefined without a bonus. It has a gradient too.
-  // The mean of `current - proximal` over the token's sample. Undefined unless the ratio is that.
+  // The mean of `current - old_logprobs` over the token's sample. Undefined unless the ratio is
+  // that.
   at::Tensor sequence_drift{};
 };
 

@@ -38,7 +38,7 @@ void add_group(const Group& group, int budget, const Objective& objective, Pack&
       if (!sampled[token]) return;
       micro.rows.push_back(row);
       micro.targets.push_back(completions.tokens[token]);
-      micro.sampler_logprobs.push_back(completions.logprobs[token]);
+      micro.rollout_logprobs.push_back(completions.logprobs[token]);
       micro.advantages.push_back(static_cast<float>(*advantage));
       micro.weights.push_back(static_cast<float>(objective.token_weight(length)));
       micro.samples.push_back(std::ssize(pack.lengths) - 1);
@@ -59,7 +59,7 @@ void add_group(const Group& group, int budget, const Objective& objective, Pack&
 }  // namespace
 
 std::int64_t packed_size(const Group& group) {
-  if (group.is_segment()) return group.segment.size();
+  if (group.has_transitions()) return group.transition_batch.size();
   std::int64_t size = group.prompt.size();
   for (std::size_t sample = 0; sample < group.rewards.size(); ++sample) {
     if (group.rewards[sample]) size += group.completions.lengths[sample] - 1;

@@ -15,11 +15,11 @@ struct MicroBatch {
   TokenBatch batch;
   std::vector<std::int64_t> rows;  // The token of the batch that predicts it.
   std::vector<std::int64_t> targets;
-  std::vector<float> sampler_logprobs;
+  std::vector<float> rollout_logprobs;
   std::vector<float> advantages;
-  std::vector<float> weights;            // Of its loss.
-  std::vector<std::int64_t> samples;     // Which of the pack's it is of.
-  std::vector<float> proximal_logprobs;  // Empty until the weights are about to change in a step.
+  std::vector<float> weights;         // Of its loss.
+  std::vector<std::int64_t> samples;  // Which of the pack's it is of.
+  std::vector<float> old_logprobs;    // Empty until the weights are about to change in a step.
 };
 
 // Whole groups, each prompt once. Usually they are all in `first`. If one group is over the budget

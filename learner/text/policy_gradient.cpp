@@ -9,11 +9,11 @@
 #include <utility>
 #include <vector>
 
-#include "model/tensors/flat_zeros.h"
-#include "model/ops/products.h"
-#include "model/tensors/tensors.h"
 #include "model/layers/transformer.h"
+#include "model/ops/matmul.h"
 #include "model/spec/working_set.h"
+#include "model/tensors/flat_zeros.h"
+#include "model/tensors/tensors.h"
 
 namespace sluice {
 
@@ -28,13 +28,13 @@ PolicyGradient::PolicyGradient(Architecture model, const Layout& layout, const a
     reference_ = frozen ? *frozen : Weights(layout, weights.clone());
 }
 
-void PolicyGradient::note_proximal(Pack& pack) const {
-  const auto note = [&](MicroBatch& micro, Pass* prefix) {
-    Pass pass(model_, weights_, micro, Keep::kNothing, prefix);
-    micro.proximal_logprobs = to_vector<float>(logprobs(weights_, pass, micro));
+void PolicyGradient::note_old_logprobs(Pack& pack) const {
+  const auto note = [&](MicroBatch& micro, ForwardBackward* prefix) {
+    ForwardBackward pass(model_, weights_, micro, ActivationMode::kNothing, prefix);
+    micro.old_logprobs = to_vector<float>(logprobs(weights_, pass, micro));
     return pass;
   };
-  Pass first = note(pack.first, nullptr);
+  ForwardBackward first = note(pack.first, nullptr);
   for (MicroBatch& micro : pack.rest) note(micro, &first);
 }
 
@@ -42,40 +42,42 @@ void PolicyGradient::note_proximal(Pack& pack) const {
 // by the time that either goes backward.
 LossSums PolicyGradient::add(const Pack& pack, const AfterLayer& after_layer) {
   const at::Device device = temperature_.device();
-  Tally tally{to_tensor(LossSums{.divisor = pack.divisor}.values(), device), {}, {}};
-  if (settings_.objective.ratio == Ratio::kSequence && !pack.first.proximal_logprobs.empty()) {
-    tally.lengths = to_tensor(pack.lengths, device);
-    tally.drifts = at::zeros(tally.lengths.sizes(), tally.lengths.options());
+  Totals totals{to_tensor(LossSums{.divisor = pack.divisor}.values(), device), {}, {}};
+  if (settings_.objective.ratio == Ratio::kSequence && !pack.first.old_logprobs.empty()) {
+    totals.lengths = to_tensor(pack.lengths, device);
+    totals.drifts = at::zeros(totals.lengths.sizes(), totals.lengths.options());
   }
-  Forward first = forward(pack.first, nullptr, tally);
+  Forward first = forward(pack.first, nullptr, totals);
   for (const MicroBatch& micro : pack.rest) {
-    Forward passes = forward(micro, &first, tally);
-    backward(micro, passes, tally, {});
+    Forward passes = forward(micro, &first, totals);
+    backward(micro, passes, totals, {});
   }
-  backward(pack.first, first, tally, after_layer);
-  return LossSums::of(to_vector<double>(tally.sums));
+  backward(pack.first, first, totals, after_layer);
+  return LossSums::of(to_vector<double>(totals.sums));
 }
 
 PolicyGradient::Forward PolicyGradient::forward(const MicroBatch& micro, Forward* prefix,
-                                                const Tally& tally) const {
-  const Keep keep = settings_.recompute ? Keep::kInputs : Keep::kActivations;
+                                                const Totals& totals) const {
+  const ActivationMode mode =
+      settings_.recompute ? ActivationMode::kInputs : ActivationMode::kActivations;
   Forward passes{
-      {model_, weights_, micro, keep, prefix != nullptr ? &prefix->policy : nullptr, &gradients_},
+      {model_, weights_, micro, mode, prefix != nullptr ? &prefix->policy : nullptr, &gradients_},
       {}};
   if (reference_) {
-    Pass* earlier = prefix != nullptr && prefix->reference ? &*prefix->reference : nullptr;
-    passes.reference.emplace(model_, *reference_, micro, Keep::kNothing, earlier);
+    ForwardBackward* earlier =
+        prefix != nullptr && prefix->reference ? &*prefix->reference : nullptr;
+    passes.reference.emplace(model_, *reference_, micro, ActivationMode::kNothing, earlier);
   }
-  if (tally.drifts.defined()) {
+  if (totals.drifts.defined()) {
     const at::Device device = temperature_.device();
-    tally.drifts.index_add_(
+    totals.drifts.index_add_(
         0, to_tensor(micro.samples, device),
-        logprobs(weights_, passes.policy, micro) - to_tensor(micro.proximal_logprobs, device));
+        logprobs(weights_, passes.policy, micro) - to_tensor(micro.old_logprobs, device));
   }
   return passes;
 }
 
-void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const Tally& tally,
+void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const Totals& totals,
                               const AfterLayer& after_layer) {
   const at::Device device = temperature_.device();
   const at::Tensor hidden = passes.policy.output().detach().requires_grad_();
@@ -84,21 +86,21 @@ void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const Ta
 
   const at::Tensor targets = to_tensor(micro.targets, device).unsqueeze(1);
   const at::Tensor loss_weights = to_tensor(micro.weights, device);
-  const TokenScores all = known_scores(micro, passes, tally);
+  const TokenScores all = known_scores(micro, passes, totals);
   std::vector<at::Tensor> normed_gradients;
   const std::int64_t at_once = logit_chunk(model_, !device.is_cpu());
   for (std::int64_t start = 0; start < targets.size(0); start += at_once) {
     const auto chunk = [&](const at::Tensor& whole) {
       return whole.defined() ? whole.slice(0, start, start + at_once) : whole;
     };
-    normed_gradients.push_back(backward_through_head(chunk(normed.detach()), chunk(targets),
-                                                     chunk(loss_weights),
-                                                     {.proximal = chunk(all.proximal),
-                                                      .sampler = chunk(all.sampler),
-                                                      .reference = chunk(all.reference),
-                                                      .advantages = chunk(all.advantages),
-                                                      .sequence_drift = chunk(all.sequence_drift)},
-                                                     tally.sums));
+    normed_gradients.push_back(
+        backward_through_head(chunk(normed.detach()), chunk(targets), chunk(loss_weights),
+                              {.old_logprobs = chunk(all.old_logprobs),
+                               .rollout_logprobs = chunk(all.rollout_logprobs),
+                               .reference = chunk(all.reference),
+                               .advantages = chunk(all.advantages),
+                               .sequence_drift = chunk(all.sequence_drift)},
+                              totals.sums));
   }
   normed.backward(at::cat(normed_gradients));
   if (gradients_.final_norm.defined()) gradients_.final_norm.add_(norm_weight.grad());
@@ -107,17 +109,16 @@ void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const Ta
 
 // Those that need no gradient.
 TokenScores PolicyGradient::known_scores(const MicroBatch& micro, const Forward& passes,
-                                         const Tally& tally) const {
+                                         const Totals& totals) const {
   const at::Device device = temperature_.device();
-  TokenScores scores{.sampler = to_tensor(micro.sampler_logprobs, device),
+  TokenScores scores{.rollout_logprobs = to_tensor(micro.rollout_logprobs, device),
                      .advantages = to_tensor(micro.advantages, device)};
-  if (!micro.proximal_logprobs.empty())
-    scores.proximal = to_tensor(micro.proximal_logprobs, device);
+  if (!micro.old_logprobs.empty()) scores.old_logprobs = to_tensor(micro.old_logprobs, device);
   if (reference_ && passes.reference)
     scores.reference = logprobs(*reference_, *passes.reference, micro);
-  if (tally.drifts.defined()) {
+  if (totals.drifts.defined()) {
     scores.sequence_drift =
-        (tally.drifts / tally.lengths).index_select(0, to_tensor(micro.samples, device));
+        (totals.drifts / totals.lengths).index_select(0, to_tensor(micro.samples, device));
   }
   return scores;
 }
@@ -127,9 +128,9 @@ at::Tensor PolicyGradient::backward_through_head(const at::Tensor& normed,
                                                  const at::Tensor& targets,
                                                  const at::Tensor& loss_weights, TokenScores scores,
                                                  const at::Tensor& sums) {
-  Policy policy = policy_of(weights_, normed);
+  TokenDistribution policy = distribution_of(weights_, normed);
   scores.current = policy.logprobs(targets).squeeze(1).detach().requires_grad_();
-  if (!scores.proximal.defined()) scores.proximal = scores.current.detach();
+  if (!scores.old_logprobs.defined()) scores.old_logprobs = scores.current.detach();
   if (settings_.objective.entropy_coef > 0) scores.entropies = policy.entropies().requires_grad_();
   const TokenLosses losses = decoupled_objective(scores, settings_.objective);
   const at::Tensor loss = losses.loss * loss_weights;
@@ -140,28 +141,30 @@ at::Tensor PolicyGradient::backward_through_head(const at::Tensor& normed,
     return values.defined() ? values.detach().sum(at::kDouble) : constant(0);
   };
   sums.add_(at::stack({constant(targets.size(0)), total(loss), total(losses.kl),
-                       total((scores.proximal - scores.sampler).abs()), total(losses.dropped),
-                       total(losses.clipped), total(scores.entropies), constant(0), constant(0)}));
+                       total((scores.old_logprobs - scores.rollout_logprobs).abs()),
+                       total(losses.dropped), total(losses.clipped), total(scores.entropies),
+                       constant(0), constant(0)}));
 
   const at::Tensor logit_gradient = std::move(policy).backward(
       normed.scalar_type(), targets, scores.current.grad(),
       scores.entropies.defined() ? scores.entropies.grad() : at::Tensor());
-  if (gradients_.head.defined()) add_product(gradients_.head, logit_gradient.t(), normed);
-  return product_of(logit_gradient, weights_.head);
+  if (gradients_.head.defined()) ops::add_matmul(gradients_.head, logit_gradient.t(), normed);
+  return ops::matmul(logit_gradient, weights_.head);
 }
 
-at::Tensor PolicyGradient::logprobs(const Weights& weights, const Pass& pass,
+at::Tensor PolicyGradient::logprobs(const Weights& weights, const ForwardBackward& pass,
                                     const MicroBatch& micro) const {
   const at::Device device = temperature_.device();
   const std::int64_t at_once = logit_chunk(model_, !device.is_cpu());
   const auto targets = to_tensor(micro.targets, device).unsqueeze(1).split(at_once);
   auto chunks = rms_norm(model_, pass.output(), weights.final_norm).split(at_once);
   for (std::size_t i = 0; i < chunks.size(); ++i)
-    chunks[i] = policy_of(weights, chunks[i]).logprobs(targets[i]);
+    chunks[i] = distribution_of(weights, chunks[i]).logprobs(targets[i]);
   return at::cat(chunks).squeeze(1);
 }
 
-Policy PolicyGradient::policy_of(const Weights& weights, const at::Tensor& normed) const {
+TokenDistribution PolicyGradient::distribution_of(const Weights& weights,
+                                                  const at::Tensor& normed) const {
   return {logits_of(normed, weights), temperature_};
 }
 

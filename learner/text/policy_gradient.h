@@ -6,9 +6,9 @@
 
 #include "learner/jobs.h"
 #include "learner/loss/objective.h"
+#include "learner/text/forward_backward.h"
 #include "learner/text/packing.h"
-#include "learner/text/pass.h"
-#include "model/ops/policy.h"
+#include "model/ops/token_distribution.h"
 #include "model/tensors/params.h"
 
 namespace sluice {
@@ -29,34 +29,36 @@ class PolicyGradient {
                  const Settings& settings, const std::optional<Weights>& frozen = {});
 
   // Notes the pack's log-probs as the proximal ones, for an add after the weights have changed.
-  void note_proximal(Pack& pack) const;
+  void note_old_logprobs(Pack& pack) const;
   // It waits for the device once, at its end. `after_layer` hears of the last backward pass.
   LossSums add(const Pack& pack, const AfterLayer& after_layer = {});
   [[nodiscard]] const at::Tensor& sum() const { return gradients_.flat; }  // In float32.
 
  private:
   struct Forward {
-    Pass policy;
-    std::optional<Pass> reference;
+    ForwardBackward policy;
+    std::optional<ForwardBackward> reference;
   };
-  struct Tally {         // Of a pack, on the device.
+  struct Totals {        // Of a pack, on the device.
     at::Tensor sums;     // As in LossSums.
     at::Tensor lengths;  // Of each sample, if the ratio is the sequence's,
-    at::Tensor drifts;   // and the sum of `current - proximal` over its tokens that went forward.
+    at::Tensor
+        drifts;  // and the sum of `current - old_logprobs` over its tokens that went forward.
   };
 
-  Forward forward(const MicroBatch& micro, Forward* prefix, const Tally& tally) const;
-  void backward(const MicroBatch& micro, Forward& passes, const Tally& tally,
+  Forward forward(const MicroBatch& micro, Forward* prefix, const Totals& totals) const;
+  void backward(const MicroBatch& micro, Forward& passes, const Totals& totals,
                 const AfterLayer& after_layer);
   [[nodiscard]] TokenScores known_scores(const MicroBatch& micro, const Forward& passes,
-                                         const Tally& tally) const;
+                                         const Totals& totals) const;
   at::Tensor backward_through_head(const at::Tensor& normed, const at::Tensor& targets,
                                    const at::Tensor& loss_weights, TokenScores scores,
                                    const at::Tensor& sums);
   // Of the targets, without a gradient.
-  [[nodiscard]] at::Tensor logprobs(const Weights& weights, const Pass& pass,
+  [[nodiscard]] at::Tensor logprobs(const Weights& weights, const ForwardBackward& pass,
                                     const MicroBatch& micro) const;
-  [[nodiscard]] Policy policy_of(const Weights& weights, const at::Tensor& normed) const;
+  [[nodiscard]] TokenDistribution distribution_of(const Weights& weights,
+                                                  const at::Tensor& normed) const;
 
   Architecture model_;
   Settings settings_;

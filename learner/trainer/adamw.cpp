@@ -7,8 +7,8 @@
 #include <numeric>
 #include <utility>
 
-#include "model/tensors/flat_zeros.h"
 #include "model/ops/rows.h"
+#include "model/tensors/flat_zeros.h"
 #include "model/tensors/tensors.h"
 #include "runtime/base/number.h"
 

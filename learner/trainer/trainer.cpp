@@ -5,18 +5,18 @@
 #include <cmath>
 #include <utility>
 
+#include "model/io/weights.h"
 #include "model/tensors/flat_zeros.h"
 #include "model/tensors/tensors.h"
-#include "model/io/weights.h"
 
 namespace sluice {
 namespace {
 
-std::unique_ptr<Subject> subject_of(const Trainer::Settings& settings,
-                                    const at::TensorOptions& options) {
+std::unique_ptr<TrainableModel> trainable_model_of(const Trainer::Settings& settings,
+                                                   const at::TensorOptions& options) {
   if (settings.control)
-    return std::make_unique<ControlSubject>(*settings.control, settings.optimizer);
-  return std::make_unique<TextSubject>(settings.text, settings.optimizer, options);
+    return std::make_unique<TrainableActorCritic>(*settings.control, settings.optimizer);
+  return std::make_unique<TrainableLanguageModel>(settings.text, settings.optimizer, options);
 }
 
 }  // namespace
@@ -26,10 +26,10 @@ Trainer::Trainer(Settings settings)
       options_(compute_options(
           settings_.control ? Precision::kFloat32 : settings_.text.start.options.dtype,
           settings_.gpu)),
-      subject_(subject_of(settings_, options_)),
+      model_(trainable_model_of(settings_, options_)),
       shard_(shard_of(layout_, settings_.rank, settings_.ranks)),
       checkpointer_(real_disk(), settings_.checkpoints),
-      ranks_(settings_.gpu.has_value(), settings_.team_deadline, settings_.route.access) {
+      ranks_(settings_.gpu.has_value(), settings_.collective_timeout, settings_.route.access) {
   if (settings_.rank > 0) return;
   publisher_ = std::make_unique<Publisher>(settings_.route, settings_.gpu.has_value(), layout_.size,
                                            options_.dtype().itemsize());
@@ -38,13 +38,13 @@ Trainer::Trainer(Settings settings)
 Loaded Trainer::run(LoadJob job) {
   ranks_.forget_waits();
   if (const auto damage = checkpointer_.before_load(job.step)) return {.damage = *damage};
-  exchange_.reset();
+  sync_.reset();
   optimizer_.reset();  // Before the new tensors are made, so that a recovery takes no more memory.
   master_ = working_ = at::Tensor();
 
   const at::ScalarType type = options_.dtype().toScalarType();
-  working_ = subject_->load(job.step, [&](Step step) { return read(step, layout_.whole(), type); });
-  master_is_unfilled_ = type != at::kFloat && job.step == Step{} && subject_->starts_in_bfloat16();
+  working_ = model_->load(job.step, [&](Step step) { return read(step, layout_.whole(), type); });
+  master_is_unfilled_ = type != at::kFloat && job.step == Step{} && model_->starts_in_bfloat16();
   if (master_is_unfilled_) {
     master_ = flat_zeros(shard_.size(), options_.dtype(at::kFloat));
   } else {
@@ -64,11 +64,11 @@ Loaded Trainer::run(LoadJob job) {
                master_.nbytes() + optimizer_->first_moment().nbytes() +
                    optimizer_->second_moment().nbytes());
   const bool leads_others = settings_.rank == 0 && settings_.ranks > 1;
-  return {publish(), leads_others ? ranks_.found_team() : ""};
+  return {publish(), leads_others ? ranks_.create_process_group() : ""};
 }
 
 Accumulated Trainer::run(const AccumulateJob& job) {
-  subject_->take(job.groups);
+  model_->take(job.groups);
   return {};
 }
 
@@ -78,9 +78,9 @@ Updated Trainer::run(const UpdateJob& job) {
     result = update(job, nullptr);
   } else {
     try {
-      ranks_.take_part(job.seat, job.stop,
-                       [&](Communicator& team) { result = update(job, &team); });
-    } catch (const TeamBroken& error) {
+      ranks_.take_part(job.group_rank, job.stop,
+                       [&](Communicator& process_group) { result = update(job, &process_group); });
+    } catch (const CollectiveFailed& error) {
       // A team may break over a rank's death just before the recovery, which loads everything anew.
       if (is_requested_within(5 * kFresh, job.stop)) return {};
       throw std::runtime_error(fmt::format("the exchange of gradients failed: {}", error.what()));
@@ -94,27 +94,27 @@ Updated Trainer::run(const UpdateJob& job) {
 }
 
 // If an update is not finite, the step's earlier ones are undone.
-Updated Trainer::update(const UpdateJob& job, Communicator* team) {
+Updated Trainer::update(const UpdateJob& job, Communicator* process_group) {
   const OptimizerOptions& optimizer = settings_.optimizer;
   const int updates = optimizer.updates_per_step();
-  const Subject::GoOn go_on = [&] {
+  const TrainableModel::GoOn go_on = [&] {
     ++pieces_begun_;
     return updates == 1 || !job.give_up.stop_requested();
   };
-  Exchange& exchange = exchange_.emplace(layout_, settings_.ranks, team, subject_->gradient());
-  subject_->begin_step(job, exchange, go_on);
+  GradientSync& sync = sync_.emplace(layout_, settings_.ranks, process_group, model_->gradient());
+  model_->begin_step(job, sync, go_on);
   fill_master();
   if (updates > 1) optimizer_->back_up();
 
   Updated result{.sums = {}, .lr = optimizer.rate_at(job.step, settings_.last_step)};
   int done = 0;
-  while (done < updates && update_once(done, go_on, exchange, result)) ++done;
+  while (done < updates && update_once(done, go_on, sync, result)) ++done;
   if (done == updates) {
-    subject_->end_step(job.step, exchange);
+    model_->end_step(job.step, sync);
   } else if (done > 0) {
     optimizer_->restore();
     part_of(working_, shard_).copy_(master_);
-    exchange.share_weights(working_);
+    sync.share_weights(working_);
   }
   result.sums /= optimizer.passes;
   result.grad_norm /= updates;
@@ -122,28 +122,28 @@ Updated Trainer::update(const UpdateJob& job, Communicator* team) {
 }
 
 // Adds to `result`, and returns whether the update was finite, and so applied.
-bool Trainer::update_once(int index, const Subject::GoOn& go_on, Exchange& exchange,
+bool Trainer::update_once(int index, const TrainableModel::GoOn& go_on, GradientSync& sync,
                           Updated& result) {
-  std::vector<double> totals = subject_->complete_gradient(index, exchange, go_on).values();
-  exchange.finish_reducing();
-  const at::Tensor gradient = part_of(subject_->gradient(), shard_);
+  std::vector<double> totals = model_->complete_gradient(index, sync, go_on).values();
+  sync.finish_reducing();
+  const at::Tensor gradient = part_of(model_->gradient(), shard_);
   totals.push_back(go_on() ? squared_norm(gradient) : NAN);  // Every rank hears of that.
-  exchange.add_up(totals);
+  sync.add_up(totals);
   const LossSums sums = LossSums::of(totals);
   const double norm = std::isfinite(sums.loss) ? std::sqrt(totals.back()) / sums.divisor : NAN;
   result.sums += sums;
   result.grad_norm += norm;
   if (!std::isfinite(norm)) {
-    subject_->gradient().zero_();
+    model_->gradient().zero_();
     return false;
   }
   result.checkpoint_wait += checkpointer_.before_update();
   const bool is_master = working_.scalar_type() == at::kFloat;
   optimizer_->step(gradient, sums.divisor, norm, result.lr,
                    is_master ? at::Tensor() : part_of(working_, shard_));
-  exchange.share_weights(working_);
+  sync.share_weights(working_);
   for (const Slice others : {Slice{0, shard_.begin}, {shard_.end, layout_.size}})
-    part_of(subject_->gradient(), others).zero_();
+    part_of(model_->gradient(), others).zero_();
   return true;
 }
 
@@ -168,7 +168,7 @@ void Trainer::fill_master() {
 
 // Part of the weights of a checkpoint, or at step 0 of the starting model.
 at::Tensor Trainer::read(Step step, Slice slice, at::ScalarType type) const {
-  if (step == Step{}) return subject_->starting_weights(slice, options_.dtype(type));
+  if (step == Step{}) return model_->starting_weights(slice, options_.dtype(type));
   at::Tensor values = flat_zeros(slice.size(), options_.dtype(type));
   load_weights(checkpointer_.folder_of(step) / kTensorFiles[0], layout_, slice, values);
   return values;

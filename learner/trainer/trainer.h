@@ -6,13 +6,13 @@
 #include <memory>
 #include <optional>
 
-#include "learner/trainer/adamw.h"
-#include "learner/trainer/checkpointer.h"
-#include "learner/control/control_subject.h"
-#include "learner/parallel/exchange.h"
+#include "learner/control/trainable_actor_critic.h"
 #include "learner/jobs.h"
 #include "learner/options.h"
-#include "learner/text/text_subject.h"
+#include "learner/parallel/gradient_sync.h"
+#include "learner/text/trainable_language_model.h"
+#include "learner/trainer/adamw.h"
+#include "learner/trainer/checkpointer.h"
 #include "transfer/membership.h"
 #include "transfer/publisher.h"
 
@@ -23,8 +23,8 @@ namespace sluice {
 class Trainer {
  public:
   struct Settings {
-    TextSubject::Settings text{};
-    std::optional<ControlSubject::Settings> control{};  // If set, `text` is not used.
+    TrainableLanguageModel::Settings text{};
+    std::optional<TrainableActorCritic::Settings> control{};  // If set, `text` is not used.
     fs::path checkpoints;
     OptimizerOptions optimizer;
     Step last_step;
@@ -32,7 +32,7 @@ class Trainer {
     int ranks = 1;
     std::optional<int> gpu{};
     Route route{};
-    Duration team_deadline = std::chrono::hours(1);
+    Duration collective_timeout = std::chrono::hours(1);
   };
 
   explicit Trainer(Settings settings);
@@ -42,22 +42,23 @@ class Trainer {
   Updated run(const UpdateJob& job);
   SnapshotTaken run(SnapshotJob job);
   [[nodiscard]] Written run(const WriteJob& job) const { return checkpointer_.write(job); }
-  [[nodiscard]] TeamFounded run(FoundTeamJob job) { return publisher_->run(job); }
+  [[nodiscard]] ProcessGroupCreated run(CreateProcessGroupJob job) { return publisher_->run(job); }
   Sent run(const SendJob& job) { return publisher_->run(job); }
-  [[nodiscard]] bool waits_for_team() const { return ranks_.waiting(); }
+  [[nodiscard]] bool waits_in_collective() const { return ranks_.waiting(); }
   [[nodiscard]] std::int64_t compute_progress() const { return pieces_begun_; }
 
  private:
   [[nodiscard]] at::Tensor read(Step step, Slice slice, at::ScalarType type) const;
   void fill_master();
-  Updated update(const UpdateJob& job, Communicator* team);
-  bool update_once(int index, const Subject::GoOn& go_on, Exchange& exchange, Updated& result);
+  Updated update(const UpdateJob& job, Communicator* process_group);
+  bool update_once(int index, const TrainableModel::GoOn& go_on, GradientSync& sync,
+                   Updated& result);
   Offer publish();
 
   Settings settings_;
   at::TensorOptions options_;
-  std::unique_ptr<Subject> subject_;
-  const Layout& layout_ = subject_->layout();
+  std::unique_ptr<TrainableModel> model_;
+  const Layout& layout_ = model_->layout();
   Slice shard_;
   Checkpointer checkpointer_;
   std::unique_ptr<Publisher> publisher_;  // Rank 0's.
@@ -67,7 +68,7 @@ class Trainer {
   bool master_is_unfilled_ = false;
   std::unique_ptr<AdamW> optimizer_;
   std::atomic<std::int64_t> pieces_begun_ = 0;
-  std::optional<Exchange> exchange_;  // Its tensors must outlast a communicator that breaks.
+  std::optional<GradientSync> sync_;  // Its tensors must outlast a communicator that breaks.
   Membership ranks_;
 };
 

@@ -37,13 +37,13 @@ std::vector<Layout::Named> shapes_of(const Spaces& spaces, int hidden, int layer
   return shapes;
 }
 
-float choose(std::span<const float> logits, std::optional<std::int64_t> dice, float& action) {
+float choose(std::span<const float> logits, std::optional<std::int64_t> seed, float& action) {
   const auto likeliest = std::ranges::max_element(logits);
   const auto mass = [&](float logit) -> double { return std::exp(logit - *likeliest); };
   const double total = std::transform_reduce(logits.begin(), logits.end(), 0.0, std::plus(), mass);
-  auto chosen = dice ? logits.begin() : likeliest;
-  if (dice) {
-    double rest = random_fraction({*dice}) * total;
+  auto chosen = seed ? logits.begin() : likeliest;
+  if (seed) {
+    double rest = random_fraction({*seed}) * total;
     while (chosen + 1 != logits.end() && (rest -= mass(*chosen)) >= 0) ++chosen;
   }
   action = static_cast<float>(chosen - logits.begin());
@@ -51,24 +51,24 @@ float choose(std::span<const float> logits, std::optional<std::int64_t> dice, fl
 }
 
 float choose_each(std::span<const float> logits, const std::vector<int>& groups,
-                  std::optional<std::int64_t> dice, std::span<float> action) {
+                  std::optional<std::int64_t> seed, std::span<float> action) {
   float logprob = 0;
   for (int i = 0; i < std::ssize(groups); ++i) {
-    if (dice && i > 0) dice = static_cast<std::int64_t>(random_bits({*dice, i}));
-    logprob += choose(logits.first(groups[i]), dice, action[i]);
+    if (seed && i > 0) seed = static_cast<std::int64_t>(random_bits({*seed, i}));
+    logprob += choose(logits.first(groups[i]), seed, action[i]);
     logits = logits.subspan(groups[i]);
   }
   return logprob;
 }
 
 // By Box and Muller's method.
-float perturb(std::span<const float> means, const float* log_std, std::optional<std::int64_t> dice,
+float perturb(std::span<const float> means, const float* log_std, std::optional<std::int64_t> seed,
               std::span<float> action) {
   constexpr double kTurn = 2 * std::numbers::pi;
   double logprob = 0;
   for (int i = 0; i < std::ssize(means); ++i) {
-    const double noise = dice ? std::sqrt(-2 * std::log1p(-random_fraction({*dice, i, 0}))) *
-                                    std::cos(kTurn * random_fraction({*dice, i, 1}))
+    const double noise = seed ? std::sqrt(-2 * std::log1p(-random_fraction({*seed, i, 0}))) *
+                                    std::cos(kTurn * random_fraction({*seed, i, 1}))
                               : 0;
     action[i] = static_cast<float>(means[i] + (std::exp(log_std[i]) * noise));
     logprob -= (((noise * noise) + std::log(kTurn)) / 2) + log_std[i];
@@ -98,7 +98,7 @@ ControlNetwork::ControlNetwork(Spaces given, int hidden, int layers, bool normal
 }
 
 float ControlNetwork::act(std::span<const float> weights, std::span<const float> observation,
-                          std::optional<std::int64_t> dice, std::span<float> action) const {
+                          std::optional<std::int64_t> seed, std::span<float> action) const {
   std::vector<float> x(observation.begin(), observation.end());
   for (std::size_t i = 0; i < x.size() && normalizes; ++i) {
     const float deviation = std::sqrt(weights[variance.offset + i] + kVarianceFloor);
@@ -116,8 +116,8 @@ float ControlNetwork::act(std::span<const float> weights, std::span<const float>
     }
     x = std::move(y);
   }
-  return spaces.discrete ? choose_each(x, spaces.logit_groups(), dice, action)
-                         : perturb(x, &weights[log_std.offset], dice, action);
+  return spaces.discrete ? choose_each(x, spaces.logit_groups(), seed, action)
+                         : perturb(x, &weights[log_std.offset], seed, action);
 }
 
 std::string ControlNetwork::description() const {

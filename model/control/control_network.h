@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "model/spec/layout.h"
 #include "model/control/spaces.h"
+#include "model/spec/layout.h"
 
 namespace sluice {
 
@@ -24,9 +24,9 @@ struct ControlNetwork {
 
   ControlNetwork(Spaces given, int hidden, int layers, bool normalized);
 
-  // Fills `action`, and returns its log-prob. With no `dice` it is the likeliest one.
+  // Fills `action`, and returns its log-prob. With no `seed` it is the likeliest one.
   [[nodiscard]] float act(std::span<const float> weights, std::span<const float> observation,
-                          std::optional<std::int64_t> dice, std::span<float> action) const;
+                          std::optional<std::int64_t> seed, std::span<float> action) const;
   [[nodiscard]] std::string description() const;  // Its config.json.
 
   Spaces spaces;

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "model/spec/layout.h"
 #include "model/io/safetensors.h"
+#include "model/spec/layout.h"
 #include "runtime/os/files.h"
 
 namespace sluice {

@@ -7,8 +7,8 @@
 #include <bit>
 #include <cmath>
 
-#include "runtime/os/json_file.h"
 #include "runtime/base/number.h"
+#include "runtime/os/json_file.h"
 
 namespace sluice {
 namespace {

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "model/spec/layout.h"
-#include "runtime/wire/array.h"
 #include "runtime/os/files.h"
+#include "runtime/wire/array.h"
 
 namespace sluice {
 

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "model/tensors/flat_zeros.h"
 #include "model/io/model_folder.h"
+#include "model/tensors/flat_zeros.h"
 #include "model/tensors/tensors.h"
 
 namespace sluice {
@@ -31,9 +31,9 @@ at::Tensor new_adapters(const Layout& layout, int seed) {
   const at::Generator generator = at::detail::createCPUGenerator(seed);
   for (const LayerWeights& layer : weights.layers) {
     for (const auto& adapter : layer.adapters) {
-      if (adapter.ups.empty()) continue;
-      const double bound = 1 / std::sqrt(adapter.down.size(1));
-      adapter.down.uniform_(-bound, bound, generator);
+      if (adapter.lora_b.empty()) continue;
+      const double bound = 1 / std::sqrt(adapter.lora_a.size(1));
+      adapter.lora_a.uniform_(-bound, bound, generator);
     }
   }
   return weights.flat;
@@ -70,13 +70,13 @@ void StartingModel::write_merged(const fs::path& file) const {
   const Layout layout(architecture);
   const TensorIndex model = checked(layout).tensors;
   const TensorIndex changes = index_model(adapters, trained_layout());
-  const double scale = options.adaptation().value_or(Adaptation()).scale();
+  const double scale = options.lora_config().value_or(LoraConfig()).scale();
   const File output(file, O_WRONLY | O_CREAT | O_TRUNC);
   for (const auto& [name, region] : layout.tensors) {
-    const auto [down, up] = adapter_names(name);
+    const auto [lora_a, lora_b] = adapter_names(name);
     const at::Tensor merged =
-        name.ends_with("weight") && changes.contains(down)
-            ? read_merged(model.at(name), {changes.at(down), changes.at(up), scale})
+        name.ends_with("weight") && changes.contains(lora_a)
+            ? read_merged(model.at(name), {changes.at(lora_a), changes.at(lora_b), scale})
             : read_tensor(model.at(name)).to(at::kFloat);
     const Array<float> values(memory_of<float>(merged), nullptr);
     for (const Frame& piece : to_safetensors(layout.tensors, values, region.offset))

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "model/spec/options.h"
 #include "model/io/weights.h"
+#include "model/spec/options.h"
 #include "model/tensors/params.h"
 
 namespace sluice {
@@ -20,7 +20,9 @@ struct StartingModel {
   int seed = 0;
   fs::path adapters{};  // With LoRA, the file of those to start from. Otherwise they are new.
 
-  [[nodiscard]] Layout trained_layout() const { return Layout(architecture, options.adaptation()); }
+  [[nodiscard]] Layout trained_layout() const {
+    return Layout(architecture, options.lora_config());
+  }
   [[nodiscard]] at::Tensor trained(Slice slice, const at::TensorOptions& like) const;
   [[nodiscard]] bool trained_is_bfloat16() const;
 

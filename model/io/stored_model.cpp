@@ -48,13 +48,15 @@ std::map<std::string, StoredAdapter> read_adapters(const fs::path& folder,
   TensorIndex found = index_safetensors(file);
   std::map<std::string, StoredAdapter> adapters;
   for (const auto& [name, tensor] : tensors) {
-    const auto [down, up] = adapter_names(name);
-    if (tensor.shape.size() != 2 || !found.contains(down) || !found.contains(up)) continue;
-    const StoredAdapter adapter{found.extract(down).mapped(), found.extract(up).mapped(), scale};
-    const std::int64_t rank = adapter.down.shape.empty() ? 0 : adapter.down.shape[0];
-    if (adapter.down.shape != Shape{rank, tensor.shape[1]} ||
-        adapter.up.shape != Shape{tensor.shape[0], rank})
-      throw UserError("{}: {} does not have the shape of this model's matrix", file.string(), down);
+    const auto [lora_a, lora_b] = adapter_names(name);
+    if (tensor.shape.size() != 2 || !found.contains(lora_a) || !found.contains(lora_b)) continue;
+    const StoredAdapter adapter{found.extract(lora_a).mapped(), found.extract(lora_b).mapped(),
+                                scale};
+    const std::int64_t rank = adapter.lora_a.shape.empty() ? 0 : adapter.lora_a.shape[0];
+    if (adapter.lora_a.shape != Shape{rank, tensor.shape[1]} ||
+        adapter.lora_b.shape != Shape{tensor.shape[0], rank})
+      throw UserError("{}: {} does not have the shape of this model's matrix", file.string(),
+                      lora_a);
     adapters[name] = adapter;
   }
   if (found.empty()) return adapters;
@@ -91,7 +93,7 @@ StoredModel read_stored_model(const fs::path& folder, const Layout& layout,
     hash_tensor(tensor, is_sampled ? kSampledBytes : INT64_MAX, checksum);
   for (const auto& [name, adapter] : model.adapters) {
     checksum.add(fmt::format("{} {}", name, adapter.scale));
-    for (const StoredTensor& part : {adapter.down, adapter.up})
+    for (const StoredTensor& part : {adapter.lora_a, adapter.lora_b})
       hash_tensor(part, INT64_MAX, checksum);
   }
   model.fingerprint += checksum.text();

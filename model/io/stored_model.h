@@ -3,15 +3,15 @@
 #include <map>
 #include <string>
 
-#include "model/spec/layout.h"
 #include "model/io/safetensors.h"
+#include "model/spec/layout.h"
 
 namespace sluice {
 
 // Adds scale * up * down to a matrix.
 struct StoredAdapter {
-  StoredTensor down;
-  StoredTensor up;
+  StoredTensor lora_a;
+  StoredTensor lora_b;
   double scale = 1;
 };
 

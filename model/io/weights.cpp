@@ -23,7 +23,7 @@ at::Tensor read_tensor(const StoredTensor& stored) {
 
 at::Tensor read_merged(const StoredTensor& matrix, const StoredAdapter& adapter) {
   const auto read = [](const StoredTensor& stored) { return read_tensor(stored).to(at::kFloat); };
-  return read(matrix).addmm_(read(adapter.up), read(adapter.down), 1, adapter.scale);
+  return read(matrix).addmm_(read(adapter.lora_b), read(adapter.lora_a), 1, adapter.scale);
 }
 
 void load_weights(const fs::path& folder, const Layout& layout, Slice slice,

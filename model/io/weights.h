@@ -2,8 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "model/spec/layout.h"
 #include "model/io/stored_model.h"
+#include "model/spec/layout.h"
 #include "runtime/os/files.h"
 
 namespace sluice {

@@ -6,7 +6,7 @@
 
 namespace sluice {
 
-// From queries [tokens, heads, head_size], and keys and values [tokens, kv_heads, head_size], to a
+// From queries [tokens, heads, head_dim], and keys and values [tokens, kv_heads, head_dim], to a
 // tensor like the queries.
 using Attend = std::function<at::Tensor(const at::Tensor&, const at::Tensor&, const at::Tensor&)>;
 

@@ -29,7 +29,7 @@ Attend span_attention(std::span<const Span> spans, const Architecture& model,
   const at::Device device = options.device();
   if (is_enabled(Kernel::kAttention)) {
     if (device.is_cpu()) return attention_on_cpu(spans);
-    if (flash_attention_takes(model.head_size, options.dtype() == at::kBFloat16))
+    if (flash_attention_takes(model.head_dim, options.dtype() == at::kBFloat16))
       return flash_attention(spans, device);
   }
   return plain_attention(spans, model.heads, device);

@@ -6,13 +6,13 @@
 #include <memory>
 #include <vector>
 
-#include "model/ops/differentiable.h"
 #include "model/ops/attend.h"
+#include "model/ops/differentiable.h"
 
 namespace sluice {
 
 // Attention for some consecutive tokens of a batch, over a copy of their contexts. Its queries are
-// [count, heads, head_size], and its keys and values are those of `slots`, in that order.
+// [count, heads, head_dim], and its keys and values are those of `slots`, in that order.
 struct AttentionChunk {
   virtual ~AttentionChunk() = default;
 

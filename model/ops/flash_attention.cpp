@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "model/ops/chunked_attention.h"
-#include "model/tensors/tensors.h"
 #include "model/spec/working_set.h"
+#include "model/tensors/tensors.h"
 
 namespace sluice {
 namespace {

@@ -7,8 +7,8 @@
 #include <cmath>
 
 #include "model/ops/chunked_attention.h"
-#include "model/tensors/tensors.h"
 #include "model/spec/working_set.h"
+#include "model/tensors/tensors.h"
 
 namespace sluice {
 namespace {
@@ -46,7 +46,7 @@ struct PaddedParts {
 };
 
 // The heads that share a KV head are folded into the tokens, so that no key is repeated for them.
-// Queries are then [parts, kv_heads, sharers * tokens, head_size].
+// Queries are then [parts, kv_heads, sharers * tokens, head_dim].
 class PlainChunk final : public AttentionChunk {
  public:
   PlainChunk(const PaddedParts& padded, at::Device device)
@@ -101,7 +101,7 @@ class PlainChunk final : public AttentionChunk {
     return scores.softmax(-1);
   }
 
-  // From [slots, kv_heads, head_size] to [parts, kv_heads, context, head_size].
+  // From [slots, kv_heads, head_dim] to [parts, kv_heads, context, head_dim].
   [[nodiscard]] at::Tensor by_head(const at::Tensor& rows) const {
     return rows.unflatten(0, {parts_, -1}).transpose(1, 2).to(at::kFloat).contiguous();
   }

@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "model/spec/token_batch.h"
 #include "model/ops/attend.h"
+#include "model/spec/token_batch.h"
 
 namespace sluice {
 

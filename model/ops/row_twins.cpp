@@ -138,12 +138,11 @@ struct Twins {
     in_blocks(rows, k.softmax.vocabulary, [&](const RowBlock& block) {
       const at::Tensor logprobs = logprobs_of(k.softmax, block);
       const at::Tensor chances = logprobs.exp();
-      const at::Tensor slopes = block.array(k.slopes);
-      const at::Tensor gradient =
-          (chances * -slopes).scatter_add_(1, block.array(k.targets), slopes);
+      const at::Tensor grads = block.array(k.grads);
+      const at::Tensor gradient = (chances * -grads).scatter_add_(1, block.array(k.targets), grads);
       if (k.entropies != nullptr) {
         gradient.sub_(chances * (logprobs + block.array(k.entropies)) *
-                      block.array(k.entropy_slopes));
+                      block.array(k.entropy_grads));
       }
       block.values(k.gradient, k.softmax.vocabulary)
           .copy_(gradient / block.floats(k.softmax.temperatures, 1));

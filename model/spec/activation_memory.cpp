@@ -10,7 +10,7 @@ namespace {
 
 constexpr double kFloat = 4;
 
-double tensors_of_a_product(const Architecture& model, const ModelOptions& options) {
+double tensors_of_a_matmul(const Architecture& model, const ModelOptions& options) {
   if (options.lora_rank) return 3;
   return model.mlp_bias ? 2 : 1;
 }
@@ -22,21 +22,21 @@ ActivationMemory::ActivationMemory(const Architecture& model, const ModelOptions
     : hidden_(model.hidden),
       inner_(model.intermediate),
       heads_(model.heads),
-      head_size_(model.head_size),
-      queries_(heads_ * head_size_),
-      keys_(model.kv_heads * head_size_),
-      normed_heads_(model.head_norms ? queries_ + keys_ : 0),
+      head_dim_(model.head_dim),
+      queries_(heads_ * head_dim_),
+      keys_(model.kv_heads * head_dim_),
+      normed_heads_(model.qk_norm ? queries_ + keys_ : 0),
       lora_rank_(options.lora_rank.value_or(0)),
       value_(options.dtype == Precision::kBfloat16 ? 2 : 4),
-      products_(tensors_of_a_product(model, options)),
+      matmul_tensors_(tensors_of_a_matmul(model, options)),
       is_flash_(on_gpu && !options.disable_kernels.contains(Kernel::kAttention) &&
-                flash_attention_takes(model.head_size, value_ == 2)),
+                flash_attention_takes(model.head_dim, value_ == 2)),
       is_plain_(on_gpu ? !is_flash_ : options.disable_kernels.contains(Kernel::kAttention)) {}
 
 double ActivationMemory::inputs(const BatchShape& batch) const {
   const double parts = batch.spans + (batch.tokens * heads_ * batch.longest_context / kMostScores);
   const double slots = is_plain_ ? parts * batch.longest_context : batch.contexts;
-  return (batch.tokens * (64 + (kFloat * head_size_))) + (4 * slots);
+  return (batch.tokens * (64 + (kFloat * head_dim_))) + (4 * slots);
 }
 
 double ActivationMemory::forward(const BatchShape& batch) const {
@@ -45,7 +45,7 @@ double ActivationMemory::forward(const BatchShape& batch) const {
                            attention_forward(batch) +
                            ((batch.prefix > 0 ? batch.prefix + batch.tokens : 0) * key_and_value());
   const double mlp = std::max(batch.tokens, batch.outputs) * value_ *
-                     ((3 * hidden_) + std::max(3 * inner_, 2 * inner_ * products_));
+                     ((3 * hidden_) + std::max(3 * inner_, 2 * inner_ * matmul_tensors_));
   return (batch.tokens * throughout * value_) + std::max(attention, mlp);
 }
 
@@ -113,7 +113,7 @@ double ActivationMemory::attention_backward(const BatchShape& batch) const {
                std::max<double>(kMostGatheredTokens, batch.longest_context + kFlashSpanPadding));
   return sums + (gathered(batch) * ((2 * key_and_value()) + for_each_head)) +
          (std::min(batch.tokens, gathered(batch)) * queries_ * value_) +
-         (padded_tokens * heads_ * ((32 * std::ceil(head_size_ / 32)) + 1) * kFloat);
+         (padded_tokens * heads_ * ((32 * std::ceil(head_dim_ / 32)) + 1) * kFloat);
 }
 
 }  // namespace sluice

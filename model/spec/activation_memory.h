@@ -48,14 +48,14 @@ class ActivationMemory {
   double hidden_;
   double inner_;
   double heads_;
-  double head_size_;
+  double head_dim_;
   double queries_;
   double keys_;
   double normed_heads_;
   double lora_rank_;
 
-  double value_;     // Bytes in the computing type.
-  double products_;  // How many tensors of a product's size its bias or its adapter makes.
+  double value_;           // Bytes in the computing type.
+  double matmul_tensors_;  // How many tensors of a product's size its bias or its adapter makes.
   bool is_flash_;
   bool is_plain_;  // If attention is neither, it is the CPU's, which copies nothing.
 };

@@ -125,19 +125,19 @@ Architecture read_architecture(const fs::path& folder) {
   model.layers = static_cast<int>(config.size("num_hidden_layers", kMaxLayers));
   model.heads = config.size("num_attention_heads", kMaxHeads);
   model.kv_heads = config.size("num_key_value_heads", kMaxHeads, model.heads);
-  model.head_size =
+  model.head_dim =
       config.size("head_dim", kMaxHeads, type == "qwen3" ? 128 : model.hidden / model.heads);
   if (model.heads % model.kv_heads != 0) {
     config.reject("num_key_value_heads", "it must divide num_attention_heads");
   }
-  if (model.head_size % 2 != 0) config.reject("head_dim", "a head's size must be even");
+  if (model.head_dim % 2 != 0) config.reject("head_dim", "a head's size must be even");
   model.norm_epsilon = config.positive("rms_norm_eps", 1e-6);
   model.init_deviation = config.positive("initializer_range", 0.02);
   model.tied = config.flag("tie_word_embeddings");
   model.output_bias = type != "qwen2" && config.flag("attention_bias");
   model.qkv_bias = type == "qwen2" || model.output_bias;
   model.mlp_bias = llama && config.flag("mlp_bias");
-  model.head_norms = type == "qwen3";
+  model.qk_norm = type == "qwen3";
   read_rope(config, model);
   if (const json padding = config.get("pad_token_id"); padding.is_number_integer())
     model.padding_token = padding.get<std::int64_t>() + (padding < 0 ? model.vocabulary : 0);

@@ -28,7 +28,7 @@ struct Architecture {
   int layers = 0;
   std::int64_t heads = 0;
   std::int64_t kv_heads = 0;
-  std::int64_t head_size = 0;
+  std::int64_t head_dim = 0;
   double norm_epsilon = 0;
   double rope_theta = 0;
   std::optional<Llama3Scaling> rope_scaling;
@@ -37,7 +37,7 @@ struct Architecture {
   bool qkv_bias = false;
   bool output_bias = false;
   bool mlp_bias = false;
-  bool head_norms = false;
+  bool qk_norm = false;
   // As in `transformers`, reading this token gives its embedding no gradient.
   std::optional<std::int64_t> padding_token;
   // From config.json and generation_config.json. Nothing else in the second is ever used.

@@ -37,8 +37,8 @@ Region append(Layout& layout, const std::string& prefix, const std::vector<Rows>
 }
 
 constexpr auto kAdapted = "base_model.model.";
-constexpr auto kDownSuffix = "lora_A.weight";
-constexpr auto kUpSuffix = "lora_B.weight";
+constexpr auto kLoraASuffix = "lora_A.weight";
+constexpr auto kLoraBSuffix = "lora_B.weight";
 
 struct Linear {
   LayerPart weight;
@@ -49,8 +49,8 @@ struct Linear {
 };
 
 std::array<Linear, 4> linears_of(const Architecture& model) {
-  const std::int64_t queries = model.heads * model.head_size;
-  const std::int64_t keys = model.kv_heads * model.head_size;
+  const std::int64_t queries = model.heads * model.head_dim;
+  const std::int64_t keys = model.kv_heads * model.head_dim;
   return {
       {{kQkv,
         kQkvBias,
@@ -77,17 +77,17 @@ void append_matrices(Layout& layout, const Architecture& model, int index) {
 }
 
 void append_adapters(Layout& layout, const Architecture& model, int index,
-                     const Adaptation& adaptation) {
+                     const LoraConfig& lora_config) {
   layout.layer_starts.push_back(layout.size);
   const std::string prefix = kAdapted + layer_prefix(index);
   for (const Linear& linear : linears_of(model)) {
     Adapter<Region>& adapter = layout.adapters[index][linear.weight];
     std::vector<Rows> narrow = linear.outputs;
-    for (Rows& rows : narrow) rows.count = adaptation.rank;
-    adapter.down = append(layout, prefix, narrow, kDownSuffix, {linear.inputs});
+    for (Rows& rows : narrow) rows.count = lora_config.rank;
+    adapter.lora_a = append(layout, prefix, narrow, kLoraASuffix, {linear.inputs});
     for (const Rows& rows : linear.outputs)
-      adapter.ups.push_back(append(layout, prefix, {rows}, kUpSuffix, {adaptation.rank}));
-    adapter.scale = adaptation.scale();
+      adapter.lora_b.push_back(append(layout, prefix, {rows}, kLoraBSuffix, {lora_config.rank}));
+    adapter.scale = lora_config.scale();
   }
 }
 
@@ -100,17 +100,17 @@ void append_vectors(Layout& layout, const Architecture& model, int index) {
   const auto norm = [&](LayerPart part, Rows rows) {
     layer[part] = append(layout, prefix, {rows}, "weight", {});
   };
-  const auto [qkv, output, gate_up, down] = linears_of(model);
+  const auto [qkv, output, gate_up, lora_a] = linears_of(model);
   norm(kAttentionNorm, {"input_layernorm", model.hidden});
   bias(qkv);
-  if (model.head_norms) {
-    norm(kQueryNorm, {"self_attn.q_norm", model.head_size});
-    norm(kKeyNorm, {"self_attn.k_norm", model.head_size});
+  if (model.qk_norm) {
+    norm(kQueryNorm, {"self_attn.q_norm", model.head_dim});
+    norm(kKeyNorm, {"self_attn.k_norm", model.head_dim});
   }
   bias(output);
   norm(kMlpNorm, {"post_attention_layernorm", model.hidden});
   bias(gate_up);
-  bias(down);
+  bias(lora_a);
 }
 
 }  // namespace
@@ -121,7 +121,7 @@ std::int64_t element_count(const Shape& shape) {
 
 std::array<std::string, 2> adapter_names(const std::string& name) {
   const std::string module = kAdapted + name.substr(0, name.rfind('.') + 1);
-  return {module + kDownSuffix, module + kUpSuffix};
+  return {module + kLoraASuffix, module + kLoraBSuffix};
 }
 
 Layout::Layout(const std::vector<Named>& shapes) {
@@ -137,10 +137,10 @@ Layout::Layout(const std::vector<Named>& shapes) {
   }
 }
 
-Layout::Layout(const Architecture& model, const std::optional<Adaptation>& adaptation)
+Layout::Layout(const Architecture& model, const std::optional<LoraConfig>& lora_config)
     : layers(model.layers), adapters(model.layers) {
-  if (adaptation) {
-    for (int i = 0; i < model.layers; ++i) append_adapters(*this, model, i, *adaptation);
+  if (lora_config) {
+    for (int i = 0; i < model.layers; ++i) append_adapters(*this, model, i, *lora_config);
     pad(*this, kPadding);
     matrix_size = size;
     return;

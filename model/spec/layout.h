@@ -56,11 +56,11 @@ template <class T>
 using LayerParameters = std::array<T, kLayerPartCount>;
 
 // A matrix's LoRA adapter. Each module that the matrix joins, such as Q, K and V, has rows of
-// `down` and one of `ups`. A matrix without an adapter has none.
+// `lora_a` and one of `lora_b`. A matrix without an adapter has none.
 template <class T>
 struct Adapter {
-  T down;              // [modules * rank, inputs]
-  std::vector<T> ups;  // Each is [outputs, rank].
+  T lora_a;               // [modules * rank, inputs]
+  std::vector<T> lora_b;  // Each is [outputs, rank].
   double scale = 1;
 };
 
@@ -76,7 +76,7 @@ struct Layout {
   static constexpr std::int64_t kPadding = 1024;
 
   // With an adaptation it has the adapters and nothing else, under PEFT's names.
-  explicit Layout(const Architecture& model, const std::optional<Adaptation>& adaptation = {});
+  explicit Layout(const Architecture& model, const std::optional<LoraConfig>& lora_config = {});
   // Of any other network. It has only `tensors`, whose offsets it sets, and the sizes.
   explicit Layout(const std::vector<Named>& shapes);
   [[nodiscard]] Slice whole() const { return {0, size}; }
@@ -92,7 +92,7 @@ struct Layout {
   std::int64_t size = 0;
 };
 
-// The names of the `down` and the `up` that adapt the tensor `name`.
+// The names of the `lora_a` and the `lora_b` that adapt the tensor `name`.
 std::array<std::string, 2> adapter_names(const std::string& name);
 
 }  // namespace sluice

@@ -68,9 +68,9 @@ void ModelOptions::check() const {
   }
 }
 
-std::optional<Adaptation> ModelOptions::adaptation() const {
+std::optional<LoraConfig> ModelOptions::lora_config() const {
   if (!lora_rank) return std::nullopt;
-  return Adaptation{*lora_rank, lora_alpha.value_or(*lora_rank)};
+  return LoraConfig{*lora_rank, lora_alpha.value_or(*lora_rank)};
 }
 
 }  // namespace sluice

@@ -14,7 +14,7 @@ enum class Precision : std::uint8_t { kAuto, kFloat32, kBfloat16 };
 enum class Init : std::uint8_t { kPretrained, kRandom };
 
 // LoRA. The model stays as it is, and each matrix W of its layers acts as W + scale * up * down.
-struct Adaptation {
+struct LoraConfig {
   int rank = 0;
   double alpha = 0;
   [[nodiscard]] double scale() const { return alpha / rank; }
@@ -30,7 +30,7 @@ struct ModelOptions {
 
   void declare(OptionSet& options);
   void check() const;  // Throws UserError if the keys do not go together.
-  [[nodiscard]] std::optional<Adaptation> adaptation() const;
+  [[nodiscard]] std::optional<LoraConfig> lora_config() const;
 };
 
 }  // namespace sluice

@@ -15,7 +15,7 @@ namespace {
 
 // For a fixed number of multiply-adds that do not wait for each other: of floats, or of pairs.
 template <bool kPairs>
-[[gnu::target("avx512f,avx512bf16")]] Duration time_for_products() {
+[[gnu::target("avx512f,avx512bf16")]] Duration time_for_matmuls() {
   constexpr int kSums = 16;
   __m512 sums[kSums] = {};  // NOLINT(modernize-avoid-c-arrays): std::array would lose the type.
   // NOLINTNEXTLINE(misc-const-correctness): the asm writes it.
@@ -42,8 +42,8 @@ Precision fastest_precision_on_cpu() {
   Duration floats = Duration::max();
   Duration pairs = Duration::max();
   for (int attempt = 0; attempt < 20; ++attempt) {
-    floats = std::min(floats, time_for_products<false>());
-    pairs = std::min(pairs, time_for_products<true>());
+    floats = std::min(floats, time_for_matmuls<false>());
+    pairs = std::min(pairs, time_for_matmuls<true>());
   }
   return pairs < 2.7 * floats ? Precision::kBfloat16 : Precision::kFloat32;
 }

@@ -26,8 +26,8 @@ inline std::int64_t logit_chunk(const Architecture& model, bool on_gpu) {
   return std::max<std::int64_t>(1, (on_gpu ? 1 << 28 : 1 << 25) / model.vocabulary);
 }
 
-inline bool flash_attention_takes(std::int64_t head_size, bool bfloat16) {
-  return bfloat16 && head_size % 8 == 0 && head_size <= 128;
+inline bool flash_attention_takes(std::int64_t head_dim, bool bfloat16) {
+  return bfloat16 && head_dim % 8 == 0 && head_dim <= 128;
 }
 
 }  // namespace sluice

@@ -17,10 +17,10 @@ Weights::Weights(const Layout& layout, at::Tensor values, const std::optional<We
     for (std::size_t part = 0; part < kLayerPartCount; ++part) {
       if (const auto& region = layout.layers[index][part])
         layers[index][part] = view_of(flat, *region);
-      const auto& [down, ups, scale] = layout.adapters[index][part];
+      const auto& [lora_a, lora_b, scale] = layout.adapters[index][part];
       Adapter<at::Tensor>& adapter = layers[index].adapters[part];
-      adapter = {view_of(flat, down), {}, scale};
-      for (const Region& up : ups) adapter.ups.push_back(view_of(flat, up));
+      adapter = {view_of(flat, lora_a), {}, scale};
+      for (const Region& lora_b : lora_b) adapter.lora_b.push_back(view_of(flat, lora_b));
     }
   }
 }

@@ -17,7 +17,7 @@ from . import builtin, modules
 from .calling import Caller, Form, describe
 from .guard import continue_under_guard, private_pipes
 from .loading import BadFunctionError, load
-from .turns import Partner
+from .turns import EnvironmentHost
 
 
 class Service:
@@ -62,7 +62,7 @@ def main() -> None:
     setup = pickle.load(requests)
     sys.path.insert(0, setup["import_folder"])
     modules.freeze(setup["files"])
-    service = Service(setup) if "rewards" in setup else Partner(setup)
+    service = Service(setup) if "rewards" in setup else EnvironmentHost(setup)
     loaded = service.load()
     files = modules.users_files() if setup["lists_files"] else []
     reply(setup, loaded | {"files": files, "pid": os.getpid()})

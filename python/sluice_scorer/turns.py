@@ -14,7 +14,7 @@ from .tool_schemas import schema_of
 MAX_TEXT_CHARACTERS = 1_000_000
 
 
-class Partner:
+class EnvironmentHost:
     """A request names one of its methods. It has one episode's environment at a time."""
 
     def __init__(self, setup: dict[str, Any]) -> None:

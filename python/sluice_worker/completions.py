@@ -5,10 +5,10 @@ from typing import Any
 
 from sluice_scorer.calling import Sample
 
-from .episodes import Episode
 from .chat.prompts import Prompts
 from .chat.replies import Message, Replies
 from .chat.thoughts import split_thought
+from .episodes import Episode
 
 
 def read_samples(

@@ -5,12 +5,12 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any
 
-from .processes import variables
-from .errors import UserError
-from .processes.pool import LostError, Pool, Process
 from .chat.replies import Message, Replies
 from .chat.thoughts import opens_thought, split_thought
 from .chat.tool_calls import Call, find_calls
+from .errors import UserError
+from .processes import variables
+from .processes.pool import LostError, Pool, Process
 
 MALFORMED = 'a call must be JSON: {"name": ..., "arguments": {...}}'
 

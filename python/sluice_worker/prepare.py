@@ -1,4 +1,4 @@
-"""Before a run: downloads, and checks every row and the reward. The answer is actors/config/inputs.h."""
+"""Downloads and checks the model, rows and reward before a run. See actors/config/inputs.h."""
 
 import asyncio
 import json
@@ -13,15 +13,15 @@ import msgpack
 from sluice_scorer import builtin
 
 from . import model_files
-from .completions import read_samples
-from .data.sources import read_tables
-from .data.checks import check_tables
-from .episodes import Episode, Episodes
-from .errors import UserError
 from .chat.prompts import Prompts
 from .chat.replies import Replies
-from .scoring import NO_SCORE, read_sources
+from .completions import read_samples
+from .data.checks import check_tables
+from .data.sources import read_tables
 from .data.table import Table
+from .episodes import Episode, Episodes
+from .errors import UserError
+from .scoring import NO_SCORE, read_sources
 from .task import Task, open_task
 
 ROWS_AT_ONCE = 1024

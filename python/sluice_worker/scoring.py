@@ -12,12 +12,12 @@ from typing import Any
 
 from sluice_scorer.calling import Group, Outcome, Sample
 
-from .processes import variables
-from .episodes import Episode
-from .errors import UserError
-from .processes.pool import Pool
 from .chat.prompts import has_turns
 from .data.table import Row
+from .episodes import Episode
+from .errors import UserError
+from .processes import variables
+from .processes.pool import Pool
 
 FEWEST_SCORED_SAMPLES = 2
 MAX_METRICS = 256

@@ -1,4 +1,4 @@
-"""During a run: gives the rollout actor prompts, replies and scores. See actors/protocol/protocol.h."""
+"""Gives the rollout actor its prompts, observations and scores. See actors/protocol/protocol.h."""
 
 import asyncio
 import itertools
@@ -16,16 +16,16 @@ import msgpack
 import zmq
 import zmq.asyncio
 
+from .chat.replies import Replies
 from .completions import read_samples
 from .data.sources import read_tables
 from .episodes import Episode
 from .errors import UserError
-from .chat.replies import Replies
 from .signals import leave_signals_to_the_launcher
 from .task import Task, open_task
 
 PROTOCOL = 1
-HOPELESS_STATUS = 2
+FATAL_STATUS = 2
 MAX_FRAME_BYTES = 64 << 20
 TICK_SECONDS = 0.25
 SAMPLES_SHOWN = 4
@@ -181,7 +181,7 @@ async def serve(request: dict[str, Any]) -> None:
     for table, kind, key in zip(tables, ("data", "eval"), ("data", "eval_data"), strict=False):
         if table.fingerprint() != inputs[f"{kind}_fingerprint"]:
             log("critical", f"task.{key}: {table.source} has changed since the trial started")
-            os._exit(HOPELESS_STATUS)
+            os._exit(FATAL_STATUS)
     async with open_task(request, tables, Path(request["base"]), inputs["sources"]) as task:
         if not inputs["prompt_ids"] or len(tables) > 1:
             await task.prompts  # Otherwise generation can start before the tokenizer is there.

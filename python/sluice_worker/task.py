@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .chat.prompts import Prompts, has_turns
+from .data.table import Table
 from .deadlines import within
 from .episodes import Episodes
 from .errors import UserError
 from .model_files import load_tokenizer, stop_template_clock
-from .chat.prompts import Prompts, has_turns
 from .scoring import Scoring
-from .data.table import Table
 
 
 @dataclass

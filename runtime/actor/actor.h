@@ -45,7 +45,7 @@ struct Mark {
 template <class Message>
 class BasicOutbox {
  public:
-  struct Letter {
+  struct OutgoingMessage {
     std::string to;
     Message message;
     Recovery recovery;
@@ -56,20 +56,20 @@ class BasicOutbox {
   [[nodiscard]] Recovery recovery() const { return recovery_; }
 
   void send(std::string to, Message message) {
-    letters_.push_back({std::move(to), std::move(message), recovery_});
+    outgoing_.push_back({std::move(to), std::move(message), recovery_});
   }
-  [[nodiscard]] std::vector<Letter> take() { return std::exchange(letters_, {}); }
+  [[nodiscard]] std::vector<OutgoingMessage> take() { return std::exchange(outgoing_, {}); }
 
   // As `take`, but a message with `bool absorb(const Body& next)` may take in those of its type
   // that follow it to the same actor.
-  [[nodiscard]] std::vector<Letter> take_batched() {
-    std::vector<Letter> batched;
+  [[nodiscard]] std::vector<OutgoingMessage> take_batched() {
+    std::vector<OutgoingMessage> batched;
     std::map<std::string, std::size_t> latest;
-    for (Letter& letter : take()) {
-      const auto [earlier, is_first] = latest.try_emplace(letter.to);
-      if (!is_first && absorbs(batched[earlier->second], letter)) continue;
+    for (OutgoingMessage& outgoing : take()) {
+      const auto [earlier, is_first] = latest.try_emplace(outgoing.to);
+      if (!is_first && absorbs(batched[earlier->second], outgoing)) continue;
       earlier->second = batched.size();
-      batched.push_back(std::move(letter));
+      batched.push_back(std::move(outgoing));
     }
     return batched;
   }
@@ -81,7 +81,7 @@ class BasicOutbox {
   [[nodiscard]] std::vector<Mark> take_marks() { return std::exchange(marks_, {}); }
 
  private:
-  static bool absorbs(Letter& earlier, const Letter& later) {
+  static bool absorbs(OutgoingMessage& earlier, const OutgoingMessage& later) {
     const auto absorb = [&]<class Body>(Body& body) {
       if constexpr (requires { body.absorb(body); }) {
         const Body* next = std::get_if<Body>(&later.message);
@@ -93,7 +93,7 @@ class BasicOutbox {
   }
 
   Recovery recovery_;
-  std::vector<Letter> letters_;
+  std::vector<OutgoingMessage> outgoing_;
   bool keeps_marks_ = false;
   std::vector<Mark> marks_;
 };

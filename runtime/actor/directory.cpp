@@ -4,8 +4,8 @@
 
 #include <string_view>
 
-#include "runtime/base/errors.h"
 #include "runtime/actor/sockets.h"
+#include "runtime/base/errors.h"
 
 namespace sluice {
 namespace {

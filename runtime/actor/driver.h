@@ -11,7 +11,7 @@
 
 #include "runtime/actor/actor.h"
 #include "runtime/actor/heartbeat.h"
-#include "runtime/actor/links.h"
+#include "runtime/actor/reliable_channel.h"
 
 namespace sluice {
 
@@ -24,25 +24,25 @@ class Driver {
 
   // Heartbeats go to `parent`, if there is one.
   Driver(Actor& actor, const Origin& self, std::optional<std::string> parent)
-      : actor_(actor), parent_(std::move(parent)), links_(self.sender) {
+      : actor_(actor), parent_(std::move(parent)), channel_(self.sender) {
     out_.enter(self.recovery);
   }
 
   void receive(Envelope<Message> envelope, Instant now) {
-    links_.receive(std::move(envelope), [&](const Envelope<Message>& next) { admit(next, now); });
+    channel_.receive(std::move(envelope), [&](const Envelope<Message>& next) { admit(next, now); });
   }
 
-  void tick(Instant now, bool waits_for_team = false) {
+  void tick(Instant now, bool waits_in_collective = false) {
     const auto seconds = [&](Lane lane) {
       const std::optional<Job>& job = job_in(lane);
       return job ? in_seconds(now - job->start) : 0;
     };
     if (parent_) {
       out_.send(*parent_, Heartbeat{std::max(seconds(Lane::kCompute), seconds(Lane::kBackground)),
-                                    waits_for_team, seconds(Lane::kTransfer)});
+                                    waits_in_collective, seconds(Lane::kTransfer)});
     }
     actor_.tick(now, out_);
-    links_.tick();
+    channel_.tick();
   }
 
   // If the lane is free and the actor has a job for it, calls `start` with that job.
@@ -83,10 +83,10 @@ class Driver {
   [[nodiscard]] Outbox& outbox() { return out_; }
 
   // What is to be put on the wire.
-  [[nodiscard]] std::vector<typename Links<Message>::Parcel> take() {
+  [[nodiscard]] std::vector<typename ReliableChannel<Message>::Delivery> take() {
     for (auto& [to, message, recovery] : out_.take_batched())
-      links_.send(to, recovery, std::move(message));
-    return links_.take();
+      channel_.send(to, recovery, std::move(message));
+    return channel_.take();
   }
 
  private:
@@ -116,7 +116,7 @@ class Driver {
 
   Actor& actor_;
   std::optional<std::string> parent_;
-  Links<Message> links_;
+  ReliableChannel<Message> channel_;
   Outbox out_;
   std::array<std::optional<Job>, 3> jobs_;
 };

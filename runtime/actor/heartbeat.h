@@ -10,9 +10,9 @@ struct Heartbeat {
   static constexpr bool kUnnumbered = true;
   static constexpr bool kTimeless = true;  // One that has yet to hear of a recovery is alive too.
   double job_seconds = 0;                  // How long the current computation has run.
-  bool waits_for_team = false;             // That computation does.
+  bool waits_in_collective = false;        // That computation does.
   double transfer_seconds = 0;
-  WIRE_FIELDS(job_seconds, waits_for_team, transfer_seconds);
+  WIRE_FIELDS(job_seconds, waits_in_collective, transfer_seconds);
 };
 
 // To every actor, so that none is left in an earlier recovery. Its header says it all.

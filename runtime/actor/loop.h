@@ -35,8 +35,8 @@ class Loop {
   // Runs the actor's jobs as `engine.run(job)`, on a thread for each lane.
   template <class Engine>
   void compute_with(Engine& engine) {
-    if constexpr (requires { engine.waits_for_team(); }) {
-      waits_for_team_ = [&engine] { return engine.waits_for_team(); };
+    if constexpr (requires { engine.waits_in_collective(); }) {
+      waits_in_collective_ = [&engine] { return engine.waits_in_collective(); };
     }
     if constexpr (requires { engine.transfer_progress(); }) {
       watch_progress(Lane::kTransfer, [&engine] { return engine.transfer_progress(); });
@@ -70,7 +70,7 @@ class Loop {
     for (const auto& check : checks_) check(now_, outbox());
     if (now_ >= next_tick_) {
       next_tick_ = now_ + kTick;
-      driver_.tick(now_, waits_for_team_());
+      driver_.tick(now_, waits_in_collective_());
     }
     if (trace_) trace_->add(outbox().take_marks());
     mailbox_.follow_moves();
@@ -129,7 +129,7 @@ class Loop {
   Instant next_tick_;
   std::vector<int> descriptors_;
   std::vector<std::function<void(Instant, Outbox&)>> checks_;
-  std::function<bool()> waits_for_team_ = [] { return false; };
+  std::function<bool()> waits_in_collective_ = [] { return false; };
   std::list<ComputeThread> threads_;
 };
 

@@ -14,8 +14,8 @@ std::optional<Instant> Watchdog::last_heard(const std::string& name) const {
   return found->second.since;
 }
 
-bool Watchdog::waits_for_team(const std::string& name) const {
-  return watches(name) && watched_.at(name).last.value_or(Heartbeat()).waits_for_team;
+bool Watchdog::waits_in_collective(const std::string& name) const {
+  return watches(name) && watched_.at(name).last.value_or(Heartbeat()).waits_in_collective;
 }
 
 std::optional<std::string> Watchdog::overdue(const std::string& name, Instant now) const {
@@ -32,7 +32,8 @@ std::optional<std::string> Watchdog::overdue(const std::string& name, Instant no
     return missed("has been silent for", deadlines_.heartbeat, "heartbeat");
   }
   // One that waits for its team has longer, so that the member who holds it up is given up first.
-  if (last->job_seconds > in_seconds(deadlines_.computation) * (last->waits_for_team ? 2 : 1)) {
+  if (last->job_seconds >
+      in_seconds(deadlines_.computation) * (last->waits_in_collective ? 2 : 1)) {
     return missed("has been in one computation for", deadlines_.computation, "computation");
   }
   // A broadcast is called off at its deadline, so one that goes on for as long again is stuck.

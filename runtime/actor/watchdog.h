@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "runtime/base/clock.h"
 #include "runtime/actor/deadlines.h"
 #include "runtime/actor/heartbeat.h"
+#include "runtime/base/clock.h"
 
 namespace sluice {
 
@@ -21,7 +21,7 @@ class Watchdog {
 
   [[nodiscard]] bool watches(const std::string& name) const { return watched_.contains(name); }
   [[nodiscard]] std::optional<Instant> last_heard(const std::string& name) const;
-  [[nodiscard]] bool waits_for_team(const std::string& name) const;
+  [[nodiscard]] bool waits_in_collective(const std::string& name) const;
   // If it is, a sentence that names the process and the setting.
   [[nodiscard]] std::optional<std::string> overdue(const std::string& name, Instant now) const;
 

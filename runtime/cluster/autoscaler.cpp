@@ -138,7 +138,7 @@ void Autoscaler::make_room(const Scene& scene, Resize& request) const {
     return std::pair(demand.needs_gpu(), demand.amounts[kCpus]);
   });
   for (std::size_t index = 0; index < demands.size(); ++index) {
-    demands[index].squeezes = false;
+    demands[index].may_oversubscribe = false;
     const auto place = [&] { return future.place(std::to_string(index), demands[index]); };
     if (place()) continue;
     for (const NodeType* type : candidates(demands[index])) {
@@ -205,7 +205,7 @@ void Autoscaler::forgive() {
   last_failure_.clear();
 }
 
-std::optional<std::string> Autoscaler::hopeless() const {
+std::optional<std::string> Autoscaler::fatal_error() const {
   if (failures_ < kMostFailedNodes) return std::nullopt;
   return fmt::format("{} tries to add a node came to nothing. In the last, {}", failures_,
                      last_failure_);

@@ -46,7 +46,8 @@ class Autoscaler {
   [[nodiscard]] std::string type_of(const std::string& host) const;  // Empty if it is no node.
   [[nodiscard]] std::string outlook(const Demand& demand) const;     // For one that no host fits.
   [[nodiscard]] std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }
-  [[nodiscard]] std::optional<std::string> hopeless() const;  // If node after node came to nothing.
+  [[nodiscard]] std::optional<std::string> fatal_error()
+      const;  // If node after node came to nothing.
 
  private:
   struct Known {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "runtime/config/config_writer.h"
 #include "runtime/base/errors.h"
-#include "runtime/network/discovery.h"
-#include "runtime/network/interfaces.h"
+#include "runtime/config/config_writer.h"
 #include "runtime/config/schema.h"
 #include "runtime/config/spelling.h"
+#include "runtime/network/discovery.h"
+#include "runtime/network/interfaces.h"
 
 namespace sluice {
 namespace {

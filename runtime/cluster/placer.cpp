@@ -21,7 +21,7 @@ double load_of(const Placer::Host& host) {
   const auto share = [&](const char* name, double more = 0) {
     return total[name] > 0 ? (host.used[name] + more) / total[name] : 0;
   };
-  return std::max({share(kCpus, host.squeezed_cpus), share(kGpus), share(kMemory)});
+  return std::max({share(kCpus, host.oversubscribed_cpus), share(kGpus), share(kMemory)});
 }
 
 }  // namespace
@@ -48,12 +48,12 @@ void Placer::bar(const std::string& host, const std::string& kind, const std::st
 
 bool Placer::place(const std::string& actor, const Demand& demand) {
   const std::optional<std::string> best = best_host(demand);
-  const bool squeezed = !best && demand.squeezes && !head_.empty() &&
-                        hosts_.at(head_).capacity.amounts[kCpus] >= demand.amounts[kCpus] &&
-                        !obstacle(head_, without_cpus(demand));
-  if (!best && !squeezed) return false;
+  const bool oversubscribed = !best && demand.may_oversubscribe && !head_.empty() &&
+                              hosts_.at(head_).capacity.amounts[kCpus] >= demand.amounts[kCpus] &&
+                              !obstacle(head_, without_cpus(demand));
+  if (!best && !oversubscribed) return false;
   const std::string host = best.value_or(head_);
-  settle(actor, {demand, {host, best_gpu(hosts_.at(host), demand)}, squeezed});
+  settle(actor, {demand, {host, best_gpu(hosts_.at(host), demand)}, oversubscribed});
   return true;
 }
 
@@ -81,29 +81,29 @@ void Placer::release(const std::string& actor) {
   const auto tenant = tenants_.extract(actor);
   if (!tenant) return;
   book(tenant.mapped(), -1);
-  hosts_.at(tenant.mapped().berth.host).tenants.erase(actor);
+  hosts_.at(tenant.mapped().device.host).tenants.erase(actor);
 }
 
-std::optional<Berth> Placer::berth_of(const std::string& actor) const {
+std::optional<DeviceAssignment> Placer::device_of(const std::string& actor) const {
   const auto found = tenants_.find(actor);
-  return found == tenants_.end() ? std::nullopt : std::optional(found->second.berth);
+  return found == tenants_.end() ? std::nullopt : std::optional(found->second.device);
 }
 
-bool Placer::is_squeezed(const std::string& actor) const {
+bool Placer::is_oversubscribed(const std::string& actor) const {
   const auto found = tenants_.find(actor);
-  return found != tenants_.end() && found->second.squeezed;
+  return found != tenants_.end() && found->second.oversubscribed;
 }
 
 bool Placer::relieve(const std::string& actor) {
   Tenant tenant = tenants_.at(actor);
   release(actor);
   if (!obstacle(head_, tenant.demand)) {
-    tenant.squeezed = false;
+    tenant.oversubscribed = false;
   } else if (!tenant.demand.stays && best_host(tenant.demand)) {
     return place(actor, tenant.demand);
   }
   settle(actor, tenant);
-  return !tenant.squeezed;
+  return !tenant.oversubscribed;
 }
 
 std::string Placer::why_not(const Demand& demand) const {
@@ -166,9 +166,9 @@ std::optional<int> Placer::best_gpu(const Host& host, const Demand& demand) cons
   const double share = demand.amounts[kGpus];
   std::vector<Use> uses(static_cast<std::size_t>(host.capacity.amounts[kGpus]));
   for (const std::string& actor : host.tenants) {
-    const auto& [theirs, berth, squeezed] = tenants_.at(actor);
-    if (!berth.gpu) continue;
-    Use& use = uses[*berth.gpu];
+    const auto& [theirs, device, oversubscribed] = tenants_.at(actor);
+    if (!device.gpu) continue;
+    Use& use = uses[*device.gpu];
     ++use.tenants;
     use.shares += theirs.amounts[kGpus];
     use.barred |= share == 1 || theirs.amounts[kGpus] == 1 ||
@@ -188,15 +188,16 @@ std::optional<int> Placer::best_gpu(const Host& host, const Demand& demand) cons
 
 void Placer::settle(const std::string& actor, const Tenant& tenant) {
   book(tenant, +1);
-  hosts_.at(tenant.berth.host).tenants.insert(actor);
+  hosts_.at(tenant.device.host).tenants.insert(actor);
   tenants_[actor] = tenant;
 }
 
 void Placer::book(const Tenant& tenant, int sign) {
-  Host& host = hosts_.at(tenant.berth.host);
-  const Resources amounts = (tenant.squeezed ? without_cpus(tenant.demand) : tenant.demand).amounts;
+  Host& host = hosts_.at(tenant.device.host);
+  const Resources amounts =
+      (tenant.oversubscribed ? without_cpus(tenant.demand) : tenant.demand).amounts;
   sign > 0 ? host.used += amounts : host.used -= amounts;
-  if (tenant.squeezed) host.squeezed_cpus += sign * tenant.demand.amounts[kCpus];
+  if (tenant.oversubscribed) host.oversubscribed_cpus += sign * tenant.demand.amounts[kCpus];
 }
 
 }  // namespace sluice

@@ -29,8 +29,8 @@ struct Demand {
   std::string kind;
   Resources amounts;
   Gpu gpu = Gpu::kByShare;
-  bool squeezes = false;  // If no host has the CPUs free, the head takes it all the same.
-  bool stays = false;     // It is costly to move.
+  bool may_oversubscribe = false;  // If no host has the CPUs free, the head takes it all the same.
+  bool stays = false;              // It is costly to move.
   bool head_only = false;
   bool needs_files = false;
   bool holds_model = false;
@@ -38,10 +38,10 @@ struct Demand {
   [[nodiscard]] bool needs_gpu() const { return gpu != Gpu::kByShare || amounts[kGpus] > 0; }
 };
 
-struct Berth {
+struct DeviceAssignment {
   std::string host;
   std::optional<int> gpu{};
-  auto operator<=>(const Berth&) const = default;
+  auto operator<=>(const DeviceAssignment&) const = default;
 };
 
 // Which actor has which part of which host. The first host to be added is the head.
@@ -50,7 +50,7 @@ class Placer {
   struct Host {
     Capacity capacity;
     Resources used{};
-    double squeezed_cpus = 0;  // Beyond `used`.
+    double oversubscribed_cpus = 0;  // Beyond `used`.
     std::set<std::string> tenants{};
     bool reached = true;                          // Until then it takes no actor.
     bool closed = false;                          // To further actors.
@@ -72,9 +72,9 @@ class Placer {
   // fails.
   bool place_by_displacing(const std::string& actor, const Demand& demand);
   void release(const std::string& actor);
-  [[nodiscard]] std::optional<Berth> berth_of(const std::string& actor) const;
+  [[nodiscard]] std::optional<DeviceAssignment> device_of(const std::string& actor) const;
 
-  [[nodiscard]] bool is_squeezed(const std::string& actor) const;
+  [[nodiscard]] bool is_oversubscribed(const std::string& actor) const;
   // Gives a squeezed actor CPUs of its own: on the head, or unless it stays, anywhere.
   bool relieve(const std::string& actor);
 
@@ -84,8 +84,8 @@ class Placer {
  private:
   struct Tenant {
     Demand demand;
-    Berth berth;
-    bool squeezed = false;
+    DeviceAssignment device;
+    bool oversubscribed = false;
   };
 
   [[nodiscard]] std::optional<std::string> obstacle(const std::string& name,

@@ -47,7 +47,7 @@ class RayNodes final : public NodeProvider {
 
   // A driver that fails takes its nodes along, and the next question starts another.
   Json ask(const Json& request) {
-    constexpr Duration kPatience = std::chrono::minutes(2);
+    constexpr Duration kTimeout = std::chrono::minutes(2);
     if (!driver_) {
       auto [ours, theirs] = connected_sockets();
       driver_ = std::make_unique<Driver>(command_, std::move(ours), theirs, log_);
@@ -56,7 +56,7 @@ class RayNodes final : public NodeProvider {
     driver->line.write(request.dump() + "\n");
     std::string text;
     for (std::array<char, 4096> piece{}; !text.ends_with('\n');) {
-      const ssize_t count = is_readable_within(kPatience, driver->line)
+      const ssize_t count = is_readable_within(kTimeout, driver->line)
                                 ? ::read(driver->line.descriptor(), piece.data(), piece.size())
                                 : 0;
       if (count <= 0) throw std::runtime_error("Ray's driver did not answer. See " + log_.string());

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "runtime/wire/fields.h"
 #include "runtime/config/options.h"
+#include "runtime/wire/fields.h"
 
 namespace sluice {
 

@@ -25,7 +25,7 @@ bool would_mislead(const std::string& variable) {
 }
 
 std::string run_slurm(std::vector<std::string> arguments, std::string input = "") {
-  constexpr Duration kPatience = std::chrono::minutes(1);
+  constexpr Duration kTimeout = std::chrono::minutes(1);
   const std::string tool = arguments[0];
   arguments[0] = find_program(tool).value_or(tool);
   Command command{.arguments = std::move(arguments), .input = std::move(input)};
@@ -36,7 +36,7 @@ std::string run_slurm(std::vector<std::string> arguments, std::string input = ""
   const File output = File::in_memory("sluice-output");
   const File errors = File::in_memory("sluice-errors");
   ChildProcess child(command, output, errors);
-  if (!child.ends_within(kPatience)) throw std::runtime_error(tool + " did not answer within 1m");
+  if (!child.ends_within(kTimeout)) throw std::runtime_error(tool + " did not answer within 1m");
   if (child.exited_with(0)) return output.read_from(0);
   const std::string words = errors.read_from(0);
   throw std::runtime_error(fmt::format("{} {}: {:.500}", tool, child.ending().value_or(""),

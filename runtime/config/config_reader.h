@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/os/files.h"
 #include "runtime/config/options.h"
+#include "runtime/os/files.h"
 
 namespace sluice {
 

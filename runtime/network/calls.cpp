@@ -4,8 +4,8 @@
 
 #include <cstring>
 
-#include "runtime/os/machine.h"
 #include "runtime/config/options.h"
+#include "runtime/os/machine.h"
 
 namespace sluice {
 namespace {

@@ -4,14 +4,14 @@
 
 namespace sluice {
 
-void Patience::wait(const std::function<bool()>& done) const {
+void CollectiveTimeout::wait(const std::function<bool()>& done) const {
   AwakeClock clock;
   const Instant start = clock.now();
   if (waiting != nullptr) *waiting = true;
   while (!done()) {
-    if (stop.stop_requested()) throw TeamBroken("it was called off");
+    if (stop.stop_requested()) throw CollectiveFailed("it was called off");
     if (clock.now() - start > deadline) {
-      throw TeamBroken("the others did not take part within " + duration_text(deadline));
+      throw CollectiveFailed("the others did not take part within " + duration_text(deadline));
     }
   }
   if (waiting != nullptr) *waiting = false;

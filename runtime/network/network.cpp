@@ -48,7 +48,7 @@ Network::Network(const Access& access, int threads)
   zmq::socket_t handler(context_, zmq::socket_type::rep);
   handler.set(zmq::sockopt::linger, 0);
   handler.bind("inproc://zeromq.zap.01");
-  doorkeeper_ = repeat_until_interrupted(
+  authenticator_ = repeat_until_interrupted(
       [handler = std::move(handler), admitted = decode_z85(key_->public_half)]() mutable {
         answer_zap(handler, admitted);
       });

@@ -4,9 +4,9 @@
 #include <string>
 #include <thread>
 
+#include "runtime/actor/sockets.h"
 #include "runtime/network/access.h"
 #include "runtime/network/key.h"
-#include "runtime/actor/sockets.h"
 
 namespace sluice {
 
@@ -34,7 +34,7 @@ class Network {
   std::string ip_;
   std::optional<Key> key_;
   zmq::context_t context_;
-  std::jthread doorkeeper_;
+  std::jthread authenticator_;
 };
 
 // A thread that runs `work` over and over until the Network that it uses is interrupted.

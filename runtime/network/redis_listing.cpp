@@ -28,12 +28,12 @@ class RedisListing final : public Listing {
   using Words = std::vector<std::string>;
 
   std::optional<std::string> call(const Words& command) {
-    constexpr timeval kPatience{2, 0};
+    constexpr timeval kTimeout{2, 0};
     const std::unique_ptr<redisContext, void (*)(redisContext*)> connection(
-        redisConnectWithTimeout(server_.host.c_str(), server_.port, kPatience), redisFree);
+        redisConnectWithTimeout(server_.host.c_str(), server_.port, kTimeout), redisFree);
     if (!connection) throw std::bad_alloc();
     if (connection->err != 0) fail(connection->errstr);
-    redisSetTimeout(connection.get(), kPatience);
+    redisSetTimeout(connection.get(), kTimeout);
     if (const char* password = std::getenv("SLUICE_REDIS_PASSWORD")) {
       run(*connection, {"AUTH", password});
     }

@@ -7,10 +7,10 @@
 
 namespace sluice {
 
-StreamSource::StreamSource(const Access& access, Lookup lookup, int value_bytes, Duration patience)
+StreamSource::StreamSource(const Access& access, Lookup lookup, int value_bytes, Duration timeout)
     : lookup_(std::move(lookup)),
       value_bytes_(value_bytes),
-      patience_(patience),
+      timeout_(timeout),
       service_(access, [this](Responder& responder, const std::string& caller, const Packet& ask) {
         responder.reply(caller, answer(caller, ask));
       }) {}
@@ -46,7 +46,7 @@ std::shared_ptr<StreamSource::Blob> StreamSource::open(const std::string& name, 
   std::optional<Frame> bytes = lookup_(name);
   if (!bytes) return nullptr;
   std::erase_if(readers_, [&](const auto& entry) {
-    return entry.second.blob->serial < serials_ && now - entry.second.heard > patience_;
+    return entry.second.blob->serial < serials_ && now - entry.second.heard > timeout_;
   });
   std::erase_if(blobs_, [](const auto& entry) { return entry.second.expired(); });
   auto blob = std::make_shared<Blob>(Blob{std::move(*bytes), ++serials_});

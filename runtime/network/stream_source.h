@@ -18,9 +18,9 @@ class StreamSource {
   // Called on that thread. Empty if there is no such blob, or no longer.
   using Lookup = std::function<std::optional<Frame>(const std::string& name)>;
 
-  // A reader is forgotten once it has missed a whole blob and been silent for over `patience`.
+  // A reader is forgotten once it has missed a whole blob and been silent for over `timeout`.
   StreamSource(const Access& access, Lookup lookup, int value_bytes = 1,
-               Duration patience = std::chrono::seconds(10));
+               Duration timeout = std::chrono::seconds(10));
 
   [[nodiscard]] const std::string& address() const { return service_.address(); }
 
@@ -45,7 +45,7 @@ class StreamSource {
 
   Lookup lookup_;
   int value_bytes_;
-  Duration patience_;
+  Duration timeout_;
   std::int64_t serials_ = 0;
   std::map<std::string, std::weak_ptr<Blob>> blobs_;
   std::map<std::string, Reader> readers_;

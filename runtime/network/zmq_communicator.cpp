@@ -26,11 +26,12 @@ void for_each_piece(std::span<T> rest, auto visit) {
 
 class ZmqCommunicator final : public Communicator {
  public:
-  ZmqCommunicator(Seat seat, Patience patience, const Access& access)
-      : seat_(std::move(seat)),
-        patience_(std::move(patience)),
+  ZmqCommunicator(GroupRank group_rank, CollectiveTimeout timeout, const Access& access)
+      : group_rank_(std::move(group_rank)),
+        timeout_(std::move(timeout)),
         network_(access),
-        lobby_(network_, seat_.team.substr(0, seat_.team.find(' '))) {}
+        rendezvous_(network_,
+                    group_rank_.process_group.substr(0, group_rank_.process_group.find(' '))) {}
   ZmqCommunicator(const ZmqCommunicator&) = delete;
   ZmqCommunicator& operator=(const ZmqCommunicator&) = delete;
   ~ZmqCommunicator() override { network_.interrupt(); }
@@ -51,13 +52,13 @@ class ZmqCommunicator final : public Communicator {
   void wait() override {
     if (!last_.valid()) return;
     const auto moment = std::chrono::milliseconds(10);
-    patience_.wait([&] { return last_.wait_for(moment) == std::future_status::ready; });
+    timeout_.wait([&] { return last_.wait_for(moment) == std::future_status::ready; });
     try {
       last_.get();
     } catch (const zmq::error_t& error) {
-      throw TeamBroken(fmt::format("ZeroMQ: {}", error.what()));
+      throw CollectiveFailed(fmt::format("ZeroMQ: {}", error.what()));
     } catch (const NoAnswer& error) {
-      throw TeamBroken(error.what());
+      throw CollectiveFailed(error.what());
     }
   }
 
@@ -72,8 +73,8 @@ class ZmqCommunicator final : public Communicator {
   template <class T>
   void spread(std::span<T> values, int root) {
     for_each_piece(values, [&](std::span<T> piece) {
-      if (seat_.rank != root) return receive(root, piece);
-      for (int rank = 0; rank < seat_.size; ++rank) {
+      if (group_rank_.rank != root) return receive(root, piece);
+      for (int rank = 0; rank < group_rank_.size; ++rank) {
         if (rank != root) send(rank, piece);
       }
     });
@@ -83,9 +84,9 @@ class ZmqCommunicator final : public Communicator {
   void sum(std::span<T> values, int root) {
     std::vector<T> theirs;
     for_each_piece(values, [&](std::span<T> piece) {
-      if (seat_.rank != root) return send(root, piece);
+      if (group_rank_.rank != root) return send(root, piece);
       theirs.resize(piece.size());
-      for (int rank = 0; rank < seat_.size; ++rank) {
+      for (int rank = 0; rank < group_rank_.size; ++rank) {
         if (rank == root) continue;
         receive(rank, std::span(theirs));
         for (std::size_t i = 0; i < piece.size(); ++i) piece[i] += theirs[i];
@@ -99,7 +100,7 @@ class ZmqCommunicator final : public Communicator {
   void receive(int rank, auto piece) {
     const auto size = line_to(rank).recv(zmq::mutable_buffer(piece.data(), piece.size_bytes()));
     if (!size || size->untruncated_size != piece.size_bytes()) {
-      throw TeamBroken(fmt::format("rank {} sent something of another size", rank));
+      throw CollectiveFailed(fmt::format("rank {} sent something of another size", rank));
     }
   }
 
@@ -111,28 +112,28 @@ class ZmqCommunicator final : public Communicator {
     line.set(zmq::sockopt::rcvhwm, kPiecesQueued);
     line.set(zmq::sockopt::maxmsgsize, std::int64_t{2 * kMessageBytes});
     line.set(zmq::sockopt::reconnect_ivl, -1);  // A piece may be lost with the old connection.
-    const auto [low, high] = std::minmax(rank, seat_.rank);
-    const Frame pair = frame_of(fmt::format("{} {} {}", seat_.team, low, high));
-    if (seat_.rank == low) {
-      lobby_.send({pair, frame_of(network_.bind(line))});
+    const auto [low, high] = std::minmax(rank, group_rank_.rank);
+    const Frame pair = frame_of(fmt::format("{} {} {}", group_rank_.process_group, low, high));
+    if (group_rank_.rank == low) {
+      rendezvous_.send({pair, frame_of(network_.bind(line))});
     } else {
-      lobby_.send({pair});
-      network_.connect(line, text_in(lobby_.receive(2 * patience_.deadline).front()));
+      rendezvous_.send({pair});
+      network_.connect(line, text_in(rendezvous_.receive(2 * timeout_.deadline).front()));
     }
     return lines_.emplace(rank, std::move(line)).first->second;
   }
 
-  Seat seat_;
-  Patience patience_;
+  GroupRank group_rank_;
+  CollectiveTimeout timeout_;
   Network network_;
-  Caller lobby_;
+  Caller rendezvous_;
   std::map<int, zmq::socket_t> lines_;
   std::future<void> last_;  // Each operation waits for the one before. Its destructor waits too.
 };
 
 }  // namespace
 
-Lobby::Lobby(const Access& access)
+Rendezvous::Rendezvous(const Access& access)
     : service_(access,
                [this](Responder& responder, const std::string& caller, const Packet& question) {
                  const auto place = pairs_.try_emplace(text_in(question.at(0))).first;
@@ -146,11 +147,12 @@ Lobby::Lobby(const Access& access)
                  responder.reply(pair.caller, {frame_of(pair.address)});
                  pairs_.erase(place);
                }),
-      team_(service_.address() + " " + unique_word()) {}  // A port may come round again.
+      process_group_(service_.address() + " " + unique_word()) {}  // A port may come round again.
 
-std::unique_ptr<Communicator> join_zmq_team(const Seat& seat, const Patience& patience,
-                                            const Access& access) {
-  return std::make_unique<ZmqCommunicator>(seat, patience, access);
+std::unique_ptr<Communicator> join_zmq_group(const GroupRank& group_rank,
+                                             const CollectiveTimeout& timeout,
+                                             const Access& access) {
+  return std::make_unique<ZmqCommunicator>(group_rank, timeout, access);
 }
 
 }  // namespace sluice

@@ -4,17 +4,17 @@
 #include <memory>
 #include <string>
 
-#include "runtime/network/communicator.h"
 #include "runtime/network/calls.h"
+#include "runtime/network/communicator.h"
 
 // A team for memory of the host, on one machine or several.
 namespace sluice {
 
 // Where the members of one team learn each other's addresses. Rank 0 keeps it while the team lasts.
-class Lobby {
+class Rendezvous {
  public:
-  explicit Lobby(const Access& access);
-  [[nodiscard]] const std::string& team() const { return team_; }
+  explicit Rendezvous(const Access& access);
+  [[nodiscard]] const std::string& process_group() const { return process_group_; }
 
  private:
   struct Pair {
@@ -24,10 +24,11 @@ class Lobby {
 
   std::map<std::string, Pair> pairs_;
   Service service_;
-  std::string team_;
+  std::string process_group_;
 };
 
-std::unique_ptr<Communicator> join_zmq_team(const Seat& seat, const Patience& patience,
-                                            const Access& access);
+std::unique_ptr<Communicator> join_zmq_group(const GroupRank& group_rank,
+                                             const CollectiveTimeout& timeout,
+                                             const Access& access);
 
 }  // namespace sluice

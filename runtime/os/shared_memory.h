@@ -5,9 +5,9 @@
 #include <optional>
 #include <span>
 
+#include "runtime/os/files.h"
 #include "runtime/wire/array.h"
 #include "runtime/wire/fields.h"
-#include "runtime/os/files.h"
 
 namespace sluice {
 

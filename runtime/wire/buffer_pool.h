@@ -19,13 +19,13 @@ class BufferPool {
   [[nodiscard]] Buffer borrow();
 
  private:
-  struct Shelf {
+  struct DiskCache {
     std::mutex mutex;
     std::vector<Buffer> buffers;
   };
 
   std::function<Buffer()> allocate_;
-  std::shared_ptr<Shelf> shelf_ = std::make_shared<Shelf>();
+  std::shared_ptr<DiskCache> disk_cache_ = std::make_shared<DiskCache>();
 };
 
 BufferPool::Buffer host_buffer(std::size_t bytes);

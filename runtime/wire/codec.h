@@ -19,8 +19,8 @@ struct Header {
   std::string type;
   ActorId sender;
   Recovery recovery;
-  std::optional<Ticket> ticket;
-  WIRE_FIELDS(protocol, type, sender, recovery, ticket);
+  std::optional<SequenceNumber> sequence;
+  WIRE_FIELDS(protocol, type, sender, recovery, sequence);
 };
 
 inline constexpr std::size_t kFirstArrayFrame = 2;
@@ -88,7 +88,7 @@ Packet Codec<Message>::encode(const Envelope<Message>& envelope) {
   return std::visit(
       [&]<class Body>(const Body& body) {
         const codec::Header header{kProtocolVersion, Body::kType, origin.sender, origin.recovery,
-                                   envelope.ticket};
+                                   envelope.sequence};
         Packet packet{Frame(to_msgpack(header)), Frame(to_msgpack(body))};
         codec::for_each_array(body,
                               [&](const auto& array) { packet.push_back(codec::to_frame(array)); });
@@ -109,7 +109,7 @@ Envelope<Message> Codec<Message>::decode(const Packet& packet) {
   }
   return {{header.sender, header.recovery},
           codec::decode_as<Message>(header.type, packet),
-          header.ticket};
+          header.sequence};
 }
 
 }  // namespace sluice

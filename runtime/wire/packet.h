@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/number.h"
 #include "runtime/wire/array.h"
 #include "runtime/wire/fields.h"
-#include "runtime/base/number.h"
 
 namespace sluice {
 
@@ -33,8 +33,8 @@ struct Origin {
   Recovery recovery;
 };
 
-// A message's place among those from one process to one name. See links.h.
-struct Ticket {
+// A message's place among those from one process to one name. See reliable_channel.h.
+struct SequenceNumber {
   std::int64_t number = 0;
   std::int64_t oldest = 0;  // That the sender has not had confirmed.
   WIRE_FIELDS(number, oldest);
@@ -44,7 +44,7 @@ template <class Message>
 struct Envelope {
   Origin origin;
   Message message;
-  std::optional<Ticket> ticket{};
+  std::optional<SequenceNumber> sequence{};
 };
 
 // A message on the wire: a msgpack header, a msgpack body, then a raw frame for each array.

@@ -13,8 +13,8 @@ void read(std::string_view input) {
   constexpr int kRows = 100;
   std::vector parts = parts_of(input);
   parts.resize(4);
-  sim::Dice dice(0);
-  sim::SimDisk disk(dice);
+  sim::Rng uniforms(0);
+  sim::SimDisk disk(uniforms);
   const TrialFolder trial("/trial");
   const fs::path folder = trial.checkpoints() / "step-3";
   for (const fs::path& path : {trial.root(), trial.checkpoints(), folder}) disk.make_folder(path);

@@ -1,6 +1,6 @@
 #include "tests/sim/agent_host.h"
 
-#include "actors/supervisor/agent.h"
+#include "actors/supervisor/node_agent.h"
 
 namespace sluice::sim {
 namespace {
@@ -18,10 +18,10 @@ class AgentHost final : public Parent {
     if (head_.alive) driver_.receive(std::move(envelope), now);
   }
   void tick() override { driver_.tick(now); }
-  std::vector<Parcel> end_turn() override {
+  std::vector<Delivery> end_turn() override {
     if (!agent_.parting()) return driver_.take();
     alive = false;
-    if (agent_.parting() != Agent::Parting::kFarewell) {
+    if (agent_.parting() != NodeAgent::Parting::kFarewell) {
       ++stage_.counters["agents cut off"];
     } else {
       stage_.world.after({}, head_, [this] { head_.left(id); });
@@ -37,8 +37,8 @@ class AgentHost final : public Parent {
 
  private:
   LauncherHost& head_;
-  Agent agent_;
-  Driver<Message, Agent> driver_;
+  NodeAgent agent_;
+  Driver<Message, NodeAgent> driver_;
 };
 
 }  // namespace

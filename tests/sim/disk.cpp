@@ -38,7 +38,7 @@ void SimDisk::make_folder(const fs::path& folder) {
 void SimDisk::append(const fs::path& file, std::span<const char> bytes) {
   make_folder(file);  // A node serves as either.
   if (!bytes.empty()) check_room(file);
-  const std::size_t torn = fuse_ == 0 ? dice_.below(bytes.size() + 1) : bytes.size();
+  const std::size_t torn = fuse_ == 0 ? rng_.below(bytes.size() + 1) : bytes.size();
   at(file).bytes.append(bytes.begin(), bytes.begin() + torn);
   burn_fuse();
 }
@@ -77,8 +77,8 @@ void SimDisk::spoil(const fs::path& file) {
   Node& node = at(file);
   if (node.unspoiled) return;
   node.unspoiled = node.bytes;
-  const int place = dice_.below(node.bytes.size() - 1);
-  if (dice_.chance(0.5)) {
+  const int place = rng_.below(node.bytes.size() - 1);
+  if (rng_.chance(0.5)) {
     node.bytes.resize(place);
   } else {
     node.bytes[place] ^= 1;
@@ -136,13 +136,13 @@ void SimDisk::lose_unsynced(Node& node) {
   if (node.bytes != node.synced_bytes) {
     const auto kept = std::ranges::mismatch(node.bytes, node.synced_bytes).in1 - node.bytes.begin();
     const std::size_t size = node.bytes.size();
-    node.bytes.resize(kept + dice_.below(size - kept + 1));
-    if (dice_.chance(0.3)) node.bytes.resize(size, '\0');
-    if (dice_.chance(0.3)) node.bytes = node.synced_bytes;
+    node.bytes.resize(kept + rng_.below(size - kept + 1));
+    if (rng_.chance(0.3)) node.bytes.resize(size, '\0');
+    if (rng_.chance(0.3)) node.bytes = node.synced_bytes;
     node.synced_bytes = node.bytes;
   }
   for (const Change& change : std::exchange(node.changes, {})) {
-    if (dice_.chance(0.5)) change.apply(node.synced_entries);
+    if (rng_.chance(0.5)) change.apply(node.synced_entries);
   }
   node.entries = node.synced_entries;
   for (const auto& [name, child] : node.entries) lose_unsynced(*child);

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "runtime/os/disk.h"
-#include "tests/sim/dice.h"
+#include "tests/sim/rng.h"
 
 namespace sluice::sim {
 
@@ -20,7 +20,7 @@ struct Crash {};
 // happened.
 class SimDisk final : public Disk {
  public:
-  explicit SimDisk(Dice& dice) : dice_(dice) {}
+  explicit SimDisk(Rng& rng) : rng_(rng) {}
 
   [[nodiscard]] bool exists(const fs::path& path) const override { return find(path) != nullptr; }
   [[nodiscard]] std::vector<std::string> list(const fs::path& folder) const override;
@@ -68,7 +68,7 @@ class SimDisk final : public Disk {
   void check_room(const fs::path& path) const;
   void lose_unsynced(Node& node);
 
-  Dice& dice_;
+  Rng& rng_;
   std::shared_ptr<Node> root_ = std::make_shared<Node>();
   std::vector<std::shared_ptr<Node>> spoiled_;
   std::optional<int> fuse_;

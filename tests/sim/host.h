@@ -19,15 +19,16 @@ struct Host : Process {
 
   void receive(Envelope<Message> envelope) override { driver.receive(std::move(envelope), now); }
   void tick() override { driver.tick(now); }
-  std::vector<Parcel> end_turn() override { return driver.take(); }
+  std::vector<Delivery> end_turn() override { return driver.take(); }
 
   Duration time_for_transfer(Duration most) {
-    if (!stage.dice.chance(stage.scenario.weather.broken_teams)) return stage.dice.up_to(most);
+    if (!stage.rng.chance(stage.scenario.fault_rates.failed_collectives))
+      return stage.rng.up_to(most);
     return std::chrono::hours(1000);
   }
 
   template <class Engine>
-  std::vector<Parcel> start_jobs(Engine& engine) {
+  std::vector<Delivery> start_jobs(Engine& engine) {
     start_job<Lane::kCompute>(engine);
     start_job<Lane::kBackground>(engine);
     start_job<Lane::kTransfer>(engine);

@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 
 struct ManagerHost final : Host<Manager> {
   using Host::Host;
-  std::vector<Parcel> end_turn() override {
+  std::vector<Delivery> end_turn() override {
     require(actor.ledger().in_flight() <= stage.scenario.most_in_flight,
             "no more are in flight than may be");
     return driver.take();
@@ -32,17 +32,17 @@ struct WorkerHost final : Process {
     if (kind == Row::kKillsWorker) throw Crash();
     Scored scored{score.lease, {0, 1}, "", kind == Row::kFiltered ? "by its row" : "", {}, {}};
     if (kind == Row::kUnscorable) scored = {score.lease, Rewards(2), "by its row", "", {}, {}};
-    stage.world.after(stage.dice.up_to(kind == Row::kSlow ? 7s : 200ms), *this,
+    stage.world.after(stage.rng.up_to(kind == Row::kSlow ? 7s : 200ms), *this,
                       [this, recovery, scored] { send(recovery, scored); });
   }
   void tick() override { send({}, Heartbeat{}); }
-  std::vector<Parcel> end_turn() override { return std::exchange(parcels, {}); }
+  std::vector<Delivery> end_turn() override { return std::exchange(deliveries, {}); }
   void send(Recovery recovery, Message message) {
-    parcels.push_back({rollout_of(id.name), {{id, recovery}, std::move(message)}});
+    deliveries.push_back({rollout_of(id.name), {{id, recovery}, std::move(message)}});
   }
 
   Stage& stage;
-  std::vector<Parcel> parcels;
+  std::vector<Delivery> deliveries;
 };
 
 }  // namespace

@@ -10,15 +10,15 @@ namespace sluice::sim {
 
 using namespace std::chrono_literals;
 
-LauncherHost::Running::Running(Stage& stage, Processes& here, Site& site)
+LauncherHost::Running::Running(Stage& stage, Processes& here, Reporter& reporter)
     : history(stage.disk, stage.folder,
               {stage.scenario.config.gate.last_step(), std::ssize(stage.scenario.rows),
                stage.scenario.config.checkpoint.keep, std::nullopt,
                stage.scenario.config.checkpoint.keep_best}),
-      supervisor(stage.scenario.config, stage.scenario.inputs, history, here, site),
+      supervisor(stage.scenario.config, stage.scenario.inputs, history, here, reporter),
       driver(supervisor, supervisor.origin(), std::nullopt) {}
 
-LauncherHost::LauncherHost(Stage& stage, std::function<void(const Verdict&)> on_exit)
+LauncherHost::LauncherHost(Stage& stage, std::function<void(const Termination&)> on_exit)
     : Parent(stage, "head"), on_exit_(std::move(on_exit)) {}
 
 void LauncherHost::receive(Envelope<Message> envelope) {
@@ -28,18 +28,19 @@ void LauncherHost::receive(Envelope<Message> envelope) {
 void LauncherHost::tick() {
   try {
     if (!running_)
-      committed_ = running_.emplace(stage_, *this, static_cast<Site&>(*this)).history.committed();
+      committed_ =
+          running_.emplace(stage_, *this, static_cast<Reporter&>(*this)).history.committed();
   } catch (const std::system_error& error) {
     refused_ = {Ending::kFailed, error.what()};
   }
   if (running_) running_->driver.tick(now);
 }
 
-std::vector<Parcel> LauncherHost::end_turn() {
+std::vector<Delivery> LauncherHost::end_turn() {
   if (refused_) on_exit_(*refused_);
   if (!running_) return {};
-  std::vector<Parcel> parcels = running_->driver.take();
-  for (const auto& [to, envelope] : parcels) {
+  std::vector<Delivery> deliveries = running_->driver.take();
+  for (const auto& [to, envelope] : deliveries) {
     const auto* begin = std::get_if<Begin>(&envelope.message);
     if (begin == nullptr || envelope.origin.recovery <= begun_) continue;
     begun_ = envelope.origin.recovery;
@@ -51,13 +52,13 @@ std::vector<Parcel> LauncherHost::end_turn() {
   if (history.committed() > std::exchange(committed_, history.committed())) {
     stage_.oracle.committed(committed_);
   }
-  const std::optional<Verdict> verdict = running_->supervisor.verdict();
-  if (!verdict) return parcels;
-  if (verdict->ending != Ending::kFailed && intact_) {
+  const std::optional<Termination> termination = running_->supervisor.termination();
+  if (!termination) return deliveries;
+  if (termination->ending != Ending::kFailed && intact_) {
     require(history.committed() == history.recorded(), "a stop loses no step");
   }
-  if (verdict->cause.starts_with("no last")) ++stage_.counters["'no last checkpoint'"];
-  on_exit_(*verdict);
+  if (termination->cause.starts_with("no last")) ++stage_.counters["'no last checkpoint'"];
+  on_exit_(*termination);
   return {};
 }
 
@@ -70,7 +71,7 @@ void LauncherHost::signal() {
   if (running_) running_->supervisor.end({Ending::kSignalled}, now, running_->driver.outbox());
 }
 
-DoorMessage LauncherHost::admit(const Join& join) {
+EndpointMessage LauncherHost::admit(const Join& join) {
   if (!running_) return Refused{};
   return running_->supervisor.admit(join, now, running_->driver.outbox());
 }
@@ -81,14 +82,14 @@ void LauncherHost::left(const ActorId& agent) {
 
 void LauncherHost::change_live() {
   if (!running_) return;
-  stage_.scenario.change_live(stage_.dice);
+  stage_.scenario.change_live(stage_.rng);
   running_->supervisor.change(stage_.scenario.config, now, running_->driver.outbox());
 }
 
 void LauncherHost::route(const Routes& /*routes*/) {
   if (!running_) return;
   std::set<ActorId> actors;
-  for (const auto& [name, member] : running_->supervisor.roster().members()) {
+  for (const auto& [name, member] : running_->supervisor.actor_registry().members()) {
     if (member.at) actors.insert(member.id);
   }
   stage_.world.route_to(std::move(actors));

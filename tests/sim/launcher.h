@@ -10,17 +10,17 @@
 namespace sluice::sim {
 
 // `sluice run --resume`: the real supervisor and history, with the world as their site.
-class LauncherHost final : public Parent, private Site {
+class LauncherHost final : public Parent, private Reporter {
  public:
-  LauncherHost(Stage& stage, std::function<void(const Verdict&)> on_exit);
+  LauncherHost(Stage& stage, std::function<void(const Termination&)> on_exit);
 
   void receive(Envelope<Message> envelope) override;
   void tick() override;
-  std::vector<Parcel> end_turn() override;
+  std::vector<Delivery> end_turn() override;
 
   void child_died(const ActorId& actor) override;
   void signal() override;
-  [[nodiscard]] DoorMessage admit(const Join& join);
+  [[nodiscard]] EndpointMessage admit(const Join& join);
   void left(const ActorId& agent);
   void change_live();
 
@@ -35,15 +35,15 @@ class LauncherHost final : public Parent, private Site {
   void warn(const std::string& text) override { note(text); }
 
   struct Running {
-    Running(Stage& stage, Processes& here, Site& site);
+    Running(Stage& stage, Processes& here, Reporter& reporter);
     History history;
     Supervisor supervisor;
     Driver<Message, Supervisor> driver;
   };
 
-  std::function<void(const Verdict&)> on_exit_;
+  std::function<void(const Termination&)> on_exit_;
   std::optional<Running> running_;  // From its first turn.
-  std::optional<Verdict> refused_;
+  std::optional<Termination> refused_;
   Recovery begun_;       // The last recovery in which the gate was opened.
   Step committed_;       // As of the last turn.
   bool intact_ = false;  // Learner and manager have lived since then.

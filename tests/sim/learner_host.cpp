@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "actors/learner/follower.h"
 #include "actors/learner/learner.h"
+#include "actors/learner/learner_rank.h"
 #include "learner/trainer/checkpointer.h"
 #include "tests/sim/host.h"
 
@@ -15,15 +15,15 @@ struct LearnerHost final : Host<Actor> {
   using Host<Actor>::Host;
   using Host<Actor>::stage;
 
-  std::vector<Parcel> end_turn() override { return this->start_jobs(*this); }
+  std::vector<Delivery> end_turn() override { return this->start_jobs(*this); }
 
   Duration time_for(const WriteJob& /*job*/) {
-    return stage.dice.up_to(stage.scenario.longest_write / ranks);
+    return stage.rng.up_to(stage.scenario.longest_write / ranks);
   }
   Duration time_for(const SendJob& /*job*/) { return this->time_for_transfer(50ms); }
-  Duration time_for(const FoundTeamJob& /*job*/) { return stage.dice.up_to(50ms); }
+  Duration time_for(const CreateProcessGroupJob& /*job*/) { return stage.rng.up_to(50ms); }
   Duration time_for(const auto& /*job*/) {
-    return stage.dice.up_to(stage.dice.chance(0.1) ? 1s : 100ms);
+    return stage.rng.up_to(stage.rng.chance(0.1) ? 1s : 100ms);
   }
 
   Loaded run(LoadJob job) {
@@ -32,7 +32,7 @@ struct LearnerHost final : Host<Actor> {
     const fs::path file = checkpointer.folder_of(job.step) / kTensorFiles[0];
     const WeightsId loaded = job.step == Step{} ? 0 : std::stoi(stage.disk.read_all(file));
     stage.oracle.check_loaded(loaded, job.step);
-    return {publish(loaded), stage.teams.found()};
+    return {publish(loaded), stage.process_groups.found()};
   }
   Accumulated run(const AccumulateJob& job) {
     batch.insert(batch.end(), job.groups.begin(), job.groups.end());
@@ -49,8 +49,9 @@ struct LearnerHost final : Host<Actor> {
     Meeting alone;
     Meeting& meeting =
         ranks == 1 ? alone
-                   : stage.teams.take_part(*this, job.seat, fmt::format("step {}", job.step.value),
-                                           {job.stop, deadlines.computation}, done);
+                   : stage.process_groups.take_part(*this, job.group_rank,
+                                                    fmt::format("step {}", job.step.value),
+                                                    {job.stop, deadlines.computation}, done);
     require(meeting.weights.value_or(weights) == weights, "all ranks have the same weights");
     meeting.weights = weights;
     for (Group& group : std::exchange(batch, {})) meeting.groups.push_back(std::move(group));
@@ -62,7 +63,7 @@ struct LearnerHost final : Host<Actor> {
     if (orphan) throw Crash();  // The settings may have changed since.
     if (!meeting.update) {
       meeting.update.emplace();
-      if (!stage.dice.chance(stage.scenario.weather.not_finite)) {
+      if (!stage.rng.chance(stage.scenario.fault_rates.not_finite)) {
         meeting.update = {{.tokens = 1, .divisor = 1}, 1, 1, Offer()};
         meeting.updated = stage.oracle.train(weights, meeting.groups, step);
       }
@@ -81,10 +82,11 @@ struct LearnerHost final : Host<Actor> {
   }
   [[nodiscard]] Written run(const WriteJob& job) const { return checkpointer.write(job); }
 
-  TeamFounded run(FoundTeamJob /*job*/) { return {stage.teams.found()}; }
+  ProcessGroupCreated run(CreateProcessGroupJob /*job*/) { return {stage.process_groups.found()}; }
   void run(const SendJob& job, auto finish) {
     const auto done = [finish](Meeting* meeting) { finish(Sent{meeting ? "" : "it broke"}); };
-    stage.teams.take_part(*this, job.seat, "broadcast", {job.stop, deadlines.broadcast}, done)
+    stage.process_groups
+        .take_part(*this, job.group_rank, "broadcast", {job.stop, deadlines.broadcast}, done)
         .weights = id_in(job.bytes);
   }
 
@@ -111,8 +113,8 @@ std::unique_ptr<Process> make_learner_host(Stage& stage, const Origin& origin) {
   if (origin.sender.name == kLearner) {
     return std::make_unique<LearnerHost<Learner>>(stage, Learner(settings), origin);
   }
-  return std::make_unique<LearnerHost<Follower>>(stage, Follower(settings.micro_batch_tokens),
-                                                 origin);
+  return std::make_unique<LearnerHost<LearnerRank>>(stage, LearnerRank(settings.micro_batch_tokens),
+                                                    origin);
 }
 
 }  // namespace sluice::sim

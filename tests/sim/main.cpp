@@ -14,14 +14,14 @@ namespace sluice::sim {
 namespace {
 
 // Begins each line of the log, a failed INVARIANT's too, with the seed and the virtual time.
-struct Whereabouts : spdlog::custom_flag_formatter {
+struct TrialLocator : spdlog::custom_flag_formatter {
   void format(const spdlog::details::log_msg& /*line*/, const std::tm& /*time*/,
               spdlog::memory_buf_t& out) override {
     fmt::format_to(std::back_inserter(out), "seed {} at {:.3f}s", seed,
                    in_seconds(world->now() - Instant{}));
   }
   [[nodiscard]] std::unique_ptr<custom_flag_formatter> clone() const override {
-    return std::make_unique<Whereabouts>();
+    return std::make_unique<TrialLocator>();
   }
   inline static std::int64_t seed = 0;
   inline static const World* world = nullptr;
@@ -29,7 +29,7 @@ struct Whereabouts : spdlog::custom_flag_formatter {
 
 int simulate(Size size, std::int64_t count, std::int64_t first) {
   auto formatter = std::make_unique<spdlog::pattern_formatter>();
-  formatter->add_flag<Whereabouts>('*').set_pattern("%*: %v");
+  formatter->add_flag<TrialLocator>('*').set_pattern("%*: %v");
   spdlog::set_formatter(std::move(formatter));
   spdlog::set_level(spdlog::level::critical);
   spdlog::cfg::load_env_levels();
@@ -39,8 +39,8 @@ int simulate(Size size, std::int64_t count, std::int64_t first) {
   double seconds = 0;
   for (std::int64_t seed = first; seed < first + count; ++seed) {
     Simulation simulation(seed, size, counters);
-    Whereabouts::seed = seed;
-    Whereabouts::world = &simulation.world();
+    TrialLocator::seed = seed;
+    TrialLocator::world = &simulation.world();
     try {
       simulation.run();
     } catch (const std::exception& error) {

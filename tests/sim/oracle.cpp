@@ -62,10 +62,10 @@ void Oracle::check_loaded(WeightsId weights, Step step) const {
           "a checkpoint holds the weights of its step");
 }
 
-void Oracle::sent(const Process& sender, const Parcel& parcel) {
-  const Message& message = parcel.envelope.message;
-  if (std::holds_alternative<Restore>(message) && parcel.to == kLearner) {
-    const auto user = launchers_.try_emplace(parcel.envelope.origin.recovery, sender.pid).first;
+void Oracle::sent(const Process& sender, const Delivery& delivery) {
+  const Message& message = delivery.envelope.message;
+  if (std::holds_alternative<Restore>(message) && delivery.to == kLearner) {
+    const auto user = launchers_.try_emplace(delivery.envelope.origin.recovery, sender.pid).first;
     require(user->second == sender.pid, "no recovery's number is used twice");
   }
   if (std::holds_alternative<Revoke>(message)) {
@@ -107,12 +107,12 @@ void Oracle::check_finished() {
   require(std::ssize(read_ledger()) == checkpoint.journal.ledger, "nothing follows the last step");
 }
 
-void Oracle::spoil_newest_checkpoint(Dice& dice) {
+void Oracle::spoil_newest_checkpoint(Rng& rng) {
   const std::vector<Step> steps = store_.steps();
   if (steps.empty()) return;
   const fs::path folder = store_.folder_of(steps.front());
   const std::vector<std::string> files = disk_.list(folder);
-  disk_.spoil(folder / files[dice.below(files.size())]);
+  disk_.spoil(folder / files[rng.below(files.size())]);
   for (const Step step : steps) {
     promised_ = std::min(promised_, step);
     if (!disk_.has_spoiled(store_.folder_of(step))) break;

@@ -46,14 +46,14 @@ class Oracle {
   WeightsId train(WeightsId parent, const std::vector<Group>& batch, Step step);
   void check_loaded(WeightsId weights, Step step) const;
 
-  void sent(const Process& sender, const Parcel& parcel);
+  void sent(const Process& sender, const Delivery& delivery);
   void committed(Step step) { promised_ = std::max(promised_, step); }
   void check_going_on_from(Step step) const;
   void check_disk();  // Quick unless a checkpoint has come or gone.
   void check_finished();
 
   void fault_injected() { ++faults_; }
-  void spoil_newest_checkpoint(Dice& dice);
+  void spoil_newest_checkpoint(Rng& rng);
 
  private:
   struct Weights {

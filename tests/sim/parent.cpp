@@ -9,7 +9,7 @@ int Parent::start(const Assignment& assignment) {
   const auto add = [&](const ActorId& child, int parent_pid) {
     Process& process =
         stage_.world.add(make_host(stage_, {child, assignment.recovery}, 1), child, parent_pid,
-                         stage_.dice.up_to(std::chrono::milliseconds(700)));
+                         stage_.rng.up_to(std::chrono::milliseconds(700)));
     return children_.emplace(name, &process)->second->pid;
   };
   const int child = add(assignment.actor, pid);

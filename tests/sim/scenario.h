@@ -5,7 +5,7 @@
 
 #include "actors/config/config.h"
 #include "actors/config/inputs.h"
-#include "tests/sim/dice.h"
+#include "tests/sim/rng.h"
 
 namespace sluice::sim {
 
@@ -21,21 +21,21 @@ enum class Row : std::uint8_t {
   kKillsWorker,
 };
 
-struct Weather {
+struct FaultRates {
   double loss = 0;
   double duplication = 0;
   double delay = 0;
   double not_finite = 0;
-  double broken_teams = 0;
+  double failed_collectives = 0;
 };
 
 enum class Size : std::uint8_t { kSmall, kLarge };  // Large: 1,000 rollout actors and 256 servers.
 
 // The trial and the trouble that a seed stands for.
 struct Scenario {
-  Scenario(Dice& dice, Size extent);
-  void change_what_is_free(Dice& dice);  // As a user may on a resume.
-  void change_live(Dice& dice);          // As `scale` and `set` do.
+  Scenario(Rng& rng, Size extent);
+  void change_what_is_free(Rng& rng);  // As a user may on a resume.
+  void change_live(Rng& rng);          // As `scale` and `set` do.
   [[nodiscard]] bool has_poison() const;
 
   Size size;
@@ -46,7 +46,7 @@ struct Scenario {
   int most_in_flight = 0;       // At any time in this launch.
   bool
       calm;  // Nothing goes wrong but what the rows do. Counts change and hosts leave all the same.
-  Weather weather;
+  FaultRates fault_rates;
   Duration storm_length;
   Duration between_faults;
   Duration longest_write;

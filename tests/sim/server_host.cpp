@@ -8,7 +8,7 @@ using namespace std::chrono_literals;
 
 struct ServerHost final : Host<Generation> {
   using Host::Host;
-  std::vector<Parcel> end_turn() override { return start_jobs(*this); }
+  std::vector<Delivery> end_turn() override { return start_jobs(*this); }
 
   [[nodiscard]] bool reads(const StepPlan& plan, Row kind) const {
     for (std::size_t i = 0; i < plan.batch.tokens.size(); ++i) {
@@ -17,9 +17,9 @@ struct ServerHost final : Host<Generation> {
     }
     return false;
   }
-  Duration time_for(const StagedWeights& /*job*/) { return stage.dice.up_to(5ms); }
+  Duration time_for(const StagedWeights& /*job*/) { return stage.rng.up_to(5ms); }
   Duration time_for(const StepPlan& plan) {
-    return reads(plan, Row::kHangsServer) ? 1000h : stage.dice.up_to(100ms);
+    return reads(plan, Row::kHangsServer) ? 1000h : stage.rng.up_to(100ms);
   }
   Duration time_for(const auto& /*job*/) { return time_for_transfer(300ms); }
 
@@ -40,16 +40,16 @@ struct ServerHost final : Host<Generation> {
       const WeightsId received = meeting->deserted ? 0 : meeting->weights.value_or(0);
       finish(Staged{StagedWeights{job.version, bytes_of(received)}});
     };
-    stage.teams.take_part(*this, job.seat, "broadcast", {job.stop, deadline}, done);
+    stage.process_groups.take_part(*this, job.group_rank, "broadcast", {job.stop, deadline}, done);
   }
 
   WeightsSwapped run(const StagedWeights& staged) {
     weights = id_in(staged.bytes);
     return {staged.version};
   }
-  [[nodiscard]] TokensDrawn run(const StepPlan& plan) const {
+  [[nodiscard]] TokensSampled run(const StepPlan& plan) const {
     if (reads(plan, Row::kKillsServer)) throw Crash();
-    return {std::vector(plan.draws.size(), Drawn{weights, -1})};
+    return {std::vector(plan.sample_requests.size(), SampledToken{weights, -1})};
   }
 
   Duration deadline = stage.scenario.config.deadlines.broadcast;

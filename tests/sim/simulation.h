@@ -18,11 +18,11 @@ class Simulation : private World::Observer {
   [[nodiscard]] const World& world() const { return stage_.world; }
 
  private:
-  void sent(const Process& sender, const Parcel& parcel) override;
+  void sent(const Process& sender, const Delivery& delivery) override;
   void crashed(Process& process) override;
 
   void launch();
-  void launcher_exited(const Verdict& verdict);
+  void launcher_exited(const Termination& termination);
   void keep_agent(int index);
   void make_changes();
   void inject_fault();

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "tests/sim/oracle.h"
-#include "tests/sim/teams.h"
+#include "tests/sim/process_groups.h"
 #include "tests/sim/world.h"
 
 namespace sluice::sim {
@@ -14,16 +14,16 @@ using Counters = std::map<std::string, std::int64_t>;
 
 // What every part of a simulation shares.
 struct Stage {
-  Stage(std::int64_t seed, Size size, World::Observer& observer, Counters& tally)
-      : dice(seed), scenario(dice, size), world(dice, scenario, observer), counters(tally) {}
+  Stage(std::int64_t seed, Size size, World::Observer& observer, Counters& totals)
+      : rng(seed), scenario(rng, size), world(rng, scenario, observer), counters(totals) {}
 
-  Dice dice;
+  Rng rng;
   Scenario scenario;
-  SimDisk disk{dice};
+  SimDisk disk{rng};
   TrialFolder folder{"/"};
   World world;
   Oracle oracle{scenario, disk, folder};
-  Teams teams{world, dice, scenario};
+  ProcessGroups process_groups{world, rng, scenario};
   std::map<int, SharedHandle> publications;  // The one that each learner's process has.
   Counters& counters;
 };

@@ -70,7 +70,7 @@ void World::take_turn(Process& process, const Action& action) {
   try {
     action();
     if (!process.alive) return;
-    for (Parcel& parcel : process.end_turn()) transmit(process, std::move(parcel));
+    for (Delivery& delivery : process.end_turn()) transmit(process, std::move(delivery));
   } catch (const Crash&) {
     observer_.crashed(process);
   }
@@ -92,33 +92,32 @@ bool World::reaches(const Process& sender, const Process& peer) const {
   return peer.parent == 0 || routed_.contains(peer.id);
 }
 
-void World::transmit(const Process& sender, Parcel parcel) {
-  observer_.sent(sender, parcel);
+void World::transmit(const Process& sender, Delivery delivery) {
+  observer_.sent(sender, delivery);
   digest_ = random_bits({static_cast<std::int64_t>(digest_), now_.time_since_epoch().count(),
-                         static_cast<std::int64_t>(parcel.envelope.message.index()), sender.pid});
+                         static_cast<std::int64_t>(delivery.envelope.message.index()), sender.pid});
   if (scenario_.through_the_codec) {
-    parcel.envelope = Codec<Message>::decode(Codec<Message>::encode(parcel.envelope));
+    delivery.envelope = Codec<Message>::decode(Codec<Message>::encode(delivery.envelope));
   }
 
   // Between a rollout actor and its own worker, nothing is lost while both live.
-  if (role_of(parcel.to) == "worker" || role_of(sender.id.name) == "worker") {
-    Process* peer = named(parcel.to);
+  if (role_of(delivery.to) == "worker" || role_of(sender.id.name) == "worker") {
+    Process* peer = named(delivery.to);
     if (peer == nullptr || peer->id.start != sender.id.start) return;
     return after(100us, *peer,
-                 [peer, letter = std::move(parcel.envelope)] { peer->receive(letter); });
+                 [peer, outgoing = std::move(delivery.envelope)] { peer->receive(outgoing); });
   }
-  const Weather& weather = scenario_.weather;
-  const auto cut = cut_until_.find({sender.id.name, parcel.to});
-  if ((cut != cut_until_.end() && now_ < cut->second) || dice_.chance(weather.loss)) return;
-  const auto shared = std::make_shared<const Parcel>(std::move(parcel));
-  for (int copies = dice_.chance(weather.duplication) ? 2 : 1; copies > 0; --copies) {
-    const bool late = dice_.chance(weather.delay);
-    after(dice_.up_to(late ? dice_.among<Duration>({300ms, 1s, 10s}) : 2ms),
-          [this, shared, &sender] {
-            Process* peer = named(shared->to);
-            if (peer == nullptr || !reaches(sender, *peer)) return;
-            take_turn(*peer, [peer, shared] { peer->receive(shared->envelope); });
-          });
+  const FaultRates& fault_rates = scenario_.fault_rates;
+  const auto cut = cut_until_.find({sender.id.name, delivery.to});
+  if ((cut != cut_until_.end() && now_ < cut->second) || rng_.chance(fault_rates.loss)) return;
+  const auto shared = std::make_shared<const Delivery>(std::move(delivery));
+  for (int copies = rng_.chance(fault_rates.duplication) ? 2 : 1; copies > 0; --copies) {
+    const bool late = rng_.chance(fault_rates.delay);
+    after(rng_.up_to(late ? rng_.among<Duration>({300ms, 1s, 10s}) : 2ms), [this, shared, &sender] {
+      Process* peer = named(shared->to);
+      if (peer == nullptr || !reaches(sender, *peer)) return;
+      take_turn(*peer, [peer, shared] { peer->receive(shared->envelope); });
+    });
   }
 }
 

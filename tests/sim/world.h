@@ -16,7 +16,7 @@
 
 namespace sluice::sim {
 
-using Parcel = Links<Message>::Parcel;
+using Delivery = ReliableChannel<Message>::Delivery;
 using Action = std::function<void()>;
 
 // An actor with its driver and engine. Its clock stands still while it is frozen, as AwakeClock
@@ -25,7 +25,7 @@ struct Process {
   virtual ~Process() = default;
   virtual void receive(Envelope<Message> envelope) = 0;
   virtual void tick() = 0;
-  virtual std::vector<Parcel> end_turn() = 0;  // Starts its jobs, and gives what it has to send.
+  virtual std::vector<Delivery> end_turn() = 0;  // Starts its jobs, and gives what it has to send.
 
   ActorId id;
   int pid = 0;
@@ -45,12 +45,12 @@ class World {
   class Observer {
    public:
     virtual ~Observer() = default;
-    virtual void sent(const Process& sender, const Parcel& parcel) = 0;
+    virtual void sent(const Process& sender, const Delivery& delivery) = 0;
     virtual void crashed(Process& process) = 0;
   };
 
-  World(Dice& dice, const Scenario& scenario, Observer& observer)
-      : dice_(dice), scenario_(scenario), observer_(observer) {}
+  World(Rng& rng, const Scenario& scenario, Observer& observer)
+      : rng_(rng), scenario_(scenario), observer_(observer) {}
 
   [[nodiscard]] Instant now() const { return now_; }
   void after(Duration delay, Action action);
@@ -76,9 +76,9 @@ class World {
   void take_turn(Process& process, const Action& action);
   void keep_ticking(Process& process, Duration delay);
   [[nodiscard]] bool reaches(const Process& sender, const Process& peer) const;
-  void transmit(const Process& sender, Parcel parcel);
+  void transmit(const Process& sender, Delivery delivery);
 
-  Dice& dice_;
+  Rng& rng_;
   const Scenario& scenario_;
   Observer& observer_;
   Instant now_;

@@ -60,18 +60,26 @@ def checks(device):
     kill = f"during_an_update and killed and {team}"
     rows = [
         Check("kernels against their twins", 70, tensor_tests("[device]~[memory]")),
-        Check("logits and gradient against transformers", 40, pytest("models/test_models.py", models)),
+        Check(
+            "logits and gradient against transformers", 40, pytest("models/test_models.py", models)
+        ),
         Check("the quickstart", 30, pytest("models/test_training.py", "quickstart_learns")),
         Check(
             f"weights by {fetched} and shared_memory",
             30,
             pytest("models/test_broadcast.py", f"in_order and ({fetched} or shared_memory)"),
         ),
-        Check(f"broadcast by {team}", 20, pytest("models/test_broadcast.py", f"in_order and {team}")),
-        Check(f"all-reduce by {team}", 25, pytest("models/test_learners.py", "on_the_builtin_task")),
+        Check(
+            f"broadcast by {team}", 20, pytest("models/test_broadcast.py", f"in_order and {team}")
+        ),
+        Check(
+            f"all-reduce by {team}", 25, pytest("models/test_learners.py", "on_the_builtin_task")
+        ),
         Check("a kill during a broadcast", 40, pytest("models/test_broadcast.py", kill)),
         Check(
-            "bfloat16, LoRA, resumes and evaluation", 60, pytest("models/test_device_trials.py", "test")
+            "bfloat16, LoRA, resumes and evaluation",
+            60,
+            pytest("models/test_device_trials.py", "test"),
         ),
     ]
     if on_gpu:

@@ -125,7 +125,7 @@ actors/learner/broadcaster.cpp:
   a round ends only when every member has seen it through:
     - behind == members_.end() && !busy_
     - "!busy_"
-actors/generation/weight_intake.cpp:
+actors/generation/weight_receiver.cpp:
   a broadcast is served only once every member has it:
     - unconfirmed_ = staged.weights;
     - stage(*staged.weights);
@@ -151,7 +151,7 @@ actors/supervisor/supervisor.cpp:
     - restore_before(std::nullopt, now, out);
   a trial is finished only once its last step is committed:
     - "  if (step.record.step <= furthest_) return;"
-    - "  if (step.record.step == last_step_) { verdict_ = {Ending::kFinished}; stage_ = Stage::kOver; }"
+    - "  if (step.record.step == last_step_) { termination_ = {Ending::kFinished}; stage_ = Stage::kOver; }"
   a silent host is given up:
     - deployment_.hosts_silent_for(deadline, now)
     - std::vector<std::string>()
@@ -173,7 +173,7 @@ runtime/actor/driver.h:
   a job of an earlier recovery is ignored:
     - job && job->recovery == out_.recovery()
     - job
-runtime/actor/links.h:
+runtime/actor/reliable_channel.h:
   a lost message is sent again:
     - post(peer, link, envelope);
     - ""

@@ -109,10 +109,10 @@ class StrictBackend final : public gpu::Backend, public Counter {
     emulate(problem, bfloat16);
   }
 
-  std::string new_nccl_team() override { return new_team(); }
-  std::unique_ptr<Communicator> join_nccl_team(const Seat& seat,
-                                               const Patience& patience) override {
-    return join_team(seat, patience);
+  std::string new_nccl_group() override { return new_process_group(); }
+  std::unique_ptr<Communicator> join_nccl_group(const GroupRank& group_rank,
+                                                const CollectiveTimeout& timeout) override {
+    return join_process_group(group_rank, timeout);
   }
 
  private:

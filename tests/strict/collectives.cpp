@@ -19,47 +19,50 @@ std::span<T> reach_all(std::span<T> values) {
 
 class StrictCommunicator final : public Communicator {
  public:
-  StrictCommunicator(const Seat& seat, const Patience& patience)
-      : cards_(seat.size), team_(join_zmq_team(seat, patience, {})) {
+  StrictCommunicator(const GroupRank& group_rank, const CollectiveTimeout& timeout)
+      : cards_(group_rank.size), process_group_(join_zmq_group(group_rank, timeout, {})) {
     const char* host = std::getenv("NCCL_HOSTID");
     const std::size_t host_hash = std::hash<std::string>()(host != nullptr ? host : "") >> 16U;
-    cards_[seat.rank] = static_cast<double>(host_hash + current_card());
-    team_->all_reduce(cards_);
-    team_->wait();
+    cards_[group_rank.rank] = static_cast<double>(host_hash + current_card());
+    process_group_->all_reduce(cards_);
+    process_group_->wait();
     std::ranges::sort(cards_);
     if (std::ranges::adjacent_find(cards_) != cards_.end())
-      throw TeamBroken("NCCL: invalid usage. Two ranks are on the same GPU");
+      throw CollectiveFailed("NCCL: invalid usage. Two ranks are on the same GPU");
   }
 
   void broadcast(std::span<char> bytes, int root) override {
-    team_->broadcast(reach_all(bytes), root);
+    process_group_->broadcast(reach_all(bytes), root);
   }
   void reduce(std::span<float> values, int root) override {
-    team_->reduce(reach_all(values), root);
+    process_group_->reduce(reach_all(values), root);
   }
-  void all_reduce(std::span<double> values) override { team_->all_reduce(reach_all(values)); }
+  void all_reduce(std::span<double> values) override {
+    process_group_->all_reduce(reach_all(values));
+  }
   void wait() override {
     count(&Counts::waits);
-    team_->wait();
+    process_group_->wait();
   }
 
  private:
   std::vector<double> cards_;  // It must outlast an exchange that is called off.
-  std::unique_ptr<Communicator> team_;
+  std::unique_ptr<Communicator> process_group_;
 };
 
 }  // namespace
 
 // NCCL too keeps listening for each id that it has made.
-std::string new_team() {
+std::string new_process_group() {
   static std::mutex mutex;
-  static auto* const lobbies = new std::list<Lobby>;
+  static auto* const lobbies = new std::list<Rendezvous>;
   const std::scoped_lock lock(mutex);
-  return lobbies->emplace_back(Access()).team();
+  return lobbies->emplace_back(Access()).process_group();
 }
 
-std::unique_ptr<Communicator> join_team(const Seat& seat, const Patience& patience) {
-  return std::make_unique<StrictCommunicator>(seat, patience);
+std::unique_ptr<Communicator> join_process_group(const GroupRank& group_rank,
+                                                 const CollectiveTimeout& timeout) {
+  return std::make_unique<StrictCommunicator>(group_rank, timeout);
 }
 
 }  // namespace sluice::strict

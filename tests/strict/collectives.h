@@ -9,7 +9,8 @@
 // each member wait for the others to join, and refuses two ranks on one card of one NCCL_HOSTID.
 namespace sluice::strict {
 
-std::string new_team();
-std::unique_ptr<Communicator> join_team(const Seat& seat, const Patience& patience);
+std::string new_process_group();
+std::unique_ptr<Communicator> join_process_group(const GroupRank& group_rank,
+                                                 const CollectiveTimeout& timeout);
 
 }  // namespace sluice::strict

@@ -36,7 +36,7 @@ Tensor floats_of(const Tensor& tensor) { return on_host(tensor).to(at::kFloat); 
 
 // ---- Products whose result has another type
 
-Tensor checked_product(const Tensor& left, const Tensor& right, at::ScalarType type) {
+Tensor checked_matmul(const Tensor& left, const Tensor& right, at::ScalarType type) {
   check_one_gpu({left, right});
   TORCH_CHECK(left.scalar_type() == right.scalar_type(), "The matrices' types differ");
   TORCH_CHECK(type == left.scalar_type() || (type == at::kFloat && is_half(left)),
@@ -46,7 +46,7 @@ Tensor checked_product(const Tensor& left, const Tensor& right, at::ScalarType t
 }
 
 Tensor mm_dtype(const Tensor& left, const Tensor& right, at::ScalarType type) {
-  return copy_to_device(checked_product(left, right, type).to(type), left.device());
+  return copy_to_device(checked_matmul(left, right, type).to(type), left.device());
 }
 
 Tensor& addmm_dtype_out(const Tensor& self, const Tensor& left, const Tensor& right,
@@ -56,7 +56,7 @@ Tensor& addmm_dtype_out(const Tensor& self, const Tensor& left, const Tensor& ri
   TORCH_CHECK(out.scalar_type() == type, "out_dtype must be the type of `out`");
   TORCH_CHECK(self.scalar_type() == type || self.scalar_type() == left.scalar_type(),
               "`self` must have out_dtype, or the matrices' type");
-  on_host(out).copy_(floats_of(self).mul(beta).add_(checked_product(left, right, type), alpha));
+  on_host(out).copy_(floats_of(self).mul(beta).add_(checked_matmul(left, right, type), alpha));
   return out;
 }
 
@@ -71,7 +71,7 @@ struct KeyBlock {
   std::int64_t keys;
   bool is_causal;
 
-  // That operator takes [1, heads, tokens, head_size].
+  // That operator takes [1, heads, tokens, head_dim].
   [[nodiscard]] Tensor of_queries(const Tensor& all) const {
     return all.narrow(0, first_query, queries).transpose(0, 1).unsqueeze(0);
   }

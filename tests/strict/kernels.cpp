@@ -60,7 +60,7 @@ void translate(kernels::SoftmaxMass& k) {
 }
 void translate(kernels::SoftmaxEntropy& k) { translate_all(k.softmax, k.entropies); }
 void translate(kernels::SoftmaxBackward& k) {
-  translate_all(k.softmax, k.gradient, k.targets, k.slopes, k.entropies, k.entropy_slopes);
+  translate_all(k.softmax, k.gradient, k.targets, k.grads, k.entropies, k.entropy_grads);
 }
 void translate(kernels::AdamWUpdate& k) {
   translate_all(k.master, k.gradient, k.first_moment, k.second_moment, k.working);

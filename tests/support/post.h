@@ -14,11 +14,11 @@ class Post : public Outbox {
   template <class Body>
   std::vector<Body> sent(const std::string& to = "") {
     std::vector<Body> bodies;
-    for (Letter& letter : take()) {
-      if (std::holds_alternative<Body>(letter.message) && (to.empty() || letter.to == to)) {
-        bodies.push_back(std::get<Body>(letter.message));
+    for (OutgoingMessage& outgoing : take()) {
+      if (std::holds_alternative<Body>(outgoing.message) && (to.empty() || outgoing.to == to)) {
+        bodies.push_back(std::get<Body>(outgoing.message));
       } else {
-        send(letter.to, letter.message);
+        send(outgoing.to, outgoing.message);
       }
     }
     return bodies;

@@ -34,13 +34,13 @@ at::Tensor attention_of_each_span(const TokenBatch& batch, const std::vector<at:
   return at::cat(outputs);
 }
 
-Architecture with_heads(std::int64_t heads, std::int64_t kv_heads, std::int64_t head_size) {
+Architecture with_heads(std::int64_t heads, std::int64_t kv_heads, std::int64_t head_dim) {
   Architecture model;
   model.layers = 1;
   model.context = 400;
   model.heads = heads;
   model.kv_heads = kv_heads;
-  model.head_size = head_size;
+  model.head_dim = head_dim;
   return model;
 }
 
@@ -48,9 +48,9 @@ Architecture with_heads(std::int64_t heads, std::int64_t kv_heads, std::int64_t 
 double attention_slack() { return test_gpu() ? 4 : 1; }
 
 void check_span_attention(const TokenBatch& batch, std::int64_t slots, const Architecture& model) {
-  const Shape keys{slots, model.kv_heads, model.head_size};
+  const Shape keys{slots, model.kv_heads, model.head_dim};
   check_twins(
-      {{batch.size(), model.heads, model.head_size}, keys, keys},
+      {{batch.size(), model.heads, model.head_dim}, keys, keys},
       [&](const auto& x) {
         return span_attention(batch.spans, model, x[0].options())(x[0], x[1], x[2]);
       },
@@ -78,9 +78,9 @@ TEST_CASE("paged attention matches LibTorch's as sequences come, grow and go", "
   PagedAttention paged(model, {.cache_tokens = kBlocks * kBlock}, options);
   std::vector<int> free_blocks(kBlocks);
   std::iota(free_blocks.begin(), free_blocks.end(), 0);
-  std::ranges::shuffle(free_blocks, std::mt19937(model.head_size));
-  at::manual_seed(model.head_size);
-  const at::Tensor cache = at::zeros({2, kBlocks * kBlock, 2, model.head_size});
+  std::ranges::shuffle(free_blocks, std::mt19937(model.head_dim));
+  at::manual_seed(model.head_dim);
+  const at::Tensor cache = at::zeros({2, kBlocks * kBlock, 2, model.head_dim});
 
   // Each step gives each sequence that many more tokens.
   std::map<int, std::vector<int>> blocks;
@@ -105,8 +105,8 @@ TEST_CASE("paged attention matches LibTorch's as sequences come, grow and go", "
       std::ranges::copy(context.slots(context.size() - step[i]), std::back_inserter(written));
       batch.add(std::vector(step[i], 0), context);
     }
-    const at::Tensor queries = at::randn({batch.size(), model.heads, model.head_size}).to(options);
-    const at::Tensor fresh = at::randn({2, batch.size(), 2, model.head_size}).to(options);
+    const at::Tensor queries = at::randn({batch.size(), model.heads, model.head_dim}).to(options);
+    const at::Tensor fresh = at::randn({2, batch.size(), 2, model.head_dim}).to(options);
     cache.index_copy_(1, to_tensor(written, at::kCPU), fresh.to(cache.options()));
     paged.begin(batch);
     CHECK(largest_difference(
@@ -146,9 +146,9 @@ TEST_CASE("attention matches LibTorch's where it takes several chunks", "[device
   const at::Tensor found = span_attention(batch.spans, model, options)(x[0], x[1], x[2]);
   const at::Tensor expected = attention_of_each_span(batch, exact);
   check_close(found, expected, precision, attention_slack());
-  const at::Tensor slope = at::randn(found.sizes()).to(options);
-  found.backward(slope);
-  expected.backward(slope.to(expected.options()));
+  const at::Tensor grad = at::randn(found.sizes()).to(options);
+  found.backward(grad);
+  expected.backward(grad.to(expected.options()));
   for (std::size_t i = 0; i < x.size(); ++i)
     check_close(x[i].grad(), exact[i].grad(), precision, attention_slack());
 }

@@ -7,10 +7,10 @@
 #include <ATen/ops/randint.h>
 #include <ATen/ops/silu.h>
 
-#include "model/ops/policy.h"
-#include "model/ops/products.h"
-#include "model/ops/steps.h"
 #include "model/layers/transformer.h"
+#include "model/ops/functional.h"
+#include "model/ops/matmul.h"
+#include "model/ops/token_distribution.h"
 #include "tests/tensor/twins.h"
 
 namespace sluice {
@@ -35,11 +35,12 @@ TEST_CASE("products match at::mm, in any shape and either way round", "[device]"
   for (const at::Tensor& left : either_way(rows, depth)) {
     for (const at::Tensor& right : either_way(depth, columns)) {
       const at::Tensor exact = left.to(at::kCPU, at::kDouble).mm(right.to(at::kCPU, at::kDouble));
-      check_close(product_of(left, right), exact, precision);
+      check_close(ops::matmul(left, right), exact, precision);
       // A GPU's tensor cores cut their sums off, where a CPU rounds them.
-      check_close(float_product_of(left, right), exact, Precision::kFloat32, test_gpu() ? 10 : 1);
+      check_close(ops::matmul_float32(left, right), exact, Precision::kFloat32,
+                  test_gpu() ? 10 : 1);
       const at::Tensor sum = exact.to(options.dtype(at::kFloat));
-      add_product(sum, left, right);
+      ops::add_matmul(sum, left, right);
       check_close(sum, exact.mul(2), precision);
     }
   }
@@ -65,12 +66,12 @@ TEST_CASE("a projection matches at::linear, and adds to its sum", "[device]") {
       [&](const auto& x) {
         weight = matrix.detach().to(x[0].options());
         sum = weight.new_zeros(weight.sizes(), at::kFloat);
-        return project(x[0], {weight, x[1], sum});
+        return ops::linear(x[0], {weight, x[1], sum});
       },
       [&](const auto& x) {
         at::Tensor output = at::linear(x[0], matrix, x[1]);
-        output.register_hook([&, input = x[0].detach()](const at::Tensor& slope) {
-          check_close(sum, slope.t().mm(input), Precision::kBfloat16);
+        output.register_hook([&, input = x[0].detach()](const at::Tensor& grad) {
+          check_close(sum, grad.t().mm(input), Precision::kBfloat16);
         });
         return output;
       });
@@ -79,7 +80,7 @@ TEST_CASE("a projection matches at::linear, and adds to its sum", "[device]") {
 TEST_CASE("the norm matches its plain twin", "[device]") {
   const std::int64_t width = GENERATE(5, 576, 5000);
   check_twins(
-      {{70, 2, width}, {width}}, [](const auto& x) { return rms_norm(x[0], x[1], 1e-5); },
+      {{70, 2, width}, {width}}, [](const auto& x) { return ops::rms_norm(x[0], x[1], 1e-5); },
       [](const auto& x) { return plain_norm(x[0], x[1]); });
 }
 
@@ -89,7 +90,7 @@ TEST_CASE("the rotation matches its plain twin", "[device]") {
       {{90, 5, 2 * angles.size(1)}},
       [&](const auto& x) {
         const at::Tensor there = angles.to(x[0].device());
-        return rotate(x[0].narrow(1, 1, 3), there.cos(), there.sin());
+        return ops::rotate(x[0].narrow(1, 1, 3), there.cos(), there.sin());
       },
       [&](const auto& x) {
         const auto halves = x[0].narrow(1, 1, 3).chunk(2, -1);
@@ -103,7 +104,7 @@ TEST_CASE("the rotation matches its plain twin", "[device]") {
 TEST_CASE("SwiGLU matches its plain twin, also far from zero", "[device]") {
   const int scale = GENERATE(1, 64);
   check_twins(
-      {{70, GENERATE(6, 1000)}}, [=](const auto& x) { return swiglu(x[0].mul(scale)); },
+      {{70, GENERATE(6, 1000)}}, [=](const auto& x) { return ops::swiglu(x[0].mul(scale)); },
       [=](const auto& x) {
         const auto halves = x[0].mul(scale).chunk(2, 1);
         return at::silu(halves[0]) * halves[1];
@@ -119,15 +120,16 @@ TEST_CASE("the policy's log-probs and their gradient match log_softmax", "[devic
   const at::Tensor logits = at::randn({9, vocabulary}, floats).mul(5);
   const at::Tensor temperatures = at::rand({9, 1}, floats).add(0.5);
   const at::Tensor targets = at::randint(vocabulary, {9, 1}, options.dtype(at::kLong));
-  const at::Tensor slopes = at::randn({9, 1}, floats);
+  const at::Tensor grads = at::randn({9, 1}, floats);
 
   const at::Tensor exact = logits.to(at::kDouble).requires_grad_();
   const at::Tensor expected = exact.div(temperatures).log_softmax(1).gather(1, targets);
-  expected.backward(slopes);
-  check_close(Policy(logits, temperatures, 128).logprobs(targets), expected, Precision::kFloat32);
-  Policy policy(logits, temperatures);
+  expected.backward(grads);
+  check_close(TokenDistribution(logits, temperatures, 128).logprobs(targets), expected,
+              Precision::kFloat32);
+  TokenDistribution policy(logits, temperatures);
   check_close(policy.logprobs(targets), expected, Precision::kFloat32);
-  check_close(std::move(policy).backward(options.dtype().toScalarType(), targets, slopes),
+  check_close(std::move(policy).backward(options.dtype().toScalarType(), targets, grads),
               exact.grad(), precision);
 }
 
@@ -139,16 +141,16 @@ TEST_CASE("the policy's entropy and its gradient match the plain sum", "[device]
   const at::Tensor logits = at::randn({9, GENERATE(3, 50'001)}, floats).mul(3);
   const at::Tensor temperatures = at::rand({9, 1}, floats).add(0.5);
   const at::Tensor targets = at::randint(3, {9, 1}, options.dtype(at::kLong));
-  const at::Tensor slopes = at::randn({2, 9}, floats);
+  const at::Tensor grads = at::randn({2, 9}, floats);
 
   const at::Tensor exact = logits.to(at::kDouble).requires_grad_();
   const at::Tensor logprobs = exact.div(temperatures).log_softmax(1);
   const at::Tensor entropies = -(logprobs.exp() * logprobs).sum(1);
-  (logprobs.gather(1, targets).squeeze(1) * slopes[0] + entropies * slopes[1]).sum().backward();
-  Policy policy(logits, temperatures);
+  (logprobs.gather(1, targets).squeeze(1) * grads[0] + entropies * grads[1]).sum().backward();
+  TokenDistribution policy(logits, temperatures);
   check_close(policy.entropies(), entropies, Precision::kFloat32);
   check_close(
-      std::move(policy).backward(options.dtype().toScalarType(), targets, slopes[0], slopes[1]),
+      std::move(policy).backward(options.dtype().toScalarType(), targets, grads[0], grads[1]),
       exact.grad(), precision);
 }
 

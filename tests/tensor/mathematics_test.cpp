@@ -8,9 +8,9 @@
 #include <limits>
 
 #include "generation/engine/sampler.h"
-#include "learner/trainer/adamw.h"
 #include "learner/loss/objective.h"
-#include "model/ops/policy.h"
+#include "learner/trainer/adamw.h"
+#include "model/ops/token_distribution.h"
 #include "model/tensors/tensors.h"
 #include "runtime/base/random.h"
 #include "tests/tensor/twins.h"
@@ -19,14 +19,15 @@ namespace sluice {
 namespace {
 
 at::Tensor floats(const std::vector<float>& values) { return to_tensor(values, at::kCPU); }
-at::Tensor dice(const std::vector<double>& values) {
+at::Tensor uniforms(const std::vector<double>& values) {
   return to_tensor(values, at::kCPU).view({-1, 2});
 }
 
 TEST_CASE("logits [2, 1, 0] at temperature 0.5 give token 0 the log-prob -0.1429") {
   const at::Tensor logits = floats({2, 1, 0}).view({1, 3});
-  const Sampled sampled = sample(logits, floats({0.5}), dice({0, 0}));
-  const at::Tensor learners = Policy(logits, floats({0.5})).logprobs(sampled.tokens.unsqueeze(1));
+  const Sampled sampled = sample(logits, floats({0.5}), uniforms({0, 0}));
+  const at::Tensor learners =
+      TokenDistribution(logits, floats({0.5})).logprobs(sampled.tokens.unsqueeze(1));
   CHECK_THAT(learners.item<double>(), near(-0.1429, 1e-4));
   CHECK(sampled.tokens.item<int>() == 0);
   CHECK_THAT(sampled.logprobs.item<double>(), near(-0.1429, 1e-4));
@@ -40,7 +41,7 @@ TEST_CASE("tokens are drawn as often as they are likely, and impossible ones nev
   std::vector<double> rolls{0, 0, 1 - 0x1p-53, 1 - 0x1p-53};
   while (std::ssize(rolls) < 2L * kDraws) rolls.push_back(random_fraction({std::ssize(rolls)}));
 
-  const Sampled sampled = sample(floats(logits).repeat({kDraws, 1}), floats({1}), dice(rolls));
+  const Sampled sampled = sample(floats(logits).repeat({kDraws, 1}), floats({1}), uniforms(rolls));
   int total = 0;
   for (const auto& [token, chance] : likely) {
     const int count = sampled.tokens.eq(token).sum().item<int>();
@@ -53,7 +54,7 @@ TEST_CASE("tokens are drawn as often as they are likely, and impossible ones nev
 TEST_CASE("one logit that is not finite makes the drawn token's log-prob so too") {
   std::vector<float> logits(300);
   logits[GENERATE(0, 130, 299)] = GENERATE(NAN, INFINITY);
-  const Sampled sampled = sample(floats(logits).unsqueeze(0), floats({1}), dice({0.5, 0.5}));
+  const Sampled sampled = sample(floats(logits).unsqueeze(0), floats({1}), uniforms({0.5, 0.5}));
   CHECK(!std::isfinite(sampled.logprobs.item<float>()));
 }
 

@@ -8,10 +8,10 @@
 
 #include "actors/config/memory_plan.h"
 #include "actors/protocol/names.h"
-#include "generation/engine/runner.h"
+#include "generation/engine/model_runner.h"
 #include "generation/scheduler/scheduler.h"
-#include "model/tensors/gpu_memory.h"
 #include "model/io/model_folder.h"
+#include "model/tensors/gpu_memory.h"
 #include "model/tensors/tensors.h"
 #include "tests/support/groups.h"
 #include "tests/support/policy.h"
@@ -29,7 +29,7 @@ struct FullTrial : SmallPolicy {
     model.hidden = 128;
     model.intermediate = 384;
     model.layers = 4;
-    model.head_size = 32;
+    model.head_dim = 32;
     config.model = {"", Precision::kBfloat16, Init::kRandom};
     config.sampling = {.group_size = 4, .max_new_tokens = 100};
     config.gate.groups_per_step = 4;
@@ -117,7 +117,7 @@ struct FullTrial : SmallPolicy {
     check_peak_of(generation_name(0), [&](const at::TensorOptions& options) {
       SchedulerOptions scheduling = config.scheduler;
       scheduling.cache_tokens = static_cast<int>(plan.cache_tokens);
-      Runner runner(start, scheduling, options, {});
+      ModelRunner runner(start, scheduling, options, {});
       const at::Tensor weights =
           start.trained(start.trained_layout().whole(), options.device(at::kCPU));
       Publisher publisher({}, /*on_gpu=*/false, weights.nbytes(), 1);
@@ -133,7 +133,7 @@ struct FullTrial : SmallPolicy {
       for (int step = 0; step < length - 2; ++step) {
         const StepPlan next = present(scheduler.plan());
         if (step < 3) runner.run(next);
-        static_cast<void>(scheduler.apply(std::vector<Drawn>(next.draws.size())));
+        static_cast<void>(scheduler.apply(std::vector<SampledToken>(next.sample_requests.size())));
       }
       scheduler.set_version({1});
       while (const auto next = scheduler.plan())
@@ -160,11 +160,11 @@ TEST_CASE_METHOD(FullTrial, "a learner's peak is within its plan", "[.][device][
   SECTION("with a large vocabulary") { model.vocabulary = 20'000; }
   SECTION("with biases, a wide MLP and no norm of the heads") {
     model.qkv_bias = true;
-    model.head_norms = false;
+    model.qk_norm = false;
     model.intermediate = 768;
   }
   SECTION("with heads that share no keys") { model.kv_heads = model.heads; }
-  SECTION("with heads too wide for FlashAttention") { model.head_size = 160; }
+  SECTION("with heads too wide for FlashAttention") { model.head_dim = 160; }
   SECTION("a group over the budget") { config.sampling.max_new_tokens = 500; }
   SECTION("a long prompt with many short samples") {
     prompt = 1500;
@@ -188,19 +188,19 @@ TEST_CASE_METHOD(FullTrial, "no peak is over its plan, whatever the shapes and s
                  "[.][device][memory]") {
   const int seed = GENERATE(range(0, 30));
   CAPTURE(seed);
-  std::mt19937 dice(seed);
-  random = dice;
-  const auto one_of = [&](const std::vector<int>& all) { return all[dice() % all.size()]; };
-  const auto maybe = [&] { return dice() % 3 == 0; };
+  std::mt19937 uniforms(seed);
+  random = uniforms;
+  const auto one_of = [&](const std::vector<int>& all) { return all[uniforms() % all.size()]; };
+  const auto maybe = [&] { return uniforms() % 3 == 0; };
   model.vocabulary = one_of({300, 2000});
   model.hidden = one_of({32, 96});
   model.intermediate = one_of({32, 100, 400});
   model.layers = one_of({1, 2, 5});
   model.kv_heads = one_of({1, 2});
   model.heads = model.kv_heads * one_of({1, 3, 8});
-  model.head_size = one_of({8, 20, 40});
+  model.head_dim = one_of({8, 20, 40});
   model.tied = maybe();
-  model.head_norms = maybe();
+  model.qk_norm = maybe();
   model.qkv_bias = model.output_bias = model.mlp_bias = maybe();
   prompt = one_of({1, 30, 250});
   config.sampling = {.group_size = one_of({2, 9}), .max_new_tokens = one_of({3, 20, 120})};

@@ -2,7 +2,7 @@
 #include <numbers>
 #include <set>
 
-#include "generation/engine/runner.h"
+#include "generation/engine/model_runner.h"
 #include "generation/scheduler/scheduler.h"
 #include "learner/trainer/trainer.h"
 #include "model/tensors/tensors.h"
@@ -46,7 +46,7 @@ struct Fixture : SmallPolicy {
     }
 
     Scheduler scheduler;
-    Runner runner;
+    ModelRunner runner;
     Completions finished;
   };
 
@@ -99,7 +99,8 @@ TEST_CASE_METHOD(Fixture, "after a swap in mid-request, log-probs are those of t
   fresh.submit(request_for(2, 9, 1, 3));
   for (int position = 0; position < 2; ++position) {
     fresh.runner.run(present(fresh.scheduler.plan()));
-    static_cast<void>(fresh.scheduler.apply(std::vector<Drawn>{{swapped.tokens[position], 0}}));
+    static_cast<void>(
+        fresh.scheduler.apply(std::vector<SampledToken>{{swapped.tokens[position], 0}}));
   }
   fresh.step();
   CHECK(swapped.tokens[2] == fresh.finished.tokens[2]);

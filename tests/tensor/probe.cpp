@@ -9,7 +9,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "generation/engine/runner.h"
+#include "generation/engine/model_runner.h"
 #include "learner/text/policy_gradient.h"
 #include "model/io/safetensors.h"
 #include "model/tensors/tensors.h"
@@ -25,13 +25,13 @@ struct Probe {
   explicit Probe(Json json)
       : request(std::move(json)),
         model(read_architecture(request["model"].get<std::string>())),
-        layout(model, adaptation()),
+        layout(model, lora_config()),
         options(compute_options(request["bfloat16"] ? Precision::kBfloat16 : Precision::kFloat32,
                                 test_gpu())) {}
 
-  [[nodiscard]] std::optional<Adaptation> adaptation() const {
+  [[nodiscard]] std::optional<LoraConfig> lora_config() const {
     if (!request.contains("adapter")) return std::nullopt;
-    return Adaptation{request["rank"], request["alpha"]};
+    return LoraConfig{request["rank"], request["alpha"]};
   }
 
   [[nodiscard]] at::Tensor load(const char* key, const Layout& as) const {
@@ -40,10 +40,10 @@ struct Probe {
     return weights;
   }
   [[nodiscard]] at::Tensor trained() const {
-    return load(adaptation() ? "adapter" : "model", layout);
+    return load(lora_config() ? "adapter" : "model", layout);
   }
   [[nodiscard]] std::optional<Weights> frozen() const {
-    if (!adaptation()) return std::nullopt;
+    if (!lora_config()) return std::nullopt;
     return Weights(Layout(model), load("model", Layout(model)));
   }
 
@@ -68,9 +68,10 @@ struct Probe {
       return micro;
     };
     const Weights weights(layout, trained(), frozen());
-    std::vector hidden{
-        Pass(model, weights, batch_of(0, tokens.size()), Keep::kNothing, nullptr).output()};
-    Runner runner({model, {}}, {.cache_tokens = 4096}, options, {});
+    std::vector hidden{ForwardBackward(model, weights, batch_of(0, tokens.size()),
+                                       ActivationMode::kNothing, nullptr)
+                           .output()};
+    ModelRunner runner({model, {}}, {.cache_tokens = 4096}, options, {});
     for (std::size_t begin = 0; begin < tokens.size();) {
       const std::size_t end = begin + (begin < tokens.size() / 2 ? tokens.size() / 3 : 1);
       const MicroBatch micro = batch_of(std::exchange(begin, end), end);
@@ -83,7 +84,7 @@ struct Probe {
   }
 
   void gradient() const {
-    const at::Tensor weights = adaptation() ? trained() : load("reference", layout);
+    const at::Tensor weights = lora_config() ? trained() : load("reference", layout);
     PolicyGradient gradient(
         model, layout, weights,
         {{.kl_coef = request["kl_coef"]}, request["temperature"], request["recompute"]}, frozen());

@@ -19,7 +19,8 @@ class Ranks {
     settings.ranks = count;
     for (settings.rank = 0; settings.rank < count; ++settings.rank)
       trainers_.emplace_back(settings);
-    for (Trainer& trainer : trainers_) team_ += trainer.run(LoadJob{}).team;  // Rank 0 has it.
+    for (Trainer& trainer : trainers_)
+      process_group_ += trainer.run(LoadJob{}).process_group;  // Rank 0 has it.
   }
 
   // Returns rank 0's result. Groups go to the minibatches in turn, each rank's last first.
@@ -34,7 +35,7 @@ class Ranks {
       std::vector<int> minibatches(share.size());
       for (int& minibatch : minibatches) minibatch = dealt++ % minibatches_;
       for (; share.size() > 1; share.pop_back()) trainer.run(AccumulateJob{{share.back()}});
-      const UpdateJob job{{1}, share, {team_, rank, count}, {}, minibatches};
+      const UpdateJob job{{1}, share, {process_group_, rank, count}, {}, minibatches};
       results.push_back(
           std::async(std::launch::async, [&trainer, job] { return trainer.run(job); }));
     }
@@ -44,7 +45,7 @@ class Ranks {
  private:
   int minibatches_;
   std::list<Trainer> trainers_;
-  std::string team_;
+  std::string process_group_;
 };
 
 at::Tensor weights_of(const Updated& updated) {
@@ -137,7 +138,7 @@ TEST_CASE_METHOD(SmallPolicy, "a rank whose peer never comes can be called off")
   Trainer trainer(settings);
   // NOLINTNEXTLINE(misc-const-correctness): the standard's request_stop is not const.
   std::stop_source stop;
-  const UpdateJob job{{1}, {}, {trainer.run(LoadJob{}).team, 0, 2}, stop.get_token()};
+  const UpdateJob job{{1}, {}, {trainer.run(LoadJob{}).process_group, 0, 2}, stop.get_token()};
   auto result = std::async(std::launch::async, [&] { return trainer.run(job); });
   stop.request_stop();
   CHECK_FALSE(result.get().weights);

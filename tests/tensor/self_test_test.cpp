@@ -1,5 +1,6 @@
 // Each kernel beside its plain twin, by the self-test's own comparison. On the strict device that
-// runs the CUDA kernels' sources, and tests/python/models/test_strict_device.py does so under sanitizers.
+// runs the CUDA kernels' sources, and tests/python/models/test_strict_device.py does so under
+// sanitizers.
 
 #include "cli/engine/self_test.h"
 #include "tests/tensor/twins.h"
@@ -28,7 +29,7 @@ TEST_CASE("every row kernel matches its twin at ragged sizes", "[device][kernels
   Architecture model;
   model.vocabulary = model.hidden = model.intermediate = width;
   model.heads = model.kv_heads = 1;
-  model.head_size = (width / 2 * 2) + 2;
+  model.head_dim = (width / 2 * 2) + 2;
   model.norm_epsilon = 1e-5;
   check_kernels(model, 16, GENERATE(precisions()), {Kernel::kAttention, Kernel::kDecodeAttention});
 }
@@ -38,7 +39,7 @@ TEST_CASE("attention matches its twin with 1 to 8 heads for each KV head", "[dev
   Architecture model;
   model.kv_heads = 1 + (sharers % 2);
   model.heads = model.kv_heads * sharers;
-  model.head_size = std::array{128, 8, 72, 64}[sharers % 4];
+  model.head_dim = std::array{128, 8, 72, 64}[sharers % 4];
   check_kernels(
       model, std::array{16, 1, 7, 200, 16}[sharers % 5], GENERATE(precisions()),
       {Kernel::kRmsNorm, Kernel::kRope, Kernel::kSwiglu, Kernel::kSoftmax, Kernel::kAdamW});
@@ -51,7 +52,7 @@ TEST_CASE("the self-test passes at the sizes of Qwen2.5-1.5B", "[device]") {
   model.intermediate = 8960;
   model.heads = 12;
   model.kv_heads = 2;
-  model.head_size = 128;
+  model.head_dim = 128;
   model.norm_epsilon = 1e-6;
   check_kernels(model, 16, GENERATE(precisions()), {});
 }

@@ -11,9 +11,9 @@
 
 #include <csignal>
 
-#include "generation/engine/runner.h"
+#include "generation/engine/model_runner.h"
 #include "generation/scheduler/scheduler.h"
-#include "model/ops/steps.h"
+#include "model/ops/functional.h"
 #include "model/tensors/tensors.h"
 #include "tests/strict/counts.h"
 #include "tests/support/groups.h"
@@ -54,7 +54,7 @@ TEST_CASE("the strict device refuses what CUDA refuses", "[.][strict]") {
   CHECK_THROWS(x.index_select(0, at::ones({1}, at::kLong)));
   CHECK_THROWS(x.to(at::kLong).mm(x.to(at::kLong)));
   CHECK_THROWS(at::mm(x, x, at::kBFloat16));
-  CHECK_THROWS(rms_norm(x, at::ones({2}), 1e-5));
+  CHECK_THROWS(ops::rms_norm(x, at::ones({2}), 1e-5));
   float on_host = 0;
   CHECK_THROWS(at::from_blob(&on_host, {1}, x.options()));
   CHECK(at::empty({1}, x.options()).isnan().item<bool>());
@@ -98,8 +98,8 @@ TEST_CASE_METHOD(SmallPolicy,
   const Offer weights = trainer.run(LoadJob{}).weights;
   const auto steady_step = [&](int prompt) {
     const SchedulerOptions scheduling{.cache_tokens = 8192};
-    Runner runner(settings.text.start, scheduling,
-                  compute_options(Precision::kBfloat16, test_gpu()), {});
+    ModelRunner runner(settings.text.start, scheduling,
+                       compute_options(Precision::kBfloat16, test_gpu()), {});
     Scheduler scheduler(scheduling, {2048, 2048});
     scheduler.set_version(
         runner.run(present(runner.run(FetchJob{{{0}, weights.handle}}).weights)).version);

@@ -73,9 +73,9 @@ void check_twins(const std::vector<std::vector<std::int64_t>>& shapes, auto fast
   }
   std::vector<at::Tensor> found{fast(inputs)};
   std::vector<at::Tensor> expected{plain(exact)};
-  const at::Tensor slope = at::randn(expected[0].sizes()).to(options);
-  std::ranges::copy(torch::autograd::grad({found[0]}, inputs, {slope}), std::back_inserter(found));
-  std::ranges::copy(torch::autograd::grad({expected[0]}, exact, {exactly(slope)}),
+  const at::Tensor grad = at::randn(expected[0].sizes()).to(options);
+  std::ranges::copy(torch::autograd::grad({found[0]}, inputs, {grad}), std::back_inserter(found));
+  std::ranges::copy(torch::autograd::grad({expected[0]}, exact, {exactly(grad)}),
                     std::back_inserter(expected));
   for (std::size_t i = 0; i < found.size(); ++i)
     check_close(found[i], expected[i], precision, slack);

@@ -1,11 +1,11 @@
 #include <future>
 #include <latch>
 
+#include "actors/generation/weight_receiver.h"
 #include "actors/learner/broadcaster.h"
 #include "actors/protocol/names.h"
-#include "actors/generation/weight_intake.h"
-#include "runtime/wire/buffer_pool.h"
 #include "runtime/network/zmq_communicator.h"
+#include "runtime/wire/buffer_pool.h"
 #include "tests/support/catch.h"
 #include "tests/support/post.h"
 
@@ -20,7 +20,7 @@ struct Fixture {
     report(0, {});
     report(1, {});
     broadcaster.offer({{0}, {}});
-    found_team("first");
+    create_process_group("first");
     end_round(2);
     broadcaster.offer({{1}, {}});
     advance();
@@ -31,10 +31,10 @@ struct Fixture {
   void report(int server, const Listening& listening) {
     broadcaster.heard({generation_name(server), 1}, listening, now);
   }
-  void found_team(const std::string& team) {
+  void create_process_group(const std::string& process_group) {
     advance();
-    REQUIRE(std::holds_alternative<FoundTeamJob>(present(broadcaster.next_job())));
-    broadcaster.finished(TeamFounded{team}, now);
+    REQUIRE(std::holds_alternative<CreateProcessGroupJob>(present(broadcaster.next_job())));
+    broadcaster.finished(ProcessGroupCreated{process_group}, now);
     advance();
     sending = std::get<SendJob>(present(broadcaster.next_job()));
     invitations = post.sent<Incoming>();
@@ -53,14 +53,15 @@ struct Fixture {
 };
 
 TEST_CASE_METHOD(Fixture, "a team stays while its members do, and skips to the newest version") {
-  CHECK(sending.seat.team == "first");
-  CHECK(std::vector{invitations.at(0).seat.rank, invitations.at(1).seat.rank} == std::vector{1, 2});
+  CHECK(sending.group_rank.process_group == "first");
+  CHECK(std::vector{invitations.at(0).group_rank.rank, invitations.at(1).group_rank.rank} ==
+        std::vector{1, 2});
   broadcaster.offer({{2}, {}});
   broadcaster.offer({{3}, {}});
   advance();
   CHECK_FALSE(broadcaster.next_job());
   end_round(2);
-  CHECK(std::get<SendJob>(present(broadcaster.next_job())).seat.team == "first");
+  CHECK(std::get<SendJob>(present(broadcaster.next_job())).group_rank.process_group == "first");
   CHECK(post.sent<Incoming>().at(0).version == PolicyVersion{3});
 }
 
@@ -68,16 +69,16 @@ TEST_CASE_METHOD(Fixture, "a late joiner gets the current version, in a new team
   end_round(2);
   CHECK_FALSE(broadcaster.next_job());
   report(2, {});
-  found_team("second");
-  CHECK(sending.seat.size == 4);
+  create_process_group("second");
+  CHECK(sending.group_rank.size == 4);
   CHECK(invitations.at(2).version == PolicyVersion{1});
 
   // If that fails, the others get it again: they may have dropped it to make room.
   broadcaster.lost({generation_name(2), 1});
   advance();
   broadcaster.finished(Sent{"it was called off"}, post);
-  found_team("third");
-  CHECK(sending.seat.size == 3);
+  create_process_group("third");
+  CHECK(sending.group_rank.size == 3);
 }
 
 TEST_CASE_METHOD(Fixture, "the others go on without a server that is dead or silent") {
@@ -86,10 +87,10 @@ TEST_CASE_METHOD(Fixture, "the others go on without a server that is dead or sil
   report(0, {1});
   advance();
   CHECK(sending.stop.stop_requested());
-  CHECK(post.sent<Disband>().size() == 2);
+  CHECK(post.sent<DestroyProcessGroup>().size() == 2);
   broadcaster.finished(Sent{"it was called off"}, post);
-  found_team("second");
-  CHECK(sending.seat.size == 2);
+  create_process_group("second");
+  CHECK(sending.group_rank.size == 2);
   CHECK_FALSE(sending.stop.stop_requested());
   CHECK(post.sent<Warning>().empty());
 }
@@ -101,7 +102,7 @@ TEST_CASE_METHOD(Fixture, "broadcasts that keep failing end the trial with the f
   advance();
   broadcaster.finished(Sent{}, post);
   for (int failure = 2; failure <= 5; ++failure) {
-    found_team(std::to_string(failure));
+    create_process_group(std::to_string(failure));
     broadcaster.finished(Sent{"a symptom"}, post);
   }
   CHECK(mentions(post.sent<CannotGoOn>().at(0).cause,
@@ -109,29 +110,29 @@ TEST_CASE_METHOD(Fixture, "broadcasts that keep failing end the trial with the f
 }
 
 TEST_CASE("weights are swapped in only whole, and none arrive during a swap") {
-  WeightIntake intake(Transport::kNccl);
+  WeightReceiver receiver(Transport::kNccl);
   Post post;
-  intake.invited({1, {"a", 1, 2}, {5}});
-  const auto job = std::get<ReceiveJob>(present(intake.next_job()));
-  intake.invited({2, {"b", 1, 2}, {5}});
+  receiver.invited({1, {"a", 1, 2}, {5}});
+  const auto job = std::get<ReceiveJob>(present(receiver.next_job()));
+  receiver.invited({2, {"b", 1, 2}, {5}});
   CHECK(job.stop.stop_requested());
-  intake.finished({std::nullopt, "it was called off"}, post);
-  CHECK_FALSE(intake.begin_swap());
+  receiver.finished({std::nullopt, "it was called off"}, post);
+  CHECK_FALSE(receiver.begin_swap());
   CHECK(post.sent<MissedRound>().at(0).round == 1);
 
-  REQUIRE(intake.next_job());
-  intake.finished({StagedWeights{{5}, {}}}, post);
-  intake.confirmed({1});
-  CHECK_FALSE(intake.begin_swap());
-  intake.confirmed({2});
-  CHECK(present(intake.begin_swap()).version == PolicyVersion{5});
-  intake.invited({3, {"c", 1, 3}, {5}});  // For a joiner.
-  CHECK_FALSE(intake.next_job());
-  intake.end_swap();
-  REQUIRE(intake.next_job());
-  intake.finished({StagedWeights{{5}, {}}}, post);
-  intake.confirmed({3});
-  CHECK_FALSE(intake.begin_swap());
+  REQUIRE(receiver.next_job());
+  receiver.finished({StagedWeights{{5}, {}}}, post);
+  receiver.confirmed({1});
+  CHECK_FALSE(receiver.begin_swap());
+  receiver.confirmed({2});
+  CHECK(present(receiver.begin_swap()).version == PolicyVersion{5});
+  receiver.invited({3, {"c", 1, 3}, {5}});  // For a joiner.
+  CHECK_FALSE(receiver.next_job());
+  receiver.end_swap();
+  REQUIRE(receiver.next_job());
+  receiver.finished({StagedWeights{{5}, {}}}, post);
+  receiver.confirmed({3});
+  CHECK_FALSE(receiver.begin_swap());
   CHECK(post.sent<Listening>().back().round == 3);
 }
 
@@ -150,17 +151,18 @@ TEST_CASE("a pool lends a buffer again only once it is back") {
 
 TEST_CASE("a team on ZeroMQ broadcasts and sums, in order and over many pieces") {
   constexpr int kSize = 3'000'001;
-  const Lobby lobby({});
+  const Rendezvous rendezvous({});
   std::latch all_done(3);
   const auto member = [&](int rank) {
     std::vector<char> bytes(kSize, static_cast<char>(rank));
     std::vector<float> values(kSize, static_cast<float>(rank + 1));
     std::vector<double> totals{1, static_cast<double>(rank)};
-    const auto team = join_zmq_team({lobby.team(), rank, 3}, {{}, 3min}, {});
-    team->broadcast(bytes, 2);
-    team->reduce(values, 1);
-    team->all_reduce(totals);
-    team->wait();
+    const auto process_group =
+        join_zmq_group({rendezvous.process_group(), rank, 3}, {{}, 3min}, {});
+    process_group->broadcast(bytes, 2);
+    process_group->reduce(values, 1);
+    process_group->all_reduce(totals);
+    process_group->wait();
     all_done.arrive_and_wait();  // What a member that leaves has queued is dropped.
     return std::ranges::count(bytes, 2) == kSize && totals == std::vector{3.0, 3.0} &&
            (rank != 1 || std::ranges::count(values, 6) == kSize);
@@ -172,10 +174,11 @@ TEST_CASE("a team on ZeroMQ broadcasts and sums, in order and over many pieces")
 
 TEST_CASE("a wait for a member that never comes has a deadline") {
   std::vector<char> bytes(10);
-  const Lobby lobby({});
-  const auto team = join_zmq_team({lobby.team(), GENERATE(0, 1), 3}, {{}, 20ms}, {});
-  team->broadcast(bytes, 0);
-  CHECK_THROWS_AS(team->wait(), TeamBroken);
+  const Rendezvous rendezvous({});
+  const auto process_group =
+      join_zmq_group({rendezvous.process_group(), GENERATE(0, 1), 3}, {{}, 20ms}, {});
+  process_group->broadcast(bytes, 0);
+  CHECK_THROWS_AS(process_group->wait(), CollectiveFailed);
 }
 
 }  // namespace

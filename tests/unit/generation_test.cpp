@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <random>
 
-#include "actors/protocol/names.h"
 #include "actors/manager/server_list.h"
+#include "actors/protocol/names.h"
 #include "tests/support/catch.h"
 #include "tests/support/post.h"
 #include "tests/support/requests.h"
@@ -27,8 +27,9 @@ struct Fixture {
     const auto weights = std::get<StagedWeights>(present(server.next_job()));
     server.finished(WeightsSwapped{weights.version}, {}, post);
   }
-  TokensDrawn start_step() {
-    return {std::vector<Drawn>(std::get<StepPlan>(present(server.next_job())).draws.size())};
+  TokensSampled start_step() {
+    return {std::vector<SampledToken>(
+        std::get<StepPlan>(present(server.next_job())).sample_requests.size())};
   }
 
   Generation server{{.cache_tokens = 1024}, {100, 100}, Transport::kSharedMemory};
@@ -52,7 +53,7 @@ TEST_CASE("an update's pause lasts until every sample that was decoding has a ne
   const auto step = [&] {
     const StepPlan plan = present(scheduler.plan());
     const auto ended = pause.drew(scheduler.drawing(), now += milliseconds(1));
-    static_cast<void>(scheduler.apply(std::vector<Drawn>(plan.draws.size())));
+    static_cast<void>(scheduler.apply(std::vector<SampledToken>(plan.sample_requests.size())));
     return ended;
   };
   scheduler.set_version({0});
@@ -69,7 +70,7 @@ TEST_CASE("an update's pause lasts until every sample that was decoding has a ne
 
 TEST_CASE_METHOD(Fixture, "weights that come during a step are swapped in after it") {
   tell(Generate{request_for(1, 3, 1, 2)});
-  const TokensDrawn drawn = start_step();
+  const TokensSampled drawn = start_step();
   tell(LoadWeights{{{2}, {}}});
   tell(LoadWeights{{{1}, {}}});
   server.finished(drawn, {}, post);
@@ -92,7 +93,7 @@ TEST_CASE_METHOD(Fixture, "decoding goes on while weights are on their way") {
 
 TEST_CASE_METHOD(Fixture, "a request that is cancelled during its last step gets no reply") {
   tell(Generate{request_for(1, 3, 1, 1)});
-  const TokensDrawn drawn = start_step();
+  const TokensSampled drawn = start_step();
   tell(Cancel{{1}});
   server.finished(drawn, {}, post);
   CHECK(post.sent<Generated>().empty());

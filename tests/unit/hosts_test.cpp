@@ -1,9 +1,9 @@
-#include "actors/supervisor/agent.h"
 #include "actors/protocol/names.h"
+#include "actors/supervisor/node_agent.h"
 #include "actors/supervisor/supervisor.h"
 #include "tests/support/catch.h"
 #include "tests/support/post.h"
-#include "tests/support/quiet_site.h"
+#include "tests/support/quiet_reporter.h"
 #include "tests/support/temporary_folder.h"
 
 namespace sluice {
@@ -27,7 +27,7 @@ struct Fixture {
     return config;
   }
 
-  DoorMessage knock(const std::string& name, const std::string& relay, bool any_name = false) {
+  EndpointMessage knock(const std::string& name, const std::string& relay, bool any_name = false) {
     return supervisor.admit({name, any_name, relay, {Resources({{kCpus, 1}, {"far", 1}})}}, now,
                             post);
   }
@@ -46,19 +46,19 @@ struct Fixture {
 
   TemporaryFolder folder;
   History history{real_disk(), TrialFolder(folder.path()), {{3}, 10, 2}};
-  QuietSite site;
-  Supervisor supervisor{open_trial(), {}, history, site, site};
+  QuietReporter reporter;
+  Supervisor supervisor{open_trial(), {}, history, reporter, reporter};
   Post post;
   Instant now;
 };
 
 TEST_CASE_METHOD(Fixture, "an actor that no host fits waits with its reason, but not for ever") {
   supervisor.tick(now += 1h, post);
-  CHECK(mentions(site.status.wait.what, "It needs cpus=1, far=1, but local offers no far"));
-  CHECK(site.status.actors.back().health == Health::kWaiting);
+  CHECK(mentions(reporter.status.wait.what, "It needs cpus=1, far=1, but local offers no far"));
+  CHECK(reporter.status.actors.back().health == Health::kWaiting);
   supervisor.tick(now += 6h, post);
   supervisor.on({}, Stopped{}, now, post);
-  CHECK(mentions(present(supervisor.verdict()).cause, "within 6h (deadlines.placement)"));
+  CHECK(mentions(present(supervisor.termination()).cause, "within 6h (deadlines.placement)"));
 }
 
 TEST_CASE_METHOD(Fixture, "a silent host's actor is placed again, and no prompt is blamed") {
@@ -79,7 +79,7 @@ TEST_CASE_METHOD(Fixture, "a host that the launcher cannot reach gets no actor")
   const ActorId agent = std::get<Admitted>(knock("a", "tcp://a:1")).agent;
   report(agent);
   CHECK(orders_for(agent).actors.empty());
-  CHECK(mentions(site.status.wait.what, "a has had no message from the launcher"));
+  CHECK(mentions(reporter.status.wait.what, "a has had no message from the launcher"));
 }
 
 TEST_CASE_METHOD(Fixture, "a name belongs to one host, until that falls silent") {
@@ -90,7 +90,7 @@ TEST_CASE_METHOD(Fixture, "a name belongs to one host, until that falls silent")
   now += 2s;
   CHECK(std::get<Admitted>(knock("a", "tcp://b:1", /*any_name=*/true)).agent.name == "agent-a-2");
   CHECK(std::get<Admitted>(knock("a", "tcp://a:2", /*any_name=*/true)).agent > first);
-  CHECK(mentions(site.notes, "The host a has started anew"));
+  CHECK(mentions(reporter.notes, "The host a has started anew"));
 }
 
 TEST_CASE_METHOD(Fixture, "a host that leaves is let go only once its actor holds nothing") {
@@ -109,7 +109,7 @@ TEST_CASE_METHOD(Fixture,
   const ActorId rollout = orders_for(broken).actors.at(0).actor;
   report(broken, {.processes = {{rollout, 1, Death{"no such package", true, true}}}});
   CHECK(orders_for(broken).actors.empty());
-  CHECK(mentions(site.status.wait.what, "a could not run one: no such package"));
+  CHECK(mentions(reporter.status.wait.what, "a could not run one: no such package"));
   for (int i = 0; i < 20; ++i) {
     const ActorId agent = join("b" + std::to_string(i));
     const ActorId next = orders_for(agent).actors.at(0).actor;
@@ -123,7 +123,7 @@ TEST_CASE_METHOD(Fixture, "a host goes to the actor that fits only there") {
   config.learner_needs.cpus = 1;
   Inputs inputs;
   inputs.host.capacity = {};
-  Deployment deployment(config, inputs, site, site);
+  Deployment deployment(config, inputs, reporter, reporter);
   deployment.add_host("a", {"a", false, "a", {Resources({{kCpus, 1}, {"far", 1}})}}, {}, now);
   deployment.heard("a", {.revision = 1}, now);
   deployment.arrange(now, post);
@@ -131,9 +131,9 @@ TEST_CASE_METHOD(Fixture, "a host goes to the actor that fits only there") {
 }
 
 TEST_CASE("an agent runs what its newest orders say, and nothing once they cease") {
-  QuietSite host;
+  QuietReporter host;
   Post post;
-  Agent agent(host, 1min);
+  NodeAgent agent(host, 1min);
   const Instant start;
   const auto order = [&](std::int64_t revision, const ActorId& actor) {
     agent.on({}, Orders{revision, {{actor, {}}}, Routes{}}, start, post);
@@ -146,7 +146,7 @@ TEST_CASE("an agent runs what its newest orders say, and nothing once they cease
   CHECK(host.current == std::map<std::string, ActorId>{{"rollout-1", {"rollout-1", 3}}});
   agent.tick(start + 61s, post);
   CHECK(host.current.empty());
-  CHECK(agent.parting() == Agent::Parting::kCutOff);
+  CHECK(agent.parting() == NodeAgent::Parting::kCutOff);
 }
 
 }  // namespace

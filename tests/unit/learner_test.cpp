@@ -137,7 +137,7 @@ TEST_CASE("a batch is shared out by tokens, and the update waits until every ran
   CHECK(present(post.sent<HeldUp>().at(0).learning).what == "learner-1 to train step 1");
   learner.on({"learner-1"}, ReadyToUpdate{}, {}, post);
   CHECK(std::get<UpdateJob>(present(learner.next_job())).last_pack.at(0).prompt.size() == 20);
-  CHECK(post.sent<Update>("learner-1").at(0).seat.rank == 1);
+  CHECK(post.sent<Update>("learner-1").at(0).group_rank.rank == 1);
 }
 
 TEST_CASE("the learner says when it has caught up, also if a group went to another rank") {

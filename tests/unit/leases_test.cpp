@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "actors/rollout/builtin_worker.h"
 #include "actors/generation/generation.h"
+#include "actors/rollout/builtin_worker.h"
 #include "actors/rollout/rollout.h"
 #include "tests/support/catch.h"
 #include "tests/support/manager_bench.h"
@@ -25,7 +25,7 @@ struct Fixture {
   void turn_of(const std::string& name, auto act) {
     Outbox out;
     act(out);
-    for (auto& letter : out.take()) wire.emplace_back(name, std::move(letter));
+    for (auto& outgoing : out.take()) wire.emplace_back(name, std::move(outgoing));
   }
   void tell_manager(const auto& body) {
     turn_of(kManager, [&](Outbox& out) { manager.on({}, body, {}, out); });
@@ -64,9 +64,9 @@ struct Fixture {
   void compute(const std::string& name) {
     Generation& server = servers.at(name);
     while (const auto job = server.next_job()) {
-      const std::size_t draws = std::get<StepPlan>(*job).draws.size();
+      const std::size_t sample_requests = std::get<StepPlan>(*job).sample_requests.size();
       turn_of(name, [&](Outbox& out) {
-        server.finished(TokensDrawn{std::vector(draws, Drawn{1, -1})}, {}, out);
+        server.finished(TokensSampled{std::vector(sample_requests, SampledToken{1, -1})}, {}, out);
       });
     }
   }
@@ -77,9 +77,9 @@ struct Fixture {
 
   void settle() {
     for (; !wire.empty(); wire.pop_front()) {
-      const auto [sender, letter] = wire.front();
-      turn_of(letter.to,
-              [&](Outbox& out) { hand_over({sender, 1}, letter.to, letter.message, out); });
+      const auto [sender, outgoing] = wire.front();
+      turn_of(outgoing.to,
+              [&](Outbox& out) { hand_over({sender, 1}, outgoing.to, outgoing.message, out); });
     }
   }
   void hand_over(const ActorId& from, const std::string& to, const Message& message, Outbox& out) {
@@ -131,7 +131,7 @@ struct Fixture {
   Manager manager{settings(), {"", {}, std::vector(100, 3), 1000}};
   std::map<std::string, Rollout> rollouts;
   std::map<std::string, Generation> servers;
-  std::deque<std::pair<std::string, Outbox::Letter>> wire;
+  std::deque<std::pair<std::string, Outbox::OutgoingMessage>> wire;
   std::map<LeaseId, int> ended;
   int revoked = 0;
 };

@@ -20,7 +20,7 @@ struct Fixture {
     model.layers = 28;
     model.heads = 12;
     model.kv_heads = 2;
-    model.head_size = 128;
+    model.head_dim = 128;
     model.tied = true;
   }
 

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "actors/rollout/control_rollout.h"
 #include "actors/protocol/names.h"
+#include "actors/rollout/control_rollout.h"
 #include "rollout/prompt_order.h"
 #include "rollout/reverse_task.h"
 #include "tests/support/catch.h"

@@ -45,10 +45,11 @@ struct Server {
         digest = static_cast<std::int64_t>(random_bits({digest, cache.at(slot)}) >> 1U);
       }
     }
-    std::vector<Drawn> drawn;
-    for (const Draw& draw : plan->draws) {
-      const auto die = static_cast<std::int64_t>(draw.dice[0] * 1e9);
-      drawn.push_back({static_cast<Token>(random_bits({digest_at.at(draw.row), die}) % 10), -1});
+    std::vector<SampledToken> drawn;
+    for (const SampleRequest& draw : plan->sample_requests) {
+      const auto uniform = static_cast<std::int64_t>(draw.uniforms[0] * 1e9);
+      drawn.push_back(
+          {static_cast<Token>(random_bits({digest_at.at(draw.row), uniform}) % 10), -1});
     }
     for (auto& [id, completions] : scheduler.apply(drawn)) finished[id.value] = completions;
     return plan;

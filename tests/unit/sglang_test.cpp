@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "actors/generation/sglang_front.h"
+#include "actors/generation/remote_generation.h"
 #include "tests/support/catch.h"
 #include "tests/support/post.h"
 #include "tests/support/requests.h"
@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 struct Fixture {
   Fixture() {
     post.enter({1});
-    front.tick(now, post);
+    remote.tick(now, post);
     reply("/server_info", "{}");
     reply("/metrics", "");
     begin_update(0);
@@ -23,7 +23,7 @@ struct Fixture {
 
   // Takes out the oldest call to `path`.
   std::pair<CallId, HttpCall> call_to(const std::string& path) {
-    for (auto& [id, call] : front.next_calls()) {
+    for (auto& [id, call] : remote.next_calls()) {
       if (call) calls.emplace_back(id, *call);
     }
     const auto found =
@@ -34,14 +34,14 @@ struct Fixture {
     return call;
   }
   void reply(const std::string& path, const std::string& body, int status = 200) {
-    front.finished(HttpReply{call_to(path).first, status, body}, now, post);
+    remote.finished(HttpReply{call_to(path).first, status, body}, now, post);
   }
   void begin_update(int version) {
-    front.on({"manager", 1}, LoadWeights{{{version}, {}}}, now, post);
-    REQUIRE(front.next_transfer_job());
-    front.finished(Staged{StagedWeights{{version}, {}}}, now, post);
-    REQUIRE(front.next_job());
-    front.finished(Shelved{{version}, "folder"}, now, post);
+    remote.on({"manager", 1}, LoadWeights{{{version}, {}}}, now, post);
+    REQUIRE(remote.next_transfer_job());
+    remote.finished(Staged{StagedWeights{{version}, {}}}, now, post);
+    REQUIRE(remote.next_job());
+    remote.finished(CachedOnDisk{{version}, "folder"}, now, post);
     reply("/model_info", R"({"weight_version": "default"})");
     reply("/pause_generation", "{}");
   }
@@ -49,7 +49,7 @@ struct Fixture {
     reply("/update_weights_from_disk", R"({"success": true})");
     reply("/continue_generation", "{}");
   }
-  void ask(const Request& request) { front.on({"rollout-0", 1}, Generate{request}, now, post); }
+  void ask(const Request& request) { remote.on({"rollout-0", 1}, Generate{request}, now, post); }
   static std::string tokens(int count, const std::string& label, int prompt_tokens = 3) {
     return nlohmann::json{
         {"meta_info",
@@ -60,7 +60,7 @@ struct Fixture {
         .dump();
   }
 
-  SglangFront front{{"http://server", "x"}, {100, 5000}, 2, {1}};
+  RemoteGeneration remote{{"http://server", "x"}, {100, 5000}, 2, {1}};
   std::vector<std::pair<CallId, HttpCall>> calls;
   Instant now;
   Post post;
@@ -73,7 +73,7 @@ TEST_CASE_METHOD(Fixture, "a long sample is asked for in parts") {
   const auto body = nlohmann::json::parse(present(call.json));
   CHECK(body["input_ids"].size() == 1027);
   CHECK(body["sampling_params"]["max_new_tokens"] == 476);
-  front.finished(HttpReply{id, 200, tokens(476, "sluice-x-1-0", 1027)}, now, post);
+  remote.finished(HttpReply{id, 200, tokens(476, "sluice-x-1-0", 1027)}, now, post);
   CHECK(post.sent<Generated>().at(0).completions.lengths == std::vector{1500});
 }
 
@@ -82,7 +82,7 @@ TEST_CASE_METHOD(Fixture, "a call that the pause held up never counts as newer t
   const CallId held = call_to("/generate").first;
   begin_update(1);
   end_update();
-  front.finished(HttpReply{held, 200, tokens(2, "sluice-x-1-1")}, now, post);
+  remote.finished(HttpReply{held, 200, tokens(2, "sluice-x-1-1")}, now, post);
   CHECK(post.sent<Generated>().at(0).completions.version_range().oldest == PolicyVersion{0});
 }
 
@@ -90,21 +90,21 @@ TEST_CASE_METHOD(Fixture, "a request waits for its version, and nothing is sent 
   Request request = request_for(1, 3, 1, 2);
   request.min_version = {1};
   ask(request);
-  CHECK(front.next_calls().empty());
+  CHECK(remote.next_calls().empty());
   begin_update(1);
   ask(request_for(2, 3, 1, 2));
   reply("/update_weights_from_disk", R"({"success": true})");
   CHECK(calls.empty());
   reply("/continue_generation", "{}");
-  CHECK(front.next_calls().size() == 2);
+  CHECK(remote.next_calls().size() == 2);
 }
 
 TEST_CASE_METHOD(Fixture, "an update that a recovery overtakes ends, and does not count") {
   begin_update(1);
   post.enter({2});
-  front.recover(post);
+  remote.recover(post);
   end_update();
-  front.tick(now, post);
+  remote.tick(now, post);
   CHECK_FALSE(post.sent<Serving>().back().version);
 }
 
@@ -119,20 +119,20 @@ TEST_CASE_METHOD(Fixture, "tokens that cannot be ours are never passed on") {
 TEST_CASE_METHOD(Fixture, "errors are tried again each tick, and count as a crash if they last") {
   ask(request_for(1, 3, 1, 2));
   reply("/generate", "oops", 500);
-  CHECK(front.next_calls().empty());
-  front.tick(now += 61s, post);
+  CHECK(remote.next_calls().empty());
+  remote.tick(now += 61s, post);
   CHECK_THROWS_WITH(reply("/generate", "oops", 500),
                     "SGLang at http://server has failed a request for 1m (deadlines.heartbeat): "
                     "status 500: oops");
 }
 
 TEST_CASE_METHOD(Fixture, "a server that is busy or frozen is given up at the deadline") {
-  front.tick(now += 2s, post);
+  remote.tick(now += 2s, post);
   reply("/metrics", "busy", 503);
-  front.tick(now += 2s, post);
+  remote.tick(now += 2s, post);
   const HttpReply silence{call_to("/metrics").first, 0, "Timeout", /*timed_out=*/true};
   CHECK_THROWS_WITH(
-      front.finished(silence, now + 60s, post),
+      remote.finished(silence, now + 60s, post),
       "SGLang at http://server has not answered for 1m (deadlines.heartbeat): Timeout");
 }
 
@@ -140,21 +140,21 @@ TEST_CASE_METHOD(Fixture, "a call may wait for as long as others are answered") 
   ask(request_for(1, 3, 3, 2));
   for (int answers = 0; answers < 3; ++answers) {
     const CallId id = call_to("/generate").first;
-    front.tick(now += 29min, post);
-    front.finished(HttpReply{id, 200, tokens(2, "sluice-x-1-0")}, now, post);
+    remote.tick(now += 29min, post);
+    remote.finished(HttpReply{id, 200, tokens(2, "sluice-x-1-0")}, now, post);
   }
   CHECK(post.sent<Generated>().size() == 1);
 }
 
 TEST_CASE_METHOD(Fixture, "the load that is reported is what others have put on the server") {
   ask(request_for(1, 3, 2, 10));
-  front.tick(now += 2s, post);
+  remote.tick(now += 2s, post);
   reply("/metrics",
         "sglang:num_queue_reqs{priority=\"1\"} 2.0\n"
         "sglang:num_running_reqs{dp_rank=\"0\"} 4.0\nsglang:num_running_reqs{dp_rank=\"1\"} 2.0\n"
         "sglang:num_queue_reqs{priority=\"\"} 2.0\nsglang:num_used_tokens "
         "1.23e+02\nsglang:num_used_tokens_x 9\n");
-  front.tick(now, post);
+  remote.tick(now, post);
   const Serving serving = post.sent<Serving>().back();
   CHECK(serving.other_requests == 3);
   CHECK(serving.other_tokens == 100);

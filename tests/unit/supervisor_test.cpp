@@ -4,7 +4,7 @@
 #include "actors/supervisor/blocking_actor.h"
 #include "tests/support/catch.h"
 #include "tests/support/post.h"
-#include "tests/support/quiet_site.h"
+#include "tests/support/quiet_reporter.h"
 #include "tests/support/temporary_folder.h"
 
 namespace sluice {
@@ -42,24 +42,24 @@ struct Fixture {
   void stop_at(int step) {
     REQUIRE(post.sent<StopTraining>(kLearner).size() == 1);
     tell(Stopped{{step}});
-    REQUIRE_FALSE(supervisor.verdict());
+    REQUIRE_FALSE(supervisor.termination());
     write(step);
   }
   void kill(const std::string& name, const Death& death = {"it died"}) {
-    supervisor.died(ActorId(site.current.at(name)), death, now, post);
+    supervisor.died(ActorId(reporter.current.at(name)), death, now, post);
   }
   Duration wait_for(const std::string& name) {
     const Instant start = now;
-    while (!site.current.contains(name)) supervisor.tick(now += 100ms, post);
+    while (!reporter.current.contains(name)) supervisor.tick(now += 100ms, post);
     return now - start;
   }
-  [[nodiscard]] Verdict verdict() const { return present(supervisor.verdict()); }
+  [[nodiscard]] Termination termination() const { return present(supervisor.termination()); }
 
   TemporaryFolder folder;
   TrialFolder trial{folder.path()};
   History history{real_disk(), trial, {{3}, 10, 2}};
-  QuietSite site;
-  Supervisor supervisor{three_steps(), {}, history, site, site};
+  QuietReporter reporter;
+  Supervisor supervisor{three_steps(), {}, history, reporter, reporter};
   Post post;
   Instant now;
 };
@@ -68,21 +68,21 @@ TEST_CASE_METHOD(Fixture, "a trial is finished once its last step is committed, 
   write(1);
   train(2);
   train(3);
-  CHECK_FALSE(supervisor.verdict());
+  CHECK_FALSE(supervisor.termination());
   kill(kLearner);
   restore(1);
   train(2);
   write(3);  // The tensors may come before the step's rows.
-  CHECK_FALSE(supervisor.verdict());
+  CHECK_FALSE(supervisor.termination());
   train(3);
-  CHECK(verdict().ending == Ending::kFinished);
+  CHECK(termination().ending == Ending::kFinished);
 }
 
 TEST_CASE_METHOD(Fixture, "only the actor that died is started again") {
   const std::string name = GENERATE("manager", "learner-0", "generation-0", "rollout-0");
   const bool recovers = name == kManager || name == kLearner;
   kill(name);
-  CHECK(site.starts == 5);
+  CHECK(reporter.starts == 5);
   CHECK(post.recovery() == Recovery{recovers ? 2 : 1});
   CHECK(post.sent<Lost>(kManager).size() == (recovers ? 0 : 1));
 }
@@ -97,7 +97,7 @@ TEST_CASE_METHOD(Fixture, "restarts back off, and then the trial fails with the 
   kill("generation-0", {"a symptom"});
   tell(CannotGoOn{"another symptom"});
   stop_at(1);
-  CHECK(verdict().cause ==
+  CHECK(termination().cause ==
         "the cause\ngeneration-0 was replaced 10 times (restarts.max), and no work came of it");
   CHECK(history.committed() == Step{1});
 }
@@ -107,7 +107,7 @@ TEST_CASE_METHOD(Fixture, "an actor that works between its deaths is replaced fo
     kill("rollout-0");
     tell(Waiting{{}, {}, {"rollout-0"}});
   }
-  CHECK(site.starts == 104);
+  CHECK(reporter.starts == 104);
 }
 
 TEST_CASE_METHOD(Fixture, "a learner that dies at the same step each time is given up") {
@@ -118,29 +118,29 @@ TEST_CASE_METHOD(Fixture, "a learner that dies at the same step each time is giv
     train(1);
   }
   kill(kLearner);
-  CHECK(verdict().ending == Ending::kFailed);
+  CHECK(termination().ending == Ending::kFailed);
 }
 
 TEST_CASE_METHOD(Fixture, "bad input is not tried again") {
-  kill("generation-0", {"bad logits", /*hopeless=*/true});
+  kill("generation-0", {"bad logits", /*is_fatal=*/true});
   stop_at(1);
-  CHECK(verdict().cause == "bad logits");
+  CHECK(termination().cause == "bad logits");
 }
 
 TEST_CASE_METHOD(Fixture, "after a signal the journal catches up with the checkpoint") {
   supervisor.end({Ending::kSignalled}, now, post);
   stop_at(2);
-  CHECK_FALSE(supervisor.verdict());
+  CHECK_FALSE(supervisor.termination());
   train(2);
-  CHECK(verdict().ending == Ending::kSignalled);
+  CHECK(termination().ending == Ending::kSignalled);
   CHECK(history.committed() == Step{2});
 }
 
 TEST_CASE_METHOD(Fixture, "the status names a silent actor long before its deadline") {
-  supervisor.on(site.current.at("generation-0"), Heartbeat{}, now, post);
+  supervisor.on(reporter.current.at("generation-0"), Heartbeat{}, now, post);
   supervisor.tick(now + 5s, post);
-  CHECK(site.status.wait.what == "generation-0 to answer");
-  CHECK(site.status.wait.seconds == 5);
+  CHECK(reporter.status.wait.what == "generation-0 to answer");
+  CHECK(reporter.status.wait.seconds == 5);
 }
 
 TEST_CASE_METHOD(Fixture, "the status names the rank or the broadcast that the learner waits for") {
@@ -148,7 +148,7 @@ TEST_CASE_METHOD(Fixture, "the status names the rank or the broadcast that the l
     tell(Waiting{manager, {}, {}});
     tell(learner);
     supervisor.tick(now, post);
-    return site.status.wait.holder;
+    return reporter.status.wait.holder;
   };
   const HeldUp both{Wait{"a rank", "learner-2"}, Wait{"a broadcast", "generation-1"}};
   CHECK(holder({"a step", kLearner}, {}) == kLearner);
@@ -162,9 +162,9 @@ TEST_CASE(
   const std::vector<ActorView> actors{{"learner-0", 1, Health::kRunning, 0, 0, true},
                                       {"learner-1", 2, Health::kRunning},
                                       {"generation-1", 3, Health::kSilent}};
-  CHECK(look_closer({"a step", kLearner, 0.1}, {}, actors).what ==
+  CHECK(with_blocking_actor({"a step", kLearner, 0.1}, {}, actors).what ==
         "learner-1 to exchange gradients");
-  CHECK(look_closer({"a group", "rollout-0", 5}, {}, actors).holder == "generation-1");
+  CHECK(with_blocking_actor({"a group", "rollout-0", 5}, {}, actors).holder == "generation-1");
 }
 
 TEST_CASE("each kind of wait has its deadline") {
@@ -179,7 +179,7 @@ TEST_CASE("each kind of wait has its deadline") {
   CHECK(mentions(present(watchdog.overdue("a", start + 22min)), "deadlines.heartbeat"));
   watchdog.heard("a", {.job_seconds = 2000}, start + 40min);
   CHECK(mentions(present(watchdog.overdue("a", start + 40min)), "deadlines.computation"));
-  watchdog.heard("a", {.job_seconds = 2000, .waits_for_team = true}, start);
+  watchdog.heard("a", {.job_seconds = 2000, .waits_in_collective = true}, start);
   CHECK_FALSE(watchdog.overdue("a", start));
   watchdog.heard("a", {.transfer_seconds = 241}, start);
   CHECK(mentions(present(watchdog.overdue("a", start)), "deadlines.broadcast"));

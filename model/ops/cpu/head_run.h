@@ -13,7 +13,7 @@
 // One thread's part of an Attention.
 namespace sluice::cpu {
 
-// A tensor [tokens, heads, head_size] whose heads are each contiguous, wherever they lie.
+// A tensor [tokens, heads, head_dim] whose heads are each contiguous, wherever they lie.
 template <class Value>
 class Heads {
  public:
@@ -39,10 +39,10 @@ template <class Value>
 struct Workspace {
   Operand<Value> keys, values;            // [places, width]
   Room key_sums, value_sums;              // Likewise: their gradients.
-  Operand<Value> queries, slopes;         // [rows, width]
+  Operand<Value> queries, grads;          // [rows, width]
   Room result;                            // Likewise.
-  Room scores, weight_slopes;             // [rows, stride]
-  Operand<Value> weights, score_slopes;   // Likewise.
+  Room scores, weight_grads;              // [rows, stride]
+  Operand<Value> weights, score_grads;    // Likewise.
   Room totals;                            // [rows]
   std::vector<std::int64_t> done_places;  // Whose gradients are complete,
   std::vector<float> done_sums;           // each a key's and then a value's.
@@ -66,9 +66,9 @@ class HeadRun {
     const std::int64_t rows = kTileTokens * sharers_;
     for (auto* each : {&w_.keys, &w_.values}) each->fit(stride_, width_);
     for (auto* each : {&w_.key_sums, &w_.value_sums}) each->fit(stride_ * width_);
-    for (auto* each : {&w_.queries, &w_.slopes}) each->fit(rows, width_);
-    for (auto* each : {&w_.scores, &w_.weight_slopes}) each->fit(rows * stride_);
-    for (auto* each : {&w_.weights, &w_.score_slopes}) each->fit(rows, stride_);
+    for (auto* each : {&w_.queries, &w_.grads}) each->fit(rows, width_);
+    for (auto* each : {&w_.scores, &w_.weight_grads}) each->fit(rows * stride_);
+    for (auto* each : {&w_.weights, &w_.score_grads}) each->fit(rows, stride_);
     w_.result.fit(rows * width_);
     w_.totals.fit(rows);
   }
@@ -150,13 +150,13 @@ class HeadRun {
       }
       const Part all{0, tile.count * sharers_, 0, places()};
       take_heads(queries_, tile.first, all.rows, w_.queries);
-      take_heads(gradient, tile.first, all.rows, w_.slopes);
+      take_heads(gradient, tile.first, all.rows, w_.grads);
       score(all, w_.queries, w_.keys.across(places(), shared), w_.scores);
-      score(all, w_.slopes, w_.values.across(places(), shared), w_.weight_slopes);
+      score(all, w_.grads, w_.values.across(places(), shared), w_.weight_grads);
       for (std::int64_t row = 0; row < all.rows; ++row) weigh_and_go_back(row, seen_by(tile, row));
-      spread(all.rows, w_.weights, w_.slopes, w_.value_sums);
-      spread(all.rows, w_.score_slopes, w_.queries, w_.key_sums);
-      mix(all, w_.score_slopes, w_.keys.down(places(), width_, shared), /*adds=*/false);
+      spread(all.rows, w_.weights, w_.grads, w_.value_sums);
+      spread(all.rows, w_.score_grads, w_.queries, w_.key_sums);
+      mix(all, w_.score_grads, w_.keys.down(places(), width_, shared), /*adds=*/false);
       for (std::int64_t row = 0; row < all.rows; ++row) {
         convert(&w_.result[row * width_], size_, head_of(query_gradient, tile.first, row));
       }
@@ -255,21 +255,21 @@ class HeadRun {
   void weigh_and_go_back(std::int64_t row, std::int64_t seen) const {
     const auto term = terms_of(row, seen);
     float* terms = &w_.scores[row * stride_];
-    const float* slopes = &w_.weight_slopes[row * stride_];
+    const float* grads = &w_.weight_grads[row * stride_];
     const std::int64_t count = padded();
     float total = 0;
     float mean = 0;
 #pragma omp simd reduction(+ : total, mean)
     for (int i = 0; i < count; ++i) {
       total += terms[i] = term(i);
-      mean += terms[i] * slopes[i];
+      mean += terms[i] * grads[i];
     }
     convert(terms, count, w_.weights[row], 1 / total);
-    Value* score_slopes = w_.score_slopes[row];
+    Value* score_grads = w_.score_grads[row];
     const float factor = scale_ / total;
     mean /= total;
 #pragma omp simd
-    for (int i = 0; i < count; ++i) assign(score_slopes[i], terms[i] * (slopes[i] - mean) * factor);
+    for (int i = 0; i < count; ++i) assign(score_grads[i], terms[i] * (grads[i] - mean) * factor);
   }
 
   void set_aside_sums_from(std::int64_t start) {

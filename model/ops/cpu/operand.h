@@ -6,7 +6,7 @@
 
 namespace sluice::cpu {
 
-// A thread's own copy of a small matrix, which it gives in each form that a Product takes. Where a
+// A thread's own copy of a small matrix, which it gives in each form that a Matmul takes. Where a
 // function has `kept`, so many rows are as they were at its last call.
 template <class Value>
 class Operand {

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "model/ops/cpu/product.h"
+#include "model/ops/cpu/matmul.h"
 #include "model/ops/cpu/registers.h"
 #include "runtime/base/number.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "model/ops/cpu/product.h"
+#include "model/ops/cpu/matmul.h"
 #include "model/ops/cpu/vectors.h"
 #include "runtime/base/number.h"
 

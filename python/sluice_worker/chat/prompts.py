@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ..errors import UserError, brief
 from ..data.table import Table
+from ..errors import UserError, brief
 from .thoughts import leaves_thought_open, opens_thought
 
 MAX_PROMPT_CHARACTERS = 4_000_000

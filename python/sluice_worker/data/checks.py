@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .sources import read_tables
 from ..errors import UserError
+from .sources import read_tables
 from .table import Table
 
 HELD_OUT_KEYS = ("eval_data", "eval_split")

@@ -6,9 +6,9 @@ import zlib
 from pathlib import Path
 from typing import Any, TextIO
 
+from ..errors import UserError, brief
 from .arrow_values import rows_of, size_of
 from .csv_files import read_csv
-from ..errors import UserError, brief
 from .table import MAX_BYTES, Table, check_size
 
 JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..errors import UserError, brief
 from .arrow_values import rows_of, size_of
 from .files import SUFFIXES, format_of, read_file
-from ..errors import UserError, brief
 from .table import Table, check_size
 
 # With one of these, a data set's card says how its files are to be read.

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from .arrow_values import without_padding
 from ..errors import UserError
+from .arrow_values import without_padding
 
 MAX_BYTES = 2 << 30
 MAX_ROWS = 5_000_000

@@ -19,7 +19,7 @@ from .pool_memory import PoolMemory
 
 SCORER = Path(__file__).parents[2] / "run_scorer.py"
 MAX_REPLY_BYTES = 64 << 20
-LEAST_PATIENCE = 0.02
+SHORTEST_WAIT = 0.02
 ATTEMPTS = 3
 SECONDS_BETWEEN_LOOKS = 0.1  # At the memory, by a call that waits for room.
 
@@ -52,7 +52,7 @@ class Pool:
         self.places = asyncio.Semaphore(task["reward_processes"])
         self.idle: asyncio.Queue[Process] = asyncio.Queue()
         self.memory = PoolMemory(request.get("memory_bytes", math.inf))
-        self.patience = LEAST_PATIENCE
+        self.wait_budget = SHORTEST_WAIT
         self.loaded: dict[str, Any] = {}  # What a process says of the code, once the pool is open.
 
     async def __aenter__(self) -> None:
@@ -97,14 +97,14 @@ class Pool:
 
     async def acquire(self) -> Process:
         begun = time.monotonic()
-        process = await self.idle_within(self.patience)
+        process = await self.idle_within(self.wait_budget)
         while process is None:
             if self.memory.may_start():
                 return await self.start()
             process = await self.idle_within(SECONDS_BETWEEN_LOOKS)
         # Waits add up, or a reward that is a little quicker than a start would never get one.
-        if (waited := time.monotonic() - begun) > LEAST_PATIENCE:
-            self.patience = max(LEAST_PATIENCE, self.patience - waited)
+        if (waited := time.monotonic() - begun) > SHORTEST_WAIT:
+            self.wait_budget = max(SHORTEST_WAIT, self.wait_budget - waited)
         return process
 
     async def idle_within(self, seconds: float) -> Process | None:
@@ -145,7 +145,7 @@ class Pool:
             raise UserError(reply["error"])
         self.loaded = reply
         # Waiting for a busy process is worth as long as starting another takes.
-        self.patience = max(LEAST_PATIENCE, time.monotonic() - begun)
+        self.wait_budget = max(SHORTEST_WAIT, time.monotonic() - begun)
         return process
 
 

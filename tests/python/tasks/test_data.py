@@ -10,9 +10,9 @@ import pytest
 
 import tiny
 from sluice_worker import task
+from sluice_worker.chat.prompts import Prompts
 from sluice_worker.data import sources, table
 from sluice_worker.errors import UserError
-from sluice_worker.chat.prompts import Prompts
 
 ROWS = [
     {"prompt": 'Café, "naïve"\nand more', "answer": 7, "code": "007"},

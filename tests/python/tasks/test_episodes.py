@@ -12,10 +12,10 @@ import tiny
 from harness import ROOT, wait_until
 from outcomes import RECORDING_REWARD, recorded_groups, trained_model
 from sluice_scorer.tool_schemas import schema_of
-from sluice_worker.errors import UserError
 from sluice_worker.chat.replies import Replies
 from sluice_worker.chat.thoughts import split_thought
 from sluice_worker.chat.tool_calls import find_calls
+from sluice_worker.errors import UserError
 
 TEMPLATE = "{% for tool in tools or [] %}{{ tool.function.name }};{% endfor %}" + tiny.TEMPLATE
 RESULTS = {

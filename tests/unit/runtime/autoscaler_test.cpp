@@ -1,6 +1,6 @@
 #include "runtime/cluster/autoscaler.h"
 
-#include "actors/supervisor/rollout_governor.h"
+#include "actors/supervisor/rollout_scaler.h"
 #include "tests/support/catch.h"
 
 namespace sluice {
@@ -148,12 +148,12 @@ TEST_CASE_METHOD(Fixture, "a queued node that is no longer needed is called off"
 
 TEST_CASE_METHOD(Fixture, "nodes that keep ending before they join are given up") {
   want(3);
-  for (int i = 0; i < 100 && !autoscaler.hopeless(); ++i) {
+  for (int i = 0; i < 100 && !autoscaler.fatal_error(); ++i) {
     round();
     nodes.clear();
   }
   CHECK(started == 4);
-  CHECK(mentions(present(autoscaler.hopeless()), "ended before it joined"));
+  CHECK(mentions(present(autoscaler.fatal_error()), "ended before it joined"));
 }
 
 TEST_CASE_METHOD(Fixture, "what an earlier launch left is removed") {
@@ -164,28 +164,27 @@ TEST_CASE_METHOD(Fixture, "what an earlier launch left is removed") {
 TEST_CASE("the number of rollout actors settles at the least that keeps the learner busy") {
   Config config;
   config.rollout_max_count = 16;
-  RolloutGovernor governor(config);
+  RolloutScaler scaler(config);
   int needed = 6;
   const auto windows_starved = [&](int windows) {
     int starved = 0;
     for (int window = 0; window < windows; ++window) {
-      const bool waits = governor.count() < needed;
-      for (Duration time{}; time < config.cluster.idle_timeout; time += kTick)
-        governor.sample(waits);
-      governor.step_ended();
+      const bool waits = scaler.count() < needed;
+      for (Duration time{}; time < config.cluster.idle_timeout; time += kTick) scaler.sample(waits);
+      scaler.step_ended();
       starved += waits ? 1 : 0;
     }
     return starved;
   };
   CHECK(windows_starved(10) <= 6);
   CHECK(windows_starved(200) <= 3);
-  CHECK(governor.count() == 6);
+  CHECK(scaler.count() == 6);
   needed = 100;
   windows_starved(10);
-  CHECK(governor.count() == 16);
+  CHECK(scaler.count() == 16);
   needed = 1;
   windows_starved(20000);
-  CHECK(governor.count() == 1);
+  CHECK(scaler.count() == 1);
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ Packet encode(const Message& message) { return Wire::encode({{{"rollout-0", 42},
 Frame frame_of(std::string_view bytes) { return Frame(std::vector(bytes.begin(), bytes.end())); }
 
 TEST_CASE("a message carries its sender and the recovery number") {
-  const auto [origin, message, ticket] = Wire::decode(encode(ready()));
+  const auto [origin, message, sequence] = Wire::decode(encode(ready()));
   CHECK(origin.sender == ActorId{"rollout-0", 42});
   CHECK(origin.recovery == Recovery{3});
   const auto& decoded = std::get<GroupReady>(message);
@@ -59,7 +59,7 @@ TEST_CASE("what is malformed is refused") {
   SECTION("another protocol") { packet[0] = frame_of("\x81\xa8protocol\x02"); }
   SECTION("an unknown type") { packet[0] = frame_of("\x82\xa8protocol\x01\xa4type\xa1x"); }
   SECTION("several, of which one may not go so") {
-    packet = encode(Several{});
+    packet = encode(MessageBatch{});
     packet[1] = frame_of("\x81\xa8messages\x91\x92\xa7several\x80");
   }
   CHECK_THROWS_AS(Wire::decode(packet), MalformedMessage);

@@ -1,15 +1,15 @@
 #include <atomic>
 #include <cstring>
 
-#include "runtime/wire/buffer_pool.h"
 #include "runtime/actor/mailbox.h"
+#include "runtime/base/random.h"
 #include "runtime/network/delta.h"
 #include "runtime/network/discovery.h"
 #include "runtime/network/relay.h"
 #include "runtime/network/stream_protocol.h"
 #include "runtime/network/stream_reader.h"
 #include "runtime/network/stream_source.h"
-#include "runtime/base/random.h"
+#include "runtime/wire/buffer_pool.h"
 #include "runtime/wire/serialize.h"
 #include "tests/support/catch.h"
 #include "tests/support/temporary_folder.h"

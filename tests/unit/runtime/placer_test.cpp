@@ -15,7 +15,7 @@ struct Fixture {
     return {kind, Resources(amounts)};
   }
   static Demand silent() {
-    return {.kind = "rollout", .amounts = Resources({{kCpus, 1}}), .squeezes = true};
+    return {.kind = "rollout", .amounts = Resources({{kCpus, 1}}), .may_oversubscribe = true};
   }
   // The host, or "" if it waits.
   std::string place(const Demand& demand) {
@@ -24,7 +24,7 @@ struct Fixture {
     return host_of(name);
   }
   [[nodiscard]] std::string host_of(const std::string& actor) const {
-    return placer.berth_of(actor).value_or(Berth()).host;
+    return placer.device_of(actor).value_or(DeviceAssignment()).host;
   }
 
   Placer placer;
@@ -90,7 +90,7 @@ TEST_CASE_METHOD(Fixture, "shares of a GPU never span two") {
   const Demand share = needs({{kGpus, 0.6}});
   place(share);
   place(share);
-  CHECK(present(placer.berth_of("0")).gpu != present(placer.berth_of("1")).gpu);
+  CHECK(present(placer.device_of("0")).gpu != present(placer.device_of("1")).gpu);
   CHECK(place(share).empty());
   CHECK(placer.why_not(share) == "head has no GPU with room");
   CHECK(place(needs({{kGpus, 0.4}})) == "head");

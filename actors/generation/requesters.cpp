@@ -1,0 +1,28 @@
+#include "actors/generation/requesters.h"
+
+#include <spdlog/spdlog.h>
+
+namespace sluice {
+
+void Requesters::admit(const ActorId& from, RequestId id, const std::optional<Rejection>& rejection,
+                       Outbox& out) {
+  if (rejection) {
+    spdlog::warn("refused a request of {}: {}", from.name, rejection->reason);
+    return out.send(from.name, Rejected{id, *rejection});
+  }
+  names_[id] = from.name;
+}
+
+void Requesters::answer(RequestId id, Completions completions, Outbox& out) {
+  tell(id, Generated{id, std::move(completions)}, out);
+  forget(id);
+}
+
+void Requesters::report(const std::vector<RequestProgress>& requests, Outbox& out) const {
+  std::map<std::string, Progress> reports;
+  for (const RequestProgress& request : requests)
+    reports[names_.at(request.id)].requests.push_back(request);
+  for (auto& [requester, report] : reports) out.send(requester, std::move(report));
+}
+
+}  // namespace sluice

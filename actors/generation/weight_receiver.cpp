@@ -1,0 +1,72 @@
+#include "actors/generation/weight_receiver.h"
+
+#include <utility>
+
+#include "actors/protocol/names.h"
+
+namespace sluice {
+
+void WeightReceiver::offered(const PublishedWeights& weights) {
+  if (broadcast_ || weights.version <= newest_offered_) return;
+  newest_offered_ = weights.version;
+  job_ = FetchJob{weights, stop_.get_token()};
+}
+
+void WeightReceiver::invited(const Incoming& incoming) {
+  if (std::exchange(process_group_, incoming.group_rank.process_group) !=
+      incoming.group_rank.process_group) {
+    call_off();
+    stop_ = {};
+  }
+  round_invited_ = incoming.round;
+  job_ = ReceiveJob{incoming.group_rank, stop_.get_token(), incoming.version};
+}
+
+void WeightReceiver::call_off() {
+  stop_.request_stop();
+  leaving_ = receiving_;
+  job_.reset();
+}
+
+void WeightReceiver::report(Outbox& out) const {
+  if (!broadcast_ || leaving_) return;  // If that is stuck, the next team is better off without it.
+  out.send(kLearner, Listening{round_done_});
+}
+
+std::optional<SubscriberJob> WeightReceiver::next_job() {
+  if (!job_ || swapping_) return std::nullopt;
+  unconfirmed_.reset();
+  staged_.reset();
+  round_begun_ = round_invited_;
+  receiving_ = true;
+  return std::exchange(job_, std::nullopt);
+}
+
+void WeightReceiver::finished(const Staged& staged, Outbox& out) {
+  receiving_ = leaving_ = false;
+  if (!staged.error.empty()) out.send(kLearner, MissedRound{round_begun_, staged.error});
+  if (!staged.weights) return;
+  if (!broadcast_) return stage(*staged.weights);
+  unconfirmed_ = staged.weights;
+  round_done_ = round_begun_;
+  report(out);
+}
+
+void WeightReceiver::confirmed(const RoundWhole& whole) {
+  if (!unconfirmed_ || whole.round != round_done_) return;
+  stage(*unconfirmed_);
+  unconfirmed_.reset();
+}
+
+void WeightReceiver::stage(const StagedWeights& weights) {
+  if (weights.version > swapped_in_) staged_ = weights;  // Or the round was for a joiner.
+}
+
+std::optional<StagedWeights> WeightReceiver::begin_swap() {
+  if (!staged_) return std::nullopt;
+  swapped_in_ = staged_->version;
+  swapping_ = true;
+  return std::exchange(staged_, std::nullopt);
+}
+
+}  // namespace sluice

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <variant>
+
+#include "actors/learner/pack_queue.h"
+#include "actors/protocol/protocol.h"
+#include "learner/jobs.h"
+
+namespace sluice {
+
+// A learner of a rank above 0. It does what rank 0 says, in that order, and decides nothing.
+class LearnerRank {
+ public:
+  using Inbox = std::variant<Restore, Share, BatchEnds, Update, TakeSnapshot, WriteShard>;
+
+  explicit LearnerRank(int micro_batch_tokens)
+      : micro_batch_tokens_(micro_batch_tokens), queue_(micro_batch_tokens) {}
+
+  void on(const ActorId& from, const Restore& restore, Instant now, Outbox& out);
+  void on(const ActorId& from, const Share& share, Instant now, Outbox& out);
+  void on(const ActorId& from, const BatchEnds& end, Instant now, Outbox& out);
+  void on(const ActorId& from, const Update& update, Instant now, Outbox& out);
+  void on(const ActorId& from, const TakeSnapshot& order, Instant now, Outbox& out);
+  void on(const ActorId& from, const WriteShard& write, Instant now, Outbox& out);
+  static void tick(Instant /*now*/, Outbox& /*out*/) {}
+  void recover(Outbox& out);
+
+  [[nodiscard]] std::optional<LearnerJob> next_job();
+  static void finished(const Loaded& loaded, Instant now, Outbox& out);
+  void finished(const Accumulated& accumulated, Instant now, Outbox& out);
+  static void finished(const Updated& /*updated*/, Instant /*now*/, Outbox& /*out*/) {}
+  void finished(const SnapshotTaken& taken, Instant now, Outbox& out);
+
+  [[nodiscard]] std::optional<std::variant<WriteJob>> next_background_job();
+  static void finished(const Written& written, Instant now, Outbox& out);
+
+ private:
+  void say_if_ready(Outbox& out);
+
+  int micro_batch_tokens_;
+  PackQueue queue_;
+  std::deque<LearnerJob> orders_;
+  bool batch_ended_ = false;  // And the update has yet to be ordered.
+  bool said_ready_ = false;
+  std::stop_source stop_;
+  std::shared_ptr<Snapshot> snapshot_;
+  std::optional<WriteJob> write_;  // That waits for the snapshot.
+};
+
+}  // namespace sluice

@@ -1,0 +1,69 @@
+#include "actors/supervisor/node_agent.h"
+
+#include <algorithm>
+#include <system_error>
+
+#include "actors/protocol/names.h"
+
+namespace sluice {
+
+void NodeAgent::on(const ActorId& /*from*/, const Orders& orders, Instant now, Outbox& out) {
+  if (parting_) return;
+  heard_ = now;
+  if (orders.farewell) return part(Parting::kFarewell);
+  if (orders.revision <= revision_ || !orders.routes) return;
+  revision_ = orders.revision;
+  keep_only(
+      orders.actors);  // First, or the new routes would bring them their successors' messages.
+  processes_.route(*orders.routes);
+  for (const Assignment& assignment : orders.actors) start(assignment);
+  report(out);
+}
+
+void NodeAgent::tick(Instant now, Outbox& out) {
+  if (!heard_) heard_ = now;
+  if (parting_) return;
+  constexpr Duration kFirstOrders = std::chrono::seconds(10);
+  if (revision_ == 0 && now - *heard_ > std::min(timeout_, kFirstOrders))
+    return part(Parting::kNeverReached);
+  if (now - *heard_ > timeout_) return part(Parting::kCutOff);
+  report(out);
+}
+
+void NodeAgent::died(const ActorId& actor, const Death& death, Outbox& out) {
+  const auto found = actors_.find(actor);
+  if (found == actors_.end() || found->second.death) return;
+  found->second.death = death;
+  report(out);
+}
+
+void NodeAgent::keep_only(const std::vector<Assignment>& wanted) {
+  std::erase_if(actors_, [&](const auto& entry) {
+    if (std::ranges::count(wanted, entry.first, &Assignment::actor) > 0) return false;
+    processes_.dismiss(entry.first.name);
+    return true;
+  });
+}
+
+void NodeAgent::start(const Assignment& assignment) {
+  const auto [place, is_new] =
+      actors_.try_emplace(assignment.actor, ProcessReport{assignment.actor});
+  try {
+    if (is_new) place->second.pid = processes_.start(assignment);
+  } catch (const std::system_error& error) {
+    place->second.death = {.cause = error.what(), .explained = true};
+  }
+}
+
+void NodeAgent::part(Parting parting) {
+  keep_only({});
+  parting_ = parting;
+}
+
+void NodeAgent::report(Outbox& out) const {
+  HostReport report{.revision = revision_, .leaving = leaving_};
+  for (const auto& [actor, process] : actors_) report.processes.push_back(process);
+  out.send(kSupervisor, std::move(report));
+}
+
+}  // namespace sluice

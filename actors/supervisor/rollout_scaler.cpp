@@ -1,0 +1,35 @@
+#include "actors/supervisor/rollout_scaler.h"
+
+#include <utility>
+
+namespace sluice {
+namespace {
+
+constexpr double kTooLong = 0.25;
+constexpr double kNegligible = 0.05;
+constexpr int kLongestTimeout = 1024;
+
+}  // namespace
+
+void RolloutScaler::sample(bool learner_waits) {
+  ++samples_;
+  if (learner_waits) ++waits_;
+}
+
+void RolloutScaler::step_ended() {
+  if (samples_ * kTick < window_ || least_ == 0) return;
+  const double share = static_cast<double>(waits_) / samples_;
+  restart_window();
+  const bool shrank = std::exchange(just_shrank_, false);
+  calm_windows_ = share < kNegligible ? calm_windows_ + 1 : 0;
+  if (share > kTooLong) {
+    if (shrank) timeout_ = std::min(4 * timeout_, kLongestTimeout);
+    count_ = std::min(most_, count_ + (shrank ? 1 : std::max(1, count_ / 2)));
+  } else if (calm_windows_ >= timeout_ && count_ > least_) {
+    --count_;
+    calm_windows_ = 0;
+    just_shrank_ = true;
+  }
+}
+
+}  // namespace sluice

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+
+#include "actors/config/config.h"
+#include "runtime/base/clock.h"
+
+namespace sluice {
+
+// Sets the number of rollout actors from the share of the time that the learner waits for rewards.
+// It judges windows of whole steps, and is slower to shrink each time that that proved a mistake.
+class RolloutScaler {
+ public:
+  explicit RolloutScaler(const Config& config)
+      : least_(config.rollout_count),
+        most_(std::max(least_, config.rollout_max_count.value_or(0))),
+        window_(config.cluster.idle_timeout),
+        count_(least_) {}
+
+  [[nodiscard]] int count() const { return count_; }
+  void sample(bool learner_waits);  // Every tick.
+  void restart_window() { samples_ = waits_ = 0; }
+  void step_ended();
+
+ private:
+  int least_;
+  int most_;
+  Duration window_;
+  int count_;
+  int samples_ = 0;
+  int waits_ = 0;
+  int calm_windows_ = 0;
+  int timeout_ = 1;  // In calm windows.
+  bool just_shrank_ = false;
+};
+
+}  // namespace sluice

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <spdlog/spdlog.h>
+
+#include <memory>
+#include <utility>
+
+#include "cli/engine/engine_gpu.h"
+#include "cli/engine/out_of_memory.h"
+#include "generation/engine/model_runner.h"
+#include "learner/trainer/trainer.h"
+#include "runtime/base/errors.h"
+
+namespace sluice {
+
+// Makes an engine and runs its jobs, on its GPU if it has one. If memory runs out, says what to do.
+template <class Engine>
+class OnDevice {
+ public:
+  OnDevice(std::unique_ptr<EngineGpu> gpu, const char* remedy, auto make)
+      : gpu_(std::move(gpu)), remedy_(remedy), engine_(perform(make)) {}
+
+  auto run(const auto& job) {
+    auto result = perform([&] { return engine_.run(job); });
+    if (gpu_) gpu_->log_peak();
+    return result;
+  }
+  [[nodiscard]] bool waits_in_collective() const
+    requires std::is_same_v<Engine, Trainer>
+  {
+    return engine_.waits_in_collective();
+  }
+  [[nodiscard]] std::int64_t compute_progress() const
+    requires std::is_same_v<Engine, Trainer>
+  {
+    return engine_.compute_progress();
+  }
+
+  [[nodiscard]] std::int64_t transfer_progress() const
+    requires std::is_same_v<Engine, ModelRunner>
+  {
+    return engine_.transfer_progress();
+  }
+
+ private:
+  [[nodiscard]] auto perform(auto work) const {
+    try {
+      if (gpu_) gpu_->use();
+      return work();
+    } catch (const std::exception& error) {
+      if (!is_out_of_memory(error)) throw;
+      spdlog::error("{}", error.what());
+      throw UserError("out of memory. {}", remedy_);
+    }
+  }
+
+  std::unique_ptr<EngineGpu> gpu_;
+  const char* remedy_;
+  Engine engine_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "generation/jobs.h"
+#include "model/control/control_network.h"
+#include "rollout/control/control_options.h"
+#include "rollout/control/environments.h"
+#include "runtime/wire/packet.h"
+#include "transfer/fetcher.h"
+
+namespace sluice {
+
+// A control task's policy among its environments. Their episodes go on from one segment to the
+// next.
+class EnvRunner {
+ public:
+  struct Settings {
+    ControlNetwork network;
+    ControlOptions options;
+    std::function<std::unique_ptr<Environments>(int count)> make;
+    int longest_held_out = 0;  // In steps.
+    int seed = 0;
+    int index = 0;  // The episodes' starts depend on these two as well.
+    Recovery recovery{};
+    Route route{};
+  };
+
+  explicit EnvRunner(Settings settings);
+
+  Played run(const PlayJob& job);
+  Staged run(const FetchJob& job) { return fetcher_.run(job); }
+  [[nodiscard]] std::int64_t compute_progress() const { return steps_; }
+  [[nodiscard]] std::int64_t transfer_progress() const { return fetcher_.progress(); }
+
+ private:
+  TransitionBatch collect_transitions(std::int64_t number, std::span<const float> weights);
+  Episode play_held_out(std::int64_t number, std::span<const float> weights);
+
+  Settings settings_;
+  Fetcher fetcher_;
+  std::unique_ptr<Environments> environments_;
+  std::span<const float> rows_;    // Their last.
+  std::vector<Episode> episodes_;  // So far, in each of them.
+  std::unique_ptr<Environments> held_out_;
+  std::atomic<std::int64_t> steps_ = 0;
+};
+
+}  // namespace sluice

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <optional>
+
+#include "generation/engine/paged_attention.h"
+#include "generation/jobs.h"
+#include "generation/scheduler/options.h"
+#include "model/io/starting_model.h"
+#include "transfer/subscriber.h"
+
+namespace sluice {
+
+// A generation server's tensors: the weights being served, and the paged KV cache.
+class ModelRunner {
+ public:
+  ModelRunner(const StartingModel& start, const SchedulerOptions& scheduling,
+              const at::TensorOptions& options, const Route& route);
+
+  Staged run(const FetchJob& job) { return subscriber_.run(job); }
+  Staged run(const ReceiveJob& job) { return subscriber_.run(job); }
+  [[nodiscard]] std::int64_t transfer_progress() const { return subscriber_.progress(); }
+  WeightsSwapped run(const StagedWeights& staged);
+  TokensSampled run(const StepPlan& plan);
+
+  // Caches the batch's keys and values. Returns the last layer's output, [rows, hidden].
+  at::Tensor forward(const Weights& weights, const TokenBatch& batch,
+                     const std::vector<std::int64_t>& rows);
+
+ private:
+  // [draws, 2] in float32: the token, which is exact in that type, and its log-prob.
+  [[nodiscard]] at::Tensor draw(const Weights& weights, const at::Tensor& hidden,
+                                std::span<const SampleRequest> sample_requests) const;
+
+  Architecture model_;
+  Layout layout_;
+  at::TensorOptions options_;
+  Subscriber subscriber_;
+  std::optional<Weights> frozen_;  // With LoRA, since only the adapters are published.
+  std::optional<Weights> weights_;
+  PagedAttention attention_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+
+#include "generation/jobs.h"
+#include "model/io/safetensors.h"
+#include "transfer/fetcher.h"
+
+namespace sluice {
+
+// Puts each version on the disk for an SGLang server. The fronts of all servers share the shelf,
+// and the first to need a version writes it for them all.
+class WeightDiskCache {
+ public:
+  struct Settings {
+    fs::path disk_cache;
+    std::string name;  // Of this front.
+    fs::path model_config;
+    Layout layout;
+    StoredType type = StoredType::kFloat32;
+    Route route{};
+  };
+
+  explicit WeightDiskCache(Settings settings);
+
+  Staged run(const FetchJob& job) { return fetcher_.run(job); }
+  [[nodiscard]] CachedOnDisk run(
+      const CacheOnDiskJob& job) const;  // The folder lasts until the next.
+  [[nodiscard]] std::int64_t transfer_progress() const { return fetcher_.progress(); }
+
+ private:
+  void write(const Frame& weights, const fs::path& file) const;
+
+  Settings settings_;
+  Fetcher fetcher_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cmath>
+
+#include "kernels/rows.h"
+
+// The team of a row kernel (see kernels/rows.h) on a GPU: one block of threads. A test also runs
+// this very text on a CPU's threads.
+// NOLINTBEGIN(modernize-avoid-c-arrays): std::array's members are not device functions.
+namespace sluice::gpu {
+
+inline constexpr int kWarp = 32;
+
+// Every thread of the warp gets the result.
+template <class Combine>
+__device__ float across_warp(float value, Combine combine) {
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    value = combine(value, __shfl_xor_sync(~0U, value, distance));
+  }
+  return value;
+}
+
+struct Add {
+  __device__ float operator()(float left, float right) const { return left + right; }
+};
+struct Larger {
+  __device__ float operator()(float left, float right) const { return fmaxf(left, right); }
+};
+
+// A thread always has the same places of a row, so it reads back what it filled in.
+class BlockThreads {
+ public:
+  static constexpr int kMostThreads = 512;
+  static constexpr int kAtOnce = 8;  // A thread starts this many loads before it needs the first.
+
+  static unsigned threads_for(std::int64_t width) {
+    const std::int64_t warps = (width + (kWarp * kAtOnce) - 1) / (kWarp * kAtOnce);
+    return warps * kWarp < kMostThreads ? warps * kWarp : kMostThreads;
+  }
+
+  template <class Term>
+  [[nodiscard]] __device__ float sum(int count, Term term) const {
+    return reduce(count, term, 0, Add());
+  }
+  template <class Term>
+  [[nodiscard]] __device__ float largest(int count, Term term) const {
+    return reduce(count, term, -INFINITY, Larger());
+  }
+  template <class Value, class Term>
+  __device__ void fill(Value* to, int count, Term term) const {
+    for_each(count, term, [=](int i, float value) { to[i] = static_cast<Value>(value); });
+  }
+  __device__ static void store(float* to, float value) {
+    if (threadIdx.x == 0) *to = value;
+  }
+  __device__ static float exp(float x) { return expf(x); }
+
+ private:
+  template <class Term, class Use>
+  __device__ static void for_each(int count, Term term, Use use) {
+    const int step = static_cast<int>(blockDim.x);
+    int first = static_cast<int>(threadIdx.x);
+    for (; first + ((kAtOnce - 1) * step) < count; first += kAtOnce * step) {
+      float values[kAtOnce];
+      for (int i = 0; i < kAtOnce; ++i) values[i] = term(first + (i * step));
+      for (int i = 0; i < kAtOnce; ++i) use(first + (i * step), values[i]);
+    }
+    for (; first < count; first += step) use(first, term(first));
+  }
+
+  template <class Term, class Combine>
+  __device__ static float reduce(int count, Term term, float nothing, Combine combine) {
+    __shared__ float of_warps[kMostThreads / kWarp];
+    float own = nothing;
+    for_each(count, term, [&](int /*i*/, float value) { own = combine(own, value); });
+    own = across_warp(own, combine);
+    if (blockDim.x == kWarp) return own;
+    __syncthreads();  // The last reduction has been read.
+    if (threadIdx.x % kWarp == 0) of_warps[threadIdx.x / kWarp] = own;
+    __syncthreads();
+    float all = nothing;
+    for (unsigned warp = 0; warp < blockDim.x / kWarp; ++warp) all = combine(all, of_warps[warp]);
+    return all;
+  }
+};
+
+}  // namespace sluice::gpu
+// NOLINTEND(modernize-avoid-c-arrays)

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <vector>
+
+#include "learner/control/control_loss.h"
+#include "learner/options.h"
+#include "learner/trainable_model.h"
+#include "rollout/control/control_options.h"
+
+namespace sluice {
+
+// PPO on a control task's segments, in float32 on the CPU. Each pass shuffles every segment and
+// deals it evenly to the minibatches, so that the result does not depend on the number of ranks.
+class TrainableActorCritic final : public TrainableModel {
+ public:
+  struct Settings {
+    ControlNetwork network;
+    ControlOptions options;
+    Objective objective;
+    int seed = 0;
+    fs::path start{};  // A folder with the starting weights, unless they are random.
+  };
+
+  TrainableActorCritic(Settings settings, const OptimizerOptions& optimizer)
+      : settings_(std::move(settings)), minibatches_(optimizer.minibatches) {}
+
+  [[nodiscard]] const Layout& layout() const override { return settings_.network.layout; }
+  [[nodiscard]] at::Tensor starting_weights(Slice slice,
+                                            const at::TensorOptions& like) const override;
+
+  at::Tensor load(Step step, const ReadWeights& read) override;
+  [[nodiscard]] const at::Tensor& gradient() const override { return gradient_; }
+
+  void take(std::span<const Group> groups) override;
+  void begin_step(const UpdateJob& job, GradientSync& sync, const GoOn& go_on) override;
+  LossSums complete_gradient(int update, GradientSync& sync, const GoOn& go_on) override;
+  void end_step(Step step, GradientSync& sync) override;
+
+ private:
+  void deal(int pass);
+
+  Settings settings_;
+  int minibatches_;
+  at::Tensor weights_;
+  at::Tensor gradient_;
+  std::vector<TransitionBatch> held_;
+
+  // Of the step under way.
+  std::vector<TransitionBatch> transition_batches_;
+  at::Tensor observations_;
+  Transitions batch_;
+  std::vector<std::vector<std::int64_t>> dealt_;  // The rows of each minibatch, in this pass.
+};
+
+}  // namespace sluice

@@ -1,0 +1,180 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "runtime/wire/fields.h"
+#include "runtime/wire/packet.h"
+
+namespace sluice {
+
+// Every tick, to each peer that has not confirmed all that was sent to it.
+struct Probe {
+  static constexpr auto kType = "probe";
+  static constexpr bool kUnnumbered = true;
+  std::int64_t round = 0;
+  std::int64_t oldest = 0;  // The numbers from this,
+  std::int64_t end = 0;     // up to this, are unconfirmed.
+  WIRE_FIELDS(round, oldest, end);
+};
+struct Receipt {
+  static constexpr auto kType = "receipt";
+  static constexpr bool kUnnumbered = true;
+  std::int64_t start = 0;  // Of the process that it answers.
+  Probe probe;
+  std::int64_t expected = 0;   // Every lower number has arrived.
+  bool reads_several = false;  // A peer that does not say so is sent one message at a time.
+  WIRE_FIELDS(start, probe, expected, reads_several);
+};
+
+// One process's ends of its conversations. Whatever the network loses, repeats or reorders, a
+// process gets a peer's messages once and in order. What a dead process had not confirmed goes to
+// the next of its name. A type with `kUnnumbered` is exempt: a report that the next one replaces.
+//
+// A probe travels behind the messages that it asks about, so a slow reader is sent nothing twice.
+//
+// Messages that the protocol can `gather` and `scatter` travel as one, under the first's ticket.
+// Each keeps its own number, so a successor that cannot read them so is sent them again singly.
+template <class Message>
+class ReliableChannel {
+ public:
+  struct Delivery {
+    std::string to;
+    Envelope<Message> envelope;
+  };
+
+  explicit ReliableChannel(ActorId self) : self_(std::move(self)) {}
+
+  void send(const std::string& to, Recovery recovery, Message message) {
+    Envelope<Message> envelope{{self_, recovery}, std::move(message)};
+    const auto numbered = []<class Body>(const Body&) { return !requires { Body::kUnnumbered; }; };
+    if (!std::visit(numbered, envelope.message))
+      return deliveries_.push_back({to, std::move(envelope)});
+    Outgoing& link = outgoing_[to];
+    envelope.sequence = {link.end(), link.oldest};
+    post(to, link, link.unconfirmed.emplace_back(std::move(envelope)));
+  }
+
+  // Calls `deliver` with each envelope whose turn has come.
+  template <class Deliver>
+  void receive(Envelope<Message> envelope, Deliver deliver) {
+    std::vector<Message> several = scatter(envelope.message);
+    if (several.empty()) return receive_one(std::move(envelope), deliver);
+    for (Message& one : several) {
+      receive_one({envelope.origin, std::move(one), envelope.sequence}, deliver);
+      if (envelope.sequence) ++envelope.sequence->number;
+    }
+  }
+
+  void tick() {
+    for (auto& [to, link] : outgoing_) {
+      if (!link.unconfirmed.empty()) send(to, {}, Probe{++link.round, link.oldest, link.end()});
+    }
+  }
+
+  [[nodiscard]] std::vector<Delivery> take() {
+    open_.clear();
+    return std::exchange(deliveries_, {});
+  }
+
+ private:
+  struct Outgoing {
+    std::deque<Envelope<Message>> unconfirmed;
+    std::int64_t oldest = 0;
+    std::int64_t round = 0;
+    std::int64_t resent_in = 0;  // Probes up to this round went before the last resending.
+    bool reads_several = false;
+    [[nodiscard]] std::int64_t end() const { return oldest + std::ssize(unconfirmed); }
+  };
+  struct Incoming {
+    std::int64_t start = 0;
+    std::int64_t expected = 0;
+    std::map<std::int64_t, Envelope<Message>> early{};
+  };
+
+  // The last numbered parcel to a peer, while it is not taken.
+  struct Open {
+    std::size_t delivery = 0;
+    std::optional<std::int64_t> next_number;
+  };
+
+  void post(const std::string& to, const Outgoing& link, const Envelope<Message>& envelope) {
+    Open& open = open_[to];
+    const std::int64_t number = envelope.sequence.value_or(SequenceNumber()).number;
+    if (std::exchange(open.next_number, number + 1) == number && link.reads_several) {
+      Envelope<Message>& earlier = deliveries_[open.delivery].envelope;
+      if (earlier.origin.recovery == envelope.origin.recovery &&
+          gather(earlier.message, envelope.message))
+        return;
+    }
+    open.delivery = deliveries_.size();
+    deliveries_.push_back({to, envelope});
+  }
+
+  template <class Deliver>
+  void receive_one(Envelope<Message> envelope, Deliver& deliver) {
+    const ActorId from = envelope.origin.sender;
+    Incoming& link = incoming_[from.name];
+    if (from.start < link.start) return;
+    if (from.start > link.start) link = {from.start};
+
+    if (const auto* receipt = std::get_if<Receipt>(&envelope.message)) {
+      if (receipt->start == self_.start) confirm(from.name, *receipt);
+    } else if (const auto* probe = std::get_if<Probe>(&envelope.message)) {
+      release(link, probe->oldest, deliver);
+      send(from.name, {}, Receipt{from.start, *probe, link.expected, /*reads_several=*/true});
+    } else if (const auto sequence = envelope.sequence) {
+      if (sequence->number == link.expected && link.early.empty() &&
+          sequence->oldest <= link.expected) {
+        ++link.expected;
+        return deliver(envelope);
+      }
+      link.early.try_emplace(sequence->number, std::move(envelope));
+      release(link, sequence->oldest, deliver);
+    } else {
+      deliver(envelope);
+    }
+  }
+
+  // Numbers below `oldest` were confirmed by an earlier process of this name.
+  template <class Deliver>
+  static void release(Incoming& link, std::int64_t oldest, Deliver& deliver) {
+    link.expected = std::max(link.expected, oldest);
+    while (!link.early.empty() && link.early.begin()->first <= link.expected) {
+      const auto next = link.early.extract(link.early.begin());
+      if (next.key() < link.expected) continue;
+      ++link.expected;
+      deliver(next.mapped());
+    }
+  }
+
+  void confirm(const std::string& peer, const Receipt& receipt) {
+    Outgoing& link = outgoing_[peer];
+    link.reads_several = receipt.reads_several;
+    for (; !link.unconfirmed.empty() && link.oldest < receipt.expected; ++link.oldest) {
+      link.unconfirmed.pop_front();
+    }
+    if (link.oldest >= receipt.probe.end || receipt.probe.round <= link.resent_in) return;
+    link.resent_in = link.round;
+    std::int64_t number = link.oldest;
+    for (Envelope<Message>& envelope : link.unconfirmed) {
+      envelope.sequence = {number++, link.oldest};
+      post(peer, link, envelope);
+    }
+  }
+
+  ActorId self_;
+  std::map<std::string, Outgoing> outgoing_;
+  std::map<std::string, Incoming> incoming_;
+  std::vector<Delivery> deliveries_;
+  std::map<std::string, Open> open_;
+};
+
+}  // namespace sluice
