@@ -1,7 +1,10 @@
+# A new family needs no entry here.
+file(GLOB families CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" spec/families/*.cpp)
 sluice_library(model
-  SOURCES control/control_network.cpp
+  SOURCES ${families}
+          control/control_network.cpp
           io/companion_files.cpp io/model_folder.cpp io/safetensors.cpp io/stored_model.cpp
-          spec/activation_memory.cpp spec/architecture.cpp spec/layout.cpp spec/options.cpp
+          spec/activation_memory.cpp spec/layer_spec.cpp spec/layout.cpp spec/options.cpp
           spec/precision.cpp
   USES sluice_runtime)
 
@@ -19,7 +22,8 @@ target_compile_options(sluice_cpu_tensors PRIVATE -fno-trapping-math -fno-math-e
 
 sluice_library(model_tensors
   SOURCES io/starting_model.cpp io/weights.cpp
-          layers/transformer.cpp
+          layers/attention.cpp layers/decoder.cpp layers/mlp.cpp layers/rotary_embedding.cpp
+          layers/sublayer.cpp
           ops/attention.cpp ops/chunked_attention.cpp ops/differentiable.cpp
           ops/flash_attention.cpp ops/plain_attention.cpp ops/token_distribution.cpp ops/matmul.cpp
           ops/row_twins.cpp ops/functional.cpp

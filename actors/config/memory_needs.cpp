@@ -44,41 +44,50 @@ double MemoryNeeds::publishing(Transport transport) const {
   return (learner_buffers(transport) + (is_broadcast(transport) ? 1 : 0)) * weights();
 }
 
-// What a ForwardBackward holds from its forward half until its backward half.
-double MemoryNeeds::kept_by_pass(const ActivationMemory& memory, const BatchShape& batch,
-                                 bool recompute) const {
-  const double keys_and_values = model_.layers * batch.tokens * memory.key_and_value();
-  const double layers =
-      recompute ? keys_and_values + (model_.layers * batch.tokens * memory.hidden())
-                : ((model_.layers - 1) * memory.kept(batch, false)) + memory.kept(batch, true);
-  const double any_pass = memory.inputs(batch) + (batch.outputs * memory.hidden());
-  return any_pass + layers + (config_.objective.kl_coef > 0 ? any_pass + keys_and_values : 0);
+MemoryNeeds::Layers MemoryNeeds::layers_on(bool on_gpu) const {
+  Layers layers;
+  for (const LayerSpec& layer : model_.layers)
+    layers.emplace_back(layer, model_.hidden, config_.model, on_gpu);
+  return layers;
 }
 
-// The most that a ForwardBackward needs besides, in the reference's layers, the head, or a layer's
-// backward.
-double MemoryNeeds::working_room(const ActivationMemory& memory, const BatchShape& batch,
-                                 bool recompute, bool on_gpu) const {
+// What a ForwardBackward holds from its forward half until its backward half.
+double MemoryNeeds::kept_by_pass(const Layers& layers, const BatchShape& batch,
+                                 bool recompute) const {
+  const double keys_and_values = batch.tokens * cached_token();
+  double kept = recompute ? keys_and_values : 0;
+  for (const ActivationMemory& layer : layers)
+    kept += recompute ? batch.tokens * layer.hidden() : layer.kept(batch, &layer == &layers.back());
+  const double any_pass = layers.front().inputs(batch) + (batch.outputs * layers.back().hidden());
+  return any_pass + kept + (config_.objective.kl_coef > 0 ? any_pass + keys_and_values : 0);
+}
+
+// The most that a ForwardBackward needs besides, in the reference's layers, in the head, or in one
+// layer's backward pass.
+double MemoryNeeds::working_room(const Layers& layers, const BatchShape& batch, bool recompute,
+                                 bool on_gpu) const {
   constexpr double kScalarsOfALoss = 160;  // Bytes for each sampled token.
-  const double outputs = batch.outputs * ((3 * memory.hidden()) + kScalarsOfALoss);
-  const double head = logits(batch.outputs, on_gpu) * (value() == 4 ? 4 : 4 + value());
-  const double recomputed =
-      recompute ? std::max(memory.kept(batch, model_.layers == 1), memory.kept(batch, true)) : 0;
-  const double forward = config_.objective.kl_coef > 0 ? memory.forward(batch) : 0;
-  return std::max(forward, outputs + std::max(head, recomputed + memory.backward(batch)));
+  const double outputs = batch.outputs * ((3 * layers.back().hidden()) + kScalarsOfALoss);
+  double most = outputs + (logits(batch.outputs, on_gpu) * (value() == 4 ? 4 : 4 + value()));
+  for (const ActivationMemory& layer : layers) {
+    const double recomputed = recompute ? layer.kept(batch, &layer == &layers.back()) : 0;
+    const double forward = config_.objective.kl_coef > 0 ? layer.forward(batch) : 0;
+    most = std::max({most, forward, outputs + recomputed + layer.backward(batch)});
+  }
+  return most;
 }
 
 // See learner/text/packing.h. A pack has whole groups within the budget, or else one group, whose
 // prompt is kept while its samples go through. No prompt or sample is ever cut to fit the budget.
 double MemoryNeeds::activations(bool recompute, bool on_gpu) const {
-  const ActivationMemory memory(model_, config_.model, on_gpu);
+  const Layers layers = layers_on(on_gpu);
   const double budget = config_.learner.micro_batch_tokens;
   const double groups = config_.gate.groups_per_step;
   const double samples = config_.sampling.group_size;
   const double sample = config_.sampling.max_new_tokens;
   const double group = prompt_ + (samples * sample);
   const auto peak_of = [&](const BatchShape& batch) {
-    return kept_by_pass(memory, batch, recompute) + working_room(memory, batch, recompute, on_gpu);
+    return kept_by_pass(layers, batch, recompute) + working_room(layers, batch, recompute, on_gpu);
   };
 
   const double tokens = std::min(budget, groups * group);
@@ -93,23 +102,25 @@ double MemoryNeeds::activations(bool recompute, bool on_gpu) const {
     const double most = std::clamp(budget, sample, samples * sample);
     const BatchShape rest{most,   most, samples, longest_sequence(), most + (samples * prompt_),
                           prompt_};
-    const double prompts_gradient = model_.layers * prompt_ * memory.key_and_value() / value() * 4;
+    const double prompts_gradient = prompt_ * cached_token() / value() * 4;
     peak = std::max(peak,
-                    kept_by_pass(memory, prompt, recompute) + prompts_gradient +
-                        std::max(peak_of(rest), working_room(memory, prompt, recompute, on_gpu)));
+                    kept_by_pass(layers, prompt, recompute) + prompts_gradient +
+                        std::max(peak_of(rest), working_room(layers, prompt, recompute, on_gpu)));
   }
   const double gradient_norm = parameters() / 50;
   return std::max(peak, gradient_norm) + plain_twins();
 }
 
 double MemoryNeeds::cached_token() const {
-  return 2 * value() * model_.layers * model_.kv_heads * model_.head_dim;
+  double values = 0;
+  for (const LayerSpec& layer : model_.layers) values += cache_spec(layer).values_per_token();
+  return values * value();
 }
 
 double MemoryNeeds::server_step(int cache_tokens, bool on_gpu) const {
   constexpr double kSamplerBytesPerLogit = 4.25;
   constexpr double kSamplerBytesPerDraw = 7000;
-  const ActivationMemory memory(model_, config_.model, on_gpu);
+  const Layers layers = layers_on(on_gpu);
   SchedulerOptions scheduling = config_.scheduler;
   scheduling.cache_tokens = cache_tokens;
   const double tables = 8.0 * scheduling.most_spans() * scheduling.most_blocks(model_.context);
@@ -121,10 +132,13 @@ double MemoryNeeds::server_step(int cache_tokens, bool on_gpu) const {
   const double spans = std::min<double>(scheduling.most_spans(), sequences);
   const double draws = std::min(sequences, spans * samples);
   const BatchShape batch{tokens, draws, spans, longest_sequence(), spans * longest_sequence()};
-  const double layer = memory.forward(batch) + (tokens * memory.hidden());
+  double layer = 0;
+  for (const ActivationMemory& each : layers)
+    layer = std::max(layer, each.forward(batch) + (tokens * each.hidden()));
   const double sampling = (logits(draws, on_gpu) * kSamplerBytesPerLogit) +
-                          (draws * (kSamplerBytesPerDraw + (2 * memory.hidden())));
-  return (on_gpu ? tables : 0) + memory.inputs(batch) + std::max(layer, sampling) + plain_twins();
+                          (draws * (kSamplerBytesPerDraw + (2 * layers.back().hidden())));
+  return (on_gpu ? tables : 0) + layers.front().inputs(batch) + std::max(layer, sampling) +
+         plain_twins();
 }
 
 }  // namespace sluice

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "actors/config/config.h"
 #include "model/spec/activation_memory.h"
@@ -11,7 +12,7 @@ namespace sluice {
 // its prompts and samples are as long as the settings allow. The config and model must outlive it.
 class MemoryNeeds {
  public:
-  MemoryNeeds(const Config& config, const Architecture& model, std::int64_t longest_prompt)
+  MemoryNeeds(const Config& config, const ModelSpec& model, std::int64_t longest_prompt)
       : config_(config), model_(model), prompt_(static_cast<double>(longest_prompt)) {}
 
   [[nodiscard]] double parameters() const;  // That are trained.
@@ -32,16 +33,19 @@ class MemoryNeeds {
   [[nodiscard]] double server_step(int cache_tokens, bool on_gpu) const;
 
  private:
+  using Layers = std::vector<ActivationMemory>;
+
+  [[nodiscard]] Layers layers_on(bool on_gpu) const;
   [[nodiscard]] double value() const { return config_.model.dtype == Precision::kBfloat16 ? 2 : 4; }
   [[nodiscard]] double logits(double rows, bool on_gpu) const;  // How many are held at once.
   [[nodiscard]] double plain_twins() const;
-  [[nodiscard]] double kept_by_pass(const ActivationMemory& memory, const BatchShape& batch,
+  [[nodiscard]] double kept_by_pass(const Layers& layers, const BatchShape& batch,
                                     bool recompute) const;
-  [[nodiscard]] double working_room(const ActivationMemory& memory, const BatchShape& batch,
-                                    bool recompute, bool on_gpu) const;
+  [[nodiscard]] double working_room(const Layers& layers, const BatchShape& batch, bool recompute,
+                                    bool on_gpu) const;
 
   const Config& config_;
-  const Architecture& model_;
+  const ModelSpec& model_;
   double prompt_;
 };
 

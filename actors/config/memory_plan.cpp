@@ -40,7 +40,7 @@ struct Card {
 
 class Planner {
  public:
-  Planner(const Config& config, const Architecture& model, int longest_prompt,
+  Planner(const Config& config, const ModelSpec& model, int longest_prompt,
           const gpu::Survey& survey, Placement placement)
       : config_(config), needs_(config, model, longest_prompt), placement_(std::move(placement)) {
     for (int gpu = 0; gpu < std::ssize(survey.cards); ++gpu) {
@@ -194,7 +194,7 @@ double share_of_host(const Config& config, const Inputs& inputs, const char* rol
 
 // To publish from the GPU takes buffers there, and to publish through the host takes none. The
 // second is slower, but not as slow as a server whose cache cannot hold its part of a step.
-MemoryPlan plan_memory(const Config& config, const Architecture& model, int longest_prompt,
+MemoryPlan plan_memory(const Config& config, const ModelSpec& model, int longest_prompt,
                        const gpu::Survey& survey, std::int64_t host_bytes) {
   const auto plan_for = [&](const Config& settings) {
     return Planner(settings, model, longest_prompt, survey, place(settings, survey))
@@ -221,7 +221,7 @@ MemoryPlan plan_memory(const Config& config, const Architecture& model, int long
   return roomier && roomier->cache_tokens > 1.5 * direct->cache_tokens ? *roomier : *direct;
 }
 
-double planned_bytes(const Config& config, const Architecture& model, int longest_prompt,
+double planned_bytes(const Config& config, const ModelSpec& model, int longest_prompt,
                      const MemoryPlan& plan, const std::string& actor) {
   const MemoryNeeds needs(config, model, longest_prompt);
   if (role_of(actor) == "generation")
@@ -231,7 +231,7 @@ double planned_bytes(const Config& config, const Architecture& model, int longes
          (actor == kLearner ? needs.publishing(plan.placement.transport) : 0);
 }
 
-int cache_tokens_here(const Config& config, const Architecture& model, const Inputs& inputs,
+int cache_tokens_here(const Config& config, const ModelSpec& model, const Inputs& inputs,
                       std::optional<int> gpu, std::int64_t host_bytes) {
   if (!config.cluster.is_open() || config.scheduler.cache_tokens) return inputs.cache_tokens;
   const MemoryNeeds needs(config, model, inputs.longest_prompt);
@@ -243,7 +243,7 @@ int cache_tokens_here(const Config& config, const Architecture& model, const Inp
       std::clamp<double>(tokens, inputs.least_cache_tokens, inputs.cache_tokens));
 }
 
-bool recompute_here(const Config& config, const Architecture& model, const Inputs& inputs,
+bool recompute_here(const Config& config, const ModelSpec& model, const Inputs& inputs,
                     std::optional<int> gpu, std::int64_t host_bytes) {
   if (!config.cluster.is_open()) return inputs.recompute;
   const MemoryNeeds needs(config, model, inputs.longest_prompt);

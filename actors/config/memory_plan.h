@@ -4,7 +4,7 @@
 
 #include "actors/config/config.h"
 #include "actors/config/inputs.h"
-#include "model/spec/architecture.h"
+#include "model/spec/model_spec.h"
 
 namespace sluice {
 
@@ -22,19 +22,19 @@ struct MemoryPlan {
 };
 
 // Throws UserError if the trial cannot fit: better said now than by a process that dies later.
-MemoryPlan plan_memory(const Config& config, const Architecture& model, int longest_prompt,
+MemoryPlan plan_memory(const Config& config, const ModelSpec& model, int longest_prompt,
                        const gpu::Survey& survey, std::int64_t host_bytes);
 
 // The most bytes of tensors that this learner or server holds on its GPU.
-double planned_bytes(const Config& config, const Architecture& model, int longest_prompt,
+double planned_bytes(const Config& config, const ModelSpec& model, int longest_prompt,
                      const MemoryPlan& plan, const std::string& actor);
 
 // If the trial is open to other hosts, the launcher could not know this one. These then settle what
 // is `auto` for an actor's share of it: the share that the actor asked for, or else a quarter of
 // the host for a server and all of it for a learner. Otherwise they return what `inputs` has.
-int cache_tokens_here(const Config& config, const Architecture& model, const Inputs& inputs,
+int cache_tokens_here(const Config& config, const ModelSpec& model, const Inputs& inputs,
                       std::optional<int> gpu, std::int64_t host_bytes);
-bool recompute_here(const Config& config, const Architecture& model, const Inputs& inputs,
+bool recompute_here(const Config& config, const ModelSpec& model, const Inputs& inputs,
                     std::optional<int> gpu, std::int64_t host_bytes);
 
 }  // namespace sluice

@@ -31,7 +31,7 @@ void check_is_told_of_gpus(const Config& config, const Demands& demands) {
 
 }  // namespace
 
-std::int64_t most_cache_on_a_node(const Config& config, const Architecture& model,
+std::int64_t most_cache_on_a_node(const Config& config, const ModelSpec& model,
                                   const Placement& placement) {
   if (!nodes_are_ours_to_size(config.cluster) || config.generation_needs.memory ||
       demands_of(config, placement).at("generation").needs_gpu()) {
@@ -40,7 +40,7 @@ std::int64_t most_cache_on_a_node(const Config& config, const Architecture& mode
   return std::llround(8 * kGiB / MemoryNeeds(config, model, 0).cached_token());
 }
 
-std::map<std::string, Resources> size_nodes(const Config& config, const Architecture& model,
+std::map<std::string, Resources> size_nodes(const Config& config, const ModelSpec& model,
                                             const Inputs& inputs) {
   if (!nodes_are_ours_to_size(config.cluster)) return {};
   const Demands demands = demands_of(config, inputs.placement);

@@ -10,7 +10,7 @@
 namespace sluice {
 namespace {
 
-at::Device tested_device(int index, const Config& config, const Architecture& model) {
+at::Device tested_device(int index, const Config& config, const ModelSpec& model) {
   gpu::backend().use(index);
   const at::TensorOptions options = compute_options(config.model.dtype, index);
   static_cast<void>(at::empty({1}, options));  // So that no kernel is blamed for an unusable GPU.
@@ -21,8 +21,7 @@ at::Device tested_device(int index, const Config& config, const Architecture& mo
 
 }  // namespace
 
-EngineGpu::EngineGpu(int index, const Config& config, const Architecture& model,
-                     double planned_bytes)
+EngineGpu::EngineGpu(int index, const Config& config, const ModelSpec& model, double planned_bytes)
     : index_(index),
       meter_(tested_device(index, config, model)),
       planned_bytes_(static_cast<std::int64_t>(planned_bytes)) {}

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "actors/config/config.h"
-#include "model/spec/architecture.h"
+#include "model/spec/model_spec.h"
 #include "model/tensors/gpu_memory.h"
 
 namespace sluice {
@@ -13,7 +13,7 @@ namespace sluice {
 class EngineGpu {
  public:
   // Runs the self-test, and throws UserError if that fails.
-  EngineGpu(int index, const Config& config, const Architecture& model, double planned_bytes);
+  EngineGpu(int index, const Config& config, const ModelSpec& model, double planned_bytes);
 
   void use() const;  // On the calling thread.
   // Logs the peak of the process's tensors beside the plan, if the peak has risen.

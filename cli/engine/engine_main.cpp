@@ -22,6 +22,7 @@
 #include "generation/engine/model_runner.h"
 #include "gpu/gpu.h"
 #include "learner/trainer/trainer.h"
+#include "model/spec/families/families.h"
 #include "model/tensors/gpu_libraries.h"
 #include "model/tensors/tensors.h"
 #include "runtime/os/machine.h"
@@ -38,8 +39,8 @@ void keep_freed_memory() {
 }
 
 StartingModel starting_model(const ActorHost& host) {
-  return {read_architecture(host.folder.base()), host.config.model, host.inputs.model_folder,
-          host.inputs.model_fingerprint,         host.config.seed,  host.inputs.starting_adapters};
+  return {read_model_spec(host.folder.base()), host.config.model, host.inputs.model_folder,
+          host.inputs.model_fingerprint,       host.config.seed,  host.inputs.starting_adapters};
 }
 
 // Answers with what went wrong, if anything.
@@ -47,8 +48,8 @@ std::string merge(const TrialFolder& trial, const fs::path& adapters, const fs::
   const AdaptedModel adapted = AdaptedModel::read(trial);
   const ModelOptions options{
       .path = {}, .lora_rank = adapted.lora_config.rank, .lora_alpha = adapted.lora_config.alpha};
-  StartingModel{
-      read_architecture(trial.base()), options, adapted.folder, adapted.fingerprint, 0, adapters}
+  StartingModel{read_model_spec(trial.base()), options, adapted.folder,
+                adapted.fingerprint,           0,       adapters}
       .write_merged(file);
   return "";
 } catch (const UserError& error) {
@@ -74,7 +75,7 @@ int answer(const auto& value) {
 }
 
 // Null on the CPU. `plan` is as it was settled for this host.
-std::unique_ptr<EngineGpu> tested_gpu(const ActorHost& host, const Architecture& model,
+std::unique_ptr<EngineGpu> tested_gpu(const ActorHost& host, const ModelSpec& model,
                                       MemoryPlan plan) {
   if (!host.gpu) return nullptr;
   plan.placement = host.inputs.placement;
@@ -88,7 +89,7 @@ std::unique_ptr<EngineGpu> tested_gpu(const ActorHost& host, const Architecture&
   const Placement& placement = host.inputs.placement;
   const std::optional<int> gpu = host.gpu;
   const StartingModel start = starting_model(host);
-  const Architecture& model = start.architecture;
+  const ModelSpec& model = start.spec;
   const int cache = cache_tokens_here(config, model, host.inputs, gpu, memory_bytes());
   SchedulerOptions scheduling = config.scheduler;
   scheduling.cache_tokens = cache;
@@ -130,12 +131,12 @@ std::unique_ptr<EngineGpu> tested_gpu(const ActorHost& host, const Architecture&
   } else {
     const StartingModel start = starting_model(host);
     const bool recompute =
-        recompute_here(config, start.architecture, host.inputs, host.gpu, memory_bytes());
+        recompute_here(config, start.spec, host.inputs, host.gpu, memory_bytes());
     if (recompute) spdlog::info("layers are computed again going backward");
     settings.text = {start,
                      {config.settled_objective(), config.sampling.temperature, recompute},
                      config.learner.micro_batch_tokens};
-    gpu = tested_gpu(host, start.architecture, {.recompute = recompute});
+    gpu = tested_gpu(host, start.spec, {.recompute = recompute});
   }
   OnDevice<Trainer> trainer(std::move(gpu),
                             "Lower learner.micro_batch_tokens or set learner.recompute; beside a "

@@ -28,7 +28,7 @@ namespace {
 // sizes that are not the model's are ragged, so that every loop ends in a partial round.
 class Exercise {
  public:
-  Exercise(const Architecture& model, int block_size, const at::TensorOptions& options)
+  Exercise(const ModelSpec& model, int block_size, const at::TensorOptions& options)
       : model_(model), block_size_(block_size), options_(options) {}
 
   Tensors run(Kernel kernel) {
@@ -60,7 +60,7 @@ class Exercise {
   at::Tensor values(at::IntArrayRef shape) { return floats(shape).to(options_); }
   at::Tensor leaf(at::IntArrayRef shape) { return values(shape).requires_grad_(); }
   at::Tensor heads(std::int64_t tokens, std::int64_t count) {
-    return values({tokens, count, model_.head_dim});
+    return values({tokens, count, model_.attention().head_dim});
   }
 
   Tensors with_gradients(const at::Tensor& output, const Tensors& inputs) {
@@ -71,9 +71,9 @@ class Exercise {
 
   Tensors norms() {
     Tensors results;
-    for (const std::int64_t width : {model_.hidden, model_.head_dim}) {
+    for (const std::int64_t width : {model_.hidden, model_.attention().head_dim}) {
       const Tensors x{leaf({kTokens, width}), leaf({width})};
-      std::ranges::copy(with_gradients(ops::rms_norm(x[0], x[1], model_.norm_epsilon), x),
+      std::ranges::copy(with_gradients(ops::rms_norm(x[0], x[1], model_.final_norm.epsilon), x),
                         std::back_inserter(results));
     }
     return results;
@@ -81,14 +81,16 @@ class Exercise {
 
   // As in the model, the queries are a part of each row of a wider product.
   Tensors rope() {
-    const at::Tensor all = heads(5, model_.heads + (2 * model_.kv_heads)).requires_grad_();
-    const at::Tensor angles = floats({5, model_.head_dim / 2});
-    return with_gradients(ops::rotate(all.narrow(1, 0, model_.heads), angles.cos(), angles.sin()),
-                          {all});
+    const at::Tensor all =
+        heads(5, model_.attention().heads + (2 * model_.attention().kv_heads)).requires_grad_();
+    const at::Tensor angles = floats({5, model_.attention().head_dim / 2});
+    return with_gradients(
+        ops::rotate(all.narrow(1, 0, model_.attention().heads), angles.cos(), angles.sin()), {all});
   }
 
   Tensors activation() {
-    const at::Tensor gate_up = leaf({kTokens, 2 * model_.intermediate});
+    const at::Tensor gate_up =
+        leaf({kTokens, 2 * std::get<MlpSpec>(model_.layers.front().ffn).intermediate});
     return with_gradients(ops::swiglu(gate_up), {gate_up});
   }
 
@@ -115,7 +117,7 @@ class Exercise {
     const at::Tensor master = floats({kSize});
     const at::Tensor working = at::zeros({kSize}, options_);
     const at::Tensor gradient = at::zeros({kSize}, master.options());
-    AdamW adamw(master, kSize / 2, {.weight_decay = 0.1});
+    AdamW adamw(master, {{0, kSize / 2}}, {.weight_decay = 0.1});
     for (int step = 0; step < 2; ++step)
       adamw.step(gradient.add_(floats({kSize})), /*divisor=*/2, /*norm=*/3, /*rate=*/0.5, working);
     return {master, working, adamw.first_moment(), adamw.second_moment(), gradient.add(1)};
@@ -133,9 +135,11 @@ class Exercise {
       batch.add(std::vector(length, 0), context);
     }
     Tensors x;
-    for (const std::int64_t count : {model_.heads, model_.kv_heads, model_.kv_heads})
+    for (const std::int64_t count :
+         {model_.attention().heads, model_.attention().kv_heads, model_.attention().kv_heads})
       x.push_back(heads(batch.size(), count).requires_grad_());
-    return with_gradients(span_attention(batch.spans, model_, options_)(x[0], x[1], x[2]), x);
+    return with_gradients(
+        span_attention(batch.spans, model_.attention(), options_)(x[0], x[1], x[2]), x);
   }
 
   // Two steps after a prefill. A sample's blocks follow its prompt's, the last of which is not
@@ -145,8 +149,8 @@ class Exercise {
     constexpr int kSteps = 2;
     const std::array lengths{0, 130};
     const int room = round_up(lengths.back() + kSteps, block_size_);
-    Architecture layer = model_;
-    layer.layers = 1;
+    ModelSpec layer = model_;
+    layer.layers.resize(1);
     layer.context = kPrompt + room;
     PagedAttention paged(layer, {.cache_tokens = 3 * room, .block_size = block_size_}, options_);
     const auto extend = [&](Context context, int first, int count) {
@@ -165,15 +169,16 @@ class Exercise {
           batch.add(std::vector(step == 0 ? length : 1, 0), extend(prompt, sample * room, length));
       }
       paged.begin(batch);
-      const Tensors x{heads(batch.size(), model_.heads), heads(batch.size(), model_.kv_heads),
-                      heads(batch.size(), model_.kv_heads)};
+      const Tensors x{heads(batch.size(), model_.attention().heads),
+                      heads(batch.size(), model_.attention().kv_heads),
+                      heads(batch.size(), model_.attention().kv_heads)};
       const at::Tensor output = paged(0, x[0], x[1], x[2]);
       if (step > 0) results.push_back(output);
     }
     return results;
   }
 
-  const Architecture& model_;
+  const ModelSpec& model_;
   int block_size_;
   at::TensorOptions options_;
   at::Generator generator_ = at::detail::createCPUGenerator(1);
@@ -189,7 +194,7 @@ double relative_error(const at::Tensor& found, const at::Tensor& expected) {
 }
 
 // Returns the error of the result that is furthest over its tolerance.
-KernelError compare(Kernel kernel, const Architecture& model, int block_size,
+KernelError compare(Kernel kernel, const ModelSpec& model, int block_size,
                     const at::TensorOptions& options) {
   const auto restore =
       c10::make_scope_exit([before = disabled_kernels()] { disabled_kernels() = before; });
@@ -207,11 +212,12 @@ KernelError compare(Kernel kernel, const Architecture& model, int block_size,
   return worst;
 }
 
-bool is_used(Kernel kernel, const Architecture& model, const at::TensorOptions& options) {
+bool is_used(Kernel kernel, const ModelSpec& model, const at::TensorOptions& options) {
   if (options.device().is_cpu()) return kernel != Kernel::kDecodeAttention;
-  if (kernel == Kernel::kDecodeAttention) return gpu::decode_kernel_takes(model.head_dim);
+  if (kernel == Kernel::kDecodeAttention)
+    return gpu::decode_kernel_takes(model.attention().head_dim);
   return kernel != Kernel::kAttention ||
-         flash_attention_takes(model.head_dim, options.dtype() == at::kBFloat16);
+         flash_attention_takes(model.attention().head_dim, options.dtype() == at::kBFloat16);
 }
 
 // Setting a list replaces it, so the advice has the kernels that are off already too.
@@ -227,7 +233,7 @@ std::string advice_to_disable(std::set<Kernel> kernels) {
 
 }  // namespace
 
-std::vector<KernelError> compare_kernels(const Architecture& model, int block_size,
+std::vector<KernelError> compare_kernels(const ModelSpec& model, int block_size,
                                          const at::TensorOptions& options,
                                          const std::string& card) {
   std::vector<KernelError> errors;
@@ -248,7 +254,7 @@ std::vector<KernelError> compare_kernels(const Architecture& model, int block_si
   return errors;
 }
 
-void run_self_test(const Architecture& model, int block_size, const at::TensorOptions& options,
+void run_self_test(const ModelSpec& model, int block_size, const at::TensorOptions& options,
                    const std::string& card) {
   const Instant start = std::chrono::steady_clock::now();
   std::set<Kernel> wrong;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kernels/choice.h"
-#include "model/spec/architecture.h"
+#include "model/spec/model_spec.h"
 
 // Compares each tuned kernel with its plain twin, so that nobody trains on a wrong one.
 namespace sluice {
@@ -20,11 +20,11 @@ struct KernelError {
 // Runs each kernel that this model would use, and its twin on the same random input, forward and
 // backward, at the model's sizes. Nothing else may be computing meanwhile. A kernel that throws is
 // named in a UserError, with `card`.
-std::vector<KernelError> compare_kernels(const Architecture& model, int block_size,
+std::vector<KernelError> compare_kernels(const ModelSpec& model, int block_size,
                                          const at::TensorOptions& options, const std::string& card);
 
 // Throws UserError if any of them is off by more than rounding.
-void run_self_test(const Architecture& model, int block_size, const at::TensorOptions& options,
+void run_self_test(const ModelSpec& model, int block_size, const at::TensorOptions& options,
                    const std::string& card);
 
 }  // namespace sluice

@@ -25,7 +25,8 @@
 #include "model/io/companion_files.h"
 #include "model/io/model_folder.h"
 #include "model/io/stored_model.h"
-#include "model/spec/architecture.h"
+#include "model/spec/families/families.h"
+#include "model/spec/model_spec.h"
 #include "model/spec/precision.h"
 #include "rollout/reverse_task.h"
 #include "runtime/base/errors.h"
@@ -45,7 +46,7 @@ struct WorkerAnswer {
 
 Inputs ask_python(const Config& config, const Preparation& what, const std::string& started,
                   StopRequests& stop) {
-  const Json request{{"model_types", kModelTypes},
+  const Json request{{"model_types", model_types()},
                      {"try_reward", what.try_reward},
                      {"base", what.trial.base},
                      {"data_fingerprint", what.trial.data_fingerprint},
@@ -75,7 +76,7 @@ Inputs builtin_inputs(const Config& config, const Preparation& what) {
 // Returns its fingerprint.
 std::string check_starting_model(const Config& config, const fs::path& folder,
                                  const StoredTrial& trial) {
-  const Layout layout(read_architecture(folder));
+  const Layout layout(read_model_spec(folder));
   if (config.model.init == Init::kRandom) return fingerprint_without_weights(folder);
   const StoredModel model = read_stored_model(folder, layout, trial.model_fingerprint);
   if (model.has_adapter() && config.model.lora_rank) {
@@ -97,7 +98,7 @@ void settle_precision(Config& config, const Placement& placement) {
   config.model.dtype = placement.all_on_gpus ? Precision::kBfloat16 : fastest_precision_on_cpu();
 }
 
-std::string describe_adapters(const Config& config, const Architecture& model) {
+std::string describe_adapters(const Config& config, const ModelSpec& model) {
   if (!config.model.lora_rank) return "";
   const Layout layout(model, config.model.lora_config());
   return fmt::format("; adapters of rank {} have {:.3g}M", *config.model.lora_rank,
@@ -110,7 +111,7 @@ std::string describe_servers(const Config& config, const Inputs& inputs) {
                      config.cluster.is_open() ? "up to " : "", inputs.cache_tokens);
 }
 
-std::string describe(const Config& config, const Architecture& model, const Inputs& inputs) {
+std::string describe(const Config& config, const ModelSpec& model, const Inputs& inputs) {
   const auto usable = std::ranges::distance(usable_prompts(inputs));
   const auto skipped = std::ssize(inputs.prompt_tokens) - usable;
   return fmt::format(
@@ -126,7 +127,7 @@ std::string describe(const Config& config, const Architecture& model, const Inpu
       config.gate.max_staleness, describe_servers(config, inputs));
 }
 
-std::string describe_memory(const Config& config, const Architecture& model, const Inputs& inputs,
+std::string describe_memory(const Config& config, const ModelSpec& model, const Inputs& inputs,
                             const gpu::Survey& gpus) {
   std::string text;
   if (inputs.recompute && !config.learner.recompute) {
@@ -182,8 +183,8 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   Inputs inputs = config.task.is_text_for_python() ? ask_python(config, what, started, stop)
                                                    : builtin_inputs(config, what);
   inputs.started = started;
-  const Architecture model =
-      read_architecture(trial.base.empty() ? fs::path(inputs.model_folder) : trial.base);
+  const ModelSpec model =
+      read_model_spec(trial.base.empty() ? fs::path(inputs.model_folder) : trial.base);
   if (what.starting_model)
     inputs.model_fingerprint = check_starting_model(config, inputs.model_folder, trial);
   if (inputs.largest_token >= model.vocabulary) {

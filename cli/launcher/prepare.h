@@ -7,7 +7,7 @@
 #include "actors/config/inputs.h"
 #include "cli/process/stop_requests.h"
 #include "cli/trials/identity.h"
-#include "model/spec/architecture.h"
+#include "model/spec/model_spec.h"
 
 namespace sluice {
 
@@ -15,7 +15,7 @@ struct Prepared {
   Config config;  // With the number of steps and the dtype settled.
   Inputs inputs;
   std::string description;  // For the console.
-  Architecture model;       // Unless it is a control task.
+  ModelSpec model;          // Unless it is a control task.
   gpu::Survey gpus;
   std::int64_t trained_parameters = 0;
 };

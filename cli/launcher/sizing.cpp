@@ -40,7 +40,7 @@ int longest_row(const Inputs& inputs) {
 
 }  // namespace
 
-void limit_prompts(const Config& config, const Architecture& model, Inputs& inputs) {
+void limit_prompts(const Config& config, const ModelSpec& model, Inputs& inputs) {
   const int room = static_cast<int>(model.context) - config.sampling.max_new_tokens;
   if (room < 1) {
     throw UserError(

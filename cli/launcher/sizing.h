@@ -4,13 +4,13 @@
 
 #include "actors/config/config.h"
 #include "actors/config/inputs.h"
-#include "model/spec/architecture.h"
+#include "model/spec/model_spec.h"
 
 namespace sluice {
 
 // What follows from the lengths of the prompts. Call them in this order. They throw UserError.
 
-void limit_prompts(const Config& config, const Architecture& model, Inputs& inputs);
+void limit_prompts(const Config& config, const ModelSpec& model, Inputs& inputs);
 void settle_steps(GateOptions& gate, const Inputs& inputs);
 void size_cache(const Config& config, Inputs& inputs, std::int64_t affordable);
 

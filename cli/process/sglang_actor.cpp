@@ -5,7 +5,8 @@
 #include "actors/generation/remote_generation.h"
 #include "cli/process/console.h"
 #include "generation/remote/weight_disk_cache.h"
-#include "model/spec/architecture.h"
+#include "model/spec/families/families.h"
+#include "model/spec/model_spec.h"
 #include "runtime/base/errors.h"
 #include "runtime/http/http_client.h"
 
@@ -69,7 +70,7 @@ void release_sglang_servers(const Config& config, StopRequests& stop) try {
 void run_remote_generation(const ActorHost& host) {
   const Config& config = host.config;
   const std::string& url = config.sglang.at(index_of(host.name));
-  const Architecture model = read_architecture(host.folder.base());
+  const ModelSpec model = read_model_spec(host.folder.base());
   WeightDiskCache disk_cache(
       {fs::absolute(TrialFolder(host.inputs.host.trial_folder).disk_cache()), host.name,
        host.folder.base() / "config.json", Layout(model),

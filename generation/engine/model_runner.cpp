@@ -8,15 +8,34 @@
 #include <cmath>
 
 #include "generation/engine/sampler.h"
-#include "model/layers/transformer.h"
+#include "model/layers/decoder.h"
 #include "model/spec/working_set.h"
 #include "model/tensors/tensors.h"
 
 namespace sluice {
+namespace {
+
+// A forward pass whose keys and values are kept in the paged cache.
+class CachedPass final : public DecoderPass {
+ public:
+  CachedPass(const ModelSpec& model, const ParamStore& params, const TokenBatch& batch,
+             const std::vector<std::int64_t>& rows, at::Device device, const PagedAttention& cache)
+      : DecoderPass(model, params, batch, rows, device), cache_(cache) {}
+
+ private:
+  at::Tensor attend(int layer, const at::Tensor& queries, const at::Tensor& keys,
+                    const at::Tensor& values) override {
+    return cache_(layer, queries, keys, values);
+  }
+
+  const PagedAttention& cache_;
+};
+
+}  // namespace
 
 ModelRunner::ModelRunner(const StartingModel& start, const SchedulerOptions& scheduling,
                          const at::TensorOptions& options, const Route& route)
-    : model_(start.architecture),
+    : model_(start.spec),
       layout_(start.trained_layout()),
       options_(options),
       subscriber_(route, !options.device().is_cpu(), layout_.size * options.dtype().itemsize()),
@@ -44,8 +63,8 @@ TokensSampled ModelRunner::run(const StepPlan& plan) {
   const std::int64_t at_once = logit_chunk(model_, !options_.device().is_cpu());
   for (std::int64_t start = 0; start < hidden.size(0); start += at_once) {
     const at::Tensor chunk = hidden.slice(0, start, start + at_once);
-    chunks.push_back(
-        draw(*weights_, chunk, std::span(plan.sample_requests).subspan(start, chunk.size(0))));
+    chunks.push_back(draw(weights_->gather_head(), chunk,
+                          std::span(plan.sample_requests).subspan(start, chunk.size(0))));
   }
   if (chunks.empty()) return {};
 
@@ -61,24 +80,13 @@ TokensSampled ModelRunner::run(const StepPlan& plan) {
   return result;
 }
 
-at::Tensor ModelRunner::forward(const Weights& weights, const TokenBatch& batch,
+at::Tensor ModelRunner::forward(const ParamStore& weights, const TokenBatch& batch,
                                 const std::vector<std::int64_t>& rows) {
-  const RotaryEmbedding rope(model_, batch.positions, options_.device());
   attention_.begin(batch);
-  const at::Tensor wanted = to_tensor(rows, options_.device());
-
-  at::Tensor x = weights.embedding.index_select(0, to_tensor(batch.tokens, options_.device()));
-  for (int layer = 0; layer < model_.layers; ++layer) {
-    const auto attend = [&](const at::Tensor& q, const at::Tensor& k, const at::Tensor& v) {
-      return attention_(layer, q, k, v);
-    };
-    x = run_layer(model_, weights.layers[layer], rope, attend, x,
-                  layer + 1 == model_.layers ? wanted : at::Tensor());
-  }
-  return x;
+  return CachedPass(model_, weights, batch, rows, options_.device(), attention_).forward();
 }
 
-at::Tensor ModelRunner::draw(const Weights& weights, const at::Tensor& hidden,
+at::Tensor ModelRunner::draw(const HeadWeights& head, const at::Tensor& hidden,
                              std::span<const SampleRequest> sample_requests) const {
   std::vector<float> temperatures;
   std::vector<double> uniforms;
@@ -87,10 +95,10 @@ at::Tensor ModelRunner::draw(const Weights& weights, const at::Tensor& hidden,
     uniforms.insert(uniforms.end(), draw.uniforms.begin(), draw.uniforms.end());
   }
   const at::Device device = options_.device();
-  const at::Tensor normed = rms_norm(model_, hidden, weights.final_norm);
+  const at::Tensor normed = final_norm(model_, hidden, head.norm);
   const auto choose = std::ranges::count(temperatures, 0) > 0 ? sample_or_take_likeliest : sample;
   const Sampled sampled =
-      choose(logits_of(normed, weights), to_tensor(temperatures, device).unsqueeze(1),
+      choose(logits_of(normed, head), to_tensor(temperatures, device).unsqueeze(1),
              to_tensor(uniforms, device).view({-1, 2}));
   return at::stack({sampled.tokens.to(at::kFloat), sampled.logprobs}, 1);
 }

@@ -25,20 +25,20 @@ class ModelRunner {
   TokensSampled run(const StepPlan& plan);
 
   // Caches the batch's keys and values. Returns the last layer's output, [rows, hidden].
-  at::Tensor forward(const Weights& weights, const TokenBatch& batch,
+  at::Tensor forward(const ParamStore& weights, const TokenBatch& batch,
                      const std::vector<std::int64_t>& rows);
 
  private:
   // [draws, 2] in float32: the token, which is exact in that type, and its log-prob.
-  [[nodiscard]] at::Tensor draw(const Weights& weights, const at::Tensor& hidden,
+  [[nodiscard]] at::Tensor draw(const HeadWeights& head, const at::Tensor& hidden,
                                 std::span<const SampleRequest> sample_requests) const;
 
-  Architecture model_;
+  ModelSpec model_;
   Layout layout_;
   at::TensorOptions options_;
   Subscriber subscriber_;
-  std::optional<Weights> frozen_;  // With LoRA, since only the adapters are published.
-  std::optional<Weights> weights_;
+  std::optional<ReplicatedParams> frozen_;  // With LoRA, since only the adapters are published.
+  std::optional<ReplicatedParams> weights_;
   PagedAttention attention_;
 };
 

@@ -12,26 +12,27 @@ namespace sluice {
 namespace {
 
 // A core reads one head at a time, and is fastest if that head's slots follow each other.
-at::Tensor empty_cache(const Architecture& model, const SchedulerOptions& scheduling,
+at::Tensor empty_cache(const ModelSpec& model, const SchedulerOptions& scheduling,
                        const at::TensorOptions& options) {
+  const auto [kv_heads, head_dim] = cache_spec(model.layers.front());
   const std::int64_t slots = std::int64_t{scheduling.block_count()} * scheduling.block_size;
   if (!options.device().is_cpu())
-    return at::empty({model.layers, slots, model.kv_heads, model.head_dim}, options);
-  return at::empty({model.layers, model.kv_heads, slots, model.head_dim}, options).transpose(1, 2);
+    return at::empty({model.layer_count(), slots, kv_heads, head_dim}, options);
+  return at::empty({model.layer_count(), kv_heads, slots, head_dim}, options).transpose(1, 2);
 }
 
 }  // namespace
 
-PagedAttention::PagedAttention(Architecture model, const SchedulerOptions& scheduling,
+PagedAttention::PagedAttention(const ModelSpec& model, const SchedulerOptions& scheduling,
                                const at::TensorOptions& options)
-    : model_(std::move(model)),
-      keys_(empty_cache(model_, scheduling, options)),
-      values_(empty_cache(model_, scheduling, options)) {
-  if (options.device().is_cpu() || !gpu::decode_kernel_takes(model_.head_dim) ||
+    : spec_(model.attention()),
+      keys_(empty_cache(model, scheduling, options)),
+      values_(empty_cache(model, scheduling, options)) {
+  if (options.device().is_cpu() || !gpu::decode_kernel_takes(spec_.head_dim) ||
       !is_enabled(Kernel::kDecodeAttention)) {
     return;
   }
-  tables_.emplace(scheduling.most_spans(), scheduling.most_blocks(model_.context),
+  tables_.emplace(scheduling.most_spans(), scheduling.most_blocks(model.context),
                   scheduling.block_size, options.device());
 }
 
@@ -50,8 +51,8 @@ void PagedAttention::begin(const TokenBatch& batch) {
   if (!tables_ || !has_decodes_) {
     // The CPU has one kernel for decoding and prefill, so either name turns it off here.
     attention_ = device.is_cpu() && !is_enabled(Kernel::kDecodeAttention)
-                     ? plain_attention(batch.spans, model_.heads, device)
-                     : span_attention(batch.spans, model_, keys_.options());
+                     ? plain_attention(batch.spans, spec_.heads, device)
+                     : span_attention(batch.spans, spec_, keys_.options());
     return;
   }
   tables_->update(decodes);
@@ -63,7 +64,7 @@ void PagedAttention::begin(const TokenBatch& batch) {
     for (std::int64_t i = 0; i < span.count; ++i) other_rows.push_back(span.first + i);
   }
   if (others.empty()) return;
-  attention_ = span_attention(others, model_, keys_.options());
+  attention_ = span_attention(others, spec_, keys_.options());
   other_rows_ = to_tensor(other_rows, device);
 }
 

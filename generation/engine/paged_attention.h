@@ -7,6 +7,7 @@
 #include "generation/engine/block_tables.h"
 #include "generation/scheduler/options.h"
 #include "model/ops/attention.h"
+#include "model/spec/model_spec.h"
 #include "model/spec/token_batch.h"
 
 namespace sluice {
@@ -14,7 +15,7 @@ namespace sluice {
 // A server's KV cache, and attention over it.
 class PagedAttention {
  public:
-  PagedAttention(Architecture model, const SchedulerOptions& scheduling,
+  PagedAttention(const ModelSpec& model, const SchedulerOptions& scheduling,
                  const at::TensorOptions& options);
 
   // Call this once for each batch, before its layers.
@@ -25,7 +26,7 @@ class PagedAttention {
                         const at::Tensor& values) const;
 
  private:
-  Architecture model_;
+  AttentionSpec spec_;
   at::Tensor keys_;  // Each is [layers, slots, kv_heads, head_dim]. The CPU's is not contiguous.
   at::Tensor values_;
   std::optional<BlockTables> tables_;  // If the decode kernel takes the spans of one token.

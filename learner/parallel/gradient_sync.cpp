@@ -14,9 +14,9 @@ GradientSync::GradientSync(const Layout& layout, int ranks, Communicator* proces
       gradient_(std::move(gradient)),
       buckets_(gradient_buckets(layout, ranks)) {}
 
-void GradientSync::reduce_down_to(int stage) {
+void GradientSync::reduce_down_to(int unit) {
   if (process_group_ == nullptr) return;
-  for (; reduced_ < buckets_.size() && buckets_[reduced_].stage >= stage; ++reduced_) {
+  for (; reduced_ < buckets_.size() && buckets_[reduced_].unit >= unit; ++reduced_) {
     const Bucket& bucket = buckets_[reduced_];
     process_group_->reduce(memory_of<float>(part_of(gradient_, bucket.slice)), bucket.owner);
   }

@@ -16,8 +16,8 @@ class GradientSync {
  public:
   GradientSync(const Layout& layout, int ranks, Communicator* process_group, at::Tensor gradient);
 
-  // Starts to sum what is complete at `stage` (see Bucket), each part at its owner.
-  void reduce_down_to(int stage);
+  // Starts to sum the gradients of this unit and all later ones, each part at its owner.
+  void reduce_down_to(int unit);
   void finish_reducing();
 
   void add_up(std::vector<double>& values);       // This one may come at any time between updates.

@@ -13,7 +13,7 @@ Slice shard_of(const Layout& layout, int rank, int ranks);  // It may be empty.
 struct Bucket {
   Slice slice;
   int owner = 0;
-  int stage = 0;  // It is complete once layer `stage - 1` has gone backward, or at 0 the embedding.
+  int unit = 0;  // The bucket is complete once this unit has gone backward.
 };
 
 // All of the gradient, in the order in which a backward pass completes it.

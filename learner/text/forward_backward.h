@@ -6,54 +6,53 @@
 #include <vector>
 
 #include "learner/text/packing.h"
-#include "model/layers/transformer.h"
+#include "model/layers/decoder.h"
 #include "model/ops/attention.h"
 #include "model/tensors/params.h"
 
 namespace sluice {
 
-// What a pass keeps of each layer for going backward.
+// What a forward pass keeps of each layer for going backward. kInputs is gradient checkpointing.
 enum class ActivationMode : std::uint8_t { kNothing, kInputs, kActivations };
 
-// Is told of each layer whose gradients a backward pass has added. It may be empty.
+// A backward pass calls this with each layer whose gradients it has added. It may be empty.
 using AfterLayer = std::function<void(int)>;
 
 // One micro-batch's way through the layers and back. Each layer has an autograd graph of its own,
 // so that gradients add up in float32 and a layer can be computed again.
-class ForwardBackward {
+class ForwardBackward final : private DecoderPass {
  public:
-  // Runs the layers. With a `prefix`, contexts count that pass's tokens before this one's: this
-  // pass reads its keys and values, and must go backward before it does. One that keeps nothing
-  // needs no `gradients`.
-  ForwardBackward(const Architecture& model, const Weights& weights, const MicroBatch& micro,
-                  ActivationMode mode, ForwardBackward* prefix, const Weights* gradients = nullptr);
+  // Runs the forward pass. A `prefix` is an earlier pass whose tokens come before this one's: this
+  // pass reads its keys and values, and must go backward before the prefix does. A pass that keeps
+  // nothing needs no `gradients`.
+  ForwardBackward(const ModelSpec& model, const ParamStore& params,
+                  const at::TensorOptions& options, const MicroBatch& micro, ActivationMode mode,
+                  ForwardBackward* prefix, const ParamStore* gradients = nullptr);
 
   [[nodiscard]] const at::Tensor& output() const { return output_; }  // [targets, hidden]
 
-  // From the loss's gradient at output(), adds to the gradients. Call it at most once.
+  // Takes the loss's gradient at output(), and adds to the gradients. Call it at most once.
   void backward(at::Tensor output_gradient, const AfterLayer& after_layer);
 
  private:
   struct Layer {
     at::Tensor input;
     LayerWeights weights;
-    at::Tensor prefix_memory;  // The prefix's `memory`, as an input of this layer's graph.
+    at::Tensor prefix_kv;  // The prefix's `kv`, as an input of this layer's graph.
     at::Tensor output;
-    at::Tensor memory;           // Keys and values: [2, tokens, kv_heads, head_dim].
-    at::Tensor memory_gradient;  // What passes that had this one as their prefix left for it.
+    at::Tensor kv;           // Keys and values: [2, tokens, kv_heads, head_dim].
+    at::Tensor kv_gradient;  // The sum of what the passes that read this one have left for it.
   };
 
-  void run(int index, bool with_graph);
+  at::Tensor attend(int index, const at::Tensor& queries, const at::Tensor& keys,
+                    const at::Tensor& values) override;
+  at::Tensor run_layer(int index, const at::Tensor& input) override;
+  void compute(int index, bool with_graph);
   at::Tensor backward_through(int index, const at::Tensor& gradient);
 
-  const Architecture& model_;
-  const Weights& weights_;
-  const Weights* gradients_;
+  const ParamStore* gradients_;
   ActivationMode mode_;
   ForwardBackward* prefix_;
-  at::Tensor tokens_;
-  at::Tensor rows_;
-  RotaryEmbedding rope_;
   Attend attention_;
   std::vector<Layer> layers_;
   at::Tensor output_;

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "model/layers/transformer.h"
+#include "model/layers/decoder.h"
 #include "model/ops/matmul.h"
 #include "model/spec/working_set.h"
 #include "model/tensors/flat_zeros.h"
@@ -17,20 +17,22 @@
 
 namespace sluice {
 
-PolicyGradient::PolicyGradient(Architecture model, const Layout& layout, const at::Tensor& weights,
-                               const Settings& settings, const std::optional<Weights>& frozen)
+PolicyGradient::PolicyGradient(ModelSpec model, const Layout& layout, const at::Tensor& weights,
+                               const Settings& settings,
+                               const std::optional<ReplicatedParams>& frozen)
     : model_(std::move(model)),
       settings_(settings),
       temperature_(at::full({}, settings.temperature, weights.options().dtype(at::kFloat))),
       weights_(layout, weights, frozen),
       gradients_(layout, flat_zeros(layout.size, temperature_.options())) {
   if (settings.objective.kl_coef > 0)
-    reference_ = frozen ? *frozen : Weights(layout, weights.clone());
+    reference_ = frozen ? *frozen : ReplicatedParams(layout, weights.clone());
 }
 
 void PolicyGradient::note_old_logprobs(Pack& pack) const {
   const auto note = [&](MicroBatch& micro, ForwardBackward* prefix) {
-    ForwardBackward pass(model_, weights_, micro, ActivationMode::kNothing, prefix);
+    ForwardBackward pass(model_, weights_, weights_.flat().options(), micro,
+                         ActivationMode::kNothing, prefix);
     micro.old_logprobs = to_vector<float>(logprobs(weights_, pass, micro));
     return pass;
   };
@@ -60,13 +62,14 @@ PolicyGradient::Forward PolicyGradient::forward(const MicroBatch& micro, Forward
                                                 const Totals& totals) const {
   const ActivationMode mode =
       settings_.recompute ? ActivationMode::kInputs : ActivationMode::kActivations;
-  Forward passes{
-      {model_, weights_, micro, mode, prefix != nullptr ? &prefix->policy : nullptr, &gradients_},
-      {}};
+  Forward passes{{model_, weights_, weights_.flat().options(), micro, mode,
+                  prefix != nullptr ? &prefix->policy : nullptr, &gradients_},
+                 {}};
   if (reference_) {
     ForwardBackward* earlier =
         prefix != nullptr && prefix->reference ? &*prefix->reference : nullptr;
-    passes.reference.emplace(model_, *reference_, micro, ActivationMode::kNothing, earlier);
+    passes.reference.emplace(model_, *reference_, weights_.flat().options(), micro,
+                             ActivationMode::kNothing, earlier);
   }
   if (totals.drifts.defined()) {
     const at::Device device = temperature_.device();
@@ -81,8 +84,8 @@ void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const To
                               const AfterLayer& after_layer) {
   const at::Device device = temperature_.device();
   const at::Tensor hidden = passes.policy.output().detach().requires_grad_();
-  const at::Tensor norm_weight = weights_.final_norm.detach().requires_grad_();
-  const at::Tensor normed = rms_norm(model_, hidden, norm_weight);
+  const at::Tensor norm_weight = weights_.gather_head().norm.detach().requires_grad_();
+  const at::Tensor normed = final_norm(model_, hidden, norm_weight);
 
   const at::Tensor targets = to_tensor(micro.targets, device).unsqueeze(1);
   const at::Tensor loss_weights = to_tensor(micro.weights, device);
@@ -103,7 +106,8 @@ void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const To
                               totals.sums));
   }
   normed.backward(at::cat(normed_gradients));
-  if (gradients_.final_norm.defined()) gradients_.final_norm.add_(norm_weight.grad());
+  if (const at::Tensor sum = gradients_.gather_head().norm; sum.defined())
+    sum.add_(norm_weight.grad());
   passes.policy.backward(hidden.grad(), after_layer);
 }
 
@@ -128,10 +132,11 @@ at::Tensor PolicyGradient::backward_through_head(const at::Tensor& normed,
                                                  const at::Tensor& targets,
                                                  const at::Tensor& loss_weights, TokenScores scores,
                                                  const at::Tensor& sums) {
-  TokenDistribution policy = distribution_of(weights_, normed);
-  scores.current = policy.logprobs(targets).squeeze(1).detach().requires_grad_();
+  TokenDistribution distribution = distribution_of(weights_, normed);
+  scores.current = distribution.logprobs(targets).squeeze(1).detach().requires_grad_();
   if (!scores.old_logprobs.defined()) scores.old_logprobs = scores.current.detach();
-  if (settings_.objective.entropy_coef > 0) scores.entropies = policy.entropies().requires_grad_();
+  if (settings_.objective.entropy_coef > 0)
+    scores.entropies = distribution.entropies().requires_grad_();
   const TokenLosses losses = decoupled_objective(scores, settings_.objective);
   const at::Tensor loss = losses.loss * loss_weights;
   loss.sum().backward();
@@ -145,27 +150,29 @@ at::Tensor PolicyGradient::backward_through_head(const at::Tensor& normed,
                        total(losses.dropped), total(losses.clipped), total(scores.entropies),
                        constant(0), constant(0)}));
 
-  const at::Tensor logit_gradient = std::move(policy).backward(
-      normed.scalar_type(), targets, scores.current.grad(),
-      scores.entropies.defined() ? scores.entropies.grad() : at::Tensor());
-  if (gradients_.head.defined()) ops::add_matmul(gradients_.head, logit_gradient.t(), normed);
-  return ops::matmul(logit_gradient, weights_.head);
+  const at::Tensor logit_gradient =
+      std::move(distribution)
+          .backward(normed.scalar_type(), targets, scores.current.grad(),
+                    scores.entropies.defined() ? scores.entropies.grad() : at::Tensor());
+  if (const at::Tensor sum = gradients_.gather_head().matrix; sum.defined())
+    ops::add_matmul(sum, logit_gradient.t(), normed);
+  return ops::matmul(logit_gradient, weights_.gather_head().matrix);
 }
 
-at::Tensor PolicyGradient::logprobs(const Weights& weights, const ForwardBackward& pass,
+at::Tensor PolicyGradient::logprobs(const ParamStore& weights, const ForwardBackward& pass,
                                     const MicroBatch& micro) const {
   const at::Device device = temperature_.device();
   const std::int64_t at_once = logit_chunk(model_, !device.is_cpu());
   const auto targets = to_tensor(micro.targets, device).unsqueeze(1).split(at_once);
-  auto chunks = rms_norm(model_, pass.output(), weights.final_norm).split(at_once);
+  auto chunks = final_norm(model_, pass.output(), weights.gather_head().norm).split(at_once);
   for (std::size_t i = 0; i < chunks.size(); ++i)
     chunks[i] = distribution_of(weights, chunks[i]).logprobs(targets[i]);
   return at::cat(chunks).squeeze(1);
 }
 
-TokenDistribution PolicyGradient::distribution_of(const Weights& weights,
+TokenDistribution PolicyGradient::distribution_of(const ParamStore& weights,
                                                   const at::Tensor& normed) const {
-  return {logits_of(normed, weights), temperature_};
+  return {logits_of(normed, weights.gather_head()), temperature_};
 }
 
 }  // namespace sluice

@@ -25,14 +25,14 @@ class PolicyGradient {
 
   // The weights are read at each add. With a KL term their present values are the reference,
   // unless they are adapters: then that is the `frozen` model, which they adapt.
-  PolicyGradient(Architecture model, const Layout& layout, const at::Tensor& weights,
-                 const Settings& settings, const std::optional<Weights>& frozen = {});
+  PolicyGradient(ModelSpec model, const Layout& layout, const at::Tensor& weights,
+                 const Settings& settings, const std::optional<ReplicatedParams>& frozen = {});
 
   // Notes the pack's log-probs as the proximal ones, for an add after the weights have changed.
   void note_old_logprobs(Pack& pack) const;
   // It waits for the device once, at its end. `after_layer` hears of the last backward pass.
   LossSums add(const Pack& pack, const AfterLayer& after_layer = {});
-  [[nodiscard]] const at::Tensor& sum() const { return gradients_.flat; }  // In float32.
+  [[nodiscard]] const at::Tensor& sum() const { return gradients_.flat(); }  // In float32.
 
  private:
   struct Forward {
@@ -55,17 +55,17 @@ class PolicyGradient {
                                    const at::Tensor& loss_weights, TokenScores scores,
                                    const at::Tensor& sums);
   // Of the targets, without a gradient.
-  [[nodiscard]] at::Tensor logprobs(const Weights& weights, const ForwardBackward& pass,
+  [[nodiscard]] at::Tensor logprobs(const ParamStore& weights, const ForwardBackward& pass,
                                     const MicroBatch& micro) const;
-  [[nodiscard]] TokenDistribution distribution_of(const Weights& weights,
+  [[nodiscard]] TokenDistribution distribution_of(const ParamStore& weights,
                                                   const at::Tensor& normed) const;
 
-  Architecture model_;
+  ModelSpec model_;
   Settings settings_;
   at::Tensor temperature_;
-  Weights weights_;
-  std::optional<Weights> reference_;
-  Weights gradients_;
+  ReplicatedParams weights_;
+  std::optional<ReplicatedParams> reference_;
+  ReplicatedParams gradients_;
 };
 
 }  // namespace sluice

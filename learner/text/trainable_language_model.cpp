@@ -20,7 +20,7 @@ at::Tensor TrainableLanguageModel::load(Step step, const ReadWeights& read) {
   if (!frozen_) frozen_ = settings_.start.frozen(options_);
   const Step reference = settings_.gradient.objective.kl_coef > 0 && !frozen_ ? Step{} : step;
   at::Tensor weights = read(reference);
-  gradient_ = std::make_unique<PolicyGradient>(settings_.start.architecture, layout_, weights,
+  gradient_ = std::make_unique<PolicyGradient>(settings_.start.spec, layout_, weights,
                                                settings_.gradient, frozen_);
   if (reference != step) weights.copy_(read(step));
   return weights;
@@ -61,7 +61,7 @@ void TrainableLanguageModel::begin_step(const UpdateJob& job, GradientSync& /*sy
 LossSums TrainableLanguageModel::complete_gradient(int update, GradientSync& sync,
                                                    const GoOn& go_on) {
   LossSums sums = std::exchange(sums_, {});
-  const AfterLayer reduce = [&](int layer) { sync.reduce_down_to(layer + 1); };
+  const AfterLayer reduce = [&](int layer) { sync.reduce_down_to(unit_of_layer(layer)); };
   const std::vector<Pack>& packs = minibatches_[update % optimizer_.minibatches];
   for (const Pack& pack : packs) {
     if (!go_on()) break;

@@ -46,7 +46,7 @@ class TrainableLanguageModel final : public TrainableModel {
   OptimizerOptions optimizer_;
   at::TensorOptions options_;
   Layout layout_;
-  std::optional<Weights> frozen_;
+  std::optional<ReplicatedParams> frozen_;
   std::unique_ptr<PolicyGradient> gradient_;
   LossSums sums_;            // Of the gradient so far.
   std::vector<Group> held_;  // A step of several updates starts once it has all of its groups.

@@ -30,9 +30,9 @@ double squared_norm(const at::Tensor& flat) {
   return at::linalg_vector_norm(rows, 2, 1).to(at::kDouble).square().sum().item<double>();
 }
 
-AdamW::AdamW(at::Tensor master, std::int64_t decayed, const OptimizerOptions& options)
+AdamW::AdamW(at::Tensor master, std::vector<Slice> decayed, const OptimizerOptions& options)
     : master_(std::move(master)),
-      decayed_(decayed),
+      decayed_(options.weight_decay > 0 ? std::move(decayed) : std::vector<Slice>()),
       options_(options),
       first_moment_(flat_zeros(master_.numel(), master_.options())),
       second_moment_(flat_zeros(master_.numel(), master_.options())) {}
@@ -56,6 +56,7 @@ void AdamW::step(const at::Tensor& gradient, double divisor, double norm, double
   const bool clip = options_.max_grad_norm > 0 && norm > options_.max_grad_norm;
   const auto unbiased = [count = ++updates_](double beta) { return 1 - std::pow(beta, count); };
   const auto update = [&](Slice slice, double weight_decay) {
+    if (slice.size() == 0) return;
     const auto floats = [&](const at::Tensor& flat) {
       return part_of(flat, slice).data_ptr<float>();
     };
@@ -76,8 +77,13 @@ void AdamW::step(const at::Tensor& gradient, double divisor, double norm, double
     run_rows(kernel, divide_rounding_up<std::int64_t>(slice.size(), AdamWUpdate::kRun),
              AdamWUpdate::kRun, working.defined() ? working : master_);
   };
-  update({0, decayed_}, options_.weight_decay);
-  update({decayed_, master_.numel()}, 0);
+  std::int64_t done = 0;
+  for (const Slice slice : decayed_) {
+    update({done, slice.begin}, 0);
+    update(slice, options_.weight_decay);
+    done = slice.end;
+  }
+  update({done, master_.numel()}, 0);
 }
 
 }  // namespace sluice

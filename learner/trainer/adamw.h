@@ -2,16 +2,20 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <vector>
+
 #include "learner/options.h"
+#include "model/spec/layout.h"
 
 namespace sluice {
 
 double squared_norm(const at::Tensor& flat);
 
-// AdamW on one flat float32 tensor, whose first `decayed` values have weight decay.
+// AdamW on one flat float32 tensor, of which the `decayed` slices, in ascending order, have weight
+// decay.
 class AdamW {
  public:
-  AdamW(at::Tensor master, std::int64_t decayed, const OptimizerOptions& options);
+  AdamW(at::Tensor master, std::vector<Slice> decayed, const OptimizerOptions& options);
 
   // The state is the two moments, and the number of updates that were applied.
   void count_steps(Step trained) { updates_ = trained.value * options_.updates_per_step(); }
@@ -30,7 +34,7 @@ class AdamW {
 
  private:
   at::Tensor master_;
-  std::int64_t decayed_;
+  std::vector<Slice> decayed_;
   OptimizerOptions options_;
   at::Tensor first_moment_;
   at::Tensor second_moment_;

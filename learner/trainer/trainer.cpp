@@ -51,8 +51,11 @@ Loaded Trainer::run(LoadJob job) {
     master_ = type == at::kFloat ? part_of(working_, shard_) : read(job.step, shard_, at::kFloat);
   }
 
-  const Slice matrices = shard_.within({0, layout_.matrix_size});
-  optimizer_ = std::make_unique<AdamW>(master_, matrices.size(), settings_.optimizer);
+  std::vector<Slice> matrices;
+  matrices.reserve(layout_.units.size());
+  for (const ParamUnit& unit : layout_.units)
+    matrices.push_back(unit.matrices.within(shard_).from(shard_.begin));
+  optimizer_ = std::make_unique<AdamW>(master_, matrices, settings_.optimizer);
   if (job.step > Step{}) {
     const fs::path folder = checkpointer_.folder_of(job.step);
     const auto [weights, first_moment, second_moment] = kTensorFiles;

@@ -14,7 +14,7 @@
 namespace sluice {
 namespace {
 
-at::Tensor random_weights(const Architecture& model, const Layout& layout, int seed) {
+at::Tensor random_weights(const ModelSpec& model, const Layout& layout, int seed) {
   at::Tensor flat = at::zeros({layout.size}, at::kFloat);
   const at::Generator generator = at::detail::createCPUGenerator(seed);
   for (const auto& [name, region] : layout.tensors) {
@@ -27,16 +27,17 @@ at::Tensor random_weights(const Architecture& model, const Layout& layout, int s
 
 // As PEFT makes them. The ups are zero, so the policy starts as the model.
 at::Tensor new_adapters(const Layout& layout, int seed) {
-  const Weights weights(layout, at::zeros({layout.size}, at::kFloat));
+  const ReplicatedParams weights(layout, at::zeros({layout.size}, at::kFloat));
   const at::Generator generator = at::detail::createCPUGenerator(seed);
-  for (const LayerWeights& layer : weights.layers) {
-    for (const auto& adapter : layer.adapters) {
+  for (int layer = 0; layer < std::ssize(layout.layers); ++layer) {
+    const LayerWeights own = weights.gather_layer(layer);
+    for (const auto& [weight, bias, adapter] : own.all) {
       if (adapter.lora_b.empty()) continue;
       const double bound = 1 / std::sqrt(adapter.lora_a.size(1));
       adapter.lora_a.uniform_(-bound, bound, generator);
     }
   }
-  return weights.flat;
+  return weights.flat();
 }
 
 }  // namespace
@@ -50,7 +51,7 @@ at::Tensor StartingModel::trained(Slice slice, const at::TensorOptions& like) co
     return values;
   }
   const at::Tensor all =
-      options.lora_rank ? new_adapters(layout, seed) : random_weights(architecture, layout, seed);
+      options.lora_rank ? new_adapters(layout, seed) : random_weights(spec, layout, seed);
   return part_of(all, slice).to(like, /*non_blocking=*/false, /*copy=*/slice.size() < layout.size);
 }
 
@@ -60,14 +61,14 @@ bool StartingModel::trained_is_bfloat16() const {
          std::ranges::all_of(index_model(folder, trained_layout()), is_so);
 }
 
-std::optional<Weights> StartingModel::frozen(const at::TensorOptions& like) const {
+std::optional<ReplicatedParams> StartingModel::frozen(const at::TensorOptions& like) const {
   if (!options.lora_rank) return std::nullopt;
-  const Layout layout(architecture);
-  return Weights(layout, stored(layout, layout.whole(), like));
+  const Layout layout(spec);
+  return ReplicatedParams(layout, stored(layout, layout.whole(), like));
 }
 
 void StartingModel::write_merged(const fs::path& file) const {
-  const Layout layout(architecture);
+  const Layout layout(spec);
   const TensorIndex model = checked(layout).tensors;
   const TensorIndex changes = index_model(adapters, trained_layout());
   const double scale = options.lora_config().value_or(LoraConfig()).scale();

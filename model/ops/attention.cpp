@@ -24,15 +24,15 @@ Attend attention_on_cpu(std::span<const Span> spans) {
 
 }  // namespace
 
-Attend span_attention(std::span<const Span> spans, const Architecture& model,
+Attend span_attention(std::span<const Span> spans, const AttentionSpec& attention,
                       const at::TensorOptions& options) {
   const at::Device device = options.device();
   if (is_enabled(Kernel::kAttention)) {
     if (device.is_cpu()) return attention_on_cpu(spans);
-    if (flash_attention_takes(model.head_dim, options.dtype() == at::kBFloat16))
+    if (flash_attention_takes(attention.head_dim, options.dtype() == at::kBFloat16))
       return flash_attention(spans, device);
   }
-  return plain_attention(spans, model.heads, device);
+  return plain_attention(spans, attention.heads, device);
 }
 
 }  // namespace sluice

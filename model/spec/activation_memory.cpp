@@ -10,27 +10,32 @@ namespace {
 
 constexpr double kFloat = 4;
 
-double tensors_of_a_matmul(const Architecture& model, const ModelOptions& options) {
+double tensors_of_a_matmul(const MlpSpec& mlp, const ModelOptions& options) {
   if (options.lora_rank) return 3;
-  return model.mlp_bias ? 2 : 1;
+  return mlp.bias ? 2 : 1;
 }
 
 }  // namespace
 
-ActivationMemory::ActivationMemory(const Architecture& model, const ModelOptions& options,
-                                   bool on_gpu)
-    : hidden_(model.hidden),
-      inner_(model.intermediate),
-      heads_(model.heads),
-      head_dim_(model.head_dim),
+ActivationMemory::ActivationMemory(const LayerSpec& layer, std::int64_t hidden,
+                                   const ModelOptions& options, bool on_gpu)
+    : ActivationMemory(std::get<AttentionSpec>(layer.mixer), std::get<MlpSpec>(layer.ffn), hidden,
+                       options, on_gpu) {}
+
+ActivationMemory::ActivationMemory(const AttentionSpec& attention, const MlpSpec& mlp,
+                                   std::int64_t hidden, const ModelOptions& options, bool on_gpu)
+    : hidden_(hidden),
+      inner_(mlp.intermediate),
+      heads_(attention.heads),
+      head_dim_(attention.head_dim),
       queries_(heads_ * head_dim_),
-      keys_(model.kv_heads * head_dim_),
-      normed_heads_(model.qk_norm ? queries_ + keys_ : 0),
+      keys_(attention.kv_heads * head_dim_),
+      normed_heads_(attention.qk_norm ? queries_ + keys_ : 0),
       lora_rank_(options.lora_rank.value_or(0)),
       value_(options.dtype == Precision::kBfloat16 ? 2 : 4),
-      matmul_tensors_(tensors_of_a_matmul(model, options)),
+      matmul_tensors_(tensors_of_a_matmul(mlp, options)),
       is_flash_(on_gpu && !options.disable_kernels.contains(Kernel::kAttention) &&
-                flash_attention_takes(model.head_dim, value_ == 2)),
+                flash_attention_takes(attention.head_dim, value_ == 2)),
       is_plain_(on_gpu ? !is_flash_ : options.disable_kernels.contains(Kernel::kAttention)) {}
 
 double ActivationMemory::inputs(const BatchShape& batch) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/spec/architecture.h"
+#include "model/spec/model_spec.h"
 #include "model/spec/options.h"
 
 namespace sluice {
@@ -15,12 +15,13 @@ struct BatchShape {
   double prefix = 0;    // Tokens of an earlier pass, whose keys and values this one reads.
 };
 
-// The bytes of the tensors that the model makes for a batch. The formulas follow transformer.cpp
+// The bytes of the tensors that one layer makes for a batch. The formulas follow model/layers/
 // and the attention that it is given, and tests/tensor/memory_test.cpp holds them to measured
 // peaks.
 class ActivationMemory {
  public:
-  ActivationMemory(const Architecture& model, const ModelOptions& options, bool on_gpu);
+  ActivationMemory(const LayerSpec& layer, std::int64_t hidden, const ModelOptions& options,
+                   bool on_gpu);
 
   // Indices and rotations, which last as long as the pass.
   [[nodiscard]] double inputs(const BatchShape& batch) const;
@@ -37,6 +38,9 @@ class ActivationMemory {
   [[nodiscard]] double value() const { return value_; }
 
  private:
+  ActivationMemory(const AttentionSpec& attention, const MlpSpec& mlp, std::int64_t hidden,
+                   const ModelOptions& options, bool on_gpu);
+
   [[nodiscard]] double attention_half(const BatchShape& batch) const;
   [[nodiscard]] double mlp_half(double rows) const;
   [[nodiscard]] double gathered(const BatchShape& batch) const;

@@ -12,26 +12,23 @@ namespace {
 
 constexpr std::int64_t kAlignment = 64;
 
-struct Rows {
-  const char* module;
-  std::int64_t count;
-};
+using Modules = std::vector<ParamSpec::Module>;
 
 void pad(Layout& layout, std::int64_t multiple) { layout.size = round_up(layout.size, multiple); }
 
 // Appends tensors one below the other, and returns the region of them all. `row` is the shape of a
 // row: one width for a matrix, nothing for a vector.
-Region append(Layout& layout, const std::string& prefix, const std::vector<Rows>& parts,
-              const char* suffix, const Shape& row) {
+Region append(Layout& layout, const std::string& prefix, const Modules& parts, const char* suffix,
+              const Shape& row) {
   pad(layout, kAlignment);
   Region whole{layout.size, {0}};
   whole.shape.insert(whole.shape.end(), row.begin(), row.end());
-  for (const Rows& part : parts) {
+  for (const ParamSpec::Module& part : parts) {
     Region region{layout.size, whole.shape};
-    region.shape[0] = part.count;
-    whole.shape[0] += part.count;
+    region.shape[0] = part.rows;
+    whole.shape[0] += part.rows;
     layout.size += element_count(region.shape);
-    layout.tensors.push_back({fmt::format("{}{}.{}", prefix, part.module, suffix), region});
+    layout.tensors.push_back({fmt::format("{}{}.{}", prefix, part.name, suffix), region});
   }
   return whole;
 }
@@ -40,77 +37,57 @@ constexpr auto kAdapted = "base_model.model.";
 constexpr auto kLoraASuffix = "lora_A.weight";
 constexpr auto kLoraBSuffix = "lora_B.weight";
 
-struct Linear {
-  LayerPart weight;
-  LayerPart bias;
-  bool biased;
-  std::int64_t inputs;
-  std::vector<Rows> outputs;
-};
-
-std::array<Linear, 4> linears_of(const Architecture& model) {
-  const std::int64_t queries = model.heads * model.head_dim;
-  const std::int64_t keys = model.kv_heads * model.head_dim;
-  return {
-      {{kQkv,
-        kQkvBias,
-        model.qkv_bias,
-        model.hidden,
-        {{"self_attn.q_proj", queries}, {"self_attn.k_proj", keys}, {"self_attn.v_proj", keys}}},
-       {kOutput, kOutputBias, model.output_bias, queries, {{"self_attn.o_proj", model.hidden}}},
-       {kGateUp,
-        kGateUpBias,
-        model.mlp_bias,
-        model.hidden,
-        {{"mlp.gate_proj", model.intermediate}, {"mlp.up_proj", model.intermediate}}},
-       {kDown, kDownBias, model.mlp_bias, model.intermediate, {{"mlp.down_proj", model.hidden}}}}};
+// Makes a unit of whatever the two functions append.
+void append_unit(Layout& layout, const auto& append_matrices, const auto& append_vectors) {
+  const std::int64_t begin = layout.size;
+  append_matrices();
+  pad(layout, kAlignment);
+  const Slice matrices{begin, layout.size};
+  append_vectors();
+  pad(layout, kAlignment);
+  layout.units.push_back({{begin, layout.size}, matrices});
 }
 
-std::string layer_prefix(int index) { return fmt::format("model.layers.{}.", index); }
-
-void append_matrices(Layout& layout, const Architecture& model, int index) {
-  layout.layer_starts.push_back(layout.size);
-  for (const Linear& linear : linears_of(model)) {
-    layout.layers[index][linear.weight] =
-        append(layout, layer_prefix(index), linear.outputs, "weight", {linear.inputs});
-  }
+void pad_last_unit(Layout& layout) {
+  pad(layout, Layout::kPadding);
+  layout.units.back().slice.end = layout.size;
 }
 
-void append_adapters(Layout& layout, const Architecture& model, int index,
-                     const LoraConfig& lora_config) {
-  layout.layer_starts.push_back(layout.size);
-  const std::string prefix = kAdapted + layer_prefix(index);
-  for (const Linear& linear : linears_of(model)) {
-    Adapter<Region>& adapter = layout.adapters[index][linear.weight];
-    std::vector<Rows> narrow = linear.outputs;
-    for (Rows& rows : narrow) rows.count = lora_config.rank;
-    adapter.lora_a = append(layout, prefix, narrow, kLoraASuffix, {linear.inputs});
-    for (const Rows& rows : linear.outputs)
-      adapter.lora_b.push_back(append(layout, prefix, {rows}, kLoraBSuffix, {lora_config.rank}));
-    adapter.scale = lora_config.scale();
-  }
+Adapter<Region> append_adapter(Layout& layout, const std::string& prefix, const ParamSpec& matrix,
+                               const LoraConfig& lora) {
+  Modules narrow = matrix.modules;
+  for (ParamSpec::Module& module : narrow) module.rows = lora.rank;
+  Adapter<Region> adapter{
+      append(layout, prefix, narrow, kLoraASuffix, {matrix.inputs}), {}, lora.scale()};
+  for (const ParamSpec::Module& module : matrix.modules)
+    adapter.lora_b.push_back(append(layout, prefix, {module}, kLoraBSuffix, {lora.rank}));
+  return adapter;
 }
 
-void append_vectors(Layout& layout, const Architecture& model, int index) {
-  const std::string prefix = layer_prefix(index);
-  auto& layer = layout.layers[index];
-  const auto bias = [&](const Linear& linear) {
-    if (linear.biased) layer[linear.bias] = append(layout, prefix, linear.outputs, "bias", {});
+void append_layer(Layout& layout, const LayerParams<ParamSpec>& specs,
+                  const std::optional<LoraConfig>& lora) {
+  const std::string prefix = fmt::format("model.layers.{}.", layout.layers.size());
+  std::vector<Param<Region>> params(specs.all.size());
+  const auto append_matrices = [&] {
+    for (std::size_t i = 0; i < params.size(); ++i) {
+      const ParamSpec& spec = specs.all[i];
+      if (!spec.is_matrix()) continue;
+      if (lora) {
+        params[i].adapter = append_adapter(layout, kAdapted + prefix, spec, *lora);
+      } else {
+        params[i].weight = append(layout, prefix, spec.modules, "weight", {spec.inputs});
+      }
+    }
   };
-  const auto norm = [&](LayerPart part, Rows rows) {
-    layer[part] = append(layout, prefix, {rows}, "weight", {});
+  const auto append_vectors = [&] {
+    for (std::size_t i = 0; i < params.size() && !lora; ++i) {
+      const ParamSpec& spec = specs.all[i];
+      if (!spec.is_matrix()) params[i].weight = append(layout, prefix, spec.modules, "weight", {});
+      if (spec.has_bias) params[i].bias = append(layout, prefix, spec.modules, "bias", {});
+    }
   };
-  const auto [qkv, output, gate_up, lora_a] = linears_of(model);
-  norm(kAttentionNorm, {"input_layernorm", model.hidden});
-  bias(qkv);
-  if (model.qk_norm) {
-    norm(kQueryNorm, {"self_attn.q_norm", model.head_dim});
-    norm(kKeyNorm, {"self_attn.k_norm", model.head_dim});
-  }
-  bias(output);
-  norm(kMlpNorm, {"post_attention_layernorm", model.hidden});
-  bias(gate_up);
-  bias(lora_a);
+  append_unit(layout, append_matrices, append_vectors);
+  layout.layers.push_back({params, specs.mixer_count});
 }
 
 }  // namespace
@@ -125,38 +102,33 @@ std::array<std::string, 2> adapter_names(const std::string& name) {
 }
 
 Layout::Layout(const std::vector<Named>& shapes) {
-  for (const std::size_t dimensions : {2, 1}) {
-    matrix_size = size;
+  const auto append_all = [&](std::size_t dimensions) {
     for (const auto& [name, region] : shapes) {
       if (region.shape.size() != dimensions) continue;
       pad(*this, kAlignment);
       tensors.push_back({name, {size, region.shape}});
       size += element_count(region.shape);
     }
-    pad(*this, kPadding);
-  }
+  };
+  append_unit(*this, [&] { append_all(2); }, [&] { append_all(1); });
+  pad_last_unit(*this);
 }
 
-Layout::Layout(const Architecture& model, const std::optional<LoraConfig>& lora_config)
-    : layers(model.layers), adapters(model.layers) {
-  if (lora_config) {
-    for (int i = 0; i < model.layers; ++i) append_adapters(*this, model, i, *lora_config);
-    pad(*this, kPadding);
-    matrix_size = size;
-    return;
-  }
-  const auto token_table = [&](const char* module) {
-    return append(*this, "", {{module, model.vocabulary}}, "weight", {model.hidden});
+// With LoRA the embedding and the head are frozen, so their units are empty.
+Layout::Layout(const ModelSpec& model, const std::optional<LoraConfig>& lora_config) {
+  const auto append_frozen_by_lora = [&](const char* module, std::int64_t rows, const Shape& row) {
+    return lora_config ? Region() : append(*this, "", {{module, rows}}, "weight", row);
   };
-  embedding = token_table("model.embed_tokens");
-  for (int i = 0; i < model.layers; ++i) append_matrices(*this, model, i);
-  head = model.tied ? embedding : token_table("lm_head");
-  pad(*this, kPadding);
-  matrix_size = size;
-
-  for (int i = 0; i < model.layers; ++i) append_vectors(*this, model, i);
-  final_norm = append(*this, "", {{"model.norm", model.hidden}}, "weight", {});
-  pad(*this, kPadding);
+  const auto token_table = [&](const char* module) {
+    return append_frozen_by_lora(module, model.vocabulary, {model.hidden});
+  };
+  append_unit(*this, [&] { embedding = token_table("model.embed_tokens"); }, [] {});
+  for (const LayerSpec& layer : model.layers)
+    append_layer(*this, params_of(layer, model.hidden), lora_config);
+  append_unit(
+      *this, [&] { head = model.tied ? embedding : token_table("lm_head"); },
+      [&] { final_norm = append_frozen_by_lora("model.norm", model.hidden, {}); });
+  pad_last_unit(*this);
 }
 
 }  // namespace sluice

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "model/spec/architecture.h"
+#include "model/spec/model_spec.h"
 #include "model/spec/options.h"
 
 namespace sluice {
@@ -36,63 +36,59 @@ inline Slice slice_of(const Region& region) {
   return {region.offset, region.offset + element_count(region.shape)};
 }
 
-// One layer's parameters, as their index in a LayerParameters.
-enum LayerPart : std::uint8_t {
-  kAttentionNorm,
-  kQkv,
-  kQkvBias,
-  kQueryNorm,
-  kKeyNorm,
-  kOutput,
-  kOutputBias,
-  kMlpNorm,
-  kGateUp,
-  kGateUpBias,
-  kDown,
-  kDownBias,
-  kLayerPartCount,
-};
-template <class T>
-using LayerParameters = std::array<T, kLayerPartCount>;
-
-// A matrix's LoRA adapter. Each module that the matrix joins, such as Q, K and V, has rows of
-// `lora_a` and one of `lora_b`. A matrix without an adapter has none.
+// A matrix's LoRA adapter. Each module that the matrix stacks, such as Q, K and V, has some rows of
+// `lora_a` and one of `lora_b`. If the matrix has no adapter, `lora_b` is empty.
 template <class T>
 struct Adapter {
-  T lora_a;               // [modules * rank, inputs]
-  std::vector<T> lora_b;  // Each is [outputs, rank].
+  T lora_a{};               // [modules * rank, inputs]
+  std::vector<T> lora_b{};  // Each is [outputs, rank].
   double scale = 1;
 };
 
-// Where each parameter is in one flat buffer, so that publishing and the optimizer see one tensor.
-// Q, K and V are adjacent, as are gate and up, which makes each set one product.
+// The parts of one ParamSpec. A part that is absent is a Region without a shape, or an undefined
+// tensor.
+template <class T>
+struct Param {
+  T weight{};
+  T bias{};
+  Adapter<T> adapter{};
+};
+
+// Parameters that are used together, and so lie together: the embedding, one layer, or the head.
+struct ParamUnit {
+  Slice slice;
+  Slice matrices;  // These come first. Norms and biases follow, and have no weight decay.
+};
+
+// Where each parameter is in one flat buffer, which is a sequence of units.
 struct Layout {
   struct Named {
     std::string name;  // As in a Hugging Face checkpoint.
     Region region;
   };
 
-  // Both halves of the buffer are padded with zeros to a multiple of this.
+  // The buffer is padded with zeros to a multiple of this.
   static constexpr std::int64_t kPadding = 1024;
 
-  // With an adaptation it has the adapters and nothing else, under PEFT's names.
-  explicit Layout(const Architecture& model, const std::optional<LoraConfig>& lora_config = {});
-  // Of any other network. It has only `tensors`, whose offsets it sets, and the sizes.
+  // With a LoRA config, the layout has the adapters and nothing else, under PEFT's names.
+  explicit Layout(const ModelSpec& model, const std::optional<LoraConfig>& lora_config = {});
+  // Lays out any other network as one unit. It has no embedding, layers or head.
   explicit Layout(const std::vector<Named>& shapes);
   [[nodiscard]] Slice whole() const { return {0, size}; }
 
   Region embedding;
-  std::vector<LayerParameters<std::optional<Region>>> layers;
-  std::vector<LayerParameters<Adapter<Region>>> adapters;
-  std::vector<std::int64_t> layer_starts;  // Of their matrices.
+  std::vector<LayerParams<Param<Region>>> layers;
   Region final_norm;
-  Region head;                   // The embedding's region if they are tied.
-  std::vector<Named> tensors;    // In the order of their offsets.
-  std::int64_t matrix_size = 0;  // Matrices come first. Norms and biases follow, and never decay.
+  Region head;                 // This is the embedding's region if they are tied.
+  std::vector<Named> tensors;  // In the order of their offsets.
+  // A language model's units are the embedding, each layer, and the head. They cover the buffer.
+  std::vector<ParamUnit> units;
   std::int64_t size = 0;
 };
 
-// The names of the `lora_a` and the `lora_b` that adapt the tensor `name`.
+inline int unit_of_layer(int layer) { return layer + 1; }
+
+// PEFT's names for the `lora_a` and the `lora_b` that adapt the tensor `name`.
 std::array<std::string, 2> adapter_names(const std::string& name);
 
 }  // namespace sluice

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "model/spec/architecture.h"
+#include "model/spec/model_spec.h"
 
 // Limits on the temporary tensors that would otherwise grow with the batch. Work beyond a limit is
 // done in chunks, and the memory plan counts on that.
@@ -22,7 +22,7 @@ inline constexpr std::int64_t kMostScores = 1 << 26;
 inline constexpr std::int64_t kMostTwinValues = 1 << 22;
 
 // How many tokens' logits to hold at once.
-inline std::int64_t logit_chunk(const Architecture& model, bool on_gpu) {
+inline std::int64_t logit_chunk(const ModelSpec& model, bool on_gpu) {
   return std::max<std::int64_t>(1, (on_gpu ? 1 << 28 : 1 << 25) / model.vocabulary);
 }
 

@@ -6,22 +6,26 @@
 
 namespace sluice {
 
-Weights::Weights(const Layout& layout, at::Tensor values, const std::optional<Weights>& base)
-    : flat(std::move(values)),
-      embedding(base ? base->embedding : view_of(flat, layout.embedding)),
-      layers(base ? base->layers : std::vector<LayerWeights>(layout.layers.size())),
-      final_norm(base ? base->final_norm : view_of(flat, layout.final_norm)),
-      head(base ? base->head : view_of(flat, layout.head)) {
-  INVARIANT(flat.numel() == layout.size);
-  for (std::size_t index = 0; index < layers.size(); ++index) {
-    for (std::size_t part = 0; part < kLayerPartCount; ++part) {
-      if (const auto& region = layout.layers[index][part])
-        layers[index][part] = view_of(flat, *region);
-      const auto& [lora_a, lora_b, scale] = layout.adapters[index][part];
-      Adapter<at::Tensor>& adapter = layers[index].adapters[part];
-      adapter = {view_of(flat, lora_a), {}, scale};
-      for (const Region& lora_b : lora_b) adapter.lora_b.push_back(view_of(flat, lora_b));
+ReplicatedParams::ReplicatedParams(const Layout& layout, at::Tensor flat,
+                                   const std::optional<ReplicatedParams>& base)
+    : flat_(std::move(flat)),
+      embedding_(base ? base->embedding_ : view_of(flat_, layout.embedding)),
+      head_(base ? base->head_
+                 : HeadWeights{view_of(flat_, layout.final_norm), view_of(flat_, layout.head)}) {
+  INVARIANT(flat_.numel() == layout.size);
+  for (std::size_t layer = 0; layer < layout.layers.size(); ++layer) {
+    const auto& [regions, mixer_count] = layout.layers[layer];
+    std::vector<Param<at::Tensor>> params;
+    for (const auto& [weight, bias, adapter] : regions) {
+      Param<at::Tensor> param =
+          base ? base->layers_[layer].all[params.size()]
+               : Param<at::Tensor>{view_of(flat_, weight), view_of(flat_, bias)};
+      param.adapter = {view_of(flat_, adapter.lora_a), {}, adapter.scale};
+      for (const Region& region : adapter.lora_b)
+        param.adapter.lora_b.push_back(view_of(flat_, region));
+      params.push_back(param);
     }
+    layers_.push_back({params, mixer_count});
   }
 }
 

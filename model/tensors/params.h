@@ -9,21 +9,42 @@
 
 namespace sluice {
 
-// A tensor is undefined where the model lacks the part, or the layout does.
-struct LayerWeights : LayerParameters<at::Tensor> {
-  LayerParameters<Adapter<at::Tensor>> adapters;
+using LayerWeights = LayerParams<Param<at::Tensor>>;
+
+struct HeadWeights {
+  at::Tensor norm;
+  at::Tensor matrix;  // [vocabulary, hidden]
 };
 
-// Named views of one flat tensor: of the weights, or of their gradient.
-struct Weights {
-  // If the layout is of adapters, `base` is the model that they adapt.
-  Weights(const Layout& layout, at::Tensor values, const std::optional<Weights>& base = {});
+// Gives a model's parameters one unit at a time. A store may have to fetch a unit, and may free it
+// once its tensors are destroyed, so keep them no longer than needed.
+class ParamStore {
+ public:
+  virtual ~ParamStore() = default;
 
-  at::Tensor flat;
-  at::Tensor embedding;
-  std::vector<LayerWeights> layers;
-  at::Tensor final_norm;
-  at::Tensor head;
+  [[nodiscard]] virtual at::Tensor gather_embedding() const = 0;
+  [[nodiscard]] virtual LayerWeights gather_layer(int layer) const = 0;
+  [[nodiscard]] virtual HeadWeights gather_head() const = 0;
+};
+
+// A store that holds every unit, as views of one flat tensor of weights or of their gradient.
+class ReplicatedParams final : public ParamStore {
+ public:
+  // If the layout is of LoRA adapters, `base` is the model that they adapt. Without it, all tensors
+  // but the adapters are undefined.
+  ReplicatedParams(const Layout& layout, at::Tensor flat,
+                   const std::optional<ReplicatedParams>& base = {});
+
+  [[nodiscard]] at::Tensor gather_embedding() const override { return embedding_; }
+  [[nodiscard]] LayerWeights gather_layer(int layer) const override { return layers_[layer]; }
+  [[nodiscard]] HeadWeights gather_head() const override { return head_; }
+  [[nodiscard]] const at::Tensor& flat() const { return flat_; }
+
+ private:
+  at::Tensor flat_;
+  at::Tensor embedding_;
+  std::vector<LayerWeights> layers_;
+  HeadWeights head_;
 };
 
 }  // namespace sluice

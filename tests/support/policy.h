@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "learner/trainer/trainer.h"
+#include "model/spec/families/families.h"
 #include "tests/support/device.h"
 #include "tests/support/temporary_folder.h"
 
@@ -17,7 +18,7 @@ struct SmallPolicy {
       "model_type": "qwen3", "vocab_size": 200, "hidden_size": 32, "intermediate_size": 48,
       "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16,
       "tie_word_embeddings": true, "initializer_range": 0.2})"));
-    settings.text.start.architecture = read_architecture(folder.path());
+    settings.text.start.spec = read_model_spec(folder.path());
     settings.checkpoints = folder.path();
     settings.text.start.options = {"", Precision::kFloat32, Init::kRandom};
     settings.text.gradient.temperature = kTemperature;

@@ -12,6 +12,7 @@
 #include "generation/engine/paged_attention.h"
 #include "model/ops/cpu/tiles.h"
 #include "model/spec/working_set.h"
+#include "tests/support/dense_shape.h"
 #include "tests/tensor/twins.h"
 
 namespace sluice {
@@ -34,8 +35,8 @@ at::Tensor attention_of_each_span(const TokenBatch& batch, const std::vector<at:
   return at::cat(outputs);
 }
 
-Architecture with_heads(std::int64_t heads, std::int64_t kv_heads, std::int64_t head_dim) {
-  Architecture model;
+DenseShape with_heads(std::int64_t heads, std::int64_t kv_heads, std::int64_t head_dim) {
+  DenseShape model;
   model.layers = 1;
   model.context = 400;
   model.heads = heads;
@@ -47,12 +48,13 @@ Architecture with_heads(std::int64_t heads, std::int64_t kv_heads, std::int64_t 
 // FlashAttention also rounds the attention weights, and their gradients, to bfloat16.
 double attention_slack() { return test_gpu() ? 4 : 1; }
 
-void check_span_attention(const TokenBatch& batch, std::int64_t slots, const Architecture& model) {
+void check_span_attention(const TokenBatch& batch, std::int64_t slots, const DenseShape& model) {
   const Shape keys{slots, model.kv_heads, model.head_dim};
   check_twins(
       {{batch.size(), model.heads, model.head_dim}, keys, keys},
       [&](const auto& x) {
-        return span_attention(batch.spans, model, x[0].options())(x[0], x[1], x[2]);
+        return span_attention(batch.spans, model.spec().attention(), x[0].options())(x[0], x[1],
+                                                                                     x[2]);
       },
       [&](const auto& x) { return attention_of_each_span(batch, x); }, attention_slack());
 }
@@ -72,10 +74,10 @@ void add_group(TokenBatch& batch, int prompt_length, const std::vector<int>& len
 TEST_CASE("paged attention matches LibTorch's as sequences come, grow and go", "[device]") {
   constexpr int kBlock = 16;
   constexpr int kBlocks = 128;
-  const Architecture model = with_heads(2L * GENERATE(1, 3, 14), 2, GENERATE(2, 20, 64, 128, 256));
+  const DenseShape model = with_heads(2L * GENERATE(1, 3, 14), 2, GENERATE(2, 20, 64, 128, 256));
   const Precision precision = GENERATE(precisions());
   const at::TensorOptions options = compute_options(precision, test_gpu());
-  PagedAttention paged(model, {.cache_tokens = kBlocks * kBlock}, options);
+  PagedAttention paged(model.spec(), {.cache_tokens = kBlocks * kBlock}, options);
   std::vector<int> free_blocks(kBlocks);
   std::iota(free_blocks.begin(), free_blocks.end(), 0);
   std::ranges::shuffle(free_blocks, std::mt19937(model.head_dim));
@@ -125,7 +127,7 @@ TEST_CASE("attention over shared prompts, and its gradient, match LibTorch's", "
 
 TEST_CASE("attention matches LibTorch's where it takes several chunks", "[device]") {
   TokenBatch batch;
-  Architecture model = with_heads(2, 1, 8);
+  DenseShape model = with_heads(2, 1, 8);
   SECTION("for its copies of a prompt") {
     add_group(batch, 1000, std::vector(2 * kMostGatheredTokens / 1000, 1));
   }
@@ -143,7 +145,8 @@ TEST_CASE("attention matches LibTorch's where it takes several chunks", "[device
     x.push_back(at::randn({batch.size(), heads, 8}).to(options).requires_grad_());
     exact.push_back(x.back().detach().to(at::kCPU, at::kFloat).requires_grad_());
   }
-  const at::Tensor found = span_attention(batch.spans, model, options)(x[0], x[1], x[2]);
+  const at::Tensor found =
+      span_attention(batch.spans, model.spec().attention(), options)(x[0], x[1], x[2]);
   const at::Tensor expected = attention_of_each_span(batch, exact);
   check_close(found, expected, precision, attention_slack());
   const at::Tensor grad = at::randn(found.sizes()).to(options);
@@ -160,7 +163,9 @@ TEST_CASE("a prompt's gradient from a thousand samples is summed in float32", "[
   const at::TensorOptions options = compute_options(Precision::kBfloat16, test_gpu());
   const at::Tensor zeros = at::zeros({batch.size(), 1, 8}, options);
   const at::Tensor values = zeros.clone().requires_grad_();
-  span_attention(batch.spans, with_heads(1, 1, 8), options)(zeros, zeros, values).sum().backward();
+  span_attention(batch.spans, with_heads(1, 1, 8).spec().attention(), options)(zeros, zeros, values)
+      .sum()
+      .backward();
   CHECK_THAT(values.grad()[0][0][0].item<double>(), near(501, 1));
 }
 

@@ -7,10 +7,11 @@
 #include <ATen/ops/randint.h>
 #include <ATen/ops/silu.h>
 
-#include "model/layers/transformer.h"
+#include "model/layers/decoder.h"
 #include "model/ops/functional.h"
 #include "model/ops/matmul.h"
 #include "model/ops/token_distribution.h"
+#include "tests/support/dense_shape.h"
 #include "tests/tensor/twins.h"
 
 namespace sluice {
@@ -48,13 +49,14 @@ TEST_CASE("products match at::mm, in any shape and either way round", "[device]"
 
 TEST_CASE("logits from bfloat16 are not rounded to it", "[device]") {
   const at::TensorOptions options = compute_options(Precision::kBfloat16, test_gpu());
-  Architecture model;
+  DenseShape model;
   model.vocabulary = 1;
+  model.layers = 0;
   model.hidden = 2;
-  const Layout layout(model);
-  const Weights weights(layout, at::ones({layout.size}, options));
+  const Layout layout(model.spec());
+  const ReplicatedParams weights(layout, at::ones({layout.size}, options));
   const at::Tensor normed = to_tensor(std::vector{20.0F, 0.03125F}, options.device()).to(options);
-  CHECK(logits_of(normed.unsqueeze(0), weights).item<double>() == 20.03125);
+  CHECK(logits_of(normed.unsqueeze(0), weights.gather_head()).item<double>() == 20.03125);
 }
 
 TEST_CASE("a projection matches at::linear, and adds to its sum", "[device]") {

@@ -99,14 +99,14 @@ TEST_CASE("a token with old log-prob -100 and new -1 is masked, and all stays fi
 
 TEST_CASE("a thousand steps too small for bfloat16 add up in the master weight") {
   const at::Tensor master = floats({1});
-  AdamW optimizer(master, 1, {});
+  AdamW optimizer(master, {{0, 1}}, {});
   for (int step = 0; step < 1000; ++step) optimizer.step(floats({1}), 1, 1, 1e-6);
   CHECK_THAT(master.item<double>(), near(0.999, 2e-5));
 }
 
 TEST_CASE("AdamW divides, clips, and decays only the matrices") {
   const at::Tensor master = floats({1, 1});
-  AdamW optimizer(master, 1, {.weight_decay = 0.5, .epsilon = 0.2});
+  AdamW optimizer(master, {{0, 1}}, {.weight_decay = 0.5, .epsilon = 0.2});
   optimizer.step(floats({30, 40}), 10, 5, 0.1);
   CHECK_THAT(master[0].item<double>(), near(0.95 - (0.1 * 0.6 / (0.6 + 0.2)), 1e-6));
   CHECK_THAT(master[1].item<double>(), near(1 - (0.1 * 0.8 / (0.8 + 0.2)), 1e-6));
@@ -124,7 +124,7 @@ TEST_CASE("AdamW's one pass is LibTorch's, rounds the weights and clears the gra
   const at::Tensor master = twin.clone().to(options);
   const at::Tensor working = at::zeros({kSize}, options.dtype(at::kBFloat16));
   const OptimizerOptions settings{.weight_decay = 0.1};
-  AdamW optimizer(master, kSize, settings);
+  AdamW optimizer(master, {{0, kSize}}, settings);
   for (int step = 1; step <= 20; ++step) {
     const at::Tensor gradient = at::randn({kSize});
     const at::Tensor sum = gradient.mul(4).to(options);
@@ -143,7 +143,7 @@ TEST_CASE("AdamW goes back to its last backup", "[device]") {
   const at::TensorOptions options = compute_options(Precision::kFloat32, test_gpu());
   const at::Tensor master = at::randn({100}).to(options);
   const at::Tensor gradient = at::randn({100}).to(options);
-  AdamW optimizer(master, 100, {});
+  AdamW optimizer(master, {{0, 100}}, {});
   const auto step = [&] {
     optimizer.step(gradient.clone(), 1, 0, 0.1);
     return master.clone();

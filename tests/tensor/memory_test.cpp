@@ -13,6 +13,7 @@
 #include "model/io/model_folder.h"
 #include "model/tensors/gpu_memory.h"
 #include "model/tensors/tensors.h"
+#include "tests/support/dense_shape.h"
 #include "tests/support/groups.h"
 #include "tests/support/policy.h"
 #include "tests/support/requests.h"
@@ -48,7 +49,7 @@ struct FullTrial : SmallPolicy {
 
   // LoRA adapts a model on the disk.
   void use_lora() {
-    const Layout layout(model);
+    const Layout layout(model.spec());
     const Array<float> values(std::vector<float>(layout.size, 0.01F));
     const File file(folder.path() / kWeightsFile, O_WRONLY | O_CREAT);
     for (const Frame& piece : to_safetensors(layout.tensors, values, 0)) file.write(piece.span());
@@ -59,12 +60,13 @@ struct FullTrial : SmallPolicy {
   }
 
   void check_peak_of(const std::string& actor, const auto& work) {
+    start.spec = model.spec();
     start.options = config.model;
     const at::TensorOptions options = compute_options(config.model.dtype, test_gpu());
     static_cast<void>(at::empty({1}, options));
     const GpuMemoryMeter meter(options.device());
     work(options);
-    const double planned = planned_bytes(config, model, prompt, plan, actor);
+    const double planned = planned_bytes(config, start.spec, prompt, plan, actor);
     const auto peak = static_cast<double>(meter.peak());
     if (!random)
       fmt::print("{} planned {:.0f} bytes for a peak of {:.0f}: {:.3f} times\n", actor, planned,
@@ -142,7 +144,7 @@ struct FullTrial : SmallPolicy {
   }
 
   StartingModel& start = settings.text.start;
-  Architecture& model = start.architecture;
+  DenseShape model{.heads = 4, .kv_heads = 2, .tied = true, .qk_norm = true};
   Config config;
   MemoryPlan plan;
   int prompt = 100;
@@ -188,10 +190,10 @@ TEST_CASE_METHOD(FullTrial, "no peak is over its plan, whatever the shapes and s
                  "[.][device][memory]") {
   const int seed = GENERATE(range(0, 30));
   CAPTURE(seed);
-  std::mt19937 uniforms(seed);
-  random = uniforms;
-  const auto one_of = [&](const std::vector<int>& all) { return all[uniforms() % all.size()]; };
-  const auto maybe = [&] { return uniforms() % 3 == 0; };
+  std::mt19937 rng(seed);
+  random = rng;
+  const auto one_of = [&](const std::vector<int>& all) { return all[rng() % all.size()]; };
+  const auto maybe = [&] { return rng() % 3 == 0; };
   model.vocabulary = one_of({300, 2000});
   model.hidden = one_of({32, 96});
   model.intermediate = one_of({32, 100, 400});

@@ -12,6 +12,7 @@
 #include "generation/engine/model_runner.h"
 #include "learner/text/policy_gradient.h"
 #include "model/io/safetensors.h"
+#include "model/spec/families/families.h"
 #include "model/tensors/tensors.h"
 #include "rollout/control/cartpole.h"
 #include "runtime/base/random.h"
@@ -24,7 +25,7 @@ namespace {
 struct Probe {
   explicit Probe(Json json)
       : request(std::move(json)),
-        model(read_architecture(request["model"].get<std::string>())),
+        model(read_model_spec(request["model"].get<std::string>())),
         layout(model, lora_config()),
         options(compute_options(request["bfloat16"] ? Precision::kBfloat16 : Precision::kFloat32,
                                 test_gpu())) {}
@@ -42,9 +43,9 @@ struct Probe {
   [[nodiscard]] at::Tensor trained() const {
     return load(lora_config() ? "adapter" : "model", layout);
   }
-  [[nodiscard]] std::optional<Weights> frozen() const {
+  [[nodiscard]] std::optional<ReplicatedParams> frozen() const {
     if (!lora_config()) return std::nullopt;
-    return Weights(Layout(model), load("model", Layout(model)));
+    return ReplicatedParams(Layout(model), load("model", Layout(model)));
   }
 
   void write(const std::vector<Layout::Named>& tensors, const at::Tensor& values) const {
@@ -67,8 +68,8 @@ struct Probe {
       std::iota(micro.rows.begin(), micro.rows.end(), 0);
       return micro;
     };
-    const Weights weights(layout, trained(), frozen());
-    std::vector hidden{ForwardBackward(model, weights, batch_of(0, tokens.size()),
+    const ReplicatedParams weights(layout, trained(), frozen());
+    std::vector hidden{ForwardBackward(model, weights, options, batch_of(0, tokens.size()),
                                        ActivationMode::kNothing, nullptr)
                            .output()};
     ModelRunner runner({model, {}}, {.cache_tokens = 4096}, options, {});
@@ -77,8 +78,8 @@ struct Probe {
       const MicroBatch micro = batch_of(std::exchange(begin, end), end);
       hidden.push_back(runner.forward(weights, micro.batch, micro.rows));
     }
-    const at::Tensor both =
-        logits_of(rms_norm(model, at::cat(hidden), weights.final_norm), weights);
+    const at::Tensor both = logits_of(
+        final_norm(model, at::cat(hidden), weights.gather_head().norm), weights.gather_head());
     const Shape shape{std::ssize(tokens), model.vocabulary};
     write({{"learner", {0, shape}}, {"generator", {element_count(shape), shape}}}, both);
   }
@@ -110,7 +111,7 @@ struct Probe {
   }
 
   Json request;
-  Architecture model;
+  ModelSpec model;
   Layout layout;
   at::TensorOptions options;
 };

@@ -54,14 +54,14 @@ at::Tensor weights_of(const Updated& updated) {
 }
 
 TEST_CASE("buckets cover the gradient once, each within its owner's shard") {
-  Architecture model = SmallPolicy().settings.text.start.architecture;
+  ModelSpec model = SmallPolicy().settings.text.start.spec;
   model.tied = GENERATE(false, true);
   const int ranks = GENERATE(1, 2, 3, 7, 256);
   const Layout layout(model);
   std::vector<int> covered(layout.size);
-  int stage = model.layers;
+  int unit = std::ssize(layout.units);
   for (const Bucket& bucket : gradient_buckets(layout, ranks)) {
-    REQUIRE(bucket.stage <= std::exchange(stage, bucket.stage));
+    REQUIRE(bucket.unit <= std::exchange(unit, bucket.unit));
     REQUIRE(bucket.slice.within(shard_of(layout, bucket.owner, ranks)).size() ==
             bucket.slice.size());
     for (std::int64_t i = bucket.slice.begin; i < bucket.slice.end; ++i) ++covered[i];
@@ -70,7 +70,7 @@ TEST_CASE("buckets cover the gradient once, each within its owner's shard") {
 }
 
 TEST_CASE_METHOD(SmallPolicy, "several ranks get one rank's loss, norm and weights") {
-  settings.text.start.architecture.tied = GENERATE(false, true);
+  settings.text.start.spec.tied = GENERATE(false, true);
   settings.text.gradient.objective.kl_coef = 0.1;
   settings.optimizer = {.lr = 1e-4, .weight_decay = 0.5};
   const Group a = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});

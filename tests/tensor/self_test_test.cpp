@@ -3,16 +3,17 @@
 // sanitizers.
 
 #include "cli/engine/self_test.h"
+#include "tests/support/dense_shape.h"
 #include "tests/tensor/twins.h"
 
 namespace sluice {
 namespace {
 
-void check_kernels(const Architecture& model, int block_size, Precision precision,
+void check_kernels(const DenseShape& model, int block_size, Precision precision,
                    const std::set<Kernel>& left_out) {
   const KernelChoice choice(left_out);
   const auto errors =
-      compare_kernels(model, block_size, compute_options(precision, test_gpu()), "");
+      compare_kernels(model.spec(), block_size, compute_options(precision, test_gpu()), "");
   // A CPU has no decode kernel, and in float32 a GPU has no FlashAttention.
   const bool lacks_one =
       !left_out.contains(Kernel::kAttention) && (!test_gpu() || precision == Precision::kFloat32);
@@ -26,17 +27,16 @@ void check_kernels(const Architecture& model, int block_size, Precision precisio
 TEST_CASE("every row kernel matches its twin at ragged sizes", "[device][kernels]") {
   // Less than a warp, several warps, and more than a block of threads takes in one round.
   const std::int64_t width = GENERATE(5, 301, 4611);
-  Architecture model;
+  DenseShape model;
   model.vocabulary = model.hidden = model.intermediate = width;
   model.heads = model.kv_heads = 1;
   model.head_dim = (width / 2 * 2) + 2;
-  model.norm_epsilon = 1e-5;
   check_kernels(model, 16, GENERATE(precisions()), {Kernel::kAttention, Kernel::kDecodeAttention});
 }
 
 TEST_CASE("attention matches its twin with 1 to 8 heads for each KV head", "[device][kernels]") {
   const int sharers = GENERATE(1, 2, 3, 4, 5, 6, 7, 8, 12);
-  Architecture model;
+  DenseShape model;
   model.kv_heads = 1 + (sharers % 2);
   model.heads = model.kv_heads * sharers;
   model.head_dim = std::array{128, 8, 72, 64}[sharers % 4];
@@ -46,14 +46,13 @@ TEST_CASE("attention matches its twin with 1 to 8 heads for each KV head", "[dev
 }
 
 TEST_CASE("the self-test passes at the sizes of Qwen2.5-1.5B", "[device]") {
-  Architecture model;
+  DenseShape model;
   model.vocabulary = 151'936;
   model.hidden = 1536;
   model.intermediate = 8960;
   model.heads = 12;
   model.kv_heads = 2;
   model.head_dim = 128;
-  model.norm_epsilon = 1e-6;
   check_kernels(model, 16, GENERATE(precisions()), {});
 }
 

@@ -93,7 +93,7 @@ TEST_CASE_METHOD(SmallPolicy,
                  "a decode step waits once, and its upload does not grow with the context",
                  "[.][strict]") {
   settings.text.start.options.dtype = Precision::kBfloat16;
-  settings.text.start.architecture.vocabulary = settings.text.start.architecture.context = 2048;
+  settings.text.start.spec.vocabulary = settings.text.start.spec.context = 2048;
   Trainer trainer(settings);
   const Offer weights = trainer.run(LoadJob{}).weights;
   const auto steady_step = [&](int prompt) {

@@ -4,6 +4,7 @@
 #include "cli/launcher/gpus.h"
 #include "runtime/base/errors.h"
 #include "tests/support/catch.h"
+#include "tests/support/dense_shape.h"
 
 namespace sluice {
 namespace {
@@ -37,11 +38,11 @@ struct Fixture {
     return "";
   }
   [[nodiscard]] MemoryPlan plan(const gpu::Survey& survey) const {
-    return plan_memory(config, model, /*longest_prompt=*/256, survey, 256e9);
+    return plan_memory(config, model.spec(), /*longest_prompt=*/256, survey, 256e9);
   }
 
   Config config;
-  Architecture model;
+  DenseShape model;
 };
 
 TEST_CASE_METHOD(Fixture,
@@ -139,9 +140,9 @@ TEST_CASE_METHOD(Fixture, "the plan has room for the longest sample, whatever th
 
 TEST_CASE_METHOD(Fixture, "on a CPU, long samples turn recomputing on and refuse nothing") {
   config.sampling.max_new_tokens = 30'000;
-  CHECK(plan_memory(config, model, 256, gpus(0), 64e9).recompute);
+  CHECK(plan_memory(config, model.spec(), 256, gpus(0), 64e9).recompute);
   config.sampling.max_new_tokens = 100;
-  CHECK_FALSE(plan_memory(config, model, 256, gpus(0), 64e9).recompute);
+  CHECK_FALSE(plan_memory(config, model.spec(), 256, gpus(0), 64e9).recompute);
 }
 
 TEST_CASE_METHOD(Fixture,

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <vector>
+
+#include "model/layers/rotary_embedding.h"
+#include "model/spec/model_spec.h"
+#include "model/spec/token_batch.h"
+#include "model/tensors/params.h"
+
+namespace sluice {
+
+// One batch's way through a model. This is the only definition of the policy: the generation server
+// and the learner both derive from it, and differ in where they keep keys, values and activations.
+class DecoderPass {
+ public:
+  // `rows` are the indices of the tokens whose results are wanted. The model and the parameters
+  // must outlive this object.
+  DecoderPass(const ModelSpec& model, const ParamStore& params, const TokenBatch& batch,
+              const std::vector<std::int64_t>& rows, at::Device device);
+  DecoderPass(DecoderPass&&) = default;
+  virtual ~DecoderPass() = default;
+
+  at::Tensor forward();  // Returns the last layer's output, [rows, hidden].
+
+ protected:
+  // Stores this layer's keys and values, and attends to them. The shapes are those of `Attend`.
+  virtual at::Tensor attend(int layer, const at::Tensor& queries, const at::Tensor& keys,
+                            const at::Tensor& values) = 0;
+  // `forward` calls this for each layer in turn. An override must call `apply_layer` too.
+  virtual at::Tensor run_layer(int layer, const at::Tensor& input);
+  // A backward pass through the result adds the matrices' gradients to `grads`, unless it is empty.
+  at::Tensor apply_layer(int layer, const LayerWeights& weights, const at::Tensor& input,
+                         const LayerWeights& grads = {});
+
+  const ModelSpec& model_;
+  const ParamStore& params_;
+  at::Tensor tokens_;
+
+ private:
+  at::Tensor rows_;
+  RotaryEmbedding rope_;
+};
+
+// Applies the norm that follows the last layer.
+at::Tensor final_norm(const ModelSpec& model, const at::Tensor& hidden, const at::Tensor& weight);
+
+// Returns [tokens, vocabulary] in float32 and without a gradient, from the final norm's result.
+at::Tensor logits_of(const at::Tensor& normed, const HeadWeights& head);
+
+}  // namespace sluice

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "model/layers/rotary_embedding.h"
+#include "model/ops/attend.h"
+
+namespace sluice {
+
+// What a layer needs of its batch, besides the hidden states.
+struct ForwardContext {
+  const RotaryEmbedding& rope;
+  Attend attend;  // It knows where this layer's keys and values are kept.
+  // The indices of the tokens whose results are wanted, or undefined if all are. For most of a
+  // prompt, the last layer need give only keys and values.
+  at::Tensor wanted_rows;
+
+  [[nodiscard]] at::Tensor wanted(const at::Tensor& all) const {
+    return wanted_rows.defined() ? all.index_select(0, wanted_rows) : all;
+  }
+  [[nodiscard]] bool wants_nothing() const {
+    return wanted_rows.defined() && wanted_rows.numel() == 0;
+  }
+};
+
+}  // namespace sluice

@@ -1,0 +1,72 @@
+#include "model/spec/families/families.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "model/spec/families/model_config.h"
+#include "runtime/base/errors.h"
+
+namespace sluice {
+namespace families {
+
+struct Family {
+  std::string_view model_type;
+  std::string_view class_name;  // In `transformers`.
+  ModelSpec (*read)(const ModelConfig&);
+};
+
+// Each family has a file in this folder. docs/adding-a-model.md says how to write one.
+ModelSpec llama(const ModelConfig& config);
+ModelSpec qwen2(const ModelConfig& config);
+ModelSpec qwen3(const ModelConfig& config);
+
+constexpr std::array kAll{
+    Family{"llama", "LlamaForCausalLM", llama},
+    Family{"qwen2", "Qwen2ForCausalLM", qwen2},
+    Family{"qwen3", "Qwen3ForCausalLM", qwen3},
+};
+
+}  // namespace families
+
+namespace {
+
+void add_end_tokens(const ModelConfig& config, ModelSpec& model) {
+  for (const nlohmann::json& token : config.get("eos_token_id")) {  // A number iterates as itself.
+    if (!token.is_number_integer() || token < 0 || token > 1 << 20)
+      config.reject("eos_token_id", "it must be a token's id or a list of them");
+    model.end_tokens.push_back(token);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string_view> model_types() {
+  std::vector<std::string_view> types(families::kAll.size());
+  std::ranges::transform(families::kAll, types.begin(), &families::Family::model_type);
+  return types;
+}
+
+ModelSpec read_model_spec(const fs::path& folder) {
+  const ModelConfig config(folder / "config.json");
+  const auto* const family = std::ranges::find_if(families::kAll, [&](const auto& each) {
+    return config.get("model_type") == nlohmann::json(each.model_type);
+  });
+  if (family == families::kAll.end())
+    config.reject("model_type", fmt::format("Sluice has only {}", fmt::join(model_types(), ", ")));
+  config.only("architectures", nlohmann::json::array({family->class_name}));
+  config.only("quantization_config", nullptr);
+  config.only("auto_map", nullptr);
+
+  ModelSpec model = family->read(config);
+  for (const LayerSpec& layer : model.layers)
+    INVARIANT(std::get<AttentionSpec>(layer.mixer) == model.attention());
+  add_end_tokens(config, model);
+  if (const fs::path file = folder / "generation_config.json"; fs::exists(file))
+    add_end_tokens(ModelConfig(file), model);
+  return model;
+}
+
+}  // namespace sluice

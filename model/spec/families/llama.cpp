@@ -1,0 +1,14 @@
+#include "model/spec/families/common.h"
+
+namespace sluice::families {
+
+// Llama 2 and 3, and models of their form such as SmolLM2. Their biases are optional.
+ModelSpec llama(const ModelConfig& config) {
+  AttentionSpec attention = read_attention(config);
+  attention.qkv_bias = attention.output_bias = config.flag("attention_bias");
+  MlpSpec mlp = read_mlp(config);
+  mlp.bias = config.flag("mlp_bias");
+  return read_dense_model(config, attention, mlp, /*default_context=*/2048);
+}
+
+}  // namespace sluice::families
