@@ -28,7 +28,7 @@ class NcclCommunicator final : public Communicator {
       : timeout_(std::move(timeout)) {
     ncclUniqueId id{};
     if (group_rank.process_group.size() != sizeof id.internal)
-      throw CollectiveFailed("the team's id is not NCCL's");
+      throw CollectiveFailed("the process group's id is not NCCL's");
     std::ranges::copy(group_rank.process_group, id.internal);
     gpu::check(cudaGetDevice(&device_), "name its GPU");
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;

@@ -194,7 +194,7 @@ void TaskOptions::check() const {
   }
   if (!gymnasium.empty() && !program.empty())
     throw UserError("set just one of task.gymnasium and task.program");
-  if (is_control()) return;
+  if (kind() == TaskKind::kControl) return;
   if (builtin != BuiltinTask::kNone) {
     if (data.empty() && eval_data.empty() && reward.empty() && filter.empty() &&
         system_prompt.empty() && !has_turns() && !conversational && !failure_reward &&

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "rollout/task_kind.h"
 #include "runtime/base/clock.h"
 #include "runtime/config/options.h"
 
@@ -55,12 +56,11 @@ struct TaskOptions {
   void declare(OptionSet& options);
   void check() const;  // Throws UserError if the keys do not go together.
 
-  [[nodiscard]] bool is_control() const {
-    return builtin == BuiltinTask::kCartPole || !control_source().empty();
+  [[nodiscard]] TaskKind kind() const {
+    if (builtin == BuiltinTask::kCartPole || !control_source().empty()) return TaskKind::kControl;
+    return builtin == BuiltinTask::kNone ? TaskKind::kText : TaskKind::kBuiltinText;
   }
-  [[nodiscard]] bool is_text_for_python() const {
-    return builtin == BuiltinTask::kNone && !is_control();
-  }
+  [[nodiscard]] TaskTraits traits() const { return traits_of(kind()); }
   // Of a control task that is not built in: what names its environment, and under which key.
   [[nodiscard]] const std::string& control_source() const {
     return program.empty() ? gymnasium : program;

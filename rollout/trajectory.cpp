@@ -52,13 +52,15 @@ int count_scored(const Rewards& rewards) {
                           std::count(rewards.begin(), rewards.end(), std::nullopt));
 }
 
-VersionRange Group::version_range() const {
-  return has_transitions() ? VersionRange{transition_batch.version, transition_batch.version}
-                           : completions.version_range();
+bool is_well_formed(const Group& group) {
+  return std::visit([](const auto& kind) { return kind.well_formed(); }, group);
 }
 
-bool Group::well_formed() const {
-  if (has_transitions()) return transition_batch.well_formed();
+VersionRange version_range(const Group& group) {
+  return std::visit([](const auto& kind) { return kind.version_range(); }, group);
+}
+
+bool TextGroup::well_formed() const {
   return prompt.size() > 0 && completions.well_formed() &&
          rewards.size() == completions.lengths.size() &&
          count_scored(rewards) >= kFewestScoredSamples;

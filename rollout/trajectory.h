@@ -4,11 +4,13 @@
 #include <optional>
 #include <string>
 #include <tuple>
+#include <variant>
 #include <vector>
 
 #include "runtime/base/number.h"
 #include "runtime/wire/array.h"
 #include "runtime/wire/fields.h"
+#include "runtime/wire/message_type.h"
 
 namespace sluice {
 
@@ -55,7 +57,11 @@ struct Completions {
   std::vector<Observation> observations{};  // In order. No sample starts or ends with one.
   WIRE_FIELDS(lengths, truncated, observations);
 
-  static auto arrays(auto& self) { return std::tie(self.tokens, self.logprobs, self.versions); }
+  static void visit_arrays(auto& self, auto visit) {
+    visit(self.tokens);
+    visit(self.logprobs);
+    visit(self.versions);
+  }
   [[nodiscard]] bool well_formed() const;
   [[nodiscard]] VersionRange version_range() const;
   [[nodiscard]] std::vector<bool> sampled() const;  // For each token: whether it is the policy's.
@@ -69,6 +75,7 @@ struct Episode {
 
 // A control task's group: the same number of steps from each of some environments.
 struct TransitionBatch {
+  static constexpr MessageType kType{.name = "transitions", .has_arrays = true, .is_checked = true};
   // A transition is these, then the observation, the one that the step reached, and the action.
   enum Column : std::uint8_t { kLogprob, kReward, kTerminated, kEnded, kObservation };
   static std::int64_t width_for(int observation_size, int action_size) {
@@ -83,6 +90,8 @@ struct TransitionBatch {
   Array<float> transitions{};       // [steps, environments, width]
   WIRE_FIELDS(number, steps, environments, version, episodes);
 
+  static void visit_arrays(auto& self, auto visit) { visit(self.transitions); }
+  [[nodiscard]] VersionRange version_range() const { return {version, version}; }
   [[nodiscard]] std::int64_t size() const { return std::int64_t{steps} * environments; }
   [[nodiscard]] float at(std::int64_t transition, Column column) const {
     return transitions[(transition * (transitions.size() / size())) + column];
@@ -96,21 +105,30 @@ using Rewards = std::vector<std::optional<double>>;
 inline constexpr int kFewestScoredSamples = 2;
 int count_scored(const Rewards& rewards);
 
-// The unit of leasing and of training: one prompt's samples, scored, or else a segment.
-struct Group {
+// One prompt's samples, scored.
+struct TextGroup {
+  static constexpr MessageType kType{.name = "text", .has_arrays = true, .is_checked = true};
   Array<Token> prompt{};
   Completions completions{};
   Rewards rewards{};
-  TransitionBatch transition_batch{};
-  WIRE_FIELDS(completions, rewards, transition_batch);
+  WIRE_FIELDS(completions, rewards);
 
-  static auto arrays(auto& self) {
-    return std::tuple_cat(std::tie(self.prompt), Completions::arrays(self.completions),
-                          std::tie(self.transition_batch.transitions));
+  static void visit_arrays(auto& self, auto visit) {
+    visit(self.prompt);
+    Completions::visit_arrays(self.completions, visit);
   }
-  [[nodiscard]] bool has_transitions() const { return transition_batch.steps > 0; }
   [[nodiscard]] bool well_formed() const;
-  [[nodiscard]] VersionRange version_range() const;
+  [[nodiscard]] VersionRange version_range() const { return completions.version_range(); }
 };
+
+// The unit of leasing and of training.
+using Group = std::variant<TextGroup, TransitionBatch>;
+
+bool is_well_formed(const Group& group);
+VersionRange version_range(const Group& group);
+void visit_arrays_of(auto& group, auto visit) {
+  std::visit([&](auto& kind) { std::remove_cvref_t<decltype(kind)>::visit_arrays(kind, visit); },
+             group);
+}
 
 }  // namespace sluice

@@ -33,7 +33,7 @@ struct Offer {
 };
 
 struct CreateProcessGroupJob {
-  static constexpr auto kName = "found team";
+  static constexpr auto kName = "create process group";
 };
 struct ProcessGroupCreated {
   std::string process_group;

@@ -25,7 +25,7 @@ void Membership::take_part(const GroupRank& group_rank, const std::stop_token& s
   try {
     if (!communicator_ || process_group_ != group_rank.process_group) {
       communicator_.reset();
-      spdlog::info("joining a team of {} as rank {}", group_rank.size, group_rank.rank);
+      spdlog::info("joining a process group of {} as rank {}", group_rank.size, group_rank.rank);
       const CollectiveTimeout timeout{stop, deadline_, &waiting_};
       communicator_ = on_gpu_ ? gpu::backend().join_nccl_group(group_rank, timeout)
                               : join_zmq_group(group_rank, timeout, access_);

@@ -65,11 +65,11 @@ void add_status(const Status& status, Exposition& out) {
   out.metric("actor_up", "1 while an actor is running or draining.");
   for (const ActorView& actor : status.actors) {
     out.add(actor.health == Health::kRunning || actor.health == Health::kDraining ? 1 : 0,
-            {{"actor", actor.name}, {"role", role_of(actor.name)}});
+            {{"actor", actor.name}, {"role", name_of(role_of(actor.name))}});
   }
   out.metric("actor_restarts_total", "How often this launch has replaced an actor.");
   for (const ActorView& actor : status.actors)
-    out.add(actor.restarts, {{"actor", actor.name}, {"role", role_of(actor.name)}});
+    out.add(actor.restarts, {{"actor", actor.name}, {"role", name_of(role_of(actor.name))}});
 }
 
 class Endpoint final : public Logger {

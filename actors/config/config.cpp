@@ -167,7 +167,7 @@ OptionSet Config::options() {
       .known_as = {"max_restarts", "max_failures"};
   allow_harmless_changes(set);
   for (const char* key : {"model.path", "sampling.max_new_tokens"}) {
-    set.excuse(key, [this] { return task.is_control(); });
+    set.excuse(key, [this] { return !task.traits().trains_language_model; });
   }
   return set;
 }
@@ -182,7 +182,7 @@ Config load_config(const fs::path& file, const std::vector<std::string>& overrid
   const std::string text = read_file(file, kMaxConfigBytes);
   Config config;
   read_config(config.options(), file, text, overrides);
-  if (config.task.is_control()) {
+  if (config.task.kind() == TaskKind::kControl) {
     config = control_defaults();
     read_config(config.options(), file, text, overrides);
   }

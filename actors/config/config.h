@@ -44,6 +44,13 @@ struct GateOptions {
   }
 };
 
+// What differs between Sluice's own generation servers and SGLang's.
+struct BackendTraits {
+  bool is_remote;  // If so, a generation actor has no tensors, and passes weights on through the
+                   // disk.
+  bool supports_lora;
+};
+
 // Everything that a config file says.
 struct Config {
   std::string experiment;
@@ -79,9 +86,12 @@ struct Config {
   [[nodiscard]] Objective settled_objective() const {
     return objective.settle(sampling.max_new_tokens);
   }
+  [[nodiscard]] BackendTraits backend() const {
+    return {.is_remote = !sglang.empty(), .supports_lora = sglang.empty()};
+  }
   // Servers that compute, and all. A control task's policy runs in the rollout actors.
   [[nodiscard]] int engines() const {
-    return task.is_control() || !sglang.empty() ? 0 : generation_count;
+    return task.traits().has_generation_servers && !backend().is_remote ? generation_count : 0;
   }
   [[nodiscard]] int servers() const { return engines() + static_cast<int>(sglang.size()); }
   [[nodiscard]] bool evaluates() const { return eval.every || !task.eval_data.empty(); }

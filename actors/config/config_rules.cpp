@@ -12,7 +12,7 @@ namespace {
 using Keys = std::initializer_list<const char*>;  // Each may be a section.
 
 void refuse_changes_where(Config config, const auto& is_unused, const char* reason) {
-  Config usual = config.task.is_control() ? control_defaults() : Config();
+  Config usual = config.task.kind() == TaskKind::kControl ? control_defaults() : Config();
   const OptionSet given = config.options();
   const OptionSet defaults = usual.options();
   for (std::size_t i = 0; i < given.all().size(); ++i) {
@@ -94,8 +94,6 @@ void check_sglang(const Config& config) {
   refuse_changes_where(
       config, is_for_an_engine,
       "is for Sluice's own servers, and generation.sglang names others. Leave it at its default");
-  refuse_changes(config, {"model.lora_rank"},
-                 "cannot be used with generation.sglang, which is sent whole weights");
 }
 
 void check_text(const Config& config) {
@@ -109,7 +107,11 @@ void check_text(const Config& config) {
     refuse_changes(config, {"task.max_turns", "task.episode_timeout", "sampling.max_turn_tokens"},
                    "needs task.environment or task.tools");
   }
-  if (!config.sglang.empty()) check_sglang(config);
+  if (config.backend().is_remote) check_sglang(config);
+  if (!config.backend().supports_lora) {
+    refuse_changes(config, {"model.lora_rank"},
+                   "cannot be used with generation.sglang, which is sent whole weights");
+  }
   config.model.check();
   config.sampling.check();
   if (config.gate.groups_per_step % config.optimizer.minibatches != 0) {
@@ -166,7 +168,7 @@ Config control_defaults() {
 void check_together(const Config& config) {
   config.task.check();
   config.log.check();
-  config.task.is_control() ? check_control(config) : check_text(config);
+  config.task.kind() == TaskKind::kControl ? check_control(config) : check_text(config);
   check_evaluation(config);
   if (config.rollout_max_count.value_or(config.rollout_count) < config.rollout_count) {
     throw UserError("rollout.max_count is below rollout.count");

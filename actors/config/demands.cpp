@@ -10,8 +10,8 @@
 namespace sluice {
 
 Demands demands_of(const Config& config, const Placement& placement) {
-  const auto demand = [&](const char* role, const ResourceOptions& needs, Demand::Gpu shared) {
-    Demand result{role, needs.amounts()};
+  const auto demand = [&](Role role, const ResourceOptions& needs, Demand::Gpu shared) {
+    Demand result{std::string(name_of(role)), needs.amounts()};
     const Resources usual = placement.node_sizes.contains(role) ? placement.node_sizes.at(role)
                                                                 : Resources({{kCpus, 1}});
     result.amounts.set(kCpus, needs.cpus.value_or(usual[kCpus]));
@@ -24,27 +24,27 @@ Demands demands_of(const Config& config, const Placement& placement) {
     return result;
   };
   using enum Demand::Gpu;
-  Demand learner = demand("learner", config.learner_needs, kApartFromItsKind);
-  Demand server = demand("generation", config.generation_needs, kAny);
+  Demand learner = demand(Role::kLearner, config.learner_needs, kApartFromItsKind);
+  Demand server = demand(Role::kGeneration, config.generation_needs, kAny);
   learner.holds_model = server.holds_model = true;
   learner.needs_files = learner.stays = true;
   // With LoRA it is sent only the adapters. For SGLang it writes the weights in the trial's folder.
-  server.needs_files = config.model.lora_rank || !config.sglang.empty();
+  server.needs_files = config.model.lora_rank || config.backend().is_remote;
   learner.may_oversubscribe &=
       !config.cluster.has_nodes();  // It would stay there, so it waits for a node.
   // What was planned for this machine's GPUs holds nowhere else.
   learner.head_only = server.head_only = !placement.gpus.empty();
-  return {{"learner", learner},
-          {"generation", server},
-          {"rollout", demand("rollout", config.rollout_needs, kByShare)},
-          {kManager, {.kind = kManager, .amounts = {}, .stays = true, .head_only = true}}};
+  return {{Role::kLearner, learner},
+          {Role::kGeneration, server},
+          {Role::kRollout, demand(Role::kRollout, config.rollout_needs, kByShare)},
+          {Role::kManager, {.kind = kManager, .amounts = {}, .stays = true, .head_only = true}}};
 }
 
 std::vector<NodeType> node_types_of(const Config& config, const Placement& placement) {
   std::vector<NodeType> types = config.cluster.node_types;
   if (!types.empty() || !config.cluster.has_nodes()) return types;
   for (const auto& [role, demand] : demands_of(config, placement)) {
-    if (role == kManager) continue;
+    if (role == Role::kManager) continue;
     const Resources& amounts = demand.amounts;
     ResourceOptions resources{.cpus = amounts[kCpus] > 0 ? amounts[kCpus] : 1,
                               .gpus = demand.needs_gpu() ? 1 : 0,
@@ -55,9 +55,9 @@ std::vector<NodeType> node_types_of(const Config& config, const Placement& place
       return type.resources.amounts().all() == resources.amounts().all();
     });
     if (twin != types.end()) {
-      twin->name += "-" + role;
+      twin->name += "-" + demand.kind;
     } else {
-      types.push_back({.name = role, .resources = resources, .max = kMaxActorsOfARole});
+      types.push_back({.name = demand.kind, .resources = resources, .max = kMaxActorsOfARole});
     }
   }
   return types;

@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "actors/config/config.h"
+#include "actors/protocol/role.h"
 #include "runtime/cluster/placer.h"
 
 // What a config asks of hosts.
 namespace sluice {
 
 struct Placement;
-using Demands = std::map<std::string, Demand, std::less<>>;  // By role.
+using Demands = std::map<Role, Demand>;
 
 Demands demands_of(const Config& config, const Placement& placement);
 

@@ -32,7 +32,7 @@ struct Card {
   double free = 0;
   std::vector<std::string> tenants;
 
-  [[nodiscard]] int count(std::string_view role) const {
+  [[nodiscard]] int count(Role role) const {
     return static_cast<int>(std::ranges::count_if(
         tenants, [&](const std::string& actor) { return role_of(actor) == role; }));
   }
@@ -46,7 +46,7 @@ class Planner {
     for (int gpu = 0; gpu < std::ssize(survey.cards); ++gpu) {
       const Card card{gpu, static_cast<double>(survey.cards[gpu].free_bytes),
                       placement_.tenants_of(gpu)};
-      if (card.count("learner") + card.count("generation") > 0) cards_.push_back(card);
+      if (card.count(Role::kLearner) + card.count(Role::kGeneration) > 0) cards_.push_back(card);
     }
   }
 
@@ -58,7 +58,7 @@ class Planner {
     for (const Card& card : cards_) {
       const double spare = spare_on(card, recompute);
       if (spare < 0) refuse(card, recompute);
-      if (const int servers = card.count("generation"); servers > 0)
+      if (const int servers = card.count(Role::kGeneration); servers > 0)
         cache = std::min(cache, least_cache() + (kUsableShare * spare / servers));
     }
     return {placement_, recompute, std::llround(cache / needs_.cached_token())};
@@ -77,8 +77,8 @@ class Planner {
   }
 
   [[nodiscard]] std::vector<MemoryUse> uses_of(const Card& card, bool recompute) const {
-    const int learners = card.count("learner");
-    const int servers = card.count("generation");
+    const int learners = card.count(Role::kLearner);
+    const int servers = card.count(Role::kGeneration);
     const bool publishes = std::ranges::count(card.tenants, kLearner) > 0;
     const int cache = config_.scheduler.cache_tokens.value_or(kMaxCacheTokens);
     const double pass =
@@ -98,8 +98,8 @@ class Planner {
          "generation.token_budget"},
         {servers * least_cache(), "the KV cache",
          config_.scheduler.cache_tokens ? "generation.cache_tokens" : "sampling.max_new_tokens"},
-        {card.count("rollout") * config_.rollout_needs.gpus.value_or(0) * card.free, "the rewards",
-         "rollout.gpus"},
+        {card.count(Role::kRollout) * config_.rollout_needs.gpus.value_or(0) * card.free,
+         "the rewards", "rollout.gpus"},
         {(learners + servers) * kGpuReserve, "the processes' reserves", "generation.count"}};
   }
 
@@ -114,8 +114,8 @@ class Planner {
     if (!placement_.gpu_of(kLearner))
       return config_.learner.count * needs_.activations(false, false) > spare_on_host / 2;
     return std::ranges::any_of(cards_, [&](const Card& card) {
-      const bool has_rival = card.count("generation") > 0 && !config_.scheduler.cache_tokens;
-      const double activations = card.count("learner") * needs_.activations(false, true);
+      const bool has_rival = card.count(Role::kGeneration) > 0 && !config_.scheduler.cache_tokens;
+      const double activations = card.count(Role::kLearner) * needs_.activations(false, true);
       return activations > 0 && spare_on(card, false) < (has_rival ? activations : 0);
     });
   }
@@ -178,8 +178,8 @@ class Planner {
 };
 
 // The bytes that an actor of `role` may count on, on a host that the launcher could not know.
-double share_of_host(const Config& config, const Inputs& inputs, const char* role,
-                     std::optional<int> gpu, double unclaimed, std::int64_t host_bytes) {
+double share_of_host(const Config& config, const Inputs& inputs, Role role, std::optional<int> gpu,
+                     double unclaimed, std::int64_t host_bytes) {
   const Capacity& host = inputs.host.capacity;
   const Resources asked = demands_of(config, inputs.placement).at(role).amounts;
   if (!gpu) {
@@ -224,7 +224,7 @@ MemoryPlan plan_memory(const Config& config, const ModelSpec& model, int longest
 double planned_bytes(const Config& config, const ModelSpec& model, int longest_prompt,
                      const MemoryPlan& plan, const std::string& actor) {
   const MemoryNeeds needs(config, model, longest_prompt);
-  if (role_of(actor) == "generation")
+  if (role_of(actor) == Role::kGeneration)
     return needs.served_weights() + needs.server_step(plan.cache_tokens, true) +
            (plan.cache_tokens * needs.cached_token());
   return needs.learner_state() + needs.activations(plan.recompute, true) +
@@ -235,7 +235,7 @@ int cache_tokens_here(const Config& config, const ModelSpec& model, const Inputs
                       std::optional<int> gpu, std::int64_t host_bytes) {
   if (!config.cluster.is_open() || config.scheduler.cache_tokens) return inputs.cache_tokens;
   const MemoryNeeds needs(config, model, inputs.longest_prompt);
-  const double own = share_of_host(config, inputs, "generation", gpu, 0.25, host_bytes);
+  const double own = share_of_host(config, inputs, Role::kGeneration, gpu, 0.25, host_bytes);
   const double tokens =
       (own - needs.served_weights() - needs.server_step(inputs.cache_tokens, gpu.has_value())) /
       needs.cached_token();
@@ -247,7 +247,7 @@ bool recompute_here(const Config& config, const ModelSpec& model, const Inputs& 
                     std::optional<int> gpu, std::int64_t host_bytes) {
   if (!config.cluster.is_open()) return inputs.recompute;
   const MemoryNeeds needs(config, model, inputs.longest_prompt);
-  const double own = share_of_host(config, inputs, "learner", gpu, 1, host_bytes);
+  const double own = share_of_host(config, inputs, Role::kLearner, gpu, 1, host_bytes);
   const double spare = own - needs.learner_state() - needs.publishing(inputs.placement.transport);
   // Servers may come to share the memory, unless the learner has asked for its part of it.
   return config.learner.recompute.value_or(needs.activations(false, gpu.has_value()) > spare / 2);

@@ -19,9 +19,10 @@ bool nodes_are_ours_to_size(const ClusterOptions& cluster) {
 }
 
 void check_is_told_of_gpus(const Config& config, const Demands& demands) {
-  const bool learner_is_open = !config.learner_needs.gpus && !demands.at("learner").needs_gpu();
+  const bool learner_is_open =
+      !config.learner_needs.gpus && !demands.at(Role::kLearner).needs_gpu();
   const bool server_is_open = config.engines() > 0 && !config.generation_needs.gpus &&
-                              !demands.at("generation").needs_gpu();
+                              !demands.at(Role::kGeneration).needs_gpu();
   if (!learner_is_open && !server_is_open) return;
   throw UserError(
       "cluster.launcher: this machine has no GPU, and cannot tell whether the nodes have. Set "
@@ -34,14 +35,14 @@ void check_is_told_of_gpus(const Config& config, const Demands& demands) {
 std::int64_t most_cache_on_a_node(const Config& config, const ModelSpec& model,
                                   const Placement& placement) {
   if (!nodes_are_ours_to_size(config.cluster) || config.generation_needs.memory ||
-      demands_of(config, placement).at("generation").needs_gpu()) {
+      demands_of(config, placement).at(Role::kGeneration).needs_gpu()) {
     return kMaxCacheTokens;
   }
   return std::llround(8 * kGiB / MemoryNeeds(config, model, 0).cached_token());
 }
 
-std::map<std::string, Resources> size_nodes(const Config& config, const ModelSpec& model,
-                                            const Inputs& inputs) {
+std::map<Role, Resources> size_nodes(const Config& config, const ModelSpec& model,
+                                     const Inputs& inputs) {
   if (!nodes_are_ours_to_size(config.cluster)) return {};
   const Demands demands = demands_of(config, inputs.placement);
   const bool is_large = static_cast<double>(Layout(model).size) > kMostParametersForCpus;
@@ -49,7 +50,7 @@ std::map<std::string, Resources> size_nodes(const Config& config, const ModelSpe
   if (config.cluster.launcher != Launcher::kSlurm) return {};
 
   const MemoryNeeds needs(config, model, inputs.longest_prompt);
-  const auto size = [&](const char* role, double anywhere, double without_gpu) {
+  const auto size = [&](Role role, double anywhere, double without_gpu) {
     const double bytes = anywhere + (demands.at(role).needs_gpu() ? 4 * kGiB : kGiB + without_gpu);
     return Resources({{kCpus, is_large ? 4 : 1}, {kMemory, std::ceil(bytes / kGiB) * kGiB}});
   };
@@ -60,8 +61,9 @@ std::map<std::string, Resources> size_nodes(const Config& config, const ModelSpe
   const double serving = needs.served_weights() + needs.server_step(inputs.cache_tokens, false) +
                          (inputs.cache_tokens * needs.cached_token());
   return {
-      {"learner", size("learner", copies + in_transit, needs.learner_state() + (2 * activations))},
-      {"generation", size("generation", in_transit, config.engines() > 0 ? serving : 0)}};
+      {Role::kLearner,
+       size(Role::kLearner, copies + in_transit, needs.learner_state() + (2 * activations))},
+      {Role::kGeneration, size(Role::kGeneration, in_transit, config.engines() > 0 ? serving : 0)}};
 }
 
 }  // namespace sluice

@@ -6,6 +6,7 @@
 
 #include "actors/config/config.h"
 #include "actors/config/inputs.h"
+#include "actors/protocol/role.h"
 #include "model/spec/model_spec.h"
 
 // Slurm holds a job to the CPUs and memory that it asked for. Where the config names no node types,
@@ -16,9 +17,9 @@ namespace sluice {
 std::int64_t most_cache_on_a_node(const Config& config, const ModelSpec& model,
                                   const Placement& placement);
 
-// By role. Throws UserError if a large model would go to the CPUs of Slurm's or Ray's nodes only
+// Throws UserError if a large model would go to the CPUs of Slurm's or Ray's nodes only
 // because the launcher's own machine has no GPU.
-std::map<std::string, Resources> size_nodes(const Config& config, const ModelSpec& model,
-                                            const Inputs& inputs);
+std::map<Role, Resources> size_nodes(const Config& config, const ModelSpec& model,
+                                     const Inputs& inputs);
 
 }  // namespace sluice

@@ -10,16 +10,17 @@
 namespace sluice {
 namespace {
 
-void check_visible(const std::string& role, const gpu::Survey& survey) {
+void check_visible(Role role, const gpu::Survey& survey) {
   if (!survey.cards.empty()) return;
-  throw UserError("{0}.gpus asks for a GPU, but there is none: {1}. {0}.gpus=0 uses the CPU", role,
-                  survey.why_none);
+  throw UserError("{0}.gpus asks for a GPU, but there is none: {1}. {0}.gpus=0 uses the CPU",
+                  name_of(role), survey.why_none);
 }
 
 // Only on one machine is it known who shares a GPU, and so how to divide its memory. Otherwise GPUs
 // are shared only if there are too few to go round.
-AutoGpu settle_auto(const Config& config, const gpu::Survey& survey, const char* role) {
-  if (config.task.is_control() || (config.engines() == 0 && std::string_view(role) == "generation"))
+AutoGpu settle_auto(const Config& config, const gpu::Survey& survey, Role role) {
+  if (!config.task.traits().trains_language_model ||
+      (config.engines() == 0 && role == Role::kGeneration))
     return AutoGpu::kNone;
   const ClusterOptions& cluster = config.cluster;
   Resources needed = demands_of(config, {}).at(role).amounts;
@@ -38,15 +39,15 @@ void assign_gpus(const Config& config, const gpu::Survey& survey, Placement& pla
   Placer placer;
   placer.add_host("here", {Resources({{kGpus, survey.cards.size()}}), free_bytes_of(survey)});
   const Demands demands = demands_of(config, placement);
-  for (const auto& [role, count] : {std::pair{"learner", config.learner.count},
-                                    {"generation", config.servers()},
-                                    {"rollout", config.rollout_count}}) {
+  for (const auto& [role, count] : {std::pair{Role::kLearner, config.learner.count},
+                                    {Role::kGeneration, config.servers()},
+                                    {Role::kRollout, config.rollout_count}}) {
     Demand demand = demands.at(role);
     demand.amounts = Resources({{kGpus, demand.amounts[kGpus]}});
     if (!demand.needs_gpu()) continue;
     check_visible(role, survey);
     for (int index = 0; index < count; ++index) {
-      const std::string actor = fmt::format("{}-{}", role, index);
+      const std::string actor = actor_name(role, index);
       if (placer.place(actor, demand)) {
         placement.gpus[actor] =
             placer.device_of(actor).value_or(DeviceAssignment()).gpu.value_or(0);
@@ -86,8 +87,8 @@ GpuSpread spread_here(const Config& config, const gpu::Survey& survey, const Pla
 // Whichever hosts there will be.
 GpuSpread spread_anywhere(const Config& config, const Placement& placement) {
   const Demands demands = demands_of(config, placement);
-  const Demand& learner = demands.at("learner");
-  const Demand& server = demands.at("generation");
+  const Demand& learner = demands.at(Role::kLearner);
+  const Demand& server = demands.at(Role::kGeneration);
   const double share = learner.amounts[kGpus];
   return {learner.needs_gpu() && server.needs_gpu(), !learner.needs_gpu() && !server.needs_gpu(),
           learner.needs_gpu() && server.amounts[kGpus] == 1, false,
@@ -108,9 +109,9 @@ void choose_transport(const Config& config, const GpuSpread& spread, Placement& 
   need(kNccl, spread.on_gpus, "on GPUs");
   need(kCudaIpc, spread.together, "on one GPU");
   need(kZeroMq, spread.on_cpus, "on the CPU");
-  placement.all_on_gpus = config.sglang.empty()
-                              ? spread.on_gpus
-                              : demands_of(config, placement).at("learner").needs_gpu();
+  placement.all_on_gpus = config.backend().is_remote
+                              ? demands_of(config, placement).at(Role::kLearner).needs_gpu()
+                              : spread.on_gpus;
   placement.nccl_shares_a_gpu =
       spread.learners_share || (placement.transport == kNccl && !spread.apart);
 }
@@ -146,7 +147,7 @@ std::vector<std::int64_t> free_bytes_of(const gpu::Survey& survey) {
 Placement place(const Config& config, const gpu::Survey& survey) {
   const ClusterOptions& cluster = config.cluster;
   Placement placement;
-  for (const char* role : {"learner", "generation"}) {
+  for (const Role role : {Role::kLearner, Role::kGeneration}) {
     placement.automatic[role] = settle_auto(config, survey, role);
   }
   if (cluster.is_open()) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "actors/config/config.h"
+#include "actors/protocol/role.h"
 #include "gpu/survey.h"
 #include "runtime/wire/fields.h"
 #include "transfer/transport.h"
@@ -20,10 +21,10 @@ struct Placement {
   // By actor, unless the trial is open to other hosts. Then each gets its GPU with its host.
   std::map<std::string, int> gpus;
   Transport transport = Transport::kSharedMemory;
-  std::map<std::string, AutoGpu> automatic;  // By role.
-  bool all_on_gpus = false;                  // The learners, and the servers that compute.
+  std::map<Role, AutoGpu> automatic;
+  bool all_on_gpus = false;        // The learners, and the servers that compute.
   bool nccl_shares_a_gpu = false;  // Which NCCL allows only if it takes each process for a host.
-  std::map<std::string, Resources> node_sizes;  // By role. See node_sizes.h.
+  std::map<Role, Resources> node_sizes;  // See node_sizes.h.
   WIRE_FIELDS(gpus, transport, automatic, all_on_gpus, nccl_shares_a_gpu, node_sizes);
 
   [[nodiscard]] std::optional<int> gpu_of(const std::string& actor) const;

@@ -16,6 +16,8 @@ namespace sluice {
 // A generation server: batched inference on the newest weights, swapped in between two steps.
 class Generation {
  public:
+  static constexpr ActorTraits kTraits{
+      .recovers = true, .compute_lane = true, .transfer_lane = true};
   using Inbox = std::variant<Generate, Continue, Cancel, LoadWeights, Incoming, RoundWhole,
                              DestroyProcessGroup>;
 

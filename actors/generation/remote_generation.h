@@ -15,6 +15,8 @@ namespace sluice {
 // update aborts the one under way, and the next goes on from its tokens.
 class RemoteGeneration {
  public:
+  static constexpr ActorTraits kTraits{
+      .recovers = true, .compute_lane = true, .transfer_lane = true};
   using Inbox = std::variant<Generate, Continue, Cancel, LoadWeights>;
 
   RemoteGeneration(const SglangServer::Settings& settings, ModelLimits limits, int group_size,

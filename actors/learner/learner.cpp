@@ -16,7 +16,7 @@ namespace sluice {
 Learner::Settings Learner::Settings::of(const Config& config) {
   Settings settings{config.learner.micro_batch_tokens, config.checkpoint, config.gate.last_step(),
                     config.learner.count, config.deadlines.broadcast};
-  if (config.optimizer.updates_per_step() > 1 && !config.task.is_control()) {
+  if (config.optimizer.updates_per_step() > 1 && config.task.traits().trains_language_model) {
     settings.minibatches = config.optimizer.minibatches;
   }
   if (config.checkpoint.keep_best > 0) settings.steps_between_evaluations = config.eval.every;
@@ -107,7 +107,7 @@ void Learner::rank_loaded(int rank, const std::string& damage, Instant now, Outb
 
 void Learner::on(const ActorId& /*from*/, const GroupReady& ready, Instant /*now*/, Outbox& out) {
   if (!stored_.emplace(ready.lease, ready).second) return;
-  out.send(kManager, GroupStored{ready.lease, ready.group.version_range()});
+  out.send(kManager, GroupStored{ready.lease, version_range(ready.group)});
 }
 
 void Learner::on(const ActorId& /*from*/, const Revoke& revoke, Instant /*now*/, Outbox& /*out*/) {

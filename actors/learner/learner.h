@@ -22,6 +22,8 @@ namespace sluice {
 // unless the next one falls due meanwhile.
 class Learner {
  public:
+  static constexpr ActorTraits kTraits{
+      .recovers = true, .compute_lane = true, .background_lane = true, .transfer_lane = true};
   using Inbox =
       std::variant<Restore, GroupReady, Revoke, Train, Committed, StopTraining, ShardLoaded,
                    ReadyToUpdate, ShardWritten, Listening, MissedRound, Lost>;

@@ -15,6 +15,8 @@ namespace sluice {
 // A learner of a rank above 0. It does what rank 0 says, in that order, and decides nothing.
 class LearnerRank {
  public:
+  static constexpr ActorTraits kTraits{
+      .recovers = true, .compute_lane = true, .background_lane = true};
   using Inbox = std::variant<Restore, Share, BatchEnds, Update, TakeSnapshot, WriteShard>;
 
   explicit LearnerRank(int micro_batch_tokens)

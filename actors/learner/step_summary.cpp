@@ -14,7 +14,7 @@ void add_samples(std::span<const GroupReady> batch, const LossSums& sums, Metric
   double truncated = 0;
   double uniform_groups = 0;
   for (const GroupReady& ready : batch) {
-    const Group& group = ready.group;
+    const auto& group = std::get<TextGroup>(ready.group);
     rewards.insert(rewards.end(), group.rewards.begin(), group.rewards.end());
     generated += static_cast<double>(group.completions.tokens.size());
     truncated += group.completions.truncated;
@@ -38,7 +38,7 @@ void add_samples(std::span<const GroupReady> batch, const LossSums& sums, Metric
 void add_episodes(std::span<const GroupReady> batch, const LossSums& sums, StepSummary& summary) {
   Means means;
   for (const GroupReady& ready : batch) {
-    for (const Episode& episode : ready.group.transition_batch.episodes) {
+    for (const Episode& episode : std::get<TransitionBatch>(ready.group).episodes) {
       summary.returns.push_back(episode.reward);
       means.add("episode_length", static_cast<double>(episode.steps));
     }
@@ -55,7 +55,7 @@ void add_episodes(std::span<const GroupReady> batch, const LossSums& sums, StepS
 StepSummary summarize(Step step, std::span<const GroupReady> batch, const Updated& updated) {
   std::int64_t staleness = 0;
   for (const GroupReady& ready : batch) {
-    staleness = std::max(staleness, step - step_that_trains(ready.group.version_range().oldest));
+    staleness = std::max(staleness, step - step_that_trains(version_range(ready.group).oldest));
   }
   const LossSums& sums = updated.sums;
   StepSummary summary{{{"loss", sums.loss / sums.divisor},
@@ -68,7 +68,7 @@ StepSummary summarize(Step step, std::span<const GroupReady> batch, const Update
                       batch.front().prompt,
                       batch.front().shown};
   if (sums.entropy != 0) summary.metrics["entropy"] = sums.entropy / sums.tokens;
-  if (batch.front().group.has_transitions()) {
+  if (std::holds_alternative<TransitionBatch>(batch.front().group)) {
     add_episodes(batch, sums, summary);
   } else {
     add_samples(batch, sums, summary.metrics);

@@ -25,7 +25,8 @@ Tune tune_at_launch(const Config& config) {
 }
 
 PromptOrder order_of(const Config& config, const Inputs& inputs, std::int64_t drawn) {
-  return {inputs.rows(), config.task.shuffle && !config.task.is_control(), config.seed, drawn};
+  return {inputs.rows(), config.task.shuffle && config.task.traits().has_data_set, config.seed,
+          drawn};
 }
 
 }  // namespace
@@ -65,13 +66,13 @@ void Manager::on(const ActorId& /*from*/, const Tune& tune, Instant now, Outbox&
 }
 
 void Manager::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox& out) {
-  const bool is_rollout = role_of(lost.actor.name) == "rollout";
+  const bool is_rollout = role_of(lost.actor.name) == Role::kRollout;
   if (is_rollout) {
     // Expecting any later start makes late what the dead one sent and is still on its way.
     hear({lost.actor.name, lost.actor.start + 1}, now);
     cross_host_retry_.forget(lost.actor);
   }
-  if (!is_rollout || config_.task.is_control()) servers_.lost(lost.actor);
+  if (!is_rollout || !config_.task.traits().has_generation_servers) servers_.lost(lost.actor);
   std::vector<LeaseId> orphans;
   for (const auto& [id, lease] : ledger_.open()) {
     if (holds(lost.actor, id) || (lease.server == lost.actor && lease.tokens > 0)) {
@@ -251,7 +252,7 @@ Activity Manager::activity() const {
 }
 
 std::int64_t Manager::load_of(PromptId prompt) const {
-  if (config_.task.is_control()) return config_.control.steps_per_group();
+  if (config_.task.kind() == TaskKind::kControl) return config_.control.steps_per_group();
   return tokens_promised(inputs_.tokens_in(prompt),
                          prompt.held_out ? config_.eval.samples : config_.sampling.group_size,
                          config_.sampling.max_new_tokens);
@@ -306,7 +307,8 @@ void Manager::grant_leases(Instant now, Outbox& out) {
     --client.asked;
     const Attempt attempt = next_attempt(out);
     const ActorId holder{name, client.start};
-    const ActorId server = config_.task.is_control() ? holder : servers_.route(ledger_, now);
+    const ActorId server =
+        config_.task.traits().has_generation_servers ? servers_.route(ledger_, now) : holder;
     const LeaseId id = ledger_.grant({.attempt = attempt,
                                       .holder = holder,
                                       .server = server,
@@ -381,7 +383,7 @@ void Manager::record_step(const Published& published, Instant now, Outbox& out) 
 // It first gives a control task's step its reward, which counts once it is of enough episodes.
 std::optional<double> Manager::reward_for_target(StepSummary& summary) {
   Metrics& metrics = summary.metrics;
-  if (config_.task.is_control()) {
+  if (config_.task.kind() == TaskKind::kControl) {
     returns_.add(std::exchange(summary.returns, {}));
     metrics["reward"] = returns_.mean();
     metrics["env_steps"] = static_cast<double>(forming_.value) * metrics["transitions"];

@@ -23,6 +23,7 @@ namespace sluice {
 // version is evaluated the next batch stays one group short, so that no newer one can be served.
 class Manager {
  public:
+  static constexpr ActorTraits kTraits{.recovers = true};
   using Inbox = std::variant<Begin, Tune, Lost, AskLeases, Holding, GiveUp, Graded, Serving,
                              GroupStored, CaughtUp, Published, StepNotFinite>;
 

@@ -8,6 +8,7 @@
 #include "actors/protocol/supervision.h"
 #include "runtime/network/routes.h"
 #include "runtime/wire/fields.h"
+#include "runtime/wire/message_type.h"
 
 // Between the supervisor and the agents. Each says every tick how things stand, so nothing depends
 // on one message, and each is the other's heartbeat.
@@ -21,9 +22,7 @@ struct Assignment {
 };
 
 struct Orders {
-  static constexpr auto kType = "orders";
-  static constexpr bool kUnnumbered = true;
-  static constexpr bool kTimeless = true;
+  static constexpr MessageType kType{.name = "orders", .numbered = false, .timeless = true};
   std::int64_t revision = 0;
   std::vector<Assignment> actors{};  // These are to run, and no others.
   std::optional<Routes> routes{};    // Unless the agent has reported this revision.
@@ -38,9 +37,7 @@ struct ProcessReport {
   WIRE_FIELDS(actor, pid, death);
 };
 struct HostReport {
-  static constexpr auto kType = "host_report";
-  static constexpr bool kUnnumbered = true;
-  static constexpr bool kTimeless = true;
+  static constexpr MessageType kType{.name = "host_report", .numbered = false, .timeless = true};
   std::int64_t revision = 0;
   std::vector<ProcessReport> processes{};
   bool leaving = false;  // As soon as its actors have finished what they hold.
@@ -49,8 +46,7 @@ struct HostReport {
 
 // For the trial's logs/, since a host's own files go when it does.
 struct LogText {
-  static constexpr auto kType = "log_text";
-  static constexpr bool kTimeless = true;
+  static constexpr MessageType kType{.name = "log_text", .timeless = true};
   std::string actor;
   std::vector<char> text;
   WIRE_FIELDS(actor, text);

@@ -3,18 +3,19 @@
 #include <string>
 #include <string_view>
 
+#include "actors/protocol/role.h"
 #include "runtime/wire/packet.h"
 
-// An actor's name is its role, and its index among those of that role.
+// The names by which a trial's actors address each other.
 namespace sluice {
 
 inline constexpr auto kSupervisor = "supervisor";
 inline constexpr auto kManager = "manager";
 inline constexpr auto kLearner = "learner-0";  // It speaks for all ranks.
 
-inline std::string learner_name(int rank) { return "learner-" + std::to_string(rank); }
-inline std::string generation_name(int index) { return "generation-" + std::to_string(index); }
-inline std::string rollout_name(int index) { return "rollout-" + std::to_string(index); }
+inline std::string learner_name(int rank) { return actor_name(Role::kLearner, rank); }
+inline std::string generation_name(int index) { return actor_name(Role::kGeneration, index); }
+inline std::string rollout_name(int index) { return actor_name(Role::kRollout, index); }
 inline std::string worker_of(const std::string& rollout) {
   return "worker" + rollout.substr(rollout.find('-'));
 }
@@ -23,12 +24,11 @@ inline std::string rollout_of(const std::string& worker) {
 }
 inline std::string agent_on(const std::string& host) { return "agent-" + host; }
 inline std::string host_in(const std::string& agent) { return agent.substr(agent.find('-') + 1); }
-inline std::string_view role_of(std::string_view name) { return name.substr(0, name.find('-')); }
 inline int index_of(const std::string& name) { return std::stoi(name.substr(name.find('-') + 1)); }
 
 // If such an actor is lost, the trial goes back to a checkpoint.
 inline bool holds_the_history(std::string_view actor) {
-  return role_of(actor) == "learner" || actor == kManager;
+  return role_of(actor) == Role::kLearner || actor == kManager;
 }
 
 // For the `count`th process that a launch starts. It is above all of any earlier launch's.

@@ -5,11 +5,11 @@
 namespace sluice {
 namespace {
 
-std::optional<MessageBatch::One> as_one_of_several(const Message& message) {
+std::optional<MessageBatch::One> as_part_of_batch(const Message& message) {
   return std::visit(
       []<class Body>(const Body& body) -> std::optional<MessageBatch::One> {
         if constexpr (kIsAlternative<Body, MessageBatch::One>) {
-          static_assert(!requires { body.well_formed(); } && !requires { Body::arrays(body); });
+          static_assert(Body::kType.numbered && !Body::kType.has_arrays && !Body::kType.is_checked);
           return body;
         }
         return std::nullopt;
@@ -20,9 +20,9 @@ std::optional<MessageBatch::One> as_one_of_several(const Message& message) {
 }  // namespace
 
 bool gather(Message& earlier, const Message& later) {
-  std::optional<MessageBatch::One> next = as_one_of_several(later);
+  std::optional<MessageBatch::One> next = as_part_of_batch(later);
   if (!next) return false;
-  if (const auto first = as_one_of_several(earlier)) earlier = MessageBatch{{*first}};
+  if (const auto first = as_part_of_batch(earlier)) earlier = MessageBatch{{*first}};
   auto* several = std::get_if<MessageBatch>(&earlier);
   if (several == nullptr || several->messages.size() == MessageBatch::kMostSent) return false;
   several->messages.push_back(std::move(*next));

@@ -16,26 +16,22 @@
 #include "runtime/actor/heartbeat.h"
 #include "runtime/actor/reliable_channel.h"
 #include "runtime/wire/fields.h"
+#include "runtime/wire/message_type.h"
 #include "trial/records.h"
 
-// The messages of training; supervision.h and the other *_protocol.h have the rest. A field may be
-// added, since a receiver that does not know it ignores it.
+// The messages of training; supervision.h and the other *_protocol.h have the rest.
 namespace sluice {
 
 // ---- Rollout and manager
 
 // An ask that is refused stays with the manager, which grants it once it can.
 struct AskLeases {
-  static constexpr auto kType = "ask_leases";
+  static constexpr MessageType kType{"ask_leases"};
   int count = 0;
   WIRE_FIELDS(count);
-  bool absorb(const AskLeases& next) {
-    count += next.count;
-    return true;
-  }
 };
 struct Grant {
-  static constexpr auto kType = "grant";
+  static constexpr MessageType kType{"grant"};
   LeaseId lease;
   PromptId prompt;
   std::string server;
@@ -43,8 +39,7 @@ struct Grant {
   WIRE_FIELDS(lease, prompt, server, version);
 };
 struct Refusal {
-  static constexpr auto kType = "refusal";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "refusal", .numbered = false};
   Obstacle obstacle = Obstacle::kNoWeights;
   WIRE_FIELDS(obstacle);
 };
@@ -56,17 +51,12 @@ struct LeaseReport {
 };
 // Every tick: the leases of which the holder has fresh news. One that goes unreported expires.
 struct Holding {
-  static constexpr auto kType = "holding";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "holding", .numbered = false};
   std::vector<LeaseReport> leases;
   WIRE_FIELDS(leases);
-  bool absorb(const Holding& next) {
-    leases.insert(leases.end(), next.leases.begin(), next.leases.end());
-    return true;
-  }
 };
 struct GiveUp {
-  static constexpr auto kType = "give_up";
+  static constexpr MessageType kType{.name = "give_up", .is_checked = true};
   LeaseId lease;
   Outcome outcome = Outcome::kFailed;
   std::string reason;
@@ -78,7 +68,7 @@ struct GiveUp {
 };
 // A held-out group, which is not trained. A control task's is one episode.
 struct Graded {
-  static constexpr auto kType = "graded";
+  static constexpr MessageType kType{"graded"};
   LeaseId lease;
   VersionRange versions;
   Rewards rewards;
@@ -88,14 +78,14 @@ struct Graded {
 };
 // Another server is to generate it, unless that is done.
 struct Reroute {
-  static constexpr auto kType = "reroute";
+  static constexpr MessageType kType{"reroute"};
   LeaseId lease;
   std::string server;
   WIRE_FIELDS(lease, server);
 };
 // The lease is void. To its holder, and to the learner if the group got there too late.
 struct Revoke {
-  static constexpr auto kType = "revoke";
+  static constexpr MessageType kType{"revoke"};
   LeaseId lease;
   WIRE_FIELDS(lease);
 };
@@ -104,58 +94,54 @@ struct Revoke {
 // and child, and are replaced together, so nothing between them is sent again.
 
 struct FetchPrompt {
-  static constexpr auto kType = "fetch_prompt";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "fetch_prompt", .numbered = false};
   LeaseId lease;
   std::int64_t row = 0;
   bool held_out = false;
   WIRE_FIELDS(lease, row, held_out);
 };
 struct Prompt {
-  static constexpr auto kType = "prompt";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "prompt", .numbered = false, .has_arrays = true};
   LeaseId lease;
   Array<Token> tokens;
   std::string error{};  // Why its episodes could not start.
   WIRE_FIELDS(lease, error);
-  static auto arrays(auto& self) { return std::tie(self.tokens); }
+  static void visit_arrays(auto& self, auto visit) { visit(self.tokens); }
 };
 // Each FetchPrompt begins the lease's episodes anew. `round` tells them from the earlier ones.
 struct PlayTurn {
-  static constexpr auto kType = "play_turn";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "play_turn", .numbered = false};
   int round = 0;
   Turn turn;
   WIRE_FIELDS(round, turn);
 };
 struct TurnPlayed {
-  static constexpr auto kType = "turn_played";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "turn_played", .numbered = false};
   int round = 0;
   Turn reply;
   WIRE_FIELDS(round, reply);
 };
 struct DropEpisodes {
-  static constexpr auto kType = "drop_episodes";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "drop_episodes", .numbered = false};
   LeaseId lease;
   WIRE_FIELDS(lease);
 };
 struct Score {
-  static constexpr auto kType = "score";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{
+      .name = "score", .numbered = false, .has_arrays = true, .is_checked = true};
   LeaseId lease;
   std::int64_t row = 0;
   PolicyVersion version;
   Completions completions;
   bool held_out = false;
   WIRE_FIELDS(lease, row, version, completions, held_out);
-  static auto arrays(auto& self) { return Completions::arrays(self.completions); }
+  static void visit_arrays(auto& self, auto visit) {
+    Completions::visit_arrays(self.completions, visit);
+  }
   [[nodiscard]] bool well_formed() const { return completions.well_formed(); }
 };
 struct Scored {
-  static constexpr auto kType = "scored";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "scored", .numbered = false};
   LeaseId lease;
   Rewards rewards;
   std::string error;     // Of the first failure, if any: one line, then perhaps a traceback.
@@ -170,45 +156,46 @@ struct Scored {
 // ---- Rollout and generation
 
 struct Generate {
-  static constexpr auto kType = "generate";
+  static constexpr MessageType kType{.name = "generate", .has_arrays = true};
   Request request;
   WIRE_FIELDS(request);
-  static auto arrays(auto& self) { return Request::arrays(self.request); }
+  static void visit_arrays(auto& self, auto visit) { Request::visit_arrays(self.request, visit); }
 };
 struct Cancel {
-  static constexpr auto kType = "cancel";
+  static constexpr MessageType kType{"cancel"};
   RequestId request;
   WIRE_FIELDS(request);
 };
 struct Rejected {
-  static constexpr auto kType = "rejected";
+  static constexpr MessageType kType{"rejected"};
   RequestId request;
   Rejection rejection;
   WIRE_FIELDS(request, rejection);
 };
 // Every tick, to each actor that has requests there.
 struct Progress {
-  static constexpr auto kType = "progress";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "progress", .numbered = false};
   std::vector<RequestProgress> requests;
   WIRE_FIELDS(requests);
 };
 struct TurnEnded {
-  static constexpr auto kType = "turn_ended";
+  static constexpr MessageType kType{"turn_ended"};
   Turn turn;
   WIRE_FIELDS(turn);
 };
 struct Continue {
-  static constexpr auto kType = "continue";
+  static constexpr MessageType kType{"continue"};
   Turn reply;
   WIRE_FIELDS(reply);
 };
 struct Generated {
-  static constexpr auto kType = "generated";
+  static constexpr MessageType kType{.name = "generated", .has_arrays = true, .is_checked = true};
   RequestId request;
   Completions completions;
   WIRE_FIELDS(request, completions);
-  static auto arrays(auto& self) { return Completions::arrays(self.completions); }
+  static void visit_arrays(auto& self, auto visit) {
+    Completions::visit_arrays(self.completions, visit);
+  }
   [[nodiscard]] bool well_formed() const { return completions.well_formed(); }
 };
 
@@ -216,15 +203,14 @@ struct Generated {
 
 // Every tick, and after each swap. The first one lists the server.
 struct Serving {
-  static constexpr auto kType = "serving";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "serving", .numbered = false};
   std::optional<PolicyVersion> version;
   std::int64_t other_requests = 0;  // Its load besides this trial's, in groups and in tokens.
   std::int64_t other_tokens = 0;
   WIRE_FIELDS(version, other_requests, other_tokens);
 };
 struct LoadWeights {
-  static constexpr auto kType = "load_weights";
+  static constexpr MessageType kType{"load_weights"};
   PublishedWeights weights;
   WIRE_FIELDS(weights);
 };
@@ -233,13 +219,12 @@ struct LoadWeights {
 
 // Every tick, and after each round. A server that sends it is in the next team.
 struct Listening {
-  static constexpr auto kType = "listening";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "listening", .numbered = false};
   std::int64_t round = 0;  // The last that it saw to its end.
   WIRE_FIELDS(round);
 };
 struct Incoming {
-  static constexpr auto kType = "incoming";
+  static constexpr MessageType kType{.name = "incoming", .is_checked = true};
   std::int64_t round = 0;
   GroupRank group_rank;
   PolicyVersion version;
@@ -249,66 +234,58 @@ struct Incoming {
 // Every member saw the round to its end. Until then what it brought may not be served, since NCCL
 // can report success for garbage to the neighbour of a member that aborts.
 struct RoundWhole {
-  static constexpr auto kType = "round_whole";
+  static constexpr MessageType kType{"round_whole"};
   std::int64_t round = 0;
   WIRE_FIELDS(round);
 };
 struct MissedRound {
-  static constexpr auto kType = "missed_round";
+  static constexpr MessageType kType{"missed_round"};
   std::int64_t round = 0;
   std::string cause;
   WIRE_FIELDS(round, cause);
 };
 struct DestroyProcessGroup {
-  static constexpr auto kType = "disband";
+  static constexpr MessageType kType{"destroy_process_group"};
   WIRE_FIELDS();
 };
 
 // ---- To and from the learner
 
 struct GroupReady {
-  static constexpr auto kType = "group_ready";
-  static constexpr int kOptionalArrays = 1;
+  static constexpr MessageType kType{.name = "group_ready", .has_arrays = true, .is_checked = true};
   LeaseId lease;
   PromptId prompt;
   Group group;
   Metrics metrics;
   std::vector<ShownSample> shown;
   WIRE_FIELDS(lease, prompt, group, metrics, shown);
-  static auto arrays(auto& self) { return Group::arrays(self.group); }
-  [[nodiscard]] bool well_formed() const { return group.well_formed(); }
+  static void visit_arrays(auto& self, auto visit) { visit_arrays_of(self.group, visit); }
+  [[nodiscard]] bool well_formed() const { return is_well_formed(group); }
 };
 struct GroupStored {
-  static constexpr auto kType = "group_stored";
+  static constexpr MessageType kType{"group_stored"};
   LeaseId lease;
   VersionRange versions;
   WIRE_FIELDS(lease, versions);
 };
 // More groups for a step's batch.
 struct Train {
-  static constexpr auto kType = "train";
+  static constexpr MessageType kType{"train"};
   Step step;
   std::vector<LeaseId> leases;
   bool complete = false;
   WIRE_FIELDS(step, leases, complete);
-  bool absorb(const Train& next) {
-    if (complete) return false;
-    leases.insert(leases.end(), next.leases.begin(), next.leases.end());
-    complete = next.complete;
-    return true;
-  }
 };
 // The learner has nothing to do until the batch has more than these groups. It serves the metrics
 // alone.
 struct CaughtUp {
-  static constexpr auto kType = "caught_up";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "caught_up", .numbered = false};
   Step step;
   std::int64_t groups = 0;
   WIRE_FIELDS(step, groups);
 };
 struct Published {
-  static constexpr auto kType = "published";
+  static constexpr MessageType kType{"published"};
   PublishedWeights weights;
   StepSummary summary;
   bool checkpoint_follows = false;
@@ -316,7 +293,7 @@ struct Published {
   WIRE_FIELDS(weights, summary, checkpoint_follows, copying_seconds);
 };
 struct StepNotFinite {
-  static constexpr auto kType = "step_not_finite";
+  static constexpr MessageType kType{"step_not_finite"};
   Step step;
   WIRE_FIELDS(step);
 };
@@ -324,9 +301,9 @@ struct StepNotFinite {
 // The small messages that come with every lease, under one header (see reliable_channel.h). None of
 // them may have arrays, or a `well_formed`.
 struct MessageBatch {
-  static constexpr auto kType = "several";
+  static constexpr MessageType kType{"message_batch"};
   static constexpr std::size_t kMostSent = 64;  // The reader starts on them while more are written.
-  using One = std::variant<AskLeases, Grant, GroupStored>;
+  using One = std::variant<AskLeases, Grant, GroupStored, Train>;
   std::vector<One> messages;
   WIRE_FIELDS(messages);
 };

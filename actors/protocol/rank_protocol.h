@@ -6,36 +6,36 @@
 #include "rollout/trajectory.h"
 #include "runtime/network/communicator.h"
 #include "runtime/wire/fields.h"
+#include "runtime/wire/message_type.h"
 #include "trial/snapshot.h"
 
 // Between the learner, which is rank 0, and the other ranks. They get Restore from it too.
 namespace sluice {
 
 struct ShardLoaded {
-  static constexpr auto kType = "shard_loaded";
+  static constexpr MessageType kType{"shard_loaded"};
   std::string damage;  // If it could not be.
   WIRE_FIELDS(damage);
 };
 
 struct Share {
-  static constexpr auto kType = "share";
-  static constexpr int kOptionalArrays = 1;
+  static constexpr MessageType kType{.name = "share", .has_arrays = true, .is_checked = true};
   Group group;
   WIRE_FIELDS(group);
-  static auto arrays(auto& self) { return Group::arrays(self.group); }
-  [[nodiscard]] bool well_formed() const { return group.well_formed(); }
+  static void visit_arrays(auto& self, auto visit) { visit_arrays_of(self.group, visit); }
+  [[nodiscard]] bool well_formed() const { return is_well_formed(group); }
 };
 // A rank answers once it has one pack left at most. So none waits long in an exchange of gradients.
 struct BatchEnds {
-  static constexpr auto kType = "batch_ends";
+  static constexpr MessageType kType{"batch_ends"};
   WIRE_FIELDS();
 };
 struct ReadyToUpdate {
-  static constexpr auto kType = "ready_to_update";
+  static constexpr MessageType kType{"ready_to_update"};
   WIRE_FIELDS();
 };
 struct Update {
-  static constexpr auto kType = "update";
+  static constexpr MessageType kType{.name = "update", .is_checked = true};
   Step step;
   GroupRank group_rank;
   std::vector<int> minibatches{};  // Of each group that the rank was given, in that order.
@@ -44,19 +44,19 @@ struct Update {
 };
 
 struct TakeSnapshot {
-  static constexpr auto kType = "take_snapshot";
+  static constexpr MessageType kType{"take_snapshot"};
   WIRE_FIELDS();
 };
 // The ranks append their shards to the same files in turn, so a checkpoint is the same for any
 // count.
 struct WriteShard {
-  static constexpr auto kType = "write_shard";
+  static constexpr MessageType kType{.name = "write_shard", .is_checked = true};
   RunningChecksums so_far;
   WIRE_FIELDS(so_far);
   [[nodiscard]] bool well_formed() const { return is_well_formed(so_far); }
 };
 struct ShardWritten {
-  static constexpr auto kType = "shard_written";
+  static constexpr MessageType kType{.name = "shard_written", .is_checked = true};
   RunningChecksums so_far;
   WIRE_FIELDS(so_far);
   [[nodiscard]] bool well_formed() const { return is_well_formed(so_far); }

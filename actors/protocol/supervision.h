@@ -9,6 +9,7 @@
 #include "actors/protocol/status.h"
 #include "generation/jobs.h"
 #include "runtime/wire/fields.h"
+#include "runtime/wire/message_type.h"
 #include "runtime/wire/packet.h"
 #include "trial/checkpoint.h"
 #include "trial/checksums.h"
@@ -20,22 +21,22 @@ namespace sluice {
 // ---- A start, a resume and a recovery alike: the learner loads, and then the manager begins.
 
 struct Restore {
-  static constexpr auto kType = "restore";
+  static constexpr MessageType kType{"restore"};
   Step step;
   WIRE_FIELDS(step);
 };
 struct Restored {
-  static constexpr auto kType = "restored";
+  static constexpr MessageType kType{"restored"};
   PublishedWeights weights;
   WIRE_FIELDS(weights);
 };
 struct CannotRestore {
-  static constexpr auto kType = "cannot_restore";
+  static constexpr MessageType kType{"cannot_restore"};
   std::string damage;
   WIRE_FIELDS(damage);
 };
 struct Begin {
-  static constexpr auto kType = "begin";
+  static constexpr MessageType kType{"begin"};
   PublishedWeights weights;
   DataPosition data;
   bool evaluates = false;  // Those weights' evaluation is due, and is not on record.
@@ -44,7 +45,7 @@ struct Begin {
 
 // What can change while a trial runs. To the manager, before Begin and after each change.
 struct Tune {
-  static constexpr auto kType = "tune";
+  static constexpr MessageType kType{"tune"};
   Routing routing = Routing::kLeastTokens;
   std::optional<int> max_concurrent{};
   std::vector<std::string> servers{};  // That have a host.
@@ -58,46 +59,46 @@ struct Tune {
 // ---- The journal and checkpoints
 
 struct StepTrained {
-  static constexpr auto kType = "step_trained";
+  static constexpr MessageType kType{"step_trained"};
   StepRecord record;
   DataPosition data;
   bool checkpoint_follows = false;
   WIRE_FIELDS(record, data, checkpoint_follows);
 };
 struct Evaluated {
-  static constexpr auto kType = "evaluated";
+  static constexpr MessageType kType{"evaluated"};
   EvalRow row;
   WIRE_FIELDS(row);
 };
 struct PromptUntrained {
-  static constexpr auto kType = "prompt_untrained";
+  static constexpr MessageType kType{"prompt_untrained"};
   LedgerRow row;
   WIRE_FIELDS(row);
 };
 struct TensorsWritten {
-  static constexpr auto kType = "tensors_written";
+  static constexpr MessageType kType{"tensors_written"};
   Step step;
   Checksums checksums;
   WIRE_FIELDS(step, checksums);
 };
 struct CannotWrite {
-  static constexpr auto kType = "cannot_write";
+  static constexpr MessageType kType{"cannot_write"};
   std::string cause;
   WIRE_FIELDS(cause);
 };
 // The learner may write the next checkpoint's tensors.
 struct Committed {
-  static constexpr auto kType = "committed";
+  static constexpr MessageType kType{"committed"};
   WIRE_FIELDS();
 };
 
 // The learner applies no further update, and checkpoints the step that it answers with.
 struct StopTraining {
-  static constexpr auto kType = "stop_training";
+  static constexpr MessageType kType{"stop_training"};
   WIRE_FIELDS();
 };
 struct Stopped {
-  static constexpr auto kType = "stopped";
+  static constexpr MessageType kType{"stopped"};
   Step step;
   WIRE_FIELDS(step);
 };
@@ -115,7 +116,7 @@ struct Death {
 
 // To the manager, of a rollout actor or a server; of a server, to the learner too.
 struct Lost {
-  static constexpr auto kType = "lost";
+  static constexpr MessageType kType{"lost"};
   ActorId actor;
   std::string cause;
   bool by_a_prompt = false;  // Perhaps: it was a server or a worker, which compute on prompts.
@@ -123,8 +124,7 @@ struct Lost {
 };
 // Every tick, from each rollout actor.
 struct WorkerReport {
-  static constexpr auto kType = "worker_report";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "worker_report", .numbered = false};
   int pid = 0;
   bool ready = false;
   double silent_seconds = 0;
@@ -133,8 +133,7 @@ struct WorkerReport {
 };
 // Every tick, from the manager.
 struct Waiting {
-  static constexpr auto kType = "waiting";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "waiting", .numbered = false};
   Wait wait;
   LeaseSurvey leases;
   std::set<std::string> productive;  // The actors that have finished a group since the last.
@@ -144,26 +143,25 @@ struct Waiting {
 };
 // Every tick, from the learner, which knows better than the manager whom these wait for.
 struct HeldUp {
-  static constexpr auto kType = "held_up";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "held_up", .numbered = false};
   std::optional<Wait> learning;
   std::optional<Wait> publishing;
   WIRE_FIELDS(learning, publishing);
 };
 // From the manager: this rollout actor fails groups that others can score.
 struct Unfit {
-  static constexpr auto kType = "unfit";
+  static constexpr MessageType kType{"unfit"};
   ActorId actor;
   std::string reason;
   WIRE_FIELDS(actor, reason);
 };
 struct Warning {
-  static constexpr auto kType = "warning";
+  static constexpr MessageType kType{"warning"};
   std::string text;
   WIRE_FIELDS(text);
 };
 struct CannotGoOn {
-  static constexpr auto kType = "cannot_go_on";
+  static constexpr MessageType kType{"cannot_go_on"};
   std::string cause;
   WIRE_FIELDS(cause);
 };

@@ -9,6 +9,7 @@ namespace sluice {
 // Stands where the Python worker does, for the built-in task.
 class BuiltinWorker {
  public:
+  static constexpr ActorTraits kTraits{.recovers = true};
   using Inbox = std::variant<FetchPrompt, Score>;
 
   static void on(const ActorId& from, const FetchPrompt& fetch, Instant now, Outbox& out);

@@ -45,8 +45,7 @@ void ControlRollout::finished(const Played& played, Instant /*now*/, Outbox& out
                               {episode.reward},
                               {{"episode_length", static_cast<double>(episode.steps)}}});
   } else {
-    out.send(kLearner,
-             GroupReady{playing_, prompt, {.transition_batch = transition_batch}, {}, {}});
+    out.send(kLearner, GroupReady{playing_, prompt, transition_batch, {}, {}});
   }
   out.send(kManager, AskLeases{1});
 }

@@ -13,6 +13,8 @@ namespace sluice {
 // it fetches each version, and plays one lease at a time.
 class ControlRollout {
  public:
+  static constexpr ActorTraits kTraits{
+      .recovers = true, .compute_lane = true, .transfer_lane = true};
   using Inbox = std::variant<LoadWeights, Grant, Refusal, Revoke>;
 
   void on(const ActorId& from, const LoadWeights& load, Instant now, Outbox& out);

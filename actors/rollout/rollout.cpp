@@ -13,12 +13,13 @@ namespace {
 constexpr auto kGroupTrack = "lease";
 
 void penalize_length(const Objective& objective, GroupReady& ready) {
-  Rewards& rewards = ready.group.rewards;
+  auto& group = std::get<TextGroup>(ready.group);
+  Rewards& rewards = group.rewards;
   double total = 0;
   for (std::size_t sample = 0; sample < rewards.size(); ++sample) {
     std::optional<double>& reward = rewards[sample];
     if (!reward) continue;
-    const double penalty = objective.length_reward(ready.group.completions.lengths[sample]);
+    const double penalty = objective.length_reward(group.completions.lengths[sample]);
     *reward += penalty;
     total += penalty;
     if (sample < ready.shown.size()) ready.shown[sample].reward = reward;

@@ -18,6 +18,7 @@ namespace sluice {
 // worker, and the reply back to the server.
 class Rollout {
  public:
+  static constexpr ActorTraits kTraits{.recovers = true};
   using Inbox = std::variant<Heartbeat, Grant, Refusal, Reroute, Revoke, Prompt, Progress, Rejected,
                              TurnEnded, TurnPlayed, Generated, Scored>;
 
@@ -46,7 +47,7 @@ class Rollout {
   struct Flight {
     Grant grant;
     Stage stage = Stage::kFetching;
-    Group group{};
+    TextGroup group{};
     int round = 0;  // How often its episodes have started again.
   };
 

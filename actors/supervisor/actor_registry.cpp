@@ -42,9 +42,9 @@ bool ActorRegistry::Precedence::operator()(const std::string& left,
 ActorRegistry::ActorRegistry(const Config& config)
     : max_restarts_(config.max_restarts), watchdog_(config.deadlines) {
   members_[kManager] = {{kManager}};
-  resize("learner", config.learner.count);
-  resize("generation", config.servers());
-  resize("rollout", config.rollout_count);
+  resize(Role::kLearner, config.learner.count);
+  resize(Role::kGeneration, config.servers());
+  resize(Role::kRollout, config.rollout_count);
 }
 
 bool ActorRegistry::is_current(const ActorId& actor) const {
@@ -54,15 +54,15 @@ bool ActorRegistry::is_current(const ActorId& actor) const {
 
 bool ActorRegistry::has_started(const std::string& name) const {
   return watchdog_.last_heard(name) &&
-         (role_of(name) != "rollout" || members_.at(name).worker.ready);
+         (role_of(name) != Role::kRollout || members_.at(name).worker.ready);
 }
 
-void ActorRegistry::resize(const char* role, int count) {
+void ActorRegistry::resize(Role role, int count) {
   for (auto& [name, member] : members_) {
     if (role_of(name) == role) member.wanted = index_of(name) < count;
   }
   for (int index = 0; index < count; ++index) {
-    const std::string name = fmt::format("{}-{}", role, index);
+    const std::string name = actor_name(role, index);
     members_.try_emplace(name, Member{{name}});
   }
 }

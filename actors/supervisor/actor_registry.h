@@ -8,6 +8,7 @@
 
 #include "actors/config/config.h"
 #include "actors/protocol/host_protocol.h"
+#include "actors/protocol/role.h"
 #include "runtime/actor/watchdog.h"
 #include "runtime/cluster/placer.h"
 
@@ -48,7 +49,7 @@ class ActorRegistry {
   [[nodiscard]] bool is_current(const ActorId& actor) const;
   [[nodiscard]] bool has_started(const std::string& name) const;  // And so has its worker.
 
-  void resize(const char* role, int count);
+  void resize(Role role, int count);
   void forget(const std::string& name) { members_.erase(name); }
   void begin(const std::string& name, const DeviceAssignment& device, Recovery recovery,
              Instant now);

@@ -8,7 +8,7 @@ namespace sluice {
 
 Wait with_blocking_actor(const Wait& wait, const HeldUp& learner,
                          const std::vector<ActorView>& actors) {
-  const auto is_rank = [](const ActorView& actor) { return role_of(actor.name) == "learner"; };
+  const auto is_rank = [](const ActorView& actor) { return role_of(actor.name) == Role::kLearner; };
   for (const ActorView& actor : actors) {
     const bool needed =
         is_rank(actor) || actor.name == kManager || wait.seconds > in_seconds(kFresh);
@@ -16,7 +16,7 @@ Wait with_blocking_actor(const Wait& wait, const HeldUp& learner,
       return {actor.name + " to answer", actor.name, actor.seconds};
     }
   }
-  const bool for_weights = role_of(wait.holder) == "generation";
+  const bool for_weights = role_of(wait.holder) == Role::kGeneration;
   if (const auto& closer = for_weights ? learner.publishing : learner.learning;
       closer && (for_weights || wait.holder == kLearner)) {
     return {closer->what, closer->holder, wait.seconds};

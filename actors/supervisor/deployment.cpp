@@ -17,7 +17,7 @@ bool is_first(const std::string& actor) { return holds_the_history(actor) || ind
 // Or one that would do anywhere may take the only host on which another fits.
 std::vector<const ActorRegistry::Member*> pickiest_first(const ActorRegistry& actor_registry,
                                                          const Demands& demands) {
-  std::map<std::string_view, int> ranks;
+  std::map<Role, int> ranks;
   for (const auto& [role, demand] : demands) {
     ranks[role] = demand.needs_gpu() ? 0 : 1 + static_cast<int>(demand.amounts.named().empty());
   }
@@ -94,7 +94,7 @@ void Deployment::assign_devices(Instant now) {
   for (const ActorRegistry::Member* each : pickiest_first(actor_registry_, demands_)) {
     const ActorRegistry::Member& member = *each;
     const std::string& name = member.id.name;
-    const std::string role(role_of(name));
+    const Role role = role_of(name);
     const bool held_back = lean_ && !is_first(name);
     if (held_back) placer_.release(name);
     if (!member.wanted || shortages_.contains(role) || placer_.device_of(name)) continue;
@@ -107,7 +107,7 @@ void Deployment::assign_devices(Instant now) {
 }
 
 void Deployment::relieve_the_head() {
-  std::set<std::string_view> stuck;
+  std::set<Role> stuck;
   for (const auto& [name, member] : actor_registry_.members()) {
     if (!member.wanted || !placer_.is_oversubscribed(name) || stuck.contains(role_of(name)))
       continue;
@@ -151,7 +151,7 @@ void Deployment::bar_host_of(const std::string& actor, const std::string& why) {
   if (host == placer_.head() || !placer_.hosts().contains(host)) return;
   placer_.bar(host, demand_for(actor).kind, why);
   placer_.release(actor);
-  reporter_.note(fmt::format("The host {} gets no more {} actors.", host, role_of(actor)));
+  reporter_.note(fmt::format("The host {} gets no more {} actors.", host, name_of(role_of(actor))));
 }
 
 // ---- Hosts
@@ -237,7 +237,7 @@ bool Deployment::is_essential(const std::string& actor) const {
   return holds_the_history(actor) || placed(role_of(actor)).empty();
 }
 
-std::vector<std::string> Deployment::placed(std::string_view role) const {
+std::vector<std::string> Deployment::placed(Role role) const {
   std::vector<std::string> names;
   for (const auto& [name, member] : actor_registry_.members()) {
     if (role_of(name) == role && member.wanted && placer_.device_of(name)) names.push_back(name);
@@ -258,7 +258,7 @@ std::string Deployment::why_unplaced(const std::string& actor) const {
 }
 
 std::optional<Wait> Deployment::hold_up(Instant now) const {
-  for (const char* role : {"learner", "generation", "rollout"}) {
+  for (const Role role : {Role::kLearner, Role::kGeneration, Role::kRollout}) {
     const auto shortage = shortages_.find(role);
     if (shortage == shortages_.end()) continue;
     const auto& [actor, since, told] = shortage->second;
@@ -278,7 +278,7 @@ std::optional<std::string> Deployment::reason_to_give_up(Instant now) const {
 }
 
 std::vector<ActorView> Deployment::actors(Instant now) const {
-  std::map<std::string_view, std::string> reasons;
+  std::map<Role, std::string> reasons;
   for (const auto& [role, shortage] : shortages_) reasons[role] = why_unplaced(shortage.actor);
   std::vector<ActorView> views = actor_registry_.view(now);
   std::erase_if(views, [&](const ActorView& view) { return ending_ && view.node.empty(); });

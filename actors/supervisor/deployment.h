@@ -54,7 +54,7 @@ class Deployment {
 
   // ---- Reports
 
-  [[nodiscard]] std::vector<std::string> placed(std::string_view role) const;
+  [[nodiscard]] std::vector<std::string> placed(Role role) const;
   [[nodiscard]] std::optional<Wait> hold_up(Instant now) const;  // If training lacks an actor.
   [[nodiscard]] std::optional<std::string> reason_to_give_up(Instant now) const;
   [[nodiscard]] std::vector<ActorView> actors(Instant now) const;
@@ -83,8 +83,8 @@ class Deployment {
   Placer placer_;
   AgentRegistry agent_registry_;
   Autoscaler autoscaler_;
-  std::map<std::string, Shortage, std::less<>> shortages_;  // By role.
-  bool lean_ = false;                                       // They are being given back.
+  std::map<Role, Shortage> shortages_;
+  bool lean_ = false;  // They are being given back.
   bool routes_stale_ = true;
   bool ending_ = false;
 };

@@ -14,6 +14,7 @@ namespace sluice {
 // except to end them all when the supervisor has been silent for as long as that gives up a host.
 class NodeAgent {
  public:
+  static constexpr ActorTraits kTraits{};
   using Inbox = std::variant<Orders>;
   enum class Parting : std::uint8_t { kFarewell, kCutOff, kNeverReached };
 

@@ -83,7 +83,7 @@ void Supervisor::on(const ActorId& from, const WorkerReport& report, Instant now
 }
 
 void Supervisor::died(const ActorId& actor, const Death& death, Instant now, Outbox& out) {
-  replace(actor, death, role_of(actor.name) == "generation", now, out);
+  replace(actor, death, role_of(actor.name) == Role::kGeneration, now, out);
 }
 
 void Supervisor::replace(ActorId actor, Death death, bool by_a_prompt, Instant now, Outbox& out) {
@@ -111,7 +111,7 @@ void Supervisor::do_without(const Lost& lost, Instant now, Outbox& out) {
     return recover_from_checkpoint(now, out);
   }
   out.send(kManager, lost);
-  if (role_of(lost.actor.name) == "generation") out.send(kLearner, lost);
+  if (role_of(lost.actor.name) == Role::kGeneration) out.send(kLearner, lost);
 }
 
 // ---- Going back

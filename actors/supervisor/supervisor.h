@@ -19,6 +19,7 @@ namespace sluice {
 // is the learner or the manager. However the trial ends, it is first checkpointed if it can be.
 class Supervisor {
  public:
+  static constexpr ActorTraits kTraits{.compute_lane = true};
   using Inbox = std::variant<Heartbeat, WorkerReport, Restored, CannotRestore, StepTrained,
                              Evaluated, PromptUntrained, TensorsWritten, CannotWrite, Stopped,
                              Waiting, HeldUp, Warning, CannotGoOn, HostReport, LogText, Unfit>;

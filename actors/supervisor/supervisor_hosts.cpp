@@ -79,8 +79,8 @@ void Supervisor::dismiss_hosts(Instant now, Outbox& out) {
 void Supervisor::change(const Config& config, Instant now, Outbox& out) {
   if (config.rollout_count != config_.rollout_count) scaler_ = RolloutScaler(config);
   config_ = config;
-  actor_registry_.resize("rollout", scaler_.count());
-  actor_registry_.resize("generation", config.servers());
+  actor_registry_.resize(Role::kRollout, scaler_.count());
+  actor_registry_.resize(Role::kGeneration, config.servers());
   arrange(now, out);
 }
 
@@ -91,13 +91,14 @@ void Supervisor::scale_rollouts() {
   reporter_.note(fmt::format("Going to {} rollout actors, as the learner {} for rewards.",
                              scaler_.count(),
                              scaler_.count() > before ? "waits" : "does not wait"));
-  actor_registry_.resize("rollout", scaler_.count());
+  actor_registry_.resize(Role::kRollout, scaler_.count());
 }
 
 void Supervisor::tune_manager(Outbox& out) {
   if (stage_ != Stage::kTraining) return;
   Tune tune{config_.routing, rollout_memory_.max_concurrent(config_),
-            deployment_.placed(config_.task.is_control() ? "rollout" : "generation"),
+            deployment_.placed(config_.task.traits().has_generation_servers ? Role::kGeneration
+                                                                            : Role::kRollout),
             !config_.cluster.is_open()};
   tune.several_hosts = has_agents();
   for (const auto& [name, member] : actor_registry_.members()) {

@@ -16,6 +16,7 @@ namespace {
 
 // Passes over what it has no answer to.
 struct StandIn {
+  static constexpr ActorTraits kTraits{};
   using Inbox = Message;
   void on(const ActorId& /*from*/, const auto& /*message*/, Instant /*now*/, Outbox& /*out*/) {}
   void tick(Instant /*now*/, Outbox& /*out*/) {}

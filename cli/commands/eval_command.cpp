@@ -51,7 +51,7 @@ Config config_for_evaluating(const TrialFolder& trial, Overrides overrides) {
   config.rollout_needs = {{}, config.rollout_needs.gpus, {}, {}};
   config.generation_needs = config.learner_needs = {};
   config.transport = Transport::kAuto;
-  if (!config.task.is_control()) config.learner.recompute.reset();
+  if (config.task.traits().trains_language_model) config.learner.recompute.reset();
   config.sglang.clear();  // A live trial may be using them.
   read_overrides(config.options(), overrides);
 
@@ -89,13 +89,13 @@ ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
   what.trial.data_fingerprint.clear();  // The training rows are not read.
   if (has_adapter && identity.names_model(config.model.path)) {
     config.model.path = AdaptedModel::read(source).folder;
-  } else if (!reads_starting_model && !config.task.is_control()) {
+  } else if (!reads_starting_model && config.task.traits().trains_language_model) {
     config.model = {.path = exported,
                     .dtype = config.model.dtype,
                     .disable_kernels = config.model.disable_kernels};
   }
   Prepared prepared = prepare(std::move(config), what, stop);
-  if (prepared.config.task.is_control()) {
+  if (!prepared.config.task.traits().trains_language_model) {
     identity.check_inputs(prepared.config, prepared.inputs);
     if (chosen > Step{}) prepared.inputs.model_folder = exported;
   } else if (reads_starting_model) {

@@ -186,7 +186,8 @@ class Launch {
                    prepared.inputs.model_fingerprint}
           .write(folder_);
     }
-    if (!config.task.is_control()) declare_end_tokens(folder_.base(), prepared.inputs.end_tokens);
+    if (config.task.traits().trains_language_model)
+      declare_end_tokens(folder_.base(), prepared.inputs.end_tokens);
     store(config);
     log_to(folder_.log(kSupervisor));
     print(fmt::format("trial   {}\n{}", folder_.root().string(), prepared.description));

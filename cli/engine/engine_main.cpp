@@ -125,7 +125,7 @@ std::unique_ptr<EngineGpu> tested_gpu(const ActorHost& host, const ModelSpec& mo
       .route = host.route(),
       .collective_timeout = 2 * config.deadlines.computation};
   std::unique_ptr<EngineGpu> gpu;
-  if (config.task.is_control()) {
+  if (config.task.kind() == TaskKind::kControl) {
     settings.control = {network_of(config, host.inputs), config.control, config.settled_objective(),
                         config.seed, host.inputs.model_folder};
   } else {
@@ -174,7 +174,7 @@ int main(int argc, char** argv) try {
   configure_nccl(host);
   disabled_kernels() = host.config.model.disable_kernels;
   if (host.gpu) load_gpu_libraries();
-  if (role_of(host.name) == "learner") run_learner(host);
+  if (role_of(host.name) == Role::kLearner) run_learner(host);
   run_generation(host);
 } catch (const std::exception& error) {
   sluice::exit_with(error);

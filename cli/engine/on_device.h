@@ -7,8 +7,7 @@
 
 #include "cli/engine/engine_gpu.h"
 #include "cli/engine/out_of_memory.h"
-#include "generation/engine/model_runner.h"
-#include "learner/trainer/trainer.h"
+#include "runtime/actor/engine_traits.h"
 #include "runtime/base/errors.h"
 
 namespace sluice {
@@ -17,6 +16,8 @@ namespace sluice {
 template <class Engine>
 class OnDevice {
  public:
+  static constexpr EngineTraits kTraits = Engine::kTraits;
+
   OnDevice(std::unique_ptr<EngineGpu> gpu, const char* remedy, auto make)
       : gpu_(std::move(gpu)), remedy_(remedy), engine_(perform(make)) {}
 
@@ -25,22 +26,10 @@ class OnDevice {
     if (gpu_) gpu_->log_peak();
     return result;
   }
-  [[nodiscard]] bool waits_in_collective() const
-    requires std::is_same_v<Engine, Trainer>
-  {
-    return engine_.waits_in_collective();
-  }
-  [[nodiscard]] std::int64_t compute_progress() const
-    requires std::is_same_v<Engine, Trainer>
-  {
-    return engine_.compute_progress();
-  }
+  [[nodiscard]] bool waits_in_collective() const { return engine_.waits_in_collective(); }
+  [[nodiscard]] std::int64_t compute_progress() const { return engine_.compute_progress(); }
 
-  [[nodiscard]] std::int64_t transfer_progress() const
-    requires std::is_same_v<Engine, ModelRunner>
-  {
-    return engine_.transfer_progress();
-  }
+  [[nodiscard]] std::int64_t transfer_progress() const { return engine_.transfer_progress(); }
 
  private:
   [[nodiscard]] auto perform(auto work) const {

@@ -35,11 +35,11 @@ Config with(const Change& change, Config config) {
                         ? "`sluice scale` changes this count"
                         : "`sluice keys` shows what a resume may change");
   }
-  if (change.generation_count && config.task.is_control()) {
+  if (change.generation_count && !config.task.traits().has_generation_servers) {
     throw UserError(
         "a control task has no generation servers: its policy runs in the rollout actors");
   }
-  if (change.generation_count && !config.sglang.empty()) {
+  if (change.generation_count && config.backend().is_remote) {
     throw UserError(
         "the servers are those of generation.sglang. Stop the trial, and resume it with another "
         "list");

@@ -22,7 +22,7 @@ bool wants_gpus(const Config& config) {
   if (config.cluster.head.gpus == 0) return false;
   const bool asked = learner.gpus > 0 || server.gpus > 0 || config.rollout_needs.gpus > 0;
   if (asked && !config.cluster.is_open()) return true;  // If only to say why there is none.
-  if (config.task.is_control() && !asked) return false;
+  if (!config.task.traits().trains_language_model && !asked) return false;
   return (asked || !learner.gpus || !server.gpus) && may_have_gpus();
 }
 
@@ -41,12 +41,13 @@ gpu::Survey survey_gpus(StopRequests& stop) {
 
 std::string describe_placement(const Config& config, const Placement& placement,
                                const gpu::Survey& survey) {
-  std::string text = fmt::format("actors  manager, {} rollout, {} generation, {} learner{}",
-                                 config.rollout_count, config.servers(), config.learner.count,
-                                 placement.gpus.empty() && !config.cluster.is_open() &&
-                                         config.cluster.head.cpus != 0 && config.sglang.empty()
-                                     ? ", all on this machine's CPU"
-                                     : "");
+  std::string text =
+      fmt::format("actors  manager, {} rollout, {} generation, {} learner{}", config.rollout_count,
+                  config.servers(), config.learner.count,
+                  placement.gpus.empty() && !config.cluster.is_open() &&
+                          config.cluster.head.cpus != 0 && !config.backend().is_remote
+                      ? ", all on this machine's CPU"
+                      : "");
   if (config.cluster.is_open()) {
     return fmt::format(
         "{}\nweights by {}{}", text, name_of(placement.transport),
@@ -63,9 +64,9 @@ std::string describe_placement(const Config& config, const Placement& placement,
     }
   }
   text += fmt::format("\nweights by {}{}",
-                      config.sglang.empty() ? name_of(placement.transport) : "disk",
+                      config.backend().is_remote ? "disk" : name_of(placement.transport),
                       placement.transport == Transport::kCudaIpc ? ": one GPU needs no NCCL" : "");
-  if (!unused.empty() && config.sglang.empty()) {
+  if (!unused.empty() && !config.backend().is_remote) {
     text += fmt::format("\nwarning: GPU {} unused. A higher {}.count would use more",
                         fmt::join(unused, ", "),
                         config.generation_needs.gpus == 0 ? "learner" : "generation");

@@ -14,16 +14,18 @@ namespace {
 Command command_for(Assignment assignment, const Config& config, const Capacity& host,
                     const TrialFolder& folder) {
   if (assignment.gpu >= std::ssize(host.gpu_bytes)) assignment.gpu.reset();
-  const std::string_view role = role_of(assignment.actor.name);
-  const bool has_tensors = role == "learner" || (role == "generation" && config.sglang.empty());
+  const Role role = role_of(assignment.actor.name);
+  const bool has_tensors =
+      role == Role::kLearner || (role == Role::kGeneration && !config.backend().is_remote);
   Command command = actor_command(folder, assignment, has_tensors);
-  if (role == "rollout" && assignment.gpu) {
+  if (role == Role::kRollout && assignment.gpu) {
     command.variables["CUDA_VISIBLE_DEVICES"] = visible_devices({*assignment.gpu});
   }
   if (!has_tensors) return command;
-  const ResourceOptions& needs = role == "learner" ? config.learner_needs : config.generation_needs;
+  const ResourceOptions& needs =
+      role == Role::kLearner ? config.learner_needs : config.generation_needs;
   // A control task's products are too small to share out.
-  const double usual = config.task.is_control() ? 1 : host.amounts[kCpus];
+  const double usual = config.task.traits().trains_language_model ? host.amounts[kCpus] : 1;
   const double threads = std::clamp<double>(std::ceil(needs.cpus.value_or(usual)), 1, cpu_count());
   if (threads < schedulable_cpus())
     command.defaults["OMP_NUM_THREADS"] = fmt::format("{}", threads);
@@ -34,7 +36,7 @@ Command command_for(Assignment assignment, const Config& config, const Capacity&
 
 Standbys start_standbys(const Config& config, const TrialFolder& folder) {
   Standbys standbys;
-  if (!config.task.is_text_for_python() || config.cluster.is_open()) return standbys;
+  if (!config.task.traits().has_python_worker || config.cluster.is_open()) return standbys;
   const auto start = [&](const std::string& name) {
     const Capacity host = capacity_here(config.cluster.head, {});
     Command command = command_for({{name}, {}}, config, host, folder);

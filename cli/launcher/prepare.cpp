@@ -106,7 +106,7 @@ std::string describe_adapters(const Config& config, const ModelSpec& model) {
 }
 
 std::string describe_servers(const Config& config, const Inputs& inputs) {
-  if (!config.sglang.empty()) return fmt::format("SGLang  {}", fmt::join(config.sglang, ", "));
+  if (config.backend().is_remote) return fmt::format("SGLang  {}", fmt::join(config.sglang, ", "));
   return fmt::format("cache   {}{} tokens for each server",
                      config.cluster.is_open() ? "up to " : "", inputs.cache_tokens);
 }
@@ -149,7 +149,7 @@ std::string describe_memory(const Config& config, const ModelSpec& model, const 
   for (int gpu = 0; gpu < std::ssize(gpus.cards); ++gpu) {
     double bytes = 0;
     for (const std::string& actor : plan.placement.tenants_of(gpu)) {
-      if (role_of(actor) == "rollout") continue;
+      if (role_of(actor) == Role::kRollout) continue;
       bytes += kGpuReserve + planned_bytes(config, model, inputs.longest_prompt, plan, actor);
     }
     if (bytes == 0) continue;
@@ -167,7 +167,7 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   const HostFacts head = facts_of_head(config.cluster, gpus);
   check_launcher(config.cluster);
   check_sglang_servers(config, stop);
-  if (config.task.is_control()) {
+  if (config.task.kind() == TaskKind::kControl) {
     Inputs inputs = control_inputs(config, stop);
     inputs.placement = placement;
     inputs.host = head;
@@ -180,8 +180,8 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   }
   const StoredTrial& trial = what.trial;
   const std::string started = trial.started.empty() ? local_time() : trial.started;
-  Inputs inputs = config.task.is_text_for_python() ? ask_python(config, what, started, stop)
-                                                   : builtin_inputs(config, what);
+  Inputs inputs = config.task.traits().has_python_worker ? ask_python(config, what, started, stop)
+                                                         : builtin_inputs(config, what);
   inputs.started = started;
   const ModelSpec model =
       read_model_spec(trial.base.empty() ? fs::path(inputs.model_folder) : trial.base);
@@ -206,7 +206,7 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
     inputs.recompute = plan.recompute;
     affordable = plan.cache_tokens;
   }
-  if (config.sglang.empty()) size_cache(config, inputs, affordable);
+  if (!config.backend().is_remote) size_cache(config, inputs, affordable);
   inputs.placement.node_sizes = size_nodes(config, model, inputs);
   std::string description = describe(config, model, inputs) +
                             describe_memory(config, model, inputs, gpus) +
@@ -217,7 +217,7 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
 
 void write_base(const Prepared& prepared, const fs::path& base) {
   fs::remove_all(base);
-  if (!prepared.config.task.is_control()) {
+  if (prepared.config.task.traits().trains_language_model) {
     const fs::path model = prepared.inputs.model_folder;
     copy_all_but_weights(model, base);
     if (prepared.config.model.init == Init::kPretrained && !declares_type(base))

@@ -45,7 +45,7 @@ Command command_of_worker(const ActorHost& host, const std::string& worker) {
 }
 
 [[noreturn]] void run_rollout(const ActorHost& host) {
-  if (host.config.task.is_control()) run_control_rollout(host);
+  if (host.config.task.kind() == TaskKind::kControl) run_control_rollout(host);
   const Signals signals({SIGCHLD});
   const std::string name = worker_of(host.name);
   host.folder.directory().assign(name);
@@ -67,9 +67,9 @@ void run_light_actor(const std::vector<std::string>& arguments) {
     const ActorHost host(arguments);
     const std::string& name = host.name;
     const auto nothing = [](auto& /*loop*/) {};
-    if (role_of(name) == "rollout") run_rollout(host);
-    if (role_of(name) == "generation") run_remote_generation(host);
-    if (role_of(name) == "worker") {
+    if (role_of(name) == Role::kRollout) run_rollout(host);
+    if (role_of(name) == Role::kGeneration) run_remote_generation(host);
+    if (role_of(name) == Role::kWorker) {
       BuiltinWorker worker;
       host.run(worker, rollout_of(name), nothing);
     }

@@ -67,7 +67,8 @@ void Identity::check_settings(Config config) const {
                     option.key, settings_.at(option.key).dump(), settings[option.key].dump());
   }
   if (refused.empty()) return;
-  if (config.task.is_control()) throw UserError("{}Other settings need a new trial", refused);
+  if (!config.task.traits().trains_language_model)
+    throw UserError("{}Other settings need a new trial", refused);
   throw UserError(
       "{}To go on with other settings, start a new trial from the model that `sluice export` "
       "writes",
@@ -75,7 +76,7 @@ void Identity::check_settings(Config config) const {
 }
 
 void Identity::check_inputs(const Config& config, const Inputs& inputs) const {
-  if (config.task.is_control() && inputs.data_fingerprint != stored_.data_fingerprint) {
+  if (!config.task.traits().has_data_set && inputs.data_fingerprint != stored_.data_fingerprint) {
     throw UserError("{}: the environment has {}, but the trial's had {}", config.task.control_key(),
                     inputs.data_fingerprint, stored_.data_fingerprint);
   }

@@ -24,9 +24,9 @@ double tenths(double seconds) { return std::round(seconds * 10) / 10; }
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json actor_entry(const ActorView& actor) {
-  return {{"role", role_of(actor.name)},         {"name", actor.name},
-          {"node", text_or_null(actor.node)},    {"pid", actor.pid ? Json(*actor.pid) : Json()},
-          {"state", name_of(actor.health)},      {"restarts", actor.restarts},
+  return {{"role", name_of(role_of(actor.name))}, {"name", actor.name},
+          {"node", text_or_null(actor.node)},     {"pid", actor.pid ? Json(*actor.pid) : Json()},
+          {"state", name_of(actor.health)},       {"restarts", actor.restarts},
           {"reason", text_or_null(actor.reason)}};
 }
 

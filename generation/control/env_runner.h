@@ -9,6 +9,7 @@
 #include "model/control/control_network.h"
 #include "rollout/control/control_options.h"
 #include "rollout/control/environments.h"
+#include "runtime/actor/engine_traits.h"
 #include "runtime/wire/packet.h"
 #include "transfer/fetcher.h"
 
@@ -18,6 +19,8 @@ namespace sluice {
 // next.
 class EnvRunner {
  public:
+  static constexpr EngineTraits kTraits{.counts_compute = true, .counts_transfer = true};
+
   struct Settings {
     ControlNetwork network;
     ControlOptions options;

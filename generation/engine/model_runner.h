@@ -8,6 +8,7 @@
 #include "generation/jobs.h"
 #include "generation/scheduler/options.h"
 #include "model/io/starting_model.h"
+#include "runtime/actor/engine_traits.h"
 #include "transfer/subscriber.h"
 
 namespace sluice {
@@ -15,6 +16,8 @@ namespace sluice {
 // A generation server's tensors: the weights being served, and the paged KV cache.
 class ModelRunner {
  public:
+  static constexpr EngineTraits kTraits{.counts_transfer = true};
+
   ModelRunner(const StartingModel& start, const SchedulerOptions& scheduling,
               const at::TensorOptions& options, const Route& route);
 

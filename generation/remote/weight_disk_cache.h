@@ -4,6 +4,7 @@
 
 #include "generation/jobs.h"
 #include "model/io/safetensors.h"
+#include "runtime/actor/engine_traits.h"
 #include "transfer/fetcher.h"
 
 namespace sluice {
@@ -12,6 +13,8 @@ namespace sluice {
 // and the first to need a version writes it for them all.
 class WeightDiskCache {
  public:
+  static constexpr EngineTraits kTraits{.counts_transfer = true};
+
   struct Settings {
     fs::path disk_cache;
     std::string name;  // Of this front.

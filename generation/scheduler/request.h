@@ -29,7 +29,7 @@ struct Request {
   WIRE_FIELDS(id, seed, prompt_id, min_version, samples, max_new_tokens, temperature, end_tokens,
               max_turn_tokens);
 
-  static auto arrays(auto& self) { return std::tie(self.prompt); }
+  static void visit_arrays(auto& self, auto visit) { visit(self.prompt); }
 };
 
 // What a sample wrote before it paused, or the reply with which it goes on. An empty reply ends it.

@@ -63,7 +63,7 @@ at::Tensor TrainableActorCritic::load(Step step, const ReadWeights& read) {
 }
 
 void TrainableActorCritic::take(std::span<const Group> groups) {
-  for (const Group& group : groups) held_.push_back(group.transition_batch);
+  for (const Group& group : groups) held_.push_back(std::get<TransitionBatch>(group));
 }
 
 void TrainableActorCritic::begin_step(const UpdateJob& job, GradientSync& sync,

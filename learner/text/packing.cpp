@@ -15,7 +15,7 @@ MicroBatch& with_room_for(std::int64_t tokens, int budget, Pack& pack) {
   return fits ? pack.rest.back() : pack.rest.emplace_back();
 }
 
-void add_group(const Group& group, int budget, const Objective& objective, Pack& pack) {
+void add_group(const TextGroup& group, int budget, const Objective& objective, Pack& pack) {
   const bool split = packed_size(group) > budget;
   Context prompt;
   prompt.append(pack.first.batch.size(), group.prompt.size());
@@ -58,8 +58,9 @@ void add_group(const Group& group, int budget, const Objective& objective, Pack&
 
 }  // namespace
 
-std::int64_t packed_size(const Group& group) {
-  if (group.has_transitions()) return group.transition_batch.size();
+std::int64_t packed_size(const Group& any) {
+  if (const auto* transitions = std::get_if<TransitionBatch>(&any)) return transitions->size();
+  const auto& group = std::get<TextGroup>(any);
   std::int64_t size = group.prompt.size();
   for (std::size_t sample = 0; sample < group.rewards.size(); ++sample) {
     if (group.rewards[sample]) size += group.completions.lengths[sample] - 1;
@@ -69,7 +70,7 @@ std::int64_t packed_size(const Group& group) {
 
 Pack pack_groups(std::span<const Group> groups, int budget, const Objective& objective) {
   Pack pack;
-  for (const Group& group : groups) add_group(group, budget, objective, pack);
+  for (const Group& group : groups) add_group(std::get<TextGroup>(group), budget, objective, pack);
   INVARIANT(groups.size() == 1 || (pack.rest.empty() && pack.first.batch.size() <= budget));
   return pack;
 }

@@ -13,6 +13,7 @@
 #include "learner/text/trainable_language_model.h"
 #include "learner/trainer/adamw.h"
 #include "learner/trainer/checkpointer.h"
+#include "runtime/actor/engine_traits.h"
 #include "transfer/membership.h"
 #include "transfer/publisher.h"
 
@@ -22,6 +23,8 @@ namespace sluice {
 // the master weights and the optimizer. Rank 0 publishes. With LoRA, the weights are the adapters.
 class Trainer {
  public:
+  static constexpr EngineTraits kTraits{.joins_collectives = true, .counts_compute = true};
+
   struct Settings {
     TrainableLanguageModel::Settings text{};
     std::optional<TrainableActorCritic::Settings> control{};  // If set, `text` is not used.

@@ -24,7 +24,7 @@ from .errors import UserError
 from .signals import leave_signals_to_the_launcher
 from .task import Task, open_task
 
-PROTOCOL = 1
+PROTOCOL = 2
 FATAL_STATUS = 2
 MAX_FRAME_BYTES = 64 << 20
 TICK_SECONDS = 0.25

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -11,23 +10,37 @@
 #include "runtime/base/clock.h"
 #include "runtime/wire/packet.h"
 
-// An actor is a plain class with no socket, thread or clock of its own:
+// An actor is a plain class with no socket, thread or clock of its own. Every actor has these:
 //
-//   using Inbox = std::variant<...>;                            the messages that it takes
-//   void on(const ActorId& from, const M&, Instant, Outbox&);   for each M of Inbox
-//   void tick(Instant, Outbox&);                                at the start, then every kTick
-//   void recover(Outbox&);                                      forgets the history so far
+//   static constexpr ActorTraits kTraits{...};                  Declares its optional hooks.
+//   using Inbox = std::variant<...>;                            Lists the messages that it takes.
+//   void on(const ActorId& from, const M&, Instant, Outbox&);   Handles each M of Inbox.
+//   void tick(Instant, Outbox&);                                Runs at the start, then every
+//   kTick.
 //
-// `recover` comes before the first message of a later recovery. From then on the actor sees no
-// job's result of an earlier one, and no message unless its type is `kTimeless`. An actor that
-// computes has more. In each lane they alternate, so that one job runs at a time:
-//
-//   std::optional<Job> next_job();                              Job is a variant; a kName is traced
-//   std::optional<Job> next_background_job();                   if it uses that lane
-//   std::optional<Job> next_transfer_job();                     likewise
-//   void finished(const R&, Instant, Outbox&);                  for each job's result R
+// An actor hands slow work to an engine as jobs, which run on other threads. A job is one
+// alternative of a variant, and has a `kName` for the trace. Each lane runs one job at a time, and
+// the actor gets its result R through `void finished(const R&, Instant, Outbox&)`.
 
 namespace sluice {
+
+struct ActorTraits {
+  // `void recover(Outbox&)` makes it forget the history so far. It is called before the first
+  // message of a later recovery. From then on the actor sees no job's result of an earlier
+  // recovery, and no message of one unless the message is `timeless`.
+  bool recovers = false;
+  bool compute_lane = false;     // `std::optional<Job> next_job()`
+  bool background_lane = false;  // `std::optional<Job> next_background_job()`
+  bool transfer_lane = false;    // `std::optional<Job> next_transfer_job()`
+};
+
+// A hook that is misspelt, or written and not declared, does not compile.
+template <class Actor, class Outbox>
+concept DeclaresItsActorHooks =
+    Actor::kTraits.recovers == requires(Actor actor, Outbox out) { actor.recover(out); } &&
+    Actor::kTraits.compute_lane == requires(Actor actor) { actor.next_job(); } &&
+    Actor::kTraits.background_lane == requires(Actor actor) { actor.next_background_job(); } &&
+    Actor::kTraits.transfer_lane == requires(Actor actor) { actor.next_transfer_job(); };
 
 enum class Lane : std::uint8_t { kCompute, kBackground, kTransfer };
 inline std::string_view name_of(Lane lane) {
@@ -60,20 +73,6 @@ class BasicOutbox {
   }
   [[nodiscard]] std::vector<OutgoingMessage> take() { return std::exchange(outgoing_, {}); }
 
-  // As `take`, but a message with `bool absorb(const Body& next)` may take in those of its type
-  // that follow it to the same actor.
-  [[nodiscard]] std::vector<OutgoingMessage> take_batched() {
-    std::vector<OutgoingMessage> batched;
-    std::map<std::string, std::size_t> latest;
-    for (OutgoingMessage& outgoing : take()) {
-      const auto [earlier, is_first] = latest.try_emplace(outgoing.to);
-      if (!is_first && absorbs(batched[earlier->second], outgoing)) continue;
-      earlier->second = batched.size();
-      batched.push_back(std::move(outgoing));
-    }
-    return batched;
-  }
-
   void keep_marks() { keeps_marks_ = true; }
   void mark(const Mark& mark) {
     if (keeps_marks_) marks_.push_back(mark);
@@ -81,17 +80,6 @@ class BasicOutbox {
   [[nodiscard]] std::vector<Mark> take_marks() { return std::exchange(marks_, {}); }
 
  private:
-  static bool absorbs(OutgoingMessage& earlier, const OutgoingMessage& later) {
-    const auto absorb = [&]<class Body>(Body& body) {
-      if constexpr (requires { body.absorb(body); }) {
-        const Body* next = std::get_if<Body>(&later.message);
-        return next != nullptr && body.absorb(*next);
-      }
-      return false;
-    };
-    return earlier.recovery == later.recovery && std::visit(absorb, earlier.message);
-  }
-
   Recovery recovery_;
   std::vector<OutgoingMessage> outgoing_;
   bool keeps_marks_ = false;

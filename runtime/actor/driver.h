@@ -19,6 +19,8 @@ namespace sluice {
 // numbers. The real loop and the simulator both go through it.
 template <class Message, class Actor>
 class Driver {
+  static_assert(DeclaresItsActorHooks<Actor, BasicOutbox<Message>>);
+
  public:
   using Outbox = BasicOutbox<Message>;
 
@@ -49,21 +51,21 @@ class Driver {
   template <Lane kLane, class Start>
   void start_job(Instant now, Start start) {
     if (job_in(kLane)) return;
-    const auto begin = [&](auto job) {
+    [[maybe_unused]] const auto begin = [&](auto job) {
       if (!job) return;
       job_in(kLane) = {now, out_.recovery()};
       std::visit(
           [&]<class Work>(Work& work) {
-            if constexpr (requires { Work::kName; }) out_.mark({name_of(kLane), 0, Work::kName});
+            out_.mark({name_of(kLane), 0, Work::kName});
             start(std::move(work));
           },
           *job);
     };
-    if constexpr (kLane == Lane::kCompute) {
+    if constexpr (kLane == Lane::kCompute && Actor::kTraits.compute_lane) {
       begin(actor_.next_job());
-    } else if constexpr (kLane == Lane::kBackground) {
-      if constexpr (requires { actor_.next_background_job(); }) begin(actor_.next_background_job());
-    } else if constexpr (requires { actor_.next_transfer_job(); }) {
+    } else if constexpr (kLane == Lane::kBackground && Actor::kTraits.background_lane) {
+      begin(actor_.next_background_job());
+    } else if constexpr (kLane == Lane::kTransfer && Actor::kTraits.transfer_lane) {
       begin(actor_.next_transfer_job());
     }
   }
@@ -84,7 +86,7 @@ class Driver {
 
   // What is to be put on the wire.
   [[nodiscard]] std::vector<typename ReliableChannel<Message>::Delivery> take() {
-    for (auto& [to, message, recovery] : out_.take_batched())
+    for (auto& [to, message, recovery] : out_.take())
       channel_.send(to, recovery, std::move(message));
     return channel_.take();
   }
@@ -99,14 +101,14 @@ class Driver {
 
   void admit(const Envelope<Message>& envelope, Instant now) {
     const auto& [sender, recovery] = envelope.origin;
-    if constexpr (requires { actor_.recover(out_); }) {
+    if constexpr (Actor::kTraits.recovers) {
       if (recovery > out_.recovery()) {
         spdlog::info("entering recovery {}", recovery.value);
         out_.enter(recovery);
         actor_.recover(out_);
       }
     }
-    const auto is_timeless = []<class Body>(const Body&) { return requires { Body::kTimeless; }; };
+    const auto is_timeless = []<class Body>(const Body&) { return Body::kType.timeless; };
     if (recovery != out_.recovery() && !std::visit(is_timeless, envelope.message)) return;
     if (std::holds_alternative<Recover>(envelope.message)) return;
     if (!deliver(actor_, sender, envelope.message, now, out_)) {

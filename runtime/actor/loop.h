@@ -10,6 +10,7 @@
 
 #include "runtime/actor/compute_thread.h"
 #include "runtime/actor/driver.h"
+#include "runtime/actor/engine_traits.h"
 #include "runtime/actor/mailbox.h"
 #include "runtime/actor/trace.h"
 
@@ -35,13 +36,13 @@ class Loop {
   // Runs the actor's jobs as `engine.run(job)`, on a thread for each lane.
   template <class Engine>
   void compute_with(Engine& engine) {
-    if constexpr (requires { engine.waits_in_collective(); }) {
+    if constexpr (Engine::kTraits.joins_collectives) {
       waits_in_collective_ = [&engine] { return engine.waits_in_collective(); };
     }
-    if constexpr (requires { engine.transfer_progress(); }) {
+    if constexpr (Engine::kTraits.counts_transfer) {
       watch_progress(Lane::kTransfer, [&engine] { return engine.transfer_progress(); });
     }
-    if constexpr (requires { engine.compute_progress(); }) {
+    if constexpr (Engine::kTraits.counts_compute) {
       watch_progress(Lane::kCompute, [&engine] { return engine.compute_progress(); });
     }
     ComputeThread& compute = add_thread();

@@ -11,37 +11,36 @@
 #include <vector>
 
 #include "runtime/wire/fields.h"
+#include "runtime/wire/message_type.h"
 #include "runtime/wire/packet.h"
 
 namespace sluice {
 
 // Every tick, to each peer that has not confirmed all that was sent to it.
 struct Probe {
-  static constexpr auto kType = "probe";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "probe", .numbered = false};
   std::int64_t round = 0;
   std::int64_t oldest = 0;  // The numbers from this,
   std::int64_t end = 0;     // up to this, are unconfirmed.
   WIRE_FIELDS(round, oldest, end);
 };
 struct Receipt {
-  static constexpr auto kType = "receipt";
-  static constexpr bool kUnnumbered = true;
+  static constexpr MessageType kType{.name = "receipt", .numbered = false};
   std::int64_t start = 0;  // Of the process that it answers.
   Probe probe;
-  std::int64_t expected = 0;   // Every lower number has arrived.
-  bool reads_several = false;  // A peer that does not say so is sent one message at a time.
-  WIRE_FIELDS(start, probe, expected, reads_several);
+  std::int64_t expected = 0;  // Every lower number has arrived.
+  WIRE_FIELDS(start, probe, expected);
 };
 
 // One process's ends of its conversations. Whatever the network loses, repeats or reorders, a
 // process gets a peer's messages once and in order. What a dead process had not confirmed goes to
-// the next of its name. A type with `kUnnumbered` is exempt: a report that the next one replaces.
+// the next of its name. A type that is not `numbered` is exempt: a report that the next one
+// replaces.
 //
 // A probe travels behind the messages that it asks about, so a slow reader is sent nothing twice.
 //
 // Messages that the protocol can `gather` and `scatter` travel as one, under the first's ticket.
-// Each keeps its own number, so a successor that cannot read them so is sent them again singly.
+// Each keeps its own number.
 template <class Message>
 class ReliableChannel {
  public:
@@ -54,12 +53,12 @@ class ReliableChannel {
 
   void send(const std::string& to, Recovery recovery, Message message) {
     Envelope<Message> envelope{{self_, recovery}, std::move(message)};
-    const auto numbered = []<class Body>(const Body&) { return !requires { Body::kUnnumbered; }; };
+    const auto numbered = []<class Body>(const Body&) { return Body::kType.numbered; };
     if (!std::visit(numbered, envelope.message))
       return deliveries_.push_back({to, std::move(envelope)});
     Outgoing& link = outgoing_[to];
     envelope.sequence = {link.end(), link.oldest};
-    post(to, link, link.unconfirmed.emplace_back(std::move(envelope)));
+    post(to, link.unconfirmed.emplace_back(std::move(envelope)));
   }
 
   // Calls `deliver` with each envelope whose turn has come.
@@ -90,7 +89,6 @@ class ReliableChannel {
     std::int64_t oldest = 0;
     std::int64_t round = 0;
     std::int64_t resent_in = 0;  // Probes up to this round went before the last resending.
-    bool reads_several = false;
     [[nodiscard]] std::int64_t end() const { return oldest + std::ssize(unconfirmed); }
   };
   struct Incoming {
@@ -105,10 +103,10 @@ class ReliableChannel {
     std::optional<std::int64_t> next_number;
   };
 
-  void post(const std::string& to, const Outgoing& link, const Envelope<Message>& envelope) {
+  void post(const std::string& to, const Envelope<Message>& envelope) {
     Open& open = open_[to];
     const std::int64_t number = envelope.sequence.value_or(SequenceNumber()).number;
-    if (std::exchange(open.next_number, number + 1) == number && link.reads_several) {
+    if (std::exchange(open.next_number, number + 1) == number) {
       Envelope<Message>& earlier = deliveries_[open.delivery].envelope;
       if (earlier.origin.recovery == envelope.origin.recovery &&
           gather(earlier.message, envelope.message))
@@ -129,7 +127,7 @@ class ReliableChannel {
       if (receipt->start == self_.start) confirm(from.name, *receipt);
     } else if (const auto* probe = std::get_if<Probe>(&envelope.message)) {
       release(link, probe->oldest, deliver);
-      send(from.name, {}, Receipt{from.start, *probe, link.expected, /*reads_several=*/true});
+      send(from.name, {}, Receipt{from.start, *probe, link.expected});
     } else if (const auto sequence = envelope.sequence) {
       if (sequence->number == link.expected && link.early.empty() &&
           sequence->oldest <= link.expected) {
@@ -157,7 +155,6 @@ class ReliableChannel {
 
   void confirm(const std::string& peer, const Receipt& receipt) {
     Outgoing& link = outgoing_[peer];
-    link.reads_several = receipt.reads_several;
     for (; !link.unconfirmed.empty() && link.oldest < receipt.expected; ++link.oldest) {
       link.unconfirmed.pop_front();
     }
@@ -166,7 +163,7 @@ class ReliableChannel {
     std::int64_t number = link.oldest;
     for (Envelope<Message>& envelope : link.unconfirmed) {
       envelope.sequence = {number++, link.oldest};
-      post(peer, link, envelope);
+      post(peer, envelope);
     }
   }
 

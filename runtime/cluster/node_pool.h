@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/actor/engine_traits.h"
 #include "runtime/cluster/node_jobs.h"
 #include "runtime/cluster/options.h"
 
@@ -35,6 +36,8 @@ std::unique_ptr<NodeProvider> local_nodes(int first_gpu);
 // Performs the autoscaler's jobs, on a thread that must last until `release` has returned.
 class NodePool {
  public:
+  static constexpr EngineTraits kTraits{};
+
   struct Settings {
     std::vector<NodeType> types;
     std::vector<std::string> agent;  // The command's start, up to what differs between nodes.

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <string>
-#include <tuple>
 #include <variant>
 
 #include "runtime/wire/fields.h"
+#include "runtime/wire/message_type.h"
 #include "runtime/wire/packet.h"
 #include "runtime/wire/serialize.h"
 
@@ -27,9 +27,8 @@ inline constexpr std::size_t kFirstArrayFrame = 2;
 
 template <class Body, class Visit>
 void for_each_array(Body& body, Visit visit) {
-  if constexpr (requires { Body::arrays(body); }) {
-    std::apply([&](auto&... arrays) { (visit(arrays), ...); }, Body::arrays(body));
-  }
+  static_assert(DeclaresItsHooks<std::remove_const_t<Body>>);
+  if constexpr (Body::kType.has_arrays) Body::visit_arrays(body, visit);
 }
 
 template <class T>
@@ -60,10 +59,8 @@ Body decode_body(const Packet& packet) {
     if (next < packet.size()) from_frame(packet[next], array);
     ++next;
   });
-  if constexpr (requires { Body::kOptionalArrays; })
-    next -= Body::kOptionalArrays;  // The last ones.
   if (next > packet.size()) throw MalformedMessage("an array is missing");
-  if constexpr (requires { body.well_formed(); }) {
+  if constexpr (Body::kType.is_checked) {
     if (!body.well_formed()) throw MalformedMessage("its fields contradict each other");
   }
   return body;
@@ -75,7 +72,7 @@ Message decode_as(std::string_view type, const Packet& packet) {
     throw MalformedMessage(fmt::format("unknown type '{:.40}'", type));
   } else {
     using Body = std::variant_alternative_t<Index, Message>;
-    if (type == Body::kType) return decode_body<Body>(packet);
+    if (type == Body::kType.name) return decode_body<Body>(packet);
     return decode_as<Message, Index + 1>(type, packet);
   }
 }
@@ -87,8 +84,8 @@ Packet Codec<Message>::encode(const Envelope<Message>& envelope) {
   const Origin& origin = envelope.origin;
   return std::visit(
       [&]<class Body>(const Body& body) {
-        const codec::Header header{kProtocolVersion, Body::kType, origin.sender, origin.recovery,
-                                   envelope.sequence};
+        const codec::Header header{kProtocolVersion, Body::kType.name, origin.sender,
+                                   origin.recovery, envelope.sequence};
         Packet packet{Frame(to_msgpack(header)), Frame(to_msgpack(body))};
         codec::for_each_array(body,
                               [&](const auto& array) { packet.push_back(codec::to_frame(array)); });

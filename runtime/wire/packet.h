@@ -12,7 +12,7 @@
 
 namespace sluice {
 
-inline constexpr int kProtocolVersion = 1;
+inline constexpr int kProtocolVersion = 2;
 inline constexpr std::int64_t kMaxFrameBytes = 64 << 20;
 inline constexpr std::size_t kMaxFrames = 16;
 
@@ -54,9 +54,8 @@ class MalformedMessage : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// `Message` is a variant of structs. Each has a `kType` and a WIRE_FIELDS, lists its arrays,
-// if any, in a static `arrays(self)`, and may have a `well_formed()` that decoding checks. The
-// definitions are in codec.h, which one source file instantiates for a protocol.
+// Turns envelopes into packets and back. `Message` is a variant of structs, as message_type.h
+// describes them. The first frame is a header, the second the body, and the rest are its arrays.
 template <class Message>
 struct Codec {
   static Packet encode(const Envelope<Message>& envelope);

@@ -94,7 +94,7 @@ struct msgpack::adaptor::pack<std::variant<Bodies...>> {
   template <class Packer>
   Packer& operator()(Packer& packer, const std::variant<Bodies...>& one) const {
     const auto pack_body = [&]<class Body>(const Body& body) {
-      packer.pack_array(2).pack(std::string_view(Body::kType)).pack(body);
+      packer.pack_array(2).pack(std::string_view(Body::kType.name)).pack(body);
     };
     std::visit(pack_body, one);
     return packer;
@@ -107,7 +107,7 @@ struct msgpack::adaptor::convert<std::variant<Bodies...>> {
                                     std::variant<Bodies...>& one) const {
     const auto pair = object.as<std::pair<std::string_view, msgpack::object>>();
     const bool is_known =
-        ((pair.first == Bodies::kType && (one = pair.second.as<Bodies>(), true)) || ...);
+        ((pair.first == Bodies::kType.name && (one = pair.second.as<Bodies>(), true)) || ...);
     if (!is_known) throw msgpack::type_error();
     return object;  // NOLINT(bugprone-return-const-ref-from-parameter): msgpack's interface.
   }

@@ -18,7 +18,7 @@ void read(std::string_view input) {
   }
   INVARIANT(Wire::decode(Wire::encode(envelope)).message.index() == envelope.message.index());
   if (const auto* ready = std::get_if<GroupReady>(&envelope.message)) {
-    const VersionRange versions = ready->group.completions.version_range();
+    const VersionRange versions = version_range(ready->group);
     INVARIANT(versions.oldest <= versions.newest);
   }
 }

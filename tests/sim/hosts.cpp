@@ -53,9 +53,9 @@ std::unique_ptr<Process> make_host(Stage& stage, const Origin& origin, int worke
   if (name == kManager) {
     return std::make_unique<ManagerHost>(stage, Manager(config, stage.scenario.inputs), origin);
   }
-  if (role_of(name) == "learner") return make_learner_host(stage, origin);
-  if (role_of(name) == "generation") return make_server_host(stage, origin);
-  if (role_of(name) == "worker") return std::make_unique<WorkerHost>(stage);
+  if (role_of(name) == Role::kLearner) return make_learner_host(stage, origin);
+  if (role_of(name) == Role::kGeneration) return make_server_host(stage, origin);
+  if (role_of(name) == Role::kWorker) return std::make_unique<WorkerHost>(stage);
   return std::make_unique<Host<Rollout>>(stage, Rollout(config, {}, worker_of(name), worker_pid),
                                          origin);
 }

@@ -42,7 +42,8 @@ WeightsId Oracle::train(WeightsId parent, const std::vector<Group>& batch, Step 
     require(step <= furthest_saved_ + (2LL * *every), "a crash costs at most two intervals");
   }
   Weights child{version + 1, parent};
-  for (const Group& group : batch) {
+  for (const Group& any : batch) {
+    const auto& group = std::get<TextGroup>(any);
     child.rows.insert(group.prompt[0]);
     for (std::int64_t i = 0; i < group.completions.tokens.size(); ++i) {
       const WeightsId sampler = group.completions.tokens[i];

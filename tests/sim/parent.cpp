@@ -13,7 +13,7 @@ int Parent::start(const Assignment& assignment) {
     return children_.emplace(name, &process)->second->pid;
   };
   const int child = add(assignment.actor, pid);
-  if (role_of(name) == "rollout") add({worker_of(name), assignment.actor.start}, child);
+  if (role_of(name) == Role::kRollout) add({worker_of(name), assignment.actor.start}, child);
   return child;
 }
 

@@ -30,8 +30,9 @@ Meeting& ProcessGroups::take_part(Process& process, const GroupRank& group_rank,
       process_group.places.try_emplace(group_rank.rank, Place{process.pid}).first->second;
   Meeting& meeting = process_group.meetings[place.calls++];
   if (meeting.members.empty()) meeting.purpose = purpose;
-  require(!place.left, "nobody goes back to a team that broke");
-  require(meeting.purpose == purpose, "a team's members do the same things in the same order");
+  require(!place.left, "nobody goes back to a process group that broke");
+  require(meeting.purpose == purpose,
+          "a process group's members do the same things in the same order");
   meeting.members[group_rank.rank] = &process;
   wait(std::make_shared<Call>(Call{process, group_rank, place, meeting, timeout.stop,
                                    process.now + timeout.deadline, std::move(done)}));

@@ -33,18 +33,18 @@ void Simulation::sent(const Process& sender, const Delivery& delivery) {
   const Message& message = delivery.envelope.message;
   if (const auto* generate = std::get_if<Generate>(&message)) last_request_ = generate->request.id;
   if (std::holds_alternative<Reroute>(message)) ++stage_.counters["leases moved"];
-  if (std::holds_alternative<MessageBatch>(message)) ++stage_.counters["messages of several"];
+  if (std::holds_alternative<MessageBatch>(message)) ++stage_.counters["batches of messages"];
   if (const auto* lost = std::get_if<Lost>(&message);
       lost != nullptr && lost->cause == "it was drained") {
     ++stage_.counters["actors drained"];
   }
-  const char* type = std::visit([]<class Body>(const Body&) { return Body::kType; }, message);
+  const char* type = std::visit([]<class Body>(const Body&) { return Body::kType.name; }, message);
   spdlog::trace("{} -> {}: {} in recovery {}", sender.id.name, delivery.to, type,
                 delivery.envelope.origin.recovery.value);
 }
 
 void Simulation::crashed(Process& process) {
-  const bool writes = process.id.name == kSupervisor || role_of(process.id.name) == "learner";
+  const bool writes = process.id.name == kSupervisor || role_of(process.id.name) == Role::kLearner;
   if (writes) ++stage_.counters["crashes while writing"];
   if (writes && std::exchange(power_fails_with_fuse_, false)) return cut_power();
   kill(process);
@@ -158,7 +158,7 @@ void Simulation::inject_fault() {
   } else if (is("full disks", 0.4)) {
     stage_.disk.set_full(true);
     world.after(time, [this] { stage_.disk.set_full(false); });
-  } else if (role_of(name) == "generation" && is("swallowed requests", 1)) {
+  } else if (role_of(name) == Role::kGeneration && is("swallowed requests", 1)) {
     world.after({}, victim, [this, &victim] { swallow_request(victim, last_request_); });
   }
 }
@@ -176,7 +176,7 @@ void Simulation::kill(Process& process) {
   if (process.parent == 0) return;
   Process& parent = world.with_pid(process.parent);
   world.after(notice, parent, [&parent, id = process.id] {
-    if (role_of(id.name) == "worker") return tell_of_dead_worker(parent, {id.name + " died"});
+    if (role_of(id.name) == Role::kWorker) return tell_of_dead_worker(parent, {id.name + " died"});
     dynamic_cast<Parent&>(parent).child_died(id);
   });
 }

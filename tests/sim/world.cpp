@@ -101,7 +101,7 @@ void World::transmit(const Process& sender, Delivery delivery) {
   }
 
   // Between a rollout actor and its own worker, nothing is lost while both live.
-  if (role_of(delivery.to) == "worker" || role_of(sender.id.name) == "worker") {
+  if (role_of(delivery.to) == Role::kWorker || role_of(sender.id.name) == Role::kWorker) {
     Process* peer = named(delivery.to);
     if (peer == nullptr || peer->id.start != sender.id.start) return;
     return after(100us, *peer,

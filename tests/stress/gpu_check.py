@@ -54,10 +54,10 @@ def pytest(file, words):
 
 def checks(device):
     on_gpu = device != "cpu"
-    team, fetched = ("nccl", "cuda_ipc") if on_gpu else ("zeromq", "stream")
+    collective, fetched = ("nccl", "cuda_ipc") if on_gpu else ("zeromq", "stream")
     models = "(logits_match or gradient_matches) and (qwen2-tied or llama3)"
     gpu_step = [sys.executable, "bench/gpu_step.py", f"--device={device}"]
-    kill = f"during_an_update and killed and {team}"
+    kill = f"during_an_update and killed and {collective}"
     rows = [
         Check("kernels against their twins", 70, tensor_tests("[device]~[memory]")),
         Check(
@@ -70,10 +70,10 @@ def checks(device):
             pytest("models/test_broadcast.py", f"in_order and ({fetched} or shared_memory)"),
         ),
         Check(
-            f"broadcast by {team}", 20, pytest("models/test_broadcast.py", f"in_order and {team}")
+            f"broadcast by {collective}", 20, pytest("models/test_broadcast.py", f"in_order and {collective}")
         ),
         Check(
-            f"all-reduce by {team}", 25, pytest("models/test_learners.py", "on_the_builtin_task")
+            f"all-reduce by {collective}", 25, pytest("models/test_learners.py", "on_the_builtin_task")
         ),
         Check("a kill during a broadcast", 40, pytest("models/test_broadcast.py", kill)),
         Check(

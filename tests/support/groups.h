@@ -21,8 +21,8 @@ inline Completions completions_of(const std::vector<std::vector<Token>>& samples
   return result;
 }
 
-inline Group group_of(std::vector<Token> prompt, const std::vector<std::vector<Token>>& samples,
-                      Rewards rewards) {
+inline TextGroup group_of(std::vector<Token> prompt, const std::vector<std::vector<Token>>& samples,
+                          Rewards rewards) {
   return {Array<Token>(std::move(prompt)), completions_of(samples), std::move(rewards)};
 }
 

@@ -36,7 +36,7 @@ struct Fixture : SmallPolicy {
       for (auto& result : scheduler.apply(runner.run(*plan).drawn)) finished = result.completions;
       return true;
     }
-    Group generate(const Request& request) {
+    TextGroup generate(const Request& request) {
       submit(request);
       while (step()) {
       }
@@ -137,13 +137,13 @@ TEST_CASE_METHOD(Fixture, "the loss is the mean over tokens, however the batch i
   Trainer first(settings);
   Server server(*this);
   server.load({0}, first.run(LoadJob{}).weights);
-  Group scored = server.generate(request_for(1, 4, 2, 1));
+  TextGroup scored = server.generate(request_for(1, 4, 2, 1));
   const float logprob =
       scored.completions.logprobs[0] - (std::numbers::ln2_v<float> / 2);  // A is -1 / sqrt 2.
   scored.completions = completions_of({{scored.completions.tokens[0]}, {1, 2, 3, 4, 5}});
   scored.completions.logprobs = Array<float>({logprob, -100, -100, -100, -100, -100});
   scored.rewards = {0, 1};
-  const Group uniform = group_of({5, 6}, {{1, 2, 3}, {4}}, {1, 1});
+  const TextGroup uniform = group_of({5, 6}, {{1, 2, 3}, {4}}, {1, 1});
 
   const int budget = GENERATE(1000, 8, 1);
   settings.text.micro_batch_tokens = budget;
@@ -156,8 +156,8 @@ TEST_CASE_METHOD(Fixture, "the loss is the mean over tokens, however the batch i
 }
 
 TEST_CASE_METHOD(Fixture, "a step that is not finite is not published, and leaves no trace") {
-  const Group good = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
-  Group bad = good;
+  const TextGroup good = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
+  TextGroup bad = good;
   bad.completions.logprobs = Array<float>({NAN, -1, -1});
   Trainer unlucky(settings);
   Trainer lucky(settings);
@@ -176,7 +176,7 @@ TEST_CASE_METHOD(Fixture,
   settings.text.start.options.dtype = GENERATE(Precision::kFloat32, Precision::kBfloat16);
   settings.text.gradient.objective.kl_coef = GENERATE(0.0, 0.5);
   settings.optimizer.lr = GENERATE(1e-2, 1e-6);  // The second is too small for bfloat16 to see.
-  const Group group = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
+  const TextGroup group = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
   Trainer trainer(settings);
   const auto next_weights = [&] {
     const Updated updated = train(trainer, {{group}});

@@ -100,8 +100,8 @@ struct Probe {
     std::cout << Json(sums.loss / sums.tokens) << "\n";
   }
 
-  static Group read_group(const Json& json) {
-    Group group = group_of(json["prompt"], json["samples"], {});
+  static TextGroup read_group(const Json& json) {
+    TextGroup group = group_of(json["prompt"], json["samples"], {});
     group.completions.logprobs = Array<float>(json["logprobs"].get<std::vector<float>>());
     for (const Json& reward : json["rewards"]) {
       group.rewards.push_back(reward.is_null() ? std::nullopt

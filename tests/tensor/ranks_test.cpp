@@ -73,9 +73,9 @@ TEST_CASE_METHOD(SmallPolicy, "several ranks get one rank's loss, norm and weigh
   settings.text.start.spec.tied = GENERATE(false, true);
   settings.text.gradient.objective.kl_coef = 0.1;
   settings.optimizer = {.lr = 1e-4, .weight_decay = 0.5};
-  const Group a = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
-  const Group b = group_of({6}, {{7, 8, 9, 10, 11, 12, 13}, {14, 15}, {16}}, {0, 2, 1});
-  const Group c = group_of({17, 18, 19, 20}, {{21}, {22}}, {0, 1});
+  const TextGroup a = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
+  const TextGroup b = group_of({6}, {{7, 8, 9, 10, 11, 12, 13}, {14, 15}, {16}}, {0, 2, 1});
+  const TextGroup c = group_of({17, 18, 19, 20}, {{21}, {22}}, {0, 1});
   const Shares shares = GENERATE_REF(Shares{{a, c}, {b}}, Shares{{a}, {b}, {c}},
                                      Shares{{}, {a, b}, {c}}, Shares{{a, b, c}, {}, {}});
   Ranks one(settings, 1);
@@ -92,8 +92,8 @@ TEST_CASE_METHOD(SmallPolicy, "several ranks get one rank's loss, norm and weigh
 
 TEST_CASE_METHOD(SmallPolicy, "the loss is the mean over tokens, not over ranks") {
   // One token has a loss of 1, and nine have 0: four with no advantage, and five over the cap.
-  Group scored = group_of({1, 2}, {{3}, {1, 2, 3, 4, 5}}, {0, 1});
-  const Group uniform = group_of({5, 6}, {{1, 2, 3}, {4}}, {1, 1});
+  TextGroup scored = group_of({1, 2}, {{3}, {1, 2, 3, 4, 5}}, {0, 1});
+  const TextGroup uniform = group_of({5, 6}, {{1, 2, 3}, {4}}, {1, 1});
   scored.completions.logprobs = Array<float>({0, -100, -100, -100, -100, -100});
   const double ratio = Ranks(settings, 1).train({{scored}}).sums.loss;
   const auto logprob = static_cast<float>(std::log(ratio));
@@ -106,8 +106,8 @@ TEST_CASE_METHOD(SmallPolicy, "the loss is the mean over tokens, not over ranks"
 }
 
 TEST_CASE_METHOD(SmallPolicy, "if one rank's gradient is not finite, no rank applies the step") {
-  const Group good = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
-  Group bad = good;
+  const TextGroup good = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
+  TextGroup bad = good;
   bad.completions.logprobs = Array<float>({NAN, -1, -1});
   Ranks unlucky(settings, 2);
   Ranks lucky(settings, 2);
@@ -119,8 +119,8 @@ TEST_CASE_METHOD(SmallPolicy, "if one rank's gradient is not finite, no rank app
 TEST_CASE_METHOD(SmallPolicy, "if a step's second update is not finite, its first is undone") {
   settings.optimizer.minibatches = 2;
   const int count = GENERATE(1, 2);
-  const Group good = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
-  Group bad = good;
+  const TextGroup good = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
+  TextGroup bad = good;
   bad.completions.logprobs = Array<float>({NAN, -1, -1});
   const auto shares = [&](const Group& second) {
     return count == 1 ? Shares{{second, good}} : Shares{{good}, {second}};

@@ -52,7 +52,8 @@ struct Fixture {
   std::vector<Incoming> invitations;
 };
 
-TEST_CASE_METHOD(Fixture, "a team stays while its members do, and skips to the newest version") {
+TEST_CASE_METHOD(Fixture,
+                 "a process group stays while its members do, and skips to the newest version") {
   CHECK(sending.group_rank.process_group == "first");
   CHECK(std::vector{invitations.at(0).group_rank.rank, invitations.at(1).group_rank.rank} ==
         std::vector{1, 2});
@@ -65,7 +66,7 @@ TEST_CASE_METHOD(Fixture, "a team stays while its members do, and skips to the n
   CHECK(post.sent<Incoming>().at(0).version == PolicyVersion{3});
 }
 
-TEST_CASE_METHOD(Fixture, "a late joiner gets the current version, in a new team") {
+TEST_CASE_METHOD(Fixture, "a late joiner gets the current version, in a new process group") {
   end_round(2);
   CHECK_FALSE(broadcaster.next_job());
   report(2, {});
@@ -149,7 +150,7 @@ TEST_CASE("a pool lends a buffer again only once it is back") {
   CHECK(made == 2);
 }
 
-TEST_CASE("a team on ZeroMQ broadcasts and sums, in order and over many pieces") {
+TEST_CASE("a process group on ZeroMQ broadcasts and sums, in order and over many pieces") {
   constexpr int kSize = 3'000'001;
   const Rendezvous rendezvous({});
   std::latch all_done(3);

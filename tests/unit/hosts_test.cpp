@@ -127,7 +127,7 @@ TEST_CASE_METHOD(Fixture, "a host goes to the actor that fits only there") {
   deployment.add_host("a", {"a", false, "a", {Resources({{kCpus, 1}, {"far", 1}})}}, {}, now);
   deployment.heard("a", {.revision = 1}, now);
   deployment.arrange(now, post);
-  CHECK(deployment.placed("rollout").size() == 1);
+  CHECK(deployment.placed(Role::kRollout).size() == 1);
 }
 
 TEST_CASE("an agent runs what its newest orders say, and nothing once they cease") {

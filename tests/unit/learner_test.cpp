@@ -12,7 +12,7 @@ namespace {
 
 using Ids = std::vector<std::int64_t>;
 
-Group two_samples() { return group_of({1, 2, 3}, {{4, 5, 6}, {7, 8}}, {1, 0}); }
+TextGroup two_samples() { return group_of({1, 2, 3}, {{4, 5, 6}, {7, 8}}, {1, 0}); }
 
 void load(Learner& learner, Post& post) {
   learner.on({}, Restore{}, {}, post);
@@ -35,7 +35,8 @@ TEST_CASE("equal rewards have no advantage, even if their sum rounds") {
 }
 
 TEST_CASE("a pack has each prompt once, no padding, and no failed sample") {
-  const std::vector groups{group_of({1, 2, 3}, {{4, 5, 6}, {9, 9}, {7}}, {1, std::nullopt, 0})};
+  const std::vector<Group> groups{
+      group_of({1, 2, 3}, {{4, 5, 6}, {9, 9}, {7}}, {1, std::nullopt, 0})};
   const MicroBatch micro = pack_groups(groups, 100, {}).first;
   CHECK(micro.batch.tokens == Ids{1, 2, 3, 4, 5});
   CHECK(micro.batch.positions == Ids{0, 1, 2, 3, 4});
@@ -45,7 +46,7 @@ TEST_CASE("a pack has each prompt once, no padding, and no failed sample") {
 }
 
 TEST_CASE("a group over the budget still has its prompt once") {
-  const Pack pack = pack_groups(std::vector{two_samples()}, 2, {});
+  const Pack pack = pack_groups(std::vector<Group>{two_samples()}, 2, {});
   CHECK(pack.first.batch.tokens == Ids{1, 2, 3});
   REQUIRE(pack.rest.size() == 2);
   CHECK(pack.rest[1].batch.tokens == Ids{7});
@@ -126,7 +127,7 @@ TEST_CASE("a batch is shared out by tokens, and the update waits until every ran
   load(learner, post);
   learner.on({"learner-1"}, ShardLoaded{}, {}, post);
   for (int lease = 1; lease <= 4; ++lease) {
-    const Group group =
+    const TextGroup group =
         lease == 3 ? group_of(std::vector(20, 1), {{1}, {2}}, {1, 0}) : two_samples();
     learner.on({}, GroupReady{{lease}, {}, group, {}, {}}, {}, post);
   }
@@ -136,7 +137,8 @@ TEST_CASE("a batch is shared out by tokens, and the update waits until every ran
   learner.tick({}, post);
   CHECK(present(post.sent<HeldUp>().at(0).learning).what == "learner-1 to train step 1");
   learner.on({"learner-1"}, ReadyToUpdate{}, {}, post);
-  CHECK(std::get<UpdateJob>(present(learner.next_job())).last_pack.at(0).prompt.size() == 20);
+  const Group kept = std::get<UpdateJob>(present(learner.next_job())).last_pack.at(0);
+  CHECK(std::get<TextGroup>(kept).prompt.size() == 20);
   CHECK(post.sent<Update>("learner-1").at(0).group_rank.rank == 1);
 }
 

@@ -88,7 +88,7 @@ struct Fixture {
       ++ended[ready->lease];
       out.send(kManager, GroupStored{ready->lease, {}});
     }
-    if (BuiltinWorker worker; role_of(to) == "worker") deliver(worker, from, message, {}, out);
+    if (BuiltinWorker worker; role_of(to) == Role::kWorker) deliver(worker, from, message, {}, out);
     if (to == kManager) deliver(manager, from, message, {}, out);
     if (rollouts.contains(to)) deliver(rollouts.at(to), from, message, {}, out);
     if (!servers.contains(to)) return;

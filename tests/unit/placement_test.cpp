@@ -72,8 +72,8 @@ TEST_CASE_METHOD(Fixture, "in a cluster auto is a whole GPU, for a role that a G
   CHECK(place(config, gpus(0)).transport == Transport::kNccl);
   config.generation_needs.cpus = 3;
   const Placement placement = place(config, gpus(0));
-  CHECK(placement.automatic.at("learner") == AutoGpu::kWhole);
-  CHECK(placement.automatic.at("generation") == AutoGpu::kNone);
+  CHECK(placement.automatic.at(Role::kLearner) == AutoGpu::kWhole);
+  CHECK(placement.automatic.at(Role::kGeneration) == AutoGpu::kNone);
   CHECK(placement.transport == Transport::kSharedMemory);
 }
 

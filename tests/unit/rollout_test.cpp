@@ -39,7 +39,7 @@ struct Fixture {
 TEST_CASE_METHOD(Fixture, "the learner gets the very ids that were sampled") {
   CHECK(post.sent<Generate>("generation-1").at(0).request.min_version == PolicyVersion{5});
   score({1, std::nullopt, 0});
-  const Group group = post.sent<GroupReady>(kLearner).at(0).group;
+  const TextGroup group = std::get<TextGroup>(post.sent<GroupReady>(kLearner).at(0).group);
   CHECK(values_of(group.completions.tokens) == std::vector<Token>{4, 9, 5, 6});
   CHECK(post.sent<AskLeases>().size() == 1);
 }

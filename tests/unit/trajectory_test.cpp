@@ -39,10 +39,10 @@ TEST_CASE("an advantage takes in its own environment's later surprises") {
 }
 
 TEST_CASE("a reply is read by the model, and is no target") {
-  Group group = group_of({1}, {{2, 50, 51, 3}, {4, 5, 52, 6}}, {1, 0});
+  TextGroup group = group_of({1}, {{2, 50, 51, 3}, {4, 5, 52, 6}}, {1, 0});
   group.completions.observations = {{1, 2}, {6, 1}};
   REQUIRE(group.well_formed());
-  const Pack pack = pack_groups({&group, 1}, 100, {});
+  const Pack pack = pack_groups(std::vector<Group>{group}, 100, {});
   CHECK(pack.first.batch.size() == 7);
   CHECK(pack.first.targets == std::vector<std::int64_t>{2, 3, 4, 5, 6});
   CHECK(pack.first.rows == std::vector<std::int64_t>{0, 3, 0, 4, 6});

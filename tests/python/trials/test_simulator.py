@@ -21,7 +21,7 @@ RARE = [
     "evaluations",
     "isolated hosts",
     "leases moved",
-    "messages of several",
+    "batches of messages",
     "broadcasts cut short",
     "broadcasts of garbage",
     "broadcasts received",

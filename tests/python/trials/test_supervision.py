@@ -96,7 +96,7 @@ def test_a_swallowed_request_is_named_and_issued_again(project, connect):
         *slow,
     )
     sender = {"name": "worker-0", "start": 0}
-    header = {"protocol": 1, "type": "cancel", "sender": sender, "recovery": 1}
+    header = {"protocol": 2, "type": "cancel", "sender": sender, "recovery": 1}
     cancel_the_first = [msgpack.packb(header), msgpack.packb({"request": 1})]
     server = connect("generation-0")
 

@@ -24,15 +24,17 @@ TEST_CASE("a message carries its sender and the recovery number") {
   CHECK(origin.recovery == Recovery{3});
   const auto& decoded = std::get<GroupReady>(message);
   CHECK(decoded.prompt == PromptId{1, 2});
-  CHECK(decoded.group.rewards == Rewards{0.5, std::nullopt, 1});
+  CHECK(std::get<TextGroup>(decoded.group).rewards == Rewards{0.5, std::nullopt, 1});
   CHECK(decoded.metrics.at("m") == 2);
-  CHECK(values_of(decoded.group.completions.tokens) == std::vector<Token>{3, 4, 5, 6});
+  CHECK(values_of(std::get<TextGroup>(decoded.group).completions.tokens) ==
+        std::vector<Token>{3, 4, 5, 6});
 }
 
 TEST_CASE("arrays are not copied") {
   const GroupReady sent = ready();
   const auto received = std::get<GroupReady>(Wire::decode(encode(sent)).message);
-  CHECK(received.group.prompt.span().data() == sent.group.prompt.span().data());
+  CHECK(std::get<TextGroup>(received.group).prompt.span().data() ==
+        std::get<TextGroup>(sent.group).prompt.span().data());
 }
 
 TEST_CASE("a field that the receiver does not know is passed over") {
@@ -41,12 +43,6 @@ TEST_CASE("a field that the receiver does not know is passed over") {
       "\x82\xa3new\xc3\xa5"
       "count\x09");
   CHECK(std::get<AskLeases>(Wire::decode(packet).message).count == 9);
-}
-
-TEST_CASE("a group of samples needs no frame for transitions") {
-  Packet packet = encode(ready());
-  packet.pop_back();
-  CHECK(std::get<GroupReady>(Wire::decode(packet).message).group.well_formed());
 }
 
 TEST_CASE("what is malformed is refused") {
@@ -58,9 +54,9 @@ TEST_CASE("what is malformed is refused") {
   SECTION("five bytes that declare billions") { packet[1] = frame_of("\xdd\xff\xff\xff\xff"); }
   SECTION("another protocol") { packet[0] = frame_of("\x81\xa8protocol\x02"); }
   SECTION("an unknown type") { packet[0] = frame_of("\x82\xa8protocol\x01\xa4type\xa1x"); }
-  SECTION("several, of which one may not go so") {
+  SECTION("a batch that holds a message which may not be batched") {
     packet = encode(MessageBatch{});
-    packet[1] = frame_of("\x81\xa8messages\x91\x92\xa7several\x80");
+    packet[1] = frame_of("\x81\xa8messages\x91\x92\xadmessage_batch\x80");
   }
   CHECK_THROWS_AS(Wire::decode(packet), MalformedMessage);
 }

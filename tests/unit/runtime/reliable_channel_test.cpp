@@ -74,34 +74,8 @@ TEST_CASE_METHOD(Fixture, "what a dead reader had not confirmed goes to its succ
   CHECK(heard == all_from(3));
 }
 
-TEST_CASE("messages are batched, but never past another to the same actor, a step or a recovery") {
-  Outbox out;
-  out.send("manager", AskLeases{1});
-  out.send("learner", Train{{1}, {{1}}, false});
-  out.send("manager", AskLeases{2});
-  out.send("learner", Train{{1}, {{2}}, true});
-  out.send("learner", Train{{2}, {{3}}, false});
-  out.send("manager", GiveUp{});
-  out.send("manager", AskLeases{4});
-  out.enter({1});
-  out.send("manager", AskLeases{8});
-  const auto outgoing_messages = out.take_batched();
-  REQUIRE(outgoing_messages.size() == 6);
-  CHECK(std::get<AskLeases>(outgoing_messages[0].message).count == 3);
-  CHECK(std::get<Train>(outgoing_messages[1].message).leases == std::vector<LeaseId>{{1}, {2}});
-  CHECK(std::get<Train>(outgoing_messages[1].message).complete);
-  CHECK(std::get<Train>(outgoing_messages[2].message).step == Step{2});
-  CHECK(std::get<AskLeases>(outgoing_messages[4].message).count == 4);
-}
-
-TEST_CASE("small messages go together once the reader says that it reads them so") {
+TEST_CASE("small messages go together, up to a limit and within one recovery") {
   Fixture f;
-  f.send(2);
-  const auto first = f.sender.take();
-  CHECK(first.size() == 2);
-  for (const auto& delivery : first) f.read(delivery.envelope);
-  f.exchange();
-
   f.send(MessageBatch::kMostSent + 2);
   f.sender.send("reader", {1}, AskLeases{f.sent++});  // Never with those of another recovery.
   const auto deliveries = f.sender.take();
@@ -109,28 +83,6 @@ TEST_CASE("small messages go together once the reader says that it reads them so
   for (const int index : {1, 2, 0, 1})
     f.read(Codec<Message>::decode(Codec<Message>::encode(deliveries[index].envelope)));
   CHECK(f.heard == f.all_from(0));
-}
-
-TEST_CASE("a successor that cannot read several is sent them again, one at a time") {
-  Fixture f;
-  f.send(1);
-  f.exchange();
-  f.send(3);
-  REQUIRE(f.sender.take().size() == 1);  // The successor drops it, as of an unknown type.
-
-  f.reader = ReliableChannel<Message>({"reader", 100});
-  f.heard.clear();
-  f.sender.tick();
-  for (const auto& probe : f.sender.take()) f.read(probe.envelope);
-  for (auto& receipt : f.reader.take()) {
-    std::get<Receipt>(receipt.envelope.message).reads_several = false;
-    f.sender.receive(receipt.envelope, [](const auto&) {});
-  }
-  f.send(2);
-  const auto deliveries = f.sender.take();
-  CHECK(deliveries.size() == 5);
-  for (const auto& delivery : deliveries) f.read(delivery.envelope);
-  CHECK(f.heard == f.all_from(1));
 }
 
 }  // namespace

@@ -8,17 +8,30 @@
 namespace sluice {
 namespace {
 
+struct NumberedJob {
+  static constexpr auto kName = "numbered";
+  int number = 0;
+};
+
+// It finishes a job once its gate has a value.
+struct GatedEngine {
+  static constexpr EngineTraits kTraits{};
+  int run(NumberedJob job) { return job.number + gate.get_future().get(); }
+  std::promise<int> gate;
+};
+
 struct Listener {
+  static constexpr ActorTraits kTraits{.compute_lane = true};
   using Inbox = std::variant<AskLeases>;
   void on(const ActorId& /*from*/, const AskLeases& ask, Instant /*now*/, Outbox& /*out*/) {
     heard.push_back(ask.count);
   }
   static void tick(Instant /*now*/, Outbox& /*out*/) {}
 
-  std::optional<std::variant<int>> next_job() { return std::exchange(job, std::nullopt); }
+  std::optional<std::variant<NumberedJob>> next_job() { return std::exchange(job, std::nullopt); }
   void finished(int result, Instant /*now*/, Outbox& /*out*/) { heard.push_back(result); }
 
-  std::optional<int> job;
+  std::optional<NumberedJob> job;
   std::vector<int> heard;
 };
 
@@ -58,14 +71,11 @@ TEST_CASE_METHOD(Fixture, "garbage, strangers, other roles and earlier recoverie
 }
 
 TEST_CASE_METHOD(Fixture, "an actor answers and beats while it computes") {
-  struct Engine {
-    int run(int job) { return job + gate.get_future().get(); }
-    std::promise<int> gate;
-  } engine;
+  GatedEngine engine;
   Mailbox sender("sender", directory);
   Loop<Message, Listener> loop(listener, self, directory, "sender");
   loop.compute_with(engine);
-  listener.job = 100;
+  listener.job = NumberedJob{100};
   sender.send("listener", ask(1));
   for (double busy = 0; busy == 0 || listener.heard.empty();) {
     loop.turn();
