@@ -34,7 +34,7 @@ struct KernelChoice {
 // `lanes`, or at 0 with the plain twins, which are then what is being tested.
 struct Way : KernelChoice {
   explicit Way(int lanes) : KernelChoice({}) {
-    if (lanes > 0) cpu::lanes_in_use() = std::min(lanes, widest);
+    if (lanes > 0) cpu::lanes_in_use() = lanes;
     for (std::size_t i = 0; lanes == 0 && i < kKernelNames.size(); ++i)
       disabled_kernels().insert(static_cast<Kernel>(i));
   }
@@ -43,7 +43,11 @@ struct Way : KernelChoice {
 };
 
 inline auto ways() {
-  return Catch::Generators::from_range(test_gpu() ? std::vector{16, 0} : std::vector{16, 8, 4, 0});
+  if (test_gpu()) return Catch::Generators::from_range(std::vector{cpu::lanes_in_use(), 0});
+  std::vector widths{16, 8, 4, 0};
+  if (std::erase_if(widths, [](int lanes) { return lanes > cpu::lanes_in_use(); }) > 0)
+    WARN("skipped: this CPU has no vectors of over " << cpu::lanes_in_use() << " floats");
+  return Catch::Generators::from_range(widths);
 }
 
 inline auto precisions() {

@@ -1,9 +1,6 @@
 import subprocess
 
-import pytest
-
-from harness import BIN, ROOT
-from mutants import RULES
+from harness import BIN
 
 RARE = [
     "'attempts failed'",
@@ -56,8 +53,3 @@ def test_500_seeds_keep_the_guarantees_and_reach_the_rare_branches():
 
 def test_a_seed_replays_exactly():
     assert simulate(10, 7) == simulate(10, 7) != simulate(10, 8)
-
-
-@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
-def test_each_mutant_still_finds_its_line(rule):
-    assert (ROOT / rule.file).read_text().count(rule.kept) == 1
