@@ -10,10 +10,11 @@
 #include "runtime/config/schema.h"
 #include "runtime/os/text.h"
 
+// Declares the trial-wide config keys, says which keys may change on a resume, and loads a config.
 namespace sluice {
 namespace {
 
-// Names become folders, and are typed on command lines.
+// Names are restricted because they become folders and are typed on command lines.
 std::string folder_name(const Setting& setting) {
   constexpr std::size_t kLongest = 100;
   std::string name = setting.text();
@@ -29,8 +30,8 @@ std::string folder_name(const Setting& setting) {
   return name;
 }
 
-// A key that is not named here is fixed, so that a new one cannot corrupt a trial by oversight. The
-// paths are free because a resume compares what they hold.
+// A key that is not listed here cannot change on a resume, so that a new key cannot corrupt a trial
+// by oversight. Paths may change because a resume compares the contents of their files.
 void allow_harmless_changes(OptionSet& options) {
   for (const char* key : {"model.path",
                           "model.dtype",

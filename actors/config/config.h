@@ -26,8 +26,11 @@ inline constexpr int kMaxSteps = 1 << 30;
 inline constexpr int kMaxInFlight = 1 << 16;
 inline constexpr int kMaxActorsOfARole = 4096;
 
+// The settings of the gate, which is the manager's rules for starting groups (the samples of one
+// prompt) and forming batches.
 struct GateOptions {
-  std::optional<int> steps;  // The launcher settles this from `epochs` before an actor starts.
+  // If `epochs` is given, the launcher derives `steps` from it before any actor starts.
+  std::optional<int> steps;
   std::optional<int> epochs;
   std::optional<double> stop_at_reward;
   int groups_per_step = 8;
@@ -44,14 +47,14 @@ struct GateOptions {
   }
 };
 
-// What differs between Sluice's own generation servers and SGLang's.
+// What differs between Sluice's own generation servers and SGLang servers.
 struct BackendTraits {
-  bool is_remote;  // If so, a generation actor has no tensors, and passes weights on through the
-                   // disk.
+  // A remote backend's generation actor holds no tensors, and passes weights on through the disk.
+  bool is_remote;
   bool supports_lora;
 };
 
-// Everything that a config file says.
+// All the settings of a trial, as a config file gives them.
 struct Config {
   std::string experiment;
   std::string trial;
@@ -68,10 +71,11 @@ struct Config {
   LogOptions log;
   int rollout_count = 1;
   std::optional<int> rollout_max_count;
-  ResourceOptions rollout_needs;  // Of each actor.
+  ResourceOptions rollout_needs;  // The resources that each rollout actor reserves.
   int generation_count = 1;
-  std::vector<std::string>
-      sglang;  // If any, each has a server in front of it, and there are no others.
+  // The URLs of SGLang servers. If there are any, each gets a remote generation actor, and Sluice
+  // starts no servers of its own.
+  std::vector<std::string> sglang;
   Routing routing = Routing::kLeastTokens;
   ResourceOptions generation_needs;
   Transport transport = Transport::kAuto;
@@ -82,14 +86,15 @@ struct Config {
   Deadlines deadlines;
   int max_restarts = 10;
 
-  [[nodiscard]] OptionSet options();  // Bound to this object.
+  [[nodiscard]] OptionSet options();  // The returned options refer to this object's fields.
   [[nodiscard]] Objective settled_objective() const {
     return objective.settle(sampling.max_new_tokens);
   }
   [[nodiscard]] BackendTraits backend() const {
     return {.is_remote = !sglang.empty(), .supports_lora = sglang.empty()};
   }
-  // Servers that compute, and all. A control task's policy runs in the rollout actors.
+  // engines() counts the generation servers that run the model themselves, and servers() adds the
+  // remote ones. A control task has neither, because its policy runs in the rollout actors.
   [[nodiscard]] int engines() const {
     return task.traits().has_generation_servers && !backend().is_remote ? generation_count : 0;
   }
@@ -100,9 +105,10 @@ struct Config {
   }
 };
 
-std::string config_schema();  // A JSON Schema.
+std::string config_schema();  // Returns the JSON Schema of a config file.
 
-// Throws UserError. It reads no other file, and leaves each `auto` as it is.
+// Reads and checks a config, and throws UserError for a mistake. It reads no other file, and leaves
+// every `auto` unresolved.
 Config load_config(const fs::path& file, const std::vector<std::string>& overrides);
 
 }  // namespace sluice

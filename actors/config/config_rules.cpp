@@ -6,10 +6,11 @@
 
 #include "runtime/base/errors.h"
 
+// Rejects configs whose keys contradict each other or have no effect on the task.
 namespace sluice {
 namespace {
 
-using Keys = std::initializer_list<const char*>;  // Each may be a section.
+using Keys = std::initializer_list<const char*>;  // Each entry names a key or a whole section.
 
 void refuse_changes_where(Config config, const auto& is_unused, const char* reason) {
   Config usual = config.task.kind() == TaskKind::kControl ? control_defaults() : Config();
@@ -27,7 +28,8 @@ void refuse_changes(const Config& config, Keys keys, const char* reason) {
       config, [&](const Option& option) { return is_among(option.key, keys); }, reason);
 }
 
-// A key that is not named here is refused, so that a new one cannot be ignored by oversight.
+// A control task refuses every key that is not listed here, so that a new key cannot be ignored by
+// oversight.
 bool is_for_text_alone(const Option& option) {
   return option.key == "rollout.max_count" || !is_among(option.key, {"experiment",
                                                                      "trial",

@@ -2,12 +2,14 @@
 
 #include "actors/config/config.h"
 
+// The config rules that span several keys.
 namespace sluice {
 
-// What a control task's config starts from, since a language model's defaults would not learn.
+// Returns the defaults for a control task (a task without a language model, such as CartPole),
+// which would not learn with a language model's defaults.
 Config control_defaults();
 
-// Throws UserError if keys contradict each other, or if one is set that this task would not use.
+// Throws UserError if keys contradict each other, or if a key is set that this task would not use.
 void check_together(const Config& config);
 
 }  // namespace sluice

@@ -28,11 +28,12 @@ Demands demands_of(const Config& config, const Placement& placement) {
   Demand server = demand(Role::kGeneration, config.generation_needs, kAny);
   learner.holds_model = server.holds_model = true;
   learner.needs_files = learner.stays = true;
-  // With LoRA it is sent only the adapters. For SGLang it writes the weights in the trial's folder.
+  // With LoRA a server is sent only the adapters, so it must read the frozen model itself. With
+  // SGLang it writes the weights into the trial's folder.
   server.needs_files = config.model.lora_rank || config.backend().is_remote;
-  learner.may_oversubscribe &=
-      !config.cluster.has_nodes();  // It would stay there, so it waits for a node.
-  // What was planned for this machine's GPUs holds nowhere else.
+  // A learner would stay on the oversubscribed host, so it waits for a node instead.
+  learner.may_oversubscribe &= !config.cluster.has_nodes();
+  // A plan for this machine's GPUs is valid only on the head, which is the launcher's host.
   learner.head_only = server.head_only = !placement.gpus.empty();
   return {{Role::kLearner, learner},
           {Role::kGeneration, server},

@@ -9,7 +9,8 @@
 #include "actors/protocol/role.h"
 #include "runtime/cluster/placer.h"
 
-// What a config asks of hosts.
+// These functions turn a config into demands: the CPUs, memory and GPUs that one actor of each role
+// needs from its host.
 namespace sluice {
 
 struct Placement;
@@ -17,10 +18,11 @@ using Demands = std::map<Role, Demand>;
 
 Demands demands_of(const Config& config, const Placement& placement);
 
-// The config's own. Without any, Slurm and Ray get one for each role, that fits one of its actors.
+// Returns the node types that the autoscaler may start. If the config lists none, Slurm and Ray get
+// one type for each role, sized for one actor of that role.
 std::vector<NodeType> node_types_of(const Config& config, const Placement& placement);
 
-// If the host's GPUs will go unused, or are not there.
+// Returns a warning if the host's GPUs will go unused, or if the host offers GPUs that it lacks.
 std::optional<std::string> gpu_warning(const std::string& host, const Capacity& capacity,
                                        const Demands& demands);
 

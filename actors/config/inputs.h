@@ -14,45 +14,56 @@
 
 namespace sluice {
 
-// The one part of Inputs that each host has its own of.
+// The only part of Inputs that differs from host to host.
 struct HostFacts {
   std::string name = "local";
   Capacity capacity{Resources({{kCpus, 1}})};
   Access access{};
-  std::string trial_folder{};  // The launcher's, which only a learner needs to see.
+  // The trial's folder on the launcher's host. Only a learner needs to see that folder.
+  std::string trial_folder{};
   WIRE_FIELDS(name, capacity, access, trial_folder);
 };
 
-// What the launcher found out about the model, the data and the machine, for the actors.
+// What the launcher found out about the model, the data and the machine, and passes to the actors.
 struct Inputs {
-  std::string model_folder;  // Empty on a resume that has no use for the starting model.
+  // The folder is empty on a resume that does not need the starting model.
+  std::string model_folder;
   std::vector<Token> end_tokens;
-  std::vector<int> prompt_tokens;  // For each row.
-  int max_prompt_tokens = 0;       // A longer row is skipped.
-  Token largest_token = 0;         // In any prompt.
+  std::vector<int> prompt_tokens;  // The length of each row's prompt.
+  int max_prompt_tokens = 0;       // A row with a longer prompt is skipped.
+  Token largest_token = 0;         // The largest token id in any prompt.
   std::string model_fingerprint{};
   std::string data_fingerprint{};
-  // The files of the user's functions and classes, so that an edit does not reach a running trial.
+  // Copies of the source files of the user's functions and classes, so that an edit does not affect
+  // a running trial.
   std::map<std::string, std::vector<char>> sources{};
   Placement placement{};
-  int cache_tokens = 0;  // Of each server. The config keeps `auto`, so that a resume sizes it anew.
-  int least_cache_tokens = 0;  // That the longest prompt needs.
-  int longest_prompt = 0;      // That memory is planned for, with what an environment adds to it.
-  bool recompute = false;      // The config keeps `auto` for this too.
+  // The size of each server's KV cache. The config keeps `auto`, so that a resume sizes the cache
+  // again.
+  int cache_tokens = 0;
+  int least_cache_tokens = 0;  // The cache size that the longest prompt needs.
+  // The prompt length that memory is planned for, including what an environment adds.
+  int longest_prompt = 0;
+  // Whether the learner recomputes activations. The config keeps `auto` for this too.
+  bool recompute = false;
   HostFacts host{};
   bool trace = false;
-  std::vector<int> eval_prompt_tokens{};  // For each held-out row, or episode of a control task.
+  // The prompt length of each held-out row. A control task has one entry for each episode.
+  std::vector<int> eval_prompt_tokens{};
   std::string eval_fingerprint{};
-  bool evaluates_only = false;     // The starting model, for `sluice eval`.
-  std::optional<Spaces> spaces{};  // Of a control task.
-  // All prompts' tokens, if they are few. A worker then has them before it has its tokenizer.
+  // Whether the launch only evaluates its starting model, for `sluice eval`.
+  bool evaluates_only = false;
+  // The observation and action spaces, which only a control task has.
+  std::optional<Spaces> spaces{};
+  // The tokens of all prompts, if there are few enough. A worker can then supply prompts before its
+  // tokenizer has loaded.
   std::vector<char> prompt_ids{};
-  std::string launch{};  // No other has the same.
-  std::string
-      started{};  // The local time of the trial's first launch, which templates take for now.
-  std::int64_t environment_bytes = 0;  // Of the memory that one sample's environment takes.
+  std::string launch{};  // An id that is unique to this launch.
+  // The local time of the trial's first launch, which chat templates use as the current time.
+  std::string started{};
+  std::int64_t environment_bytes = 0;  // The memory that one sample's environment takes.
   Step evaluated_step{};               // The checkpoint that `sluice eval` starts from.
-  std::string starting_adapters{};     // The file of a LoRA checkpoint that is evaluated.
+  std::string starting_adapters{};     // The file of the LoRA checkpoint that is being evaluated.
   WIRE_FIELDS(model_folder, end_tokens, prompt_tokens, max_prompt_tokens, largest_token,
               model_fingerprint, data_fingerprint, sources, placement, cache_tokens,
               least_cache_tokens, longest_prompt, recompute, host, trace, eval_prompt_tokens,
@@ -63,7 +74,7 @@ struct Inputs {
     return evaluates_only ? Step{} : gate.last_step();
   }
 
-  // A control task has just one epoch, which never ends.
+  // A control task has a single epoch, which never ends.
   [[nodiscard]] std::int64_t rows() const { return spaces ? 1LL << 53 : std::ssize(prompt_tokens); }
   [[nodiscard]] int tokens_in(PromptId prompt) const {
     return spaces ? 0 : (prompt.held_out ? eval_prompt_tokens : prompt_tokens)[prompt.row];

@@ -20,7 +20,8 @@ double MemoryNeeds::logits(double rows, bool on_gpu) const {
   return std::min<double>(rows, logit_chunk(model_, on_gpu)) * model_.vocabulary;
 }
 
-// A twin has up to ten temporary tensors in float32.
+// A plain twin (the reference implementation that replaces a disabled kernel) holds up to ten
+// temporary tensors in float32.
 double MemoryNeeds::plain_twins() const {
   const auto is_for_rows = [](Kernel kernel) {
     return kernel != Kernel::kAttention && kernel != Kernel::kDecodeAttention;
@@ -28,14 +29,15 @@ double MemoryNeeds::plain_twins() const {
   return std::ranges::any_of(config_.model.disable_kernels, is_for_rows) ? 40 * kMostTwinValues : 0;
 }
 
-// In float32 the weights are their own master. With LoRA the frozen model is the reference.
+// In float32 the weights serve as the master weights. With LoRA the frozen model serves as the
+// reference model.
 double MemoryNeeds::learner_state() const {
   const Layout layout(model_, config_.model.lora_config());
   const double shard = shard_of(layout, 0, config_.learner.count).size();
   const double optimizer = shard * (value() == 4 ? 8 : 12);
   const double reference =
       config_.objective.kl_coef > 0 && !config_.model.lora_rank ? weights() : 0;
-  // Before the optimizer is made, a resume reads the checkpoint beside the reference.
+  // A resume holds the checkpoint's weights beside the reference before it creates the optimizer.
   return frozen() + weights() + reference + (4 * parameters()) + std::max(optimizer, reference);
 }
 
@@ -51,7 +53,7 @@ MemoryNeeds::Layers MemoryNeeds::layers_on(bool on_gpu) const {
   return layers;
 }
 
-// What a ForwardBackward holds from its forward half until its backward half.
+// Returns the bytes that a ForwardBackward keeps from its forward pass until its backward pass.
 double MemoryNeeds::kept_by_pass(const Layers& layers, const BatchShape& batch,
                                  bool recompute) const {
   const double keys_and_values = batch.tokens * cached_token();
@@ -62,11 +64,11 @@ double MemoryNeeds::kept_by_pass(const Layers& layers, const BatchShape& batch,
   return any_pass + kept + (config_.objective.kl_coef > 0 ? any_pass + keys_and_values : 0);
 }
 
-// The most that a ForwardBackward needs besides, in the reference's layers, in the head, or in one
-// layer's backward pass.
+// Returns the peak of a ForwardBackward's temporary memory, which occurs in the reference model's
+// layers, in the LM head, or in one layer's backward pass.
 double MemoryNeeds::working_room(const Layers& layers, const BatchShape& batch, bool recompute,
                                  bool on_gpu) const {
-  constexpr double kScalarsOfALoss = 160;  // Bytes for each sampled token.
+  constexpr double kScalarsOfALoss = 160;  // The loss takes this many bytes for each sampled token.
   const double outputs = batch.outputs * ((3 * layers.back().hidden()) + kScalarsOfALoss);
   double most = outputs + (logits(batch.outputs, on_gpu) * (value() == 4 ? 4 : 4 + value()));
   for (const ActivationMemory& layer : layers) {
@@ -77,8 +79,9 @@ double MemoryNeeds::working_room(const Layers& layers, const BatchShape& batch, 
   return most;
 }
 
-// See learner/text/packing.h. A pack has whole groups within the budget, or else one group, whose
-// prompt is kept while its samples go through. No prompt or sample is ever cut to fit the budget.
+// This follows learner/text/packing.h. A pack holds whole groups (the samples of one prompt) within
+// the token budget, or else a single group, whose prompt's activations are kept while its samples
+// run. No prompt or sample is ever cut to fit the budget.
 double MemoryNeeds::activations(bool recompute, bool on_gpu) const {
   const Layers layers = layers_on(on_gpu);
   const double budget = config_.learner.micro_batch_tokens;

@@ -8,36 +8,41 @@
 
 namespace sluice {
 
-// The most bytes of tensors that each process of a text trial can come to hold, which it does when
-// its prompts and samples are as long as the settings allow. The config and model must outlive it.
+// Estimates the peak bytes of tensors in each process of a text trial. The peak occurs when prompts
+// and samples are as long as the settings allow. The config and the model must outlive this object.
 class MemoryNeeds {
  public:
   MemoryNeeds(const Config& config, const ModelSpec& model, std::int64_t longest_prompt)
       : config_(config), model_(model), prompt_(static_cast<double>(longest_prompt)) {}
 
-  [[nodiscard]] double parameters() const;  // That are trained.
+  [[nodiscard]] double parameters() const;  // Returns the number of trainable parameters.
   [[nodiscard]] double weights() const { return parameters() * value(); }
-  [[nodiscard]] double frozen() const;  // With LoRA, the model that each engine has besides.
-  [[nodiscard]] double longest_sequence() const;  // In tokens.
+  // Returns the bytes of the frozen base model that each learner and server also holds with LoRA.
+  [[nodiscard]] double frozen() const;
+  [[nodiscard]] double longest_sequence() const;  // Returns a length in tokens.
 
-  // A rank's weights, reference, gradient, and shard of the master weights and moments.
+  // Returns the bytes of one rank's weights, reference model, gradient, and shard of the master
+  // weights and Adam moments.
   [[nodiscard]] double learner_state() const;
-  // What a rank adds to that in a forward and backward pass.
+  // Returns the bytes that a forward and backward pass adds to learner_state().
   [[nodiscard]] double activations(bool recompute, bool on_gpu) const;
-  // What learner 0 adds to it on a GPU, for the weights that it publishes.
+  // Returns the bytes that learner 0 adds on its GPU for the weights that it publishes.
   [[nodiscard]] double publishing(Transport transport) const;
 
+  // Returns the bytes of KV cache for one token.
   [[nodiscard]] double cached_token() const;
   [[nodiscard]] double served_weights() const { return frozen() + (kServerBuffers * weights()); }
-  // What a server needs for a step, beside its weights and a cache of that size.
+  // Returns the bytes that a server needs for one step, besides its weights and its KV cache.
   [[nodiscard]] double server_step(int cache_tokens, bool on_gpu) const;
 
  private:
   using Layers = std::vector<ActivationMemory>;
 
   [[nodiscard]] Layers layers_on(bool on_gpu) const;
+  // Returns the bytes of one value in the model's dtype.
   [[nodiscard]] double value() const { return config_.model.dtype == Precision::kBfloat16 ? 2 : 4; }
-  [[nodiscard]] double logits(double rows, bool on_gpu) const;  // How many are held at once.
+  // Returns the number of logits that are held at once.
+  [[nodiscard]] double logits(double rows, bool on_gpu) const;
   [[nodiscard]] double plain_twins() const;
   [[nodiscard]] double kept_by_pass(const Layers& layers, const BatchShape& batch,
                                     bool recompute) const;

@@ -15,18 +15,20 @@
 namespace sluice {
 namespace {
 
-constexpr double kHostOverhead = 1e8;  // For each process that loads LibTorch.
-// LibTorch's allocator cannot use every gap between its blocks. So tensors that come and go count
-// as filling only this much of their room, and a cache takes only this much of what is spare.
+constexpr double kHostOverhead = 1e8;  // Each process that loads LibTorch takes this many bytes.
+// LibTorch's allocator cannot use every gap between its blocks. Short-lived tensors therefore count
+// as filling only this fraction of their room, and a KV cache takes only this fraction of the spare
+// memory.
 constexpr double kUsableShare = 0.9;
 
-// Something that takes a GPU's memory, for the message that refuses a trial.
+// One use of a GPU's memory, as listed in the error that refuses a trial.
 struct MemoryUse {
   double bytes;
   std::string what;
-  const char* settings;  // That make it smaller.
+  const char* settings;  // The config keys that can reduce this use.
 };
 
+// One GPU, with its free bytes and the actors that are placed on it.
 struct Card {
   int gpu = 0;
   double free = 0;
@@ -68,8 +70,8 @@ class Planner {
   [[nodiscard]] bool servers_are_on_gpus() const {
     return placement_.gpu_of(generation_name(0)).has_value();
   }
-  // The cache that was asked for, or else one for one sequence, whose prompt and sample may each
-  // end in a partly filled block.
+  // Returns the bytes of the configured cache, or else of a cache for a single sequence, whose
+  // prompt and sample may each end in a partly filled block.
   [[nodiscard]] double least_cache() const {
     const SchedulerOptions& scheduling = config_.scheduler;
     const int one = static_cast<int>(needs_.longest_sequence()) + (2 * scheduling.block_size);
@@ -109,7 +111,7 @@ class Planner {
     return spare;
   }
 
-  // Activations may take all that is spare, or half of it where a cache would take the rest.
+  // Activations may take all of the spare memory, or half of it if a KV cache would take the rest.
   [[nodiscard]] bool needs_recompute(double spare_on_host) const {
     if (!placement_.gpu_of(kLearner))
       return config_.learner.count * needs_.activations(false, false) > spare_on_host / 2;
@@ -144,8 +146,8 @@ class Planner {
                     asked / 1e9, room / 1e9);
   }
 
-  // Returns the bytes that are spare. Activations on a CPU refuse no trial, since the host's memory
-  // is taken only as it is used, and few samples may be as long as their limit.
+  // Returns the spare bytes of host memory. Activations on a CPU never cause a refusal, because
+  // host memory is taken only as it is used, and few samples may reach their length limit.
   [[nodiscard]] double check_host(double host_bytes) const {
     const bool on_gpus = placement_.gpu_of(kLearner).has_value();
     const Transport transport = placement_.transport;
@@ -156,7 +158,7 @@ class Planner {
     if (transport == Transport::kZeroMq || transport == Transport::kStream)
       copies = 2 + (2 * config_.generation_count);
     if (on_gpus && is_published_on_host(transport)) ++copies;
-    // A step of several updates keeps a copy of them to go back to.
+    // A step with several updates keeps a backup of the master weights and moments to roll back to.
     const double backup = config_.optimizer.updates_per_step() > 1 ? 12 * needs_.parameters() : 0;
     const double frozen = servers_are_on_gpus() ? 0 : config_.generation_count * needs_.frozen();
     const double needed = learners + backup + frozen + (copies * needs_.weights()) +
@@ -174,10 +176,11 @@ class Planner {
   const Config& config_;
   MemoryNeeds needs_;
   Placement placement_;
-  std::vector<Card> cards_;  // Those with a learner or a server.
+  std::vector<Card> cards_;  // The GPUs that have a learner or a server.
 };
 
-// The bytes that an actor of `role` may count on, on a host that the launcher could not know.
+// Returns the bytes that an actor of `role` may count on, on a host that the launcher could not
+// plan for. `unclaimed` is the fraction that the actor gets if it asked for no share.
 double share_of_host(const Config& config, const Inputs& inputs, Role role, std::optional<int> gpu,
                      double unclaimed, std::int64_t host_bytes) {
   const Capacity& host = inputs.host.capacity;
@@ -192,8 +195,9 @@ double share_of_host(const Config& config, const Inputs& inputs, Role role, std:
 
 }  // namespace
 
-// To publish from the GPU takes buffers there, and to publish through the host takes none. The
-// second is slower, but not as slow as a server whose cache cannot hold its part of a step.
+// Publishing weights from the GPU takes buffers on the GPU, and publishing through host memory
+// takes none. Going through the host is slower, but not as slow as a server whose KV cache cannot
+// hold its part of a step.
 MemoryPlan plan_memory(const Config& config, const ModelSpec& model, int longest_prompt,
                        const gpu::Survey& survey, std::int64_t host_bytes) {
   const auto plan_for = [&](const Config& settings) {
@@ -249,7 +253,7 @@ bool recompute_here(const Config& config, const ModelSpec& model, const Inputs& 
   const MemoryNeeds needs(config, model, inputs.longest_prompt);
   const double own = share_of_host(config, inputs, Role::kLearner, gpu, 1, host_bytes);
   const double spare = own - needs.learner_state() - needs.publishing(inputs.placement.transport);
-  // Servers may come to share the memory, unless the learner has asked for its part of it.
+  // Servers may later share this memory, unless the learner has reserved its part.
   return config.learner.recompute.value_or(needs.activations(false, gpu.has_value()) > spare / 2);
 }
 

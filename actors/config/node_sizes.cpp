@@ -12,7 +12,8 @@ namespace sluice {
 namespace {
 
 constexpr double kGiB = 0x1p30;
-constexpr double kMostParametersForCpus = 1e7;  // Of a model that nobody would want a GPU for.
+// A model up to this size is too small to need a GPU.
+constexpr double kMostParametersForCpus = 1e7;
 
 bool nodes_are_ours_to_size(const ClusterOptions& cluster) {
   return cluster.launcher != Launcher::kLocal && cluster.node_types.empty();
@@ -54,7 +55,7 @@ std::map<Role, Resources> size_nodes(const Config& config, const ModelSpec& mode
     const double bytes = anywhere + (demands.at(role).needs_gpu() ? 4 * kGiB : kGiB + without_gpu);
     return Resources({{kCpus, is_large ? 4 : 1}, {kMemory, std::ceil(bytes / kGiB) * kGiB}});
   };
-  // A checkpoint that is being written, and the backup within a step, each copy the optimizer.
+  // A checkpoint that is being written and the backup within a step each copy the optimizer state.
   const double copies = (config.optimizer.updates_per_step() > 1 ? 24 : 12) * needs.parameters();
   const double in_transit = 3 * needs.weights();
   const double activations = needs.activations(config.learner.recompute.value_or(true), false);

@@ -9,16 +9,17 @@
 #include "actors/protocol/role.h"
 #include "model/spec/model_spec.h"
 
-// Slurm holds a job to the CPUs and memory that it asked for. Where the config names no node types,
-// the model decides what a learner and a server ask for.
+// These functions size the nodes that the autoscaler starts. Slurm limits a job to the CPUs and
+// memory that the job asked for. If the config names no node types, the model's size decides what a
+// learner and a server ask for.
 namespace sluice {
 
-// In tokens. It bounds the cache of a server that has such a job and no GPU.
+// Returns the most tokens of KV cache for a server that runs on such a node without a GPU.
 std::int64_t most_cache_on_a_node(const Config& config, const ModelSpec& model,
                                   const Placement& placement);
 
-// Throws UserError if a large model would go to the CPUs of Slurm's or Ray's nodes only
-// because the launcher's own machine has no GPU.
+// Returns the resources that each role asks for. Throws UserError if a large model would run on the
+// CPUs of Slurm or Ray nodes only because the launcher's own machine has no GPU.
 std::map<Role, Resources> size_nodes(const Config& config, const ModelSpec& model,
                                      const Inputs& inputs);
 

@@ -7,6 +7,7 @@
 #include "actors/protocol/names.h"
 #include "runtime/base/errors.h"
 
+// Assigns a trial's actors to GPUs, and chooses the transport for weights.
 namespace sluice {
 namespace {
 
@@ -16,8 +17,8 @@ void check_visible(Role role, const gpu::Survey& survey) {
                   name_of(role), survey.why_none);
 }
 
-// Only on one machine is it known who shares a GPU, and so how to divide its memory. Otherwise GPUs
-// are shared only if there are too few to go round.
+// Only on a single machine is it known which actors share a GPU, and so how to divide its memory.
+// With several hosts, GPUs are shared only if there are too few to go round.
 AutoGpu settle_auto(const Config& config, const gpu::Survey& survey, Role role) {
   if (!config.task.traits().trains_language_model ||
       (config.engines() == 0 && role == Role::kGeneration))
@@ -34,7 +35,7 @@ AutoGpu settle_auto(const Config& config, const gpu::Survey& survey, Role role) 
   return plenty ? AutoGpu::kWhole : AutoGpu::kShared;
 }
 
-// The supervisor's own Placer will come to the same.
+// The supervisor's own Placer will later reach the same assignment.
 void assign_gpus(const Config& config, const gpu::Survey& survey, Placement& placement) {
   Placer placer;
   placer.add_host("here", {Resources({{kGpus, survey.cards.size()}}), free_bytes_of(survey)});
@@ -64,12 +65,12 @@ void assign_gpus(const Config& config, const gpu::Survey& survey, Placement& pla
   }
 }
 
-// How the learner and the servers lie.
+// Where learner 0 and the generation servers run, relative to each other.
 struct GpuSpread {
   bool on_gpus = false;
   bool on_cpus = false;
-  bool apart = false;     // Each is on another GPU.
-  bool together = false;  // All are on one.
+  bool apart = false;     // Whether each process has a different GPU.
+  bool together = false;  // Whether all the processes share one GPU.
   bool learners_share = false;
 };
 
@@ -84,7 +85,7 @@ GpuSpread spread_here(const Config& config, const gpu::Survey& survey, const Pla
           placement.gpu_of(kLearner) && config.learner.count > std::ssize(survey.cards)};
 }
 
-// Whichever hosts there will be.
+// Returns what will hold whichever hosts join the trial.
 GpuSpread spread_anywhere(const Config& config, const Placement& placement) {
   const Demands demands = demands_of(config, placement);
   const Demand& learner = demands.at(Role::kLearner);

@@ -13,18 +13,23 @@
 
 namespace sluice {
 
-// What `gpus: auto` comes to.
+// What `gpus: auto` resolves to for a role.
 enum class AutoGpu : std::uint8_t { kNone, kShared, kWhole };
 
-// What is settled at launch about GPUs, and about how weights get from the learner to the servers.
+// The decisions made at launch about GPUs, and about the transport that carries weights from the
+// learner to the generation servers.
 struct Placement {
-  // By actor, unless the trial is open to other hosts. Then each gets its GPU with its host.
+  // The GPU of each actor. The map is empty if other hosts may join the trial, because each actor
+  // then gets its GPU together with its host.
   std::map<std::string, int> gpus;
   Transport transport = Transport::kSharedMemory;
   std::map<Role, AutoGpu> automatic;
-  bool all_on_gpus = false;        // The learners, and the servers that compute.
-  bool nccl_shares_a_gpu = false;  // Which NCCL allows only if it takes each process for a host.
-  std::map<Role, Resources> node_sizes;  // See node_sizes.h.
+  bool all_on_gpus = false;  // Whether the learners and Sluice's own servers are all on GPUs.
+  // Whether NCCL ranks share a GPU, which NCCL allows only if it takes each process for a separate
+  // host.
+  bool nccl_shares_a_gpu = false;
+  // The resources that each role asks of a node (see node_sizes.h).
+  std::map<Role, Resources> node_sizes;
   WIRE_FIELDS(gpus, transport, automatic, all_on_gpus, nccl_shares_a_gpu, node_sizes);
 
   [[nodiscard]] std::optional<int> gpu_of(const std::string& actor) const;
@@ -34,7 +39,7 @@ struct Placement {
 // Throws UserError if the config asks for what these GPUs cannot give.
 Placement place(const Config& config, const gpu::Survey& survey);
 
-std::vector<std::int64_t> free_bytes_of(
-    const gpu::Survey& survey);  // Refuses a GPU that is too old.
+// Returns each GPU's free memory. Throws UserError if a GPU is too old.
+std::vector<std::int64_t> free_bytes_of(const gpu::Survey& survey);
 
 }  // namespace sluice

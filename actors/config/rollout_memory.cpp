@@ -17,7 +17,7 @@ RolloutMemory::RolloutMemory(const Inputs& inputs)
     : host_bytes_(inputs.host.capacity.amounts[kMemory]),
       environment_bytes_(static_cast<double>(inputs.environment_bytes)) {}
 
-// With other hosts it is not known which actors will share one.
+// When other hosts may join, it is not known which actors will share a host.
 double RolloutMemory::bytes_for_each_actor(const Config& config) const {
   const int sharing = config.cluster.is_open() ? 1 : std::max(1, config.rollout_count);
   return config.rollout_needs.memory.value_or(host_bytes_ / 2 / sharing);

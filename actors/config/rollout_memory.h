@@ -7,18 +7,22 @@
 
 namespace sluice {
 
-// The memory for the processes that run a user's rewards, tools and environments. Each rollout
-// actor has `rollout.memory` for them. If that is unset, they have half of the host.
+// Budgets the memory of the processes that run a user's rewards, tools and environments. Each
+// rollout actor has `rollout.memory` for those processes. If that key is unset, the processes have
+// half of the host's memory.
 class RolloutMemory {
  public:
   explicit RolloutMemory(const Inputs& inputs);
 
   [[nodiscard]] double bytes_for_each_actor(const Config& config) const;
 
-  // `rollout.max_concurrent`, or in the place of `auto` the most groups whose environments fit, if
-  // staleness would allow more. A sample keeps its environment's process until it ends.
+  // Returns the limit on groups in flight, where a group is the samples of one prompt. The limit is
+  // `rollout.max_concurrent` if that is set. For `auto` it is the most groups whose environments
+  // fit, or nothing if staleness limits the groups enough. A sample keeps its environment's process
+  // until the sample ends.
   [[nodiscard]] std::optional<int> max_concurrent(const Config& config) const;
-  void check(const Config& config) const;  // Throws UserError if that many do not fit.
+  // Throws UserError if the configured number of groups, or even one group, does not fit.
+  void check(const Config& config) const;
 
  private:
   [[nodiscard]] double bytes_in_all(const Config& config) const;

@@ -27,7 +27,7 @@ void Generation::on(const ActorId& /*from*/, const Cancel& cancel, Instant /*now
 void Generation::on(const ActorId& /*from*/, const LoadWeights& load, Instant /*now*/,
                     Outbox& out) {
   receiver_.offered(load.weights);
-  // A broadcast may have come before the manager knew of that version.
+  // A broadcast may have delivered this version before the manager knew of it.
   if (scheduler_.version() >= load.weights.version)
     out.send(kManager, Serving{scheduler_.version()});
 }

@@ -13,7 +13,9 @@
 
 namespace sluice {
 
-// A generation server: batched inference on the newest weights, swapped in between two steps.
+// A generation server, which runs batched inference on the newest version of the weights. New
+// weights are swapped in between two scheduler steps. This class only plans jobs and handles their
+// results; the process that hosts it runs the jobs.
 class Generation {
  public:
   static constexpr ActorTraits kTraits{
@@ -36,7 +38,9 @@ class Generation {
   void on(const ActorId& from, const RoundWhole& whole, Instant now, Outbox& out);
   void on(const ActorId& from, const DestroyProcessGroup& disband, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
-  void recover(Outbox& out);  // It serves nothing until it has the new recovery's weights.
+  // Drops all state when the trial returns to a checkpoint. The server serves nothing until it has
+  // that checkpoint's weights.
+  void recover(Outbox& out);
 
   [[nodiscard]] std::optional<GenerationJob> next_job();
   void finished(const WeightsSwapped& swapped, Instant now, Outbox& out);

@@ -45,7 +45,7 @@ void RemoteGeneration::on(const ActorId& /*from*/, const Cancel& cancel, Instant
 }
 
 std::vector<HttpOutbox::Order> RemoteGeneration::next_calls() {
-  constexpr std::size_t kMostCalls = 2048;  // Each takes a connection.
+  constexpr std::size_t kMostCalls = 2048;  // Each call takes a connection.
   const std::optional<PolicyVersion> version =
       server_.is_ready() ? server_.version() : std::nullopt;
   for (auto next = ready_.begin(); version && next != ready_.end() && calls_.size() < kMostCalls;) {
@@ -109,7 +109,8 @@ void RemoteGeneration::take_tokens(const Call& call, const HttpReply& reply, Ins
   move_on(call.sample, out);
 }
 
-// No group fails for this, since the fault may be the server's. If it lasts, it counts as a crash.
+// A failed call does not fail its group, because the fault may lie with SGLang. A failure that
+// persists counts as a crash of the server.
 void RemoteGeneration::try_again(const Call& call, const std::string& trouble, Instant now) {
   const auto [since, is_first] = failing_since_.try_emplace(call.sample, now);
   if (is_first) spdlog::warn("request {} will be made again: {}", call.sample.first.value, trouble);
@@ -128,8 +129,9 @@ void RemoteGeneration::move_on(SampleId sample, Outbox& out) {
   groups_.erase(sample.first);
 }
 
-// A call may wait for long behind others, so it is lost only if none at all is answered. Its lease
-// then expires, as that of any request that a server has lost.
+// A call may wait a long time behind other calls, so calls count as lost only when none at all is
+// answered. A dropped request goes unreported, so the manager expires its lease and hands the
+// prompt out again.
 void RemoteGeneration::drop_unanswered(Instant now, Outbox& out) {
   if (calls_.empty()) last_answer_ = now;
   while (!calls_.empty() && now - last_answer_ > deadlines_.computation) {

@@ -11,8 +11,9 @@
 
 namespace sluice {
 
-// A generation server that has an SGLang server do the work. Each sample is a series of calls: an
-// update aborts the one under way, and the next goes on from its tokens.
+// A generation actor that forwards its requests to an SGLang server over HTTP. Each sample is a
+// series of calls: a weight update aborts the call in progress, and the next call continues from
+// the tokens so far.
 class RemoteGeneration {
  public:
   static constexpr ActorTraits kTraits{
@@ -44,7 +45,8 @@ class RemoteGeneration {
 
   struct Call {
     SampleId sample;
-    // When it was made. The server may hold it until after an update, so its tokens are no older.
+    // The version of the weights when the call was made. SGLang may hold the call until after an
+    // update, so the call's tokens come from this version or a newer one.
     PolicyVersion version;
   };
 
@@ -66,14 +68,14 @@ class RemoteGeneration {
 
   Requesters requesters_;
   std::map<RequestId, Samples> groups_;
-  std::set<SampleId> ready_;    // For their next call.
-  std::set<SampleId> resting_;  // Until the next tick, since their last call failed.
+  std::set<SampleId> ready_;    // The samples that are ready for their next call.
+  std::set<SampleId> resting_;  // The samples whose last call failed. They wait for the next tick.
   std::map<SampleId, Instant> failing_since_;
   std::map<CallId, Call> calls_;
-  Instant last_answer_;  // Or when there last was no call.
+  Instant last_answer_;  // The last time that a call was answered or that no call was open.
 
-  sglang::Load own_peak_;  // Since the server's metrics were last read.
-  sglang::Load others_;    // What those had beyond it.
+  sglang::Load own_peak_;  // This trial's peak load since SGLang's metrics were last read.
+  sglang::Load others_;    // The load that those metrics showed beyond this trial's peak.
 };
 
 }  // namespace sluice

@@ -8,7 +8,8 @@
 
 namespace sluice {
 
-// Who asked a server for each request in hand, and so gets the news of it.
+// Remembers which rollout actor sent each open request to a generation server, so that progress and
+// results go back to that actor.
 class Requesters {
  public:
   [[nodiscard]] std::size_t size() const { return names_.size(); }
@@ -20,7 +21,8 @@ class Requesters {
   void tell(RequestId id, Message news, Outbox& out) const {
     out.send(names_.at(id), std::move(news));
   }
-  void answer(RequestId id, Completions completions, Outbox& out);  // And forgets it.
+  // Sends the completions and forgets the request.
+  void answer(RequestId id, Completions completions, Outbox& out);
   void report(const std::vector<RequestProgress>& requests, Outbox& out) const;
 
  private:

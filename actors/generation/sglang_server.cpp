@@ -38,7 +38,8 @@ void SglangServer::probed(const HttpReply& reply, Instant now, HttpOutbox& http,
                                                 "count in routing. SGLang needs --enable-metrics"});
 }
 
-// One that has yet to answer this front may be starting, or starting again.
+// A server that has never answered this actor may be starting or restarting, so it gets the startup
+// deadline.
 void SglangServer::probe_failed(const HttpReply& reply, Instant now, Outbox& out) {
   const bool known = handshake_ != Handshake::kNone;
   const Duration deadline = known ? settings_.deadlines.heartbeat : settings_.deadlines.startup;
@@ -68,7 +69,7 @@ void SglangServer::update(const CachedOnDisk& weights, HttpOutbox& http) {
   enter(Stage::kAsking, sglang::describe_model(settings_.deadlines.heartbeat), http);
 }
 
-// This front's predecessor may have loaded these very weights, and may have left the server paused.
+// The previous actor may have loaded these very weights, and may have left the server paused.
 void SglangServer::advance(const HttpReply& reply, HttpOutbox& http) {
   const Deadlines& deadlines = settings_.deadlines;
   fail_if_gone(reply);

@@ -10,21 +10,30 @@
 
 namespace sluice {
 
-// An SGLang server as its front knows it: whether it lives, how busy it is, and which weights it
-// has. If it is dead or fails an update this throws, and the front is replaced as any server is.
+// Tracks an SGLang server for the remote generation actor: whether the server is alive, how busy it
+// is, and which weights it has. If the server dies or fails a weight update, this class throws, and
+// the supervisor replaces the actor like any other generation server.
+//
+// Each set of weights is loaded under a label, which SGLang returns with the tokens that it
+// samples.
 class SglangServer {
  public:
   struct Settings {
     std::string url;
-    std::string launch;  // In each label, so that no other launch's weights pass for ours.
+    // The launch's id goes into each label, so that no other launch's weights pass for this
+    // launch's.
+    std::string launch;
     Deadlines deadlines{};
   };
 
   explicit SglangServer(Settings settings) : settings_(std::move(settings)) {}
 
   void tick(Instant now, HttpOutbox& http);
-  void on(const HttpReply& reply, Instant now, HttpOutbox& http, Outbox& out);  // Of any call.
-  void recover(Recovery recovery);  // An update that is under way runs out, and does not count.
+  // Call this with every HTTP reply, including the replies to other callers' requests.
+  void on(const HttpReply& reply, Instant now, HttpOutbox& http, Outbox& out);
+  // Call this when the trial returns to a checkpoint. An update in progress runs to its end, but
+  // its weights do not count as loaded.
+  void recover(Recovery recovery);
 
   [[nodiscard]] bool is_ready() const {
     return handshake_ == Handshake::kMeasured && stage_ == Stage::kServing;
@@ -32,7 +41,7 @@ class SglangServer {
   void update(const CachedOnDisk& weights, HttpOutbox& http);
 
   [[nodiscard]] std::optional<PolicyVersion> version() const { return version_; }
-  // Throws unless `label` is of weights that this front gave it: version `since`, or a later one.
+  // Throws unless `label` names weights that this actor loaded, of version `since` or later.
   void check_label(const std::string& label, PolicyVersion since) const;
   [[nodiscard]] std::optional<sglang::Load> take_load() {
     return std::exchange(load_, std::nullopt);
@@ -41,7 +50,8 @@ class SglangServer {
   [[noreturn]] void fail(const std::string& what) const;
 
  private:
-  // First any load that a predecessor began must end, and then the metrics are read.
+  // The handshake first waits for any weight load that the previous actor began, and then reads the
+  // server's metrics.
   enum class Handshake : std::uint8_t { kNone, kSettled, kMeasured };
   enum class Stage : std::uint8_t { kServing, kAsking, kPausing, kLoading, kGoingOn };
 
@@ -56,14 +66,16 @@ class SglangServer {
   Recovery recovery_;
 
   std::optional<CallId> probe_;
-  std::optional<Instant> well_at_;  // Or the time of the first probe.
+  // The time of the last successful probe, or else of the first probe.
+  std::optional<Instant> well_at_;
   Instant next_probe_;
   Handshake handshake_ = Handshake::kNone;
-  bool warned_ = false;  // That it does not answer.
+  bool warned_ = false;  // Whether the user has been warned that the server does not answer.
   std::optional<sglang::Load> load_;
 
   Stage stage_ = Stage::kServing;
   CallId stage_call_;
+  // The weights of the update in progress.
   std::optional<CachedOnDisk> next_;
   std::optional<PolicyVersion> version_;
 };

@@ -29,7 +29,9 @@ void WeightReceiver::call_off() {
 }
 
 void WeightReceiver::report(Outbox& out) const {
-  if (!broadcast_ || leaving_) return;  // If that is stuck, the next team is better off without it.
+  // A cancelled receive may be stuck, so the server stays out of the next process group until that
+  // receive ends.
+  if (!broadcast_ || leaving_) return;
   out.send(kLearner, Listening{round_done_});
 }
 
@@ -59,7 +61,9 @@ void WeightReceiver::confirmed(const RoundWhole& whole) {
 }
 
 void WeightReceiver::stage(const StagedWeights& weights) {
-  if (weights.version > swapped_in_) staged_ = weights;  // Or the round was for a joiner.
+  // A round that was meant for a newly joined server may repeat a version that is swapped in
+  // already.
+  if (weights.version > swapped_in_) staged_ = weights;
 }
 
 std::optional<StagedWeights> WeightReceiver::begin_swap() {

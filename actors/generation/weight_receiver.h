@@ -10,8 +10,10 @@
 
 namespace sluice {
 
-// A server's next weights, from the news of them until they are whole and can be swapped in. Beside
-// those being served there is at most one other set, since a GPU has room for no more.
+// Tracks a generation server's next version of the weights, from its announcement until it is
+// complete and can be swapped in. The server either fetches the weights or receives them in a
+// round, which is one broadcast from the learner to a process group. At most one set of weights
+// exists besides the set being served, because a GPU has room for no more.
 class WeightReceiver {
  public:
   explicit WeightReceiver(Transport transport) : broadcast_(is_broadcast(transport)) {}
@@ -19,6 +21,7 @@ class WeightReceiver {
   void offered(const PublishedWeights& weights);
   void invited(const Incoming& incoming);
   void confirmed(const RoundWhole& whole);
+  // Cancels the transfer that is pending or in progress.
   void call_off();
   void report(Outbox& out) const;
 
@@ -34,7 +37,8 @@ class WeightReceiver {
   bool broadcast_;
   std::optional<PolicyVersion> newest_offered_;
   std::optional<SubscriberJob> job_;
-  std::optional<StagedWeights> unconfirmed_;  // Of round_done_.
+  // The weights of round_done_, until the learner confirms that every member received them.
+  std::optional<StagedWeights> unconfirmed_;
   std::optional<StagedWeights> staged_;
   std::optional<PolicyVersion> swapped_in_;
   bool swapping_ = false;
@@ -42,7 +46,7 @@ class WeightReceiver {
   std::string process_group_;
   std::stop_source stop_;
   bool receiving_ = false;
-  bool leaving_ = false;  // A receive was called off, and has yet to end.
+  bool leaving_ = false;  // Whether a cancelled receive has yet to end.
   std::int64_t round_invited_ = 0;
   std::int64_t round_begun_ = 0;
   std::int64_t round_done_ = 0;

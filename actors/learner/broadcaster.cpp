@@ -11,7 +11,8 @@
 namespace sluice {
 namespace {
 
-// A server that is silent for this long holds the others up no longer. It joins again if it wakes.
+// A server that is silent for this long is dropped from the process group, so that it does not hold
+// up the other servers. The server joins again if it wakes.
 constexpr Duration kAbsence = 2 * kFresh;
 constexpr int kMostFailures = 5;
 
@@ -61,7 +62,8 @@ void Broadcaster::advance(Instant now, Outbox& out) {
   job_ = CreateProcessGroupJob{};
 }
 
-// One stuck member may hold up all the others, and then it cannot be told from them.
+// One stuck member may hold up all the other members. It then cannot be told from them, so the wait
+// names the learner.
 std::optional<Wait> Broadcaster::wait() const {
   if (!round_start_ && !busy_) return std::nullopt;
   std::vector<std::string> behind;
@@ -104,7 +106,8 @@ void Broadcaster::begin_round(Instant now, Outbox& out) {
   job_ = SendJob{group_rank, stop_.get_token(), weights.bytes};
   for (const ActorId& member : members_) {
     ++group_rank.rank;
-    servers_.at(member.name).holds.reset();  // To make room it may drop what it has yet to swap in.
+    // To make room, the server may drop weights that it has not yet swapped in.
+    servers_.at(member.name).holds.reset();
     out.send(member.name, Incoming{round_, group_rank, weights.version});
   }
 }

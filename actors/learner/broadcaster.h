@@ -11,9 +11,13 @@
 
 namespace sluice {
 
-// The learner's side of a broadcast: who is in the team, and when a round begins or is given up.
-// One round runs at a time, always of the newest version, for as long as a server lacks it. A team
-// is the servers that answer; when they are others, or a round fails, a new one is founded.
+// The learner's side of the weight broadcast. It decides which generation servers are in the
+// process group, and when a round (one broadcast of one version of the weights) begins or is
+// abandoned.
+//
+// One round runs at a time, always with the newest version, for as long as some server lacks that
+// version. The process group consists of the servers that report in. A new process group is created
+// when that set changes or a round fails.
 class Broadcaster {
  public:
   explicit Broadcaster(Duration deadline) : deadline_(deadline) {}
@@ -24,7 +28,8 @@ class Broadcaster {
   void missed(const ActorId& server, const MissedRound& missed, Outbox& out);
   void finished(const ProcessGroupCreated& founded, Instant now);
   void finished(const Sent& sent, Outbox& out);
-  void advance(Instant now, Outbox& out);  // After any of the above, and every tick.
+  // Call this after any of the functions above, and every tick.
+  void advance(Instant now, Outbox& out);
   void call_off() { stop_.request_stop(); }
 
   [[nodiscard]] std::optional<PublisherJob> next_job() { return std::exchange(job_, std::nullopt); }
@@ -32,9 +37,10 @@ class Broadcaster {
 
  private:
   struct Server {
+    // The start number, which tells apart processes of the same name.
     std::int64_t start = 0;
     std::optional<Instant> heard{};
-    std::int64_t round = 0;  // The last that it saw to its end.
+    std::int64_t round = 0;  // The last round that the server completed.
     std::optional<PolicyVersion> holds{};
   };
 
@@ -50,16 +56,17 @@ class Broadcaster {
   std::optional<StagedWeights> latest_;
 
   std::string process_group_;
-  std::vector<ActorId> members_;  // From rank 1 on. Empty if there is no team.
+  // The servers in rank order, from rank 1. The list is empty if there is no process group.
+  std::vector<ActorId> members_;
   std::stop_source stop_;
 
   std::int64_t round_ = 0;
   PolicyVersion round_version_;
-  std::optional<Instant> round_start_;  // Empty between rounds.
+  std::optional<Instant> round_start_;  // The start of the current round, or empty between rounds.
   std::optional<PublisherJob> job_;
-  bool busy_ = false;  // Until that job has finished.
+  bool busy_ = false;  // Whether a job is pending or running.
 
-  int failures_ = 0;  // In a row.
+  int failures_ = 0;  // The number of consecutive rounds that have failed.
   std::string first_cause_;
 };
 

@@ -131,7 +131,7 @@ void Learner::on(const ActorId& /*from*/, const Train& train, Instant /*now*/, O
     ranks_not_ready_ = ranks_from(1);
     tell_other_ranks(BatchEnds{}, out);
   }
-  say_if_caught_up(out);  // All of them may have gone to other ranks.
+  say_if_caught_up(out);  // All of the new groups may have gone to other ranks.
   update_if_ready(out);
 }
 
@@ -140,7 +140,7 @@ void Learner::say_if_caught_up(Outbox& out) const {
   out.send(kManager, CaughtUp{trained_ + 1, std::ssize(batch_)});
 }
 
-// Largest first, each to the rank that has the fewest tokens so far.
+// Assigns the largest group first, each to the rank that has the fewest tokens so far.
 void Learner::share_out(std::vector<Group> groups, int minibatch, Outbox& out) {
   std::ranges::stable_sort(groups, std::greater(), packed_size);
   for (const Group& group : groups) {
@@ -156,8 +156,9 @@ void Learner::share_out(std::vector<Group> groups, int minibatch, Outbox& out) {
   }
 }
 
-// The ranks meet after each minibatch, so each is shared out evenly. They are dealt by a hash of
-// the prompts: the order of arrival would put short groups together, and vary from run to run.
+// The ranks synchronize after each minibatch, so each minibatch is balanced separately. Groups are
+// assigned to minibatches by a hash of their prompts, because the order of arrival would put short
+// groups together and would vary from run to run.
 void Learner::share_out_minibatches(int count, Outbox& out) {
   std::vector<GroupReady> order = batch_;
   std::ranges::sort(order, {}, [](const GroupReady& ready) {
@@ -184,7 +185,8 @@ void Learner::on(const ActorId& from, const ReadyToUpdate& /*ready*/, Instant /*
   update_if_ready(out);
 }
 
-// Among several ranks, the last pack's backward pass runs beside the exchange of gradients.
+// With several ranks, the backward pass of the last pack (the groups of one micro-batch) overlaps
+// the gradient sync, so that pack is left for the update job.
 bool Learner::rest_goes_with_update() const {
   if (!batch_complete_ || snapshot_due_) return false;
   return settings_.ranks > 1 ? queue_.is_one_pack_at_most() : queue_.empty();
@@ -225,7 +227,8 @@ void Learner::finished(Updated updated, Instant now, Outbox& out) {
   if (stopping_) come_to_rest(out);
 }
 
-// ---- Publishing. Servers that fetch their weights never listen, and then no broadcast begins.
+// ---- Publishing
+// Servers that fetch their weights never send Listening, so no broadcast begins for them.
 
 PublishedWeights Learner::publish(const Offer& offer, Instant now, Outbox& out) {
   broadcaster_.offer({published_by(trained_), offer.bytes});

@@ -17,9 +17,11 @@
 
 namespace sluice {
 
-// Rank 0. It keeps finished groups until the manager puts them in a batch, and then shares them out
-// among the ranks, which learn from each at once. It trains on while a checkpoint is written,
-// unless the next one falls due meanwhile.
+// Learner rank 0, which directs the other data-parallel ranks and publishes each new version of the
+// weights. It stores finished groups (the samples of one prompt) until the manager puts them in a
+// batch. It then distributes the groups among the ranks, which start accumulating gradients at
+// once. Training continues while a checkpoint is written, unless the next checkpoint falls due
+// meanwhile.
 class Learner {
  public:
   static constexpr ActorTraits kTraits{
@@ -34,9 +36,11 @@ class Learner {
     Step last_step{};
     int ranks = 1;
     Duration broadcast_deadline{};
-    // If set, a batch is dealt into this many by groups, once it is whole.
+    // If this is set, the learner waits for the whole batch, and then splits its groups into this
+    // many minibatches.
     std::optional<int> minibatches{};
-    std::optional<int> steps_between_evaluations{};  // If those steps are checkpointed.
+    // This is set only if the evaluated steps must also be checkpointed.
+    std::optional<int> steps_between_evaluations{};
 
     static Settings of(const Config& config);
   };
@@ -56,6 +60,7 @@ class Learner {
   void on(const ActorId& from, const MissedRound& missed, Instant now, Outbox& out);
   void on(const ActorId& from, const Lost& lost, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
+  // Cancels all jobs and forgets all state, for a return to a checkpoint.
   void recover(Outbox& out);
 
   [[nodiscard]] std::optional<LearnerJob> next_job();
@@ -88,28 +93,33 @@ class Learner {
   Settings settings_;
   Broadcaster broadcaster_;
   std::optional<LearnerJob> order_;  // A load or an update that has yet to start.
-  Loaded loaded_;                    // Rank 0's, with any rank's damage.
+  Loaded loaded_;  // Rank 0's load result, with the damage that any rank reported.
   std::set<int> ranks_loading_;
   std::stop_source stop_;
   std::stop_source give_up_;
 
+  // The last step that has been trained.
   Step trained_;
   std::map<LeaseId, GroupReady> stored_;
   std::vector<GroupReady> batch_;
-  std::vector<std::int64_t> tokens_shared_;    // Of batch_, by rank.
-  std::vector<std::vector<int>> minibatches_;  // By rank: of each group that it was given.
-  PackQueue queue_;                            // Rank 0's share.
-  std::set<int> ranks_not_ready_;              // Of the followers, once the batch is complete.
+  // The number of the batch's tokens that each rank has been given.
+  std::vector<std::int64_t> tokens_shared_;
+  // For each rank, the minibatch of each group that the rank was given.
+  std::vector<std::vector<int>> minibatches_;
+  PackQueue queue_;  // The groups that rank 0 has yet to train on.
+  // The other ranks that have yet to send ReadyToUpdate for a complete batch.
+  std::set<int> ranks_not_ready_;
   bool batch_complete_ = false;
   bool accumulating_ = false;
   bool updating_ = false;
   bool stopping_ = false;
 
-  Step snapshot_of_;               // The newest step that is checkpointed, or is being.
-  bool snapshot_due_ = false;      // Of trained_, which no update may then change.
-  std::optional<WriteJob> write_;  // That has yet to start.
+  Step snapshot_of_;  // The newest step whose checkpoint is written or is being written.
+  // Whether step trained_ needs a snapshot. No update may run until the snapshot is taken.
+  bool snapshot_due_ = false;
+  std::optional<WriteJob> write_;  // The checkpoint write that has yet to start.
   int shards_written_ = 0;
-  bool saving_ = false;  // From a snapshot until its commit.
+  bool saving_ = false;  // This is true from a snapshot until its checkpoint is committed.
   Instant saved_at_;
   Instant last_work_;
   Duration held_up_{};

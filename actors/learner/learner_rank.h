@@ -12,7 +12,8 @@
 
 namespace sluice {
 
-// A learner of a rank above 0. It does what rank 0 says, in that order, and decides nothing.
+// A data-parallel learner rank above 0. It carries out rank 0's orders in the order of their
+// arrival, and makes no decisions of its own.
 class LearnerRank {
  public:
   static constexpr ActorTraits kTraits{
@@ -29,6 +30,7 @@ class LearnerRank {
   void on(const ActorId& from, const TakeSnapshot& order, Instant now, Outbox& out);
   void on(const ActorId& from, const WriteShard& write, Instant now, Outbox& out);
   static void tick(Instant /*now*/, Outbox& /*out*/) {}
+  // Cancels the update and forgets all state, for a return to a checkpoint.
   void recover(Outbox& out);
 
   [[nodiscard]] std::optional<LearnerJob> next_job();
@@ -46,11 +48,11 @@ class LearnerRank {
   int micro_batch_tokens_;
   PackQueue queue_;
   std::deque<LearnerJob> orders_;
-  bool batch_ended_ = false;  // And the update has yet to be ordered.
+  bool batch_ended_ = false;  // This is true from BatchEnds until rank 0 orders the update.
   bool said_ready_ = false;
   std::stop_source stop_;
   std::shared_ptr<Snapshot> snapshot_;
-  std::optional<WriteJob> write_;  // That waits for the snapshot.
+  std::optional<WriteJob> write_;  // A checkpoint write that waits for its snapshot.
 };
 
 }  // namespace sluice

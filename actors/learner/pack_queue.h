@@ -7,7 +7,8 @@
 
 namespace sluice {
 
-// The groups that a rank has yet to learn from.
+// The groups that a learner rank has yet to train on. A group is the samples of one prompt, and a
+// pack is the groups that go into one micro-batch.
 class PackQueue {
  public:
   explicit PackQueue(int micro_batch_tokens) : budget_(micro_batch_tokens) {}
@@ -16,7 +17,8 @@ class PackQueue {
   [[nodiscard]] bool empty() const { return groups_.empty(); }
   [[nodiscard]] bool is_one_pack_at_most() const { return next_size() == groups_.size(); }
 
-  // As many as fit the budget together, or one that is over it.
+  // Removes and returns as many groups as fit the token budget together, or a single group that
+  // exceeds the budget.
   [[nodiscard]] std::vector<Group> take_pack();
 
  private:

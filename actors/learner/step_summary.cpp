@@ -4,12 +4,13 @@
 
 #include "learner/loss/advantages.h"
 
+// Computes a step's metrics from its batch and its loss sums, for text tasks and control tasks.
 namespace sluice {
 namespace {
 
 void add_samples(std::span<const GroupReady> batch, const LossSums& sums, Metrics& metrics) {
   Rewards rewards;
-  Means users;  // Each is over the groups that have it.
+  Means users;  // Each of the user's metrics is averaged over the groups that report it.
   double generated = 0;
   double truncated = 0;
   double uniform_groups = 0;

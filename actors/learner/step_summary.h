@@ -7,7 +7,8 @@
 
 namespace sluice {
 
-// A step's metrics, but for those that only the manager knows, and its first group's samples.
+// Returns a step's metrics, except those that only the manager knows, together with the samples to
+// show from the batch's first group.
 StepSummary summarize(Step step, std::span<const GroupReady> batch, const Updated& updated);
 
 }  // namespace sluice

@@ -8,16 +8,18 @@
 
 namespace sluice {
 
-// Tells a prompt that fails from a host on which every prompt does, for lack of a file, say. Until
-// a rollout actor has scored a group, one that it fails is tried by another and not recorded.
+// Distinguishes a bad prompt from a bad host, on which every prompt fails (for example, because a
+// file is missing). Until a rollout actor has scored a group of samples, a prompt that the actor
+// fails is retried by another actor, and the failure is not recorded.
 class CrossHostRetry {
  public:
   void enlist(const ActorId& rollout) { records_.try_emplace(rollout); }
   void forget(const ActorId& rollout) { records_.erase(rollout); }
 
-  // Returns whether the prompt is to be tried again.
+  // Notes that `holder` failed the prompt, and returns whether the prompt should be retried.
   [[nodiscard]] bool failed(const ActorId& holder, PromptId prompt, const std::string& reason);
-  // Returns the actor that had failed this prompt, if this shows that the fault is its own.
+  // Notes that `holder` scored the prompt. Returns the actor that failed the prompt earlier, if
+  // there is now enough evidence that the fault lies with that actor.
   [[nodiscard]] std::optional<Unfit> scored(const ActorId& holder, PromptId prompt);
 
   [[nodiscard]] bool is_doubted(PromptId prompt) const { return doubted_.contains(prompt); }
@@ -25,13 +27,16 @@ class CrossHostRetry {
 
  private:
   struct Record {
+    // Whether the actor has ever scored a group.
     bool proven = false;
     bool has_failed = false;
+    // The number of prompts that the actor failed and another actor then scored.
     int refuted = 0;
     [[nodiscard]] bool suspect() const { return has_failed && !proven; }
   };
 
   std::map<ActorId, Record> records_;
+  // The prompts being retried, each with the actor that failed it.
   std::map<PromptId, Unfit> doubted_;
 };
 

@@ -37,7 +37,7 @@ Attempt Evaluation::take() {
   return attempt;
 }
 
-// A sample that failed has no part in the mean reward, and has not passed.
+// A failed sample is left out of the mean reward, and counts as not passed.
 void Evaluation::add(const Rewards& rewards, const Rewards& judged, const Metrics& metrics) {
   --left_;
   means_.add(metrics);

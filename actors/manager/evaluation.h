@@ -9,11 +9,12 @@
 
 namespace sluice {
 
-// The chance that k of `samples`, drawn without replacement, include one of the `passed`.
+// Returns pass@k: the probability that k of `samples` samples, drawn without replacement, include
+// at least one of the `passed` samples that passed.
 double pass_at(int k, int samples, int passed);
 
-// One version's evaluation: which held-out prompts have yet to be leased, and what came of the
-// rest.
+// The evaluation of one version of the weights. It tracks which held-out prompts have yet to be
+// handed to a rollout actor, and accumulates the results of the other prompts.
 class Evaluation {
  public:
   Evaluation(PolicyVersion version, EvalOptions options, const Inputs& inputs, Instant now);
@@ -25,8 +26,9 @@ class Evaluation {
   Attempt take();
   void wait(const Attempt& attempt) { waiting_.push_front(attempt); }
 
-  // Each prompt ends by one of these.
-  void add(const Rewards& rewards, const Rewards& judged, const Metrics& metrics);  // See Scored.
+  // Each prompt must end with one call of add(), skip() or fail(). `judged` holds the scores that
+  // decide whether each sample passes.
+  void add(const Rewards& rewards, const Rewards& judged, const Metrics& metrics);
   void skip();
   void fail() { add(Rewards(options_.samples), Rewards(options_.samples), {}); }
 

@@ -9,7 +9,9 @@
 
 namespace sluice {
 
-// Counts what goes wrong in a row, so that a trial that cannot train ends and says why.
+// Counts consecutive failures, so that a trial that cannot train ends and says why. It watches
+// failed and filtered groups (the samples of one prompt), steps whose gradient is not finite, and
+// expired leases (grants of a prompt to a rollout actor).
 class FailureStreaks {
  public:
   FailureStreaks(const GateOptions& gate, Duration heartbeat)
@@ -17,8 +19,8 @@ class FailureStreaks {
 
   void group_untrained(Outcome outcome, const std::string& reason);
   void group_done();
-  void lease_expired(const std::string& holder, const std::string& peer,
-                     Instant now);  // Of a holder that is well.
+  // Call this only if the holder is healthy. `peer` is the actor that the holder had to reach.
+  void lease_expired(const std::string& holder, const std::string& peer, Instant now);
   void step_not_finite() { ++steps_not_finite_; }
   void step_done() { steps_not_finite_ = 0; }
 
@@ -33,7 +35,7 @@ class FailureStreaks {
 
   GateOptions gate_;
   Duration heartbeat_;
-  std::optional<Instant> expiring_since_;  // With no group ended since.
+  std::optional<Instant> expiring_since_;  // The time of the first expiry since a group last ended.
   std::optional<std::string> cut_off_;
   Streak failed_;
   Streak filtered_;

@@ -5,8 +5,9 @@
 namespace sluice {
 namespace {
 
-// One crash may be chance. After each further one, a prompt has an eighth of the company, until a
-// crash can be laid at the door of one prompt alone.
+// Returns how many groups may be in flight with a prompt that was present at `crashes` crashes. One
+// crash may be chance. Each further crash divides the limit by eight, until the prompt runs alone
+// and a crash can be blamed on it.
 int capacity(const GateOptions& gate, int crashes) {
   return std::max(1, gate.most_in_flight() >> (3 * std::clamp(crashes - 1, 0, 10)));
 }
@@ -23,7 +24,8 @@ std::optional<Obstacle> obstacle_to_lease(const GateOptions& gate, const Ledger&
   return std::nullopt;
 }
 
-// A group of fewer samples takes less of the cache, so more of them keep a server as busy.
+// An evaluation group with fewer samples takes less KV cache, so more such groups are needed to
+// keep a server equally busy.
 bool has_room_to_evaluate(const Config& config, const Ledger& ledger, const Attempt& attempt) {
   const int crashes = std::max(ledger.most_crashes(), attempt.crashes);
   const bool is_free = !config.gate.max_concurrent && crashes <= 1;
@@ -40,7 +42,7 @@ std::optional<LeaseId> next_for_batch(const GateOptions& gate, const Ledger& led
   const std::optional<LeaseId> candidate = ledger.earliest_done();
   if (places_after < 0 || !candidate) return std::nullopt;
 
-  // For every step d, what would still be due by d must fit the places that are left up to d.
+  // For every step d, the groups still due by d must fit in the batch places left up to d.
   const Step candidate_due = ledger.find(*candidate)->due;
   std::int64_t remaining = 0;
   for (const auto& [due, count] : ledger.due_counts()) {

@@ -5,22 +5,26 @@
 #include "actors/config/config.h"
 #include "actors/manager/ledger.h"
 
-// The rules that bound staleness without dropping a rollout. `forming` is the step whose batch is
-// being formed, and `served` the newest version being served.
+// The gate: the rules that bound staleness without dropping a rollout. A lease is the grant of one
+// prompt to a rollout actor, and yields one group of samples. Staleness is the number of versions
+// by which the sampling weights lag behind the weights being trained.
+//
+// `forming` is the step whose batch is being formed, and `served` is the newest version of the
+// weights that is being served.
 namespace sluice {
 
-// What keeps one more lease from being granted, if anything.
+// Returns what prevents one more lease from being granted, if anything does.
 std::optional<Obstacle> obstacle_to_lease(const GateOptions& gate, const Ledger& ledger,
                                           Step forming, PolicyVersion served);
 
-// Whether a lease for this held-out prompt may be granted.
+// Returns whether a lease for this held-out prompt may be granted.
 bool has_room_to_evaluate(const Config& config, const Ledger& ledger, const Attempt& attempt);
 
-// The last step that may train a lease granted now.
+// Returns the last step that may train on the group of a lease that is granted now.
 Step due_step(const GateOptions& gate, PolicyVersion served);
 
-// The next group for the batch: the earliest due of those that are done, unless taking it would
-// leave no room in time for one that is not.
+// Returns the finished lease that is due earliest, as the next group for the batch. Returns nothing
+// if taking that group would leave an unfinished lease no place in a batch by its due step.
 std::optional<LeaseId> next_for_batch(const GateOptions& gate, const Ledger& ledger, Step forming);
 
 }  // namespace sluice

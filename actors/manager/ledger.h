@@ -17,19 +17,22 @@
 
 namespace sluice {
 
+// The grant of one prompt to one rollout actor, the holder. A lease yields one group of samples.
 struct Lease {
   Attempt attempt;
   ActorId holder;
   ActorId server;
-  Step due;                 // The last step that may train it.
-  std::int64_t tokens = 0;  // Its load on `server`; none once it is generated.
+  Step due;                 // The last step that may train on the group.
+  std::int64_t tokens = 0;  // The load on `server`, which is 0 once the group is generated.
   Instant granted;
   Instant reported;
   LeaseState state = LeaseState::kScheduled;
-  std::optional<VersionRange> versions{};  // Once done.
-  PolicyVersion version{};                 // The oldest that may generate it.
+  // The versions of the weights that sampled the group. They are set once the lease is done.
+  std::optional<VersionRange> versions{};
+  PolicyVersion version{};  // The oldest version that may generate the group.
+  // Whether the lease has been rerouted to another server.
   bool moved = false;
-  bool spared = false;  // From a server that died.
+  bool spared = false;  // Whether the lease was rerouted because its server died.
 };
 
 struct ServerLoad {
@@ -37,16 +40,16 @@ struct ServerLoad {
   std::int64_t tokens = 0;
 };
 
-// Every lease that has not ended, and the counts that derive from them. A lease is open until it
-// joins the batch that is being formed. Ended leases leave nothing behind. One for a held-out
-// prompt is in flight like any other, but is never due, outstanding or done.
+// Holds every lease that has not ended, and the counts derived from those leases. A lease is open
+// until it joins the batch that is being formed. Ended leases leave nothing behind. A lease for a
+// held-out prompt is in flight like any other, but is never due, outstanding or done.
 class Ledger {
  public:
   LeaseId grant(Lease lease);
-  [[nodiscard]] const Lease* find(LeaseId id) const;  // Null unless it is open.
+  [[nodiscard]] const Lease* find(LeaseId id) const;  // Returns null unless the lease is open.
   [[nodiscard]] const std::map<LeaseId, Lease>& open() const { return open_; }
 
-  // These take an open lease.
+  // report(), finish(), move(), end() and add_to_batch() require an open lease.
   void report(LeaseId id, LeaseState state, std::int64_t tokens, Instant now);
   void finish(LeaseId id, VersionRange versions);
   void move(LeaseId id, const ActorId& server, bool spared, Instant now);
@@ -56,7 +59,7 @@ class Ledger {
   [[nodiscard]] std::int64_t batch_size() const { return std::ssize(batch_); }
   std::vector<Lease> end_batch() { return std::exchange(batch_, {}); }
 
-  // Prompts whose lease expired. They go before new ones.
+  // Queues a prompt whose lease ended without a result. Waiting prompts are leased before new ones.
   void wait(Attempt attempt) { waiting_.push_back(attempt); }
   [[nodiscard]] std::optional<Attempt> take_waiting();
   [[nodiscard]] const Attempt* next_waiting() const {
@@ -64,8 +67,10 @@ class Ledger {
   }
   [[nodiscard]] std::int64_t waiting() const { return std::ssize(waiting_); }
 
-  [[nodiscard]] std::vector<Attempt> unfinished() const;  // Between two batches.
-  [[nodiscard]] int most_crashes() const;  // Of the prompts in flight and the next that waits.
+  // Returns the prompts that wait or have an open lease. Call this only between two batches.
+  [[nodiscard]] std::vector<Attempt> unfinished() const;
+  // Returns the highest crash count among the prompts in flight and the next waiting prompt.
+  [[nodiscard]] int most_crashes() const;
 
   [[nodiscard]] std::int64_t outstanding() const {
     return std::ssize(open_) - held_out_ + batch_size();
@@ -76,18 +81,20 @@ class Ledger {
   [[nodiscard]] std::optional<LeaseId> earliest_done() const;
   [[nodiscard]] const std::map<Step, std::int64_t>& due_counts() const { return due_counts_; }
   [[nodiscard]] ServerLoad load_on(const std::string& server) const;
-  // By server, the leases that it has yet to start. None is empty.
+  // Returns, for each server, the leases that the server has yet to start. No set is empty.
   [[nodiscard]] const std::map<std::string, std::set<LeaseId>>& queues() const { return queues_; }
 
  private:
+  // Adds the lease to the totals below if `sign` is +1, and removes it if `sign` is -1.
   void totals(LeaseId id, const Lease& lease, int sign);
 
-  LeaseId next_id_{1};  // Every recovery counts afresh, since it hears nothing of the others.
+  // Ids start again at each return to a checkpoint, because earlier messages are then ignored.
+  LeaseId next_id_{1};
   std::map<LeaseId, Lease> open_;
   std::vector<Lease> batch_;
   std::deque<Attempt> waiting_;
 
-  // Sums over open_, which tally alone changes.
+  // These totals are derived from open_, and only totals() changes them.
   std::set<std::pair<Step, LeaseId>> done_;
   std::map<Step, std::int64_t> due_counts_;
   std::int64_t generating_ = 0;

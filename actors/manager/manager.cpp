@@ -14,6 +14,7 @@
 namespace sluice {
 namespace {
 
+// A prompt fails at this many strikes. A strike is a crash or hang that was traced to the prompt.
 constexpr int kMaxStrikes = 3;
 
 Tune tune_at_launch(const Config& config) {
@@ -68,7 +69,8 @@ void Manager::on(const ActorId& /*from*/, const Tune& tune, Instant now, Outbox&
 void Manager::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox& out) {
   const bool is_rollout = role_of(lost.actor.name) == Role::kRollout;
   if (is_rollout) {
-    // Expecting any later start makes late what the dead one sent and is still on its way.
+    // Expecting a higher start number makes the manager ignore the dead actor's messages that are
+    // still in transit.
     hear({lost.actor.name, lost.actor.start + 1}, now);
     cross_host_retry_.forget(lost.actor);
   }
@@ -80,7 +82,8 @@ void Manager::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox&
     }
   }
   for (const LeaseId id : orphans) {
-    // A thief's death costs the asker nothing. Should the prompt be the cause, the next one counts.
+    // When a server dies with a lease that it stole, the lease is rerouted at no cost to its
+    // holder. A lease is spared only once, in case its prompt is the cause.
     if (const Lease& lease = *ledger_.find(id);
         lease.moved && !lease.spared && lease.server == lost.actor && servers_.any_takes_work()) {
       reroute(id, servers_.route(ledger_, now), /*spared=*/true, now, out);
@@ -119,7 +122,8 @@ void Manager::on(const ActorId& from, const Holding& holding, Instant now, Outbo
 }
 
 void Manager::on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox& out) {
-  if (!holds(from, give_up.lease)) return;  // Late: the prompt is leased again.
+  // A late report is ignored, because the prompt has been queued to be leased again.
+  if (!holds(from, give_up.lease)) return;
   const Lease lease = ledger_.end(give_up.lease);
   credit(lease);
   if (give_up.outcome == Outcome::kFiltered) {
@@ -289,7 +293,8 @@ void Manager::fill_batch(Instant now, Outbox& out) {
 
 void Manager::grant_leases(Instant now, Outbox& out) {
   const std::optional<PolicyVersion> served = servers_.served();
-  // Each actor keeps the same number of asks and leases, so the most asks means the least work.
+  // Every rollout actor keeps its requests plus its leases constant, so the actor with the most
+  // open requests has the least work.
   const auto appetite = [&](const auto& entry) {
     const auto& [name, client] = entry;
     if (now - client.heard > kFresh || client.asked == 0)
@@ -341,7 +346,7 @@ void Manager::reroute(LeaseId id, const ActorId& server, bool spared, Instant no
 Attempt Manager::next_attempt(Outbox& out) {
   if (evaluation_ && next_held_out() != nullptr) return evaluation_->take();
   if (const auto waiting = ledger_.take_waiting()) return *waiting;
-  while (true) {  // The launcher has seen that some row is short enough.
+  while (true) {  // The loop ends, because the launcher has checked that some row is short enough.
     const PromptId prompt = order_.next();
     const int length = inputs_.tokens_in(prompt);
     if (length <= inputs_.max_prompt_tokens) return {prompt};
@@ -380,7 +385,8 @@ void Manager::record_step(const Published& published, Instant now, Outbox& out) 
   failure_streaks_.step_done();
 }
 
-// It first gives a control task's step its reward, which counts once it is of enough episodes.
+// Returns the reward to compare with train.stop_at_reward. For a control task, this first adds the
+// reward to the step's metrics, and the reward counts only once it averages enough episodes.
 std::optional<double> Manager::reward_for_target(StepSummary& summary) {
   Metrics& metrics = summary.metrics;
   if (config_.task.kind() == TaskKind::kControl) {
@@ -402,8 +408,8 @@ void Manager::expire(LeaseId id, Instant now, Outbox& out) {
   out.send(kSupervisor, Warning{fmt::format("the lease of {} expired: {} held it, {} on {}",
                                             name_of(lease.attempt.prompt), lease.holder.name,
                                             name_of(lease.state), lease.server.name)});
-  // The prompt is to blame only if it was being generated, by a server and for a holder that are
-  // well.
+  // The prompt is to blame only if it was being generated, and both its server and its holder are
+  // healthy.
   if (lease.state != LeaseState::kScheduled && lease.tokens > 0 && is_well(lease.holder, now) &&
       servers_.well(lease.server, now)) {
     ++lease.attempt.strikes;
@@ -418,8 +424,9 @@ void Manager::expire(LeaseId id, Instant now, Outbox& out) {
 Lease Manager::revoke(LeaseId id, Outbox& out) {
   Lease lease = ledger_.end(id);
   out.send(lease.holder.name, Revoke{id});
+  // The manager cancels the request itself, because the holder may be gone.
   if (lease.tokens > 0 && lease.server != lease.holder)
-    out.send(lease.server.name, Cancel{request_of(id)});  // The holder may be gone.
+    out.send(lease.server.name, Cancel{request_of(id)});
   return lease;
 }
 

@@ -19,8 +19,12 @@
 
 namespace sluice {
 
-// Decides which prompt is rolled out, on which server, and which groups form each batch. While a
-// version is evaluated the next batch stays one group short, so that no newer one can be served.
+// Decides which prompt is rolled out, on which generation server, and which groups form each batch.
+//
+// The manager grants each prompt to a rollout actor as a lease, which expires unless its holder
+// keeps reporting it. A lease yields a group, which is the samples of that prompt. While a version
+// of the weights is being evaluated, the next batch stays one group short, so that no newer version
+// can be served.
 class Manager {
  public:
   static constexpr ActorTraits kTraits{.recovers = true};
@@ -42,18 +46,22 @@ class Manager {
   void on(const ActorId& from, const Published& published, Instant now, Outbox& out);
   void on(const ActorId& from, const StepNotFinite& failure, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
+  // Forgets all state, because the trial is returning to a checkpoint.
   void recover(Outbox& out);
 
   [[nodiscard]] const Ledger& ledger() const { return ledger_; }
 
  private:
+  // What the manager knows about one rollout actor.
   struct Client {
+    // The start number, which tells apart processes of the same name.
     std::int64_t start = 0;
-    std::int64_t asked = 0;  // And not yet granted.
+    std::int64_t asked = 0;  // The number of leases requested and not yet granted.
     Instant heard{};
   };
 
-  Client* hear(const ActorId& from, Instant now);  // Null if a newer process has its name.
+  // Notes that `from` is alive. Returns null if a newer process has taken its name.
+  Client* hear(const ActorId& from, Instant now);
   [[nodiscard]] bool is_well(const ActorId& holder, Instant now) const;
   [[nodiscard]] bool holds(const ActorId& holder, LeaseId id) const;
   [[nodiscard]] std::optional<Obstacle> obstacle() const;
@@ -83,7 +91,8 @@ class Manager {
 
   Config config_;
   Inputs inputs_;
-  std::optional<int> planned_steps_;  // Reaching the target cuts those of config_ short.
+  // The last step as planned. Reaching train.stop_at_reward lowers the last step in config_.
+  std::optional<int> planned_steps_;
   PromptOrder order_;
   Ledger ledger_;
   ServerList servers_;
@@ -92,12 +101,15 @@ class Manager {
   CrossHostRetry cross_host_retry_;
   std::optional<Evaluation> evaluation_;
   RecentReturns returns_;
+  // The step whose batch is being formed.
   Step forming_{1};
   StepClock clock_;
-  std::int64_t groups_learned_ = 0;      // Of the batch.
-  Instant last_event_;                   // A batch grew, or a version was published.
-  std::set<std::string> productive_;     // Since the last tick.
-  std::map<Outcome, double> untrained_;  // Since the last step.
+  // The number of the batch's groups that the learner has finished.
+  std::int64_t groups_learned_ = 0;
+  Instant last_event_;  // The last time that the batch grew or a version was published.
+  std::set<std::string> productive_;  // The actors that have finished a group since the last tick.
+  // The numbers of filtered and failed groups since the last step.
+  std::map<Outcome, double> untrained_;
   bool given_up_ = false;
 };
 

@@ -7,7 +7,8 @@
 
 namespace sluice {
 
-// The returns of a control task's last episodes, whose mean is a step's `reward`.
+// The returns of the latest episodes of a control task (a task without a language model, such as
+// CartPole). Their mean is a step's `reward` metric.
 class RecentReturns {
  public:
   static constexpr std::ptrdiff_t kEpisodes = 100;

@@ -21,7 +21,8 @@ void ServerList::note_other_load(const ActorId& server, ServerLoad load) {
   if (Server& entry = servers_[server.name]; entry.start == server.start) entry.others = load;
 }
 
-// Its successor has a higher number, and what the dead one sent is late from now on.
+// The replacement will have a higher start number, so expecting that number makes heard() ignore
+// the dead server's remaining messages.
 void ServerList::lost(const ActorId& server) {
   Server& entry = servers_[server.name];
   if (entry.start <= server.start) entry = {server.start + 1};

@@ -10,41 +10,48 @@
 
 namespace sluice {
 
-// The generation servers: which weights each has, and which gets the next group.
+// The manager's view of the generation servers: which version of the weights each server has, and
+// which server gets the next group (the samples of one prompt).
 class ServerList {
  public:
   explicit ServerList(Tune tune) : tune_(std::move(tune)) {}
   void tune(const Tune& tune) { tune_ = tune; }
   [[nodiscard]] const Tune& tuning() const { return tune_; }
 
-  // A new process of a listed name takes the old one's place, and is sent the weights afresh.
+  // Records a server's report. A new process with a known name replaces the old process, and is
+  // sent the weights again.
   void heard(const ActorId& server, std::optional<PolicyVersion> version, Instant now, Outbox& out);
   void note_other_load(const ActorId& server, ServerLoad load);
   void lost(const ActorId& server);
   void publish(const PublishedWeights& weights, Outbox& out);
 
-  // The newest version being served. Empty until the servers that are awaited have weights.
+  // Returns the newest version being served, or nothing until the awaited servers have weights.
   [[nodiscard]] std::optional<PolicyVersion> served() const { return served_; }
   [[nodiscard]] std::optional<PolicyVersion> published() const;
   [[nodiscard]] bool any_takes_work() const;
-  // Those that are well, take work and have none, with the version that each serves.
+  // Returns the healthy servers that accept work and have none, each with the version it serves.
   [[nodiscard]] std::vector<std::pair<ActorId, PolicyVersion>> idle(const Ledger& ledger,
                                                                     Instant now) const;
   [[nodiscard]] bool well(const ActorId& server, Instant now) const;
-  [[nodiscard]] std::optional<std::string> laggard() const;  // One without the published version.
+  // Returns a server that lacks the published version, if there is one.
+  [[nodiscard]] std::optional<std::string> laggard() const;
 
-  // Call if any takes work. A server that is behind holds the request until it catches up, so one
-  // that stays behind, or has fallen silent, is the last choice.
+  // Chooses the server for the next group. Call this only if any_takes_work() is true. A server
+  // with old weights holds a request until it catches up, so a server that stays behind or has
+  // fallen silent is the last choice.
   [[nodiscard]] ActorId route(const Ledger& ledger, Instant now);
 
  private:
   struct Server {
+    // The start number, which tells apart processes of the same name.
     std::int64_t start = 0;
     std::optional<Instant> heard{};
-    Instant abreast{};  // When it was last known to have the newest version being served.
+    // The last time that the server was known to have the newest served version.
+    Instant abreast{};
     std::optional<PolicyVersion> sent{};
     std::optional<PolicyVersion> serving{};
     std::int64_t last_turn = 0;
+    // The server's load from outside this trial.
     ServerLoad others{};
   };
 

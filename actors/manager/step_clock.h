@@ -8,17 +8,18 @@
 
 namespace sluice {
 
-// What a trial is doing. Several may hold at once, and then the first of these counts.
+// What a trial is doing. If several activities apply at once, the first in this list counts.
 enum class Activity : std::uint8_t { kLearning, kGenerating, kScoring, kPublishing, kWaiting };
 
-// Times each step, and gives each of its moments to one activity.
+// Times each training step, and attributes every moment of the step to one activity.
 class StepClock {
  public:
-  void start(Instant now);  // With the first lease. Later calls do nothing.
+  // Call this when the first prompt is handed out. Later calls do nothing.
+  void start(Instant now);
   void enter(Activity activity, Instant now, Outbox& out);
 
-  // Adds the times to `metrics`, and starts the next step. The last `copying_seconds` of the
-  // learner's update was publishing.
+  // Adds the step's times to `metrics`, and starts the next step. The last `copying_seconds` of the
+  // learner's update count as publishing.
   void end_step(Instant now, double copying_seconds, Metrics& metrics);
 
  private:

@@ -7,10 +7,12 @@
 #include "actors/protocol/status.h"
 #include "actors/protocol/supervision.h"
 
-// What a trial waits for.
+// These functions describe what the manager is waiting for, for its reports to the supervisor. A
+// lease is the grant of one prompt to one rollout actor.
 namespace sluice {
 
-// What holds up step `forming`. A wait that is not for a lease has lasted from `since`.
+// Returns what holds up step `forming`. A wait for a lease is timed from the grant, and any other
+// wait is timed from `since`.
 Wait waiting_for(const GateOptions& gate, const Ledger& ledger, const ServerList& servers,
                  Step forming, Instant since, Instant now);
 Wait waiting_for(const Evaluation& evaluation, const Ledger& ledger, const ServerList& servers,
@@ -18,6 +20,7 @@ Wait waiting_for(const Evaluation& evaluation, const Ledger& ledger, const Serve
 
 LeaseSurvey survey(const Ledger& ledger, Instant now);
 
+// Returns those of `actors` that neither hold an unfinished lease nor are generating for a lease.
 std::set<ActorId> holding_nothing(std::set<ActorId> actors, const Ledger& ledger);
 
 }  // namespace sluice

@@ -10,10 +10,13 @@
 #include "runtime/wire/fields.h"
 #include "runtime/wire/message_type.h"
 
-// Between the supervisor and the agents. Each says every tick how things stand, so nothing depends
-// on one message, and each is the other's heartbeat.
+// The messages between the supervisor and the agents, each of which runs actors on one host. Both
+// sides send their whole state every tick, so nothing depends on any one message, and the messages
+// also serve as heartbeats.
 namespace sluice {
 
+// An actor that a host is to run, and the recovery (the numbered start from a checkpoint) in which
+// the actor begins.
 struct Assignment {
   ActorId actor;
   Recovery recovery;
@@ -23,9 +26,12 @@ struct Assignment {
 
 struct Orders {
   static constexpr MessageType kType{.name = "orders", .numbered = false, .timeless = true};
+  // The revision rises whenever the placement of actors changes.
   std::int64_t revision = 0;
-  std::vector<Assignment> actors{};  // These are to run, and no others.
-  std::optional<Routes> routes{};    // Unless the agent has reported this revision.
+  std::vector<Assignment> actors{};  // The agent must run these actors and no others.
+  // The routes are omitted once the agent has reported this revision.
+  std::optional<Routes> routes{};
+  // Whether the agent is to end its actors and leave.
   bool farewell = false;
   WIRE_FIELDS(revision, actors, routes, farewell);
 };
@@ -38,13 +44,14 @@ struct ProcessReport {
 };
 struct HostReport {
   static constexpr MessageType kType{.name = "host_report", .numbered = false, .timeless = true};
+  // The revision of the last Orders that the agent has carried out.
   std::int64_t revision = 0;
   std::vector<ProcessReport> processes{};
-  bool leaving = false;  // As soon as its actors have finished what they hold.
+  bool leaving = false;  // Whether the host is to leave once its actors have finished their work.
   WIRE_FIELDS(revision, processes, leaving);
 };
 
-// For the trial's logs/, since a host's own files go when it does.
+// Carries log text to the trial's logs/ folder, because a host's own files are lost with the host.
 struct LogText {
   static constexpr MessageType kType{.name = "log_text", .timeless = true};
   std::string actor;

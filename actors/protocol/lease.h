@@ -7,22 +7,24 @@
 
 namespace sluice {
 
-// The right to roll out one prompt once. Ids are never used again.
+// A lease is the manager's grant to one rollout actor to roll out one prompt once, which yields a
+// group of samples. The manager never reuses an id between two returns to a checkpoint.
 using LeaseId = Number<struct LeaseKind>;
 
-// Before these, a prompt whose lease has expired is waiting for its next one.
+// The stages of a lease, in order. A prompt whose lease has expired has no state until it is leased
+// again.
 enum class LeaseState : std::uint8_t {
-  kScheduled,  // Granted, with a server.
-  kQueued,     // At that server.
-  kRunning,    // Being generated or scored.
+  kScheduled,  // The lease is granted, and a generation server is chosen.
+  kQueued,     // The request is in that server's queue.
+  kRunning,    // The group is being generated or scored.
   kDone,       // The learner has the group.
 };
 
-// Why no lease can be granted now.
+// The reason why no lease can be granted now.
 enum class Obstacle : std::uint8_t {
   kNoWeights,  // A server lacks the starting version, or none is left.
   kStaleness,  // Another group could not be trained in time.
-  kCapacity,   // As many groups are in flight as may be.
+  kCapacity,   // The number of groups in flight is at its limit.
   kEnough,     // The trial's last step has its groups.
 };
 

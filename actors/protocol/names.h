@@ -11,7 +11,7 @@ namespace sluice {
 
 inline constexpr auto kSupervisor = "supervisor";
 inline constexpr auto kManager = "manager";
-inline constexpr auto kLearner = "learner-0";  // It speaks for all ranks.
+inline constexpr auto kLearner = "learner-0";  // Rank 0 speaks for all learner ranks.
 
 inline std::string learner_name(int rank) { return actor_name(Role::kLearner, rank); }
 inline std::string generation_name(int index) { return actor_name(Role::kGeneration, index); }
@@ -26,12 +26,14 @@ inline std::string agent_on(const std::string& host) { return "agent-" + host; }
 inline std::string host_in(const std::string& agent) { return agent.substr(agent.find('-') + 1); }
 inline int index_of(const std::string& name) { return std::stoi(name.substr(name.find('-') + 1)); }
 
-// If such an actor is lost, the trial goes back to a checkpoint.
+// Returns whether losing this actor sends the trial back to a checkpoint.
 inline bool holds_the_history(std::string_view actor) {
   return role_of(actor) == Role::kLearner || actor == kManager;
 }
 
-// For the `count`th process that a launch starts. It is above all of any earlier launch's.
+// Returns the start number of the `count`th process that a launch starts. A start number tells
+// apart processes of the same name. Recovery numbers only rise, so the result exceeds every start
+// number of an earlier launch.
 inline std::int64_t start_number(Recovery recovery, std::int64_t count) {
   return (recovery.value << 32) + count;
 }

@@ -2,6 +2,7 @@
 
 #include "runtime/wire/codec.h"
 
+// Implements the batching of small messages, and instantiates the codec for Message.
 namespace sluice {
 namespace {
 

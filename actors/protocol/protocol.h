@@ -19,12 +19,17 @@
 #include "runtime/wire/message_type.h"
 #include "trial/records.h"
 
-// The messages of training; supervision.h and the other *_protocol.h have the rest.
+// The messages of training. supervision.h and the *_protocol.h files hold the other messages.
+//
+// A lease is the manager's grant of one prompt to one rollout actor, which is the lease's holder. A
+// group is the samples of one prompt. A version is the weights after a given number of steps. A
+// message that is not `numbered` is sent once and may be lost.
 namespace sluice {
 
 // ---- Rollout and manager
 
-// An ask that is refused stays with the manager, which grants it once it can.
+// Asks for `count` more leases. The manager remembers a refused request, and grants the leases once
+// it can.
 struct AskLeases {
   static constexpr MessageType kType{"ask_leases"};
   int count = 0;
@@ -35,7 +40,7 @@ struct Grant {
   LeaseId lease;
   PromptId prompt;
   std::string server;
-  PolicyVersion version;  // Only these weights or newer ones may generate it.
+  PolicyVersion version;  // Only this version or a newer one may generate the group.
   WIRE_FIELDS(lease, prompt, server, version);
 };
 struct Refusal {
@@ -46,15 +51,18 @@ struct Refusal {
 struct LeaseReport {
   LeaseId lease;
   LeaseState state = LeaseState::kScheduled;
-  std::int64_t tokens = 0;  // Its load on its server; none once it is generated.
+  // The lease's load on its server, which is 0 once the group is generated.
+  std::int64_t tokens = 0;
   WIRE_FIELDS(lease, state, tokens);
 };
-// Every tick: the leases of which the holder has fresh news. One that goes unreported expires.
+// Lists the leases of which the holder has fresh news, and is sent every tick. A lease that goes
+// unreported expires.
 struct Holding {
   static constexpr MessageType kType{.name = "holding", .numbered = false};
   std::vector<LeaseReport> leases;
   WIRE_FIELDS(leases);
 };
+// Ends a lease whose group was filtered out or has failed.
 struct GiveUp {
   static constexpr MessageType kType{.name = "give_up", .is_checked = true};
   LeaseId lease;
@@ -66,32 +74,35 @@ struct GiveUp {
     return outcome == Outcome::kFiltered || outcome == Outcome::kFailed;
   }
 };
-// A held-out group, which is not trained. A control task's is one episode.
+// The scores of a held-out group, which is evaluated and not trained on. In a control task, the
+// group is one episode.
 struct Graded {
   static constexpr MessageType kType{"graded"};
   LeaseId lease;
   VersionRange versions;
   Rewards rewards;
   Metrics metrics;
-  Rewards judged{};  // As in Scored.
+  Rewards judged{};  // The scores that decide whether each sample passes, as in Scored::judged.
   WIRE_FIELDS(lease, versions, rewards, metrics, judged);
 };
-// Another server is to generate it, unless that is done.
+// Moves the lease's request to another server, unless the group is already generated.
 struct Reroute {
   static constexpr MessageType kType{"reroute"};
   LeaseId lease;
   std::string server;
   WIRE_FIELDS(lease, server);
 };
-// The lease is void. To its holder, and to the learner if the group got there too late.
+// Cancels a lease. The manager sends this to the holder, and also to the learner if the group
+// reached the learner too late.
 struct Revoke {
   static constexpr MessageType kType{"revoke"};
   LeaseId lease;
   WIRE_FIELDS(lease);
 };
 
-// ---- Rollout and its worker. python/sluice_worker/serve.py has the other end. They are parent
-// and child, and are replaced together, so nothing between them is sent again.
+// ---- Rollout and its worker
+// The worker (python/sluice_worker/serve.py) is the rollout actor's child process. The two are
+// replaced together, so no message between them is ever resent.
 
 struct FetchPrompt {
   static constexpr MessageType kType{.name = "fetch_prompt", .numbered = false};
@@ -104,11 +115,12 @@ struct Prompt {
   static constexpr MessageType kType{.name = "prompt", .numbered = false, .has_arrays = true};
   LeaseId lease;
   Array<Token> tokens;
-  std::string error{};  // Why its episodes could not start.
+  std::string error{};  // The reason why the prompt's episodes could not start, if they could not.
   WIRE_FIELDS(lease, error);
   static void visit_arrays(auto& self, auto visit) { visit(self.tokens); }
 };
-// Each FetchPrompt begins the lease's episodes anew. `round` tells them from the earlier ones.
+// Asks the worker to answer one turn of an episode. Each FetchPrompt restarts the lease's episodes,
+// and `round` tells the new episodes from the earlier ones.
 struct PlayTurn {
   static constexpr MessageType kType{.name = "play_turn", .numbered = false};
   int round = 0;
@@ -118,6 +130,7 @@ struct PlayTurn {
 struct TurnPlayed {
   static constexpr MessageType kType{.name = "turn_played", .numbered = false};
   int round = 0;
+  // The observation with which the tools or the environment answer the turn.
   Turn reply;
   WIRE_FIELDS(round, reply);
 };
@@ -144,11 +157,12 @@ struct Scored {
   static constexpr MessageType kType{.name = "scored", .numbered = false};
   LeaseId lease;
   Rewards rewards;
-  std::string error;     // Of the first failure, if any: one line, then perhaps a traceback.
-  std::string filtered;  // Why the group is not to be trained, if so.
+  std::string error;     // The first failure, if any: one line, then perhaps a traceback.
+  std::string filtered;  // The reason why the group was filtered out, if it was.
   Metrics metrics;
   std::vector<ShownSample> shown;
-  // Each sample's score by the reward that decides whether it passes. It is empty if none does.
+  // Each sample's score from the reward that decides whether a sample passes. The list is empty if
+  // no reward decides that.
   Rewards judged{};
   WIRE_FIELDS(lease, rewards, error, filtered, metrics, shown, judged);
 };
@@ -172,17 +186,19 @@ struct Rejected {
   Rejection rejection;
   WIRE_FIELDS(request, rejection);
 };
-// Every tick, to each actor that has requests there.
+// A server sends this every tick to each rollout actor that has requests on the server.
 struct Progress {
   static constexpr MessageType kType{.name = "progress", .numbered = false};
   std::vector<RequestProgress> requests;
   WIRE_FIELDS(requests);
 };
+// Reports that a sample has ended a turn and waits for an observation.
 struct TurnEnded {
   static constexpr MessageType kType{"turn_ended"};
   Turn turn;
   WIRE_FIELDS(turn);
 };
+// Gives a paused sample its observation, so that generation goes on.
 struct Continue {
   static constexpr MessageType kType{"continue"};
   Turn reply;
@@ -199,13 +215,16 @@ struct Generated {
   [[nodiscard]] bool well_formed() const { return completions.well_formed(); }
 };
 
-// ---- Generation and manager. For a control task, each rollout actor is its own server.
+// ---- Generation and manager
+// In a control task, each rollout actor is its own server.
 
-// Every tick, and after each swap. The first one lists the server.
+// A server sends this every tick and after each weight swap. The first one registers the server
+// with the manager.
 struct Serving {
   static constexpr MessageType kType{.name = "serving", .numbered = false};
   std::optional<PolicyVersion> version;
-  std::int64_t other_requests = 0;  // Its load besides this trial's, in groups and in tokens.
+  std::int64_t other_requests = 0;  // The server's load from outside this trial, in groups.
+  // The same load, in tokens.
   std::int64_t other_tokens = 0;
   WIRE_FIELDS(version, other_requests, other_tokens);
 };
@@ -217,12 +236,14 @@ struct LoadWeights {
 
 // ---- Generation and learner, if weights are broadcast
 
-// Every tick, and after each round. A server that sends it is in the next team.
+// A server sends this every tick and after each round, which is one broadcast of one version. A
+// server that sends it is included in the next process group.
 struct Listening {
   static constexpr MessageType kType{.name = "listening", .numbered = false};
-  std::int64_t round = 0;  // The last that it saw to its end.
+  std::int64_t round = 0;  // The last round that the server completed.
   WIRE_FIELDS(round);
 };
+// Invites a server to receive a round, and gives the server its rank in the process group.
 struct Incoming {
   static constexpr MessageType kType{.name = "incoming", .is_checked = true};
   std::int64_t round = 0;
@@ -231,8 +252,9 @@ struct Incoming {
   WIRE_FIELDS(round, group_rank, version);
   [[nodiscard]] bool well_formed() const { return group_rank.well_formed(); }
 };
-// Every member saw the round to its end. Until then what it brought may not be served, since NCCL
-// can report success for garbage to the neighbour of a member that aborts.
+// Confirms that every member completed the round. A server must not serve the round's weights
+// before this, because NCCL can deliver garbage and report success to the neighbour of a member
+// that aborts.
 struct RoundWhole {
   static constexpr MessageType kType{"round_whole"};
   std::int64_t round = 0;
@@ -251,6 +273,7 @@ struct DestroyProcessGroup {
 
 // ---- To and from the learner
 
+// Carries a scored group from a rollout actor to the learner.
 struct GroupReady {
   static constexpr MessageType kType{.name = "group_ready", .has_arrays = true, .is_checked = true};
   LeaseId lease;
@@ -262,28 +285,31 @@ struct GroupReady {
   static void visit_arrays(auto& self, auto visit) { visit_arrays_of(self.group, visit); }
   [[nodiscard]] bool well_formed() const { return is_well_formed(group); }
 };
+// Tells the manager that the learner has the lease's group.
 struct GroupStored {
   static constexpr MessageType kType{"group_stored"};
   LeaseId lease;
   VersionRange versions;
   WIRE_FIELDS(lease, versions);
 };
-// More groups for a step's batch.
+// Adds stored groups to a step's batch.
 struct Train {
   static constexpr MessageType kType{"train"};
   Step step;
   std::vector<LeaseId> leases;
+  // Whether these groups complete the batch.
   bool complete = false;
   WIRE_FIELDS(step, leases, complete);
 };
-// The learner has nothing to do until the batch has more than these groups. It serves the metrics
-// alone.
+// Reports that the learner is idle until the batch has more than `groups` groups. The manager uses
+// this only for metrics.
 struct CaughtUp {
   static constexpr MessageType kType{.name = "caught_up", .numbered = false};
   Step step;
   std::int64_t groups = 0;
   WIRE_FIELDS(step, groups);
 };
+// Tells the manager that a step is trained and that its weights are available.
 struct Published {
   static constexpr MessageType kType{"published"};
   PublishedWeights weights;
@@ -298,11 +324,12 @@ struct StepNotFinite {
   WIRE_FIELDS(step);
 };
 
-// The small messages that come with every lease, under one header (see reliable_channel.h). None of
-// them may have arrays, or a `well_formed`.
+// Carries several of the small messages that come with every lease under one header (see
+// runtime/actor/reliable_channel.h). A batched message may have neither arrays nor `well_formed`.
 struct MessageBatch {
   static constexpr MessageType kType{"message_batch"};
-  static constexpr std::size_t kMostSent = 64;  // The reader starts on them while more are written.
+  // The limit lets the receiver start on one batch while the next is being written.
+  static constexpr std::size_t kMostSent = 64;
   using One = std::variant<AskLeases, Grant, GroupStored, Train>;
   std::vector<One> messages;
   WIRE_FIELDS(messages);
@@ -321,11 +348,13 @@ using Message =
                  TurnPlayed, DropEpisodes, TurnEnded, Continue, MessageBatch>;
 using Outbox = BasicOutbox<Message>;
 
-// Makes `earlier` a MessageBatch that ends with `later`, if both may go in one.
+// Turns `earlier` into a MessageBatch that ends with `later`. Returns false if the two cannot go in
+// one batch.
 bool gather(Message& earlier, const Message& later);
-std::vector<Message> scatter(const Message& message);  // Empty unless it is a MessageBatch.
+// Returns the messages in a MessageBatch, and an empty list for any other message.
+std::vector<Message> scatter(const Message& message);
 
-// A lease makes one request, under its own number.
+// Each lease makes one generation request, which has the lease's number.
 inline RequestId request_of(LeaseId lease) { return {lease.value}; }
 inline LeaseId lease_of(RequestId request) { return {request.value}; }
 

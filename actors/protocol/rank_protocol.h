@@ -9,15 +9,17 @@
 #include "runtime/wire/message_type.h"
 #include "trial/snapshot.h"
 
-// Between the learner, which is rank 0, and the other ranks. They get Restore from it too.
+// The messages between learner rank 0 and the other data-parallel ranks. Rank 0 also forwards
+// Restore to those ranks. A shard is one rank's part of the optimizer state.
 namespace sluice {
 
 struct ShardLoaded {
   static constexpr MessageType kType{"shard_loaded"};
-  std::string damage;  // If it could not be.
+  std::string damage;  // The reason why the shard could not be loaded, or empty on success.
   WIRE_FIELDS(damage);
 };
 
+// Gives a rank one group (the samples of one prompt) to train on.
 struct Share {
   static constexpr MessageType kType{.name = "share", .has_arrays = true, .is_checked = true};
   Group group;
@@ -25,7 +27,9 @@ struct Share {
   static void visit_arrays(auto& self, auto visit) { visit_arrays_of(self.group, visit); }
   [[nodiscard]] bool well_formed() const { return is_well_formed(group); }
 };
-// A rank answers once it has one pack left at most. So none waits long in an exchange of gradients.
+// Tells a rank that no more groups will come for this step. The rank answers ReadyToUpdate once it
+// has at most one pack (the groups of one micro-batch) left, so that no rank waits long in the
+// gradient sync.
 struct BatchEnds {
   static constexpr MessageType kType{"batch_ends"};
   WIRE_FIELDS();
@@ -38,7 +42,8 @@ struct Update {
   static constexpr MessageType kType{.name = "update", .is_checked = true};
   Step step;
   GroupRank group_rank;
-  std::vector<int> minibatches{};  // Of each group that the rank was given, in that order.
+  // The minibatch of each group that the rank was given, in the order of the Share messages.
+  std::vector<int> minibatches{};
   WIRE_FIELDS(step, group_rank, minibatches);
   [[nodiscard]] bool well_formed() const { return group_rank.well_formed(); }
 };
@@ -47,8 +52,8 @@ struct TakeSnapshot {
   static constexpr MessageType kType{"take_snapshot"};
   WIRE_FIELDS();
 };
-// The ranks append their shards to the same files in turn, so a checkpoint is the same for any
-// count.
+// Tells a rank to write its shard. The ranks append their shards to the same files in turn, so a
+// checkpoint's files do not depend on the number of ranks.
 struct WriteShard {
   static constexpr MessageType kType{.name = "write_shard", .is_checked = true};
   RunningChecksums so_far;

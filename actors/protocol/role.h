@@ -8,8 +8,8 @@
 
 namespace sluice {
 
-// What a process does in a trial. kUnknown is for a name that came from outside and is none of
-// ours.
+// What a process does in a trial. kUnknown is the role of a name that came from outside and matches
+// no other role.
 enum class Role : std::uint8_t {
   kAgent,
   kGeneration,
@@ -26,7 +26,8 @@ inline constexpr std::array<std::string_view, 8> kRoleNames{
 
 inline std::string_view name_of(Role role) { return kRoleNames.at(static_cast<std::size_t>(role)); }
 
-// An actor's name is its role's, followed by its index if the role has several, as in "rollout-3".
+// An actor's name is the name of its role, followed by an index if the role has several actors, as
+// in "rollout-3".
 inline Role role_of(std::string_view actor) {
   const std::string_view role = actor.substr(0, actor.find('-'));
   return static_cast<Role>(std::find(kRoleNames.begin(), kRoleNames.end() - 1, role) -

@@ -10,11 +10,13 @@
 #include "rollout/trajectory.h"
 #include "runtime/wire/fields.h"
 
-// What `sluice status` shows of a live trial.
+// The data that `sluice status` shows for a running trial. A lease is the manager's grant of one
+// prompt to one rollout actor, which is the lease's holder.
 namespace sluice {
 
 struct Wait {
-  std::string what;  // Completes "waiting for ...".
+  std::string what;  // The text that completes the phrase "waiting for ...".
+  // The actor that is being waited for.
   std::string holder;
   double seconds = 0;
   WIRE_FIELDS(what, holder, seconds);
@@ -24,19 +26,20 @@ struct LeaseView {
   PromptId prompt;
   LeaseState state = LeaseState::kScheduled;
   std::string holder;
-  std::string server;  // Empty once it is generated, and is being scored.
-  double seconds = 0;  // Since it was granted.
+  std::string server;  // The generation server, or empty once the group is being scored.
+  double seconds = 0;  // The time since the lease was granted.
   WIRE_FIELDS(prompt, state, holder, server, seconds);
 };
 
+// The number of leases in each state. `waiting` counts the prompts that await a new lease.
 struct LeaseSurvey {
   std::int64_t waiting = 0;
   std::int64_t scheduled = 0;
   std::int64_t queued = 0;
   std::int64_t running = 0;
   std::int64_t done = 0;
-  std::int64_t scoring = 0;         // Of those running.
-  std::vector<LeaseView> oldest{};  // A few of those that are not done.
+  std::int64_t scoring = 0;         // The number of running leases that are being scored.
+  std::vector<LeaseView> oldest{};  // The oldest few leases that are not done.
   WIRE_FIELDS(waiting, scheduled, queued, running, done, scoring, oldest);
 
   [[nodiscard]] std::vector<std::pair<std::string, std::int64_t>> by_state() const {
@@ -58,28 +61,29 @@ struct ActorView {
   std::string name;
   std::optional<int> pid;
   Health health = Health::kStarting;
-  double seconds = 0;  // For which it has been so.
+  double seconds = 0;  // The time that the actor has spent in this state of health.
   int restarts = 0;
   bool waits_in_collective = false;
-  std::string node{};    // Empty while it waits for one,
-  std::string reason{};  // and then why.
+  std::string node{};    // The actor's host, or empty while the actor waits for a host.
+  std::string reason{};  // The reason why the actor has no host, if it has none.
 };
 
 struct HostView {
   std::string name;
-  std::string address;  // Empty if the trial is not on a network.
-  std::string type;     // Empty unless the autoscaler started it.
+  std::string address;  // The host's IP address, or empty if the trial is not on a network.
+  std::string type;     // The node type, or empty unless the autoscaler started the host.
   Health health = Health::kRunning;
   std::map<std::string, double> resources{};
   std::map<std::string, double> used{};
 };
 
 struct Status {
+  // The last step in the journal.
   Step recorded;
   Wait wait;
   LeaseSurvey leases{};
   std::vector<ActorView> actors{};
-  std::vector<HostView> hosts{};  // The launcher's is first.
+  std::vector<HostView> hosts{};  // The launcher's host comes first.
 };
 
 }  // namespace sluice

@@ -15,10 +15,13 @@
 #include "trial/checksums.h"
 #include "trial/records.h"
 
-// The messages to and from the supervisor.
+// The messages to and from the supervisor, which replaces lost actors, writes the journal (the
+// trial's metrics, ledger and samples files) and commits checkpoints.
 namespace sluice {
 
-// ---- A start, a resume and a recovery alike: the learner loads, and then the manager begins.
+// ---- Starting
+// A first start, a resume and a recovery (a return to the last checkpoint after a failure) all go
+// the same way: the learner loads its weights, and then the manager begins.
 
 struct Restore {
   static constexpr MessageType kType{"restore"};
@@ -39,18 +42,21 @@ struct Begin {
   static constexpr MessageType kType{"begin"};
   PublishedWeights weights;
   DataPosition data;
-  bool evaluates = false;  // Those weights' evaluation is due, and is not on record.
+  // Whether these weights are due for an evaluation that is not yet recorded.
+  bool evaluates = false;
   WIRE_FIELDS(weights, data, evaluates);
 };
 
-// What can change while a trial runs. To the manager, before Begin and after each change.
+// The settings that can change while a trial runs. The supervisor sends them to the manager before
+// Begin and after each change.
 struct Tune {
   static constexpr MessageType kType{"tune"};
   Routing routing = Routing::kLeastTokens;
   std::optional<int> max_concurrent{};
-  std::vector<std::string> servers{};  // That have a host.
-  bool await_all_servers = true;       // Before the first lease. Otherwise one will do.
-  std::set<ActorId> draining{};        // These get no more work.
+  std::vector<std::string> servers{};  // The generation servers that have a host.
+  // Whether the first lease waits for every server to have weights, rather than for any one server.
+  bool await_all_servers = true;
+  std::set<ActorId> draining{};  // The actors that must get no more work.
   bool several_hosts = false;
   bool operator==(const Tune&) const = default;
   WIRE_FIELDS(routing, max_concurrent, servers, await_all_servers, draining, several_hosts);
@@ -86,13 +92,14 @@ struct CannotWrite {
   std::string cause;
   WIRE_FIELDS(cause);
 };
-// The learner may write the next checkpoint's tensors.
+// Tells the learner that the checkpoint is committed, so that the learner may write the next one.
 struct Committed {
   static constexpr MessageType kType{"committed"};
   WIRE_FIELDS();
 };
 
-// The learner applies no further update, and checkpoints the step that it answers with.
+// Tells the learner to apply no further update. The learner answers with Stopped, and checkpoints
+// the step that the answer names.
 struct StopTraining {
   static constexpr MessageType kType{"stop_training"};
   WIRE_FIELDS();
@@ -109,20 +116,23 @@ inline std::string first_line(const std::string& text) { return text.substr(0, t
 
 struct Death {
   std::string cause;
-  bool is_fatal = false;   // A successor would meet the same end.
-  bool explained = false;  // The cause is in its own words.
+  bool is_fatal = false;   // Whether a replacement would die in the same way.
+  bool explained = false;  // Whether the process reported the cause itself.
   WIRE_FIELDS(cause, is_fatal, explained);
 };
 
-// To the manager, of a rollout actor or a server; of a server, to the learner too.
+// Tells the manager that a rollout actor or a generation server is gone. The learner is also told
+// when a server is gone.
 struct Lost {
   static constexpr MessageType kType{"lost"};
   ActorId actor;
   std::string cause;
-  bool by_a_prompt = false;  // Perhaps: it was a server or a worker, which compute on prompts.
+  // Whether a prompt may be the cause, because the process was a server or a worker, both of which
+  // compute on prompts.
+  bool by_a_prompt = false;
   WIRE_FIELDS(actor, cause, by_a_prompt);
 };
-// Every tick, from each rollout actor.
+// Each rollout actor sends this every tick, to report on its worker (its child process).
 struct WorkerReport {
   static constexpr MessageType kType{.name = "worker_report", .numbered = false};
   int pid = 0;
@@ -131,24 +141,25 @@ struct WorkerReport {
   std::optional<Death> death{};
   WIRE_FIELDS(pid, ready, silent_seconds, death);
 };
-// Every tick, from the manager.
+// The manager sends this every tick, to say what the trial is waiting for.
 struct Waiting {
   static constexpr MessageType kType{.name = "waiting", .numbered = false};
   Wait wait;
   LeaseSurvey leases;
-  std::set<std::string> productive;  // The actors that have finished a group since the last.
-  std::set<ActorId> drained{};       // Of those draining, the ones that hold nothing.
+  std::set<std::string> productive;  // The actors that have finished a group since the last report.
+  std::set<ActorId> drained{};       // The draining actors that have no work left.
   bool for_rewards = false;  // The batch is short, and most groups in flight are being scored.
   WIRE_FIELDS(wait, leases, productive, drained, for_rewards);
 };
-// Every tick, from the learner, which knows better than the manager whom these wait for.
+// The learner sends this every tick, because it knows better than the manager which actor holds up
+// learning or publishing.
 struct HeldUp {
   static constexpr MessageType kType{.name = "held_up", .numbered = false};
   std::optional<Wait> learning;
   std::optional<Wait> publishing;
   WIRE_FIELDS(learning, publishing);
 };
-// From the manager: this rollout actor fails groups that others can score.
+// The manager sends this when a rollout actor fails groups that other rollout actors can score.
 struct Unfit {
   static constexpr MessageType kType{"unfit"};
   ActorId actor;
@@ -160,6 +171,7 @@ struct Warning {
   std::string text;
   WIRE_FIELDS(text);
 };
+// Asks the supervisor to end the trial as failed.
 struct CannotGoOn {
   static constexpr MessageType kType{"cannot_go_on"};
   std::string cause;

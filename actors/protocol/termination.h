@@ -3,13 +3,15 @@
 #include <cstdint>
 #include <string>
 
+// Describes how a trial ended.
 namespace sluice {
 
 enum class Ending : std::uint8_t { kFinished, kStopped, kSignalled, kFailed };
 
 struct Termination {
   Ending ending = Ending::kFinished;
-  std::string cause{};  // Of a failure: the first, not its symptoms. Or what spoiled a stop.
+  // The first cause of a failure rather than its symptoms, or what went wrong during a stop.
+  std::string cause{};
 };
 
 }  // namespace sluice

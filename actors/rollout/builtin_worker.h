@@ -6,7 +6,8 @@
 
 namespace sluice {
 
-// Stands where the Python worker does, for the built-in task.
+// Replaces the Python worker for the built-in text task: it supplies prompts to a rollout actor and
+// scores the completions.
 class BuiltinWorker {
  public:
   static constexpr ActorTraits kTraits{.recovers = true};

@@ -50,15 +50,17 @@ void ControlRollout::finished(const Played& played, Instant /*now*/, Outbox& out
   out.send(kManager, AskLeases{1});
 }
 
-// Its environments have a deadline for each step, so a living actor ends each lease.
+// Every lease is reported as running. Each environment step has its own deadline, so a living actor
+// always finishes its leases.
 void ControlRollout::tick(Instant /*now*/, Outbox& out) {
   out.send(kSupervisor, WorkerReport{.ready = true});
   out.send(kManager, serving());
   Holding holding;
   for (const auto& [lease, grant] : grants_)
     holding.leases.push_back({lease, LeaseState::kRunning, INT64_MAX});
-  out.send(kManager,
-           std::move(holding));  // Even if empty: only an actor that is heard gets leases.
+  // Even an empty report is sent, because the manager grants leases only to actors that it hears
+  // from.
+  out.send(kManager, std::move(holding));
 }
 
 void ControlRollout::recover(Outbox& out) {

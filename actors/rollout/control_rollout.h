@@ -9,8 +9,10 @@
 
 namespace sluice {
 
-// A control task's rollout actor. A message for each step would be slow, so it is its own server:
-// it fetches each version, and plays one lease at a time.
+// The rollout actor of a control task (a task without a language model, such as CartPole). A
+// message for each environment step would be slow, so this actor is its own generation server: it
+// fetches each version of the weights and runs the policy itself. It plays one lease at a time. A
+// lease is the manager's grant to collect one transition batch, or one episode for an evaluation.
 class ControlRollout {
  public:
   static constexpr ActorTraits kTraits{
@@ -38,7 +40,8 @@ class ControlRollout {
   std::optional<FetchJob> fetch_;
   std::stop_source stop_;
   std::optional<StagedWeights> weights_;
-  // It asks for one at a time, but may also be sent what its predecessor asked for.
+  // The actor asks for one lease at a time, but may also be granted a lease that the process it
+  // replaced asked for.
   std::map<LeaseId, Grant> grants_;
   LeaseId playing_;
 };

@@ -122,8 +122,8 @@ void Rollout::ask_server(const Flight& flight, Outbox& out) const {
   out.send(flight.grant.server, Generate{std::move(request)});
 }
 
-// The old server may answer all the same. Whichever answer comes first is the only one taken.
-// Episodes start again, since their earlier turns were with the old server.
+// The old server may still answer, and only the first answer to arrive is used. Multi-turn episodes
+// restart, because their earlier turns are on the old server.
 void Rollout::on(const ActorId& /*from*/, const Reroute& reroute, Instant /*now*/, Outbox& out) {
   if (Flight* fetching = find(reroute.lease, Stage::kFetching)) {
     fetching->grant.server = reroute.server;
@@ -135,7 +135,8 @@ void Rollout::on(const ActorId& /*from*/, const Reroute& reroute, Instant /*now*
   }
 }
 
-// Only the server's own word keeps such a lease alive, so a request that it lost expires.
+// Only the server's own report keeps a generating lease alive, so the lease of a request that the
+// server lost expires.
 void Rollout::on(const ActorId& from, const Progress& progress, Instant /*now*/, Outbox& out) {
   Holding holding;
   for (const auto& [request, running, tokens] : progress.requests) {
@@ -214,8 +215,8 @@ void Rollout::tick(Instant now, Outbox& out) {
   worker_report_.silent_seconds = in_seconds(now - watchdog_.last_heard(worker_).value_or(now));
   out.send(kSupervisor, worker_report_);
 
-  // A living worker answers every Score, and starts every episode, since it gives each call a
-  // deadline of its own.
+  // The leases that wait on the worker are always reported. The worker gives each call its own
+  // deadline, so a living worker answers every Score and starts every episode.
   Holding holding;
   for (const auto& [lease, flight] : flights_) {
     if (flight.stage == Stage::kScoring) holding.leases.push_back({lease, LeaseState::kRunning, 0});

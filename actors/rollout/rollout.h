@@ -13,9 +13,13 @@
 
 namespace sluice {
 
-// Takes each leased prompt from its worker to a server, back to the worker for rewards, and on to
-// the learner. Any number are in flight at once. In an episode each of a sample's turns goes to the
-// worker, and the reply back to the server.
+// The rollout actor of a text task. The manager grants it prompts as leases, and each lease yields
+// one group of samples. The actor fetches the prompt's tokens from its worker (a child process),
+// has a generation server sample the group, has the worker score the group, and sends the result to
+// the learner. Any number of leases are in flight at once.
+//
+// In a multi-turn episode, each turn goes to the worker, and the worker's observation goes back to
+// the server.
 class Rollout {
  public:
   static constexpr ActorTraits kTraits{.recovers = true};
@@ -38,24 +42,29 @@ class Rollout {
   void on(const ActorId& from, const Generated& generated, Instant now, Outbox& out);
   void on(const ActorId& from, const Scored& scored, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
+  // Drops every lease, because the trial is returning to a checkpoint.
   void recover(Outbox& out);
 
-  void worker_died(const Death& death, Outbox& out);  // The supervisor then replaces them both.
+  // Reports the death to the supervisor, which then replaces both the worker and this actor.
+  void worker_died(const Death& death, Outbox& out);
 
  private:
   enum class Stage : std::uint8_t { kFetching, kGenerating, kScoring };
+  // The state of one lease in flight.
   struct Flight {
     Grant grant;
     Stage stage = Stage::kFetching;
     TextGroup group{};
-    int round = 0;  // How often its episodes have started again.
+    int round = 0;  // The number of times that the lease's episodes have restarted.
   };
 
-  Flight* find(LeaseId lease, Stage stage);  // Null if the message is late.
+  // Returns null unless the lease is in that stage. Null means that the caller's message is late.
+  Flight* find(LeaseId lease, Stage stage);
   void fetch(Flight& flight, Outbox& out) const;
   void ask_server(const Flight& flight, Outbox& out) const;
   void fail(const Flight& flight, const std::string& reason, Outbox& out);
   void give_up(const Flight& flight, Outcome outcome, std::string reason, Outbox& out);
+  // Forgets a lease that has ended, and asks the manager for another.
   void land(LeaseId lease, Outbox& out);
   void let_go(LeaseId lease, Outbox& out) const;
 

@@ -14,30 +14,33 @@
 
 namespace sluice {
 
-// The actors that a trial should have: which process bears each name, when a missing one is to be
-// started, and when to give up on it.
+// Tracks the actors that a trial should have: which process currently has each name, when to start
+// a missing actor, and when to give up on an actor that keeps dying.
 class ActorRegistry {
  public:
   struct Member {
     ActorId id;
-    std::optional<DeviceAssignment> at{};    // While it has a process.
-    std::optional<int> pid{};                // Once its host has told.
-    Recovery recovery{};                     // In which that process started,
-    Instant since{};                         // and when.
-    std::optional<Instant> due = Instant();  // When the next one will, if one is to.
+    std::optional<DeviceAssignment> at{};  // The host and GPU, while the actor has a process.
+    std::optional<int> pid{};              // The process id, once the host has reported it.
+    // The recovery (numbered start from a checkpoint) in which the process started.
+    Recovery recovery{};
+    Instant since{};  // The time at which the process started.
+    // The time at which the next process is to start, if one is needed.
+    std::optional<Instant> due = Instant();
+    // Whether the role's count still includes this actor.
     bool wanted = true;
-    bool draining = false;  // Its process is to end once it has finished what it holds.
+    bool draining = false;  // Whether the process is to end once it has finished its work.
     WorkerReport worker{};
     int restarts = 0;
-    int losses = 0;  // In a row, with no work done between.
+    int losses = 0;  // The number of consecutive deaths with no work done between them.
     std::string first_cause{};
 
     [[nodiscard]] Assignment assignment() const {
       return {id, recovery, at.value_or(DeviceAssignment()).gpu};
     }
   };
-  // Learners, the manager, servers, rollout actors: the hardest to place and slowest to start
-  // first.
+  // Orders the actors so that the hardest to place and slowest to start come first: learners, the
+  // manager, generation servers, and then rollout actors.
   struct Precedence {
     bool operator()(const std::string& left, const std::string& right) const;
   };
@@ -47,7 +50,8 @@ class ActorRegistry {
 
   [[nodiscard]] const Members& members() const { return members_; }
   [[nodiscard]] bool is_current(const ActorId& actor) const;
-  [[nodiscard]] bool has_started(const std::string& name) const;  // And so has its worker.
+  // Returns whether the actor has been heard from and, for a rollout actor, its worker is ready.
+  [[nodiscard]] bool has_started(const std::string& name) const;
 
   void resize(Role role, int count);
   void forget(const std::string& name) { members_.erase(name); }
@@ -60,10 +64,13 @@ class ActorRegistry {
   void heard(const ActorId& rollout, const WorkerReport& report);
   [[nodiscard]] std::optional<Death> overdue(const std::string& name, Instant now) const;
 
-  void dismiss(const std::string& name);  // Its successor is due at once, unless it is then lost.
-  // Returns why the trial must fail, if the actor is not to be replaced.
+  // Forgets the actor's process. A replacement is due at once, unless lose() is called next.
+  void dismiss(const std::string& name);
+  // Counts a death and schedules the replacement. Returns why the trial must fail, if the actor is
+  // not to be replaced.
   [[nodiscard]] std::optional<std::string> lose(const std::string& name, const Death& death,
                                                 Instant now);
+  // Resets the actor's count of consecutive deaths.
   void forgive(const std::string& name);
 
   [[nodiscard]] std::vector<ActorView> view(Instant now) const;

@@ -74,7 +74,8 @@ void AgentRegistry::reroute(const ActorRegistry& actor_registry, const Placer& p
     const std::optional<DeviceAssignment> device = member.at ? member.at : placer.device_of(name);
     if (!device) continue;
     const auto agent = agents_.find(device->host);
-    if (agent == agents_.end() && device->host != head_) continue;  // Its host has just been lost.
+    // The actor's host has just been lost.
+    if (agent == agents_.end() && device->host != head_) continue;
     const bool remote = agent != agents_.end();
     routes_.actors[remote ? agent->second.relay : here_.relay()].push_back(name);
     if (remote && member.at) agent->second.actors.push_back(member.assignment());

@@ -7,8 +7,9 @@
 
 namespace sluice {
 
-// The manager knows only which actor it waits for. This returns that wait with the actor that is
-// really to blame: one that is silent, another learner rank, or a server in a broadcast.
+// The manager knows only which actor it waits for. This function returns that wait with the actor
+// that is really to blame: a silent actor, another learner rank, or a generation server that holds
+// up a weight broadcast.
 Wait with_blocking_actor(const Wait& wait, const HeldUp& learner,
                          const std::vector<ActorView>& actors);
 

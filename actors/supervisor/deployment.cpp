@@ -11,10 +11,12 @@ namespace sluice {
 
 namespace {
 
-// The least that trains: every learner, and one of each other role.
+// Returns whether the actor is in the smallest set that can train: every learner, and one actor of
+// each other role.
 bool is_first(const std::string& actor) { return holds_the_history(actor) || index_of(actor) == 0; }
 
-// Or one that would do anywhere may take the only host on which another fits.
+// The actors with the most specific needs are placed first. Otherwise an actor that could run
+// anywhere might take the only host on which another actor fits.
 std::vector<const ActorRegistry::Member*> pickiest_first(const ActorRegistry& actor_registry,
                                                          const Demands& demands) {
   std::map<Role, int> ranks;
@@ -106,6 +108,7 @@ void Deployment::assign_devices(Instant now) {
   }
 }
 
+// Gives the actors that oversubscribe the head their own CPUs, wherever there is room.
 void Deployment::relieve_the_head() {
   std::set<Role> stuck;
   for (const auto& [name, member] : actor_registry_.members()) {
@@ -132,7 +135,8 @@ void Deployment::bid_farewell() {
   for (const auto& [name, host] : placer_.hosts()) placer_.close_host(name);
 }
 
-// Once may be chance. A death by a signal or in silence says nothing of the host.
+// A single death may be chance, unless it is fatal. A death by a signal or by silence says nothing
+// about the host.
 void Deployment::trace_to_host(const std::string& actor, Death& death) {
   const ActorRegistry::Member& member = actor_registry_.members().at(actor);
   const std::string host = member.at.value_or(DeviceAssignment()).host;
@@ -207,7 +211,7 @@ std::optional<NodeJob> Deployment::next_job() {
 
 void Deployment::finished(const NodeList& list, Instant now) {
   if (!ending_) assign_devices(now);  // A host may have become ready since the last tick.
-  // The cluster may not have room for all, so those without which nothing is trained go first.
+  // The cluster may lack room for every actor, so the actors that training needs go first.
   const bool stands_still = hold_up(now).has_value();
   Autoscaler::Scene scene{placer_, {}, {}};
   for (const auto& [name, member] : actor_registry_.members()) {
@@ -232,7 +236,7 @@ const Demand& Deployment::demand_for(const std::string& actor) const {
   return demands_.find(role_of(actor))->second;
 }
 
-// Of an actor that has no berth: whether training stands still without it.
+// Returns whether training stands still without this actor, which has no device assignment.
 bool Deployment::is_essential(const std::string& actor) const {
   return holds_the_history(actor) || placed(role_of(actor)).empty();
 }

@@ -15,9 +15,13 @@
 
 namespace sluice {
 
-// Which actor runs on which host. It gives each member of the roster a berth and starts it there. A
-// process that is unwanted, or whose berth is now elsewhere, is marked as draining; ending it, like
-// every death, is the supervisor's affair.
+// Decides which actor runs on which host. It gives each member of the actor registry a device
+// assignment (a host and perhaps a GPU), and starts the actor there. The head is the launcher's own
+// host.
+//
+// A process that is no longer wanted, or whose assignment has moved, is marked as draining, which
+// means that it finishes its work and gets no more. The supervisor ends drained processes and
+// handles every death.
 class Deployment {
  public:
   Deployment(const Config& config, const Inputs& inputs, Processes& here, Reporter& reporter);
@@ -27,22 +31,25 @@ class Deployment {
   [[nodiscard]] const AgentRegistry& agent_registry() const { return agent_registry_; }
 
   void tick(Instant now, Outbox& out);
-  void arrange(Instant now, Outbox& out);  // After any change. Throws std::system_error.
+  // Places and starts actors. Call this after any change. Throws std::system_error.
+  void arrange(Instant now, Outbox& out);
   void dismiss(const std::string& actor);
-  void start_no_more();  // The trial is ending.
-  void bid_farewell();   // It has ended.
+  void start_no_more();  // Call this when the trial begins to end.
+  void bid_farewell();   // Call this once the trial has ended, to dismiss every actor and host.
 
-  // Adds its host to the cause. If that host cannot run such an actor, it gets no more of them, and
-  // another host is worth a try.
+  // Adds the actor's host to the cause of death. If that host cannot run actors of this role, the
+  // host gets no more of them, and the death stops being fatal because another host is worth a try.
   void trace_to_host(const std::string& actor, Death& death);
 
-  void bar_host_of(const std::string& actor, const std::string& why);  // Unless that is the head.
+  // Keeps actors of this role off the actor's host, unless that host is the head.
+  void bar_host_of(const std::string& actor, const std::string& why);
 
   // ---- Hosts
 
   void add_host(const std::string& host, const Join& join, Recovery recovery, Instant now);
   void heard(const std::string& host, const HostReport& report, Instant now);
-  [[nodiscard]] std::vector<ActorId> remove_host(const std::string& host);  // Returns its actors.
+  // Returns the actors that were running on the host.
+  [[nodiscard]] std::vector<ActorId> remove_host(const std::string& host);
   [[nodiscard]] std::vector<std::string> hosts_silent_for(Duration time, Instant now) const;
   [[nodiscard]] bool is_silent(const std::string& host, Instant now) const;
 
@@ -55,15 +62,17 @@ class Deployment {
   // ---- Reports
 
   [[nodiscard]] std::vector<std::string> placed(Role role) const;
-  [[nodiscard]] std::optional<Wait> hold_up(Instant now) const;  // If training lacks an actor.
+  // Returns the wait for a host, if an actor that training needs has none.
+  [[nodiscard]] std::optional<Wait> hold_up(Instant now) const;
   [[nodiscard]] std::optional<std::string> reason_to_give_up(Instant now) const;
   [[nodiscard]] std::vector<ActorView> actors(Instant now) const;
   [[nodiscard]] std::vector<HostView> hosts(Instant now) const;
 
  private:
   struct Shortage {
-    std::string actor;  // The first of its role that has no berth.
+    std::string actor;  // The first actor of its role that has no device assignment.
     Instant since;
+    // Whether the shortage has been reported to the user.
     bool told = false;
   };
 
@@ -76,7 +85,8 @@ class Deployment {
   Processes& here_;
   Reporter& reporter_;
   Duration deadline_;
-  Duration timeout_;  // Before other nodes are given back for one that is queued.
+  // How long training may stall for a queued node before other nodes are given back.
+  Duration timeout_;
   bool listens_;
   Demands demands_;
   ActorRegistry actor_registry_;
@@ -84,7 +94,7 @@ class Deployment {
   AgentRegistry agent_registry_;
   Autoscaler autoscaler_;
   std::map<Role, Shortage> shortages_;
-  bool lean_ = false;  // They are being given back.
+  bool lean_ = false;  // Whether nodes are being given back to make room for a queued node.
   bool routes_stale_ = true;
   bool ending_ = false;
 };

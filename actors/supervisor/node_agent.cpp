@@ -13,8 +13,8 @@ void NodeAgent::on(const ActorId& /*from*/, const Orders& orders, Instant now, O
   if (orders.farewell) return part(Parting::kFarewell);
   if (orders.revision <= revision_ || !orders.routes) return;
   revision_ = orders.revision;
-  keep_only(
-      orders.actors);  // First, or the new routes would bring them their successors' messages.
+  // The old actors end first, or the new routes would bring them their replacements' messages.
+  keep_only(orders.actors);
   processes_.route(*orders.routes);
   for (const Assignment& assignment : orders.actors) start(assignment);
   report(out);

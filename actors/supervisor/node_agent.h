@@ -10,8 +10,9 @@
 
 namespace sluice {
 
-// Runs on its host the actors that the supervisor names, and reports on them. It decides nothing,
-// except to end them all when the supervisor has been silent for as long as that gives up a host.
+// The logic of `sluice agent`: it runs on its host the actors that the supervisor names, and
+// reports on them. Its only decision is to end all its actors when the supervisor has been silent
+// for `timeout`, the time after which the supervisor gives up on a silent host.
 class NodeAgent {
  public:
   static constexpr ActorTraits kTraits{};
@@ -25,7 +26,8 @@ class NodeAgent {
 
   void died(const ActorId& actor, const Death& death, Outbox& out);
   void leave() { leaving_ = true; }
-  [[nodiscard]] std::optional<Parting> parting() const { return parting_; }  // No actor is left.
+  // Returns why the agent has left the trial, if it has. No actor is running by then.
+  [[nodiscard]] std::optional<Parting> parting() const { return parting_; }
 
  private:
   void keep_only(const std::vector<Assignment>& wanted);

@@ -6,15 +6,19 @@
 
 namespace sluice {
 
-// One host's actors, as the supervisor or an agent handles them.
+// The interface through which the supervisor or an agent starts and ends the actors of one host.
 class Processes {
  public:
   virtual ~Processes() = default;
 
-  [[nodiscard]] virtual std::string relay() const = 0;  // Its address.
-  virtual void route(const Routes& routes) = 0;         // Before an actor in them is started.
-  virtual int start(const Assignment& assignment) = 0;  // Returns a pid, or throws system_error.
-  virtual void dismiss(const std::string& actor) = 0;   // With its worker, if it still runs.
+  // Returns the address of the relay, which forwards messages between this host and other hosts.
+  [[nodiscard]] virtual std::string relay() const = 0;
+  // Call this before starting any actor that `routes` names.
+  virtual void route(const Routes& routes) = 0;
+  // Starts the actor and returns its pid. Throws std::system_error.
+  virtual int start(const Assignment& assignment) = 0;
+  // Ends the actor and its worker process, if they are still running.
+  virtual void dismiss(const std::string& actor) = 0;
 };
 
 }  // namespace sluice

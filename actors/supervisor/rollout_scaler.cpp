@@ -5,6 +5,7 @@
 namespace sluice {
 namespace {
 
+// These two thresholds are fractions of a window that the learner spends waiting for rewards.
 constexpr double kTooLong = 0.25;
 constexpr double kNegligible = 0.05;
 constexpr int kLongestTimeout = 1024;

@@ -7,8 +7,9 @@
 
 namespace sluice {
 
-// Sets the number of rollout actors from the share of the time that the learner waits for rewards.
-// It judges windows of whole steps, and is slower to shrink each time that that proved a mistake.
+// Sets the number of rollout actors from the fraction of time that the learner waits for rewards.
+// It measures over windows of whole steps. Each time that shrinking proves to be a mistake, the
+// scaler waits longer before it shrinks again.
 class RolloutScaler {
  public:
   explicit RolloutScaler(const Config& config)
@@ -18,7 +19,7 @@ class RolloutScaler {
         count_(least_) {}
 
   [[nodiscard]] int count() const { return count_; }
-  void sample(bool learner_waits);  // Every tick.
+  void sample(bool learner_waits);  // Call this every tick.
   void restart_window() { samples_ = waits_ = 0; }
   void step_ended();
 
@@ -29,8 +30,9 @@ class RolloutScaler {
   int count_;
   int samples_ = 0;
   int waits_ = 0;
+  // The number of consecutive windows in which the learner hardly waited.
   int calm_windows_ = 0;
-  int timeout_ = 1;  // In calm windows.
+  int timeout_ = 1;  // The number of calm windows that must pass before the count shrinks.
   bool just_shrank_ = false;
 };
 

@@ -9,10 +9,12 @@
 #include "actors/protocol/names.h"
 #include "actors/supervisor/blocking_actor.h"
 
+// Implements the supervisor's handling of lost actors, recoveries, trained steps and the end of a
+// trial. supervisor_hosts.cpp handles hosts and live changes.
 namespace sluice {
 namespace {
 
-// An actor that is given no work can show that it is well only by lasting.
+// An actor that is given no work can show that it is healthy only by staying alive this long.
 constexpr Duration kLongLife = std::chrono::hours(1);
 
 Origin first_origin(Recovery recovery) { return {{kSupervisor, recovery.value}, recovery}; }
@@ -52,7 +54,7 @@ void Supervisor::tick(Instant now, Outbox& out) {
       now);
 }
 
-// ---- Losses
+// ---- Lost actors
 
 // An actor on a silent host is not to blame for its own silence.
 void Supervisor::check_deadlines(Instant now, Outbox& out) {
@@ -114,7 +116,7 @@ void Supervisor::do_without(const Lost& lost, Instant now, Outbox& out) {
   if (role_of(lost.actor.name) == Role::kGeneration) out.send(kLearner, lost);
 }
 
-// ---- Going back
+// ---- Returning to a checkpoint
 
 void Supervisor::recover_from_checkpoint(Instant now, Outbox& out) {
   store([&] {
@@ -177,7 +179,7 @@ void Supervisor::on(const ActorId& /*from*/, const Restored& restored, Instant /
   });
 }
 
-// ---- Going on
+// ---- Training
 
 void Supervisor::on(const ActorId& /*from*/, const StepTrained& step, Instant now, Outbox& out) {
   store([&] {
@@ -292,14 +294,15 @@ void Supervisor::end(const Termination& termination, Instant now, Outbox& out) {
   } else {
     stage_ = Stage::kOver;
   }
-  // What led to a failure may be in the newest weights, so those before them stay.
+  // The cause of a failure may be in the newest weights, so the earlier checkpoints are kept.
   if (termination.ending == Ending::kFailed) history_.keep_all();
   deployment_.start_no_more();
   for (const auto& [name, member] : actor_registry_.members()) {
     if (!holds_the_history(name)) {
       deployment_.dismiss(name);
     } else if (!member.at) {
-      stage_ = Stage::kOver;  // It is backing off, so nothing is new.
+      // The actor is waiting to be restarted, so there is no new step to checkpoint.
+      stage_ = Stage::kOver;
     }
   }
   out.send(kLearner, StopTraining{});
@@ -314,7 +317,8 @@ void Supervisor::end_if_saved() {
     stage_ = Stage::kOver;
 }
 
-// A signal's exit status must still tell a job's scheduler to resume it.
+// A trial that a signal stopped keeps that ending, because its exit status must still tell a job
+// scheduler to resume it.
 void Supervisor::end_unsaved(const std::string& cause) {
   const std::string text = "no last checkpoint could be made: " + cause;
   if (!termination_ || termination_->ending != Ending::kSignalled) return fail_at_once(text);

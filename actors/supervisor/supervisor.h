@@ -15,8 +15,9 @@
 
 namespace sluice {
 
-// Keeps a trial going: replaces the actors that it loses, and goes back to a checkpoint when that
-// is the learner or the manager. However the trial ends, it is first checkpointed if it can be.
+// Keeps a trial going. It replaces lost actors, and begins a recovery (a return to the last
+// checkpoint) when the lost actor is a learner or the manager. However the trial ends, the
+// supervisor first checkpoints it if that is possible.
 class Supervisor {
  public:
   static constexpr ActorTraits kTraits{.compute_lane = true};
@@ -24,7 +25,8 @@ class Supervisor {
                              Evaluated, PromptUntrained, TensorsWritten, CannotWrite, Stopped,
                              Waiting, HeldUp, Warning, CannotGoOn, HostReport, LogText, Unfit>;
 
-  // Begins a recovery, and so throws std::system_error if the trial cannot be written to.
+  // Every launch begins a recovery, whose number is written to disk. The constructor therefore
+  // throws std::system_error if the trial's folder cannot be written to.
   Supervisor(const Config& config, const Inputs& inputs, History& history, Processes& here,
              Reporter& reporter);
   [[nodiscard]] const Origin& origin() const { return origin_; }
@@ -57,15 +59,17 @@ class Supervisor {
 
   EndpointMessage admit(const Join& join, Instant now, Outbox& out);
   void left(const Leave& leave, Instant now, Outbox& out);
-  void change(const Config& config, Instant now, Outbox& out);  // Counts, routing and concurrency.
+  // Applies new actor counts, routing and concurrency to the running trial.
+  void change(const Config& config, Instant now, Outbox& out);
 
   void died(const ActorId& actor, const Death& death, Instant now, Outbox& out);
-  void end(const Termination& termination, Instant now,
-           Outbox& out);                        // Only the first call counts.
-  void fail_at_once(const std::string& cause);  // Without a last checkpoint.
+  // Begins to end the trial. Only the first call has an effect.
+  void end(const Termination& termination, Instant now, Outbox& out);
+  void fail_at_once(const std::string& cause);  // Ends the trial without a last checkpoint.
 
-  [[nodiscard]] std::optional<Termination> termination() const;  // Once it is over.
-  void dismiss_hosts(Instant now, Outbox& out);                  // Then.
+  // Returns how the trial ended, or nothing until it is over.
+  [[nodiscard]] std::optional<Termination> termination() const;
+  void dismiss_hosts(Instant now, Outbox& out);  // Call this once termination() has a value.
   [[nodiscard]] bool has_agents() const { return !deployment_.agent_registry().empty(); }
 
  private:
@@ -84,6 +88,7 @@ class Supervisor {
   void commit_if_whole(Outbox& out);
   void end_if_saved();
   void end_unsaved(const std::string& cause);
+  // Runs `write` unless the trial is over, and fails the trial if the disk reports an error.
   template <class Write>
   void store(Write write);
   [[nodiscard]] bool owes_evaluation(Step step) const;
@@ -93,7 +98,8 @@ class Supervisor {
   History& history_;
   Reporter& reporter_;
   Step planned_last_step_;
-  Step last_step_ = planned_last_step_;  // Or the one that reached the target.
+  // The planned last step, or the step that reached train.stop_at_reward.
+  Step last_step_ = planned_last_step_;
   Origin origin_;
   Deployment deployment_;
   ActorRegistry& actor_registry_ = deployment_.actor_registry();
@@ -102,10 +108,11 @@ class Supervisor {
   Stage stage_ = Stage::kLaunched;
   Instant stage_start_;
   Checkpoint restoring_;
-  Step furthest_;  // In any recovery of this launch.
+  Step furthest_;  // The furthest step that any recovery of this launch has trained.
   std::optional<Step> stopped_at_;
-  std::string last_recovery_cause_;  // Why the trial last went back to a checkpoint.
-  bool handing_over_ = false;        // The learner is making a checkpoint, so that a rank can move.
+  std::string last_recovery_cause_;  // The reason why the trial last went back to a checkpoint.
+  // Whether the learner is making a checkpoint so that a rank can move to another host.
+  bool handing_over_ = false;
   std::optional<Tune> tuned_;
   Waiting manager_report_;
   HeldUp learner_report_;

@@ -1,4 +1,5 @@
-// The supervisor's dealings with hosts that come and go, and with changes to a live trial.
+// Implements the supervisor's handling of hosts that join and leave, and of changes to a running
+// trial.
 
 #include <fmt/format.h>
 
@@ -107,7 +108,9 @@ void Supervisor::tune_manager(Outbox& out) {
   if (std::exchange(tuned_, tune) != tune) out.send(kManager, std::move(tune));
 }
 
-// Outside training nobody holds anything. A learner holds the steps since the last checkpoint.
+// Ends the draining actors that have no work left. Outside training, no actor has any work. A
+// learner's work is the steps since the last checkpoint, so a learner is drained once those steps
+// are committed.
 void Supervisor::retire_the_drained(Instant now, Outbox& out) {
   if (termination_) return;
   for (const auto& [name, member] : actor_registry_.members()) {

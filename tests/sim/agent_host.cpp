@@ -2,6 +2,7 @@
 
 #include "actors/supervisor/node_agent.h"
 
+// Runs the real NodeAgent as a simulated process.
 namespace sluice::sim {
 namespace {
 
@@ -13,7 +14,7 @@ class AgentHost final : public Parent {
         agent_(*this, stage.scenario.config.deadlines.heartbeat),
         driver_(agent_, {self, {}}, std::nullopt) {}
 
-  // Each launch has relays of its own, so none of a later one's orders get here.
+  // Each launch has its own relays, so a later launch's orders never reach this agent.
   void receive(Envelope<Message> envelope) override {
     if (head_.alive) driver_.receive(std::move(envelope), now);
   }

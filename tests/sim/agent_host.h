@@ -4,7 +4,8 @@
 
 namespace sluice::sim {
 
-// The real agent, on a host that `launcher` has just admitted. It ends when they part.
+// Adds a simulated process that runs the real NodeAgent, on a host that `launcher` has just
+// admitted. The process ends when the agent leaves the trial.
 Parent& add_agent(Stage& stage, LauncherHost& launcher, const Join& join, const ActorId& id);
 
 }  // namespace sluice::sim

@@ -36,7 +36,7 @@ void SimDisk::make_folder(const fs::path& folder) {
 }
 
 void SimDisk::append(const fs::path& file, std::span<const char> bytes) {
-  make_folder(file);  // A node serves as either.
+  make_folder(file);  // A Node serves as either a folder or a file.
   if (!bytes.empty()) check_room(file);
   const std::size_t torn = fuse_ == 0 ? rng_.below(bytes.size() + 1) : bytes.size();
   at(file).bytes.append(bytes.begin(), bytes.begin() + torn);

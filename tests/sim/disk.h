@@ -12,12 +12,11 @@
 
 namespace sluice::sim {
 
-// Ends the process that is running, wherever it is. No handler of the product's catches it.
+// Throwing this ends the running simulated process at once. No handler in Sluice catches it.
 struct Crash {};
 
-// A disk that promises no more than POSIX does. After a power cut, bytes that were not synced may
-// be cut short or zero, and each change to a folder that was not synced may or may not have
-// happened.
+// A simulated disk that promises no more than POSIX does. After a power cut, unsynced bytes may be
+// truncated or zeroed, and each unsynced change to a folder may or may not have happened.
 class SimDisk final : public Disk {
  public:
   explicit SimDisk(Rng& rng) : rng_(rng) {}
@@ -32,21 +31,23 @@ class SimDisk final : public Disk {
   void remove(const fs::path& path) override;
   void sync(const fs::path& path) override;
 
-  void crash_after(std::optional<int> writes) { fuse_ = writes; }  // The writer gets a Crash.
+  // Makes the disk throw Crash at the writer after `writes` more writes.
+  void crash_after(std::optional<int> writes) { fuse_ = writes; }
   void set_full(bool full) { full_ = full; }
   void cut_power();
 
-  void spoil(const fs::path& file);  // Behind the product's back.
+  void spoil(const fs::path& file);  // Corrupts a file without Sluice's knowledge.
   [[nodiscard]] bool has_spoiled(const fs::path& folder) const;
+  // Restores every spoiled file.
   void repair();
 
-  // Whether a folder's name has changed or the power was cut, since this was last asked.
+  // Returns whether a folder was renamed or the power was cut since the last call.
   bool take_news() { return std::exchange(news_, false); }
 
  private:
   struct Node;
   using Entries = std::map<std::string, std::shared_ptr<Node>>;
-  struct Change {  // To a folder. A rename has both names.
+  struct Change {  // A change to a folder's entries. A rename has both names.
     std::string removed;
     std::string added{};
     std::shared_ptr<Node> node{};
@@ -71,6 +72,7 @@ class SimDisk final : public Disk {
   Rng& rng_;
   std::shared_ptr<Node> root_ = std::make_shared<Node>();
   std::vector<std::shared_ptr<Node>> spoiled_;
+  // The number of writes that are left before a Crash.
   std::optional<int> fuse_;
   bool full_ = false;
   bool news_ = false;

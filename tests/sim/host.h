@@ -10,8 +10,9 @@
 
 namespace sluice::sim {
 
-// A real actor in the real driver. One that computes is also its engine: for each job it has
-// `time_for(job)`, and either `run(job)` or, if it waits for a team, `run(job, finish)`.
+// A simulated process that runs a real actor in the real driver. A host whose actor has jobs also
+// acts as the engine that runs them. For each kind of job it defines `time_for(job)`, and either
+// `run(job)` or, if the job waits for a process group, `run(job, finish)`.
 template <class Actor>
 struct Host : Process {
   Host(Stage& shared, Actor hosted, const Origin& origin)
@@ -21,6 +22,7 @@ struct Host : Process {
   void tick() override { driver.tick(now); }
   std::vector<Delivery> end_turn() override { return driver.take(); }
 
+  // Returns a random duration. At the rate of failed collectives, the transfer hangs instead.
   Duration time_for_transfer(Duration most) {
     if (!stage.rng.chance(stage.scenario.fault_rates.failed_collectives))
       return stage.rng.up_to(most);
@@ -35,7 +37,8 @@ struct Host : Process {
     return driver.take();
   }
 
-  // A job does its work at its end, so that the other lanes get in before it.
+  // A job takes effect at the end of its duration, so that the jobs of the other lanes (the actor's
+  // other job threads) can get in before it.
   template <Lane kLane, class Engine>
   void start_job(Engine& engine) {
     driver.template start_job<kLane>(now, [&](const auto& job) {

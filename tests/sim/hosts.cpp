@@ -4,6 +4,7 @@
 #include "actors/rollout/rollout.h"
 #include "tests/sim/host.h"
 
+// Implements the simulated manager, rollout and worker processes, and picks the host for each role.
 namespace sluice::sim {
 namespace {
 
@@ -18,7 +19,7 @@ struct ManagerHost final : Host<Manager> {
   }
 };
 
-// Like the Python worker, it answers in the recovery of the question.
+// Like the Python worker, this worker stamps each answer with the recovery number of the request.
 struct WorkerHost final : Process {
   explicit WorkerHost(Stage& shared) : stage(shared) {}
 

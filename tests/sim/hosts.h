@@ -6,10 +6,11 @@
 
 namespace sluice::sim {
 
-// The real actor of that name in the real driver, with an engine that does no arithmetic.
+// Returns a simulated process that runs the real actor that `origin` names, in the real driver,
+// with an engine that does no arithmetic.
 std::unique_ptr<Process> make_host(Stage& stage, const Origin& origin, int worker_pid);
 
-// These take a process that make_host made for that role.
+// These functions require a process that make_host() made for the matching role.
 void tell_of_dead_worker(Process& rollout, const Death& death);
 void swallow_request(Process& server, RequestId request);
 

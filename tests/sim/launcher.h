@@ -9,7 +9,8 @@
 
 namespace sluice::sim {
 
-// `sluice run --resume`: the real supervisor and history, with the world as their site.
+// Simulates `sluice run --resume`. It runs the real Supervisor and History, starts their actors as
+// simulated processes, and acts as their Reporter.
 class LauncherHost final : public Parent, private Reporter {
  public:
   LauncherHost(Stage& stage, std::function<void(const Termination&)> on_exit);
@@ -42,11 +43,12 @@ class LauncherHost final : public Parent, private Reporter {
   };
 
   std::function<void(const Termination&)> on_exit_;
-  std::optional<Running> running_;  // From its first turn.
+  std::optional<Running> running_;  // This is created at the launcher's first tick.
   std::optional<Termination> refused_;
-  Recovery begun_;       // The last recovery in which the gate was opened.
-  Step committed_;       // As of the last turn.
-  bool intact_ = false;  // Learner and manager have lived since then.
+  // The last recovery (numbered start from a checkpoint) in which the manager was sent Begin.
+  Recovery begun_;
+  Step committed_;       // The last committed step, as of the previous turn.
+  bool intact_ = false;  // Whether the learners and the manager have all lived since that Begin.
 };
 
 }  // namespace sluice::sim

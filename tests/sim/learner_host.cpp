@@ -5,6 +5,8 @@
 #include "learner/trainer/checkpointer.h"
 #include "tests/sim/host.h"
 
+// Runs the real learner ranks in the simulator, with an engine whose weights are ids from the
+// oracle instead of tensors.
 namespace sluice::sim {
 namespace {
 
@@ -60,7 +62,7 @@ struct LearnerHost final : Host<Actor> {
 
   Updated update(Step step, Meeting& meeting) {
     const bool orphan = !stage.world.with_pid(this->launcher).alive;
-    if (orphan) throw Crash();  // The settings may have changed since.
+    if (orphan) throw Crash();  // A later launch may have changed the settings.
     if (!meeting.update) {
       meeting.update.emplace();
       if (!stage.rng.chance(stage.scenario.fault_rates.not_finite)) {
@@ -101,7 +103,7 @@ struct LearnerHost final : Host<Actor> {
   Deadlines deadlines = stage.scenario.config.deadlines;
   Checkpointer checkpointer{stage.disk, stage.folder.checkpoints()};
   WeightsId weights = 0;
-  std::array<char, kShardBytes> tensor{};  // An update changes it in place.
+  std::array<char, kShardBytes> tensor{};  // An update changes this shard in place.
   std::vector<Group> batch;
   int published = 0;
 };

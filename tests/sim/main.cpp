@@ -1,5 +1,6 @@
-// simulate [--large] [COUNT [FIRST]]: runs COUNT seeds (500) from FIRST (0), and exits 1 at the
-// first violation. With SPDLOG_LEVEL=info, debug or trace, it tells what happens.
+// Usage: simulate [--large] [COUNT [FIRST]]
+// Runs COUNT seeds (default 500), starting at seed FIRST (default 0), and exits with status 1 at
+// the first violation. With SPDLOG_LEVEL=info, debug or trace, it logs what happens.
 
 #include <spdlog/cfg/env.h>
 #include <spdlog/pattern_formatter.h>
@@ -13,7 +14,7 @@
 namespace sluice::sim {
 namespace {
 
-// Begins each line of the log, a failed INVARIANT's too, with the seed and the virtual time.
+// Prefixes each log line, including that of a failed INVARIANT, with the seed and the virtual time.
 struct TrialLocator : spdlog::custom_flag_formatter {
   void format(const spdlog::details::log_msg& /*line*/, const std::tm& /*time*/,
               spdlog::memory_buf_t& out) override {

@@ -12,7 +12,7 @@
 namespace sluice::sim {
 namespace {
 
-// Up to a row that is torn.
+// Returns the file's rows up to the first one that is only partly written.
 std::vector<nlohmann::json> read_rows(const Disk& disk, const fs::path& file) {
   std::vector<nlohmann::json> rows;
   std::istringstream text(disk.exists(file) ? disk.read_all(file) : "");
@@ -98,7 +98,7 @@ void Oracle::check_finished() {
   }
   for (const nlohmann::json& row : read_rows(disk_, folder_.evaluations()))
     evaluated.push_back({row["step"]});
-  // It may have had an earlier last step.
+  // The trial may have been extended, so an earlier last step may have been evaluated too.
   require(std::ranges::adjacent_find(evaluated, std::greater_equal()) == evaluated.end() &&
               std::ranges::includes(evaluated, due),
           "each version that is due is evaluated once");

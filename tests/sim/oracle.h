@@ -14,6 +14,7 @@
 
 namespace sluice::sim {
 
+// The exception for a broken guarantee. Its message states the guarantee.
 class Violation : public std::logic_error {
   using std::logic_error::logic_error;
 };
@@ -22,8 +23,8 @@ inline void require(bool condition, const char* guarantee) {
   if (!condition) throw Violation(guarantee);
 }
 
-// Made-up weights are a number in the oracle's family tree of all that were ever trained. A token
-// is the number of the weights that sampled it, and a prompt's one token is its row.
+// Simulated weights are an index into the oracle's tree of all the weights that were ever trained.
+// A sampled token is the id of the weights that sampled it, and a prompt's only token is its row.
 using WeightsId = int;
 inline Frame bytes_of(WeightsId weights) {
   const std::string text = std::to_string(weights);
@@ -33,23 +34,24 @@ inline WeightsId id_in(const Frame& bytes) {
   return std::stoi(std::string(bytes.begin(), bytes.end()));
 }
 
-// A rank's part of each of a checkpoint's files.
+// The size of one rank's part of each checkpoint file.
 inline constexpr int kShardBytes = 10;
 std::string shard_text(WeightsId weights, int rank, int ranks);
 
-// Knows what really happened, and throws Violation when the product's doings or records differ.
+// Records what really happened in a simulation, and throws Violation when Sluice's actions or
+// stored files disagree with that record. A recovery is a numbered start from a checkpoint.
 class Oracle {
  public:
   Oracle(const Scenario& scenario, SimDisk& disk, const TrialFolder& folder);
 
-  // Checks that `parent` may learn from `batch`, and returns the weights that come of it.
+  // Checks that `parent` may be trained on `batch`, and returns the resulting weights.
   WeightsId train(WeightsId parent, const std::vector<Group>& batch, Step step);
   void check_loaded(WeightsId weights, Step step) const;
 
   void sent(const Process& sender, const Delivery& delivery);
   void committed(Step step) { promised_ = std::max(promised_, step); }
   void check_going_on_from(Step step) const;
-  void check_disk();  // Quick unless a checkpoint has come or gone.
+  void check_disk();  // This is cheap unless a checkpoint has appeared or disappeared.
   void check_finished();
 
   void fault_injected() { ++faults_; }
@@ -72,8 +74,8 @@ class Oracle {
   TrialFolder folder_;
   CheckpointStore store_;
   std::vector<Weights> family_{Weights()};
-  std::map<Recovery, int> launchers_;  // That used each number.
-  Step promised_;                      // No recovery may go back further.
+  std::map<Recovery, int> launchers_;  // The pid of the launcher that used each recovery number.
+  Step promised_;                      // No recovery may go back further than this step.
   Step furthest_saved_;
   int faults_ = 0;
 };

@@ -9,7 +9,7 @@
 
 namespace sluice::sim {
 
-// A process that starts actors on its host: the launcher, or an agent.
+// A simulated process that starts actors on its host: the launcher or an agent.
 class Parent : public Process, public Processes {
  public:
   Parent(Stage& stage, std::string relay) : stage_(stage), relay_(std::move(relay)) {}
@@ -26,7 +26,8 @@ class Parent : public Process, public Processes {
 
  private:
   std::string relay_;
-  std::multimap<std::string, Process*> children_;  // A rollout actor's worker is under its name.
+  // A rollout actor's worker is stored under the rollout actor's name.
+  std::multimap<std::string, Process*> children_;
 };
 
 }  // namespace sluice::sim

@@ -21,7 +21,8 @@ bool can_go_on(const Meeting& meeting, int size) {
 Meeting& ProcessGroups::take_part(Process& process, const GroupRank& group_rank,
                                   const std::string& purpose, const CollectiveTimeout& timeout,
                                   Done done) {
-  // A dead server's successor may get its invitation. If the place is taken, it waits in vain.
+  // A dead server's replacement may get the dead server's invitation. If that rank is taken, the
+  // replacement waits in vain.
   const auto taken = process_groups_[group_rank.process_group].places.find(group_rank.rank);
   const bool stranger = taken != process_groups_[group_rank.process_group].places.end() &&
                         taken->second.pid != process.pid;

@@ -15,32 +15,34 @@
 
 namespace sluice::sim {
 
-// One collective operation, and what its members bring to it.
+// One simulated collective operation, and the data that its members contribute.
 struct Meeting {
   std::string purpose;
-  std::map<int, const Process*> members;  // By rank.
+  std::map<int, const Process*> members;  // The keys are ranks.
   std::set<int> finished;
-  bool deserted = false;  // By a member that aborted.
+  bool deserted = false;  // Whether a member has aborted the operation.
 
   std::optional<WeightsId> weights;
   std::vector<Group> groups;
-  std::optional<Updated> update;  // As the first rank to finish found it.
+  // The result of the update, which the first rank to finish decides.
+  std::optional<Updated> update;
   WeightsId updated = 0;
 };
 
-// Teams as NCCL has them: members are paired by the order of their calls, a dead one causes nothing
-// but silence, and one may finish an operation that another never does. A broadcast that a member
-// has deserted may seem to succeed.
+// Simulates process groups as NCCL implements them. Collectives are matched by the order of each
+// member's calls, a dead member causes only silence, and one member may finish an operation that
+// another never finishes. A broadcast that a member has aborted may seem to succeed.
 class ProcessGroups {
  public:
-  using Done = std::function<void(Meeting*)>;  // With null if the team broke.
+  using Done = std::function<void(Meeting*)>;  // The argument is null if the process group broke.
 
   ProcessGroups(World& world, Rng& rng, const Scenario& scenario)
       : world_(world), rng_(rng), scenario_(scenario) {}
 
+  // Returns the name of a new process group.
   std::string found() { return std::to_string(++founded_); }
 
-  // `done` is called in a later turn of `process`.
+  // Joins the process group's next collective. `done` is called in a later turn of `process`.
   Meeting& take_part(Process& process, const GroupRank& group_rank, const std::string& purpose,
                      const CollectiveTimeout& timeout, Done done);
 

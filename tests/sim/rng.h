@@ -9,7 +9,7 @@
 
 namespace sluice::sim {
 
-// A simulation's only source of chance. It gives the same on every machine.
+// A simulation's only source of randomness. A seed gives the same numbers on every machine.
 class Rng {
  public:
   explicit Rng(std::int64_t seed) : seed_(seed) {}

@@ -46,7 +46,7 @@ Scenario::Scenario(Rng& rng, Size extent)
   inputs.max_prompt_tokens = 10;
   for (const Row row : rows) inputs.prompt_tokens.push_back(row == kTooLong ? 11 : 1);
   config.gate.max_failed_in_a_row = 1000;
-  if (size == Size::kSmall && rng.chance(0.3)) {  // On the first rows, as if they were held out.
+  if (size == Size::kSmall && rng.chance(0.3)) {  // The first rows double as the held-out prompts.
     config.eval = {.every = rng.from(2, 4), .samples = config.sampling.group_size};
     inputs.eval_prompt_tokens.assign(inputs.prompt_tokens.begin(),
                                      inputs.prompt_tokens.begin() + 3);

@@ -9,10 +9,10 @@
 
 namespace sluice::sim {
 
-// What a row of the data does to those who handle it.
+// The effect that a row of the data set has on the processes that handle it.
 enum class Row : std::uint8_t {
   kPlain,
-  kSlow,  // Its reward takes longer than any deadline.
+  kSlow,  // The row's reward takes longer than any deadline.
   kFiltered,
   kUnscorable,
   kTooLong,
@@ -29,28 +29,33 @@ struct FaultRates {
   double failed_collectives = 0;
 };
 
-enum class Size : std::uint8_t { kSmall, kLarge };  // Large: 1,000 rollout actors and 256 servers.
+// A large simulation has about 1,000 rollout actors and 256 servers.
+enum class Size : std::uint8_t { kSmall, kLarge };
 
-// The trial and the trouble that a seed stands for.
+// The trial's settings and the faults that a seed selects for one simulation.
 struct Scenario {
   Scenario(Rng& rng, Size extent);
-  void change_what_is_free(Rng& rng);  // As a user may on a resume.
-  void change_live(Rng& rng);          // As `scale` and `set` do.
+  void change_what_is_free(Rng& rng);  // Changes the settings that a user may change on a resume.
+  void change_live(Rng& rng);          // Changes settings as `sluice scale` and `sluice set` do.
+  // Returns whether a row kills or hangs a process.
   [[nodiscard]] bool has_poison() const;
 
   Size size;
   Config config;
   Inputs inputs;
   std::vector<Row> rows;
-  std::vector<Capacity> hosts;  // Besides the launcher's.
-  int most_in_flight = 0;       // At any time in this launch.
-  bool
-      calm;  // Nothing goes wrong but what the rows do. Counts change and hosts leave all the same.
+  std::vector<Capacity> hosts;  // The hosts besides the launcher's host.
+  int most_in_flight = 0;       // The highest limit on groups in flight that has applied so far.
+  // Whether no faults are injected. Bad rows still have their effects, counts still change, and
+  // hosts still leave.
+  bool calm;
   FaultRates fault_rates;
+  // The time until faults stop.
   Duration storm_length;
   Duration between_faults;
   Duration longest_write;
-  bool through_the_codec;  // For some seeds only, since it is slow.
+  // Whether messages are encoded and decoded. Only some seeds do so, because it is slow.
+  bool through_the_codec;
 };
 
 }  // namespace sluice::sim

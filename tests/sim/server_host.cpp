@@ -1,6 +1,8 @@
 #include "actors/generation/generation.h"
 #include "tests/sim/host.h"
 
+// Runs the real generation server in the simulator, with an engine whose every sampled token is the
+// id of its current weights.
 namespace sluice::sim {
 namespace {
 

@@ -94,7 +94,8 @@ void Simulation::launcher_exited(const Termination& termination) {
   stage_.world.after(stage_.rng.up_to(1s), [this] { launch(); });
 }
 
-// As a service manager would, that also replaces an agent that hangs.
+// Keeps an agent running on a host as a service manager would, and also replaces an agent that
+// hangs.
 void Simulation::keep_agent(int index) {
   World& world = stage_.world;
   world.after(stage_.rng.up_to(2s), [this, index] { keep_agent(index); });

@@ -6,15 +6,15 @@
 
 namespace sluice::sim {
 
-// One trial, from a seed. For a while faults strike, and a user changes counts, takes hosts
-// away, and resumes or extends the trial whenever it ends. Then all heals, and the trial must
-// finish.
+// Simulates one trial from a seed. For a while, faults strike, and a simulated user changes counts,
+// takes hosts away, and resumes or extends the trial whenever it ends. Then all faults stop, and
+// the trial must finish.
 class Simulation : private World::Observer {
  public:
   Simulation(std::int64_t seed, Size size, Counters& counters)
       : stage_(seed, size, *this, counters) {}
 
-  void run();  // Throws Violation.
+  void run();  // Throws Violation if a guarantee is broken.
   [[nodiscard]] const World& world() const { return stage_.world; }
 
  private:
@@ -32,10 +32,12 @@ class Simulation : private World::Observer {
 
   Stage stage_;
   LauncherHost* launcher_ = nullptr;
-  std::map<int, Parent*> agents_;  // The newest on each host.
+  std::map<int, Parent*> agents_;  // The newest agent on each host.
   RequestId last_request_;
+  // Whether the next crash of a process that writes also cuts the power.
   bool power_fails_with_fuse_ = false;
   bool healed_ = false;
+  // Whether the current launch began after the faults stopped.
   bool launched_in_health_ = false;
   bool finished_ = false;
 };

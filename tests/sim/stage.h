@@ -9,10 +9,10 @@
 
 namespace sluice::sim {
 
-// How often each rare thing has happened, by name.
+// The number of times that each rare event has happened, by the event's name.
 using Counters = std::map<std::string, std::int64_t>;
 
-// What every part of a simulation shares.
+// The state that all parts of one simulation share.
 struct Stage {
   Stage(std::int64_t seed, Size size, World::Observer& observer, Counters& totals)
       : rng(seed), scenario(rng, size), world(rng, scenario, observer), counters(totals) {}
@@ -24,7 +24,8 @@ struct Stage {
   World world;
   Oracle oracle{scenario, disk, folder};
   ProcessGroups process_groups{world, rng, scenario};
-  std::map<int, SharedHandle> publications;  // The one that each learner's process has.
+  // The weights that each learner process currently publishes, by pid.
+  std::map<int, SharedHandle> publications;
   Counters& counters;
 };
 

@@ -19,27 +19,29 @@ namespace sluice::sim {
 using Delivery = ReliableChannel<Message>::Delivery;
 using Action = std::function<void()>;
 
-// An actor with its driver and engine. Its clock stands still while it is frozen, as AwakeClock
-// does.
+// A simulated process: an actor with its driver and engine. A turn is the process's handling of one
+// event. The process's clock stands still while the process is frozen, as AwakeClock does.
 struct Process {
   virtual ~Process() = default;
   virtual void receive(Envelope<Message> envelope) = 0;
   virtual void tick() = 0;
-  virtual std::vector<Delivery> end_turn() = 0;  // Starts its jobs, and gives what it has to send.
+  // Starts the process's jobs, and returns the messages that it has to send.
+  virtual std::vector<Delivery> end_turn() = 0;
 
   ActorId id;
   int pid = 0;
   int parent = 0;
-  int launcher = 0;  // Whose trial it belongs to.
-  std::string host;  // Empty on the launcher's.
+  int launcher = 0;  // The pid of the launcher that the process belongs to.
+  std::string host;  // The host's name, which is empty for the launcher's host.
   bool alive = true;
   bool frozen = false;
-  Instant now;        // By its own clock.
-  Instant last_turn;  // By the world's.
+  Instant now;        // The time on the process's own clock.
+  Instant last_turn;  // The time of the last turn, on the world's clock.
+  // The turns that fell due while the process was frozen.
   std::vector<Action> backlog;
 };
 
-// Virtual time, processes, and the network between them.
+// The simulator's event loop: virtual time, the processes, and the faulty network between them.
 class World {
  public:
   class Observer {
@@ -54,23 +56,26 @@ class World {
 
   [[nodiscard]] Instant now() const { return now_; }
   void after(Duration delay, Action action);
-  void after(Duration delay, Process& process, Action action);  // As a turn of that process.
+  // Runs `action` as a turn of `process`.
+  void after(Duration delay, Process& process, Action action);
   void run_next();
 
-  // It takes over its name's address, and has its first turn after `delay`.
+  // Adds a process, which takes over the address of its name and has its first turn after `delay`.
   Process& add(std::unique_ptr<Process> process, const ActorId& id, int parent, Duration delay);
   [[nodiscard]] Process& with_pid(int pid) const { return *processes_.at(pid - 1); }
-  [[nodiscard]] Process* named(const std::string& name) const;  // Null unless it is alive.
+  // Returns null unless a living process has that name.
+  [[nodiscard]] Process* named(const std::string& name) const;
   [[nodiscard]] std::vector<Process*> living() const;
 
   void freeze(Process& process, Duration time);
   void cut(const std::string& from, const std::string& to, Duration time);
 
   void isolate(const std::string& host, Duration time) { isolated_until_[host] = now_ + time; }
-  // Of the actors that the supervisor places, only these get messages, as the relays see to.
+  // Of the actors that the supervisor places, only `actors` receive messages, as with real relays.
   void route_to(std::set<ActorId> actors) { routed_ = std::move(actors); }
 
-  [[nodiscard]] std::uint64_t digest() const { return digest_; }  // Of all traffic so far.
+  // Returns a hash of all traffic so far.
+  [[nodiscard]] std::uint64_t digest() const { return digest_; }
 
  private:
   void take_turn(Process& process, const Action& action);
