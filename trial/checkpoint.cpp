@@ -1,3 +1,5 @@
+// Converts a checkpoint's manifest, checkpoint.json, to and from JSON.
+
 #include "trial/checkpoint.h"
 
 #include <set>

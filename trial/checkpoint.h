@@ -11,37 +11,42 @@
 #include "runtime/os/files.h"
 #include "runtime/wire/fields.h"
 
-// What a checkpoint holds besides tensors. The schedule and AdamW's count follow from the step, and
-// every random draw from the seed and its prompt, so neither has a state of its own.
+// A checkpoint's manifest holds everything besides tensors. The learning rate schedule and AdamW's
+// step count follow from the step, and every random draw follows from the seed and its prompt, so
+// they need no stored state.
 namespace sluice {
 
 inline constexpr auto kManifestFile = "checkpoint.json";
 inline constexpr std::array kTensorFiles{"model.safetensors", "first_moment.safetensors",
                                          "second_moment.safetensors"};
 
-// A prompt that has been drawn and has not ended.
+// A prompt that has been drawn from the data and has no outcome yet.
 struct Attempt {
   PromptId prompt;
-  int crashes = 0;  // Of a process that had it among others.
-  int strikes = 0;  // Crashes and hangs that were its own doing.
+  int crashes = 0;  // The crashes of processes that held this prompt among other prompts.
+  int strikes = 0;  // The crashes and hangs that were traced to this prompt.
   WIRE_FIELDS(prompt, crashes, strikes);
 };
 
+// How far training has got through the data.
 struct DataPosition {
-  std::int64_t drawn = 0;  // Prompts, over all epochs. Each has ended or is unfinished.
+  // The number of prompts drawn over all epochs. Each has either ended or is in `unfinished`.
+  std::int64_t drawn = 0;
   std::vector<Attempt> unfinished;
-  std::vector<double> returns{};   // Of a control task's last episodes, the oldest first.
-  std::optional<double> reward{};  // The step's, if train.stop_at_reward can be met by it.
+  std::vector<double> returns{};  // The returns of a control task's latest episodes, oldest first.
+  // The step's reward, if it is eligible to meet train.stop_at_reward.
+  std::optional<double> reward{};
   WIRE_FIELDS(drawn, unfinished, returns, reward);
 };
 
-struct JournalLength {  // In rows.
+// The number of rows in each of the journal's files: ledger.jsonl, metrics.jsonl and samples.jsonl.
+struct JournalLength {
   std::int64_t ledger = 0;
   std::int64_t metrics = 0;
   std::int64_t samples = 0;
 };
 
-// The instant at which `step` had been recorded. Step 0 is the start.
+// The state of a trial just after `step` was recorded. Step 0 is the start.
 struct Checkpoint {
   Step step;
   DataPosition data;
@@ -50,7 +55,8 @@ struct Checkpoint {
 
 std::string to_manifest(const Checkpoint& checkpoint);
 
-// Throws Damaged, naming `file`, unless it is a position in data of `rows` rows.
+// Parses a manifest. Throws Damaged, naming `file`, unless the text is a valid manifest for data of
+// `rows` rows.
 Checkpoint from_manifest(std::string_view text, std::int64_t rows, const fs::path& file);
 
 }  // namespace sluice

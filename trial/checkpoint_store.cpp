@@ -1,3 +1,6 @@
+// Implements the checkpoint folder. The order of syncs and renames keeps a power cut from leaving a
+// partial checkpoint under a committed name.
+
 #include "trial/checkpoint_store.h"
 
 #include <fmt/format.h>
@@ -94,7 +97,7 @@ void CheckpointStore::sweep() {
     for (const std::string& name : disk_.list(folder_)) {
       if (name.starts_with(kPartial)) disk_.remove(folder_ / name);
     }
-  } catch (const std::system_error& error) {  // Its writer may be at it still.
+  } catch (const std::system_error& error) {  // An earlier learner may still be writing there.
     spdlog::warn("left for the next sweep: {}", error.what());
   }
 }

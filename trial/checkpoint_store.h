@@ -11,27 +11,29 @@
 
 namespace sluice {
 
-// A trial's checkpoints/. A folder there is named step-N only while all of it is on the disk.
+// Manages a trial's checkpoints/ folder. A checkpoint is committed by renaming it to step-N, and
+// has that name only while all its files are on disk.
 class CheckpointStore {
  public:
   CheckpointStore(Disk& disk, fs::path folder) : disk_(disk), folder_(std::move(folder)) {}
 
-  [[nodiscard]] std::vector<Step> steps() const;  // Newest first.
-  [[nodiscard]] Step newest() const;              // Step 0 if there is none.
+  [[nodiscard]] std::vector<Step> steps() const;  // Returns the committed steps, newest first.
+  [[nodiscard]] Step newest() const;              // Returns step 0 if there is no checkpoint.
   [[nodiscard]] fs::path folder_of(Step step) const;
 
-  // These throw Damaged. `rows` is the size of the trial's data.
+  // These two functions throw Damaged. `rows` is the number of rows in the trial's data.
   [[nodiscard]] Checkpoint read(Step step, std::int64_t rows) const;
   void check_tensors(Step step) const;
 
-  // Where the learner writes the next one's tensors. A learner of an earlier recovery, which may
-  // still be writing, has another place.
+  // Returns the folder in which the learner writes the next checkpoint's tensors. Each recovery (a
+  // return to a checkpoint) has its own folder, because an earlier learner may still be writing.
   [[nodiscard]] fs::path staging(Recovery recovery) const;
   void commit(const Checkpoint& checkpoint, Recovery recovery, Checksums tensors);
 
   void discard(Step step);
-  fs::path set_aside(Step step, Recovery recovery);  // For the user to look at or remove.
-  void sweep();  // Removes what saves and removals that were cut short have left.
+  // Renames a checkpoint, for the user to inspect or remove. Returns the new path.
+  fs::path set_aside(Step step, Recovery recovery);
+  void sweep();  // Removes the leftovers of interrupted saves and removals.
 
  private:
   Disk& disk_;

@@ -16,7 +16,7 @@ std::string line_for(const std::string& name, const std::string& checksum) {
   return fmt::format("{}  {}\n", checksum, name);
 }
 
-// A lack of permission, memory or descriptors says nothing against the file.
+// A lack of permission, memory or descriptors does not mean that the file is damaged.
 void read_stored(const Disk& disk, const fs::path& file, const Disk::Reader& reader) {
   try {
     disk.read(file, reader);

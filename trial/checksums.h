@@ -6,20 +6,22 @@
 
 #include "runtime/os/disk.h"
 
-// A checkpoint's list of its files' checksums, in the form that `xxhsum -c` checks.
+// These functions write and verify a checkpoint's checksums.txt, which has the form that `xxhsum
+// -c` checks.
 namespace sluice {
 
-using Checksums = std::map<std::string, std::string>;  // By file name.
+using Checksums = std::map<std::string, std::string>;  // The keys are file names.
 
-// What is stored is not what was written. The text names the file.
+// Thrown when stored data differs from what was written. The message names the file.
 class Damaged : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-void write_checksums(Disk& disk, const fs::path& folder, const Checksums& checksums);  // Durably.
+// Writes the list and syncs it.
+void write_checksums(Disk& disk, const fs::path& folder, const Checksums& checksums);
 
-// Passes a file of `folder` to `reader`. Throws Damaged if it is missing or unreadable, and at
-// its end if it is not the one listed.
+// Passes a file of `folder` to `reader`. Throws Damaged if the file is missing or unreadable, or,
+// after the last piece, if its checksum differs from the list.
 void read_checked(const Disk& disk, const fs::path& folder, const std::string& name,
                   const Disk::Reader& reader);
 

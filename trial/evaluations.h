@@ -11,8 +11,8 @@
 
 namespace sluice {
 
-// A trial's eval.jsonl, which is made with its first row. A write that fails throws
-// std::system_error.
+// Records and ranks the held-out scores in a trial's eval.jsonl. The file is created with its first
+// row. A write that fails throws std::system_error.
 //
 // A resume that changes the reward or the held-out data begins a new revision. Scores are compared
 // only within one revision.
@@ -20,17 +20,18 @@ class Evaluations {
  public:
   Evaluations(Disk& disk, fs::path file, int revision);
 
-  void rewind(Step step);    // Cuts off the rows of later steps, and one that is torn.
-  void record(EvalRow row);  // Durably.
+  void rewind(Step step);    // Removes the rows of later steps, and any partly written row.
+  void record(EvalRow row);  // Appends the row and syncs the file.
 
   [[nodiscard]] bool has(Step step) const { return scores_.contains(step); }
-  // Those of `steps` that have a reward in that revision, the best first. Of equals, the earlier
+  // Returns the `steps` that have a reward in `revision`, best first. In a tie, the earlier step
   // comes first. A policy must gain nothing by failing, so a failed sample counts as the lowest
-  // reward of any row, or as 0 if that is lower. A row in which over a tenth have failed comes
-  // after every other.
+  // reward of any row, or as 0 if that is lower. A row in which over a tenth of the samples failed
+  // comes after every other row.
   [[nodiscard]] std::vector<Step> ranked(std::vector<Step> steps, int revision) const;
-  [[nodiscard]] std::set<int> revisions() const;    // Those that have a row with a reward.
-  [[nodiscard]] double reward_of(Step step) const;  // Of one that is ranked.
+  // Returns the revisions that have a row with a reward.
+  [[nodiscard]] std::set<int> revisions() const;
+  [[nodiscard]] double reward_of(Step step) const;  // `step` must be a step that `ranked` returned.
 
  private:
   struct HeldOutScore {
@@ -41,11 +42,12 @@ class Evaluations {
   };
 
   static std::optional<HeldOutScore> score_of(const std::string& line);
-  std::int64_t read_up_to(Step last);  // Returns the length of those rows.
+  // Loads the rows up to `last`, and returns their size in bytes.
+  std::int64_t read_up_to(Step last);
 
   Disk& disk_;
   fs::path file_;
-  int revision_;  // Of the rows that are recorded.
+  int revision_;  // The revision that new rows are recorded under.
   std::map<Step, std::optional<HeldOutScore>> scores_;
 };
 

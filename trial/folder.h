@@ -8,16 +8,16 @@
 
 namespace sluice {
 
-// The version of everything that a trial stores. docs/format.md describes it.
+// The format version of everything that a trial stores. docs/format.md describes it.
 inline constexpr int kTrialFormat = 1;
 
-// Where everything of one trial is.
+// The paths of all the files of a trial, which is one training run with its own folder.
 class TrialFolder {
  public:
   explicit TrialFolder(fs::path root) : root_(std::move(root)) {}
 
   [[nodiscard]] const fs::path& root() const { return root_; }
-  [[nodiscard]] std::string name() const {  // EXPERIMENT/TRIAL
+  [[nodiscard]] std::string name() const {  // Returns EXPERIMENT/TRIAL.
     return root_.parent_path().filename() / root_.filename();
   }
 
@@ -32,26 +32,29 @@ class TrialFolder {
   [[nodiscard]] fs::path base() const { return root_ / "base"; }
   [[nodiscard]] fs::path checkpoints() const { return root_ / "checkpoints"; }
   [[nodiscard]] fs::path model() const { return root_ / "model"; }
-  [[nodiscard]] fs::path adapter() const { return root_ / "adapter"; }  // These two only with LoRA.
+  // Only a LoRA trial has an adapter and an adapted_model.json.
+  [[nodiscard]] fs::path adapter() const { return root_ / "adapter"; }
   [[nodiscard]] fs::path adapted_model() const { return root_ / "adapted_model.json"; }
   [[nodiscard]] fs::path logs() const { return root_ / "logs"; }
   [[nodiscard]] fs::path log(const std::string& actor) const { return logs() / (actor + ".log"); }
   [[nodiscard]] fs::path restarts() const { return logs() / "restarts.jsonl"; }
   [[nodiscard]] fs::path tensorboard() const { return root_ / "tensorboard"; }
   [[nodiscard]] fs::path trace() const { return root_ / "trace.json"; }
-  // It is a log, so that it comes from other hosts as they do.
+  // An actor's trace is stored as a log, so that it is collected from other hosts along with the
+  // logs.
   [[nodiscard]] fs::path trace_of(const std::string& actor) const { return log(actor + ".trace"); }
   [[nodiscard]] fs::path lock() const { return root_ / "lock"; }
   [[nodiscard]] fs::path key() const { return root_ / "key"; }
 
-  // What only a running trial needs.
+  // live/ holds the files that only a running trial needs.
   [[nodiscard]] fs::path live() const { return root_ / "live"; }
   [[nodiscard]] fs::path live_config() const { return live() / "config.yaml"; }
   [[nodiscard]] fs::path inputs() const { return live() / "inputs.msgpack"; }
   [[nodiscard]] fs::path status() const { return live() / "status.json"; }
   [[nodiscard]] fs::path stop_request() const { return live() / "stop"; }
   [[nodiscard]] fs::path address() const { return live() / "address"; }
-  [[nodiscard]] fs::path live_key() const { return live() / "key"; }  // A link to the one in use.
+  // This path is a symlink to the key in use.
+  [[nodiscard]] fs::path live_key() const { return live() / "key"; }
   [[nodiscard]] fs::path disk_cache() const { return live() / "sglang"; }
   [[nodiscard]] Directory directory() const { return Directory(live() / "addresses"); }
 

@@ -1,3 +1,5 @@
+// Implements the order of writes by which a trial commits a checkpoint or returns to one.
+
 #include "trial/history.h"
 
 #include <algorithm>
@@ -22,7 +24,7 @@ Recovery History::begin_recovery() {
   unplanned_.reset();
   written_.reset();
   disk_.make_folder(folder_.checkpoints());
-  store_.sweep();                     // First, since it may be what fills the disk.
+  store_.sweep();  // The sweep comes first, since the leftovers may be what fills the disk.
   disk_.sync(folder_.checkpoints());  // A killed launcher's last rename may not be durable yet.
   state_ = {Phase::kRunning, state_.recovery + 1, limits_.last_step, state_.checkpoint};
   write_state(disk_, folder_, state_);
@@ -87,8 +89,9 @@ void History::record(const EvalRow& row) {
   discard_the_rest();
 }
 
-// No step is trained during an evaluation, so a checkpoint that waits for its own is the newest.
-// The best of other revisions stay too, since nothing says that they are worse than today's.
+// Discards the checkpoints that are neither among the newest nor among the best. No step is trained
+// during an evaluation, so a checkpoint that awaits its score is the newest. The best checkpoints
+// of other revisions stay too, since their scores cannot be compared with the current scores.
 void History::discard_the_rest() {
   const std::vector<Step> steps = store_.steps();
   std::set<Step> best;

@@ -14,14 +14,15 @@
 
 namespace sluice {
 
-// Keeps the journal and the checkpoints of one instant. The learner writes a step's tensors and the
-// manager knows its place in the data; a checkpoint is committed once both have arrived here.
-// Whatever writes may throw std::system_error, and then what is stored is intact.
+// Keeps a trial's checkpoints consistent with its journal, which is the files metrics.jsonl,
+// ledger.jsonl and samples.jsonl. The learner writes a step's tensors, and the manager reports the
+// step's position in the data. A checkpoint is committed once both have arrived here. Any call that
+// writes may throw std::system_error, which leaves the stored data intact.
 class History {
  public:
   struct Limits {
     Step last_step;
-    std::int64_t rows = 0;  // Of the data.
+    std::int64_t rows = 0;  // The number of rows in the training data.
     int keep = 1;
     std::optional<Step> back_to{};  // The only checkpoint that this launch may begin from.
     int keep_best = 0;
@@ -30,18 +31,19 @@ class History {
 
   History(Disk& disk, const TrialFolder& folder, const Limits& limits);
 
-  // ---- Going back: begin_recovery, then propose until one loads, then rewind.
+  // To return to a checkpoint, call `begin_recovery`, then `propose` until a checkpoint loads, and
+  // then `rewind`.
 
-  Recovery begin_recovery();  // The number is on the disk before it is returned.
-  // The newest checkpoint before `limit` whose manifest is whole, or the start if there never was
-  // one. Adds to `damage` what is wrong with the newer ones.
+  Recovery begin_recovery();  // The recovery's number is on disk before it is returned.
+  // Returns the newest checkpoint before `limit` whose manifest is intact, or the start if the
+  // trial never had a checkpoint. Adds the faults of newer checkpoints to `damage`.
   [[nodiscard]] std::optional<Checkpoint> propose(std::optional<Step> limit,
                                                   std::vector<std::string>& damage) const;
-  Rewound rewind(const Checkpoint& checkpoint);  // Sets newer ones aside, and cuts the journal.
+  // Sets newer checkpoints aside, and truncates the journal.
+  Rewound rewind(const Checkpoint& checkpoint);
 
-  // ---- Going on
-
-  // Unless `checkpoint_follows`, the step can be checkpointed only until the next is recorded.
+  // Records a finished step. Unless `checkpoint_follows`, the step can be checkpointed only until
+  // the next step is recorded.
   void record(const StepRecord& step, const DataPosition& data, bool checkpoint_follows);
   void record(const LedgerRow& row) { journal_.record(row); }
   void record(const EvalRow& row);
@@ -52,7 +54,8 @@ class History {
   [[nodiscard]] bool has_evaluated(Step step) const { return evaluations_.has(step); }
   [[nodiscard]] Step recorded() const { return recorded_; }
   [[nodiscard]] Step committed() const { return committed_; }
-  // Whether committed() has been loaded or written since the launch, and so is known to be whole.
+  // Returns whether committed() has been loaded or written since the launch, and so is known to be
+  // intact.
   [[nodiscard]] bool verified() const { return verified_; }
 
  private:
@@ -75,7 +78,7 @@ class History {
   Step committed_;
   bool verified_ = false;
   std::map<Step, Checkpoint> candidates_;  // The recorded steps whose tensors may yet arrive.
-  // The newest of those, if only a stop can still make the learner write it.
+  // The newest candidate, if only a stop can still make the learner write its tensors.
   std::optional<Step> unplanned_;
   std::optional<Written> written_;
 };

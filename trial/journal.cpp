@@ -49,7 +49,8 @@ Rewound Journal::rewind(const Checkpoint& checkpoint) {
   return rewound;
 }
 
-// The metrics go last, so that whoever sees a step there finds its other rows too.
+// The metrics are written last, so that a reader who sees a step there finds the step's other rows
+// too.
 void Journal::record(const StepRecord& step) {
   std::string rows;
   for (const LedgerRow& row : step.rows) rows += ledger_line(row);
@@ -76,8 +77,9 @@ void Journal::sync() {
   for (const Table* table : {&metrics_, &samples_, &ledger_}) disk_.sync(table->file);
 }
 
-// The count ends what a power cut may have torn, and the step ends a file that has lost earlier
-// rows. Returns the last step that the file had.
+// Truncates a file to at most `rows` rows, none later than `step`. The row limit removes what a
+// power cut may have torn, and the step limit handles a file that has lost earlier rows. Returns
+// the last step that the file had.
 Step Journal::cut(Table& table, std::int64_t rows, Step step) {
   disk_.append(table.file, {});
   table.rows = 0;

@@ -10,23 +10,27 @@
 
 namespace sluice {
 
-// The step of a row of any of the journal's files; step 0 if it is no row of ours.
+// Returns the step of a row from any journal file, or step 0 if Sluice did not write the row.
 Step step_of(std::string_view row);
 
+// The result of returning a trial's files to a checkpoint.
 struct Rewound {
   Step from;  // The last step that the journal had.
-  // The files that had fewer rows than they should, which only someone else's edit brings about.
+  // The files that had fewer rows than the checkpoint records, which only an outside edit can
+  // cause.
   std::vector<std::string> too_short{};
   std::vector<std::string> set_aside{};  // The new names of newer checkpoints.
 };
 
-// A trial's metrics.jsonl, ledger.jsonl and samples.jsonl. A write that fails throws
-// std::system_error, and leaves no part of a row.
+// Writes a trial's journal, which is the files metrics.jsonl, ledger.jsonl (the outcome of each
+// prompt) and samples.jsonl. A write that fails throws std::system_error, and leaves no partial
+// row.
 class Journal {
  public:
   Journal(Disk& disk, const fs::path& folder);
 
-  Rewound rewind(const Checkpoint& checkpoint);  // Cuts off what came after it. Call it first.
+  // Removes the rows that came after the checkpoint. Call this before recording anything.
+  Rewound rewind(const Checkpoint& checkpoint);
 
   void record(const StepRecord& step);
   void record(const LedgerRow& row);

@@ -1,3 +1,5 @@
+// Declares and validates the `log.*` config keys.
+
 #include "trial/log_options.h"
 
 #include <regex>
@@ -24,7 +26,8 @@ std::string endpoint_address(const Setting& setting) {
   if (text.find_first_not_of("0123456789") == std::string::npos) text.insert(0, "127.0.0.1:");
   try {
     if (text.find(':') != std::string::npos && split_address(text).port >= 0) return text;
-  } catch (const UserError&) {  // NOLINT(bugprone-empty-catch): it would not name every form.
+  } catch (const UserError&) {  // NOLINT(bugprone-empty-catch)
+    // The error below lists all the accepted forms, which this error would not.
   }
   throw UserError("expected a port up to 65535, HOST:PORT, or null for none, not '{:.60}'",
                   setting.text());
@@ -42,8 +45,9 @@ void LogOptions::declare(OptionSet& options) {
   options.add_text("log.prometheus", prometheus, "PORT or HOST:PORT", endpoint_address,
                    "If set, `/metrics` is served there. A port alone is on loopback, and 0 is any "
                    "that is free.");
-  options.add_text("log.prometheus_token_file", prometheus_token_file, "a path", absolute_path,
-                   "Holds the bearer token that a scrape must have. Required beyond loopback.");
+  options.add_text(
+      "log.prometheus_token_file", prometheus_token_file, "a path", absolute_path,
+      "A file with the bearer token that a scrape must send. It is required beyond loopback.");
 }
 
 std::string LogOptions::prometheus_token() const try {

@@ -6,17 +6,18 @@
 
 namespace sluice {
 
-// Where a trial's curves go, besides its .jsonl files.
+// The `log.*` config section: where a trial's metrics go, besides its .jsonl files.
 struct LogOptions {
   bool tensorboard = true;
   std::string wandb;
-  std::string prometheus;  // HOST:PORT
+  std::string prometheus;  // The HOST:PORT at which metrics are served, or empty.
   std::string prometheus_token_file;
 
   void declare(OptionSet& options);
-  // These throw UserError.
+  // These two functions throw UserError.
   void check() const;
-  [[nodiscard]] std::string prometheus_token() const;  // Empty if there is no file for it.
+  // Returns an empty string if no token file is set.
+  [[nodiscard]] std::string prometheus_token() const;
 };
 
 }  // namespace sluice

@@ -1,3 +1,5 @@
+// Declares and parses the `checkpoint.*` config keys.
+
 #include "trial/options.h"
 
 #include <nlohmann/json.hpp>

@@ -7,8 +7,10 @@
 
 namespace sluice {
 
+// The `checkpoint.*` config section: how often checkpoints are written, and how many are kept.
 struct CheckpointOptions {
-  std::variant<int, Duration> every = std::chrono::minutes(10);  // Steps, or a time.
+  // The interval between checkpoints, as a number of steps or a time.
+  std::variant<int, Duration> every = std::chrono::minutes(10);
   int keep = 2;
   int keep_best = 1;
 

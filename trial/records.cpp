@@ -30,8 +30,8 @@ std::string line_of(Step step, const Metrics& metrics) {
   Json row{{"step", step.value}};
   for (const auto& [name, value] : metrics) {
     const bool whole = std::abs(value) < 0x1p53 && value == std::trunc(value);
-    row.emplace(name, whole ? Json(static_cast<std::int64_t>(value))
-                            : Json(value));  // Counts need no ".0".
+    // A count is written without ".0".
+    row.emplace(name, whole ? Json(static_cast<std::int64_t>(value)) : Json(value));
   }
   return line_of(row);
 }

@@ -12,17 +12,18 @@
 #include "rollout/trajectory.h"
 #include "runtime/wire/fields.h"
 
-// The rows of a trial's .jsonl files.
+// The rows of a trial's .jsonl files: metrics, evaluations, sample completions, and the ledger,
+// which records the outcome of each prompt.
 namespace sluice {
 
 using Metrics = std::map<std::string, double>;  // NaN is written as null.
 
-// The metric that counts what a step trained on.
+// Returns the name of the metric that counts what a step trained on.
 inline const char* unit_of_work(const Metrics& metrics) {
   return metrics.contains("transitions") ? "transitions" : "tokens";
 }
 
-// Each metric's mean, over the times that it was given.
+// Accumulates each metric's mean over the times that the metric was added.
 class Means {
  public:
   void add(const std::string& name, double value);
@@ -33,20 +34,23 @@ class Means {
   std::map<std::string, std::pair<double, double>> sums_and_counts_;
 };
 
-std::string line_of(const nlohmann::ordered_json& row);  // Text that is not UTF-8 is mended.
+// Formats a row as one line, repairing invalid UTF-8.
+std::string line_of(const nlohmann::ordered_json& row);
 
-// A row of metrics.jsonl or eval.jsonl.
+// Formats a row of metrics.jsonl or eval.jsonl.
 std::string line_of(Step step, const Metrics& metrics);
 
-// How a prompt ends.
+// The final outcome of a prompt.
 enum class Outcome : std::uint8_t { kTrained, kFiltered, kFailed };
 std::string_view name_of(Outcome outcome);
 
 struct LedgerRow {
-  Step step;  // That trained it, or that was being formed when it ended.
+  // The step that trained on the prompt, or whose batch was being formed when the prompt ended.
+  Step step;
   PromptId prompt;
   Outcome outcome = Outcome::kTrained;
-  std::optional<VersionRange> versions;  // Empty if nothing was generated.
+  // The weight versions that sampled the group, or empty if nothing was generated.
+  std::optional<VersionRange> versions;
   std::string reason;
   WIRE_FIELDS(step, prompt, outcome, versions, reason);
 };
@@ -60,12 +64,13 @@ struct ShownSample {
   WIRE_FIELDS(prompt, completion, reward);
 };
 
-// What people see of a step.
+// The metrics and sample completions that people see of a step.
 struct StepSummary {
   Metrics metrics;
   PromptId shown_prompt;
   std::vector<ShownSample> shown;
-  std::vector<double> returns{};  // Of a control task's episodes that ended in its batch.
+  // The returns of a control task's episodes that ended in this step's batch.
+  std::vector<double> returns{};
   WIRE_FIELDS(metrics, shown_prompt, shown, returns);
 };
 
@@ -77,7 +82,7 @@ struct StepRecord {
 };
 
 struct EvalRow {
-  Step step;  // That published the version.
+  Step step;  // The step that published the evaluated weights.
   Metrics metrics;
   WIRE_FIELDS(step, metrics);
 };

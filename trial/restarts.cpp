@@ -13,7 +13,8 @@ void record_restart(const TrialFolder& folder, Step step, const std::string& tex
   const std::string time = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)));
   open_log(folder.restarts())
       .write(line_of({{"step", step.value}, {"time", time}, {"text", text}}));
-} catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the journal will say so.
+} catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+  // A full disk is reported when the journal, the trial's metrics and ledger, is next written.
 }
 
 std::vector<Restart> read_restarts(const TrialFolder& folder) {

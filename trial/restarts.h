@@ -8,14 +8,16 @@
 
 namespace sluice {
 
-// An actor was replaced, or the trial went on from a checkpoint.
+// A row of logs/restarts.jsonl, which records that an actor was replaced or that the trial
+// continued from a checkpoint.
 struct Restart {
-  Step step;  // That training had reached.
+  Step step;  // The step that training had reached.
   std::string time;
   std::string text;
 };
 
-// They are for people, and no recovery cuts them. If the disk is full, one goes unrecorded.
+// These records are for people, so a return to a checkpoint does not remove them. If the disk is
+// full, the restart goes unrecorded.
 void record_restart(const TrialFolder& folder, Step step, const std::string& text);
 std::vector<Restart> read_restarts(const TrialFolder& folder);
 

@@ -8,12 +8,13 @@
 
 namespace sluice {
 
-// Reads any of a trial's .jsonl files, also while it is written. A missing file has no rows, and a
-// line that is not a whole row is passed over.
+// Reads any of a trial's .jsonl files, even while the file is being written. A missing file has no
+// rows, and a line that is not a whole row is skipped.
 void for_each_row(const fs::path& file,
                   const std::function<void(Step, const nlohmann::json&)>& use);
 
-Metrics metrics_in(const nlohmann::json& row);                    // Its numbers, but for the step.
-std::string text_in(const nlohmann::json& row, const char* key);  // Empty unless it is text.
+Metrics metrics_in(const nlohmann::json& row);  // Returns the row's numbers, except the step.
+// Returns an empty string unless the value under `key` is text.
+std::string text_in(const nlohmann::json& row, const char* key);
 
 }  // namespace sluice

@@ -8,7 +8,8 @@
 namespace sluice {
 namespace {
 
-constexpr std::size_t kCachedBytes = 1 << 20;  // It stays in the cache from the copy to the write.
+// A piece of this size stays in the CPU cache between the copy and the write.
+constexpr std::size_t kCachedBytes = 1 << 20;
 
 }  // namespace
 

@@ -13,25 +13,28 @@
 
 namespace sluice {
 
-// By file name, the state of its checksum after the ranks that have written their part of it.
+// Maps each file name to the state of its checksum over the parts that earlier ranks have written.
 using RunningChecksums = std::map<std::string, std::string>;
 bool is_well_formed(const RunningChecksums& running);
 Checksums conclude(const RunningChecksums& running);
 
-// One rank's part of files to be, whose bytes are still where the learner keeps them. One thread
-// writes them while another trains, and nothing is copied unless the next update comes before the
-// writing ends.
+// One rank's part of a checkpoint's files, whose bytes are still in the learner's own buffers. One
+// thread writes the bytes while another trains, and they are copied only if the next optimizer
+// update comes before the writing ends.
 class Snapshot {
  public:
-  // To its end. Call it before any of the others. Bytes that have an owner are never copied.
+  // Queues `bytes` for the end of `file`. Add everything before calling any other method. Bytes
+  // that have an owner are never copied.
   void add(const std::string& file, const Frame& bytes);
 
-  // Appends to the files in `folder`, durably, making what is missing.
+  // Appends durably to the files in `folder`, and creates the folder and the files if they are
+  // missing.
   RunningChecksums write(Disk& disk, const fs::path& folder, RunningChecksums so_far);
 
-  // Once one of these has returned, the bytes may change.
+  // Copies the bytes that are not written yet. The learner may change its buffers once this
+  // function or `abandon` has returned.
   void copy_the_rest();
-  void abandon();  // What is written is then of no use.
+  void abandon();  // Drops the unwritten bytes, which leaves the files unusable.
 
  private:
   struct Piece {

@@ -1,3 +1,5 @@
+// Reads and writes a trial's state.json.
+
 #include "trial/state.h"
 
 #include "runtime/os/json_file.h"
@@ -11,7 +13,8 @@ std::string_view name_of(Phase phase) {
 }
 
 TrialState read_state(const Disk& disk, const TrialFolder& folder) {
-  constexpr std::int64_t kMostRecoveries = 1 << 30;  // It is the upper half of an actor's `start`.
+  // The recovery number must fit in the upper half of an actor's `start`.
+  constexpr std::int64_t kMostRecoveries = 1 << 30;
   const fs::path file = folder.state();
   if (!disk.exists(file)) return {};
   const auto damaged = [&](const std::exception& error) {

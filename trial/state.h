@@ -14,13 +14,17 @@ namespace sluice {
 enum class Phase : std::uint8_t { kRunning, kFinished, kStopped, kFailed };
 std::string_view name_of(Phase phase);
 
-// A trial's state.json. A launcher that is killed leaves it at kRunning.
+// A trial's state.json. If the launcher, the process that runs the trial, is killed, the phase
+// stays at kRunning.
 struct TrialState {
   Phase phase = Phase::kRunning;
-  Recovery recovery{};  // The highest that has been used.
+  // The highest recovery number used so far. Each launch and each return to a checkpoint takes a
+  // new number.
+  Recovery recovery{};
   Step last_step{};
-  Step checkpoint{};    // The last that was committed, by which its removal is noticed.
-  std::string cause{};  // Of a failure, or of a stop that could not checkpoint.
+  // The last committed checkpoint, which is recorded so that its removal is noticed.
+  Step checkpoint{};
+  std::string cause{};  // The cause of a failure, or of a stop that could not write a checkpoint.
 };
 
 TrialState read_state(const Disk& disk, const TrialFolder& folder);  // Throws UserError.

@@ -1,3 +1,5 @@
+// Draws line charts as inline SVG.
+
 #include "watch/chart.h"
 
 #include <algorithm>
@@ -23,7 +25,7 @@ struct Range {
   void include(double value) { *this = {std::min(least, value), std::max(most, value)}; }
 };
 
-// From values to places in the picture. It starts and ends on a tick.
+// Maps values to coordinates in the picture. An axis starts and ends on a tick.
 class Axis {
  public:
   Axis(Range range, int from, int to, bool whole) : from_(from), to_(to) {
@@ -54,7 +56,7 @@ class Axis {
   int from_;
   int to_;
   double gap_ = 1;
-  double first_;  // In gaps.
+  double first_;  // first_ and last_ are the ends of the axis, in multiples of gap_.
   double last_;
 };
 

@@ -7,6 +7,8 @@
 
 namespace sluice {
 
+// Draws the line charts of the HTML report.
+
 struct Point {
   double step = 0;
   double value = 0;
@@ -17,8 +19,9 @@ struct Line {
   std::vector<Point> points;
 };
 
-// An SVG of the lines, in which the nth has the class `line_class(n)`. Where a line has more points
-// than there is room for, it is of their means, in a band from the least to the most.
+// Returns an SVG chart, in which line n has the CSS class `line_class(n)`. A line with more points
+// than fit is drawn as the means of neighbouring points, inside a band from their minimum to their
+// maximum.
 Html chart_of(const std::vector<Line>& lines);
 
 std::string line_class(std::size_t index);

@@ -9,18 +9,19 @@
 
 namespace sluice {
 
-// Some of a trial's metrics, over its steps.
+// Selected metrics over a trial's steps, loaded from its metrics.jsonl and eval.jsonl.
 class Curves {
  public:
   using Key = std::pair<Series, std::string>;
 
-  // Besides those wanted, it takes the first few of the rewards' own.
+  // Loads the `wanted` metrics, and also the first few metrics of individual rewards.
   Curves(const TrialFolder& folder, const std::vector<Key>& wanted);
 
   [[nodiscard]] Step last_step() const { return last_step_; }
   [[nodiscard]] std::vector<Point> points(const Key& key) const;
   [[nodiscard]] const std::vector<Key>& rewards() const { return rewards_; }
-  [[nodiscard]] double seconds(const std::string& part) const;  // Of `part`_time, over all steps.
+  // Sums the metric `part`_time over all steps.
+  [[nodiscard]] double seconds(const std::string& part) const;
 
  private:
   void add(const Key& key, Step step, double value);

@@ -8,7 +8,8 @@
 
 namespace sluice {
 
-// Markup. Text gets into it only by being escaped, so no completion or name can become markup.
+// A piece of HTML. Text can enter only by being escaped, so no completion or name can become
+// markup.
 class Html {
  public:
   Html() = default;
@@ -19,7 +20,8 @@ class Html {
   explicit Html(const char (&markup)[kSize], const Arguments&... arguments)
       : markup_(fmt::format(fmt::runtime(markup), safe(arguments)...)) {}
 
-  static Html of_our_own(const char* markup) {  // A constant in which braces stand for themselves.
+  // Wraps a trusted constant as it is, without treating its braces as placeholders.
+  static Html of_our_own(const char* markup) {
     Html html;
     html.markup_ = markup;
     return html;

@@ -21,17 +21,20 @@ inline fs::path file_of(Series series, const TrialFolder& folder) {
   return series == Series::kTrain ? folder.metrics() : folder.evaluations();
 }
 
+// A callback that shows a line of text to the user.
 using Say = std::function<void(const std::string&)>;
 
-// Shows a trial in another tool. The .jsonl files are the truth, and each call comes after they
-// have changed. Until `finish`, no call may wait for that tool. One that throws is the last.
+// Mirrors a trial's metrics in another tool, such as TensorBoard. The trial's .jsonl files are the
+// source of truth, and each call comes after they have changed. No call except `finish` may wait
+// for the tool. A logger that throws is never called again.
 class Logger {
  public:
   virtual ~Logger() = default;
 
-  virtual void start_over() = 0;  // From the files. It comes first, and after each recovery.
+  // Reloads everything from the files. It is called first, and after each return to a checkpoint.
+  virtual void start_over() = 0;
   virtual void add(Series series, Step step, const Metrics& metrics) = 0;
-  virtual void show(const Status& /*status*/) {}  // Every tick.
+  virtual void show(const Status& /*status*/) {}  // This is called on every tick.
   virtual void finish(bool /*failed*/, const std::function<bool()>& /*must_hurry*/) {}
 };
 

@@ -9,8 +9,8 @@
 
 namespace sluice {
 
-// A trial's loggers, by their config keys. One that fails is dropped with a warning, so nothing
-// here throws.
+// Holds a trial's metric loggers, by config key. A logger that fails is dropped with a warning, so
+// no method here throws.
 class Loggers {
  public:
   void open(const std::string& key, const std::function<std::unique_ptr<Logger>()>& make);

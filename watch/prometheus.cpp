@@ -1,3 +1,5 @@
+// Implements the HTTP endpoint from which Prometheus scrapes a running trial's metrics and status.
+
 #include "watch/prometheus.h"
 
 #include <fmt/format.h>
@@ -18,8 +20,8 @@ namespace {
 
 using Labels = std::initializer_list<std::pair<const char*, std::string_view>>;
 
-// Prometheus's text format. Whatever a user has named is a label's value, and never a metric's
-// name.
+// Builds a page in Prometheus's text format. A name that a user chose is always a label's value,
+// and never a metric's name.
 class Exposition {
  public:
   explicit Exposition(Labels of_all) : of_all_(joined(of_all).substr(1)) {}
@@ -82,7 +84,7 @@ class Endpoint final : public Logger {
         return response.set_content(text(), "text/plain; version=0.0.4; charset=utf-8");
       response.status = 401;
     });
-    // The library's own options would let two trials share a port.
+    // httplib's default socket options would let two trials share a port.
     server_.set_socket_options([](int socket) {
       const int on = 1;
       ::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
@@ -99,7 +101,7 @@ class Endpoint final : public Logger {
     say(fmt::format("Metrics are at http://{}:{}/metrics", host, port));
   }
 
-  // Again and again, since a server that has yet to start ignores it.
+  // stop() is repeated, because a server that has not started yet ignores it.
   ~Endpoint() override {
     do {
       server_.stop();
@@ -144,7 +146,7 @@ class Endpoint final : public Logger {
 
   TrialFolder folder_;
   Step last_step_;
-  std::mutex mutex_;  // For the next two.
+  std::mutex mutex_;  // Guards latest_ and status_.
   std::map<Series, EvalRow> latest_;
   Status status_;
   httplib::Server server_;

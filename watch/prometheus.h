@@ -7,7 +7,8 @@
 
 namespace sluice {
 
-// Serves the newest values at /metrics, from threads of its own. Throws if it cannot listen.
+// Returns a logger that serves the newest metrics to Prometheus at /metrics, from its own threads.
+// Throws if it cannot listen.
 std::unique_ptr<Logger> prometheus_endpoint(const LogOptions& options, const TrialFolder& folder,
                                             Step last_step, const Say& say);
 

@@ -1,3 +1,5 @@
+// Builds the HTML report, with a function for each section of the page.
+
 #include "watch/report.h"
 
 #include <algorithm>
@@ -44,10 +46,10 @@ struct Shown {
   ReportedTrial trial;
   std::string name;
   Curves curves;
-  Html label;  // The name, after a sample of its line.
+  Html label;  // The trial's name, preceded by a sample of its line style.
 };
 
-// Single steps are noisy.
+// Compares the means of the first and last tenths of the points, because single steps are noisy.
 std::string first_to_last(const std::vector<Point>& points) {
   const auto mean = [](std::span<const Point> part) {
     double sum = 0;
@@ -71,7 +73,8 @@ Html overview(const std::vector<Shown>& all) {
               rows);
 }
 
-// A lone reward's own curve would repeat the first.
+// Individual rewards get charts only if there are several, since a lone reward would repeat the
+// main reward chart.
 Html charts(const std::vector<Shown>& all, std::vector<Plot> plots) {
   std::set<Curves::Key> rewards;
   for (const Shown& each : all) {
@@ -112,7 +115,7 @@ Html time_spent(const std::vector<Shown>& all) {
   return Html("<h2>Where the time went</h2><table>{}{}</table>", head, rows);
 }
 
-// The main ones, and any that differ.
+// Tabulates the main settings, and any setting that differs between the trials.
 Html settings(const std::vector<Shown>& all) {
   std::map<std::string, std::vector<std::string>> values;
   Html rows("<tr><th>");
@@ -148,7 +151,8 @@ Html restarts(const std::vector<ReportedTrial>& trials) {
               rows);
 }
 
-// Of the last step, the first, and some between. A browser drops the first line break in a <pre>.
+// Shows samples from the first step, the last step and a few steps between. Each <pre> starts with
+// an extra line break, because a browser drops the first.
 Html samples_of(const Shown& shown) {
   constexpr int kParts = 4;
   std::set<Step> wanted;

@@ -8,14 +8,17 @@
 
 namespace sluice {
 
+// Builds the page that `sluice report` writes.
+
 struct ReportedTrial {
   TrialFolder folder;
   std::string state;
-  std::string cause;                              // Of a failure.
-  std::map<std::string, std::string> settings{};  // By key. One that is unset is empty.
+  std::string cause;  // The cause of a failure, if any.
+  // The config values by key. An unset value is an empty string.
+  std::map<std::string, std::string> settings{};
 };
 
-// One HTML page, with no script and no link to anything else. A trial may be running.
+// Returns one self-contained HTML page, with no scripts or links. The trials may still be running.
 std::string report_page(const std::vector<ReportedTrial>& trials);
 
 }  // namespace sluice

@@ -2,6 +2,7 @@
 
 namespace sluice {
 
+// The CSS that is embedded in the page that `sluice report` writes.
 inline constexpr auto kReportStyle = R"(
 :root { color-scheme: light dark; --rule: #8884; --quiet: #7a7f87; }
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 1400px; margin: 24px auto; padding: 0 20px; }

@@ -1,3 +1,6 @@
+// Writes TensorBoard event files directly, with a minimal encoder for protocol buffers and
+// TFRecords.
+
 #include "watch/tensorboard.h"
 
 #include <fcntl.h>
@@ -15,7 +18,7 @@ namespace {
 
 constexpr auto kOurs = ".sluice";
 
-// The numbers in TensorBoard's event.proto and summary.proto.
+// These numbers come from TensorBoard's event.proto and summary.proto.
 constexpr int kWallTime = 1;
 constexpr int kEventStep = 2;
 constexpr int kFileVersion = 3;
@@ -38,7 +41,8 @@ std::string varint(std::uint64_t value) {
   return bytes + static_cast<char>(value);
 }
 
-// Fields of a protocol buffer. A key is the field's number times 8, plus its kind.
+// These functions encode protocol buffer fields. A key is the field's number times 8, plus its wire
+// type.
 std::string whole(int field, std::int64_t value) { return varint(field * 8) + varint(value); }
 std::string real(int field, double value) { return varint((field * 8) + 1) + raw(value); }
 std::string real(int field, float value) { return varint((field * 8) + 5) + raw(value); }
@@ -50,7 +54,8 @@ std::string masked_crc(const std::string& bytes) {
   std::uint32_t crc = ~0U;
   for (const unsigned char byte : bytes) {
     crc ^= byte;
-    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1U) ^ ((crc & 1U) * 0x82F63B78U);  // CRC-32C
+    // The constant is the CRC-32C polynomial.
+    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1U) ^ ((crc & 1U) * 0x82F63B78U);
   }
   return raw(std::rotr(~crc, 15) + 0xA282EAD8U);
 }
@@ -75,18 +80,19 @@ double unix_time() {
 
 }  // namespace
 
-// The rows have no times of day, so the earlier ones are dated back from now by their `step_time`.
+// Rows have no timestamps, so existing rows are dated back from now by their `step_time`.
 void TensorBoardLogger::start_over() {
   fs::create_directory(folder_.tensorboard());
   for (const fs::path& old : fs::directory_iterator(folder_.tensorboard())) {
-    // A TensorBoard that is running would never get past a file that is gone.
+    // Old files are emptied and not removed, because a running TensorBoard never gets past a
+    // missing file.
     if (old.extension() == kOurs) fs::resize_file(old, 0);
   }
   const double now = unix_time();
   file_.emplace(folder_.tensorboard() / fmt::format("events.out.tfevents.{:.6f}{}", now, kOurs),
                 O_WRONLY | O_CREAT | O_EXCL);
   write(event(now, {}, nested(kFileVersion, "brain.Event:2")));
-  // At this, a TensorBoard that is running forgets what it read in the earlier file.
+  // This event makes a running TensorBoard forget what it read from the earlier file.
   write(event(now, {}, nested(kSessionLog, whole(kStatus, kStart))));
 
   std::map<Step, double> elapsed{{Step{}, 0}};
@@ -105,7 +111,7 @@ void TensorBoardLogger::add(Series series, Step step, const Metrics& metrics) {
   write(event(unix_time(), step, summary(series, metrics)));
 }
 
-// As a TFRecord.
+// Writes the event as a TFRecord.
 void TensorBoardLogger::write(const std::string& event) const {
   INVARIANT(file_.has_value());
   const std::string length = raw(std::uint64_t{event.size()});

@@ -6,7 +6,8 @@
 
 namespace sluice {
 
-// At each recovery it starts a new event file and empties the last, so that no step has two values.
+// Writes a trial's metrics as TensorBoard event files. At each return to a checkpoint, the logger
+// starts a new file and empties the earlier files, so that no step has two values.
 class TensorBoardLogger final : public Logger {
  public:
   explicit TensorBoardLogger(TrialFolder folder) : folder_(std::move(folder)) {}

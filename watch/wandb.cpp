@@ -28,7 +28,7 @@ void WandbLogger::finish(bool failed, const std::function<bool()>& must_hurry) {
       fmt::format("its client did not end within {}s. `wandb sync` sends the rest", kSeconds));
 }
 
-// If the socket is full, the child has enough to wake it.
+// A failed send is harmless: if the socket is full, the child will wake anyway.
 void WandbLogger::wake(char news) const {
   ::send(socket_.descriptor(), &news, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }

@@ -7,11 +7,12 @@
 
 namespace sluice {
 
-// Runs sluice_worker/to_wandb.py, which follows the trial's files through W&B's own client. It is
-// only ever woken, so nothing queues up here if it is slow.
+// Sends a trial's metrics to Weights & Biases. A child process, python/sluice_worker/to_wandb.py,
+// follows the trial's files and calls W&B's own client. This logger only wakes the child, so
+// nothing queues up here if the child is slow.
 class WandbLogger final : public Logger {
  public:
-  // `say` gets what the child has for the console.
+  // `say` receives the child's messages for the console.
   WandbLogger(const Command& command, const fs::path& log, Say say)
       : WandbLogger(command, log, std::move(say), connected_sockets()) {}
 

@@ -1,4 +1,5 @@
-// `sluice agent`: reads what this host offers, and keeps it in touch with a trial.
+// Implements `sluice agent`, which offers this host's resources to a trial and keeps the host
+// connected to that trial.
 
 #include <spdlog/spdlog.h>
 
@@ -16,7 +17,7 @@
 namespace sluice {
 namespace {
 
-// Flags take what the config's keys of the same name do.
+// The flags accept the same values as the config keys of the same name.
 ResourceOptions read_offer(const AgentFlags& flags, Duration& wait) {
   Json given{{"--cpus", flags.cpus},
              {"--gpus", flags.gpus},
@@ -48,7 +49,8 @@ Access access_for(const Contact& contact, const std::string& chosen_ip) {
   return {chosen_ip.empty() ? own_ip_towards(contact.host()) : chosen_ip, contact.key_file};
 }
 
-// Whatever is not the user's mistake may pass: a restart of Redis, a partition, a resume.
+// Joins the trial, and retries for up to `wait` after any error except a UserError. Such an error
+// may be temporary: a restart of Redis, a network partition, or a resume.
 ExitStatus stay_in_touch(const TrialLocator& trial, Volunteer volunteer, const std::string& ip,
                          Duration wait, StopRequests& stop) {
   const auto now = std::chrono::steady_clock::now;

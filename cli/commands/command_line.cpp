@@ -1,3 +1,5 @@
+// Declares every `sluice` subcommand, with its flags and help text.
+
 #include "cli/commands/command_line.h"
 
 #include <CLI/CLI.hpp>
@@ -35,7 +37,7 @@ class CommandLine {
     add_watching();
     add_live_changes();
     add_results();
-    group_ = "";  // It is for the supervisor, and not listed.
+    group_ = "";  // An empty group hides `actor`, which only Sluice itself runs, from the help.
     add("actor", "", "", [&]() -> ExitStatus { run_light_actor(words_); })
         .add_option("ARGUMENTS", words_)
         ->required();
@@ -188,7 +190,7 @@ class CommandLine {
       "Sluice trains language models and control policies by asynchronous reinforcement learning.",
       "sluice"};
   std::map<const CLI::App*, Action> actions_;
-  std::string group_;  // Of the commands being added.
+  std::string group_;  // The help heading for the commands that are being added.
 
   std::string subject_;
   std::vector<std::string> words_;

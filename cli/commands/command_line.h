@@ -4,7 +4,7 @@
 
 namespace sluice {
 
-// Reads the command line, and runs the command. It throws what that does.
+// Parses the command line and runs the command. The command's exceptions propagate to the caller.
 ExitStatus dispatch(int argc, char** argv);
 
 }  // namespace sluice

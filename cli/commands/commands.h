@@ -8,7 +8,8 @@
 #include "cli/trials/contact.h"
 #include "runtime/os/files.h"
 
-// Each may throw UserError, or Interrupted up to the start of training.
+// The entry points of the `sluice` subcommands. Each may throw UserError, and may throw Interrupted
+// until training starts.
 namespace sluice {
 
 enum class ExitStatus : std::uint8_t { kFinished = 0, kFailed = 1, kBadInput = 2, kSignalled = 75 };
@@ -16,32 +17,32 @@ ExitStatus exit_status(Ending ending);
 
 using Overrides = std::vector<std::string>;
 
-// launch.cpp
+// These commands are defined in launch.cpp.
 ExitStatus run_command(const fs::path& config_file, const Overrides& overrides, bool or_resume,
                        bool trace);
 ExitStatus resume_command(const std::string& trial, const Overrides& overrides,
                           const std::string& step, bool trace);
 ExitStatus check_command(const fs::path& config_file, const Overrides& overrides);
 
-// init_command.cpp
+// This command is defined in init_command.cpp.
 ExitStatus init_command(const fs::path& folder);
 
-// doctor.cpp
+// This command is defined in doctor.cpp.
 ExitStatus doctor_command();
 
-// report_command.cpp
+// This command is defined in report_command.cpp.
 ExitStatus report_command(const std::vector<std::string>& names, const fs::path& file);
 
-// inspect.cpp
+// These commands are defined in inspect.cpp.
 ExitStatus list_command(const std::string& experiment, bool json);
 ExitStatus status_command(const std::string& trial, bool json);
 ExitStatus stop_command(const std::string& trial);
 
-// live_commands.cpp
+// These commands are defined in live_commands.cpp.
 ExitStatus scale_command(const TrialLocator& trial, const Overrides& counts);
 ExitStatus set_command(const TrialLocator& trial, const Overrides& settings);
 
-// agent_command.cpp
+// The flags of `sluice agent`, which is defined in agent_command.cpp.
 struct AgentFlags {
   std::string name;
   std::string address;
@@ -50,15 +51,15 @@ struct AgentFlags {
   std::string cpus = "auto";
   std::string gpus = "auto";
   std::string memory = "auto";
-  std::vector<std::string> resources;  // name=amount
+  std::vector<std::string> resources;  // Each entry has the form name=amount.
 };
 ExitStatus agent_command(const TrialLocator& trial, const AgentFlags& flags);
 
-// eval_command.cpp
+// This command is defined in eval_command.cpp.
 ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
                         const std::string& step);
 
-// export_command.cpp
+// This command is defined in export_command.cpp.
 ExitStatus export_command(const std::string& trial, const fs::path& target, const std::string& step,
                           bool adapter, const std::string& dtype);
 

@@ -1,4 +1,5 @@
-// `sluice doctor`: what this installation and machine have, and a remedy for what they lack.
+// Implements `sluice doctor`, which checks this installation and machine, and gives a remedy for
+// each problem.
 
 #include <fmt/ranges.h>
 #include <sys/utsname.h>
@@ -26,11 +27,11 @@ namespace {
 
 class Findings {
  public:
-  static constexpr int kIndent = 19;  // Of the text.
+  static constexpr int kIndent = 19;  // The column at which a finding's text starts.
 
   static void fine(const char* part, const std::string& text) { show("ok", part, text); }
 
-  // Sluice works, but not at its best or not in every way.
+  // A note means that Sluice works, but more slowly or without some feature.
   static void note(const char* part, const std::string& text, const std::string& remedy) {
     show("note", part, text);
     show("", "", remedy);

@@ -1,5 +1,5 @@
-// `sluice eval` is a trial of no steps, in a scratch folder, whose starting model is a
-// checkpoint's.
+// Implements `sluice eval`. An evaluation runs as a trial of zero steps in a scratch folder, with
+// the checkpoint's weights as its starting model.
 
 #include <algorithm>
 
@@ -41,7 +41,7 @@ void refuse_what_has_no_effect(const Overrides& overrides, bool reads_starting_m
   }
 }
 
-// One of each actor, on this machine, unless `overrides` say otherwise.
+// The evaluation runs one actor of each role on this machine, unless `overrides` say otherwise.
 Config config_for_evaluating(const TrialFolder& trial, Overrides overrides) {
   overrides.emplace_back("eval.every=1");
   Config config = load_config(trial.config(), overrides);
@@ -52,7 +52,7 @@ Config config_for_evaluating(const TrialFolder& trial, Overrides overrides) {
   config.generation_needs = config.learner_needs = {};
   config.transport = Transport::kAuto;
   if (config.task.traits().trains_language_model) config.learner.recompute.reset();
-  config.sglang.clear();  // A live trial may be using them.
+  config.sglang.clear();  // A running trial may be using those SGLang servers.
   read_overrides(config.options(), overrides);
 
   TaskOptions& task = config.task;

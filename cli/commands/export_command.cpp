@@ -1,3 +1,5 @@
+// Implements `sluice export`, which writes a checkpoint as a model or an adapter for other tools.
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 

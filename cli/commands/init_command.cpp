@@ -1,4 +1,4 @@
-// `sluice init`: what a new project starts from.
+// Implements `sluice init`, which writes a starter config, data and reward for a new project.
 
 #include <fcntl.h>
 

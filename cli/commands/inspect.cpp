@@ -1,4 +1,5 @@
-// The commands that look at a trial, or stop it, from outside its launcher.
+// Implements `sluice list`, `status` and `stop`, which work through a trial's files, from outside
+// the process that runs the trial.
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -44,7 +45,7 @@ void print_table(const std::vector<Row>& rows) {
   }
 }
 
-// A column for each key, under that key.
+// Prints a table with a row for each object and a column for each key.
 void print_objects(const Json& objects, const Row& keys) {
   std::vector<Row> rows{keys};
   for (const Json& object : objects) {
@@ -138,7 +139,7 @@ ExitStatus status_command(const std::string& trial, bool json) {
   return ExitStatus::kFinished;
 }
 
-// By way of a file, so that it works from any host that sees the trial's folder.
+// The stop request is a file, so that the command works from any host that sees the trial's folder.
 ExitStatus stop_command(const std::string& trial) {
   constexpr int kTicksPerLine = 40;
   const TrialFolder folder = find_trial(trial);
@@ -149,7 +150,7 @@ ExitStatus stop_command(const std::string& trial) {
     return ExitStatus::kFinished;
   }
   for (int tick = 1; launcher_of(folder) == launcher; ++tick) {
-    // Again each time, since a launcher that is just starting clears live/.
+    // The file is created on every pass, since a launcher that is just starting clears live/.
     if (fs::exists(folder.live())) File(folder.stop_request(), O_WRONLY | O_CREAT);
     std::this_thread::sleep_for(kTick);
     if (tick % kTicksPerLine != 0) continue;

@@ -1,4 +1,5 @@
-// The commands that become a trial's launcher, or check that they could.
+// Implements `sluice run`, `resume` and `check`. The first two make this process the trial's
+// launcher, which starts and watches all the other processes.
 
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
@@ -33,7 +34,8 @@ namespace {
 
 enum class ConfigSource : std::uint8_t { kUsersFile, kTrial };
 
-// One launcher's time with a trial. A resume that is refused changes nothing in it.
+// One launch of a trial, from claiming its folder to shutting down. A resume that is refused
+// changes nothing in the trial.
 class Launch {
  public:
   Launch(TrialFolder folder, bool trace) : trace_(trace), claim_(std::move(folder)) {
@@ -44,8 +46,9 @@ class Launch {
     return fs::exists(folder_.config()) || fs::exists(folder_.state());
   }
 
-  // For a command that goes on from where it was when it is run again. Slurm's time-limit warning
-  // is USR1, and the requeue ends this process.
+  // Requeues this Slurm job if Slurm's time-limit warning, SIGUSR1, stopped the trial. Use this
+  // only for a command that continues where it left off when it is run again. The requeue ends this
+  // process.
   [[nodiscard]] ExitStatus requeue_if_warned(ExitStatus status) const {
     try {
       if (status == ExitStatus::kSignalled && stop_.first_signal() == SIGUSR1) requeue_own_job();
@@ -65,7 +68,8 @@ class Launch {
     return train(prepared, Identity(), std::nullopt);
   }
 
-  // With `back_to`, from that checkpoint, and the newer ones are set aside.
+  // If `back_to` is given, the trial resumes from that checkpoint, and newer checkpoints are set
+  // aside.
   ExitStatus resume(Config config, ConfigSource source, std::optional<Step> back_to) {
     check_format(folder_);
     Identity identity(folder_);
@@ -90,7 +94,7 @@ class Launch {
     Prepared prepared =
         check(config, {.trial = identity.stored(), .starting_model = starting_model});
     identity.check_inputs(prepared.config, prepared.inputs);
-    // Again, since train.epochs has only now become a number of steps.
+    // The check is repeated, because train.epochs has only now been converted to a number of steps.
     if (has_nothing_to_do(prepared.config.gate)) return say_finished(state);
     if (prepared.config.gate.last_step() < checkpoint) {
       throw UserError("train.steps: the trial has trained {} steps already", checkpoint.value);
@@ -118,8 +122,8 @@ class Launch {
     return prepare(std::move(config), what, stop_);
   }
 
-  // People remove a finished trial's checkpoints to save space, and it is finished all the same.
-  // One that has lost only its model/ is launched, which writes that again.
+  // People remove a finished trial's checkpoints to save space, and the trial still counts as
+  // finished. A trial that has lost only its model/ is launched, which writes model/ again.
   [[nodiscard]] bool has_finished(const TrialState& state, Step last_step) const {
     return state.phase == Phase::kFinished && last_step <= state.last_step &&
            (fs::exists(folder_.model() / kWeightsFile) || store_.newest() == Step{});
@@ -154,7 +158,8 @@ class Launch {
     }
   }
 
-  // Not an error: the trial may end before it has that many, and room may be made meanwhile.
+  // A lack of disk space is only a warning: the trial may end before it has that many checkpoints,
+  // or the user may free space meanwhile.
   void warn_of_little_room(const Prepared& prepared) const {
     const CheckpointOptions& kept = prepared.config.checkpoint;
     const auto more = kept.keep + (prepared.config.eval.every ? kept.keep_best : 0) + 1 -
@@ -230,7 +235,8 @@ class Launch {
   CheckpointStore store_{real_disk(), folder_.checkpoints()};
 };
 
-// The stored config has train.steps, even if it was given as train.epochs.
+// Adapts a resume's overrides to the stored config, which has train.steps even if the user gave
+// train.epochs.
 Overrides for_stored_config(Overrides overrides) {
   const auto sets = [&](const char* start) {
     return std::ranges::any_of(overrides,
@@ -283,7 +289,8 @@ ExitStatus resume_command(const std::string& trial, const Overrides& overrides,
 
 ExitStatus check_command(const fs::path& config_file, const Overrides& overrides) {
   Config config = load_config(config_file, overrides);
-  static_cast<void>(config.log.prometheus_token());  // A run would only warn.
+  // A bad token file is an error here, although a run would only warn.
+  static_cast<void>(config.log.prometheus_token());
   StopRequests stop;
   const OrphanReaper reaper;
   print(prepare(std::move(config), {.try_reward = true}, stop).description);

@@ -1,4 +1,5 @@
-// The commands that change a trial while it runs.
+// Implements `sluice scale` and `sluice set`, which send changes to a running trial's control
+// endpoint.
 
 #include <charconv>
 

@@ -1,4 +1,4 @@
-// sluice: the command that users type. It never loads LibTorch.
+// The entry point of `sluice`, the command that users type. This program never loads LibTorch.
 
 #include "cli/commands/command_line.h"
 #include "cli/process/console.h"

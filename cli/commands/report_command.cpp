@@ -1,3 +1,5 @@
+// Implements `sluice report`, which writes one HTML page about one or more trials.
+
 #include <fcntl.h>
 
 #include <nlohmann/json.hpp>
@@ -14,7 +16,7 @@
 namespace sluice {
 namespace {
 
-// One trial that is damaged does not keep the others from being seen.
+// A damaged trial is reported as "unknown", so that the other trials are still shown.
 ReportedTrial with_state(const TrialFolder& folder) try {
   const Json report = status_json(folder);
   return {folder, report["state"],

@@ -13,7 +13,8 @@ namespace {
 at::Device tested_device(int index, const Config& config, const ModelSpec& model) {
   gpu::backend().use(index);
   const at::TensorOptions options = compute_options(config.model.dtype, index);
-  static_cast<void>(at::empty({1}, options));  // So that no kernel is blamed for an unusable GPU.
+  // An unusable GPU fails at this allocation, so that the self-test does not blame a kernel.
+  static_cast<void>(at::empty({1}, options));
   run_self_test(model, config.scheduler.block_size, options,
                 fmt::format("GPU {} ({})", index, gpu::backend().name_of(index)));
   return options.device();

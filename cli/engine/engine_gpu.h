@@ -9,14 +9,15 @@
 
 namespace sluice {
 
-// The GPU of a learner or a server.
+// The GPU that a learner or a generation server computes on, with a meter of its memory use.
 class EngineGpu {
  public:
-  // Runs the self-test, and throws UserError if that fails.
+  // Runs the kernels' self-test, and throws UserError if the test fails.
   EngineGpu(int index, const Config& config, const ModelSpec& model, double planned_bytes);
 
-  void use() const;  // On the calling thread.
-  // Logs the peak of the process's tensors beside the plan, if the peak has risen.
+  void use() const;  // Makes this GPU the calling thread's current device.
+  // Logs the peak memory of this process's tensors beside the planned amount, if the peak has
+  // risen.
   void log_peak();
 
  private:

@@ -1,4 +1,5 @@
-// sluice-engine: the actors that load LibTorch and CUDA. The supervisor starts it; users never do.
+// The entry point of `sluice-engine`, which runs the actors that load LibTorch and CUDA: learners
+// and generation servers. Sluice starts this program; users never do.
 
 #include <malloc.h>
 #include <spdlog/sinks/stdout_sinks.h>
@@ -31,7 +32,8 @@
 namespace sluice {
 namespace {
 
-// Every step makes the same large tensors again. Fresh pages for them would be slow.
+// Makes malloc keep freed memory. Every step allocates the same large tensors again, and fresh
+// pages for them would be slow.
 void keep_freed_memory() {
   ::mallopt(M_ARENA_MAX, 1);  // Only the main arena grows without mmap.
   ::mallopt(M_MMAP_MAX, 0);
@@ -43,7 +45,8 @@ StartingModel starting_model(const ActorHost& host) {
           host.inputs.model_fingerprint,       host.config.seed,  host.inputs.starting_adapters};
 }
 
-// Answers with what went wrong, if anything.
+// Merges LoRA adapters into the starting model, and writes the result to `file`. Returns the error
+// text, or an empty string.
 std::string merge(const TrialFolder& trial, const fs::path& adapters, const fs::path& file) try {
   const AdaptedModel adapted = AdaptedModel::read(trial);
   const ModelOptions options{
@@ -74,7 +77,8 @@ int answer(const auto& value) {
   return std::fwrite(bytes.data(), bytes.size(), 1, stdout) == 1 ? 0 : 1;
 }
 
-// Null on the CPU. `plan` is as it was settled for this host.
+// Returns null for an actor on the CPU. `plan` holds the memory choices that were made for this
+// host.
 std::unique_ptr<EngineGpu> tested_gpu(const ActorHost& host, const ModelSpec& model,
                                       MemoryPlan plan) {
   if (!host.gpu) return nullptr;
@@ -156,7 +160,8 @@ std::unique_ptr<EngineGpu> tested_gpu(const ActorHost& host, const ModelSpec& mo
 
 int main(int argc, char** argv) try {
   using namespace sluice;
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("engine"));  // Answers go to standard output.
+  // Logs go to standard error, because standard output carries the answers.
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("engine"));
   std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments == std::vector<std::string>{"survey"}) return answer(gpu::backend().survey());
   if (arguments == std::vector<std::string>{"facts"}) return answer(engine_facts());

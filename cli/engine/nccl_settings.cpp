@@ -11,7 +11,8 @@ namespace sluice {
 void configure_nccl(const ActorHost& host) {
   const auto unless_set = [](const char* name, const char* value) { ::setenv(name, value, 0); };
   const std::string& ip = host.inputs.host.access.ip;
-  // Its sockets have no key, so they reach no further than the trial's own.
+  // NCCL's sockets are not authenticated, so they are confined to the interface that the trial
+  // uses.
   unless_set("NCCL_SOCKET_IFNAME", ("=" + interface_of(ip)).c_str());
   spdlog::info("NCCL_SOCKET_IFNAME is {}", std::getenv("NCCL_SOCKET_IFNAME"));
   if (ip.empty()) unless_set("NCCL_IB_DISABLE", "1");

@@ -4,7 +4,8 @@
 
 namespace sluice {
 
-// Sets its environment variables, so call it before any thread starts. What the user has set stays.
+// Sets NCCL's environment variables, so call this before any thread starts. Variables that the user
+// has set are kept.
 void configure_nccl(const ActorHost& host);
 
 }  // namespace sluice

@@ -12,7 +12,8 @@
 
 namespace sluice {
 
-// Makes an engine and runs its jobs, on its GPU if it has one. If memory runs out, says what to do.
+// Wraps an engine, which runs an actor's jobs, so that it is constructed and run on its GPU if it
+// has one. Running out of memory becomes a UserError that gives `remedy`.
 template <class Engine>
 class OnDevice {
  public:

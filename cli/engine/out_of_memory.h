@@ -6,7 +6,8 @@
 
 namespace sluice {
 
-// LibTorch's allocators, cuBLAS and NCCL each say it in their own way.
+// Recognizes an out-of-memory error, which LibTorch's allocators, cuBLAS and NCCL each word
+// differently.
 inline bool is_out_of_memory(const std::exception& error) {
   const auto says = [text = std::string_view(error.what())](const char* words) {
     return text.find(words) != std::string_view::npos;

@@ -1,3 +1,6 @@
+// Implements the self-test, which compares each tuned kernel with its plain twin, the reference
+// implementation in ordinary LibTorch operations.
+
 #include "cli/engine/self_test.h"
 
 #include <ATen/CPUGeneratorImpl.h>
@@ -24,8 +27,9 @@
 namespace sluice {
 namespace {
 
-// Each method gives the results of one kernel, for input that is the same in every object. The
-// sizes that are not the model's are ragged, so that every loop ends in a partial round.
+// Each method returns the results of one kernel, on random input that is the same for every
+// Exercise. Sizes that do not come from the model are irregular, so that every loop ends with a
+// partial block.
 class Exercise {
  public:
   Exercise(const ModelSpec& model, int block_size, const at::TensorOptions& options)
@@ -79,7 +83,7 @@ class Exercise {
     return results;
   }
 
-  // As in the model, the queries are a part of each row of a wider product.
+  // As in the model, the queries are a slice of each row of a wider matmul's output.
   Tensors rope() {
     const at::Tensor all =
         heads(5, model_.attention().heads + (2 * model_.attention().kv_heads)).requires_grad_();
@@ -94,7 +98,8 @@ class Exercise {
     return with_gradients(ops::swiglu(gate_up), {gate_up});
   }
 
-  // The sampler takes the vocabulary in runs, and the learner takes it whole.
+  // The sampler sums probabilities over blocks of the vocabulary, and the learner takes the whole
+  // vocabulary at once. Both paths are tested.
   Tensors softmax() {
     constexpr std::int64_t kRows = 3;
     const at::Tensor logits = floats({kRows, model_.vocabulary}).mul(3);
@@ -123,7 +128,7 @@ class Exercise {
     return {master, working, adamw.first_moment(), adamw.second_moment(), gradient.add(1)};
   }
 
-  // A prompt, and samples that all read it.
+  // The batch has one prompt, and several samples that all attend to that prompt.
   Tensors attention() {
     TokenBatch batch;
     Context prompt;
@@ -142,8 +147,8 @@ class Exercise {
         span_attention(batch.spans, model_.attention(), options_)(x[0], x[1], x[2]), x);
   }
 
-  // Two steps after a prefill. A sample's blocks follow its prompt's, the last of which is not
-  // full.
+  // Runs two decode steps after a prefill. A sample's KV cache blocks follow its prompt's blocks,
+  // the last of which is not full.
   Tensors decoding() {
     constexpr int kPrompt = 21;
     constexpr int kSteps = 2;
@@ -184,7 +189,8 @@ class Exercise {
   at::Generator generator_ = at::detail::createCPUGenerator(1);
 };
 
-// A few wrong values show in the largest difference, and many slightly wrong ones in its norm.
+// A few wrong values show up in the largest difference, and many slightly wrong values in the norm
+// of the difference.
 double relative_error(const at::Tensor& found, const at::Tensor& expected) {
   const at::Tensor wanted = expected.cpu().to(at::kDouble);
   const at::Tensor difference = found.cpu().to(at::kDouble).sub(wanted);
@@ -198,7 +204,8 @@ KernelError compare(Kernel kernel, const ModelSpec& model, int block_size,
                     const at::TensorOptions& options) {
   const auto restore =
       c10::make_scope_exit([before = disabled_kernels()] { disabled_kernels() = before; });
-  // Otherwise the twin of the decode kernel would itself be a tuned kernel.
+  // The attention kernel is disabled because the decode kernel's twin would otherwise use that
+  // tuned kernel.
   if (kernel == Kernel::kDecodeAttention) disabled_kernels().insert(Kernel::kAttention);
   const Tensors found = Exercise(model, block_size, options).run(kernel);
   disabled_kernels().insert(kernel);
@@ -220,7 +227,8 @@ bool is_used(Kernel kernel, const ModelSpec& model, const at::TensorOptions& opt
          flash_attention_takes(model.attention().head_dim, options.dtype() == at::kBFloat16);
 }
 
-// Setting a list replaces it, so the advice has the kernels that are off already too.
+// Setting model.disable_kernels replaces the list, so the advice includes the kernels that are
+// already disabled.
 std::string advice_to_disable(std::set<Kernel> kernels) {
   kernels.insert(disabled_kernels().begin(), disabled_kernels().end());
   std::vector<std::string_view> names;

@@ -1,3 +1,6 @@
+// Implements one session of `sluice agent` with a trial: fetch the staged files, join, run the
+// assigned actors, and leave.
+
 #include "cli/launcher/agent_session.h"
 
 #include "actors/protocol/names.h"
@@ -37,7 +40,8 @@ StagedTrial fetch_staged_file(const Contact& contact, const HostFacts& host,
   return stage_files(join_info, fetch, host, folder);
 }
 
-// One that has this name may be our earlier self, whose silence has yet to be noticed.
+// A refusal is retried once. The host that has this name may be an earlier session of this agent,
+// whose silence the trial has not noticed yet.
 Admitted join(const Contact& contact, const Join& request, StopRequests& stop) {
   try {
     return std::get<Admitted>(contact.ask(request, kAnswerTime));
@@ -47,7 +51,7 @@ Admitted join(const Contact& contact, const Join& request, StopRequests& stop) {
   }
 }
 
-// The name is known only now.
+// Stores the host's name in the staged inputs. The name is known only after joining.
 void name_host(const TrialFolder& folder, const std::string& name) {
   Inputs inputs = read_inputs(folder);
   inputs.host.name = name;
@@ -108,10 +112,12 @@ NodeAgent::Parting visit(const Contact& contact, Volunteer& volunteer, StopReque
   }
   if (parting == NodeAgent::Parting::kCutOff) return parting;
   const Leave leave{admitted.agent, logs.take()};
-  scratch.clear();  // First, since whoever started this process may end it on the news.
+  // The files are removed first, since whoever started this process may kill it once it has left.
+  scratch.clear();
   try {
     static_cast<void>(contact.ask(leave, kFresh));
-  } catch (const NoAnswer&) {  // NOLINT(bugprone-empty-catch): our silence will tell.
+  } catch (const NoAnswer&) {  // NOLINT(bugprone-empty-catch)
+    // The launcher will notice from this agent's silence that it has left.
   }
   return parting;
 }

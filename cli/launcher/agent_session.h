@@ -7,15 +7,17 @@
 
 namespace sluice {
 
-// This host, as it offers itself to a trial.
+// This host, as `sluice agent` offers it to a trial.
 struct Volunteer {
   HostFacts host;
-  bool any_name = true;  // Until it has been given one, unless the user chose it.
-  fs::path scratch;      // Under which the trial's files are kept meanwhile.
+  // Whether the trial may choose another name. It is false if the user chose the name, and once the
+  // host has joined.
+  bool any_name = true;
+  fs::path scratch;  // The folder under which copies of the trial's files are kept.
 };
 
-// Joins the trial and runs actors for it, until they part. Nothing is left behind. Throws NoAnswer
-// if it did not get in, and UserError if it never will.
+// Joins the trial and runs actors for it until the session ends, leaving no process or file behind.
+// Throws NoAnswer if joining failed for now, and UserError if it can never succeed.
 NodeAgent::Parting visit(const Contact& contact, Volunteer& volunteer, StopRequests& stop);
 
 }  // namespace sluice

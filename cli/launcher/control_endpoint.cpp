@@ -1,3 +1,6 @@
+// Implements the control endpoint, which admits agents, serves the files that they need, and
+// applies `sluice scale` and `sluice set`.
+
 #include "cli/launcher/control_endpoint.h"
 
 #include <fcntl.h>
@@ -25,7 +28,8 @@ JoinInfo join_info_of(const Prepared& prepared, const TrialFolder& folder,
 }
 
 Config with(const Change& change, Config config) {
-  read_overrides(config.options(), change.settings);  // First, so that a misspelt key is corrected.
+  // The overrides are parsed first, so that a misspelt key gets a suggestion.
+  read_overrides(config.options(), change.settings);
   for (const std::string& setting : change.settings) {
     const std::string key = setting.substr(0, setting.find('='));
     if (std::ranges::count(kLiveKeys, key) > 0) continue;
@@ -113,7 +117,7 @@ void ControlEndpoint::serve(Supervisor& supervisor, Reporter& reporter, Instant 
   });
 }
 
-// A count of 0 is a pause, which a resume does not keep.
+// A count of 0 pauses training, so it is not stored for a resume.
 std::string ControlEndpoint::apply(const Change& change, Supervisor& supervisor, Instant now,
                                    Outbox& out) {
   const Config before = supervisor.config();
@@ -137,7 +141,7 @@ std::optional<Frame> ControlEndpoint::read_staged_file(const std::string& name) 
   file.read_at(0, bytes);
   return Frame(std::move(bytes));
 } catch (const std::runtime_error&) {
-  return std::nullopt;  // The agent says which it was.
+  return std::nullopt;  // The agent reports which file could not be read.
 }
 
 }  // namespace sluice

@@ -11,14 +11,16 @@
 
 namespace sluice {
 
-// A live trial's one published address, at which agents join and commands are taken.
+// A running trial's only published address, at which agents join to offer their hosts, and at which
+// commands such as `sluice scale` are received.
 class ControlEndpoint {
  public:
-  using Store = std::function<void(const Config&)>;  // Makes settings those of a later resume.
+  // A callback that saves the settings for a later resume.
+  using Store = std::function<void(const Config&)>;
 
   ControlEndpoint(const Prepared& prepared, const TrialFolder& folder, Store store);
 
-  [[nodiscard]] std::string address() const;  // As `--join` takes it.
+  [[nodiscard]] std::string address() const;  // Returns the address as `--join` takes it.
   [[nodiscard]] int descriptor() const { return responder_.descriptor(); }
   void serve(Supervisor& supervisor, Reporter& reporter, Instant now, Outbox& out);
 

@@ -21,7 +21,8 @@ bool wants_gpus(const Config& config) {
   const ResourceOptions& server = config.generation_needs;
   if (config.cluster.head.gpus == 0) return false;
   const bool asked = learner.gpus > 0 || server.gpus > 0 || config.rollout_needs.gpus > 0;
-  if (asked && !config.cluster.is_open()) return true;  // If only to say why there is none.
+  // The survey runs even if it can only explain why there is no GPU.
+  if (asked && !config.cluster.is_open()) return true;
   if (!config.task.traits().trains_language_model && !asked) return false;
   return (asked || !learner.gpus || !server.gpus) && may_have_gpus();
 }

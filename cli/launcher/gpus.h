@@ -8,12 +8,15 @@
 
 namespace sluice {
 
-// Asks sluice-engine, since this program links no CUDA. Throws Interrupted.
+// Finds this machine's GPUs, and describes how a trial uses them.
+
+// Asks sluice-engine for the GPUs, since this program does not link CUDA. Throws Interrupted.
 gpu::Survey survey_gpus(StopRequests& stop);
-gpu::Survey survey_gpus(const Config& config, StopRequests& stop);  // If it has a use for any.
+// Returns an empty survey if the config has no use for GPUs.
+gpu::Survey survey_gpus(const Config& config, StopRequests& stop);
 bool may_have_gpus();
 
-// Lines for the console: where each actor computes, how weights travel, and any warnings.
+// Returns lines for the console: where each actor computes, how weights travel, and any warnings.
 std::string describe_placement(const Config& config, const Placement& placement,
                                const gpu::Survey& survey);
 

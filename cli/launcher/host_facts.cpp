@@ -30,7 +30,7 @@ Capacity capacity_here(const ResourceOptions& declared, const gpu::Survey& gpus)
 HostFacts facts_of_head(const ClusterOptions& cluster, const gpu::Survey& gpus) {
   const bool has_scheduler = cluster.launcher != Launcher::kLocal;
   ResourceOptions declared = cluster.head;
-  if (has_scheduler) {  // This may well be a login node.
+  if (has_scheduler) {  // The head may be a login node, so by default it offers no CPUs or GPUs.
     declared.cpus = declared.cpus.value_or(0);
     declared.gpus = declared.gpus.value_or(0);
   }

@@ -5,15 +5,17 @@
 #include "runtime/cluster/options.h"
 #include "trial/folder.h"
 
-// What this machine brings to a trial. These throw UserError.
+// These functions work out the resources and the network address that this machine offers to a
+// trial. The head is the machine that launches the trial. They throw UserError.
 namespace sluice {
 
 Capacity capacity_here(const ResourceOptions& declared, const gpu::Survey& gpus);
 
-// Also checks the port, the key and discovery, so that a mistake is found before any download.
+// Also checks the port, the key and the discovery store, so that a mistake is found before any
+// download.
 HostFacts facts_of_head(const ClusterOptions& cluster, const gpu::Survey& gpus);
 
-// Completes them for a trial's folder, and makes the key if one is needed and missing.
+// Completes `head` with the trial's folder, and creates the key if a key is needed and missing.
 void settle_in(const TrialFolder& folder, HostFacts& head);
 
 int listen_port(const ClusterOptions& cluster);

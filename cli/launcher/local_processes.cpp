@@ -24,7 +24,7 @@ Command command_for(Assignment assignment, const Config& config, const Capacity&
   if (!has_tensors) return command;
   const ResourceOptions& needs =
       role == Role::kLearner ? config.learner_needs : config.generation_needs;
-  // A control task's products are too small to share out.
+  // A control task's matmuls are too small to split across threads.
   const double usual = config.task.traits().trains_language_model ? host.amounts[kCpus] : 1;
   const double threads = std::clamp<double>(std::ceil(needs.cpus.value_or(usual)), 1, cpu_count());
   if (threads < schedulable_cpus())
@@ -40,7 +40,8 @@ Standbys start_standbys(const Config& config, const TrialFolder& folder) {
   const auto start = [&](const std::string& name) {
     const Capacity host = capacity_here(config.cluster.head, {});
     Command command = command_for({{name}, {}}, config, host, folder);
-    command.arguments = {engine_program(), Standby::kWord, folder.root(), name};  // As `ps` shows.
+    // The folder and the name are there for `ps` to show.
+    command.arguments = {engine_program(), Standby::kWord, folder.root(), name};
     standbys.emplace(name, command);
   };
   start(kLearner);

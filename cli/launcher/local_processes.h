@@ -13,10 +13,12 @@
 
 namespace sluice {
 
-// The engines that the first token waits for, if Python is to check the task and they will be here.
+// Starts the first learner and generation server early, so that they load LibTorch while Python
+// checks the task. Starts nothing if there is no Python check, or if the actors may run on other
+// hosts.
 Standbys start_standbys(const Config& config, const TrialFolder& folder);
 
-// This host's actors, and the relay through which they reach the others.
+// Runs this host's actor processes, and the relay that carries their messages to other hosts.
 class LocalProcesses final : public Processes {
  public:
   LocalProcesses(Config config, HostFacts host, TrialFolder folder, Standbys standbys = {});
@@ -26,7 +28,8 @@ class LocalProcesses final : public Processes {
   int start(const Assignment& assignment) override;
   void dismiss(const std::string& actor) override { running_.erase(actor); }
 
-  [[nodiscard]] std::vector<std::pair<ActorId, Death>> deaths();  // Call it once a child has ended.
+  // Returns the actors whose processes have ended. Call this after a child has ended.
+  [[nodiscard]] std::vector<std::pair<ActorId, Death>> deaths();
 
  private:
   struct Running {

@@ -10,12 +10,13 @@
 
 namespace sluice {
 
-// Reads what is added to a folder's logs.
+// Reads what has been appended to a folder's logs, so that an agent can forward them to the trial.
 class LogTails {
  public:
   explicit LogTails(fs::path folder) : folder_(std::move(folder)) {}
 
-  // So little that it never holds a heartbeat up. The rest comes with later calls.
+  // Each call returns little enough that sending it never delays a heartbeat. Later calls return
+  // the rest.
   [[nodiscard]] std::vector<LogText> take();
 
  private:

@@ -1,3 +1,5 @@
+// Chooses the node provider, and builds the `sluice agent` command that each node runs.
+
 #include "cli/launcher/nodes.h"
 
 #include "actors/config/demands.h"
@@ -37,7 +39,7 @@ void check_launcher(const ClusterOptions& cluster) {
 std::unique_ptr<NodePool> make_node_pool(const Config& config, const Inputs& inputs,
                                          const TrialFolder& folder, const std::string& address) {
   const ClusterOptions& cluster = config.cluster;
-  // A node that has lost the trial is replaced, so it does not try for long.
+  // A node that has lost contact with the trial is replaced, so its agent does not retry for long.
   std::vector<std::string> agent{
       cluster.program.empty() ? own_executable().string() : cluster.program, "agent",
       "--join=" + address, "--wait=" + duration_text(config.deadlines.heartbeat)};

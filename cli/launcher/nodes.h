@@ -10,10 +10,13 @@
 
 namespace sluice {
 
-void check_launcher(
-    const ClusterOptions& cluster);  // Throws UserError if its programs are missing.
+// Sets up the pool that starts a trial's nodes, which are further hosts obtained from Slurm, Ray or
+// this machine.
 
-// Its nodes join the trial at `address`.
+// Throws UserError if the programs that cluster.launcher needs are missing.
+void check_launcher(const ClusterOptions& cluster);
+
+// The pool's nodes join the trial at `address`.
 std::unique_ptr<NodePool> make_node_pool(const Config& config, const Inputs& inputs,
                                          const TrialFolder& folder, const std::string& address);
 

@@ -6,9 +6,10 @@
 
 namespace sluice {
 
-// Those that the config asks for. Call it once the trial has its config.yaml.
+// Opens the metric loggers that the config asks for, such as TensorBoard. Call this once the trial
+// has its config.yaml.
 Loggers open_loggers(const Config& config, const TrialFolder& folder);
 
-void show_warnings(Loggers& loggers);  // On the console and in the log.
+void show_warnings(Loggers& loggers);  // Writes the loggers' warnings to the console and the log.
 
 }  // namespace sluice

@@ -1,3 +1,6 @@
+// Implements the checks and the planning that precede a launch, and the summary that the console
+// shows.
+
 #include "cli/launcher/prepare.h"
 
 #include <fmt/chrono.h>
@@ -73,7 +76,7 @@ Inputs builtin_inputs(const Config& config, const Preparation& what) {
           .eval_prompt_tokens = lengths};
 }
 
-// Returns its fingerprint.
+// Checks the starting model's files, and returns the model's fingerprint.
 std::string check_starting_model(const Config& config, const fs::path& folder,
                                  const StoredTrial& trial) {
   const Layout layout(read_model_spec(folder));
@@ -163,7 +166,8 @@ std::string describe_memory(const Config& config, const ModelSpec& model, const 
 
 Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   const gpu::Survey gpus = survey_gpus(config, stop);
-  const Placement placement = place(config, gpus);  // Before a download that may take long.
+  // Placement is checked before any download, which may take long.
+  const Placement placement = place(config, gpus);
   const HostFacts head = facts_of_head(config.cluster, gpus);
   check_launcher(config.cluster);
   check_sglang_servers(config, stop);

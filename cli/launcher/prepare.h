@@ -11,18 +11,22 @@
 
 namespace sluice {
 
+// Checks a config against its model, data and machine before any actor starts, and resolves the
+// settings that depend on them.
+
 struct Prepared {
-  Config config;  // With the number of steps and the dtype settled.
+  Config config;  // The config, with the number of steps and the dtype resolved.
   Inputs inputs;
-  std::string description;  // For the console.
-  ModelSpec model;          // Unless it is a control task.
+  std::string description;  // A summary of the trial for the console.
+  ModelSpec model;          // The language model's spec, which a control task leaves empty.
   gpu::Survey gpus;
   std::int64_t trained_parameters = 0;
 };
 
+// The options of `prepare`.
 struct Preparation {
   bool try_reward = false;
-  StoredTrial trial{};         // Its parts are empty for a new one.
+  StoredTrial trial{};  // What earlier launches have fixed. The fields are empty for a new trial.
   bool starting_model = true;  // Whether model.path is read.
   bool evaluates_only = false;
 };
@@ -30,7 +34,8 @@ struct Preparation {
 // Downloads and checks model, data and reward. Throws UserError or Interrupted.
 Prepared prepare(Config config, const Preparation& what, StopRequests& stop);
 
-// Writes what goes with the weights in a new trial's model: its config.json, and any tokenizer.
+// Writes a new trial's base/ folder, which holds the files that accompany the weights: config.json
+// and any tokenizer.
 void write_base(const Prepared& prepared, const fs::path& base);
 
 // Throws UserError if the actors of `changed` do not fit beside those that were planned.

@@ -1,3 +1,5 @@
+// Implements the end of a launch: the final model, the stored state, and the closing message.
+
 #include "cli/launcher/shutdown.h"
 
 #include <fmt/format.h>
@@ -18,7 +20,8 @@
 namespace sluice {
 namespace {
 
-// Returns a sentence about it.
+// Writes model/ from the last checkpoint, and returns a sentence for the user about the result. A
+// failure or an interruption may change `termination`.
 std::string save_model(const TrialFolder& folder, const History& history, Termination& termination,
                        StopRequests& stop) {
   const Step step = history.committed();
@@ -58,7 +61,8 @@ void record(const TrialFolder& folder, const Termination& termination) {
   state.cause = termination.cause;
   try {
     write_state(real_disk(), folder, state);
-  } catch (const std::system_error& error) {  // It must not hide the verdict.
+  } catch (const std::system_error& error) {
+    // A failure to store the state must not hide why the trial ended.
     print_error(fmt::format("warning: {}", error.what()));
   }
 }

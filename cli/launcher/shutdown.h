@@ -7,15 +7,16 @@
 
 namespace sluice {
 
-// What a launcher does once its actors have ended: writes model/, stores the trial's state and
-// tells the user. A trial is not finished without its model, so the ending may be another.
+// Ends a launch once its actors have ended: writes model/, stores the trial's state and tells the
+// user. A trial is not finished without its model, so the returned ending may differ from
+// `termination`.
 Ending shut_down(const TrialFolder& folder, const History& history, Termination termination,
                  Instant launched, StopRequests& stop);
 
-// In the place of shut_down, if the folder has been renamed or removed under the launcher.
+// Call this instead of shut_down if the trial's folder was renamed or removed while the trial ran.
 Ending say_that_it_has_moved(const TrialClaim& claim, const History& history);
 
-// Joins what every process of every traced launch has recorded.
+// Merges the traces of every process of every traced launch into trace.json.
 void write_trace(const TrialFolder& folder);
 
 }  // namespace sluice

@@ -1,3 +1,6 @@
+// Derives the prompt limit, the number of steps and the KV cache's size from the lengths of the
+// prompts.
+
 #include "cli/launcher/sizing.h"
 
 #include <fmt/ranges.h>
@@ -29,7 +32,7 @@ void check_lengths(const Config& config, const std::string& source, const std::v
                   all ? "None is left" : "Set task.long_prompts=skip to leave them out");
 }
 
-// Of those that are not skipped, whether trained on or held out.
+// Returns the length of the longest prompt that is not skipped, whether for training or held out.
 int longest_row(const Inputs& inputs) {
   int longest = std::ranges::max(usable_prompts(inputs));
   for (const int tokens : inputs.eval_prompt_tokens) {
@@ -52,8 +55,8 @@ void limit_prompts(const Config& config, const ModelSpec& model, Inputs& inputs)
   check_lengths(config, config.task.eval_data, inputs.eval_prompt_tokens, inputs.max_prompt_tokens);
   inputs.longest_prompt = longest_row(inputs);
   if (config.task.environment.empty()) return;
-  // What an environment adds to a prompt is not known before its reset. To plan for all that a long
-  // context allows would refuse most GPUs.
+  // What an environment adds to a prompt is not known before its reset. Planning for the whole of a
+  // long context would rule out most GPUs.
   constexpr int kUsualObservation = 4096;
   inputs.longest_prompt = std::min(
       room, config.task.max_prompt_tokens.value_or(inputs.longest_prompt + kUsualObservation));

@@ -8,7 +8,8 @@
 
 namespace sluice {
 
-// What follows from the lengths of the prompts. Call them in this order. They throw UserError.
+// These functions derive the prompt limit, the number of steps and the KV cache's size from the
+// lengths of the prompts. Call them in this order. They throw UserError.
 
 void limit_prompts(const Config& config, const ModelSpec& model, Inputs& inputs);
 void settle_steps(GateOptions& gate, const Inputs& inputs);

@@ -1,3 +1,6 @@
+// Implements the listing and copying of the files that a joining host needs, and rewrites the
+// config's paths to point at the copies.
+
 #include "cli/launcher/staged_files.h"
 
 #include <fcntl.h>
@@ -15,9 +18,9 @@
 namespace sluice {
 namespace {
 
-constexpr std::size_t kMostFiles = 2000;  // Of each kind.
+constexpr std::size_t kMostFiles = 2000;  // The limit applies to each kind of file.
 
-// The nearest come first, since the search is cut short in a folder that holds a user's all.
+// The search is breadth-first, because it is cut short in a huge folder such as a user's home.
 std::vector<std::string> files_in(std::deque<fs::path> folders, std::string_view suffix = "") {
   constexpr int kMostEntries = 50'000;
   std::set<std::string> files;
@@ -70,7 +73,7 @@ void list_staged_files(const Config& config, const Inputs& inputs, const TrialFo
     importable.insert(fs::path(source).parent_path());
   join_info.code = files_in({importable.begin(), importable.end()}, ".py");
   for (const std::string& data : std::set{config.task.data, config.task.eval_data}) {
-    if (!data.starts_with('/')) continue;  // There is none, or it is on the hub.
+    if (!data.starts_with('/')) continue;  // The data is either unset or a Hub id.
     const auto files = fs::is_regular_file(data) ? std::vector{data} : files_in({data});
     join_info.data.insert(join_info.data.end(), files.begin(), files.end());
   }
@@ -90,7 +93,7 @@ StagedTrial stage_files(const JoinInfo& join_info,
     throw UserError("task.data has {} files or more, so this host must share its folder",
                     kMostFiles);
   }
-  // The launcher keeps in memory what was fetched last, so the data goes first.
+  // The launcher keeps the last fetched file in memory, so the large data files are fetched first.
   const bool has_own_data = copy_unless_here(join_info.data);
   const bool has_own_code = copy_unless_here(join_info.code);
   for (const std::string& file : join_info.files) save(folder.root() / file, fetch(file).span());

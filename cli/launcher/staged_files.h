@@ -8,8 +8,9 @@
 #include "actors/protocol/endpoint_protocol.h"
 #include "trial/folder.h"
 
-// The files that a host needs of a trial: settings, the model's config and tokenizer, the data, and
-// the Python files beside the reward. Weights come from the learner.
+// Lists in `join_info` the staged files, which a host that joins a trial must fetch: the settings,
+// the model's config and tokenizer, the data, and the Python files beside the reward. Weights come
+// from the learner instead.
 namespace sluice {
 
 void list_staged_files(const Config& config, const Inputs& inputs, const TrialFolder& folder,
@@ -20,8 +21,8 @@ struct StagedTrial {
   HostFacts host;
 };
 
-// Makes `folder` one that actors on this host can start from. `fetch` takes a file's name in
-// `join_info`. The user's files are not copied if this host shares them with the launcher.
+// Fills `folder` with the files that this host's actors start from. `fetch` takes a file's name as
+// `join_info` lists it. The user's files are not copied if this host shares them with the launcher.
 StagedTrial stage_files(const JoinInfo& join_info,
                         const std::function<Frame(const std::string&)>& fetch, HostFacts host,
                         const TrialFolder& folder);

@@ -1,3 +1,6 @@
+// Connects the supervisor to real processes, sockets, signals and the console, and runs its event
+// loop.
+
 #include "cli/launcher/supervise.h"
 
 #include "actors/protocol/names.h"
@@ -21,7 +24,8 @@ namespace {
 
 using SupervisorLoop = Loop<Message, Supervisor>;
 
-// After an error in the launcher the trial is saved, unless the error comes back at every turn.
+// After an error, the launcher tries to write a checkpoint. This limit ends the attempt if the
+// error keeps recurring.
 constexpr int kMostErrorsWhileSaving = 100;
 
 class LocalReporter final : public Reporter {
@@ -68,7 +72,8 @@ class LocalReporter final : public Reporter {
   }
   void append_log(const LogText& log) override try {
     open_log(folder_.log(fs::path(log.actor).filename())).write(log.text);
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the journal will say so.
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+    // A full disk is reported when the journal, the trial's metrics and ledger, is next written.
   }
 
  private:
@@ -78,7 +83,7 @@ class LocalReporter final : public Reporter {
   Loggers& loggers_;
 };
 
-// Nodes cost money, so they are released however the supervising ends.
+// Nodes cost money, so this guard releases them on every way out of `supervise`.
 struct NodeRelease {
   NodePool& pool;
   ~NodeRelease() {
@@ -87,7 +92,8 @@ struct NodeRelease {
   }
 };
 
-// An agent that misses it ends its actors once it finds the launcher silent.
+// The wait is short, because an agent that misses its dismissal ends its actors once it finds the
+// launcher silent.
 void wait_for_agents_to_leave(const Supervisor& supervisor, SupervisorLoop& loop) {
   const Instant deadline = std::chrono::steady_clock::now() + (3 * kFresh);
   while (supervisor.has_agents() && std::chrono::steady_clock::now() < deadline) loop.turn();

@@ -25,9 +25,9 @@ ActorHost::ActorHost(const std::vector<std::string>& arguments)
       origin{{arguments.at(4), std::stoll(arguments.at(2))}, {std::stoll(arguments.at(1))}},
       name(origin.sender.name) {
   if (arguments.at(3) != "cpu") gpu = std::stoi(arguments.at(3));
-  // Slurm and systemd signal every process of a job. It is for the launcher to end the trial.
+  // Slurm and systemd signal every process of a job, but only the launcher may end the trial.
   block_signals({kStopSignals.begin(), kStopSignals.end()});
-  block_signals({SIGXFSZ});  // A write past a quota is then an error like any other.
+  block_signals({SIGXFSZ});  // With SIGXFSZ blocked, a write past a quota is an ordinary error.
   log_to(folder.log(name));
   config = load_config(folder.live_config(), {});
   inputs = read_inputs(folder);

@@ -15,17 +15,19 @@
 
 namespace sluice {
 
-// Leaves the cause in the log, where the parent finds it, and ends the process. Nothing is unwound,
-// since another thread may be computing.
+// Logs the error, where the parent finds it, and ends the process. The stack is not unwound, since
+// another thread may be computing.
 [[noreturn]] void exit_with(const std::exception& error);
 
 Inputs read_inputs(const TrialFolder& folder);
 
-// What an actor's process starts from. It ends only by failing or by being killed.
+// Loads the config and inputs that an actor's process starts from, and runs the actor's event loop.
+// The process ends only by failing or by being killed.
 struct ActorHost {
-  explicit ActorHost(const std::vector<std::string>& arguments);  // Those of actor_command.
+  // Takes the arguments that actor_command builds.
+  explicit ActorHost(const std::vector<std::string>& arguments);
 
-  // `attach` gets the loop before its first turn.
+  // `attach` is called with the loop before the loop's first turn.
   template <class Actor, class Attach>
   [[noreturn]] void run(Actor& actor, const std::string& parent, Attach attach) const {
     Loop<Message, Actor> loop(actor, origin, folder.directory(), parent);

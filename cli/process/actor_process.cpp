@@ -9,8 +9,9 @@
 namespace sluice {
 namespace {
 
-// Huge pages spare tensors most of their page faults. The caches of small blocks are off: what they
-// hold lies between freed tensors, whose room then cannot be joined and used again.
+// Huge pages spare tensors most of their page faults. malloc's caches of small blocks are off,
+// because cached blocks lie between freed tensors and keep that memory from being coalesced and
+// reused.
 constexpr auto kMallocTunables =
     "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0";
 
@@ -28,8 +29,9 @@ Command actor_command(const TrialFolder& folder, const Assignment& assignment, b
     return {arguments};
   }
   arguments.insert(arguments.begin(), engine_program());
-  // Each engine has a thread for every core, and the kernel lends the cores to whoever has work.
-  // For that an idle thread must soon sleep, where OpenMP's default is to spin for milliseconds.
+  // Each engine has a thread for every core, and Linux gives the cores to whichever process has
+  // work. That needs idle threads to sleep soon, whereas OpenMP's default is to spin for
+  // milliseconds.
   return {.arguments = arguments,
           .defaults = {{"GOMP_SPINCOUNT", "2000"}, {"GLIBC_TUNABLES", kMallocTunables}}};
 }

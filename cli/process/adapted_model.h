@@ -7,11 +7,12 @@
 
 namespace sluice {
 
-// A LoRA trial's adapted_model.json: all that its checkpoints lack for an export.
+// A LoRA trial's adapted_model.json, which describes the adapters and the starting model that they
+// apply to. An export needs this file, because the trial's checkpoints hold only the adapters.
 struct AdaptedModel {
   LoraConfig lora_config;
-  std::string name;  // As model.path has it.
-  fs::path folder;   // Where the latest launch found it.
+  std::string name;  // The starting model's name, as model.path gives it.
+  fs::path folder;   // The folder in which the latest launch found the starting model.
   std::string fingerprint;
 
   static AdaptedModel read(const TrialFolder& trial);  // Throws UserError.

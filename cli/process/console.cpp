@@ -1,3 +1,5 @@
+// Implements console output: the progress line, evaluation results, and warnings without repeats.
+
 #include "cli/process/console.h"
 
 #include <fmt/format.h>
@@ -26,8 +28,9 @@ void put(std::FILE* stream, const std::string& text) {
   static_cast<void>(std::fflush(stream));
 }
 
-// "rollout-0: row 5: the reward f failed: ValueError: 'x' is odd" is of one kind with any that
-// differs only in its numbers, in what it quotes, or after the error's type.
+// Returns a key that similar warnings share. "rollout-0: row 5: the reward f failed: ValueError:
+// 'x' is odd" has the same key as any warning that differs only in its numbers, in what it quotes,
+// or after the error's type.
 std::string kind_of(const std::string& warning) {
   constexpr int kParts = 4;
   std::string kind;

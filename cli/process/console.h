@@ -11,15 +11,16 @@
 
 namespace sluice {
 
-// These ignore a closed or full stream, which is no reason to stop training.
+// These functions ignore a closed or full stream, which is no reason to stop training.
 void print(const std::string& text);
 void print_error(const std::string& text);
-void print_note(const std::string& text);  // As an error, in the place of any line of progress.
+// Clears any progress line, and prints to standard error.
+void print_note(const std::string& text);
 
-std::string describe(const Wait& wait);  // Completes "waiting for ...".
+std::string describe(const Wait& wait);  // Returns the text that completes "waiting for ...".
 
-// A run's progress: one line that is redrawn on a terminal, and plain lines elsewhere.
-// If the last step is 0 there is only an evaluation, whose result is for the caller to show.
+// Shows a trial's progress, as one line that is redrawn on a terminal, and plain lines elsewhere.
+// If the last step is 0 there is only an evaluation, whose result is left to the caller to show.
 class Console {
  public:
   explicit Console(Step last_step);
@@ -30,7 +31,8 @@ class Console {
   void show_step(const StepRecord& step);
   void show_evaluation(const EvalRow& row) const;
   void show_status(const Status& status, Instant now);
-  void warn(const std::string& text);  // Only the first few that differ; the log has them all.
+  // Shows only the first few distinct warnings. The log has all of them.
+  void warn(const std::string& text);
 
  private:
   struct Work {
@@ -41,7 +43,7 @@ class Console {
   struct Losses {
     double samples = 0;
     double groups = 0;
-    [[nodiscard]] std::string text() const;  // Empty if there are none.
+    [[nodiscard]] std::string text() const;  // Returns an empty string if nothing failed.
   };
 
   [[nodiscard]] std::string line() const;
@@ -51,11 +53,13 @@ class Console {
   Step last_step_;
   Step step_;
   double reward_ = 0;
-  const char* unit_ = "";  // Of work.
+  const char* unit_ = "";  // The unit of work: "tokens" or "transitions".
   Losses last_;
   Losses total_;
   int steps_without_gradient_ = 0;
-  std::optional<double> best_taught_reward_;  // Above it, equal rewards mean a task well learned.
+  // The best reward of a step that had a gradient. At or above this reward, a zero gradient means
+  // that the task is learned, and causes no warning.
+  std::optional<double> best_taught_reward_;
   std::deque<Work> recent_;
   std::string waiting_for_ = "the actors to start";
   std::optional<Instant> quiet_since_;

@@ -1,3 +1,6 @@
+// Builds a control task's environments, which are the built-in CartPole or run in a child process,
+// and checks their sizes.
+
 #include "cli/process/control_task.h"
 
 #include <fmt/format.h>
@@ -30,7 +33,8 @@ Command environments_command(const Config& config, const Inputs& inputs, int cou
                    {"files", inputs.sources},
                    {"count", count},
                    {"try", is_trial}};
-  // Each would start a thread for every core, beside the trial's own.
+  // OpenBLAS and OpenMP would each start a thread for every core, on top of the trial's own
+  // threads.
   return {.arguments = environments_program(task),
           .defaults = {{"OPENBLAS_NUM_THREADS", "1"}, {"OMP_NUM_THREADS", "1"}},
           .input = setup.dump() + "\n"};

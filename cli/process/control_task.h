@@ -9,12 +9,15 @@
 #include "model/control/control_network.h"
 #include "rollout/control/environments.h"
 
-// From a control task's config to its environments and networks.
+// These functions build the environments and networks of a control task, which is a task without a
+// language model, such as CartPole.
 namespace sluice {
 
-// Makes one environment, and tries it. Throws UserError or Interrupted.
+// Finds the task's observation and action spaces, by trying one environment unless the task is
+// built in. Throws UserError or Interrupted.
 Inputs control_inputs(const Config& config, StopRequests& stop);
-std::string describe_control(const Config& config, const Inputs& inputs);  // For the console.
+// Returns a summary of the task for the console.
+std::string describe_control(const Config& config, const Inputs& inputs);
 
 ControlNetwork network_of(const Config& config, const Inputs& inputs);
 std::unique_ptr<Environments> make_environments(const Config& config, const Inputs& inputs,

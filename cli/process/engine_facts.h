@@ -6,11 +6,11 @@
 
 namespace sluice {
 
-// What `sluice-engine facts` answers with, for `sluice doctor`.
+// The versions that `sluice-engine facts` reports to `sluice doctor`.
 struct EngineFacts {
-  std::string libtorch;  // That it was built against.
+  std::string libtorch;  // The LibTorch version that the engine was built against.
   gpu::Versions gpu;
-  std::string cuda_error{};  // Why LibTorch's CUDA half does not load.
+  std::string cuda_error{};  // The reason why LibTorch's CUDA libraries do not load, if any.
   WIRE_FIELDS(libtorch, gpu, cuda_error);
 };
 

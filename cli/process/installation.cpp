@@ -22,7 +22,8 @@ std::string worker_python() {
       name, kPythonVariable, shipped("requirements.txt").string());
 }
 
-// The flags keep the user's PYTHONPATH and folder out. Rewards run apart, and have them.
+// -E and -P keep the user's PYTHONPATH and working folder out of the worker's imports. Rewards run
+// in another process, which does see both.
 Command worker_command(const std::vector<std::string>& arguments) {
   Command command{{worker_python(), "-E", "-P", python_script("run_worker.py")}};
   command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());

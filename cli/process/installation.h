@@ -8,16 +8,19 @@
 
 namespace sluice {
 
-// What comes with the programs, in a build folder and in an installation alike.
+// These functions locate the files and the Python that come with Sluice's programs, in a build
+// folder and in an installation alike.
 
-inline constexpr auto kPythonVariable = "SLUICE_PYTHON";  // The wheel's command sets it.
+// The wheel's `sluice` command sets this variable.
+inline constexpr auto kPythonVariable = "SLUICE_PYTHON";
 
-fs::path shipped(const fs::path& name);  // In share/sluice/.
-std::string worker_python();             // Throws UserError if it is missing.
-Command worker_command(const std::vector<std::string>& arguments);  // Those of run_worker.py.
+fs::path shipped(const fs::path& name);  // Returns the path of a file in share/sluice/.
+std::string worker_python();             // Throws UserError if the Python is missing.
+// Returns the command that runs run_worker.py with these arguments.
+Command worker_command(const std::vector<std::string>& arguments);
 
-// Runs one of the worker's commands: prepare or serve. It reads `request` and the config
-// as JSON from its standard input.
+// Returns the command for the Python worker's `prepare` or `serve`. The worker reads `request` and
+// the config as JSON from its standard input.
 Command python_worker(const std::string& command, Config config, Json request);
 
 inline fs::path python_script(const char* name) { return shipped("python") / name; }

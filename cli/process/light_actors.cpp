@@ -1,3 +1,5 @@
+// Implements `sluice actor`, which runs the actors that do not load LibTorch.
+
 #include "cli/process/light_actors.h"
 
 #include <csignal>

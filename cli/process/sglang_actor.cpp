@@ -1,3 +1,6 @@
+// Checks and releases external SGLang servers, and runs the remote generation actor that drives
+// each server.
+
 #include "cli/process/sglang_actor.h"
 
 #include <cstdlib>
@@ -21,7 +24,7 @@ HttpClient::BearerTokens api_keys() {
   return {value_of("SGLANG_API_KEY"), value_of("SGLANG_ADMIN_API_KEY")};
 }
 
-// `meanwhile` is called often, and may throw.
+// Makes one call and waits for the reply. `meanwhile` is called during the wait, and may throw.
 HttpReply ask(const std::string& url, const HttpCall& call,
               const std::function<void()>& meanwhile) {
   HttpClient client(url, api_keys());
@@ -80,7 +83,8 @@ void run_remote_generation(const ActorHost& host) {
   RemoteGeneration generation({url, host.inputs.launch, config.deadlines},
                               {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
                               config.sampling.group_size, host.origin.recovery);
-  // In this order, so that what a reply or a job makes possible starts in the same turn.
+  // The checks are registered in this order so that the work that a reply or a job enables starts
+  // in the same turn.
   host.run(generation, kSupervisor, [&](auto& loop) {
     loop.watch(client.descriptor(), [&](Instant now, Outbox& out) {
       for (const HttpReply& reply : client.take_replies()) generation.finished(reply, now, out);

@@ -6,10 +6,15 @@
 
 namespace sluice {
 
-// Throws UserError unless each of generation.sglang answers as SGLang does, or Interrupted.
+// Connects a trial to external SGLang servers. Each server is driven over HTTP by one remote
+// generation actor.
+
+// Throws UserError unless each server in generation.sglang answers as SGLang does. May also throw
+// Interrupted.
 void check_sglang_servers(const Config& config, StopRequests& stop);
 
-// Call it once the fronts are gone, and before live/ is. They may have been in an update.
+// Unpauses the servers, which may have been in a weight update. Call this after the remote
+// generation actors have ended, and before the trial's live/ folder is removed.
 void release_sglang_servers(const Config& config, StopRequests& stop);
 
 [[noreturn]] void run_remote_generation(const ActorHost& host);

@@ -16,13 +16,14 @@ namespace sluice {
 
 Standby::Standby(const Command& command, std::pair<File, File> sockets)
     : input_(std::move(sockets.first)) {
-  const File nowhere("/dev/null", O_WRONLY);  // Should it fail, so will its successor, with a log.
+  // The output is discarded: if the standby fails, its replacement fails too, and has a log.
+  const File nowhere("/dev/null", O_WRONLY);
   process_ = std::make_unique<ChildProcess>(command, sockets.second, nowhere, nowhere);
 }
 
 std::unique_ptr<ChildProcess> Standby::assign(const Command& actor) && try {
   const std::vector<std::string> arguments(actor.arguments.begin() + 1, actor.arguments.end());
-  const File input = std::move(input_);  // Closing it ends the message.
+  const File input = std::move(input_);  // Closing the socket marks the end of the message.
   input.write(to_msgpack(arguments));
   return std::move(process_);
 } catch (const std::system_error&) {

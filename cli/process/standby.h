@@ -10,17 +10,20 @@
 
 namespace sluice {
 
-// An engine that is started before its files and its assignment are there, so that it loads
-// LibTorch while Python checks the task. It touches nothing until it gets an actor's arguments.
+// A `sluice-engine` process that is started before its files and its assignment exist, so that it
+// loads LibTorch while Python checks the task. The process touches nothing until it receives an
+// actor's arguments.
 class Standby {
  public:
-  static constexpr auto kWord = "standby";  // Its first argument.
+  static constexpr auto kWord = "standby";  // The first argument of a standby process.
   explicit Standby(const Command& command) : Standby(command, connected_sockets()) {}
 
-  // Gives it the arguments of `actor`, and its process to the caller. Null if it has died.
+  // Sends the arguments of `actor` to the process, and hands the process to the caller. Returns
+  // null if the process has died.
   [[nodiscard]] std::unique_ptr<ChildProcess> assign(const Command& actor) &&;
 
-  // In the engine. From then on, what it prints goes to the actor's log.
+  // Runs in the standby process. Waits for an actor's arguments, and then redirects the process's
+  // output to that actor's log.
   static std::vector<std::string> await_arguments();
 
  private:
@@ -30,6 +33,6 @@ class Standby {
   std::unique_ptr<ChildProcess> process_;
 };
 
-using Standbys = std::map<std::string, Standby>;  // By the actor's name.
+using Standbys = std::map<std::string, Standby>;  // The keys are actors' names.
 
 }  // namespace sluice

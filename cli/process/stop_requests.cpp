@@ -10,9 +10,11 @@ namespace sluice {
 namespace {
 
 Signals launcher_signals() {
-  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));  // A reader of our output may leave.
-  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // Ignored, it would hide how children end.
-  block_signals({SIGXFSZ});  // A write past a quota is then an error like any other.
+  // A process that reads this process's output may exit early.
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  // An ignored SIGCHLD would hide how children end.
+  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
+  block_signals({SIGXFSZ});  // With SIGXFSZ blocked, a write past a quota is an ordinary error.
   std::vector numbers{SIGCHLD};
   for (const int number : kStopSignals) {
     struct sigaction action{};

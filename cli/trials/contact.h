@@ -6,10 +6,11 @@
 #include "actors/protocol/endpoint_protocol.h"
 #include "runtime/base/clock.h"
 
-// How an agent or a command gets to a live trial's door.
+// Lets an agent or a command find and call a running trial's control endpoint, which is the address
+// at which the trial admits hosts and takes commands.
 namespace sluice {
 
-// As the user gave them. Any may be empty.
+// The ways to locate a trial, as the user gave them. Any field may be empty.
 struct TrialLocator {
   std::string trial;
   std::string address;
@@ -17,16 +18,18 @@ struct TrialLocator {
   std::string discovery;
 };
 
+// The address of a control endpoint, and the key that it requires.
 struct Contact {
   std::string address;
-  std::string key_file;  // Empty if the address is one on this machine.
+  std::string key_file;  // The key file, or empty if the address is a local socket.
 
-  [[nodiscard]] std::string host() const;  // Likewise.
-  // Throws NoAnswer, or UserError if the key or the question is refused for good.
+  [[nodiscard]] std::string host() const;  // Returns an empty string for a local socket.
+  // Throws NoAnswer, or UserError if the key or the request is refused permanently.
   [[nodiscard]] EndpointMessage ask(const EndpointMessage& question, Duration deadline) const;
 };
 
-// Empty if the trial is not listed. Throws UserError, or std::runtime_error if discovery fails.
+// Returns nothing if the trial is not listed. Throws UserError, or std::runtime_error if discovery
+// fails.
 std::optional<Contact> find_contact(const TrialLocator& trial);
 
 }  // namespace sluice

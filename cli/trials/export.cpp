@@ -19,7 +19,7 @@
 namespace sluice {
 namespace {
 
-// `fill` writes the weights to the file that it is given, and whatever goes with them.
+// `fill` writes the weights to the file that it is given, and also writes the accompanying files.
 void write_folder(const fs::path& target, const std::string& weights, const auto& fill) {
   Disk& disk = real_disk();
   const bool made = fs::create_directories(target);
@@ -73,12 +73,14 @@ void Export::copy_weights(const fs::path& file) const {
 
 void Export::narrow(const fs::path& file, std::optional<StoredType> type) const {
   if (!type || type == StoredType::kFloat32) return;
-  const File wide(file, O_RDONLY);  // It has no name from here on, so it cannot be left behind.
+  // The float32 file is unlinked while it is open, so it cannot be left behind.
+  const File wide(file, O_RDONLY);
   fs::remove(file);
   narrow_safetensors(fmt::format("/proc/self/fd/{}", wide.descriptor()), file, *type, meanwhile_);
 }
 
-// The engine reads a checked copy of the adapters, since a live trial may remove the checkpoint.
+// sluice-engine reads a verified copy of the adapters, since a live trial may remove the
+// checkpoint.
 void Export::merge_weights(const fs::path& file) const {
   const File adapters = File::in_memory("sluice-adapters");
   read_checked(real_disk(), checkpoint_, kWeightsFile,
@@ -104,7 +106,7 @@ Step export_checkpoint(const TrialFolder& folder, const std::string& step, const
       adapter ? checkpoint.write_adapter(target, type) : checkpoint.write_model(target, type);
       return chosen;
     } catch (const Damaged& error) {
-      // A live trial may have just replaced it with a newer one.
+      // A running trial may have just replaced the checkpoint with a newer one.
       if (!fs::exists(CheckpointStore(real_disk(), folder.checkpoints()).folder_of(chosen)))
         continue;
       throw std::runtime_error(fmt::format("{}. --step chooses another checkpoint", error.what()));

@@ -1,3 +1,6 @@
+// Implements identity.json, and the checks that a resume's settings, data and model match the
+// trial's.
+
 #include "cli/trials/identity.h"
 
 #include <algorithm>
@@ -12,7 +15,8 @@ namespace {
 
 using nlohmann::json;
 
-// By key. The names are left out, so that a trial's folder may be renamed or copied.
+// Returns the settings by key. The experiment's and the trial's names are left out, so that a
+// trial's folder may be renamed or copied.
 json settings_of(Config config) {
   json settings = json::object();
   const OptionSet options = config.options();
@@ -37,7 +41,7 @@ bool shapes_held_out_scores(const std::string& key) {
 
 }  // namespace
 
-// A key that is newer than the trial had its default.
+// A key that did not exist when the trial was stored counts as having had its default.
 Identity::Identity(const TrialFolder& folder) : settings_(settings_of(Config())) {
   const json stored = read_object(folder.identity());
   try {
@@ -145,7 +149,7 @@ std::vector<std::string> Identity::keep_live_changes(Config& config) {
 void Identity::note_launch(Config config, const Inputs& inputs) {
   const bool has_sliced_held_out_data = config.task.eval_split.find('[') != std::string::npos;
   const json before = std::exchange(settings_, settings_of(std::move(config)));
-  // For a trial that has no list of revisions, these are all the signs of a change that there are.
+  // For a trial that has no list of revisions, these are the only available signs of a change.
   bool may_be_revised = reward_fingerprint(inputs) != reward_ || has_sliced_held_out_data;
   Checksum scoring;
   scoring.add(reward_fingerprint(inputs)).add(inputs.eval_fingerprint);

@@ -11,36 +11,40 @@
 
 namespace sluice {
 
-// What a trial that exists has settled for all of its launches.
+// The facts that an existing trial carries over from its earlier launches.
 struct StoredTrial {
-  fs::path base;  // Where it has its model's config and tokenizer.
+  fs::path base;  // The folder that holds the model's config and tokenizer.
   std::string data_fingerprint;
   std::string model_fingerprint;
   std::string started;
-  std::map<std::string, std::string> settings;  // Those of its last launch, as text.
+  std::map<std::string, std::string> settings;  // The settings of the last launch, as text.
 };
 
-// A trial's identity.json: the settings, data and model of its last launch, to which a resume is
-// held. config.yaml cannot serve, since people edit it.
+// A trial's identity.json: the settings, data and model of its last launch, against which a resume
+// is checked. config.yaml cannot serve this purpose, since people edit it.
 class Identity {
  public:
   Identity() = default;
   explicit Identity(const TrialFolder& folder);  // Throws UserError.
 
-  // These throw UserError, by key, for a change that would corrupt the trial.
+  // These checks throw a UserError that names the key if a change would corrupt the trial.
   void check_settings(Config config) const;
   void check_inputs(const Config& config, const Inputs& inputs) const;
   void check_model(const Config& config, const Inputs& inputs) const;
 
-  [[nodiscard]] std::map<std::string, std::string> settings() const;  // As text, for people.
+  // Returns the settings as text for people.
+  [[nodiscard]] std::map<std::string, std::string> settings() const;
   [[nodiscard]] const StoredTrial& stored() const { return stored_; }
-  [[nodiscard]] int eval_revision() const { return eval_revision_; }  // See trial/evaluations.h.
+  // The revision identifies the reward and held-out data under which scores are comparable. See
+  // trial/evaluations.h.
+  [[nodiscard]] int eval_revision() const { return eval_revision_; }
   [[nodiscard]] bool has_target(std::optional<double> reward) const;
   [[nodiscard]] bool names_model(const std::string& path) const;
   [[nodiscard]] std::vector<std::string> changes(Config config, const Inputs& inputs) const;
 
-  // Gives a config that comes from the user's file what `scale` and `set` have changed, unless the
-  // file has since changed that key itself. Returns those changes, as KEY=VALUE.
+  // Applies the changes made by `sluice scale` and `sluice set` to a config from the user's file,
+  // except for keys that the file has since changed itself. Returns the applied changes as
+  // KEY=VALUE.
   std::vector<std::string> keep_live_changes(Config& config);
 
   void note_launch(Config config, const Inputs& inputs);
@@ -49,11 +53,11 @@ class Identity {
 
  private:
   nlohmann::json settings_ = nlohmann::json::object();
-  // For each key that was changed while the trial ran, the value that it had been launched with.
+  // For each key that was changed while the trial ran, the value at launch.
   nlohmann::json launched_with_ = nlohmann::json::object();
   StoredTrial stored_;
   std::string reward_;
-  // For each revision, a fingerprint of all that shapes its held-out scores.
+  // For each revision, a fingerprint of everything that affects its held-out scores.
   std::vector<std::string> eval_revisions_;
   int eval_revision_ = 0;
 };

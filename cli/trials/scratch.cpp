@@ -13,7 +13,8 @@ namespace sluice {
 namespace {
 
 constexpr auto kPrefix = "sluice-agent-";
-constexpr auto kLock = "lock";  // It has this name only once it is locked.
+// The file gets this name only once it is locked, so that a new folder never looks abandoned.
+constexpr auto kLock = "lock";
 constexpr auto kElsewhere = "TMPDIR, or an agent's --folder, chooses another place";
 
 fs::path new_folder_in(const fs::path& parent) {

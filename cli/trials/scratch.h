@@ -4,8 +4,8 @@
 
 namespace sluice {
 
-// A private folder for copies of a trial's files. It goes with this object, or after a
-// kill when the next one is made in the same place.
+// A private temporary folder for copies of a trial's files. The destructor removes the folder.
+// After a kill, the next Scratch under the same parent removes it.
 class Scratch {
  public:
   explicit Scratch(const fs::path& parent);  // Throws UserError.

@@ -1,3 +1,5 @@
+// Builds a trial's status report from its stored state and, while it runs, from live/status.json.
+
 #include "cli/trials/status_json.h"
 
 #include <fcntl.h>
@@ -51,7 +53,8 @@ Json lease_entry(const LeaseView& lease) {
           {"server", text_or_null(lease.server)}, {"seconds", tenths(lease.seconds)}};
 }
 
-// The row is near the end, so each look goes twice as far back as the last.
+// The step's row is near the end of the file, so the search starts there and doubles its reach each
+// time.
 Json reward_of(const TrialFolder& folder, Step step) try {
   const File metrics(folder.metrics(), O_RDONLY);
   for (std::int64_t start = metrics.size(), reach = 1 << 16; start > 0 && step > Step{};
@@ -65,11 +68,12 @@ Json reward_of(const TrialFolder& folder, Step step) try {
     }
   }
   return {};
-} catch (const std::exception&) {  // It is not there yet, or a recovery is cutting it.
+} catch (const std::exception&) {  // The file does not exist yet, or a recovery is truncating it.
   return {};
 }
 
-// A launcher that trains rewrites its status every tick. One that has no actors does not.
+// A launcher that is training rewrites its status every tick, so an old file means that it is
+// silent. A launcher that has no actors does not rewrite the file.
 void add_live_part(const TrialFolder& folder, Json& report) {
   try {
     const double age =
@@ -83,7 +87,7 @@ void add_live_part(const TrialFolder& folder, Json& report) {
                      {"waiting_seconds", tenths(age)}});
       report["actors"][0]["state"] = name_of(Health::kSilent);
     }
-  } catch (const std::exception&) {  // It has just begun, or is just ending.
+  } catch (const std::exception&) {  // The launcher has just started, or is just ending.
     report.update(
         {{"waiting_for", "the supervisor"}, {"held_by", kSupervisor}, {"waiting_seconds", 0}});
   }
@@ -109,12 +113,14 @@ void publish_status(const TrialFolder& folder, const Status& status, Step last_s
   for (const ActorView& actor : status.actors) live["actors"].push_back(actor_entry(actor));
   try {
     replace_file(folder.status(), line_of(live));
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the journal will say so.
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+    // A full disk is reported when the journal, the trial's metrics and ledger, is next written.
   }
 }
 
 Json status_json(const TrialFolder& folder) {
-  // A launcher writes its state only while it has the lock, which is thus tested on both sides.
+  // A launcher writes its state only while it holds the lock, so the lock is tested both before and
+  // after the state is read.
   std::optional<std::string> launcher = launcher_of(folder);
   if (!launcher) check_format(folder);
   TrialState state = read_state(real_disk(), folder);

@@ -1,3 +1,5 @@
+// Implements the file lock that keeps two processes from running the same trial.
+
 #include "cli/trials/trial_claim.h"
 
 #include <fcntl.h>
@@ -22,10 +24,11 @@ struct flock whole_file() {
   return range;
 }
 
-// The kernel lets go of the lock when its holder dies, however that happens.
+// The kernel releases the lock when its holder dies, however that happens.
 File lock(const TrialFolder& folder) {
   in_utf8(folder.root());
-  // The lock is a trial's first file. A folder that has others without it is the user's own.
+  // The lock is a trial's first file, so a folder that has other files but no lock belongs to the
+  // user.
   if (!fs::is_empty(folder.root()) && !fs::exists(folder.lock()) &&
       !fs::exists(folder.identity())) {
     throw UserError("{} exists and is not empty. Name a new trial with trial=NAME",
@@ -81,7 +84,7 @@ std::optional<TrialFolder> TrialClaim::present_folder() const {
 
 TrialClaim::~TrialClaim() {
   std::error_code ignored;
-  if (has_moved()) {  // Another trial may have its name by now.
+  if (has_moved()) {  // Another trial may have taken the old name by now.
     if (const auto folder = present_folder()) fs::remove_all(folder->live(), ignored);
     return;
   }
@@ -91,7 +94,7 @@ TrialClaim::~TrialClaim() {
   for (const fs::path& path :
        {folder_.format(), folder_.identity(), folder_.adapted_model(), folder_.key(),
         folder_.lock(), folder_.root(), folder_.root().parent_path()}) {
-    fs::remove(path, ignored);  // A folder only if it is empty.
+    fs::remove(path, ignored);  // fs::remove deletes a folder only if it is empty.
   }
 }
 

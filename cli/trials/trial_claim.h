@@ -8,11 +8,12 @@
 
 namespace sluice {
 
-// The folder for a trial of this name. With no `trial`, it has a new name from the date and time.
+// Creates and returns the folder for a trial. If `trial` is empty, a new name is made from the date
+// and time.
 TrialFolder make_trial_folder(const std::string& experiment, const std::string& trial);
 
-// The sole right to launch a trial. A trial exists once it has its config.yaml; if the claim ends
-// before that, it leaves nothing behind.
+// The exclusive right to launch a trial, held as a lock on a file in its folder. A trial exists
+// once it has its config.yaml; a claim that ends before then leaves nothing behind.
 class TrialClaim {
  public:
   explicit TrialClaim(TrialFolder folder);  // Throws UserError if the trial is running.
@@ -21,15 +22,17 @@ class TrialClaim {
   ~TrialClaim();
 
   [[nodiscard]] const TrialFolder& folder() const { return folder_; }
-  [[nodiscard]] bool has_moved() const;  // Whether the folder has been renamed or removed.
-  [[nodiscard]] std::optional<TrialFolder> present_folder() const;  // Where it is now, if anywhere.
+  [[nodiscard]] bool has_moved() const;  // Returns whether the folder has been renamed or removed.
+  // Returns where the folder is now, if it still exists.
+  [[nodiscard]] std::optional<TrialFolder> present_folder() const;
 
  private:
   TrialFolder folder_;
   File lock_;
 };
 
-// Who has the claim now, as "process 12 on host". Asking never gets in a launcher's way.
+// Returns the process that holds the claim, as "process 12 on host". The query never blocks a
+// launcher.
 std::optional<std::string> launcher_of(const TrialFolder& folder);
 
 }  // namespace sluice

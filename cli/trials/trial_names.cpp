@@ -18,8 +18,8 @@
 namespace sluice {
 namespace {
 
-// One that is still being checked has only its lock. One that has lost a file is still found, so
-// that the file gets named.
+// A trial whose inputs are still being checked has only its lock. A trial that has lost a file is
+// still recognized, so that an error can name the missing file.
 bool is_trial(const TrialFolder& folder) {
   std::error_code ignored;
   return (fs::exists(folder.format(), ignored) && fs::exists(folder.config(), ignored)) ||
@@ -126,8 +126,8 @@ std::vector<TrialFolder> find_trial_or_trials(const std::string& name_or_folder)
       if (!trials.empty()) return trials;
     }
   }
-  if (name_or_folder.find('/') != std::string::npos)
-    return {find_trial(name_or_folder)};  // Which throws.
+  // This call throws, with a suggestion.
+  if (name_or_folder.find('/') != std::string::npos) return {find_trial(name_or_folder)};
   not_found("experiment", name_or_folder, experiment_of);
 }
 

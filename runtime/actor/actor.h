@@ -15,8 +15,7 @@
 //   static constexpr ActorTraits kTraits{...};                  Declares its optional hooks.
 //   using Inbox = std::variant<...>;                            Lists the messages that it takes.
 //   void on(const ActorId& from, const M&, Instant, Outbox&);   Handles each M of Inbox.
-//   void tick(Instant, Outbox&);                                Runs at the start, then every
-//   kTick.
+//   void tick(Instant, Outbox&);                                Runs first, then every kTick.
 //
 // An actor hands slow work to an engine as jobs, which run on other threads. A job is one
 // alternative of a variant, and has a `kName` for the trace. Each lane runs one job at a time, and
@@ -25,13 +24,14 @@
 namespace sluice {
 
 struct ActorTraits {
-  // `void recover(Outbox&)` makes it forget the history so far. It is called before the first
-  // message of a later recovery. From then on the actor sees no job's result of an earlier
-  // recovery, and no message of one unless the message is `timeless`.
+  // Whether the actor has `void recover(Outbox&)`, which discards its state. A recovery is a
+  // trial's return to a checkpoint. The hook is called before the first message of a later
+  // recovery. From then on the actor sees no job result of an earlier recovery, and no message of
+  // an earlier recovery unless the message is `timeless`.
   bool recovers = false;
-  bool compute_lane = false;     // `std::optional<Job> next_job()`
-  bool background_lane = false;  // `std::optional<Job> next_background_job()`
-  bool transfer_lane = false;    // `std::optional<Job> next_transfer_job()`
+  bool compute_lane = false;     // Declares `std::optional<Job> next_job()`.
+  bool background_lane = false;  // Declares `std::optional<Job> next_background_job()`.
+  bool transfer_lane = false;    // Declares `std::optional<Job> next_transfer_job()`.
 };
 
 // A hook that is misspelt, or written and not declared, does not compile.
@@ -42,19 +42,21 @@ concept DeclaresItsActorHooks =
     Actor::kTraits.background_lane == requires(Actor actor) { actor.next_background_job(); } &&
     Actor::kTraits.transfer_lane == requires(Actor actor) { actor.next_transfer_job(); };
 
+// A lane is a thread that runs one of an actor's jobs at a time.
 enum class Lane : std::uint8_t { kCompute, kBackground, kTransfer };
 inline std::string_view name_of(Lane lane) {
   return enum_name(lane, {"compute", "background", "transfer"});
 }
 
-// For the trace: from now on, thing `id` of this kind is at `stage`. An empty one ends it. Both
-// texts are literals.
+// A trace event: from now on, the item `id` of this `kind` is at `stage`. An empty stage ends the
+// item. Both strings must be literals, because they are not copied.
 struct Mark {
   std::string_view kind;
   std::int64_t id = 0;
   std::string_view stage{};
 };
 
+// Collects the messages and trace events that an actor emits, until its loop takes them.
 template <class Message>
 class BasicOutbox {
  public:
@@ -64,7 +66,7 @@ class BasicOutbox {
     Recovery recovery;
   };
 
-  // The recovery that this process is in, and that letters from now on belong to.
+  // Sets the recovery that this process is in. Later messages carry that recovery's number.
   void enter(Recovery recovery) { recovery_ = recovery; }
   [[nodiscard]] Recovery recovery() const { return recovery_; }
 
@@ -92,7 +94,8 @@ template <class T, class... Alternatives>
 inline constexpr bool kIsAlternative<T, std::variant<Alternatives...>> =
     (std::is_same_v<T, Alternatives> || ...);
 
-// Returns false if `message` is not one that this actor takes.
+// Calls the actor's handler for `message`. Returns false if the message is not in the actor's
+// Inbox.
 template <class Actor, class Message>
 bool deliver(Actor& actor, const ActorId& from, const Message& message, Instant now,
              BasicOutbox<Message>& out) {

@@ -20,9 +20,9 @@ class ComputeThread {
   [[nodiscard]] bool idle() const { return !running_.valid(); }
   void start(std::function<Continuation()> work);
 
-  // Becomes readable when the work has ended.
+  // Returns a descriptor that becomes readable when the work has ended.
   [[nodiscard]] int descriptor() const { return ended_.descriptor(); }
-  // If the work has ended, runs its continuation on the calling thread, or throws what it threw.
+  // If the work has ended, runs its continuation on the calling thread, or rethrows its exception.
   void collect();
 
  private:

@@ -5,6 +5,7 @@
 
 namespace sluice {
 
+// The `deadlines.*` config section: how long a process may take before it counts as failed.
 struct Deadlines {
   Duration startup = std::chrono::minutes(10);
   Duration heartbeat = std::chrono::seconds(60);

@@ -1,3 +1,5 @@
+// Implements Directory. Each entry is replaced by a rename, so no reader sees half an address.
+
 #include "runtime/actor/directory.h"
 
 #include <fcntl.h>

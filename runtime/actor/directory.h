@@ -8,8 +8,9 @@
 
 namespace sluice {
 
-// How this host reaches each of a trial's actors: a folder with one small file for each name.
-// Whoever starts an actor assigns its address first, so that a look-up never has to wait.
+// Maps the names of a trial's actors to the addresses at which this host reaches them. The
+// directory is a folder with one small file for each name. Whoever starts an actor assigns its
+// address first, so that a look-up never has to wait.
 class Directory {
  public:
   struct Entry {
@@ -19,13 +20,15 @@ class Directory {
 
   explicit Directory(fs::path folder) : folder_(std::move(folder)) {}
 
-  void assign(const std::string& name) const;  // A new address on this host.
+  void assign(const std::string& name) const;  // Gives the actor a new address on this host.
   void forward(const std::string& name, const std::string& relay) const;
   void remove(const std::string& name) const;
 
   [[nodiscard]] std::optional<Entry> find(const std::string& name) const;
-  [[nodiscard]] std::string address_of(const std::string& name) const;  // Throws if unknown.
-  [[nodiscard]] File changes() const;  // It grows with each, so its size tells when to look again.
+  // Throws if the name is unknown.
+  [[nodiscard]] std::string address_of(const std::string& name) const;
+  // Opens a file that grows with each change, so that its size tells a reader when to look again.
+  [[nodiscard]] File changes() const;
 
  private:
   void write(const std::string& name, const std::string& text) const;

@@ -15,8 +15,9 @@
 
 namespace sluice {
 
-// All that stands between an actor and the world, but for the I/O: order, heartbeats and recovery
-// numbers. The real loop and the simulator both go through it.
+// Does everything between an actor and the outside except I/O. The driver orders messages, sends
+// heartbeats, and drops messages and job results of an earlier recovery (a return to a checkpoint).
+// The real loop and the simulator both run actors through it.
 template <class Message, class Actor>
 class Driver {
   static_assert(DeclaresItsActorHooks<Actor, BasicOutbox<Message>>);
@@ -77,14 +78,14 @@ class Driver {
     if (job && job->recovery == out_.recovery()) actor_.finished(result, now, out_);
   }
 
-  // Its deadline counts from now.
+  // Restarts the deadline of the lane's job, which has made progress.
   void job_advanced(Lane lane, Instant now) {
     if (std::optional<Job>& job = job_in(lane)) job->start = now;
   }
 
   [[nodiscard]] Outbox& outbox() { return out_; }
 
-  // What is to be put on the wire.
+  // Returns the messages that the caller must now transmit.
   [[nodiscard]] std::vector<typename ReliableChannel<Message>::Delivery> take() {
     for (auto& [to, message, recovery] : out_.take())
       channel_.send(to, recovery, std::move(message));

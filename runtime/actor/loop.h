@@ -16,7 +16,7 @@
 
 namespace sluice {
 
-// Drives one actor (see actor.h) with real sockets and real time.
+// The event loop that runs one actor (see actor.h) with real sockets and real time.
 template <class Message, class Actor>
 class Loop {
  public:
@@ -61,9 +61,9 @@ class Loop {
   }
 
   [[nodiscard]] Outbox& outbox() { return driver_.outbox(); }
-  [[nodiscard]] Instant now() const { return now_; }  // As of the last turn.
+  [[nodiscard]] Instant now() const { return now_; }  // Returns the time of the last turn.
 
-  // Sleeps until there is something to do, and does it.
+  // Sleeps until a message, a watched descriptor or a tick needs attention, and then handles it.
   void turn() {
     mailbox_.wait(descriptors_, next_tick_ - clock_.now());
     now_ = clock_.now();
@@ -81,9 +81,10 @@ class Loop {
   }
 
  private:
-  static constexpr int kMessagesPerTurn = 4096;  // A flood cannot hold back the heartbeat.
+  // The limit keeps a flood of messages from delaying the heartbeat.
+  static constexpr int kMessagesPerTurn = 4096;
 
-  // A job of many parts has its deadline anew whenever `count` changes.
+  // Restarts the deadline of the lane's job whenever `count` changes.
   void watch_progress(Lane lane, auto count) {
     checks_.emplace_back([this, lane, count, seen = count()](Instant now, Outbox&) mutable {
       const auto before = std::exchange(seen, count());

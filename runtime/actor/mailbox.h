@@ -11,15 +11,18 @@
 
 namespace sluice {
 
-// An actor's sockets: one inbox, which only this user's processes can reach, and a queue to each
-// peer on this host and to its relay. Sending never blocks; the protocol above bounds the queues.
+// An actor's sockets: an inbox that only this user's processes can reach, and a queue to each peer
+// on this host and to the relay, which forwards messages to other hosts. Sending never blocks, so
+// the actors' protocol must bound the queues.
 class Mailbox {
  public:
   Mailbox(const std::string& name, Directory directory);
 
-  [[nodiscard]] bool knows(const std::string& name);  // Whether it is, or was, in the directory.
-  void follow_moves();                                // Call between receiving and sending.
-  void send(const std::string& to, Packet packet);    // To a name that is nowhere, it is lost.
+  // Returns whether the name is in the directory, or was there at an earlier call.
+  [[nodiscard]] bool knows(const std::string& name);
+  void follow_moves();  // Picks up changed addresses. Call this between receiving and sending.
+  // Drops the packet if the directory has no such name.
+  void send(const std::string& to, Packet packet);
   [[nodiscard]] std::optional<Packet> receive() { return receive_packet(inbox_); }
 
   // Sleeps until a packet arrives, one of `descriptors` can be read, or `timeout` has passed.
@@ -37,7 +40,7 @@ class Mailbox {
   std::map<std::string, std::optional<Directory::Entry>> entries_;
   zmq::context_t context_ = new_context();
   zmq::socket_t inbox_;
-  std::map<std::string, zmq::socket_t> queues_;  // By address.
+  std::map<std::string, zmq::socket_t> queues_;  // The outgoing sockets, by address.
 };
 
 }  // namespace sluice

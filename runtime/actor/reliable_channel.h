@@ -16,31 +16,33 @@
 
 namespace sluice {
 
-// Every tick, to each peer that has not confirmed all that was sent to it.
+// Asks a peer which messages it has received. A probe goes on every tick to each peer that has
+// unconfirmed messages.
 struct Probe {
   static constexpr MessageType kType{.name = "probe", .numbered = false};
   std::int64_t round = 0;
-  std::int64_t oldest = 0;  // The numbers from this,
-  std::int64_t end = 0;     // up to this, are unconfirmed.
+  std::int64_t oldest = 0;  // The first unconfirmed sequence number.
+  std::int64_t end = 0;     // One past the last unconfirmed sequence number.
   WIRE_FIELDS(round, oldest, end);
 };
+// The answer to a Probe.
 struct Receipt {
   static constexpr MessageType kType{.name = "receipt", .numbered = false};
-  std::int64_t start = 0;  // Of the process that it answers.
+  std::int64_t start = 0;  // The `ActorId::start` of the process that sent the probe.
   Probe probe;
   std::int64_t expected = 0;  // Every lower number has arrived.
   WIRE_FIELDS(start, probe, expected);
 };
 
-// One process's ends of its conversations. Whatever the network loses, repeats or reorders, a
-// process gets a peer's messages once and in order. What a dead process had not confirmed goes to
-// the next of its name. A type that is not `numbered` is exempt: a report that the next one
-// replaces.
+// One process's end of the channels to all its peers. Whatever the network loses, repeats or
+// reorders, a process gets a peer's messages once and in order. Messages that a dead process had
+// not confirmed go to the next process of the same name. A message type that is not `numbered` is
+// exempt, because it is a report that the next report replaces.
 //
 // A probe travels behind the messages that it asks about, so a slow reader is sent nothing twice.
 //
-// Messages that the protocol can `gather` and `scatter` travel as one, under the first's ticket.
-// Each keeps its own number.
+// Messages that the protocol can `gather` and `scatter` travel as one batch, under the first
+// message's sequence number. Each message still uses up a number of its own.
 template <class Message>
 class ReliableChannel {
  public:
@@ -88,7 +90,8 @@ class ReliableChannel {
     std::deque<Envelope<Message>> unconfirmed;
     std::int64_t oldest = 0;
     std::int64_t round = 0;
-    std::int64_t resent_in = 0;  // Probes up to this round went before the last resending.
+    // Probes up to this round were sent before the last retransmission.
+    std::int64_t resent_in = 0;
     [[nodiscard]] std::int64_t end() const { return oldest + std::ssize(unconfirmed); }
   };
   struct Incoming {
@@ -97,7 +100,7 @@ class ReliableChannel {
     std::map<std::int64_t, Envelope<Message>> early{};
   };
 
-  // The last numbered parcel to a peer, while it is not taken.
+  // The last numbered delivery to a peer. Further messages may join it until `take` is called.
   struct Open {
     std::size_t delivery = 0;
     std::optional<std::int64_t> next_number;
@@ -141,7 +144,8 @@ class ReliableChannel {
     }
   }
 
-  // Numbers below `oldest` were confirmed by an earlier process of this name.
+  // Delivers the buffered messages that are now in order. Numbers below `oldest` are skipped,
+  // because an earlier process of this name confirmed them.
   template <class Deliver>
   static void release(Incoming& link, std::int64_t oldest, Deliver& deliver) {
     link.expected = std::max(link.expected, oldest);

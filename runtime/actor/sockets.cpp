@@ -1,3 +1,6 @@
+// Implements the ZeroMQ helpers, including the zero-copy conversion between frames and ZeroMQ
+// messages.
+
 #include "runtime/actor/sockets.h"
 
 #include <unistd.h>
@@ -26,14 +29,16 @@ Frame borrow(zmq::message_t message) {
 }  // namespace
 
 zmq::context_t new_context(int threads) {
-  constexpr int kMostSockets = 1 << 14;  // ZeroMQ's own 1,023 would limit the actors on a host.
+  // ZeroMQ's default of 1,023 sockets would limit the number of actors on a host.
+  constexpr int kMostSockets = 1 << 14;
   return zmq::context_t(threads, kMostSockets);
 }
 
 std::string new_local_address() { return "ipc://@sluice-" + unique_word(); }
 
 void bind_for_this_user(zmq::socket_t& socket, const std::string& address) {
-  const uid_t user = ::geteuid();  // An abstract socket has no file permissions.
+  // An abstract socket has no file permissions, so peers are filtered by user id.
+  const uid_t user = ::geteuid();
   if (zmq_setsockopt(socket.handle(), ZMQ_IPC_FILTER_UID, &user, sizeof user) != 0) {
     throw_errno("keep other users from the socket");
   }
@@ -43,8 +48,9 @@ void bind_for_this_user(zmq::socket_t& socket, const std::string& address) {
 
 void connect_once_there(zmq::socket_t& socket, const std::string& address) {
   socket.set(zmq::sockopt::linger, 0);
-  if (socket.get(zmq::sockopt::reconnect_ivl) >= 0) {  // Unless the caller has turned it off.
-    socket.set(zmq::sockopt::reconnect_ivl, 5);        // Milliseconds.
+  // A negative interval means that the caller has turned reconnection off.
+  if (socket.get(zmq::sockopt::reconnect_ivl) >= 0) {
+    socket.set(zmq::sockopt::reconnect_ivl, 5);  // The intervals are in milliseconds.
     socket.set(zmq::sockopt::reconnect_ivl_max, 100);
   }
   socket.connect(address);
@@ -58,9 +64,10 @@ zmq::socket_t unbounded_queue(zmq::context_t& context) {
 
 void send_packet(zmq::socket_t& socket, std::span<const Frame> frames) {
   for (const Frame& frame : frames) {
-    INVARIANT(frame.size() <= kMaxFrameBytes);  // The limits on settings see to this.
+    INVARIANT(frame.size() <= kMaxFrameBytes);  // The limits on config values guarantee this.
     const auto more = &frame == &frames.back() ? zmq::send_flags::none : zmq::send_flags::sndmore;
-    // Only a peer that broke the protocol is not connected to again. It is as good as dead.
+    // A send fails only if the peer broke the protocol, after which ZeroMQ does not reconnect. Such
+    // a peer is treated as dead.
     if (!socket.send(lend(frame), more | zmq::send_flags::dontwait)) return;
   }
 }

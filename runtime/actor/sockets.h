@@ -8,21 +8,23 @@
 #include "runtime/base/clock.h"
 #include "runtime/wire/packet.h"
 
-// What every ZeroMQ socket of Sluice's has in common. None lingers when it is closed.
+// Helpers shared by all of Sluice's ZeroMQ sockets. A closed socket discards its unsent messages.
 namespace sluice {
 
 zmq::context_t new_context(int threads = 1);
-std::string new_local_address();  // An abstract Unix socket, which leaves no file.
+// Returns the address of an abstract Unix socket, which leaves no file.
+std::string new_local_address();
 
 void bind_for_this_user(zmq::socket_t& socket, const std::string& address);
 void connect_once_there(zmq::socket_t& socket, const std::string& address);
-zmq::socket_t unbounded_queue(zmq::context_t& context);  // A PUSH socket, yet to be connected.
+// Returns an unconnected PUSH socket with no limit on its queue.
+zmq::socket_t unbounded_queue(zmq::context_t& context);
 
-// Neither waits, and neither copies a frame's bytes.
+// These two functions never block. They share the bytes of large frames instead of copying them.
 void send_packet(zmq::socket_t& socket, std::span<const Frame> frames);
 [[nodiscard]] std::optional<Packet> receive_packet(zmq::socket_t& socket);
 
-// Sleeps until one of them can be read, or `timeout` has passed.
+// Sleeps until a socket or a descriptor can be read, or `timeout` has passed.
 void wait_for_input(std::initializer_list<zmq::socket_t*> sockets, std::span<const int> descriptors,
                     Duration timeout);
 

@@ -13,7 +13,7 @@ namespace sluice {
 namespace {
 
 using Event = nlohmann::json;
-constexpr std::int64_t kSignOfLife = 1'000'000;  // Microseconds, as all times here.
+constexpr std::int64_t kSignOfLife = 1'000'000;  // All times in this file are in microseconds.
 
 std::int64_t time_of_day() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
@@ -31,7 +31,7 @@ std::string naming(const char* what, int row, std::string_view name, std::int64_
       {{"ph", "M"}, {"name", what}, {"tid", row}, {"ts", now}, {"args", {{"name", name}}}});
 }
 
-// Numbers the processes, and joins each beginning with its end.
+// Writes the merged trace. It numbers the processes, and joins each begin event with its end event.
 class Merger {
  public:
   explicit Merger(const fs::path& path) : file_(path, O_WRONLY | O_CREAT | O_TRUNC) {}
@@ -76,14 +76,14 @@ class Merger {
   File file_;
   std::string text_ = R"({"traceEvents": [)";
   const char* separator_ = "\n";
-  Open open_;  // By row.
+  Open open_;  // The spans that have begun and not ended, by row.
   int process_ = 0;
   std::int64_t latest_ = 0;
 };
 
 }  // namespace
 
-// The first newline ends whatever a predecessor was writing.
+// The leading newline ends any partial line that a killed predecessor left in the file.
 Trace::Trace(const fs::path& path, const std::string& process) : file_(open_log(path)) {
   write("\n" + naming("process_name", 0, process, time_of_day()));
 }
@@ -107,7 +107,7 @@ void Trace::add(std::span<const Mark> marks) {
     if (id != 0) event["args"] = {{kind, id}};
     lines += trace_line(event);
   }
-  // An end on the row that nothing uses shows that the process still lives.
+  // An end event on the unused row 0 records that the process is still alive.
   if (lines.empty() && now - written_ > kSignOfLife) lines = ending(0, now);
   if (lines.empty()) return;
   write(lines);
@@ -116,7 +116,8 @@ void Trace::add(std::span<const Mark> marks) {
 
 void Trace::write(const std::string& lines) const try {
   file_.write(lines);
-} catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): no trace is worth a trial.
+} catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+  // A failure to write the trace must not end the trial.
 }
 
 void merge_traces(std::span<const fs::path> parts, const fs::path& whole) {

@@ -8,19 +8,19 @@
 #include "runtime/actor/actor.h"
 #include "runtime/os/files.h"
 
-// A timeline in Chrome's trace format, which Perfetto opens. Each process appends its events to a
-// file of its own, one a line, so that being killed loses none.
+// Writes a timeline in Chrome's trace format, which Perfetto opens. Each process appends its events
+// to a file of its own, one event a line, so that a killed process loses no event.
 namespace sluice {
 
 class Trace {
  public:
   Trace(const fs::path& path, const std::string& process);
 
-  // At the present time of day, which is the one clock that hosts share.
+  // Stamps the events with the time of day, which is the only clock that hosts share.
   void add(std::span<const Mark> marks);
 
  private:
-  // Things of one kind take turns on as few rows as will hold them.
+  // The timeline rows of one kind of item. A freed row is reused, which keeps the rows few.
   struct Rows {
     std::map<std::int64_t, int> taken;
     std::set<int> free;
@@ -34,8 +34,8 @@ class Trace {
   std::int64_t written_ = 0;
 };
 
-// A line that was cut short is left out. What a process was doing at its end lasts until its last
-// sign of life.
+// Merges the processes' trace files into one. A truncated line is skipped. A span that was still
+// open when its process ended is closed at that process's last event.
 void merge_traces(std::span<const fs::path> parts, const fs::path& whole);
 
 }  // namespace sluice

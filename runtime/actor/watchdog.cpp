@@ -31,12 +31,13 @@ std::optional<std::string> Watchdog::overdue(const std::string& name, Instant no
   if (now - since > deadlines_.heartbeat) {
     return missed("has been silent for", deadlines_.heartbeat, "heartbeat");
   }
-  // One that waits for its team has longer, so that the member who holds it up is given up first.
+  // A process that waits for its process group gets twice the time, so that the rank that holds the
+  // group up is declared dead first.
   if (last->job_seconds >
       in_seconds(deadlines_.computation) * (last->waits_in_collective ? 2 : 1)) {
     return missed("has been in one computation for", deadlines_.computation, "computation");
   }
-  // A broadcast is called off at its deadline, so one that goes on for as long again is stuck.
+  // A broadcast is cancelled at its deadline, so a transfer that lasts twice as long is stuck.
   if (last->transfer_seconds > 2 * in_seconds(deadlines_.broadcast)) {
     return missed("has been in one transfer of weights for twice", deadlines_.broadcast,
                   "broadcast");

@@ -22,7 +22,8 @@ class Watchdog {
   [[nodiscard]] bool watches(const std::string& name) const { return watched_.contains(name); }
   [[nodiscard]] std::optional<Instant> last_heard(const std::string& name) const;
   [[nodiscard]] bool waits_in_collective(const std::string& name) const;
-  // If it is, a sentence that names the process and the setting.
+  // If the process has missed a deadline, returns a sentence that names the process and the
+  // setting.
   [[nodiscard]] std::optional<std::string> overdue(const std::string& name, Instant now) const;
 
  private:

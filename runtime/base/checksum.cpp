@@ -1,7 +1,7 @@
 #include "runtime/base/checksum.h"
 
 #include <fmt/format.h>
-#define XXH_STATIC_LINKING_ONLY  // For the size of the state.
+#define XXH_STATIC_LINKING_ONLY  // This macro exposes the size of the hash state.
 #include <xxhash.h>
 
 #include <cstring>

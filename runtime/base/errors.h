@@ -9,6 +9,8 @@
 
 namespace sluice {
 
+// The ways to report a user's mistake, a failed system call, and a bug in Sluice.
+
 // A user's mistake. The text names the file, the key and the remedy.
 class UserError : public std::runtime_error {
  public:

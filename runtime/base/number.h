@@ -7,7 +7,8 @@
 
 namespace sluice {
 
-// An integer that mixes only with others of its kind. It travels as a bare integer.
+// A strongly typed integer, which mixes only with integers of the same `Kind`. It is serialized as
+// a bare integer.
 template <class Kind>
 struct Number {
   std::int64_t value = 0;
@@ -17,7 +18,7 @@ struct Number {
   friend std::int64_t operator-(Number left, Number right) { return left.value - right.value; }
 };
 
-// `names` has one for each of the enum's values. One off the wire may be none of them.
+// `names` has a name for each enumerator. A value received from a peer may be out of range.
 template <class Enum>
 std::string_view enum_name(Enum value, std::initializer_list<std::string_view> names) {
   const auto index = static_cast<std::size_t>(value);

@@ -7,8 +7,8 @@
 
 namespace sluice {
 
-// Random bits that depend on `keys` alone, and are the same on every machine and in every release.
-// Each key goes through SplitMix64's output function.
+// Returns random bits that depend on `keys` alone, and are the same on every machine and in every
+// release. Each key goes through SplitMix64's output function.
 constexpr std::uint64_t random_bits(std::initializer_list<std::int64_t> keys) {
   std::uint64_t state = 0;
   for (const std::int64_t key : keys) {
@@ -20,13 +20,13 @@ constexpr std::uint64_t random_bits(std::initializer_list<std::int64_t> keys) {
   return state;
 }
 
-// Uniform in [0, 1).
+// Returns a number that is uniform in [0, 1) and depends on `keys` alone.
 constexpr double random_fraction(std::initializer_list<std::int64_t> keys) {
   return static_cast<double>(random_bits(keys) >> 11U) * 0x1p-53;
 }
 
-// 0 to count - 1, in an order that depends on the two keys alone. Not std::shuffle's, which differs
-// between standard libraries.
+// Returns a permutation of 0 to count - 1 that depends on `seed` and `round` alone. std::shuffle is
+// not used, because its result differs between standard libraries.
 inline std::vector<std::int32_t> random_order(std::int64_t count, std::int64_t seed,
                                               std::int64_t round) {
   std::vector<std::int32_t> order(count);

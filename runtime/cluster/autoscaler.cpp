@@ -1,3 +1,6 @@
+// Implements the autoscaler's rounds: reconcile with the list of nodes, remove the idle and lost
+// nodes, and add nodes for the actors that no host fits.
+
 #include "runtime/cluster/autoscaler.h"
 
 #include <fmt/format.h>
@@ -37,7 +40,8 @@ void Autoscaler::tick(Instant now) {
 std::vector<std::string> Autoscaler::finished(const NodeList& list, const Scene& scene,
                                               Instant now) {
   if (!list.error.empty()) {
-    // A scheduler that has answered before is likely to again.
+    // A scheduler that has answered before is likely to answer again, so its error is only a
+    // warning.
     has_listed_ ? warnings_.push_back(last_failure_ = list.error) : fail(list.error, now);
     return {};
   }
@@ -83,7 +87,7 @@ void Autoscaler::take_stock(const NodeList& list, const Scene& scene, Instant no
     node.used |= busy;
     node.type = type;
     node.running = running;
-    // One that is queued again, after a preemption, will join again.
+    // A node that is queued again after a preemption has to join again.
     node.joined = scene.placer.hosts().contains(name) || (node.joined && running);
   }
   for (const auto& [name, node] : before) {
@@ -104,7 +108,7 @@ bool Autoscaler::is_to_go(const std::string& name, const Resize& so_far, const S
          now);
     return true;
   }
-  if (!scene.placer.hosts().contains(name)) return true;  // It was lost, or has left.
+  if (!scene.placer.hosts().contains(name)) return true;  // The node was lost, or has left.
   const NodeType& type = type_named(node.type);
   if (now - node.since < settings_.idle_timeout || so_far.counts.at(type.name) <= type.min) {
     return false;
@@ -118,8 +122,9 @@ bool Autoscaler::is_to_go(const std::string& name, const Resize& so_far, const S
   return true;
 }
 
-// Tries the demands on the nodes that are on their way, and then on a new one. The largest go
-// first, since others may share their nodes. A queued node that none of them needs is called off.
+// Places the unmet demands on the nodes that are on their way, and requests a new node where that
+// fails. The largest demands go first, since smaller demands may share their nodes. A queued node
+// that no demand needs is cancelled.
 void Autoscaler::make_room(const Scene& scene, Resize& request) const {
   std::vector<Demand> demands = scene.unmet;
   Placer future;
@@ -128,7 +133,7 @@ void Autoscaler::make_room(const Scene& scene, Resize& request) const {
                     {type.resources.amounts()});
   };
   for (const auto& [name, node] : nodes_) {
-    // One that has just joined takes no actor until it has heard from the launcher.
+    // A node that has just joined takes no actor until it has heard from the launcher.
     if (!node.joined || !scene.placer.hosts().at(name).reached) expect(type_named(node.type), name);
   }
   for (const NodeType& type : settings_.types) {
@@ -157,7 +162,8 @@ void Autoscaler::make_room(const Scene& scene, Resize& request) const {
   }
 }
 
-// Work that needs no GPU waits for a type that has none, if such a type fits it.
+// Returns the node types that fit the demand. Types with GPUs are left out if a type without GPUs
+// fits.
 std::vector<const NodeType*> Autoscaler::candidates(const Demand& demand) const {
   std::vector<const NodeType*> types;
   for (const NodeType& type : settings_.types) {
@@ -211,7 +217,7 @@ std::optional<std::string> Autoscaler::fatal_error() const {
                      last_failure_);
 }
 
-// Nodes that were asked for together fail together, and count once.
+// Nodes that were requested together fail together, so their failures count once.
 void Autoscaler::fail(const std::string& cause, Instant now) {
   warnings_.push_back(last_failure_ = cause);
   if (now < hold_until_) return;

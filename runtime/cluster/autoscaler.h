@@ -14,18 +14,18 @@
 
 namespace sluice {
 
-// Decides how many nodes of each type there should be. A round lists the nodes once, and ends in
-// one request at most. That gives absolute counts, so a request that is lost or repeated is
-// harmless.
+// Decides how many nodes of each type a trial should have. A node is a host that Sluice starts,
+// such as a Slurm job. Each round lists the nodes once and makes at most one request. The request
+// gives absolute counts, so a request that is lost or repeated is harmless.
 class Autoscaler {
  public:
   struct Settings {
     std::vector<NodeType> types;
     Duration poll{};
     Duration idle_timeout{};
-    Duration startup{};  // For a running node to join.
+    Duration startup{};  // How long a running node may take to join the trial.
   };
-  // The trial, as of a round.
+  // The state of the trial's hosts at the time of a round.
   struct Scene {
     const Placer& placer;
     std::set<std::string> busy;  // The hosts on which an actor runs or is about to.
@@ -36,18 +36,20 @@ class Autoscaler {
 
   void tick(Instant now);
   [[nodiscard]] std::optional<NodeJob> next_job() { return std::exchange(job_, std::nullopt); }
-  // Returns the nodes that it is removing, which must be given no actor from now on.
+  // Returns the nodes that are being removed, which must be given no actor from now on.
   std::vector<std::string> finished(const NodeList& list, const Scene& scene, Instant now);
   void finished(const Resized& resized, Instant now);
   void joined(const std::string& host, Instant now);
-  void forgive();  // Work was done, so the nodes are sound unless some are lacking.
+  void forgive();  // Resets the failure count if no demand is unmet. Call this when work was done.
 
   [[nodiscard]] bool has_queued_nodes() const;
-  [[nodiscard]] std::string type_of(const std::string& host) const;  // Empty if it is no node.
-  [[nodiscard]] std::string outlook(const Demand& demand) const;     // For one that no host fits.
+  // Returns the host's node type, or an empty string if the host is not a node.
+  [[nodiscard]] std::string type_of(const std::string& host) const;
+  // Tells the user what will be done about a demand that no host fits.
+  [[nodiscard]] std::string outlook(const Demand& demand) const;
   [[nodiscard]] std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }
-  [[nodiscard]] std::optional<std::string> fatal_error()
-      const;  // If node after node came to nothing.
+  // Returns an error once several attempts in a row to add a node have failed.
+  [[nodiscard]] std::optional<std::string> fatal_error() const;
 
  private:
   struct Known {
@@ -55,7 +57,7 @@ class Autoscaler {
     bool running = false;
     bool joined = false;
     bool used = false;
-    Instant since{};  // When it was last queued, or last had an actor.
+    Instant since{};  // When the node was last queued, or last had an actor.
   };
 
   void take_stock(const NodeList& list, const Scene& scene, Instant now);
@@ -65,14 +67,14 @@ class Autoscaler {
   [[nodiscard]] std::vector<const NodeType*> candidates(const Demand& demand) const;
   void fail(const std::string& cause, Instant now);
 
-  Settings settings_;  // Its types are cheapest first.
+  Settings settings_;  // The node types in these settings are sorted cheapest first.
   std::map<std::string, Known> nodes_;
   std::optional<NodeJob> job_;
   Instant next_round_;
-  Instant hold_until_;  // No node is added before.
+  Instant hold_until_;  // No node is added before this time, which backs off after a failure.
   bool has_listed_ = false;
-  bool satisfied_ = false;  // As of the last round.
-  int failures_ = 0;        // In a row.
+  bool satisfied_ = false;  // Whether every demand was met in the last round.
+  int failures_ = 0;        // The number of consecutive failures to add a node.
   std::string last_failure_;
   std::vector<std::string> warnings_;
 };

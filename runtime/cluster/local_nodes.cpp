@@ -1,3 +1,6 @@
+// Implements the node provider that runs each node as a `sluice agent` child process on this
+// machine.
+
 #include <csignal>
 
 #include "runtime/cluster/node_pool.h"
@@ -51,7 +54,7 @@ class LocalNodes final : public NodeProvider {
 
  private:
   int first_gpu_;
-  std::map<int, std::string> owners_;  // Of GPUs.
+  std::map<int, std::string> owners_;  // The node that owns each GPU.
   std::map<std::string, ChildProcess> agents_;
 };
 

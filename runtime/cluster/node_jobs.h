@@ -5,13 +5,14 @@
 #include <variant>
 #include <vector>
 
-// What the autoscaler asks of a NodePool, each with its result.
+// The jobs that the autoscaler gives a NodePool, each followed by its result. A node is a host that
+// Sluice starts, such as a Slurm job, and its agent is the process that runs actors there.
 namespace sluice {
 
 struct Node {
-  std::string name;      // Its agent joins under this.
-  std::string type;      // Empty if an earlier launch left it behind.
-  bool running = false;  // Otherwise it waits in its scheduler's queue.
+  std::string name;      // The name under which the node's agent joins.
+  std::string type;      // The node type, or empty if an earlier launch left the node behind.
+  bool running = false;  // False while the node waits in its scheduler's queue.
 };
 
 struct ListNodes {
@@ -24,7 +25,7 @@ struct NodeList {
 
 struct Resize {
   static constexpr auto kName = "resize";
-  std::map<std::string, int> counts;  // For every type: how many are to be left.
+  std::map<std::string, int> counts;  // The number of nodes that each type should end up with.
   std::vector<std::string> remove{};
 };
 struct Resized {

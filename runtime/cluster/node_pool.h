@@ -12,19 +12,21 @@
 
 namespace sluice {
 
-// What starts agents: Slurm, Ray or this machine. Its calls throw std::runtime_error.
+// Starts and stops nodes through Slurm, Ray or this machine. A node runs one `sluice agent`
+// process, which offers its host to the trial. Every call may throw std::runtime_error.
 class NodeProvider {
  public:
   struct Order {
     std::string name;
     const NodeType& type;
-    std::vector<std::string> command;  // The agent's, but for its --key-file.
-    std::string key_file;              // If it needs one.
+    std::vector<std::string> command;  // The agent's command line, without --key-file.
+    std::string key_file;              // The key file, or empty if the agent needs no key.
     fs::path log;
   };
 
   virtual ~NodeProvider() = default;
-  // The nodes that have not ended, each with whether it is running and not just queued.
+  // Returns the nodes that have not ended, each with true if it is running and false if it is
+  // queued.
   virtual std::map<std::string, bool> list() = 0;
   virtual void start(const Order& order) = 0;
   virtual void stop(const std::vector<std::string>& names) = 0;
@@ -40,7 +42,7 @@ class NodePool {
 
   struct Settings {
     std::vector<NodeType> types;
-    std::vector<std::string> agent;  // The command's start, up to what differs between nodes.
+    std::vector<std::string> agent;  // The part of the agent's command line that all nodes share.
     std::string key_file;
     fs::path logs;
   };
@@ -48,8 +50,9 @@ class NodePool {
   NodePool(std::unique_ptr<NodeProvider> provider, Settings settings);
 
   NodeList run(ListNodes job);
-  Resized run(const Resize& request);  // Measured against the last list.
-  std::string release();  // Removes every node, and starts none after. Returns any error.
+  Resized run(const Resize& request);  // Compares the requested counts with the last list of nodes.
+  // Removes every node, and prevents further starts. Returns the error text, if any.
+  std::string release();
 
  private:
   [[nodiscard]] std::vector<std::string> command_for(const std::string& name,
@@ -58,7 +61,7 @@ class NodePool {
   std::recursive_mutex mutex_;
   std::unique_ptr<NodeProvider> provider_;
   Settings settings_;
-  std::map<std::string, std::string> types_;  // Of the nodes that there are.
+  std::map<std::string, std::string> types_;  // The type of each existing node, by node name.
 };
 
 }  // namespace sluice

@@ -1,3 +1,5 @@
+// Declares and parses the `cluster.*` config keys.
+
 #include "runtime/cluster/options.h"
 
 #include <algorithm>
@@ -24,13 +26,15 @@ Option sbatch_option(std::string key, std::vector<std::string>& words) {
       throw UserError("write each as --name=value, not '{:.60}'", words.back());
     }
   };
-  return {.key = std::move(key),
-          .values = "a list",
-          .help = "More for each node's sbatch, such as `[--partition=gpu, --time=4:00:00]`.",
-          .read = read,
-          .write = [&words] { return Json(words); },
-          .structured = true,
-          .schema = schema::one_or_list_of(schema::text())};
+  return {
+      .key = std::move(key),
+      .values = "a list",
+      .help =
+          "Further options for each node's sbatch, such as `[--partition=gpu, --time=4:00:00]`.",
+      .read = read,
+      .write = [&words] { return Json(words); },
+      .structured = true,
+      .schema = schema::one_or_list_of(schema::text())};
 }
 
 OptionSet options_of(NodeType& type) {
@@ -38,7 +42,7 @@ OptionSet options_of(NodeType& type) {
   type.resources.declare_offer(options, "");
   options.add("min", type.min, {0, kMostNodes}, "");
   options.add("max", type.max, {0, kMostNodes}, "");
-  options.add("cost", type.cost, {0, 1e9}, "auto", "Of one node, in any unit.");
+  options.add("cost", type.cost, {0, 1e9}, "auto", "The cost of one node, in any unit.");
   options.add(sbatch_option("slurm_options", type.slurm_options));
   return options;
 }
@@ -83,16 +87,17 @@ Option node_types_option(std::vector<NodeType>& types) {
     return all;
   };
   NodeType usual;
-  return {
-      .key = "cluster.node_types",
-      .values =
-          "a map of names to `cpus`, `gpus`, `memory`, `resources`, `min`, `max`, `cost` "
-          "and `slurm_options`",
-      .help = "What the autoscaler may start. Without any, Slurm and Ray get one for each role.",
-      .read = read,
-      .write = write,
-      .structured = true,
-      .schema = schema::or_unset(schema::map_of(schema::of(options_of(usual))))};
+  return {.key = "cluster.node_types",
+          .values =
+              "a map of names to `cpus`, `gpus`, `memory`, `resources`, `min`, `max`, `cost` "
+              "and `slurm_options`",
+          .help =
+              "The kinds of node that the autoscaler may start. Without any, Slurm and Ray get one "
+              "for each role.",
+          .read = read,
+          .write = write,
+          .structured = true,
+          .schema = schema::or_unset(schema::map_of(schema::of(options_of(usual))))};
 }
 
 std::string listen_address(const Setting& setting) {
@@ -110,12 +115,13 @@ std::string discovery_store(const Setting& setting) {
 
 void ClusterOptions::declare(OptionSet& options) {
   options.add_choice("cluster.launcher", launcher, {"local", "slurm", "ray"},
-                     "What starts further nodes.");
+                     "The system that starts further nodes.");
   options.add_text("cluster.listen", listen, "HOST or HOST:PORT", listen_address,
                    "Lets other machines join. HOST is an address, a name, an interface or `auto`, "
                    "which Slurm and Ray imply.");
   options.add_text("cluster.key_file", key_file, "a path", absolute_path,
-                   "The key that they need. It is made if missing. Unless set, the trial's `key`.");
+                   "The key that other machines need in order to join. The file is made if it is "
+                   "missing. The default is `key` in the trial's folder.");
   options.add_text("cluster.discovery", discovery, "a folder, or redis://HOST:PORT",
                    discovery_store, "Where the trial is listed by name, besides its own folder.");
   head.declare_offer(options, "cluster.");
@@ -125,7 +131,7 @@ void ClusterOptions::declare(OptionSet& options) {
   options.add("cluster.idle_timeout", idle_timeout, std::chrono::seconds(1),
               "How long a node stays without an actor.");
   options.add_text("cluster.program", program, "a path or a program's name", program_name,
-                   "`sluice` on the nodes, if it is not where the launcher's is.");
+                   "The path of `sluice` on the nodes, if it differs from the launcher's.");
   options.add(sbatch_option("cluster.slurm_options", slurm_options));
   options.add_text("cluster.ray_python", ray_python, "a path or a program's name", program_name,
                    "A Python that has the cluster's `ray`.");

@@ -9,8 +9,12 @@
 
 namespace sluice {
 
+// The `cluster.*` config section. The head is the launcher's own machine, and a node is a further
+// host that the autoscaler starts.
+
 enum class Launcher : std::uint8_t { kLocal, kSlurm, kRay };
 
+// A kind of node that the autoscaler may start, with limits on how many there are.
 struct NodeType {
   std::string name;
   ResourceOptions resources{};
@@ -38,11 +42,11 @@ struct ClusterOptions {
   [[nodiscard]] bool has_nodes() const {
     return launcher != Launcher::kLocal || !node_types.empty();
   }
-  // Whether the actors are meant for other hosts too. If not, they must all fit this machine.
+  // Returns whether actors may run on other hosts too. If not, they must all fit this machine.
   [[nodiscard]] bool is_open() const { return has_nodes() || !listen.empty() || head.gpus; }
 };
 
-// Of a host or a node type. Throws UserError.
+// Throws UserError unless `name` is a valid name for a host or a node type.
 void check_host_name(const std::string& name);
 
 }  // namespace sluice

@@ -15,7 +15,7 @@ Demand without_cpus(Demand demand) {
   return demand;
 }
 
-// The largest share that is taken of anything that every host has.
+// Returns the largest fraction in use among the host's CPUs, GPUs and memory.
 double load_of(const Placer::Host& host) {
   const Resources& total = host.capacity.amounts;
   const auto share = [&](const char* name, double more = 0) {

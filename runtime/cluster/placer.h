@@ -11,26 +11,28 @@
 
 namespace sluice {
 
-// What a host offers.
+// The resources that a host offers.
 struct Capacity {
   Resources amounts;
-  std::vector<std::int64_t> gpu_bytes{};  // Free on each real GPU. Any further ones are declared.
-  std::string unseen{};                   // A path of the trial's that it cannot see, if any.
+  // The free memory of each real GPU. Any further GPUs in `amounts` are only declared.
+  std::vector<std::int64_t> gpu_bytes{};
+  std::string unseen{};  // A path that the trial needs and the host cannot see, if any.
   WIRE_FIELDS(amounts, gpu_bytes, unseen);
 };
 
-// What an actor needs.
+// The resources and placement constraints of one actor.
 struct Demand {
   enum class Gpu : std::uint8_t {
-    kByShare,  // That of `amounts`: 1 keeps all others off the GPU, and 0 is none.
-    kAny,      // These two take no share.
+    kByShare,  // The actor takes the share in `amounts`: 1 is a whole GPU, and 0 is no GPU.
+    kAny,      // With this value or the next, the actor needs a GPU but reserves no share.
     kApartFromItsKind,
   };
   std::string kind;
   Resources amounts;
   Gpu gpu = Gpu::kByShare;
-  bool may_oversubscribe = false;  // If no host has the CPUs free, the head takes it all the same.
-  bool stays = false;              // It is costly to move.
+  // Whether the head takes the actor anyway when no host has enough free CPUs.
+  bool may_oversubscribe = false;
+  bool stays = false;  // Whether the actor is too costly to move.
   bool head_only = false;
   bool needs_files = false;
   bool holds_model = false;
@@ -38,48 +40,54 @@ struct Demand {
   [[nodiscard]] bool needs_gpu() const { return gpu != Gpu::kByShare || amounts[kGpus] > 0; }
 };
 
+// The host that an actor runs on, and the index of its GPU there.
 struct DeviceAssignment {
   std::string host;
   std::optional<int> gpu{};
   auto operator<=>(const DeviceAssignment&) const = default;
 };
 
-// Which actor has which part of which host. The first host to be added is the head.
+// Assigns actors to hosts and GPUs, and tracks the resources in use. A host's tenants are the
+// actors assigned to it. The first host to be added is the head, which is the launcher's machine.
 class Placer {
  public:
   struct Host {
     Capacity capacity;
     Resources used{};
-    double oversubscribed_cpus = 0;  // Beyond `used`.
+    double oversubscribed_cpus = 0;  // The CPUs of oversubscribed actors, which `used` omits.
     std::set<std::string> tenants{};
-    bool reached = true;                          // Until then it takes no actor.
-    bool closed = false;                          // To further actors.
-    std::map<std::string, std::string> barred{};  // Kinds that cannot run there, and why.
+    // Whether the launcher has reached the host. Until then the host takes no actor.
+    bool reached = true;
+    bool closed = false;  // Whether the host refuses further actors.
+    // The kinds of actor that cannot run on the host, each with the reason.
+    std::map<std::string, std::string> barred{};
   };
 
   void add_host(const std::string& name, const Capacity& capacity, bool reached = true);
   void reach(const std::string& name) { hosts_.at(name).reached = true; }
-  void close_host(const std::string& name);  // Its tenants lose their berths.
+  void close_host(const std::string& name);  // The host's actors lose their device assignments.
   void remove_host(const std::string& name);
   void bar(const std::string& host, const std::string& kind, const std::string& why);
   [[nodiscard]] const std::map<std::string, Host>& hosts() const { return hosts_; }
   [[nodiscard]] const std::string& head() const { return head_; }
 
-  // Of the hosts that fit: the least loaded, then one that holds the model. There, of the GPUs with
-  // room: the one with the fewest tenants, then the most free memory. Returns false if none fits.
+  // Among the hosts that fit, prefers the least loaded, and then a host that already holds the
+  // model. Among that host's GPUs with room, prefers the fewest tenants, and then the most free
+  // memory. Returns false if no host fits.
   bool place(const std::string& actor, const Demand& demand);
-  // The same, by moving others that fit elsewhere and have no GPU. It changes nothing if that
-  // fails.
+  // Places an actor by moving other actors that need no GPU and fit elsewhere. A failure changes
+  // nothing.
   bool place_by_displacing(const std::string& actor, const Demand& demand);
   void release(const std::string& actor);
   [[nodiscard]] std::optional<DeviceAssignment> device_of(const std::string& actor) const;
 
   [[nodiscard]] bool is_oversubscribed(const std::string& actor) const;
-  // Gives a squeezed actor CPUs of its own: on the head, or unless it stays, anywhere.
+  // Tries to give an oversubscribed actor CPUs of its own: on the head, or on any host if the actor
+  // may move. Returns whether that succeeded.
   bool relieve(const std::string& actor);
 
-  [[nodiscard]] std::string why_not(
-      const Demand& demand) const;  // A clause for each of a few hosts.
+  // Explains why the demand does not fit, with a clause for each of the first few hosts.
+  [[nodiscard]] std::string why_not(const Demand& demand) const;
 
  private:
   struct Tenant {

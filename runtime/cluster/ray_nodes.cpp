@@ -1,3 +1,5 @@
+// Implements the Ray node provider, which exchanges lines of JSON with a Python driver process.
+
 #include "runtime/cluster/ray_nodes.h"
 
 #include <unistd.h>
@@ -45,7 +47,7 @@ class RayNodes final : public NodeProvider {
     bool connected = false;
   };
 
-  // A driver that fails takes its nodes along, and the next question starts another.
+  // A driver that fails takes its nodes with it, and the next request starts a new driver.
   Json ask(const Json& request) {
     constexpr Duration kTimeout = std::chrono::minutes(2);
     if (!driver_) {

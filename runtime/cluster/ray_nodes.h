@@ -7,7 +7,8 @@
 
 namespace sluice {
 
-// Each node is a placement group. `driver` runs python/run_ray.py, with which they all end.
+// Returns a provider that starts each node as a Ray placement group. `driver` runs
+// python/run_ray.py, and all the nodes end when that process does.
 std::unique_ptr<NodeProvider> ray_nodes(Command driver, fs::path log);
 
 }  // namespace sluice

@@ -1,3 +1,6 @@
+// Implements resource arithmetic, and the config keys that give CPUs, GPUs, memory and custom
+// resources.
+
 #include "runtime/cluster/resources.h"
 
 #include <fmt/format.h>
@@ -69,7 +72,8 @@ void check_resource_name(const std::string& name, const std::string& prefix) {
                   std::map<int, const char*>{{'c', kCpus}, {'g', kGpus}, {'m', kMemory}}[initial]);
 }
 
-// `read` gives the value, and `write` its text. No value is "auto".
+// Returns an option that also accepts "auto", which leaves `field` empty. `read` parses a value,
+// and `write` formats it.
 Option automatic(std::string key, std::string values, const Schema& form, std::string help,
                  std::optional<double>& field, auto read, auto write) {
   Option option{std::move(key), std::move(values) + ", or auto", std::move(help),
@@ -167,15 +171,20 @@ std::string amount_text(const std::string& name, double amount) {
 
 void ResourceOptions::declare_needs(OptionSet& options, const std::string& prefix,
                                     std::string gpus_help) {
-  options.add(cpus_option(prefix, cpus, "What each actor takes of its host. `auto`: 1."));
+  options.add(
+      cpus_option(prefix, cpus, "The CPUs that each actor reserves on its host. `auto`: 1."));
   options.add(prefix + kGpus, gpus, {0, 1}, "auto", std::move(gpus_help));
-  options.add(automatic(prefix + kMemory, kSizeForms, schema::text(),
-                        "Likewise. `auto`: none is set aside.", memory, read_size, exact_size));
-  options.add(named_option(prefix, named, "Likewise. A small amount, as 0.001, works as a label."));
+  options.add(
+      automatic(prefix + kMemory, kSizeForms, schema::text(),
+                "The memory that each actor reserves on its host. `auto`: none is set aside.",
+                memory, read_size, exact_size));
+  options.add(named_option(prefix, named,
+                           "Custom resources that each actor reserves on its host. A small amount, "
+                           "such as 0.001, works as a label."));
 }
 
 void ResourceOptions::declare_offer(OptionSet& options, const std::string& prefix) {
-  constexpr auto kHelp = "What the launcher's machine offers to actors.";
+  constexpr auto kHelp = "The CPUs that the launcher's machine offers to actors.";
   options.add(cpus_option(
       prefix, cpus, fmt::format("{} `auto`: all it has, but none with Slurm or Ray.", kHelp)));
   const auto read_count = [](const Setting& setting) {
@@ -184,11 +193,16 @@ void ResourceOptions::declare_offer(OptionSet& options, const std::string& prefi
     return count;
   };
   options.add(automatic(prefix + kGpus, "a whole number from 0 to 1024",
-                        schema::whole_number(0, 1024), "Likewise.", gpus, read_count,
-                        std::identity()));
-  options.add(automatic(prefix + kMemory, kSizeForms, schema::text(),
-                        "Likewise. `auto`: all it has.", memory, read_size, exact_size));
-  options.add(named_option(prefix, named, "Likewise."));
+                        schema::whole_number(0, 1024),
+                        "The GPUs that the launcher's machine offers to actors. `auto`: all it "
+                        "has, but none with Slurm or Ray.",
+                        gpus, read_count, std::identity()));
+  options.add(
+      automatic(prefix + kMemory, kSizeForms, schema::text(),
+                "The memory that the launcher's machine offers to actors. `auto`: all it has.",
+                memory, read_size, exact_size));
+  options.add(named_option(prefix, named,
+                           "Custom resources that the launcher's machine offers to actors."));
 }
 
 Resources ResourceOptions::amounts() const {

@@ -10,27 +10,30 @@
 
 namespace sluice {
 
-// Every other name is a resource of the user's own.
+// These are the built-in resources. Any other name is a custom resource that the user defines.
 inline constexpr auto kCpus = "cpus";
 inline constexpr auto kGpus = "gpus";
-inline constexpr auto kMemory = "memory";  // In bytes.
+inline constexpr auto kMemory = "memory";  // Memory is counted in bytes.
 
-// Amounts by name. They are kept in ten-thousandths, so that fractions add up exactly.
+// The amounts of resources that a host has or an actor needs, by name. Amounts are kept in
+// ten-thousandths, so that fractions add up exactly.
 class Resources {
  public:
   Resources() = default;
   explicit Resources(const std::map<std::string, double>& amounts);
 
-  [[nodiscard]] double operator[](const std::string& name) const;  // 0 if it has none.
+  // Returns 0 for an absent resource.
+  [[nodiscard]] double operator[](const std::string& name) const;
   void set(const std::string& name, double amount);
   Resources& operator+=(const Resources& other) { return add(other, +1); }
   Resources& operator-=(const Resources& other) { return add(other, -1); }
 
-  // The name of one of which `needed` has more, if any. The user's own come first.
+  // Returns a resource of which `needed` has more than this object, if any. A custom resource is
+  // reported in preference to a built-in resource.
   [[nodiscard]] std::optional<std::string> lacks(const Resources& needed) const;
   [[nodiscard]] std::map<std::string, double> all() const;
-  [[nodiscard]] std::map<std::string, double> named() const;  // The user's own.
-  [[nodiscard]] std::string text() const;                     // "cpus=1, memory=2GiB, pool=0.5"
+  [[nodiscard]] std::map<std::string, double> named() const;  // Returns only the custom resources.
+  [[nodiscard]] std::string text() const;  // Formats the amounts as "cpus=1, memory=2GB, pool=0.5".
 
   WIRE_FIELDS(units_);
 
@@ -42,14 +45,14 @@ class Resources {
 
 std::string amount_text(const std::string& name, double amount);
 
-// What a config or a command line says that an actor needs, or that a host has.
+// The resources that an actor needs or a host offers, as a config or a command line gives them.
 struct ResourceOptions {
   std::optional<double> cpus;
   std::optional<double> gpus;
   std::optional<double> memory;
   std::map<std::string, double> named;
 
-  // Under `prefix`: "rollout." gives rollout.cpus and so on.
+  // Both functions declare their keys under `prefix`: "rollout." gives rollout.cpus and so on.
   void declare_needs(OptionSet& options, const std::string& prefix, std::string gpus_help);
   void declare_offer(OptionSet& options, const std::string& prefix);
   [[nodiscard]] Resources amounts() const;

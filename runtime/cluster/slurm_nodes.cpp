@@ -1,3 +1,5 @@
+// Implements the Slurm node provider by running sbatch, squeue and scancel.
+
 #include "runtime/cluster/slurm_nodes.h"
 
 #include <fmt/format.h>
@@ -15,8 +17,8 @@
 namespace sluice {
 namespace {
 
-// What Slurm sets in a job would pass for the wishes of the jobs that it submits. A site's
-// defaults, such as SBATCH_ACCOUNT, stay.
+// Slurm's tools would read the variables that Slurm sets inside a job as options for the jobs that
+// this process submits. The cluster's defaults, such as SBATCH_ACCOUNT, are kept.
 bool would_mislead(const std::string& variable) {
   static const std::regex names(
       "SLURM_(?!CONF|CLUSTERS|JWT).*|SQUEUE_.*|SCANCEL_.*|SBATCH_(WAIT|ARRAY_INX)|CUDA_VISIBLE_"
@@ -43,7 +45,8 @@ std::string run_slurm(std::vector<std::string> arguments, std::string input = ""
                                        words.substr(0, words.find_last_not_of('\n') + 1)));
 }
 
-// In --output, % starts a pattern, unless there is a backslash, which then is what escapes.
+// Escapes a path for --output. There % starts a pattern, unless the path has a backslash, in which
+// case the backslash is the escape character.
 std::string literal_file_name(const std::string& path) {
   const bool has_backslash = path.find('\\') != std::string::npos;
   return std::regex_replace(path, std::regex(has_backslash ? R"(\\)" : "%"), "$&$&");
@@ -66,7 +69,7 @@ std::vector<std::string> reservation(const Resources& amounts) {
   return options;
 }
 
-// A job's id means something only on its own cluster. The default cluster has no name here.
+// A job's id is meaningful only on its own cluster. The default cluster has an empty name here.
 struct SlurmJob {
   std::string cluster;
   std::string id;
@@ -99,7 +102,7 @@ class SlurmNodes final : public NodeProvider {
           on_cluster(cluster, {"squeue", "--noheader", "--all", "--name=" + job_name_,
                                fmt::format("--user={}", ::getuid()), "--format=%i %T %k"})));
       for (std::string line, id, state, name; std::getline(lines, line);) {
-        // A line of fewer words is the cluster's heading.
+        // A line with fewer words is a cluster's heading.
         if (!(std::istringstream(line) >> id >> state >> name) || state == "COMPLETING") continue;
         jobs[name] = {cluster, id};
         nodes[name] = state == "RUNNING";
@@ -109,7 +112,8 @@ class SlurmNodes final : public NodeProvider {
     return nodes;
   }
 
-  // The user's options may replace the first of ours, but not those by which a job is known.
+  // The user's options may override the defaults and the reservation, but not the options that
+  // identify the job, which therefore come last.
   void start(const Order& order) override {
     std::vector<std::string> command{"sbatch", "--signal=B:USR1@120", "--no-kill", "--no-requeue"};
     const std::vector<std::string> identity{"--parsable", "--job-name=" + job_name_,
@@ -123,7 +127,7 @@ class SlurmNodes final : public NodeProvider {
     for (const std::string& word : order.command) script += " " + shell_word(word);
     script += " " + shell_word("--key-file=" + order.key_file) + "\n";
     SlurmJob job;
-    std::istringstream answer(run_slurm(command, script));  // "ID" or "ID;CLUSTER".
+    std::istringstream answer(run_slurm(command, script));  // sbatch prints "ID" or "ID;CLUSTER".
     std::getline(answer, job.id, ';');
     answer >> job.cluster;
     job.id = job.id.substr(0, job.id.find('\n'));
@@ -146,7 +150,7 @@ class SlurmNodes final : public NodeProvider {
   std::string job_name_;
   std::vector<std::string> options_;
   std::set<std::string> clusters_{""};
-  std::map<std::string, SlurmJob> jobs_;  // By node.
+  std::map<std::string, SlurmJob> jobs_;  // The jobs, by node name.
 };
 
 }  // namespace

@@ -8,11 +8,12 @@
 
 namespace sluice {
 
-// A running job cannot grow, so each node is a job of its own. All have the name `job_name`, by
-// which a later launch finds those that a killed one left.
+// Returns a provider that starts each node as a Slurm job of its own, because a running job cannot
+// grow. All the jobs are named `job_name`, by which a later launch finds the jobs that a killed
+// launch left.
 std::unique_ptr<NodeProvider> slurm_nodes(std::string job_name, std::vector<std::string> options);
 
-// If this process is in a job, has Slurm queue that job again. Throws std::runtime_error.
+// If this process runs in a Slurm job, has Slurm requeue that job. Throws std::runtime_error.
 void requeue_own_job();
 
 }  // namespace sluice

@@ -1,3 +1,6 @@
+// Implements the parsing of YAML and of overrides, with errors that name the file, the line and the
+// key.
+
 #include "runtime/config/config_reader.h"
 
 #include <yaml-cpp/yaml.h>
@@ -13,9 +16,10 @@
 namespace sluice {
 namespace {
 
-constexpr int kMaxValueNodes = 1000;  // Aliases can make a small file enormous, or endless.
+// The limit is needed because YAML aliases can make a small file enormous, or endless.
+constexpr int kMaxValueNodes = 1000;
 
-// A scalar with the type that YAML gives it. One in quotes is text.
+// Converts a scalar to the type that YAML gives it. A quoted scalar is always text.
 Json typed(const YAML::Node& scalar) {
   if (scalar.Tag() == "!") return scalar.Scalar();
   if (std::int64_t whole = 0; YAML::convert<std::int64_t>::decode(scalar, whole)) return whole;
@@ -28,8 +32,8 @@ Json typed(const YAML::Node& scalar) {
   return is_flag ? Json(flag) : Json(scalar.Scalar());
 }
 
-// Scalars stay text, for each option to read as its own type. Those under a key "kwargs" are for a
-// user's function, whose types no option knows.
+// Scalars stay text, so that each option can parse its own type. Scalars under a "kwargs" key get
+// YAML's types, because they go to a user's function, whose types no option knows.
 Json to_json(const YAML::Node& node, int& nodes_left, bool is_typed = false) {
   if (--nodes_left < 0) throw UserError("it has over {} parts", kMaxValueNodes);
   if (node.IsScalar()) return is_typed ? typed(node) : Json(node.Scalar());
@@ -53,7 +57,7 @@ class Reader {
   explicit Reader(const OptionSet& options) : options_(options) {}
 
   void read_yaml(const fs::path& file, std::string text) {
-    // yaml-cpp does not end a line at a lone CR, as YAML says that it should.
+    // YAML treats a lone CR as a line break, but yaml-cpp does not.
     if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
     std::vector<YAML::Node> documents;
     try {
@@ -77,7 +81,8 @@ class Reader {
     const Option& option = find(text.substr(0, equals), place);
     const std::string value = text.substr(equals + 1);
     try {
-      // Only what may be a list or a map is YAML, so that text with a colon in it stays text.
+      // Only a value that may be a list or a map is parsed as YAML, so that text with a colon stays
+      // text.
       const bool yaml = value == "null" || (option.structured && value.find_first_of("[{") == 0);
       set(option, yaml ? YAML::Load(value) : YAML::Node(value), fs::current_path(), place);
     } catch (const YAML::Exception& error) {
@@ -99,7 +104,7 @@ class Reader {
     for (const auto& entry : section) {
       const std::string key = prefix + entry.first.Scalar();
       const std::string place = fmt::format("{}:{}", file.string(), entry.first.Mark().line + 1);
-      // A mistyped section is entered too, since its keys tell which one was meant.
+      // A misspelt section is entered too, since its keys reveal which section was meant.
       const bool has_keys = entry.second.IsMap() && entry.second.size() > 0;
       const bool is_blank = entry.second.IsNull() || (entry.second.IsMap() && !has_keys);
       if ((has_keys && key.find('.') == std::string::npos) || (is_blank && is_section(key))) {
@@ -119,7 +124,7 @@ class Reader {
     try {
       int nodes_left = kMaxValueNodes;
       const Json value = to_json(node, nodes_left);
-      static_cast<void>(value.dump());  // Throws unless it is UTF-8.
+      static_cast<void>(value.dump());  // dump() throws unless the text is UTF-8.
       option.read({value, folder});
     } catch (const UserError& error) {
       throw UserError("{}: {}: {}", place, option.key, error.what());
@@ -161,7 +166,7 @@ class Reader {
   }
 
   const OptionSet& options_;
-  std::map<std::string, std::string> places_;  // Where each key was set.
+  std::map<std::string, std::string> places_;  // The location at which each key was set.
 };
 
 }  // namespace

@@ -8,6 +8,8 @@
 
 namespace sluice {
 
+// Reads YAML config files and command-line overrides into a set of declared options.
+
 inline constexpr std::int64_t kMaxConfigBytes = 1 << 20;
 
 // Sets `options` from the `text` of a YAML file and then from "key=value" overrides. Throws

@@ -9,7 +9,7 @@
 namespace sluice {
 namespace {
 
-// YAML 1.1 readers take "1e-06" for text; "1.0e-06" is a number to all.
+// YAML 1.1 readers take "1e-06" for text, whereas every reader takes "1.0e-06" for a number.
 std::string number_text(const Json& value) {
   std::string text = value.dump();
   const std::size_t exponent = text.find('e');

@@ -6,13 +6,15 @@
 
 namespace sluice {
 
-// Every option's current value, nested by section.
+// Writes a set of config options as JSON, as YAML, or as reference documentation.
+
+// Returns every option's current value, nested by section.
 Json to_json(const OptionSet& options);
 
-// The same as YAML that read_config reads back to the same values.
+// Returns the current values as YAML, which read_config reads back unchanged.
 std::string to_yaml(const OptionSet& options);
 
-// A Markdown table of the options, with their current values as the defaults.
+// Returns a Markdown table of the options, with their current values as the defaults.
 std::string to_reference(const OptionSet& options);
 
 }  // namespace sluice

@@ -1,3 +1,5 @@
+// Implements the parsing, validation and writing of each type of config value.
+
 #include "runtime/config/options.h"
 
 #include <fmt/format.h>
@@ -104,7 +106,8 @@ double Setting::number(double least, double most) const {
 fs::path Setting::absolute(const std::string& path) const {
   const char* home = std::getenv("HOME");
   if (path.starts_with("~/") && home != nullptr) return in_utf8(fs::path(home) / path.substr(2));
-  // The last part stays as it is: a virtual environment's python is a link that must be kept.
+  // The last component is not resolved, because a virtual environment's python is a symlink that
+  // must be kept.
   const fs::path whole = fs::absolute(folder / path);
   std::error_code unreadable;
   const fs::path parent = fs::weakly_canonical(whole.parent_path(), unreadable);

@@ -14,19 +14,19 @@ namespace sluice {
 
 using Json = nlohmann::ordered_json;
 
-using Schema = std::string;  // A JSON Schema's text.
+using Schema = std::string;  // The text of a JSON Schema.
 
-// A value as the user wrote it: every scalar in it is still text, except under a key "kwargs".
+// A config value as the user wrote it. Every scalar is still text, except under a "kwargs" key.
 struct Setting {
   const Json& value;
-  fs::path folder;  // What a relative path in it starts from.
+  fs::path folder;  // The folder against which a relative path is resolved.
 
-  // These throw UserError.
+  // These accessors throw UserError if the value does not have the requested form.
   [[nodiscard]] std::string text() const;
   [[nodiscard]] double number(double least, double most) const;
 
   [[nodiscard]] fs::path absolute(const std::string& path) const;  // Expands a leading "~/".
-  // A list's values. One value is a list of one, and null a list of none.
+  // Returns the items of a list. A single value counts as a list of one, and null as an empty list.
   [[nodiscard]] std::vector<Setting> items(std::size_t most) const;
 };
 
@@ -34,22 +34,27 @@ struct Setting {
 // resolved config, the schema and the reference page all come from it.
 struct Option {
   std::string key;
-  std::string values;  // What it accepts, for people.
+  std::string values;  // A description of the accepted values, for people.
   std::string help;
-  std::function<void(const Setting&)> read;  // Throws UserError; the caller adds key and place.
+  // Parses a value into the field. It throws UserError, to which the caller adds the key and the
+  // location.
+  std::function<void(const Setting&)> read;
   std::function<Json()> write;
-  std::vector<std::string> known_as{};  // Other tools' names for it, which lead here when typed.
+  // Other tools' names for the key. A user who types such a name is pointed to this key.
+  std::vector<std::string> known_as{};
   bool required = false;
-  std::function<bool()> is_excused{};  // From being required, once every key is read.
-  bool structured = false;             // May be a list or a map.
-  bool may_change = false;             // On a resume.
-  Schema schema{};                     // What it accepts, for editors. See schema.h.
+  // Waives `required` if it returns true. It is called after every key has been read.
+  std::function<bool()> is_excused{};
+  bool structured = false;  // Whether the value may be a list or a map.
+  bool may_change = false;  // Whether a resume may change the value.
+  Schema schema{};          // The accepted values, for editors. See schema.h.
 };
 
-// Whether `key` is one of these keys, or in one of these sections.
+// Returns whether `key` is one of the listed keys, or lies in one of the listed sections.
 bool is_among(const std::string& key, std::initializer_list<const char*> keys_or_sections);
 
-// The fields must outlive the set. A field's value at the time of declaring is its default.
+// The declared options of a config. The bound fields must outlive the set. A field's value at the
+// time of its declaration is its default.
 class OptionSet {
  public:
   template <class T>
@@ -60,11 +65,13 @@ class OptionSet {
 
   Option& add(Option option) { return options_.emplace_back(std::move(option)); }
   Option& add(std::string key, bool& field, std::string help);
-  Option& add(std::string key, std::optional<bool>& field, std::string help);  // Unset is "auto".
+  // An empty optional is spelled "auto".
+  Option& add(std::string key, std::optional<bool>& field, std::string help);
   Option& add(std::string key, int& field, Range<int> range, std::string help);
   Option& add(std::string key, double& field, Range<double> range, std::string help);
   Option& add(std::string key, Duration& field, Duration least, std::string help);
-  Option& add(std::string key, std::string& field, std::string help);  // Empty is written null.
+  // An empty string is written as null.
+  Option& add(std::string key, std::string& field, std::string help);
   // `unset` is the word for no value: "auto" or "null".
   Option& add(std::string key, std::optional<int>& field, Range<int> range, const char* unset,
               std::string help);
@@ -74,7 +81,7 @@ class OptionSet {
   Option& add_text(std::string key, std::string& field, std::string values,
                    std::function<std::string(const Setting&)> resolve, std::string help);
 
-  // `names` has one for each of the enum's values, in order.
+  // `names` has a name for each enumerator, in order.
   template <class Enum>
   Option& add_choice(std::string key, Enum& field, std::vector<std::string> names,
                      std::string help) {
@@ -84,7 +91,7 @@ class OptionSet {
         std::move(help));
   }
 
-  // No value is "auto".
+  // An empty optional is spelled "auto".
   template <class Enum>
   Option& add_choice(std::string key, std::optional<Enum>& field, std::vector<std::string> names,
                      std::string help) {
@@ -97,14 +104,15 @@ class OptionSet {
         std::move(names), std::move(help));
   }
 
-  // A key that people expect and that Sluice refuses, with the reason.
+  // Registers a key that people expect but Sluice refuses, with the reason to show them.
   void refuse(std::string key, std::string reason) {
     refusals_.emplace_back(std::move(key), std::move(reason));
   }
 
   // Lets a resume change this key, or every key of this section.
   void allow_change(const std::string& key);
-  void excuse(const std::string& key, const std::function<bool()>& when);  // From being required.
+  // Makes a required key optional whenever `when` returns true.
+  void excuse(const std::string& key, const std::function<bool()>& when);
 
   [[nodiscard]] const std::vector<Option>& all() const { return options_; }
   [[nodiscard]] const auto& refusals() const { return refusals_; }
@@ -119,12 +127,14 @@ class OptionSet {
   std::vector<std::pair<std::string, std::string>> refusals_;
 };
 
-// For a setting that names a file, a folder or a hub id: the absolute path, or else the id.
+// Resolves a setting that names a file, a folder or a Hugging Face Hub id. Returns the absolute
+// path, or else the id.
 std::string path_or_hub_id(const Setting& setting);
 std::string absolute_path(const Setting& setting);
-std::string program_name(const Setting& setting);  // A bare name stays, to be looked for on PATH.
+// Makes a program's path absolute. A bare name is kept, to be looked up on PATH.
+std::string program_name(const Setting& setting);
 
 Duration read_duration(const Setting& setting, Duration least);  // Throws UserError.
-std::string duration_text(Duration duration);  // As a config spells it: "90s", "10m".
+std::string duration_text(Duration duration);  // Formats a time as a config does: "90s", "10m".
 
 }  // namespace sluice

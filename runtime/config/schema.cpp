@@ -59,7 +59,8 @@ Schema record(const std::map<std::string, Schema>& fields) {
   return whole.dump();
 }
 
-// A key may also be written whole, as `train.lr`. A pattern allows that without suggesting it.
+// A key may also be written in dotted form, as `train.lr`. A pattern property allows that form
+// without making editors suggest it.
 Schema of(const OptionSet& options) {
   Json root = section("object");
   for (const Option& option : options.all()) {

@@ -1,3 +1,5 @@
+// Implements HttpClient with libcurl's multi interface.
+
 #include "runtime/http/http_client.h"
 
 #include <curl/curl.h>
@@ -16,12 +18,12 @@ std::size_t append_to_body(char* bytes, std::size_t /*one*/, std::size_t count, 
   constexpr std::size_t kLongestBody = 64 << 20;
   std::string& body = *static_cast<std::string*>(to);
   body.append(bytes, count);
-  return body.size() <= kLongestBody ? count : 0;  // Which fails the call.
+  return body.size() <= kLongestBody ? count : 0;  // Returning 0 makes libcurl fail the call.
 }
 
 std::shared_ptr<curl_slist> headers_with(const std::string& token) {
   curl_slist* headers = curl_slist_append(nullptr, "Content-Type: application/json");
-  curl_slist_append(headers, "Expect:");  // It would cost a round trip.
+  curl_slist_append(headers, "Expect:");  // "Expect: 100-continue" would cost a round trip.
   if (!token.empty()) curl_slist_append(headers, ("Authorization: Bearer " + token).c_str());
   return {headers, curl_slist_free_all};
 }
@@ -121,9 +123,9 @@ class HttpClient::Transfers {
   std::shared_ptr<curl_slist> headers_;
   std::shared_ptr<curl_slist> admin_headers_;
   std::shared_ptr<CURLM> multi_{curl_multi_init(), curl_multi_cleanup};
-  std::map<CallId, Transfer> running_;  // The thread's own.
+  std::map<CallId, Transfer> running_;  // Only the transfer thread uses this map.
   File news_ = File::event_counter();
-  std::mutex mutex_;  // For the next two.
+  std::mutex mutex_;  // Guards orders_ and replies_.
   std::vector<HttpOutbox::Order> orders_;
   std::vector<HttpReply> replies_;
   std::jthread thread_;

@@ -6,10 +6,11 @@
 
 namespace sluice {
 
-// Any number of calls at once to one server, on a thread of its own. It uses no proxy.
+// Runs any number of concurrent HTTP calls to one server, on a thread of its own. The client uses
+// no proxy.
 class HttpClient {
  public:
-  struct BearerTokens {  // Either may be empty.
+  struct BearerTokens {  // Either token may be empty.
     std::string user;
     std::string admin;
   };
@@ -20,7 +21,8 @@ class HttpClient {
   ~HttpClient();
 
   void perform(std::vector<HttpOutbox::Order> orders);
-  [[nodiscard]] int descriptor() const;  // Can be read once there are replies.
+  // The descriptor becomes readable when replies are waiting.
+  [[nodiscard]] int descriptor() const;
   [[nodiscard]] std::vector<HttpReply> take_replies();
 
  private:

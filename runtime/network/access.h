@@ -8,14 +8,15 @@
 
 namespace sluice {
 
-// How a host takes part in a trial's network. The default reaches this machine alone.
+// The address and key with which a host takes part in a trial's network. The default value reaches
+// only this machine.
 struct Access {
-  std::string ip{};  // That its sockets listen on. If empty they are local ones.
+  std::string ip{};  // The address that the host's sockets listen on, or empty for local sockets.
   std::string key_file{};
   WIRE_FIELDS(ip, key_file);
 };
 
-// The HOST:PORT of a TCP address. Any other address has none.
+// Returns the HOST:PORT of a TCP address, and nothing for any other address.
 inline std::optional<std::string> tcp_part_of(const std::string& address) {
   constexpr std::string_view kScheme = "tcp://";
   return address.starts_with(kScheme) ? std::optional(address.substr(kScheme.size()))

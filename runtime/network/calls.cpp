@@ -1,3 +1,6 @@
+// Implements request-reply calls. A caller monitors its socket to tell a broken connection or a
+// refused key from a slow answer.
+
 #include "runtime/network/calls.h"
 
 #include <spdlog/spdlog.h>
@@ -10,7 +13,7 @@
 namespace sluice {
 namespace {
 
-constexpr int kMostThreads = 8;  // Each encrypts some Gb/s.
+constexpr int kMostThreads = 8;  // Each thread encrypts a few gigabits a second.
 
 }  // namespace
 
@@ -29,7 +32,8 @@ Caller::Caller(Network& network, std::string address)
   network.connect(socket_, address_);
 }
 
-// It would also block on an event that has nobody to go to.
+// The monitor is stopped first, because ZeroMQ's thread would block on an event that has no
+// receiver.
 Caller::~Caller() { zmq_socket_monitor(socket_.handle(), nullptr, 0); }
 
 Packet Caller::receive(Duration deadline, const std::stop_token& stop) {
@@ -46,7 +50,8 @@ Packet Caller::receive(Duration deadline, const std::stop_token& stop) {
   }
 }
 
-// A server with another key just hangs up. So does one that is ending, but only once.
+// A server with a different key simply hangs up. A server that is shutting down hangs up too, but
+// only once.
 void Caller::check_connection() {
   constexpr int kHangUpsToConclude = 3;
   while (const auto report = receive_packet(events_)) {

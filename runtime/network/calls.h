@@ -7,7 +7,8 @@
 
 #include "runtime/network/network.h"
 
-// Questions and answers, for what is no actor's message: commands, joining, and bulk data.
+// Request-reply calls over ZeroMQ, for traffic other than actors' messages: commands, hosts that
+// join, and bulk data. A request is called a question, and a reply an answer.
 namespace sluice {
 
 class NoAnswer : public std::runtime_error {
@@ -17,7 +18,8 @@ class KeyRefused : public NoAnswer {
   using NoAnswer::NoAnswer;
 };
 
-// Several questions may be open at once. After a NoAnswer it is of no more use.
+// The client side of a call. Several questions may be outstanding at once. A caller is unusable
+// after it has thrown NoAnswer.
 class Caller {
  public:
   Caller(Network& network, std::string address);
@@ -40,9 +42,11 @@ class Caller {
   int handshakes_failed_ = 0;
 };
 
+// The server side of a call. Its owner must call `serve` whenever the socket has input.
 class Responder {
  public:
-  // It calls `reply`, then or later. If it throws MalformedMessage, the question is dropped.
+  // A handler calls `reply`, at once or later. If the handler throws MalformedMessage, the question
+  // is dropped.
   using Handler = std::function<void(const std::string& caller, const Packet& question)>;
 
   explicit Responder(Network& network, int port = 0);
@@ -50,7 +54,7 @@ class Responder {
   [[nodiscard]] const std::string& address() const { return address_; }
   [[nodiscard]] int descriptor() const { return socket_.get(zmq::sockopt::fd); }
   void wait() { wait_for_input({&socket_}, {}, std::chrono::hours(1)); }
-  void serve(const Handler& handler);  // All the questions that are there.
+  void serve(const Handler& handler);  // Handles all the questions that are waiting.
   void reply(const std::string& caller, Packet answer);
 
  private:
@@ -58,7 +62,7 @@ class Responder {
   std::string address_;
 };
 
-// A Responder on a thread of its own, which alone calls the handler.
+// Runs a Responder on a thread of its own. Only that thread calls the handler.
 class Service {
  public:
   using Handler = std::function<void(Responder&, const std::string& caller, const Packet&)>;

@@ -12,41 +12,45 @@
 
 namespace sluice {
 
-// A process's place in a team. A team's members never change: another set of them is another team.
+// A process's rank in a process group, which is a set of processes that run collectives together. A
+// group's members never change: a different set of members is a new group.
 struct GroupRank {
-  std::string process_group;  // An id that rank 0 made, from which the members find each other.
+  std::string process_group;  // An id made by rank 0, through which the members find each other.
   int rank = 0;
   int size = 1;
   WIRE_FIELDS(process_group, rank, size);
   [[nodiscard]] bool well_formed() const { return 0 <= rank && rank < size; }
 };
 
-// The team is of no more use, and what it was writing to holds anything.
+// After a failed collective, the process group is unusable and the output buffers are undefined.
 class CollectiveFailed : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// A dead member causes no error, only silence. So every wait has a deadline, and whoever hears of
-// the death calls it off.
+// Bounds the wait for a collective. A dead rank causes silence and no error, so every wait has a
+// deadline, and whoever learns of the death cancels the wait through `stop`.
 struct CollectiveTimeout {
   std::stop_token stop;
   Duration deadline;
-  std::atomic<bool>* waiting = nullptr;  // If given, is set during a wait and after one that threw.
+  // An optional flag that is set during a wait, and stays set after a wait that threw.
+  std::atomic<bool>* waiting = nullptr;
 
-  // Calls `done`, which blocks for a moment at most, until it holds. Throws CollectiveFailed.
+  // Calls `done` until it returns true. `done` may block only briefly. Throws CollectiveFailed.
   void wait(const std::function<bool()>& done) const;
 };
 
-// Operations that every member of a team calls, in the same order. They run behind the caller, so
-// their memory must stay until `wait` has returned or this object is gone. On a GPU, each starts
-// after the work that was queued there before it. All may throw CollectiveFailed.
+// The collectives that every rank of a process group must call in the same order. They run
+// asynchronously, so their buffers must stay valid until `wait` has returned or this object is
+// destroyed. On a GPU, each collective starts after the work that was queued there before it. Every
+// call may throw CollectiveFailed.
 class Communicator {
  public:
   virtual ~Communicator() = default;
 
   virtual void broadcast(std::span<char> bytes, int root) = 0;
-  virtual void reduce(std::span<float> values, int root) = 0;  // The root's become the sums.
-  virtual void all_reduce(std::span<double> values) = 0;       // Everyone's do, bit for bit alike.
+  virtual void reduce(std::span<float> values, int root) = 0;  // The root's values become the sums.
+  // Every rank's values become the sums, bit for bit alike.
+  virtual void all_reduce(std::span<double> values) = 0;
   virtual void wait() = 0;
 };
 

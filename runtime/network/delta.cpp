@@ -1,3 +1,5 @@
+// Implements the delta encoding with which a stream sends only the values that have changed.
+
 #include "runtime/network/delta.h"
 
 #include <algorithm>
@@ -11,7 +13,7 @@ namespace {
 
 constexpr unsigned kMoreDigits = 0x80;
 
-// From `start` on. It is the size if there is none.
+// Returns the offset of the first differing byte from `start` on, or the size if no byte differs.
 std::size_t next_difference(std::span<const char> left, std::span<const char> right,
                             std::size_t start) {
   constexpr std::size_t kWord = sizeof(std::uint64_t);

@@ -4,11 +4,12 @@
 #include <span>
 #include <vector>
 
-// The values that differ between two equally long arrays. Each is written as the number of equal
-// values before it, in LEB128, and then its own bytes. Values are compared bit for bit.
+// Delta encoding lists the values that differ between two arrays of equal length. Each change is
+// written as the number of unchanged values before it, in LEB128, and then the new value's bytes.
+// Values are compared bit for bit.
 namespace sluice {
 
-// Empty if that would be no shorter than `after` itself.
+// Returns nothing if the encoding would be no shorter than `after` itself.
 std::optional<std::vector<char>> encode_changes(std::span<const char> before,
                                                 std::span<const char> after, int value_bytes);
 

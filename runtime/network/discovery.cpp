@@ -1,3 +1,5 @@
+// Implements discovery through a file, and the thread that keeps a listing renewed.
+
 #include "runtime/network/discovery.h"
 
 #include <fcntl.h>

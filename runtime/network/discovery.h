@@ -10,8 +10,9 @@
 
 namespace sluice {
 
-// The entry by which a live trial is found from its name. It holds the launcher's address and no
-// secret, and expires unless it is renewed. Each call throws std::runtime_error if its store fails.
+// The service discovery entry by which a running trial is found from its name. The entry holds the
+// launcher's address and no secret, and expires unless it is renewed. Each call throws
+// std::runtime_error if the store fails.
 class Listing {
  public:
   static constexpr Duration kLifetime = std::chrono::seconds(10);
@@ -22,13 +23,14 @@ class Listing {
   [[nodiscard]] virtual std::optional<std::string> look_up() = 0;
 };
 
-std::unique_ptr<Listing> listing_in_file(fs::path file);  // Its folder must exist.
+std::unique_ptr<Listing> listing_in_file(fs::path file);  // The file's folder must exist.
 
-// `store` is a folder or redis://HOST[:PORT][/DB], and `trial` EXPERIMENT/TRIAL. Throws UserError.
+// `store` is a folder or redis://HOST[:PORT][/DB], and `trial` is EXPERIMENT/TRIAL. Throws
+// UserError.
 std::unique_ptr<Listing> listing_in(const std::string& store, const std::string& trial);
 
-// Renews a listing for as long as it lives. Only the first renewal may fail the caller: a store
-// that restarts later just gets the entry again.
+// Renews a listing for as long as this object lives. Only the first renewal throws on failure: a
+// store that restarts later simply gets the entry again.
 class Announcement {
  public:
   Announcement(std::unique_ptr<Listing> listing, const std::string& address);

@@ -100,7 +100,7 @@ std::string own_ip(const std::string& host) {
 std::string own_ip_towards(const std::string& host) {
   const std::optional<sockaddr> theirs = resolve(host);
   if (!theirs) throw std::runtime_error(fmt::format("there is no host '{}'", host));
-  // Connecting a datagram socket sends nothing.
+  // Connecting a datagram socket picks a route without sending anything.
   const File probe = File::adopt(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "a socket");
   sockaddr ours{};
   socklen_t size = sizeof ours;
@@ -113,8 +113,9 @@ std::string own_ip_towards(const std::string& host) {
 
 void check_port_is_free(const std::string& ip, int port) {
   const File probe = File::adopt(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "a socket");
-  const int yes =
-      1;  // As ZeroMQ has it, so that the last launch's closed connections do not count.
+  // ZeroMQ sets SO_REUSEADDR too, so the last launch's closed connections do not count as a use of
+  // the port.
+  const int yes = 1;
   ::setsockopt(probe.descriptor(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
   sockaddr address = resolve(ip).value_or(sockaddr());
   reinterpret_cast<sockaddr_in&>(address).sin_port = htons(port);

@@ -2,20 +2,22 @@
 
 #include <string>
 
-// This machine's IPv4 addresses. These throw UserError.
+// These functions parse IPv4 addresses and look up this machine's own. They throw UserError on bad
+// input.
 namespace sluice {
 
 struct HostAndPort {
   std::string host;
-  int port = 0;  // If none was given.
+  int port = 0;  // The port, or 0 if none was given.
 };
-HostAndPort split_address(const std::string& text);  // HOST or HOST:PORT.
+HostAndPort split_address(const std::string& text);  // Parses HOST or HOST:PORT.
 
-// `host` is an address or a name of this machine, or an interface. `auto` and 0.0.0.0 mean its only
-// address besides loopback.
+// Resolves `host`, which is an address, a name or an interface of this machine. `auto` and 0.0.0.0
+// mean the machine's only address besides loopback.
 std::string own_ip(const std::string& host);
-std::string own_ip_towards(
-    const std::string& host);  // By its routes. A failure may pass, so is no UserError.
+// Returns the local address that routes to `host`. A failure may be temporary, so it is not a
+// UserError.
+std::string own_ip_towards(const std::string& host);
 void check_port_is_free(const std::string& ip, int port);
 std::string interface_of(const std::string& ip);
 

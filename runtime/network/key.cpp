@@ -24,12 +24,13 @@ void create_key_unless_there(const fs::path& file) {
     throw UserError("this system's ZeroMQ was built without CURVE, which other hosts need");
   }
   std::string partial = file.string() + ".XXXXXX";
-  const File created = File::adopt(::mkstemp(partial.data()), file);  // Its mode is 0600.
+  // mkstemp gives the file mode 0600.
+  const File created = File::adopt(::mkstemp(partial.data()), file);
   created.write(std::string(secret_half.data()) + "\n");
   created.sync();
   std::error_code another_was_first;
   fs::create_hard_link(partial, file, another_was_first);
-  if (!fs::exists(file)) fs::rename(partial, file);  // Not every file system has links.
+  if (!fs::exists(file)) fs::rename(partial, file);  // Not every file system has hard links.
   fs::remove(partial);
 }
 

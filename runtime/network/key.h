@@ -6,14 +6,15 @@
 
 namespace sluice {
 
-// The secret that a trial's hosts share, as a CURVE key pair in Z85. Both ends of a connection use
-// it, so each proves to the other that it has the file.
+// The secret that a trial's hosts share, as a ZeroMQ CURVE key pair in Z85 encoding. Both ends of a
+// connection use the same pair, so each end proves to the other that it has the key file.
 struct Key {
   std::string secret_half;
   std::string public_half;
 };
 
-void create_key_unless_there(const fs::path& file);  // Only its owner can read it.
-Key read_key(const fs::path& file);                  // Throws UserError, also if others can.
+void create_key_unless_there(const fs::path& file);  // Only the file's owner can read the new key.
+// Throws UserError if the key is invalid, or if other users have access to the file.
+Key read_key(const fs::path& file);
 
 }  // namespace sluice

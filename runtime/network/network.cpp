@@ -7,7 +7,7 @@
 namespace sluice {
 namespace {
 
-// The frames are those of ZeroMQ's RFC 27.
+// Answers one authentication request, whose frames are defined by ZeroMQ's RFC 27.
 void answer_zap(zmq::socket_t& handler, const std::string& admitted) {
   enum : std::uint8_t {
     kVersion,
@@ -86,9 +86,11 @@ void Network::secure(zmq::socket_t& socket, bool as_server) const {
   } else {
     socket.set(option::curve_publickey, key_->public_half);
     socket.set(option::curve_serverkey, key_->public_half);
-    socket.set(option::connect_timeout, 3000);  // The kernel's own retries grow a minute apart.
+    // Without a timeout, the kernel's own retries grow to be a minute apart.
+    socket.set(option::connect_timeout, 3000);
   }
-  socket.set(option::tcp_keepalive, 1);  // Or a lost host's connections would stay open for good.
+  // Without keepalives, a lost host's connections would stay open forever.
+  socket.set(option::tcp_keepalive, 1);
   socket.set(option::tcp_keepalive_idle, 60);
 }
 

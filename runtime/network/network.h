@@ -10,11 +10,13 @@
 
 namespace sluice {
 
-// The one place where a socket is put on TCP: always with CURVE, and with a ZAP handler that admits
-// the trial's key alone. Its sockets must be gone before it is.
+// Binds and connects a trial's ZeroMQ sockets. Only this class puts a socket on TCP, always with
+// CURVE encryption and with a ZAP (authentication) handler that admits only the trial's key.
+// Destroy the sockets before their Network.
 class Network {
  public:
-  // Its `threads` share the connections, and encrypt. Throws UserError if the key is of no use.
+  // `threads` I/O threads share the connections and the encryption. Throws UserError if the key is
+  // unusable.
   explicit Network(const Access& access, int threads = 1);
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
@@ -22,11 +24,12 @@ class Network {
 
   [[nodiscard]] zmq::context_t& context() { return context_; }
 
-  // Returns the address. Port 0 is any that is free. Throws std::system_error.
+  // Returns the bound address. Port 0 picks any free port. Throws std::system_error.
   std::string bind(zmq::socket_t& socket, int port = 0) const;
   void connect(zmq::socket_t& socket, const std::string& address) const;
 
-  void interrupt() { context_.shutdown(); }  // Every call on its sockets then throws zmq::error_t.
+  // Makes every call on this network's sockets throw zmq::error_t.
+  void interrupt() { context_.shutdown(); }
 
  private:
   void secure(zmq::socket_t& socket, bool as_server) const;
@@ -37,7 +40,7 @@ class Network {
   std::jthread authenticator_;
 };
 
-// A thread that runs `work` over and over until the Network that it uses is interrupted.
+// Starts a thread that repeats `work` until the Network that it uses is interrupted.
 template <class Work>
 std::jthread repeat_until_interrupted(Work work) {
   return std::jthread([work = std::move(work)]() mutable {

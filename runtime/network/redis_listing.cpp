@@ -1,3 +1,5 @@
+// Implements the discovery of a running trial's address through a Redis key that expires.
+
 #include "runtime/network/redis_listing.h"
 
 #include <hiredis/hiredis.h>
@@ -12,7 +14,7 @@
 namespace sluice {
 namespace {
 
-// Each call has a connection of its own, so none outlives a restart of the server.
+// Each call opens its own connection, so a restart of the server leaves no stale connection.
 class RedisListing final : public Listing {
  public:
   RedisListing(HostAndPort server, std::string database, std::string key)

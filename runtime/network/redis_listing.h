@@ -7,8 +7,8 @@
 
 namespace sluice {
 
-// A password comes from SLUICE_REDIS_PASSWORD, since a config is stored and shown. Throws
-// UserError.
+// Returns a discovery entry, which holds a trial's address, under `key` in Redis. Any password
+// comes from SLUICE_REDIS_PASSWORD, since configs are stored and shown. Throws UserError.
 std::unique_ptr<Listing> listing_in_redis(const std::string& url, std::string key);
 
 }  // namespace sluice

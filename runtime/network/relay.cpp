@@ -9,7 +9,8 @@
 namespace sluice {
 namespace {
 
-// Between hosts, these go before a message's own frames. An actor sends the first alone.
+// Between hosts, an addressee frame and a revision frame precede a message's own frames. An actor
+// sends only the addressee frame.
 enum : std::uint8_t { kAddressee, kRevision, kFirstOfMessage };
 
 constexpr int kPacketsPerTurn = 1024;
@@ -72,7 +73,7 @@ void Relay::pass_on(Packet packet) {
   const auto route = routes_.find(text_in(packet[kAddressee]));
   if (route == routes_.end() || packet.size() == 1) return;
   packet.insert(packet.begin() + kRevision, frame_of(std::to_string(revision_)));
-  if (route->second.here) return deliver(packet);  // It has just moved here.
+  if (route->second.here) return deliver(packet);  // The addressee has just moved to this host.
   send_packet(queue_for(route->second), packet);
 }
 
@@ -85,7 +86,8 @@ void Relay::deliver(const Packet& packet) {
   send_packet(queue_for(route->second), message);
 }
 
-// New routes come by way of an urgent actor, so its packets cannot wait for them.
+// New routes arrive by way of an urgent actor, so packets for an urgent actor cannot wait for new
+// routes.
 bool Relay::is_early(const Packet& packet) const {
   const std::span<const char> digits = packet[kRevision].span();
   std::int64_t revision = 0;

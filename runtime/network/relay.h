@@ -13,12 +13,12 @@
 
 namespace sluice {
 
-// A host's gateway for actors' messages, on a thread of its own. Actors have only local sockets,
-// and two hosts have two connections each way however many actors they run: one is for heartbeats,
-// which thus never queue behind bulk data.
+// Forwards actors' messages between hosts, on a thread of its own. Actors have only local sockets,
+// and two hosts have two connections each way however many actors they run. One connection is for
+// heartbeats, which thus never queue behind bulk data.
 //
-// A packet from a host with newer routes waits until this host has them too. So no actor hears of
-// what followed a move, and then answers the process that was left behind.
+// A packet from a host with newer routes waits until this host has those routes too. Otherwise an
+// actor could get a message sent after a peer moved, and answer the process that was left behind.
 class Relay {
  public:
   Relay(const Access& access, Directory directory);
@@ -28,12 +28,15 @@ class Relay {
 
   [[nodiscard]] const std::string& address() const { return address_; }
 
-  // Rewrites the directory to match. An actor that stays on this host keeps its address.
+  // Rewrites the host's directory of actor addresses to match `routes`. An actor that stays on this
+  // host keeps its address.
   void route(const Routes& routes);
 
  private:
   struct Route {
-    std::string address;  // Of the actor if it is here, and otherwise of its host's relay.
+    // The actor's address if the actor is on this host, and otherwise the address of its host's
+    // relay.
+    std::string address;
     bool here = false;
     bool urgent = false;
   };
@@ -46,17 +49,18 @@ class Relay {
 
   Network network_;
   Directory directory_;
-  File rerouted_;  // An event counter.
+  File rerouted_;  // An event counter that wakes the thread when the routes change.
   zmq::socket_t from_actors_;
   zmq::socket_t from_hosts_;
   std::string local_address_ = new_local_address();
   std::string address_;
 
-  std::mutex mutex_;  // Guards these two.
+  std::mutex mutex_;  // Guards revision_ and routes_.
   std::int64_t revision_ = 0;
   std::map<std::string, Route> routes_;
 
-  std::map<std::pair<std::string, bool>, zmq::socket_t> queues_;  // By address and urgency.
+  // The outgoing sockets, by address and urgency.
+  std::map<std::pair<std::string, bool>, zmq::socket_t> queues_;
   std::deque<Packet> early_;
   std::jthread thread_;
 };

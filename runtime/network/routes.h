@@ -10,12 +10,13 @@
 
 namespace sluice {
 
-// Where each of a trial's actors is.
+// The routing table that tells each host's relay, its gateway for messages, where every actor of a
+// trial runs.
 struct Routes {
   std::int64_t revision = 0;
-  std::map<std::string, std::vector<std::string>>
-      actors{};                    // By the address of their host's relay.
-  std::set<std::string> urgent{};  // Those that get heartbeats, and never bulk data.
+  // The actors' names, by the address of their host's relay.
+  std::map<std::string, std::vector<std::string>> actors{};
+  std::set<std::string> urgent{};  // The actors that receive heartbeats, and never bulk data.
   WIRE_FIELDS(revision, actors, urgent);
 };
 

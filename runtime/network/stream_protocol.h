@@ -7,14 +7,15 @@
 
 #include "runtime/wire/fields.h"
 
-// Between a StreamReader and a StreamSource. A question is one frame, and an answer two.
+// The messages with which a StreamReader fetches a blob from a StreamSource in chunks. A request is
+// one frame, an AskChunk. A reply is two frames: a Chunk, and then the data.
 namespace sluice::stream {
 
 inline constexpr std::int64_t kChunkBytes = 1 << 20;
 
 struct AskChunk {
   std::string name;
-  std::string base;  // What the reader holds already, if anything.
+  std::string base;  // The name of the blob that the reader already holds, if any.
   std::int64_t index = 0;
   WIRE_FIELDS(name, base, index);
 };
@@ -22,8 +23,9 @@ struct AskChunk {
 struct Chunk {
   bool found = false;
   std::int64_t total_bytes = 0;
-  int value_bytes = 0;     // If above 0, the next frame has the changes since the base.
-  std::string checksum{};  // Of the chunk itself, so it covers the base and the changes too.
+  int value_bytes = 0;  // If this size is above 0, the data is a delta against the base.
+  // The checksum of the decoded chunk, which thus covers both the base and the delta.
+  std::string checksum{};
   WIRE_FIELDS(found, total_bytes, value_bytes, checksum);
 };
 

@@ -11,7 +11,7 @@ namespace sluice {
 namespace {
 
 constexpr int kAttempts = 3;
-constexpr std::int64_t kChunksAsked = 8;  // At once.
+constexpr std::int64_t kChunksAsked = 8;  // The number of requests in flight at once.
 
 void unpack(const stream::Chunk& chunk, std::span<const char> received, std::span<const char> base,
             std::span<char> target) {
@@ -39,7 +39,8 @@ std::optional<StreamReader::Fetched> StreamReader::fetch(const std::string& addr
   AwakeClock clock;
   const Instant start = clock.now();
   for (int attempts = 1;; ++attempts) {
-    // One that fails may yet get answers to its open questions, so only success puts it back.
+    // A caller that fails may still get answers to its outstanding requests, so it is reused only
+    // after a success.
     std::unique_ptr<Caller> caller = std::move(caller_);
     if (!caller || caller->address() != address) {
       caller = std::make_unique<Caller>(network_, address);

@@ -9,20 +9,21 @@
 
 namespace sluice {
 
-// Fetches blobs from a StreamSource, bit for bit. It keeps the last, as the base for the next.
+// Fetches named blobs, such as weights, from a StreamSource, bit for bit. The reader keeps the last
+// blob as a base, so that only the changes in the next blob need to be sent.
 class StreamReader {
  public:
   using Allocate = std::function<std::shared_ptr<char>(std::size_t)>;
   struct Fetched {
     Frame bytes;
-    std::int64_t bytes_received = 0;  // Of answers, with their headers.
+    std::int64_t bytes_received = 0;  // The total size of the replies, including their headers.
   };
 
-  // `deadline` is for each chunk. A connection that breaks is made again.
+  // `deadline` applies to each chunk. The reader reconnects if the connection breaks.
   StreamReader(const Access& access, Duration deadline, Allocate allocate,
                std::function<void()> on_chunk = {});
 
-  // Empty if the source has no such blob. Throws NoAnswer.
+  // Returns nothing if the source has no such blob. Throws NoAnswer.
   std::optional<Fetched> fetch(const std::string& address, const std::string& name,
                                const std::stop_token& stop = {});
 

@@ -40,7 +40,8 @@ std::shared_ptr<StreamSource::Blob> StreamSource::held(const std::string& name) 
   return found == blobs_.end() ? nullptr : found->second.lock();
 }
 
-// Between two versions every reader is silent. One that has missed a whole version may be dead.
+// Every reader is silent between two versions, so only a silent reader that has missed a whole
+// version is presumed dead.
 std::shared_ptr<StreamSource::Blob> StreamSource::open(const std::string& name, Instant now) {
   if (auto blob = held(name)) return blob;
   std::optional<Frame> bytes = lookup_(name);

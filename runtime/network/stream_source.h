@@ -10,12 +10,13 @@
 
 namespace sluice {
 
-// Serves large, unchanging blobs by name, on a thread of its own. Readers pull a few chunks at a
-// time, so a slow one delays no other. What a reader is fetching, or fetched last, stays in memory:
-// it can finish although the blob is withdrawn, and then needs only the changes to the next.
+// Serves large, immutable blobs such as weights by name, on a thread of its own. Readers pull a few
+// chunks at a time, so a slow reader delays no other. The blob that a reader is fetching, or
+// fetched last, stays in memory. The reader can thus finish after the blob is withdrawn, and then
+// needs only the changes in the next blob.
 class StreamSource {
  public:
-  // Called on that thread. Empty if there is no such blob, or no longer.
+  // The lookup runs on the serving thread. It returns nothing if the blob is unknown or withdrawn.
   using Lookup = std::function<std::optional<Frame>(const std::string& name)>;
 
   // A reader is forgotten once it has missed a whole blob and been silent for over `timeout`.
@@ -29,7 +30,8 @@ class StreamSource {
     Frame bytes;
     std::int64_t serial = 0;
     std::map<std::int64_t, std::string> checksums{};
-    // By base and chunk, for the other readers. Empty where the whole chunk is shorter.
+    // The deltas, cached for other readers by base and chunk. An entry is empty where the delta
+    // would be no shorter than the chunk.
     std::map<std::pair<std::int64_t, std::int64_t>, std::optional<Frame>> changes{};
   };
   struct Reader {

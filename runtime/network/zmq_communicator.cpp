@@ -1,3 +1,5 @@
+// Implements broadcast, reduce and all-reduce over a ZeroMQ connection between each pair of ranks.
+
 #include "runtime/network/zmq_communicator.h"
 
 #include <fmt/format.h>
@@ -13,7 +15,8 @@ namespace sluice {
 namespace {
 
 constexpr std::size_t kMessageBytes = 1 << 20;
-constexpr int kPiecesQueued = 4;  // To one peer. A sender that is further ahead waits.
+// The limit applies to each peer. A sender that is further ahead waits.
+constexpr int kPiecesQueued = 4;
 
 template <class T>
 void for_each_piece(std::span<T> rest, auto visit) {
@@ -104,14 +107,15 @@ class ZmqCommunicator final : public Communicator {
     }
   }
 
-  // Each pair has a line of its own, so that the order of operations is the order on every line.
+  // Each pair of ranks has its own connection, so that data arrives in the order of the operations.
   zmq::socket_t& line_to(int rank) {
     if (const auto found = lines_.find(rank); found != lines_.end()) return found->second;
     zmq::socket_t line(network_.context(), zmq::socket_type::dealer);
     line.set(zmq::sockopt::sndhwm, kPiecesQueued);
     line.set(zmq::sockopt::rcvhwm, kPiecesQueued);
     line.set(zmq::sockopt::maxmsgsize, std::int64_t{2 * kMessageBytes});
-    line.set(zmq::sockopt::reconnect_ivl, -1);  // A piece may be lost with the old connection.
+    // Reconnecting is turned off, because a piece may have been lost with the old connection.
+    line.set(zmq::sockopt::reconnect_ivl, -1);
     const auto [low, high] = std::minmax(rank, group_rank_.rank);
     const Frame pair = frame_of(fmt::format("{} {} {}", group_rank_.process_group, low, high));
     if (group_rank_.rank == low) {
@@ -128,7 +132,9 @@ class ZmqCommunicator final : public Communicator {
   Network network_;
   Caller rendezvous_;
   std::map<int, zmq::socket_t> lines_;
-  std::future<void> last_;  // Each operation waits for the one before. Its destructor waits too.
+  // The last queued operation. Each operation waits for its predecessor, and the future's
+  // destructor waits too.
+  std::future<void> last_;
 };
 
 }  // namespace
@@ -146,8 +152,9 @@ Rendezvous::Rendezvous(const Access& access)
                  if (pair.address.empty() || pair.caller.empty()) return;
                  responder.reply(pair.caller, {frame_of(pair.address)});
                  pairs_.erase(place);
+                 // The random word keeps the id unique when a port is reused.
                }),
-      process_group_(service_.address() + " " + unique_word()) {}  // A port may come round again.
+      process_group_(service_.address() + " " + unique_word()) {}
 
 std::unique_ptr<Communicator> join_zmq_group(const GroupRank& group_rank,
                                              const CollectiveTimeout& timeout,

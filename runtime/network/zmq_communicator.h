@@ -7,10 +7,12 @@
 #include "runtime/network/calls.h"
 #include "runtime/network/communicator.h"
 
-// A team for memory of the host, on one machine or several.
+// Collectives over ZeroMQ, for a process group whose buffers are in host memory, on one machine or
+// several.
 namespace sluice {
 
-// Where the members of one team learn each other's addresses. Rank 0 keeps it while the team lasts.
+// The service through which the ranks of one process group learn each other's addresses. Rank 0
+// keeps the rendezvous for as long as the group exists.
 class Rendezvous {
  public:
   explicit Rendezvous(const Access& access);
@@ -18,8 +20,8 @@ class Rendezvous {
 
  private:
   struct Pair {
-    std::string address;  // Of the member that listens.
-    std::string caller;   // The other.
+    std::string address;  // The address of the rank that listens.
+    std::string caller;   // The caller id of the rank that connects.
   };
 
   std::map<std::string, Pair> pairs_;

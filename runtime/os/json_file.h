@@ -8,6 +8,8 @@
 
 namespace sluice {
 
+// Reads JSON files that may be damaged or come from elsewhere, with limits on size and depth.
+
 inline constexpr std::int64_t kMaxJsonBytes = 16 << 20;
 
 // Throws UserError, naming `file`, unless `text` is a JSON object of modest depth.
@@ -26,7 +28,8 @@ inline nlohmann::json parse_object(std::string_view text, const fs::path& file) 
   }
 }
 
-// Throws UserError or nlohmann::json::exception, neither of which names the file.
+// Returns the whole number under `key`, from 0 to `most`. Throws UserError or
+// nlohmann::json::exception, neither of which names the file.
 inline std::int64_t count_in(const nlohmann::json& object, const char* key,
                              std::int64_t most = 1LL << 60) {
   const nlohmann::json& value = object.at(key);

@@ -11,10 +11,12 @@
 namespace sluice {
 
 void log_to(const fs::path& path) {
-  open_log(path);  // If the trial's folder has gone, spdlog would make it again.
+  // This call fails if the trial's folder has gone, whereas spdlog would recreate the folder.
+  open_log(path);
   spdlog::set_default_logger(spdlog::basic_logger_mt(path.stem(), path));
   spdlog::set_pattern("%Y-%m-%d %T.%e [%l] %v");
-  spdlog::flush_on(spdlog::level::trace);  // Actors end by being killed.
+  // Every line is flushed, because actors end by being killed.
+  spdlog::flush_on(spdlog::level::trace);
   spdlog::cfg::load_env_levels();
 }
 

@@ -7,15 +7,18 @@
 
 namespace sluice {
 
-// Sends spdlog's default logger to the end of `path`. SPDLOG_LEVEL=debug shows more.
+// Each process of a trial writes one log file, in which its parent finds the cause of a crash.
+
+// Makes spdlog's default logger append to `path`. SPDLOG_LEVEL=debug shows more.
 void log_to(const fs::path& path);
 
-// Opens a log for a child's standard output and error, which thus join its own lines in order.
-// People remove logs to make room, so this makes the log's folder again, but none above it.
+// Opens a log for appending, so that a child's standard output and error interleave in order with
+// its log lines. People remove logs to make room, so this recreates the log's folder, but no folder
+// above it.
 File open_log(const fs::path& path);
 
-// What a process that has died left in its log to say why; empty if nothing. The log's first
-// `earlier` bytes are those of its predecessors.
+// Returns the fatal error that a dead process left in its log, or an empty string. The log's first
+// `earlier` bytes belong to the process's predecessors and are ignored.
 std::string last_words(const File& log, std::int64_t earlier);
 
 }  // namespace sluice

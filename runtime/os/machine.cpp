@@ -17,8 +17,8 @@
 namespace sluice {
 namespace {
 
-// A container, or a job's scheduler, may limit any control group above this process. These are
-// their folders, in version 2 of cgroups and in version 1's hierarchy for `controller`.
+// A container, or a job's scheduler, may limit any control group above this process. Returns the
+// folders of those groups, in cgroups v2 and in the v1 hierarchy for `controller`.
 std::vector<std::filesystem::path> control_groups(const std::string& controller) {
   std::vector<std::filesystem::path> groups;
   std::ifstream lines("/proc/self/cgroup");

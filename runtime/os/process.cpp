@@ -55,7 +55,7 @@ std::string describe(int status) {
                      signal == SIGKILL ? ", perhaps for lack of memory" : "");
 }
 
-// Those of this thread's children that a ChildProcess has, and so will reap.
+// Returns this thread's children that a ChildProcess owns, and will therefore reap.
 std::set<pid_t>& owned_children() {
   thread_local std::set<pid_t> children;
   return children;
@@ -67,7 +67,7 @@ std::vector<pid_t> own_children() {
     pid_t pid = 0;
     const std::string name = entry.path().filename();
     std::from_chars(name.data(), name.data() + name.size(), pid);
-    siginfo_t unused{};  // Only a child can be waited for.
+    siginfo_t unused{};  // waitid succeeds only for a child of this process.
     if (pid > 0 && ::waitid(P_PID, pid, &unused, WEXITED | WNOHANG | WNOWAIT) == 0) {
       children.push_back(pid);
     }
@@ -99,7 +99,8 @@ ChildProcess::ChildProcess(const Command& command, const File& input, const File
     return;
   }
 
-  // Other threads may have held locks at the fork: only system calls from here on.
+  // Other threads may have held locks at the fork, so the child makes only system calls from here
+  // on.
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != parent) ::_exit(EXIT_FAILURE);
   ::setsid();
@@ -144,7 +145,8 @@ OrphanReaper::OrphanReaper() {
 }
 
 OrphanReaper::~OrphanReaper() {
-  while (true) {  // Each death hands us that process's children.
+  // The loop repeats because this process inherits the children of each process that it kills.
+  while (true) {
     std::vector<pid_t> orphans = own_children();
     std::erase_if(orphans, [&](pid_t pid) { return std::ranges::count(inherited_, pid) > 0; });
     if (orphans.empty()) return;
@@ -170,8 +172,8 @@ std::string shell_word(const std::string& text) {
 }
 
 fs::path own_executable() {
-  static const fs::path path =
-      fs::read_symlink("/proc/self/exe");  // A rebuild would spoil the link.
+  // The path is cached, because a rebuild of the program would invalidate the link.
+  static const fs::path path = fs::read_symlink("/proc/self/exe");
   return path;
 }
 

@@ -12,16 +12,20 @@
 
 namespace sluice {
 
+// Starts child processes, and makes sure that no descendant is left behind.
+
 struct Command {
-  std::vector<std::string> arguments;             // The first is the program's path.
-  std::map<std::string, std::string> defaults{};  // Environment variables, where not set already.
-  std::map<std::string, std::optional<std::string>>
-      variables{};      // These are set, or unset, anyway.
-  std::string input{};  // What it reads from standard input.
+  std::vector<std::string> arguments;  // The program's path, followed by its arguments.
+  // Environment variables that apply only if they are not set already.
+  std::map<std::string, std::string> defaults{};
+  // Environment variables that are always set, or unset if they have no value.
+  std::map<std::string, std::optional<std::string>> variables{};
+  std::string input{};  // The text that the child reads from standard input.
 };
 
-// A child that cannot outlive this object or this process. It has a session of its own, so that a
-// terminal's Ctrl-C reaches the launcher alone. Start it from a thread that outlasts it.
+// A child process that cannot outlive this object or this process. The child has its own session,
+// so that a terminal's Ctrl-C reaches only the parent. Start the child from a thread that outlives
+// it, because Linux kills the child when that thread ends.
 class ChildProcess {
  public:
   ChildProcess(const Command& command, const File& output, const File& errors);
@@ -31,11 +35,12 @@ class ChildProcess {
   ~ChildProcess();
 
   [[nodiscard]] pid_t pid() const { return pid_; }
-  // How it ended, such as "exited with status 1"; empty while it runs.
+  // Returns how the child ended, such as "exited with status 1", or nothing while it runs.
   [[nodiscard]] const std::optional<std::string>& ending();
   bool ends_within(Duration time);
   void signal(int number);
-  [[nodiscard]] bool exited_with(int status) const;  // As far as `ending` has seen.
+  // Reflects only what `ending` has already seen.
+  [[nodiscard]] bool exited_with(int status) const;
 
  private:
   pid_t pid_ = 0;
@@ -43,7 +48,8 @@ class ChildProcess {
   std::optional<std::string> ending_;
 };
 
-// While it lives, this process inherits its descendants' orphans. Its end kills and reaps them all.
+// While a reaper exists, this process inherits its descendants' orphans. The destructor kills and
+// reaps them all.
 class OrphanReaper {
  public:
   OrphanReaper();
@@ -55,12 +61,15 @@ class OrphanReaper {
   static void collect();
 
  private:
-  std::vector<pid_t> inherited_;  // Not ours to kill: a shell's `tee`, from before its exec.
+  // The children that predate the reaper and must not be killed, such as a `tee` that a shell
+  // started before its exec.
+  std::vector<pid_t> inherited_;
 };
 
-std::string shell_word(const std::string& text);  // Quoted, unless it is plain.
+std::string shell_word(const std::string& text);  // Quotes `text` for a shell if necessary.
 
 fs::path own_executable();
-std::optional<fs::path> find_program(const std::string& name);  // On PATH, unless it has a slash.
+// Searches PATH, unless `name` has a slash.
+std::optional<fs::path> find_program(const std::string& name);
 
 }  // namespace sluice

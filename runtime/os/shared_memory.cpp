@@ -1,3 +1,6 @@
+// Implements publications as sealed memfd files, which readers open through /proc and lock with
+// flock.
+
 #include "runtime/os/shared_memory.h"
 
 #include <fcntl.h>
@@ -17,7 +20,8 @@ namespace sluice {
 namespace {
 
 constexpr int kSeals = F_SEAL_GROW | F_SEAL_SHRINK;
-constexpr std::size_t kEditionBytes = 4096;  // They come first. A page keeps the rest aligned.
+// The edition counter precedes the data. Giving it a whole page keeps the data aligned.
+constexpr std::size_t kEditionBytes = 4096;
 
 std::int64_t edition_of(const File& file) {
   std::array<char, sizeof(std::int64_t)> bytes{};
@@ -25,7 +29,7 @@ std::int64_t edition_of(const File& file) {
   return std::bit_cast<std::int64_t>(bytes);
 }
 
-// The mapping keeps the file open, and so its lock.
+// The mapping keeps the file open, and thereby keeps the file's lock.
 std::shared_ptr<char> map_whole(const std::shared_ptr<File>& file, int protection) {
   const auto size = static_cast<std::size_t>(file->size());
   void* start = ::mmap(nullptr, size, protection, MAP_SHARED | MAP_POPULATE, file->descriptor(), 0);
@@ -33,8 +37,9 @@ std::shared_ptr<char> map_whole(const std::shared_ptr<File>& file, int protectio
   return {static_cast<char*>(start), [size, file](char* address) { ::munmap(address, size); }};
 }
 
-// Whether errno says that the descriptor is closed or reused for a socket, or its process is dead.
-// One that has yet to be reaped denies access, like one that we may really not read.
+// Returns whether errno means that the descriptor is closed or reused for a socket, or that its
+// process is dead. A dead process that has not been reaped gives EACCES, as does a live process
+// that may not be read, so /proc/PID/exe tells the two apart.
 bool is_gone(const SharedHandle& handle) {
   if (errno != EACCES) return errno == ENOENT || errno == ENXIO || errno == ESRCH;
   std::error_code error;
@@ -57,9 +62,10 @@ SharedHandle Publication::handle() const {
 }
 
 void Publication::withdraw() {
-  if (!memory_)
-    memory_ = map_whole(file_, PROT_READ | PROT_WRITE);            // A launch need not wait for it.
-  *reinterpret_cast<std::int64_t*>(memory_.get()) = edition_ + 1;  // No handle has that one yet.
+  // The memory is mapped on first use, so that a launch need not wait for the mapping.
+  if (!memory_) memory_ = map_whole(file_, PROT_READ | PROT_WRITE);
+  // No handle has this edition yet.
+  *reinterpret_cast<std::int64_t*>(memory_.get()) = edition_ + 1;
 }
 
 bool Publication::renew(std::span<const char> bytes) {

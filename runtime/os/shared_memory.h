@@ -11,26 +11,31 @@
 
 namespace sluice {
 
-// Lets another process of this user, on this machine, find a publication.
+// Lets another process of this user, on this machine, find a Publication, which is a block of bytes
+// in shared memory.
 struct SharedHandle {
   int pid = 0;
   int descriptor = 0;
-  std::int64_t inode = 0;    // Descriptors are reused; this says whether it is still the same one.
-  std::int64_t edition = 0;  // So is the memory.
+  // The file's inode, which reveals whether the descriptor has been reused.
+  std::int64_t inode = 0;
+  // A counter that reveals whether the memory has been reused for other bytes.
+  std::int64_t edition = 0;
   WIRE_FIELDS(pid, descriptor, inode, edition);
 };
 
-// Bytes in shared memory. No reader sees half of them or a change: each has a lock for as long as
-// it has the bytes. They have no name, and go when the publisher and the last reader let go.
+// Publishes bytes, such as weights, in shared memory. No reader sees a partial write or a change,
+// because each reader holds a lock for as long as it has the bytes. The memory has no name, and is
+// freed when the publisher and the last reader release it.
 class Publication {
  public:
   explicit Publication(std::span<const char> bytes);
   [[nodiscard]] SharedHandle handle() const;
 
-  void withdraw();  // Its handle then finds nothing. Whoever has the bytes keeps them.
+  void withdraw();  // Invalidates the handle. Readers that already have the bytes keep them.
 
-  // Withdraws it and, unless a reader has it, publishes as many other bytes in the same memory,
-  // with a new handle. Fresh pages would cost several times as much as the copy.
+  // Withdraws the publication, and publishes `bytes` in the same memory under a new handle. Returns
+  // false if a reader still has the old bytes or the size differs. Fresh pages would cost several
+  // times as much as the copy.
   [[nodiscard]] bool renew(std::span<const char> bytes);
 
  private:
@@ -39,7 +44,8 @@ class Publication {
   std::int64_t edition_ = 0;
 };
 
-// Maps a publication without copying it. Empty if the publisher has withdrawn it or let it go.
+// Maps a publication without copying it. Returns nothing if the publisher has withdrawn or
+// destroyed the publication.
 std::optional<Frame> map_publication(const SharedHandle& handle);
 
 }  // namespace sluice

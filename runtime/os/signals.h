@@ -12,17 +12,19 @@ namespace sluice {
 
 inline constexpr std::array kStopSignals{SIGINT, SIGTERM, SIGUSR1, SIGHUP};
 
-// For this thread and those that it starts, but not for a ChildProcess. Returns them as a set.
+// Blocks the signals in this thread and in the threads that it starts, but not in a ChildProcess.
+// Returns the signals as a set.
 sigset_t block_signals(const std::vector<int>& numbers);
 
-// Turns signals into something to read. Make it before any thread, which inherits the mask.
+// Turns signals into a readable descriptor. Create this object before any other thread, so that
+// every thread inherits the signal mask.
 class Signals {
  public:
   explicit Signals(const std::vector<int>& numbers);
 
   [[nodiscard]] int descriptor() const { return file_.descriptor(); }
-  [[nodiscard]] std::optional<int> next() const;  // Does not wait.
-  void wait(Duration timeout) const;              // Until there is a next.
+  [[nodiscard]] std::optional<int> next() const;  // Returns a pending signal without blocking.
+  void wait(Duration timeout) const;              // Sleeps until a signal is pending or time is up.
 
  private:
   File file_;

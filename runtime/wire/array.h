@@ -9,8 +9,8 @@
 
 namespace sluice {
 
-// Immutable values whose copies share one buffer. In a message it travels as a raw frame: the
-// socket borrows the sender's buffer, and the receiver's array borrows the socket's.
+// An immutable array whose copies share one buffer. In a message, an array travels as a raw frame:
+// the socket borrows the sender's buffer, and the receiver's array borrows the socket's buffer.
 template <class T>
 class Array {
  public:

@@ -8,17 +8,19 @@
 
 namespace sluice {
 
-// Large buffers of one size, which are used again and not freed. It grows only when all are lent.
+// A pool of large buffers of one size, which are reused instead of freed. The pool grows only when
+// every buffer is borrowed.
 class BufferPool {
  public:
   using Buffer = std::shared_ptr<char>;
 
   BufferPool(std::function<Buffer()> allocate, int at_the_start);
 
-  // It comes back when its last copy goes, on whatever thread.
+  // The buffer returns to the pool when its last copy is destroyed, on any thread.
   [[nodiscard]] Buffer borrow();
 
  private:
+  // The buffers that are free. Borrowed buffers share this list, so they may outlive the pool.
   struct DiskCache {
     std::mutex mutex;
     std::vector<Buffer> buffers;

@@ -12,6 +12,9 @@
 #include "runtime/wire/serialize.h"
 
 namespace sluice {
+
+// Defines the Codec that packet.h declares. A packet has a msgpack header frame, a msgpack body
+// frame, and then a raw frame for each array in the message.
 namespace codec {
 
 struct Header {
@@ -46,7 +49,8 @@ void from_frame(const Frame& frame, Array<T>& array) {
     array = Array<T>({reinterpret_cast<const T*>(bytes.data()), count}, frame.owner());
     return;
   }
-  std::vector<T> aligned(count);  // ZeroMQ puts small frames back to back in one read buffer.
+  // The frame is copied because it is misaligned: ZeroMQ packs small frames into one read buffer.
+  std::vector<T> aligned(count);
   std::ranges::copy(bytes, reinterpret_cast<char*>(aligned.data()));
   array = Array<T>(std::move(aligned));
 }

@@ -2,20 +2,25 @@
 
 namespace sluice {
 
-// Each message is a struct with a WIRE_FIELDS, and declares its traits as `kType`.
+// The traits of a message. Each message is a struct with WIRE_FIELDS, and declares its traits as
+// `kType`.
 struct MessageType {
-  const char* name;  // As it is written in a packet's header.
-  // A numbered message arrives once and in order. One that is not is a report, which may be lost,
-  // since the next one replaces it.
+  const char* name;  // The name that is written in a packet's header.
+  // A numbered message arrives once and in order. An unnumbered message is a report that may be
+  // lost, since the next report replaces it.
   bool numbered = true;
-  bool timeless = false;  // Whether it is delivered even if it belongs to another recovery.
-  // Whether it has `static void visit_arrays(auto& self, auto visit)`. Each array that this visits
-  // travels in a frame of its own, without being copied.
+  // Whether the message is delivered even if it belongs to another recovery (a return to a
+  // checkpoint).
+  bool timeless = false;
+  // Whether the message has `static void visit_arrays(auto& self, auto visit)`. Each visited array
+  // travels in its own frame, without being copied.
   bool has_arrays = false;
-  // Whether it has `bool well_formed() const`. One that fails this check is dropped on arrival.
+  // Whether the message has `bool well_formed() const`. A message that fails the check is dropped
+  // on arrival.
   bool is_checked = false;
 };
 
+// A hook that is declared in `kType` but missing, or written but not declared, does not compile.
 template <class Body>
 concept DeclaresItsHooks = Body::kType.has_arrays == requires(Body body) {
   Body::visit_arrays(body, [](auto& /*array*/) {});

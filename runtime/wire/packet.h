@@ -12,14 +12,18 @@
 
 namespace sluice {
 
+// The types that carry a message between actors: its sender, its envelope and its encoded form.
+
 inline constexpr int kProtocolVersion = 2;
 inline constexpr std::int64_t kMaxFrameBytes = 64 << 20;
 inline constexpr std::size_t kMaxFrames = 16;
 
-// Rises each time that the trial starts, resumes or goes back to a checkpoint.
+// The number of a recovery, which rises each time that the trial starts, resumes or returns to a
+// checkpoint.
 using Recovery = Number<struct RecoveryKind>;
 
-// Messages are addressed to a name. `start` tells apart the processes that have borne it.
+// Identifies one process of an actor. Messages are addressed to a name, and `start` distinguishes
+// the successive processes that have had that name.
 struct ActorId {
   std::string name;
   std::int64_t start = 0;
@@ -27,16 +31,17 @@ struct ActorId {
   WIRE_FIELDS(name, start);
 };
 
-// Who sent a message, and in which history.
+// The sender of a message, and the recovery in which the message was sent.
 struct Origin {
   ActorId sender;
   Recovery recovery;
 };
 
-// A message's place among those from one process to one name. See reliable_channel.h.
+// A message's position among all the messages from one process to one name. See
+// runtime/actor/reliable_channel.h.
 struct SequenceNumber {
   std::int64_t number = 0;
-  std::int64_t oldest = 0;  // That the sender has not had confirmed.
+  std::int64_t oldest = 0;  // The oldest number that the receiver has not confirmed to the sender.
   WIRE_FIELDS(number, oldest);
 };
 

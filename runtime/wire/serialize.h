@@ -14,7 +14,9 @@
 
 namespace sluice::wire {
 
-// Splits "a, b, c", once for each type.
+// Serializes structs that have WIRE_FIELDS, enums, Numbers and variants of messages as msgpack.
+
+// Splits the field names "a, b, c" into keys. The result is computed once for each type.
 template <class Value, std::size_t kCount>
 const std::array<std::string_view, kCount>& keys_of(std::string_view names) {
   static const auto keys = [&] {
@@ -43,7 +45,7 @@ void pack(auto& packer, const Value& value) {
   }
 }
 
-// A field that is absent keeps its default, and a key that is unknown is passed over.
+// A field that is absent keeps its default, and a key that is unknown is ignored.
 template <class Value>
 void convert(const msgpack::object& object, Value& value) {
   if constexpr (std::is_enum_v<Value>) {
@@ -88,7 +90,7 @@ struct msgpack::adaptor::convert<Value, std::enable_if_t<sluice::wire::kIsOurs<V
   }
 };
 
-// One of several types of message is its `kType` and then its body.
+// A variant of messages is serialized as a pair of the type's name and the body.
 template <class... Bodies>
 struct msgpack::adaptor::pack<std::variant<Bodies...>> {
   template <class Packer>
@@ -118,7 +120,8 @@ namespace sluice {
 template <class Value>
 std::vector<char> to_msgpack(const Value& value) {
   struct Sink {
-    std::vector<char> bytes = std::vector<char>(160);  // Enough for a header, and most bodies.
+    // The initial size is enough for a header and for most bodies.
+    std::vector<char> bytes = std::vector<char>(160);
     std::size_t used = 0;
     void write(const char* data, std::size_t size) {
       if (used + size > bytes.size()) bytes.resize(2 * (used + size));
@@ -130,7 +133,8 @@ std::vector<char> to_msgpack(const Value& value) {
   return std::move(sink.bytes);
 }
 
-// Throws MalformedMessage. No declared count can exceed the bytes that are there to back it.
+// Throws MalformedMessage. Declared counts are limited by the input's size, so a small message
+// cannot cause a huge allocation.
 template <class Value>
 Value from_msgpack(std::span<const char> bytes) {
   constexpr std::size_t kMaxDepth = 8;
