@@ -8,7 +8,8 @@
 #include "runtime/wire/packet.h"
 #include "transfer/jobs.h"
 
-// What a generation actor asks of its engine, and the results.
+// The jobs that an actor gives to its generation engine, and their results. The engine is the part
+// that holds the weights and does the slow work.
 namespace sluice {
 
 using GenerationJob = std::variant<StagedWeights, StepPlan>;
@@ -21,7 +22,8 @@ struct TokensSampled {
   std::vector<SampledToken> drawn;
 };
 
-// What the front of an SGLang server asks for: these weights in a folder that the server can load.
+// A remote generation actor asks for these weights to be written to a folder that its SGLang server
+// can load.
 struct CacheOnDiskJob {
   static constexpr auto kName = "write weights";
   StagedWeights weights;
@@ -33,8 +35,8 @@ struct CachedOnDisk {
   std::string folder;
 };
 
-// What a control task's rollout actor asks for. A held-out prompt is one episode, of the likeliest
-// actions, and its segment has no transitions.
+// A control task's rollout actor asks for a batch of transitions. A held-out prompt instead plays
+// one episode with the likeliest actions, and its result has no transitions.
 struct PlayJob {
   static constexpr auto kName = "play";
   PromptId prompt;

@@ -1,4 +1,4 @@
-# Every build compiles this one, since the linter reads it and any machine may lack CUDA.
+# Every build compiles this library, since the linter reads it and any machine may lack CUDA.
 add_library(sluice_no_gpu OBJECT absent.cpp)
 target_link_libraries(sluice_no_gpu PRIVATE sluice_runtime)
 

@@ -1,3 +1,5 @@
+// Implements the GPU backend of a build without CUDA, whose survey finds no GPU.
+
 #include "gpu/gpu.h"
 #include "runtime/base/errors.h"
 

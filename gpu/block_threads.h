@@ -4,14 +4,14 @@
 
 #include "kernels/rows.h"
 
-// The team of a row kernel (see kernels/rows.h) on a GPU: one block of threads. A test also runs
-// this very text on a CPU's threads.
+// The threads that share one row of a row kernel (see kernels/rows.h) on a GPU: one CUDA thread
+// block. A test also runs this same source on CPU threads.
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array's members are not device functions.
 namespace sluice::gpu {
 
 inline constexpr int kWarp = 32;
 
-// Every thread of the warp gets the result.
+// Reduces `value` across the warp. Every thread of the warp gets the result.
 template <class Combine>
 __device__ float across_warp(float value, Combine combine) {
   for (int distance = kWarp / 2; distance > 0; distance /= 2) {
@@ -27,7 +27,7 @@ struct Larger {
   __device__ float operator()(float left, float right) const { return fmaxf(left, right); }
 };
 
-// A thread always has the same places of a row, so it reads back what it filled in.
+// A thread always handles the same columns of a row, so it reads back only values that it wrote.
 class BlockThreads {
  public:
   static constexpr int kMostThreads = 512;
@@ -75,7 +75,7 @@ class BlockThreads {
     for_each(count, term, [&](int /*i*/, float value) { own = combine(own, value); });
     own = across_warp(own, combine);
     if (blockDim.x == kWarp) return own;
-    __syncthreads();  // The last reduction has been read.
+    __syncthreads();  // Wait until every thread has read the previous reduction.
     if (threadIdx.x % kWarp == 0) of_warps[threadIdx.x / kWarp] = own;
     __syncthreads();
     float all = nothing;

@@ -1,3 +1,5 @@
+// Implements the GPU backend (gpu.h) and SideStream (stream.h) on the CUDA runtime.
+
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <nccl.h>
@@ -16,7 +18,8 @@ namespace sluice::gpu {
 
 void check(cudaError_t result, const char* action) {
   if (result == cudaSuccess) return;
-  static_cast<void>(cudaGetLastError());  // Or the next kernel's check would find it.
+  // Clear the error, or the next kernel's check would find it.
+  static_cast<void>(cudaGetLastError());
   if (result == cudaErrorMemoryAllocation) throw std::bad_alloc();
   throw std::runtime_error(fmt::format("CUDA cannot {}: {}", action, cudaGetErrorString(result)));
 }
@@ -56,7 +59,8 @@ class Cuda final : public Backend {
       const cudaDeviceProp properties = properties_of(index);
       std::size_t free = 0;
       std::size_t total = 0;
-      // One that another program holds for itself, or has filled, has nothing free.
+      // A GPU that another program holds exclusively, or has filled, counts as having no free
+      // memory.
       if (cudaSetDevice(index) != cudaSuccess || cudaMemGetInfo(&free, &total) != cudaSuccess)
         free = 0;
       found.cards.push_back({properties.name, (10 * properties.major) + properties.minor,

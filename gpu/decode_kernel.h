@@ -12,17 +12,19 @@
 #define UNROLL(count)
 #endif
 
-// The paged decode-attention kernel, in C++17. A test also runs this very text on a CPU's threads.
+// The paged decode-attention kernel, in C++17. A test also runs this same source on CPU threads.
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array's members are not device functions.
 namespace sluice::gpu {
 
-inline constexpr int kThreads = 128;  // In a block, and places of the context in a tile.
+// The threads in a block, and the context positions in a tile.
+inline constexpr int kThreads = 128;
 inline constexpr int kWarps = kThreads / kWarp;
-inline constexpr int kColumns = 4;  // Of the values, for each thread of a warp.
-// Of a block. Loops over heads are unrolled this far, since a count of 1 would forbid unrolling,
-// and so push the thread's arrays out of its registers.
+inline constexpr int kColumns = 4;  // The columns of the values that each thread of a warp sums.
+// The most query heads in a thread block. Loops over heads are unrolled this far, since a count of
+// 1 would forbid unrolling, and so push the thread's arrays out of its registers.
 inline constexpr int kMostHeads = 8;
-// On one multiprocessor. If the compiler aimed at more, it would spill registers.
+// The thread blocks resident on one multiprocessor. If the compiler aimed at more, it would spill
+// registers.
 inline constexpr int kBlocksAtOnce = 3;
 
 template <class Value, int kCount>
@@ -33,9 +35,10 @@ struct alignas(kCount * sizeof(Value)) Packet {
   __device__ float operator[](int i) const { return static_cast<float>(values[i]); }
 };
 
-// One block's work: kHeads heads of one sequence that share a KV head, so that keys and values are
-// read once for them all. It goes through the context a tile at a time. Each warp takes a quarter
-// of each tile and keeps a running softmax of its own, and the four are joined at the end.
+// One thread block's work: kHeads query heads of one sequence that share a KV head, so that keys
+// and values are read once for them all. The block goes through the context a tile at a time. Each
+// warp takes a quarter of each tile and keeps its own online softmax, and the four are merged at
+// the end.
 template <class Value, int kHeads>
 class DecodeBlock {
  public:
@@ -59,7 +62,8 @@ class DecodeBlock {
     for (int i = thread_; i < kHeads * size_; i += kThreads) {
       shared_.queries[i / size_][i % size_] = static_cast<float>(queries[i]) * scale;
     }
-    for (float& largest : largest_) largest = -1e30F;  // Finite, since a warp may get no place.
+    // The start is finite, since a warp may get no position.
+    for (float& largest : largest_) largest = -1e30F;
     const SlotRange* table =
         problem_.tables + (std::int64_t{sequence.table} * problem_.table_width);
     const int block_size = problem_.block_size;
@@ -77,8 +81,8 @@ class DecodeBlock {
   }
 
  private:
-  // A thread scores one slot. An unused slot may hold NaN, so a thread whose place is empty takes
-  // a slot of the context instead, and gives it a weight of 0.
+  // Each thread scores one slot. An unused slot may hold NaN, so a thread whose position is empty
+  // reads a slot of the context instead, and gives that slot a weight of 0.
   __device__ void weigh(std::int64_t slot, bool counts) {
     const int kv_head = first_head_ / (problem_.heads / problem_.kv_heads);
     const std::int64_t offset = ((slot * problem_.kv_heads) + kv_head) * size_;
@@ -106,7 +110,7 @@ class DecodeBlock {
     }
   }
 
-  // A thread sums its columns over its warp's places.
+  // Each thread sums its columns of the values over its warp's positions.
   __device__ void add_values() {
     if (column_ >= size_) return;
     const Value* values = static_cast<const Value*>(problem_.values) + column_;
@@ -154,7 +158,7 @@ class DecodeBlock {
   int column_ = (thread_ % kWarp) * kColumns;
   int first_head_ = static_cast<int>(blockIdx.y) * kHeads;
   float largest_[kHeads];
-  float totals_[kHeads] = {};  // Of this thread's weights alone.
+  float totals_[kHeads] = {};  // The sum of this thread's softmax weights alone.
   float sums_[kHeads][kColumns] = {};
 };
 

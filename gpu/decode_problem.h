@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+// The arguments of the GPU's paged decode-attention kernel. A slot is the KV cache position of one
+// token.
 namespace sluice::gpu {
 
 inline constexpr int kMaxHeadSize = 128;
@@ -11,24 +13,25 @@ inline bool decode_kernel_takes(std::int64_t head_dim) {
   return head_dim <= kMaxHeadSize && head_dim % kHeadSizeUnit == 0;
 }
 
-// Consecutive slots of keys and values.
+// A range of consecutive slots.
 struct alignas(8) SlotRange {
   std::int32_t first;
   std::int32_t count;
 };
 
 struct DecodeSequence {
-  std::int32_t row;     // Of its token, in the batch.
-  std::int32_t table;   // Which block table lists its context.
-  std::int32_t ranges;  // How many entries of that table are in use.
+  std::int32_t row;     // The batch row of the sequence's new token.
+  std::int32_t table;   // The index of the block table that lists the sequence's context.
+  std::int32_t ranges;  // The number of entries of that table that are in use.
 };
 
-// Attention for sequences of one new token each, over keys and values where they lie in the cache.
+// Describes attention for sequences of one new token each, which reads keys and values in place
+// from the cache.
 struct DecodeProblem {
   const void* queries;  // [tokens, heads, head_dim]
   const void* keys;     // [slots, kv_heads, head_dim]
   const void* values;
-  void* output;                     // Like the queries. Only the sequences' rows are written.
+  void* output;  // Shaped like the queries. Only the sequences' rows are written.
   const DecodeSequence* sequences;  // [count]
   const SlotRange* tables;          // [tables, table_width]. Any block may be partly filled.
   int count;

@@ -9,9 +9,9 @@
 
 #include "runtime/network/communicator.h"
 
-// An NCCL kernel that waits for a dead peer spins until it is aborted, and other calls to CUDA can
-// block behind it: even those of the thread that would abort it. Then only the end of the process
-// frees the GPU, and the supervisor starts another.
+// An NCCL kernel that waits for a dead peer spins until it is aborted, and other CUDA calls can
+// block behind that kernel, even the calls of the thread that would abort it. Then only the end of
+// the process frees the GPU, and the supervisor starts a new process.
 namespace sluice::gpu {
 
 inline constexpr Duration kLongestAbort = std::chrono::seconds(30);
@@ -21,7 +21,7 @@ inline constexpr Duration kLongestAbort = std::chrono::seconds(30);
   std::_Exit(EXIT_FAILURE);
 }
 
-// Ends the process if this object is still there kLongestAbort after `stop` was requested.
+// Ends the process if this object still exists kLongestAbort after `stop` was requested.
 class ExitDeadline {
  public:
   explicit ExitDeadline(const std::stop_token& stop)

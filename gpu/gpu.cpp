@@ -1,3 +1,6 @@
+// Chooses the process's GPU backend: the built-in one, or the tests' emulated GPU (the strict
+// device).
+
 #include "gpu/gpu.h"
 
 #include <dlfcn.h>
@@ -8,7 +11,7 @@
 namespace sluice::gpu {
 namespace {
 
-// The tests build this library beside the programs, and no installation has it.
+// Only a build with the tests has this library, beside the programs. No installation has it.
 Backend& load_strict_device(std::string_view name) {
   const fs::path file = own_executable().replace_filename(fmt::format("lib{}.so", name));
   void* library = ::dlopen(file.c_str(), RTLD_NOW);

@@ -15,34 +15,39 @@ namespace sluice::gpu {
 
 // Every call that Sluice itself makes to CUDA and NCCL goes through this interface.
 //
-// All act on the calling thread's GPU. "Queued work" is that of the default stream, which is
-// LibTorch's and is shared by all threads. Failures throw std::runtime_error or std::bad_alloc.
+// All methods act on the calling thread's GPU. "Queued work" means the work on the default stream,
+// which LibTorch uses and all threads share. Failures throw std::runtime_error or std::bad_alloc.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  virtual Survey survey() = 0;  // It takes memory on every GPU, for as long as the process lives.
+  // Lists the GPUs. This takes memory on every GPU for as long as the process lives.
+  virtual Survey survey() = 0;
   virtual std::string name_of(int index) = 0;
   virtual Versions versions() = 0;
-  virtual void use(int index) = 0;  // Makes that GPU the calling thread's.
+  virtual void use(int index) = 0;  // Selects that GPU for the calling thread.
 
   // Loads LibTorch's code for this kind of device, which takes time and memory that a process on
   // the CPU should not spend. Call it before the first use of LibTorch.
   virtual void load_libtorch() = 0;
-  virtual std::string device_type() = 0;  // LibTorch's name for the device, such as "cuda".
+  virtual std::string device_type() = 0;  // Returns LibTorch's name for the device, such as "cuda".
 
-  // This memory is outside LibTorch's allocator, whose small tensors would otherwise break it up.
+  // This memory is outside LibTorch's allocator, whose small tensors would otherwise fragment it.
   virtual std::shared_ptr<char> allocate(std::size_t bytes) = 0;
-  virtual std::size_t bytes_allocated() = 0;  // By all calls of `allocate` so far.
-  virtual std::size_t free_bytes() = 0;       // What no process has taken of this GPU.
-  // Page-locked host memory of just this size. LibTorch would round it up to a power of two.
+  // Returns the total of all calls of `allocate` so far.
+  virtual std::size_t bytes_allocated() = 0;
+  // Returns the memory of this GPU that no process has taken.
+  virtual std::size_t free_bytes() = 0;
+  // Allocates page-locked host memory of exactly this size, which LibTorch would round up to a
+  // power of two.
   virtual std::shared_ptr<char> allocate_pinned(std::size_t bytes) = 0;
 
-  // Either side may be the host's. It waits for the queued work, but holds up none that comes
-  // later.
+  // Either side may be host memory. The copy waits for the work queued so far, but does not delay
+  // work that is queued later.
   virtual void copy(std::span<const char> from, char* to) = 0;
 
-  // CUDA IPC. `share` names what `allocate` gave, for another process on the same GPU.
+  // These two methods are CUDA IPC. `share` returns a handle to memory from `allocate`, which
+  // another process on the same GPU passes to `open_shared`.
   virtual std::vector<char> share(char* start) = 0;
   virtual std::shared_ptr<char> open_shared(std::span<const char> name) = 0;
 
@@ -55,10 +60,12 @@ class Backend {
                                                         const CollectiveTimeout& timeout) = 0;
 };
 
-// The process's backend. It is the built-in one, unless a test has asked for the strict device.
+// Returns the process's backend. That is the built-in backend, unless a test has asked for the
+// strict device, which emulates a GPU on a CPU.
 Backend& backend();
 
-// CUDA's. A build without CUDA has one whose survey finds no GPU, so that it is asked for no more.
+// Returns the CUDA backend. A build without CUDA returns a stub whose survey finds no GPU, so that
+// callers ask nothing more of it.
 Backend& built_in_backend();
 
 }  // namespace sluice::gpu

@@ -6,8 +6,9 @@
 #include "gpu/decode_kernel.h"
 #include "kernels/row_kernel.h"
 
-// Which kernel runs, and on how many blocks and threads, in C++17. The caller gives
-// `launch(kernel, grid, argument)`: CUDA's in kernels.cu, and an emulation in the tests.
+// Chooses which GPU kernel runs, and on how many blocks and threads, in C++17. The caller supplies
+// `launch(kernel, grid, argument)`, which is a CUDA launch in kernels.cu and an emulation in the
+// tests.
 namespace sluice::gpu {
 
 struct Grid {
@@ -33,7 +34,8 @@ void launch_rows(const kernels::RowKernel& kernel, kernels::Extent extent, Launc
       kernel);
 }
 
-// A block takes as many of the heads that share a KV head as divide them evenly.
+// A thread block takes the largest number of query heads, up to kMostHeads, that evenly divides the
+// query heads of one KV head.
 template <class Value, int kHeads = kMostHeads, class Launch>
 void launch_decode(const DecodeProblem& problem, Launch launch) {
   if constexpr (kHeads > 1) {

@@ -1,3 +1,6 @@
+// Compiles the row kernels and the decode kernel with nvcc, and launches them on the default
+// stream.
+
 #include <cuda_bf16.h>
 
 #include "gpu/grids.h"

@@ -5,7 +5,7 @@
 #include "gpu/decode_problem.h"
 #include "kernels/row_kernel.h"
 
-// Between kernels.cu, which is C++17, and the rest of Sluice.
+// The kernel launchers of kernels.cu, which is compiled as C++17, for the rest of Sluice to call.
 namespace sluice::gpu {
 
 cudaError_t launch_row_kernel(const kernels::RowKernel& kernel, kernels::Extent extent);

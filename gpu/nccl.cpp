@@ -1,3 +1,6 @@
+// Implements Communicator on non-blocking NCCL, so that a wait for a dead peer can time out and be
+// aborted.
+
 #include "gpu/nccl.h"
 
 #include <fmt/format.h>
@@ -65,7 +68,8 @@ class NcclCommunicator final : public Communicator {
     poll([this] {
       const cudaError_t state = cudaStreamQuery(stream_.get());
       if (state != cudaErrorNotReady) gpu::check(state, "finish an NCCL operation");
-      return is_ready() && state == cudaSuccess;  // A kernel that met an error ends too.
+      // A failed kernel also ends, so NCCL's error state is checked too.
+      return is_ready() && state == cudaSuccess;
     });
   }
 
@@ -75,8 +79,9 @@ class NcclCommunicator final : public Communicator {
     void operator()(ncclComm_t communicator) const { owner->abort(communicator); }
   };
 
-  // Abort ends a communicator's kernels at once, but may then wait for peers that are frozen or
-  // have yet to leave. So it has a thread of its own, and only the kernels are waited for.
+  // ncclCommAbort ends a communicator's kernels at once, but may then wait for peers that are
+  // frozen or have yet to leave. So the call runs on its own thread, and this function waits only
+  // for the kernels.
   void abort(ncclComm_t communicator) const {
     std::packaged_task<void()> task([communicator, device = device_, stream = stream_] {
       if (cudaSetDevice(device) == cudaSuccess) static_cast<void>(ncclCommAbort(communicator));
@@ -98,7 +103,8 @@ class NcclCommunicator final : public Communicator {
     may_yet_launch_ = false;
   }
 
-  // A non-blocking call may go on in NCCL's own thread, and no other may be made until it is done.
+  // A non-blocking call may continue in NCCL's own thread, and no other call may be made until that
+  // call is done.
   void settle(ncclResult_t result) {
     check(result);
     poll([this] { return is_ready(); });
@@ -111,7 +117,7 @@ class NcclCommunicator final : public Communicator {
     return state == ncclSuccess;
   }
 
-  // NCCL has nothing to sleep on.
+  // NCCL offers nothing to sleep on, so waiting means polling.
   void poll(auto done) const {
     timeout_.wait([&] {
       if (done()) return true;
@@ -123,7 +129,7 @@ class NcclCommunicator final : public Communicator {
   CollectiveTimeout timeout_;
   SideStream stream_;
   int device_ = 0;
-  bool may_yet_launch_ = false;  // In NCCL's own thread.
+  bool may_yet_launch_ = false;  // Whether NCCL's own thread may still launch a kernel.
   std::unique_ptr<ncclComm, Abort> communicator_{nullptr, {}};
 };
 

@@ -6,15 +6,17 @@
 
 namespace sluice::gpu {
 
-void check(cudaError_t result, const char* action);  // Throws, as "CUDA cannot <action>: ...".
+// On failure, throws "CUDA cannot <action>: ...", or std::bad_alloc if memory ran out.
+void check(cudaError_t result, const char* action);
 
-// A stream that runs beside the default one.
+// A CUDA stream that runs concurrently with the default stream.
 class SideStream {
  public:
   SideStream();
 
   [[nodiscard]] cudaStream_t get() const { return stream_.get(); }
-  void follow_queued_work() const;  // What is put here from now on waits for it.
+  // Makes later work on this stream wait for what the default stream has queued so far.
+  void follow_queued_work() const;
 
  private:
   std::shared_ptr<CUstream_st> stream_;

@@ -9,11 +9,12 @@
 
 #include "runtime/wire/fields.h"
 
+// Describes a host's GPUs, driver and CUDA libraries, without needing CUDA's headers.
 namespace sluice::gpu {
 
 struct Card {
   std::string name;
-  int capability = 0;  // 80 for sm_80.
+  int capability = 0;  // The compute capability, such as 80 for sm_80.
   std::int64_t free_bytes = 0;
   WIRE_FIELDS(name, capability, free_bytes);
 };
@@ -22,7 +23,8 @@ inline constexpr int kLeastCapability = 80;
 
 inline constexpr auto kTestDeviceVariable = "SLUICE_TEST_DEVICE";
 
-// The name of the strict device (see tests/strict/), if a test has put it in CUDA's place.
+// Returns the name of the strict device (an emulated GPU; see tests/strict/) if a test has put one
+// in CUDA's place, and otherwise an empty name.
 inline std::string_view strict_device() {
   const char* name = std::getenv(kTestDeviceVariable);
   return name != nullptr && std::string_view(name).starts_with("strict") ? name : "";
@@ -34,17 +36,17 @@ inline bool has_driver() {
          std::filesystem::exists("/dev/dxg");
 }
 
-// What a process can see, numbered as CUDA_VISIBLE_DEVICES has it.
+// The GPUs that a process can see, numbered according to CUDA_VISIBLE_DEVICES.
 struct Survey {
   std::vector<Card> cards;
   std::string why_none{};
   WIRE_FIELDS(cards, why_none);
 };
 
-// Each is empty if there is none.
+// A version is empty if that component is absent.
 struct Versions {
   std::string cuda;
-  std::string driver;  // The newest CUDA that it runs.
+  std::string driver;  // The newest CUDA version that the driver supports.
   std::string nccl;
   WIRE_FIELDS(cuda, driver, nccl);
 };

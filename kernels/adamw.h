@@ -7,8 +7,8 @@
 
 namespace sluice::kernels {
 
-// One update of some weights, which leaves their gradient at zero. Its rows are runs of kRun, which
-// stay in the nearest cache, so that memory is gone through once.
+// A fused AdamW update, written as a row kernel (see rows.h), which also zeroes the gradient. Each
+// row is kRun consecutive weights, which stay in the L1 cache, so that memory is traversed once.
 struct AdamWUpdate {
   static constexpr Kernel kKernel = Kernel::kAdamW;
   static constexpr int kRun = 1024;
@@ -18,18 +18,18 @@ struct AdamWUpdate {
   float* gradient;
   float* first_moment;
   float* second_moment;
-  void* working;  // If not null, gets the new weights as Values.
+  void* working;  // If not null, this receives the new weights in the compute dtype.
   float gradient_scale;
-  float first_share;  // Of the gradient in each moment: 1 - beta.
+  float first_share;  // 1 - beta1: the gradient's weight in the first moment.
   float second_share;
-  float decay;  // The rate times the weight decay.
+  float decay;  // The learning rate times the weight decay.
   float step_size;
-  float deviation_scale;  // With `step_size`, it corrects the moments' bias.
+  float deviation_scale;  // This and `step_size` include the moments' bias correction.
   float epsilon;
 
   template <class Value, class Threads>
   KERNEL_CODE void run(std::int64_t row, const Threads& threads) const {
-    const AdamWUpdate k = *this;  // A store through the pointers cannot change a copy.
+    const AdamWUpdate k = *this;  // A store through the pointers cannot alias this copy.
     const std::int64_t start = row * kRun;
     const int width = count - start < kRun ? static_cast<int>(count - start) : kRun;
     float* w = master + start;

@@ -7,7 +7,8 @@
 
 namespace sluice {
 
-// The tuned kernels that a user can replace with their plain twins, each with its backward pass.
+// The tuned kernels that a user can replace with their plain twins, which are reference
+// implementations in ordinary LibTorch operations. Each name covers the backward pass too.
 enum class Kernel : std::uint8_t {
   kRmsNorm,
   kRope,
@@ -25,8 +26,8 @@ inline std::string_view name_of(Kernel kernel) {
   return kKernelNames.at(static_cast<std::size_t>(kernel));
 }
 
-// The kernels whose twins this process runs instead. It is global because autograd's threads read
-// it, so change it only while nothing is being computed.
+// Returns the kernels whose plain twins this process runs instead. The set is global because
+// autograd's threads read it, so change it only while nothing is being computed.
 inline std::set<Kernel>& disabled_kernels() {
   static std::set<Kernel> disabled;
   return disabled;

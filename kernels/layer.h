@@ -5,7 +5,8 @@
 #include "kernels/choice.h"
 #include "kernels/rows.h"
 
-// A layer's steps between its products. Their plain twins are in model/ops/row_twins.cpp.
+// The row kernels (see rows.h) that run between a layer's matmuls: RMSNorm, RoPE and SwiGLU. Their
+// plain twins, the LibTorch reference implementations, are in model/ops/row_twins.cpp.
 namespace sluice::kernels {
 
 struct Norm {
@@ -33,15 +34,16 @@ struct Norm {
   }
 };
 
-// Its rows are runs of kRun of the input's, each with a sum of its own for the weight's gradient.
+// Each kernel row covers kRun rows of the input, and has its own partial sum of the weight's
+// gradient.
 struct NormBackward {
   static constexpr Kernel kKernel = Kernel::kRmsNorm;
   static constexpr int kRun = 16;
 
-  Norm norm;  // Whose `output` holds the output's gradient.
+  Norm norm;  // The forward kernel, whose `output` here holds the output's gradient.
   std::int64_t input_rows;
   Matrix input_gradient;
-  Matrix weight_sums;  // In float32, and zero at first.
+  Matrix weight_sums;  // The partial sums, in float32. The caller zeroes them first.
 
   template <class Value, class Threads>
   KERNEL_CODE void run(std::int64_t run, const Threads& threads) const {
@@ -63,8 +65,8 @@ struct NormBackward {
   }
 };
 
-// Its rows are the heads of each token in turn. With `sign` -1 it turns back, which is also its
-// gradient.
+// Applies RoPE. Each kernel row is one head of one token. With `sign` -1 the kernel rotates
+// backward, which is also RoPE's backward pass.
 struct Rotate {
   static constexpr Kernel kKernel = Kernel::kRope;
 
@@ -113,7 +115,7 @@ struct Swiglu {
 struct SwigluBackward {
   static constexpr Kernel kKernel = Kernel::kSwiglu;
 
-  Swiglu swiglu;  // Whose `output` holds the output's gradient.
+  Swiglu swiglu;  // The forward kernel, whose `output` here holds the output's gradient.
   Matrix input_gradient;
 
   template <class Value, class Threads>

@@ -8,10 +8,11 @@
 
 namespace sluice::kernels {
 
+// The closed set of row kernels (see rows.h), which both the CPU and the GPU can run.
 using RowKernel = std::variant<Norm, NormBackward, Rotate, Swiglu, SwigluBackward, SoftmaxMass,
                                SoftmaxEntropy, SoftmaxBackward, AdamWUpdate>;
 
-// The name by which a user turns it off.
+// Returns the name under which `model.disable_kernels` turns this kernel off.
 inline Kernel kind_of(const RowKernel& kernel) {
   return std::visit([](const auto& chosen) { return chosen.kKernel; }, kernel);
 }

@@ -2,17 +2,19 @@
 
 #include <cstdint>
 
-// A row kernel is written once, in C++17, for a CPU and a GPU. It is a struct of pointers with
+// A row kernel computes each row of its output independently. It is written once, in C++17, for
+// both a CPU and a GPU, as a struct of pointers with the method
 //
-//   template <class Value, class Threads> void run(std::int64_t row, const Threads& team) const;
+//   template <class Value, class Threads> void run(std::int64_t row, const Threads& threads) const;
 //
-// where Value is float or a bfloat16, and the team that works on the row is one core with its
-// vectors (model/ops/cpu/rows.cpp) or a block of threads (gpu/block_threads.h). A team has:
+// Value is float or a bfloat16. `threads` stands for the threads that share the row: one CPU core
+// with its SIMD lanes (model/ops/cpu/rows.cpp) or a CUDA thread block (gpu/block_threads.h).
 //
-//   team.sum(n, f), team.largest(n, f)   over f(0) ... f(n - 1)
-//   team.fill(to, n, f)                  to[i] = f(i), where f may read to[i] and no other of them
-//   team.store(to, value)                one value
-//   team.exp(x)
+//   threads.sum(n, f)         returns the sum of f(0) ... f(n - 1).
+//   threads.largest(n, f)     returns the largest of f(0) ... f(n - 1).
+//   threads.fill(to, n, f)    sets to[i] = f(i), where f may read to[i] but no other element of to.
+//   threads.store(to, value)  writes one value.
+//   Threads::exp(x)           returns e to the power x.
 //
 // All arithmetic is in float32.
 
@@ -24,7 +26,7 @@
 
 namespace sluice::kernels {
 
-// Rows that are each contiguous, though they may lie apart.
+// A view of a matrix whose rows are each contiguous, and `stride` elements apart.
 struct Matrix {
   void* start;
   std::int64_t stride;
@@ -35,7 +37,8 @@ struct Matrix {
   }
 };
 
-// How many rows a kernel has, about how many values in each, and its Value.
+// A kernel's number of rows, the approximate number of values in a row, and whether its Value type
+// is bfloat16.
 struct Extent {
   std::int64_t rows;
   std::int64_t width;

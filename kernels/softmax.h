@@ -6,18 +6,20 @@
 #include "kernels/choice.h"
 #include "kernels/rows.h"
 
-// The policy, softmax(logits / temperature), without a second array of the logits' size. The
-// logits are float32 whatever the model's type: from 16 up, bfloat16 has steps of 0.125.
+// Row kernels (see rows.h) for softmax(logits / temperature) that need no second array of the
+// logits' size. The logits are float32 whatever the model's dtype, because from 16 up, bfloat16 has
+// steps of 0.125.
 namespace sluice::kernels {
 
-// Its rows are each token's runs of `run_length` logits in turn; a token's last may be shorter.
+// Splits each token's logits into runs of `run_length`, of which the last may be shorter. Each
+// kernel row is one run.
 struct SoftmaxMass {
   static constexpr Kernel kKernel = Kernel::kSoftmax;
 
   Matrix logits;        // [tokens, vocabulary]
   Matrix temperatures;  // [tokens, 1], in float32.
-  float* largest;       // For each run: its largest logit,
-  float* mass;          // and the sum of exp((logit - largest) / temperature).
+  float* largest;       // The largest logit of each run.
+  float* mass;          // The sum of exp((logit - largest) / temperature) over each run.
   int vocabulary;
   int run_length;
   int runs;
@@ -29,7 +31,7 @@ struct SoftmaxMass {
     const float* x = logits.row<float>(row / runs) + start;
     const float scale = 1 / *temperatures.row<float>(row / runs);
     const float found = threads.largest(count, [=](int i) { return x[i]; });
-    const float top = found < -FLT_MAX ? -FLT_MAX : found;  // All may be impossible.
+    const float top = found < -FLT_MAX ? -FLT_MAX : found;  // Every logit of the run may be -inf.
     threads.store(largest + row, top);
     threads.store(mass + row,
                   threads.sum(count, [=](int i) { return Threads::exp((x[i] - top) * scale); }));
@@ -71,16 +73,17 @@ struct SoftmaxEntropy {
   }
 };
 
-// Writes the gradient at each token's logits, as Values. It may write over the logits.
+// Writes the gradient with respect to each token's logits, in the compute dtype. `gradient` may be
+// the logits' own memory.
 struct SoftmaxBackward {
   static constexpr Kernel kKernel = Kernel::kSoftmax;
 
   SoftmaxMass softmax;
   Matrix gradient;
   const std::int64_t* targets;
-  const float* grads;                    // The gradient at each target's log-prob.
-  const float* entropies = nullptr;      // If the loss has them,
-  const float* entropy_grads = nullptr;  // and the gradient at them.
+  const float* grads;                    // The gradient with respect to each target's log-prob.
+  const float* entropies = nullptr;      // Null unless the loss has an entropy term.
+  const float* entropy_grads = nullptr;  // The gradient with respect to each entropy.
 
   template <class Value, class Threads>
   KERNEL_CODE void run(std::int64_t row, const Threads& threads) const {

@@ -12,26 +12,28 @@
 #include "transfer/jobs.h"
 #include "trial/snapshot.h"
 
-// What the learner actor asks of its engine, each with its result.
+// The jobs that the learner actor gives to its engine, which holds the tensors, each followed by
+// its result. A group is the samples of one prompt, and a pack is the groups that go through the
+// model together.
 namespace sluice {
 
 struct LoadJob {
   static constexpr auto kName = "load";
-  Step step;  // Of a checkpoint, or 0 for the starting model.
+  Step step;  // The checkpoint's step, or 0 for the starting model.
 };
 struct Loaded {
   Offer weights{};
-  std::string process_group{};  // For the ranks to exchange gradients in.
-  std::string damage{};         // If so, nothing was loaded.
+  std::string process_group{};  // The id of the process group in which the ranks sync gradients.
+  std::string damage{};  // What is wrong with the checkpoint. If this is set, nothing was loaded.
 };
 
 struct AccumulateJob {
   static constexpr auto kName = "learn";
-  std::vector<Group> groups;  // For one pack.
+  std::vector<Group> groups;  // The groups of one pack.
 };
 struct Accumulated {};
 
-struct LossSums {  // Over sampled tokens, or a control task's transitions.
+struct LossSums {  // Sums over the sampled tokens, or over a control task's transitions.
   double tokens = 0;
   double loss = 0;
   double kl = 0;
@@ -39,7 +41,7 @@ struct LossSums {  // Over sampled tokens, or a control task's transitions.
   double dropped = 0;
   double clipped = 0;
   double entropy = 0;
-  double divisor = 0;  // Of the loss.
+  double divisor = 0;  // The denominator of the loss.
   double value_loss = 0;
 
   [[nodiscard]] std::vector<double> values() const {
@@ -60,24 +62,26 @@ struct LossSums {  // Over sampled tokens, or a control task's transitions.
   }
 };
 
-// Every rank runs it at once.
+// Finishes a step and applies its optimizer updates. All ranks must run this job together.
 struct UpdateJob {
   static constexpr auto kName = "update";
   Step step;
   std::vector<Group> last_pack{};
   GroupRank group_rank{};
   std::stop_token stop{};
-  std::vector<int> minibatches{};  // Of each group that this rank was given, in that order.
-  // A step of several updates may take long, so this ends it as if it were not finite.
+  // The minibatch of each group that this rank was given, in order of arrival.
+  std::vector<int> minibatches{};
+  // A step of several updates may take long, so this token abandons the step as if its gradient
+  // were not finite.
   std::stop_token give_up{};
 };
 struct Updated {
-  LossSums sums;         // Over all ranks, and for one pass.
-  double grad_norm = 0;  // The mean of its updates'.
+  LossSums sums;         // The sums over all ranks, averaged over the passes.
+  double grad_norm = 0;  // The mean gradient norm of the step's updates.
   double lr = 0;
   std::optional<Offer> weights{};  // Empty if the step was not finite, and so not applied.
-  double checkpoint_wait = 0;      // Seconds by which a checkpoint held it up.
-  double copying_seconds = 0;      // To make `weights`.
+  double checkpoint_wait = 0;      // The seconds by which a checkpoint delayed the step.
+  double copying_seconds = 0;      // The time spent copying `weights` for publishing.
 };
 
 struct SnapshotJob {
@@ -89,7 +93,7 @@ struct SnapshotTaken {
 
 using LearnerJob = std::variant<LoadJob, AccumulateJob, UpdateJob, SnapshotJob>;
 
-// In the background, beside the jobs above.
+// This job runs in the background, concurrently with the jobs above.
 struct WriteJob {
   static constexpr auto kName = "write checkpoint";
   std::shared_ptr<Snapshot> snapshot;

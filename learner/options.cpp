@@ -6,30 +6,44 @@
 namespace sluice {
 
 void OptimizerOptions::declare(OptionSet& options) {
-  options.add("train.lr", lr, {0, 1}, "AdamW's learning rate.").known_as = {"learning_rate"};
+  options
+      .add("train.lr", lr, {0, 1},
+           "This is AdamW's learning rate. TRL calls it `learning_rate`, and verl `optim.lr`.")
+      .known_as = {"learning_rate"};
   options
       .add_choice("train.schedule", schedule, {"constant", "linear", "cosine"},
-                  "How the rate falls after the warm-up.")
+                  "This chooses how the learning rate falls after the warm-up. TRL calls it "
+                  "`lr_scheduler_type`.")
       .known_as = {"lr_scheduler_type"};
   options.add("train.warmup_steps", warmup_steps, {0, 1 << 30},
-              "Step n of these has n / warmup_steps of the rate.");
+              "The learning rate warms up over this many steps: step n has n / warmup_steps of "
+              "`train.lr`.");
   options.add("train.min_lr_ratio", min_lr_ratio, {0, 1},
-              "The share of the rate that a schedule falls towards.");
-  options.add("train.weight_decay", weight_decay, {0, 1}, "For matrices; not norms or biases.");
-  options.add("train.adam_beta1", beta1, {0, 0.999999}, "The decay of the first moment.");
-  options.add("train.adam_beta2", beta2, {0, 0.999999}, "The decay of the second moment.");
-  options.add("train.adam_epsilon", epsilon, {1e-30, 1}, "Added to the denominator.");
+              "A falling schedule approaches this fraction of `train.lr`.");
+  options.add("train.weight_decay", weight_decay, {0, 1},
+              "AdamW applies this weight decay to matrices, but not to norms or biases.");
+  options.add("train.adam_beta1", beta1, {0, 0.999999},
+              "AdamW's first moment decays at this rate.");
+  options.add("train.adam_beta2", beta2, {0, 0.999999},
+              "AdamW's second moment decays at this rate.");
+  options.add("train.adam_epsilon", epsilon, {1e-30, 1},
+              "AdamW adds this value to its denominator.");
   options
       .add("train.max_grad_norm", max_grad_norm, {0, 1e9},
-           "A longer gradient is scaled down to this; 0 turns that off.")
+           "A gradient with a larger norm is scaled down to this norm, and 0 turns clipping off. "
+           "verl calls it `grad_clip`.")
       .known_as = {"grad_clip"};
   options
       .add("train.minibatches", minibatches, {1, 1 << 16},
-           "A batch is dealt into this many parts, each for an update of its own.")
+           "Each batch is split into this many minibatches, each with its own optimizer update. In "
+           "verl it is `train_batch_size` / `ppo_mini_batch_size`.")
       .known_as = {"steps_per_generation"};
   options.refuse("train.ppo_mini_batch_size",
                  "set train.minibatches to train.groups_per_step divided by that size");
-  options.add("train.passes", passes, {1, 1000}, "How often a step goes over its minibatches.")
+  options
+      .add("train.passes", passes, {1, 1000},
+           "Each step goes over its minibatches this many times. TRL calls it `num_iterations`, "
+           "and verl `ppo_epochs`.")
       .known_as = {"num_iterations", "ppo_epochs"};
 }
 
@@ -46,15 +60,18 @@ double OptimizerOptions::rate_at(Step step, Step last) const {
 
 void LearnerOptions::declare(OptionSet& options) {
   options.add("learner.count", count, {1, 256},
-              "Ranks. They split each batch, and the master weights and moments.");
+              "This many data-parallel ranks split each batch, and shard the master weights and "
+              "optimizer moments as in ZeRO-1.");
   options
       .add("learner.micro_batch_tokens", micro_batch_tokens, {1, 1 << 20},
-           "Tokens in one forward and backward pass. Memory follows it; the result does not.")
+           "One forward and backward pass takes up to this many tokens, which affects memory but "
+           "not the result. verl calls it `ppo_max_token_len_per_gpu`.")
       .known_as = {"per_device_train_batch_size", "micro_batch_size"};
   options
       .add("learner.recompute", recompute,
-           "Keep only each layer's input, and compute the layer again going backward. `auto`: "
-           "if the longest prompt and sample would not fit otherwise.")
+           "If true, the learner keeps only each layer's input, and recomputes the layer in the "
+           "backward pass. `auto` does so if the longest prompt and sample would not fit "
+           "otherwise. TRL calls it `gradient_checkpointing`.")
       .known_as = {"gradient_checkpointing"};
 }
 

@@ -6,6 +6,8 @@
 #include "rollout/trajectory.h"
 #include "runtime/config/options.h"
 
+// The config options of the optimizer and of the learners. A step trains on one batch, in one or
+// more optimizer updates.
 namespace sluice {
 
 enum class Schedule : std::uint8_t { kConstant, kLinear, kCosine };
@@ -31,7 +33,7 @@ struct OptimizerOptions {
 struct LearnerOptions {
   int count = 1;
   int micro_batch_tokens = 1024;
-  std::optional<bool> recompute{};  // The memory plan settles `auto` at each launch.
+  std::optional<bool> recompute{};  // The memory plan resolves `auto` at each launch.
 
   void declare(OptionSet& options);
 };

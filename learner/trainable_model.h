@@ -11,12 +11,14 @@
 
 namespace sluice {
 
-// What a learner trains: a language model, or a control task's networks. It turns one rank's groups
-// into gradients, and leaves the optimizer, checkpoints and publishing to the Trainer.
+// The model that a learner trains: a language model, or a control task's networks. It turns one
+// rank's groups (scored samples, or transition batches) into gradients, and leaves the optimizer,
+// checkpoints and publishing to the Trainer.
 class TrainableModel {
  public:
   using ReadWeights = std::function<at::Tensor(Step)>;
-  using GoOn = std::function<bool()>;  // Ask it before each piece of a long step.
+  // Call this before each piece of a long step, and stop if it returns false.
+  using GoOn = std::function<bool()>;
 
   virtual ~TrainableModel() = default;
 
@@ -25,15 +27,17 @@ class TrainableModel {
                                                     const at::TensorOptions& like) const = 0;
   [[nodiscard]] virtual bool starts_in_bfloat16() const { return false; }
 
-  // Forgets all groups. Returns that step's weights, which it computes with from then on.
+  // Forgets all groups, and returns that step's weights. The model computes with the returned
+  // tensor from then on.
   virtual at::Tensor load(Step step, const ReadWeights& read) = 0;
-  [[nodiscard]] virtual const at::Tensor& gradient() const = 0;  // The caller zeroes it.
+  [[nodiscard]] virtual const at::Tensor& gradient() const = 0;  // The caller zeroes the gradient.
 
-  // A step is these, in order. Every rank calls the last three together.
+  // A step calls these methods in order. All ranks call the last three together.
   virtual void take(std::span<const Group> groups) = 0;
   virtual void begin_step(const UpdateJob& job, GradientSync& sync, const GoOn& go_on) = 0;
   virtual LossSums complete_gradient(int update, GradientSync& sync, const GoOn& go_on) = 0;
-  virtual void end_step(Step /*step*/, GradientSync& /*sync*/) {}  // Only if it was applied.
+  // This is called only if the step was applied.
+  virtual void end_step(Step /*step*/, GradientSync& /*sync*/) {}
 };
 
 }  // namespace sluice

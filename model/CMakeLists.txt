@@ -17,7 +17,7 @@ target_link_libraries(sluice_cpu_tensors PRIVATE OpenMP::OpenMP_CXX)
 if(CMAKE_UNITY_BUILD_BATCH_SIZE GREATER 0)
   set_target_properties(sluice_cpu_tensors PROPERTIES UNITY_BUILD OFF)
 endif()
-# Without these, a loop with a choice in it is not vectorized, nor a product fused with its sum.
+# Without these flags, a loop with a branch is not vectorized, and multiply-adds are not fused.
 target_compile_options(sluice_cpu_tensors PRIVATE -fno-trapping-math -fno-math-errno -ffp-contract=fast)
 
 sluice_library(model_tensors

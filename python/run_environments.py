@@ -8,8 +8,8 @@ rollout/environment_program.cpp does the same for environments in C++.
 
 import sys
 
-if __name__ == "__main__":  # Not so in the children that multiprocessing spawns.
+if __name__ == "__main__":  # This is false in the children that multiprocessing spawns.
     from sluice_scorer import control
 
-    del sys.path[0]  # This folder is not the user's to import from.
+    del sys.path[0]  # The user's code must not import from this folder.
     control.main()

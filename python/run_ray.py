@@ -46,7 +46,7 @@ def guard(lifeline: int, command: list[str], key: bytes, grace: float) -> None:
 
     if os.fork():
         os._exit(0)
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])  # Ray's threads block some.
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])  # Ray's threads block some signals.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("the command's guard got SIGTERM"))
     tail = bytearray()
 
@@ -93,12 +93,13 @@ def guard(lifeline: int, command: list[str], key: bytes, grace: float) -> None:
 
 
 class Keeper:
-    """The Ray actor. However it dies, its end of the lifeline closes."""
+    """The Ray actor that runs one command. Its end of the lifeline closes however it dies."""
 
     def __init__(self, guard_source: str, has_gpus: bool) -> None:
         self.program = f"{guard_source}\nimport pickle, sys\nguard(*pickle.load(sys.stdin.buffer))"
         self.lifeline, self.held_end = os.pipe()
-        self.masks = {} if has_gpus else {"CUDA_VISIBLE_DEVICES": ""}  # Newer Rays leave it open.
+        # Newer versions of Ray leave all GPUs visible to an actor that reserved none.
+        self.masks = {} if has_gpus else {"CUDA_VISIBLE_DEVICES": ""}
 
     def run(self, command: list[str], key: bytes) -> str:
         done = subprocess.run(
@@ -117,7 +118,7 @@ class Keeper:
 
 
 class Node:
-    """One command, in a placement group of its own."""
+    """Runs one command in a Ray placement group of its own."""
 
     def __init__(self, ray: Any, keeper_class: Any, request: dict[str, Any]) -> None:
         self.ray = ray
@@ -164,6 +165,8 @@ class Node:
 
 
 class Driver:
+    """Connects to Ray, and serves the start, list and stop requests."""
+
     def __init__(self) -> None:
         address = os.environ.get("RAY_ADDRESS") or "auto"
         if address == "local":
@@ -226,6 +229,7 @@ def in_background(function: Callable[[], T]) -> futures.Future[T]:
 
 
 def patiently(function: Callable[[], T]) -> T:
+    """Calls `function`, and raises TimeoutError if it takes more than TIMEOUT_SECONDS."""
     future = in_background(function)
     if not futures.wait([future], TIMEOUT_SECONDS).done:
         raise TimeoutError(f"Ray did not answer within {TIMEOUT_SECONDS}s")
@@ -259,7 +263,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    del sys.path[0]  # Ray would put it on its workers' path.
+    del sys.path[0]  # Ray would put this folder on its workers' path.
     main()
     sys.stdout.flush()
     os._exit(0)  # Ray's own shutdown waits on a cluster that is gone.

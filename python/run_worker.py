@@ -21,5 +21,6 @@ class FinderWithoutTorch(PathFinder):
 if __name__ == "__main__":
     sys.path.insert(0, os.path.dirname(__file__))
     sys.meta_path[sys.meta_path.index(PathFinder)] = FinderWithoutTorch
-    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # That torch is absent.
+    # This silences the warning that torch is absent.
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     importlib.import_module(f"sluice_worker.{sys.argv[1]}").main(*sys.argv[2:])

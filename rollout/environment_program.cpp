@@ -1,3 +1,6 @@
+// Implements the main loop of a user's C++ environment program, which answers a rollout actor over
+// standard input and output. python/run_environments.py describes the protocol.
+
 #include "rollout/environment_program.h"
 
 #include <unistd.h>

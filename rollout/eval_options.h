@@ -7,6 +7,7 @@
 
 namespace sluice {
 
+// The config options of evaluation on held-out prompts, or on a control task's episodes.
 struct EvalOptions {
   std::optional<int> every{};
   int samples = 1;

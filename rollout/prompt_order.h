@@ -7,7 +7,8 @@
 
 namespace sluice {
 
-// Every row once an epoch, epoch after epoch. An epoch's order depends on the seed and its number.
+// Yields every row of the data once in each epoch, without end. An epoch's order depends only on
+// the seed and the epoch's number.
 class PromptOrder {
  public:
   PromptOrder(std::int64_t rows, bool shuffle, int seed, std::int64_t drawn = 0);
@@ -19,7 +20,7 @@ class PromptOrder {
   bool shuffle_;
   int seed_;
   std::int64_t position_;
-  std::vector<std::int32_t> order_;  // If it is shuffled.
+  std::vector<std::int32_t> order_;  // The current epoch's order, if the rows are shuffled.
 };
 
 }  // namespace sluice

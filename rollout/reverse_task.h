@@ -17,7 +17,7 @@ inline constexpr int kVocabulary = 11;
 
 std::vector<Token> prompt(std::int64_t row);
 
-// The share of the answer's digits that the completion has in the right place.
+// Returns the fraction of the answer's digits that the completion has in the right place.
 double reward(std::int64_t row, std::span<const Token> completion);
 
 std::string text(std::span<const Token> tokens);

@@ -12,10 +12,11 @@ enum class TaskKind : std::uint8_t {
 
 // All that the manager, the supervisor and the launcher need to know of a kind of task.
 struct TaskTraits {
-  // If so, it has a model folder and a tokenizer, and its matmuls are worth GPUs and many threads.
+  // If true, the task has a model folder and a tokenizer, and its matmuls are worth GPUs and many
+  // threads.
   bool trains_language_model;
-  bool has_generation_servers;  // If not, each rollout actor runs the policy itself.
-  bool has_data_set;            // If not, groups are numbered without end, in one epoch.
+  bool has_generation_servers;  // If false, each rollout actor runs the policy itself.
+  bool has_data_set;  // If false, the units of work are numbered without end, in one epoch.
   bool has_python_worker;
 };
 

@@ -57,7 +57,9 @@ Option reward_option(std::vector<WeightedReward>& rewards) {
           .values =
               "`file.py:name`, `package.module:name`, `exact`, `final_number`, or a list of "
               "up to 32 of these or of `{function: ..., weight: ..., kwargs: {...}}`",
-          .help = "Scores the completions. Several are summed by weight.",
+          .help =
+              "These functions score the completions, and several are summed by weight. TRL calls "
+              "it `reward_funcs`, and verl `custom_reward_function`.",
           .read = read,
           .write = write,
           .known_as = {"reward_funcs", "custom_reward_function"},
@@ -73,7 +75,7 @@ Option tools_option(std::vector<std::string>& tools) {
   };
   return {.key = "task.tools",
           .values = "`file.py:name`, `package.module:name`, or a list of up to 128",
-          .help = "Functions that the model may call in an [episode](episodes.md).",
+          .help = "The model may call these functions in an [episode](episodes.md).",
           .read = read,
           .write = [&tools] { return Json(tools); },
           .structured = true,
@@ -93,8 +95,8 @@ Option pass_env_option(std::vector<std::string>& names) {
   return {.key = "task.pass_env",
           .values = "a variable's name, or a list of up to 256",
           .help =
-              "[Environment variables](episodes.md#secrets), such as keys, that tools and "
-              "environments may see.",
+              "Tools and environments may see these [environment variables](episodes.md#secrets), "
+              "such as API keys.",
           .read = read,
           .write = [&names] { return Json(names); },
           .structured = true,
@@ -112,7 +114,7 @@ Option template_option(std::map<std::string, std::string>& variables) {
   };
   return {.key = "task.chat_template_kwargs",
           .values = "a map",
-          .help = "Variables for the chat template, such as `{enable_thinking: false}`.",
+          .help = "The chat template receives these variables, such as `{enable_thinking: false}`.",
           .read = read,
           .write = [&variables] { return Json(variables); },
           .structured = true,
@@ -123,69 +125,90 @@ Option template_option(std::map<std::string, std::string>& variables) {
 
 void TaskOptions::declare(OptionSet& options) {
   options.add_choice("task.builtin", builtin, {"none", "reverse", "cartpole"},
-                     "A task that needs no data, reward or Python.");
+                     "This selects a built-in task, which needs no data, reward or Python.");
   options
       .add_text("task.gymnasium", gymnasium, "an id, `file.py:name` or `package.module:name`",
-                function_name, "The environment of a [control task](control.md), or its maker.")
+                function_name,
+                "This names the Gymnasium environment of a [control task](control.md), or a "
+                "function that makes the environment.")
       .known_as = {"env", "env_id"};
-  options.add_text(
-      "task.program", program, "a path", absolute_path,
-      "In its place, a program with [an environment in C++](control.md#an-environment-in-c).");
+  options.add_text("task.program", program, "a path", absolute_path,
+                   "This program provides [an environment in C++](control.md#an-environment-in-c), "
+                   "in place of `task.gymnasium`.");
   options
-      .add_text("task.data", data, "a path or a hub id", path_or_hub_id,
-                "The prompts: JSONL, JSON, CSV, TSV or Parquet, or a data set's folder or hub id.")
+      .add_text(
+          "task.data", data, "a path or a hub id", path_or_hub_id,
+          "The prompts come from this JSONL, JSON, CSV, TSV or Parquet file, or from this data "
+          "set's folder or hub id. TRL calls it `train_dataset`, and verl `train_files`.")
       .known_as = {"dataset", "train_dataset", "train_files"};
-  options.add("task.data_config", data_config, "Which configuration of a data set.");
-  options.add("task.data_split", data_split, "Which split of a data set.");
+  options.add("task.data_config", data_config, "This selects a configuration of the data set.");
+  options.add("task.data_split", data_split, "This selects the split of `task.data` to train on.");
   options
       .add_text("task.eval_data", eval_data, "a path or a hub id", path_or_hub_id,
-                "Held-out prompts, for [evaluation](evaluation.md).")
+                "The held-out prompts for [evaluation](evaluation.md) come from this file or data "
+                "set. TRL calls it `eval_dataset`, and verl `val_files`.")
       .known_as = {"eval_dataset", "val_files"};
-  options.add("task.eval_split", eval_split, "Which split of that data set.");
-  options.add("task.shuffle", shuffle, "Whether each epoch takes the rows in a new order.");
-  options.add("task.prompt_field", prompt_field, "The column of prompts: text or chat messages.")
+  options.add("task.eval_split", eval_split,
+              "This selects the split of `task.eval_data` to evaluate on.");
+  options.add("task.shuffle", shuffle, "If true, each epoch takes the rows in a new order.");
+  options
+      .add("task.prompt_field", prompt_field,
+           "This column holds the prompts, as text or chat messages. verl calls it `prompt_key`.")
       .known_as = {"prompt_key"};
   options.add("task.answer_field", answer_field,
-              "The column that built-in rewards compare with, and that is verl's `ground_truth`. "
-              "Unless set, [`answer` or verl's own](tasks.md#rewards).");
+              "Built-in rewards compare with this column, and rewards in verl's form get it as "
+              "`ground_truth`. Unless set, it is [`answer` or verl's own](tasks.md#rewards).");
   options.add_choice("task.chat", chat, {"auto", "true", "false"},
-                     "Whether text prompts go through the chat template. `auto`: if there is one.");
-  options.add("task.system_prompt", system_prompt, "Goes before each prompt that has none.");
+                     "If true, text prompts go through the chat template. `auto` is true if the "
+                     "model has a template.");
+  options.add("task.system_prompt", system_prompt,
+              "This system message goes before each prompt that has none.");
   options.add(template_option(chat_template_kwargs));
   options
       .add("task.max_prompt_tokens", max_prompt_tokens, {1, 1 << 20}, "auto",
-           "The longest prompt. `auto`: the model's context less `sampling.max_new_tokens`.")
+           "A prompt may have at most this many tokens. `auto` is the model's context less "
+           "`sampling.max_new_tokens`. verl calls it `max_prompt_length`.")
       .known_as = {"max_prompt_length"};
   options.add_choice("task.long_prompts", long_prompts, {"error", "skip"},
-                     "What a longer prompt does. A skipped one is in the ledger as filtered.");
+                     "This chooses what happens to a prompt over `task.max_prompt_tokens`. The "
+                     "ledger lists a skipped prompt as filtered.");
   options.add(reward_option(reward));
   options.add("task.conversational", conversational,
-              "Whether TRL's form gets messages even for prompts that are text. The messages "
-              "include `task.system_prompt`.");
-  options.add("task.failure_reward", failure_reward, {-kMaxWeight, kMaxWeight}, "null",
-              "If set, a sample that has failed is trained with this reward, and not left out.");
+              "If true, a reward in TRL's form gets messages even for prompts that are text. The "
+              "messages include `task.system_prompt`.");
+  options.add(
+      "task.failure_reward", failure_reward, {-kMaxWeight, kMaxWeight}, "null",
+      "If set, a sample that has failed is trained with this reward instead of being left out.");
   options.add("task.reward_timeout", reward_timeout, std::chrono::milliseconds(10),
-              "For each call of a reward, the filter, a tool or `task.environment`, not counting "
-              "the queue.");
+              "Each call of a reward, the filter, a tool or `task.environment` may take this long, "
+              "not counting its time in the queue.");
   options.add("task.reward_processes", reward_processes, {1, 1024},
-              "The most calls at once for each rollout actor. Processes start as calls queue up.");
+              "Each rollout actor runs at most this many calls of your code at once. Processes "
+              "start as calls queue up.");
   options.add_text("task.filter", filter,
                    "`file.py:name`, `package.module:name` or `mixed_rewards`", function_name,
-                   "Says whether to train a scored group.");
+                   "This function decides whether a scored group is trained on.");
   options
       .add_text("task.environment", environment, "`file.py:Class` or `package.module:Class`",
-                function_name, "Answers each of the model's turns in an [episode](episodes.md).")
+                function_name,
+                "This class answers each of the model's turns in an [episode](episodes.md). TRL's "
+                "nearest argument is `environment_factory`.")
       .known_as = {"environment_factory"};
   options.add(tools_option(tools));
-  options.add("task.max_turns", max_turns, {1, 10'000}, "The model's turns in an episode.")
+  options
+      .add("task.max_turns", max_turns, {1, 10'000},
+           "The model takes at most this many turns in an episode. verl calls it "
+           "`max_assistant_turns`.")
       .known_as = {"max_assistant_turns", "max_tool_calling_iterations"};
   options.add("task.episode_timeout", episode_timeout, std::chrono::milliseconds(10),
               "An episode ends once its tools or environment have taken this long in all.");
   options.add(pass_env_option(pass_env));
-  options.add_text("task.python", python, "a path or a program's name", program_name,
-                   "The Python that runs rewards, tools and environments, if not Sluice's own.");
+  options.add_text(
+      "task.python", python, "a path or a program's name", program_name,
+      "This Python runs rewards, tools and environments. Unless set, Sluice's own Python does.");
   options.add_text("task.import_folder", import_folder, "a path", absolute_path,
-                   "Searched first for `package.module`. Unless set, the config file's folder.");
+                   "This folder is searched first for `package.module`. Unless set, it is the "
+                   "config file's folder.");
 }
 
 void TaskOptions::check() const {

@@ -21,7 +21,8 @@ struct WeightedReward {
   std::string kwargs{};  // A JSON object, or empty.
 };
 
-// What the policy is asked, and how its answers are scored. The Python worker reads most of these.
+// The `task.*` config options: what the policy is asked, and how its answers are scored. The Python
+// worker reads most of these.
 struct TaskOptions {
   BuiltinTask builtin = BuiltinTask::kNone;
   std::string gymnasium;
@@ -61,7 +62,8 @@ struct TaskOptions {
     return builtin == BuiltinTask::kNone ? TaskKind::kText : TaskKind::kBuiltinText;
   }
   [[nodiscard]] TaskTraits traits() const { return traits_of(kind()); }
-  // Of a control task that is not built in: what names its environment, and under which key.
+  // For a control task that is not built in, these two methods return the name of its environment,
+  // and the config key that gave the name.
   [[nodiscard]] const std::string& control_source() const {
     return program.empty() ? gymnasium : program;
   }

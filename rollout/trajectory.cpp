@@ -16,7 +16,7 @@ bool Completions::well_formed() const {
       logprobs.size() != total || versions.size() != total) {
     return false;
   }
-  std::int64_t passed = 0;  // The end of the last reply, or the start of the sample.
+  std::int64_t passed = 0;  // The end of the last observation, or the start of the sample.
   std::int64_t sample_end = 0;
   auto length = lengths.begin();
   for (const Observation& reply : observations) {

@@ -12,11 +12,14 @@
 #include "runtime/wire/fields.h"
 #include "runtime/wire/message_type.h"
 
+// The data that rollouts produce and the learner trains on: the scored samples of a language model,
+// or the transitions of a control task such as CartPole.
 namespace sluice {
 
 using Token = std::int32_t;
 
-// Version 0 is the starting model. Step n trains version n - 1 and publishes version n.
+// A version numbers the weights. Version 0 is the starting model, and step n trains version n - 1
+// and publishes version n.
 using PolicyVersion = Number<struct PolicyVersionKind>;
 using Step = Number<struct StepKind>;
 
@@ -24,15 +27,16 @@ inline Step step_that_trains(PolicyVersion version) { return {version.value + 1}
 inline Step step_that_publishes(PolicyVersion version) { return {version.value}; }
 inline PolicyVersion published_by(Step step) { return {step.value}; }
 
-// One use of one row of the data. Both count from 0. A control task's rows are just numbers.
+// Identifies one use of one row of the data. Epochs and rows count from 0. A control task has no
+// data, so its rows are just serial numbers.
 struct PromptId {
   std::int64_t epoch = 0;
   std::int64_t row = 0;
-  bool held_out = false;  // It is a row of the evaluation's.
+  bool held_out = false;  // Whether the row is from the evaluation data.
   auto operator<=>(const PromptId&) const = default;
   WIRE_FIELDS(epoch, row, held_out);
 };
-std::string name_of(PromptId prompt);  // "row 5".
+std::string name_of(PromptId prompt);  // Returns text such as "row 5".
 
 struct VersionRange {
   PolicyVersion oldest;
@@ -47,14 +51,15 @@ struct Observation {
   WIRE_FIELDS(start, length);
 };
 
-// What was sampled for one prompt. The arrays have an entry for each token, sample after sample.
+// The samples of one prompt. The arrays have an entry for each token, sample after sample.
 struct Completions {
   std::vector<int> lengths;
-  int truncated = 0;  // Samples that reached the length limit before an end token.
+  int truncated = 0;  // The number of samples that reached the length limit before an end token.
   Array<Token> tokens;
-  Array<float> logprobs;                    // Under the distribution that the token was drawn from.
-  Array<PolicyVersion> versions;            // Of the weights that gave that distribution.
-  std::vector<Observation> observations{};  // In order. No sample starts or ends with one.
+  Array<float> logprobs;  // Each token's log-prob under the distribution that it was sampled from.
+  Array<PolicyVersion> versions;  // The version of the weights that gave that distribution.
+  // The observations are in order, and no sample starts or ends with one.
+  std::vector<Observation> observations{};
   WIRE_FIELDS(lengths, truncated, observations);
 
   static void visit_arrays(auto& self, auto visit) {
@@ -64,19 +69,21 @@ struct Completions {
   }
   [[nodiscard]] bool well_formed() const;
   [[nodiscard]] VersionRange version_range() const;
-  [[nodiscard]] std::vector<bool> sampled() const;  // For each token: whether it is the policy's.
+  // Returns, for each token, whether the policy sampled it.
+  [[nodiscard]] std::vector<bool> sampled() const;
 };
 
 struct Episode {
-  double reward = 0;  // The sum of its steps'.
+  double reward = 0;  // The sum of the rewards of the episode's steps.
   std::int64_t steps = 0;
   WIRE_FIELDS(reward, steps);
 };
 
-// A control task's group: the same number of steps from each of some environments.
+// A control task's group: the same number of steps from each of several environments.
 struct TransitionBatch {
   static constexpr MessageType kType{.name = "transitions", .has_arrays = true, .is_checked = true};
-  // A transition is these, then the observation, the one that the step reached, and the action.
+  // A transition has these columns, then the observation acted on, the observation that the step
+  // reached, and the action.
   enum Column : std::uint8_t { kLogprob, kReward, kTerminated, kEnded, kObservation };
   static std::int64_t width_for(int observation_size, int action_size) {
     return kObservation + (2 * observation_size) + action_size;
@@ -86,7 +93,7 @@ struct TransitionBatch {
   int steps = 0;
   int environments = 0;
   PolicyVersion version{};
-  std::vector<Episode> episodes{};  // That ended in it.
+  std::vector<Episode> episodes{};  // The episodes that ended in this batch.
   Array<float> transitions{};       // [steps, environments, width]
   WIRE_FIELDS(number, steps, environments, version, episodes);
 
@@ -99,13 +106,14 @@ struct TransitionBatch {
   [[nodiscard]] bool well_formed() const;
 };
 
-// A sample has none if its reward failed. It is then left out of mean, deviation and loss.
+// Holds a reward for each sample. A sample whose reward failed has none, and is left out of the
+// group's mean, its deviation and the loss.
 using Rewards = std::vector<std::optional<double>>;
 
 inline constexpr int kFewestScoredSamples = 2;
 int count_scored(const Rewards& rewards);
 
-// One prompt's samples, scored.
+// A language model's group: one prompt with its samples and their rewards.
 struct TextGroup {
   static constexpr MessageType kType{.name = "text", .has_arrays = true, .is_checked = true};
   Array<Token> prompt{};
@@ -121,7 +129,8 @@ struct TextGroup {
   [[nodiscard]] VersionRange version_range() const { return completions.version_range(); }
 };
 
-// The unit of leasing and of training.
+// A group is the unit of work that the manager hands to a rollout actor, and that the learner
+// trains on.
 using Group = std::variant<TextGroup, TransitionBatch>;
 
 bool is_well_formed(const Group& group);

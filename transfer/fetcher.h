@@ -11,7 +11,8 @@ namespace sluice {
 
 class StreamReader;
 
-// Gets a publication into this host's memory: mapped if it is here, and by the stream if not.
+// Fetches published weights into this host's memory. It maps the learner's shared memory on the
+// same host, and otherwise reads the weights over the network stream.
 class Fetcher {
  public:
   Fetcher(Route route, std::size_t bytes);
@@ -20,7 +21,7 @@ class Fetcher {
   ~Fetcher();
 
   Staged run(const FetchJob& job);
-  [[nodiscard]] std::int64_t progress() const { return chunks_; }  // For other threads.
+  [[nodiscard]] std::int64_t progress() const { return chunks_; }  // Other threads may call this.
 
  private:
   std::optional<Frame> stream(const FetchJob& job);

@@ -10,11 +10,12 @@
 #include "runtime/os/shared_memory.h"
 #include "runtime/wire/fields.h"
 
-// What actors ask of their engines to move weights, each with its result. These run in the transfer
-// lane, so learning and decoding go on. A Frame here may be in a GPU's memory.
+// The jobs by which actors have their engines move weights, each with its result. These jobs run in
+// the transfer lane, concurrently with learning and decoding. A Frame (a shared byte buffer) here
+// may be in a GPU's memory.
 namespace sluice {
 
-// Where a server on another host fetches weights.
+// The address from which a server on another host fetches weights.
 struct WeightSource {
   std::string host;
   std::string stream;
@@ -25,10 +26,10 @@ inline std::string stream_name(const SharedHandle& handle) {
          std::to_string(handle.edition);
 }
 
-// One version's weights, which no later update changes.
+// The weights that the learner published after one step. No later update changes them.
 struct Offer {
-  SharedHandle handle{};  // For servers that fetch them,
-  Frame bytes{};          // or else for a broadcast.
+  SharedHandle handle{};  // Set if the servers fetch the weights themselves.
+  Frame bytes{};          // Set if the weights are broadcast.
   WeightSource source{};
 };
 
@@ -69,15 +70,16 @@ struct ReceiveJob {
   PolicyVersion version;
 };
 
-// Whole weights, in the memory that the server computes from.
+// A complete set of weights, in the memory that the server computes from.
 struct StagedWeights {
   static constexpr auto kName = "swap weights";
   PolicyVersion version;
   Frame bytes;
 };
 struct Staged {
-  std::optional<StagedWeights> weights;  // Empty if they were withdrawn, or the team broke.
-  std::string error{};                   // In the second case.
+  // Empty if the weights were withdrawn, or if the process group failed.
+  std::optional<StagedWeights> weights;
+  std::string error{};  // Set if the process group failed.
 };
 
 using SubscriberJob = std::variant<FetchJob, ReceiveJob>;

@@ -10,8 +10,8 @@ namespace sluice {
 
 class Rendezvous;
 
-// A process's communicator for one purpose: NCCL's on a GPU, and otherwise ZeroMQ's. It is made
-// anew whenever a job names another team.
+// Owns a process's communicator for one purpose, such as gradient sync or weight broadcast. It uses
+// NCCL on a GPU and otherwise ZeroMQ, and is made anew whenever a job names another process group.
 class Membership {
  public:
   Membership(bool on_gpu, Duration deadline, Access access);
@@ -19,14 +19,16 @@ class Membership {
   Membership& operator=(const Membership&) = delete;
   ~Membership();
 
-  [[nodiscard]] std::string create_process_group();  // Nobody can join the one before from then on.
+  // Returns the id of a new process group. From then on, nobody can join the previous group.
+  [[nodiscard]] std::string create_process_group();
 
-  // Calls `work` with the communicator, and waits for what it queued. If that throws
-  // CollectiveFailed, nothing is reading or writing its memory any more.
+  // Calls `work` with the communicator, and waits for the collectives that `work` queued. If this
+  // throws CollectiveFailed, no collective is reading or writing their buffers any more.
   void take_part(const GroupRank& group_rank, const std::stop_token& stop,
                  const std::function<void(Communicator&)>& work);
 
-  // For other threads: whether it is waiting for the others, or its last wait ended badly.
+  // Returns whether this process is waiting for its peers, or its last wait failed. Other threads
+  // may call this.
   [[nodiscard]] bool waiting() const { return waiting_; }
   void forget_waits() { waiting_ = false; }
 

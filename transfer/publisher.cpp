@@ -22,7 +22,7 @@ Publisher::~Publisher() = default;
 
 Offer Publisher::publish(std::span<const char> weights) {
   const std::scoped_lock lock(mutex_);
-  // First: by this a server knows that what it was copying has changed.
+  // Withdraw first, since that is how a server learns that the buffer it was copying has changed.
   if (publication_) publication_->withdraw();
   if (is_published_on_host(route_.transport)) {
     if (!on_gpu_) return share(weights);
@@ -37,7 +37,7 @@ Offer Publisher::publish(std::span<const char> weights) {
     std::ranges::copy(weights, buffer.get());
   }
   if (is_broadcast(route_.transport)) return {.bytes = {{buffer.get(), weights.size()}, buffer}};
-  return share(gpu::backend().share(buffer.get()));  // The pool never frees it.
+  return share(gpu::backend().share(buffer.get()));  // The pool never frees the buffer.
 }
 
 Offer Publisher::share(std::span<const char> bytes) {

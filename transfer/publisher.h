@@ -13,7 +13,8 @@ namespace sluice {
 
 class StreamSource;
 
-// The learner's end of every transport.
+// The learner's end of every weight transport. It publishes each new version of the weights for the
+// generation servers.
 class Publisher {
  public:
   Publisher(const Route& route, bool on_gpu, std::size_t values, int value_bytes);
@@ -21,8 +22,8 @@ class Publisher {
   Publisher& operator=(const Publisher&) = delete;
   ~Publisher();
 
-  // Copies the weights, and waits for no server. One that has yet to fetch the last version finds
-  // it gone, and takes this one instead.
+  // Copies the weights, and waits for no server. A server that has yet to fetch the previous
+  // version finds that version gone, and takes this version instead.
   Offer publish(std::span<const char> weights);
 
   [[nodiscard]] ProcessGroupCreated run(CreateProcessGroupJob /*job*/) {
@@ -35,13 +36,15 @@ class Publisher {
   [[nodiscard]] std::optional<Frame> look_up(const std::string& name);
 
   Route route_;
-  bool on_gpu_;  // Whether the weights that it is given are.
+  bool on_gpu_;  // Whether the weights passed to `publish` are on a GPU.
   BufferPool pool_;
   Membership membership_;
   std::vector<char> on_host_;
-  std::mutex mutex_;                          // Against the stream's thread.
-  std::unique_ptr<Publication> publication_;  // The weights, or with CUDA IPC their buffer's name.
-  std::unique_ptr<Publication> spare_;        // Withdrawn. A server has one as it gets the next.
+  std::mutex mutex_;  // Guards the publications against the stream's thread.
+  // The shared memory that holds the weights, or with CUDA IPC their buffer's handle.
+  std::unique_ptr<Publication> publication_;
+  // A withdrawn publication, for reuse. A server still maps one version while it fetches the next.
+  std::unique_ptr<Publication> spare_;
   std::unique_ptr<StreamSource> stream_;
 };
 

@@ -8,7 +8,7 @@
 
 namespace sluice {
 
-// One end's view of the way that weights take.
+// Describes how weights travel between the learner and the generation servers, as one end sees it.
 struct Route {
   Transport transport = Transport::kSharedMemory;
   Duration deadline = std::chrono::minutes(1);

@@ -30,8 +30,8 @@ Staged Subscriber::run(const FetchJob& job) {
   return {StagedWeights{published.version, {{buffer.get(), bytes_}, buffer}}};
 }
 
-// The learner withdraws a publication before it writes to its buffer again. So a copy is whole if
-// the publication is still there afterwards.
+// The learner withdraws a publication before it writes to that buffer again. So a copy is intact if
+// the publication still exists afterwards.
 bool Subscriber::copy_shared(const PublishedWeights& published, const Frame& name, char* to) const {
   try {
     gpu::backend().copy({gpu::backend().open_shared(name.span()).get(), bytes_}, to);

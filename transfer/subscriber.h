@@ -8,21 +8,23 @@
 
 namespace sluice {
 
-// A server's end of every transport. It never writes to weights that it has handed out.
+// A generation server's end of every weight transport. It never writes to weights that it has
+// handed out.
 class Subscriber {
  public:
   Subscriber(const Route& route, bool on_gpu, std::size_t bytes);
 
   Staged run(const FetchJob& job);
   Staged run(const ReceiveJob& job);
-  [[nodiscard]] std::int64_t progress() const { return fetcher_.progress(); }  // For other threads.
+  // Other threads may call this.
+  [[nodiscard]] std::int64_t progress() const { return fetcher_.progress(); }
 
  private:
   [[nodiscard]] bool copy_shared(const PublishedWeights& published, const Frame& name,
                                  char* to) const;
 
   Route route_;
-  bool on_gpu_;  // Whether the weights are to end up there.
+  bool on_gpu_;  // Whether the weights must end up on a GPU.
   std::size_t bytes_;
   BufferPool pool_;
   Membership membership_;

@@ -7,8 +7,9 @@
 
 namespace sluice {
 
-// Buffers for whole weights, in the memory that a process computes from. On a GPU the `usual`
-// number of them is taken at once, before LibTorch's cache can grow into their room.
+// Returns a pool of buffers that each hold all the weights, in the memory that the process computes
+// from. On a GPU, the `usual` number of buffers is allocated at once, before LibTorch's cache can
+// grow into that room.
 inline BufferPool weight_buffers(bool on_gpu, std::size_t bytes, int usual) {
   if (on_gpu) return {[bytes] { return gpu::backend().allocate(bytes); }, usual};
   return host_pool_of(bytes);

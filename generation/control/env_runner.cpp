@@ -78,7 +78,8 @@ TransitionBatch EnvRunner::collect_transitions(std::int64_t number,
   return transition_batch;
 }
 
-// Its start depends on its number alone, so that every version meets the same episodes.
+// An evaluation episode's start depends only on the seed and its number, so that every version of
+// the weights meets the same episodes.
 Episode EnvRunner::play_held_out(std::int64_t number, std::span<const float> weights) {
   const Spaces& spaces = settings_.network.spaces;
   if (!held_out_) held_out_ = settings_.make(1);

@@ -15,8 +15,8 @@
 
 namespace sluice {
 
-// A control task's policy among its environments. Their episodes go on from one segment to the
-// next.
+// Runs the policy of a control task (a task without a language model, such as CartPole) in a set of
+// environments. Episodes continue from one transition batch to the next.
 class EnvRunner {
  public:
   static constexpr EngineTraits kTraits{.counts_compute = true, .counts_transfer = true};
@@ -25,9 +25,9 @@ class EnvRunner {
     ControlNetwork network;
     ControlOptions options;
     std::function<std::unique_ptr<Environments>(int count)> make;
-    int longest_held_out = 0;  // In steps.
+    int longest_held_out = 0;  // The step limit of an evaluation episode.
     int seed = 0;
-    int index = 0;  // The episodes' starts depend on these two as well.
+    int index = 0;  // This actor's index, which with `seed` and `recovery` seeds the episodes.
     Recovery recovery{};
     Route route{};
   };
@@ -46,8 +46,8 @@ class EnvRunner {
   Settings settings_;
   Fetcher fetcher_;
   std::unique_ptr<Environments> environments_;
-  std::span<const float> rows_;    // Their last.
-  std::vector<Episode> episodes_;  // So far, in each of them.
+  std::span<const float> rows_;    // The latest step result of each environment.
+  std::vector<Episode> episodes_;  // The unfinished episode of each environment.
   std::unique_ptr<Environments> held_out_;
   std::atomic<std::int64_t> steps_ = 0;
 };

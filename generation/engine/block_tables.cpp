@@ -15,8 +15,8 @@ BlockTables::BlockTables(std::int64_t tables, std::int64_t width, int block_size
       tables_(at::empty({tables, width}, at::device(device).dtype(at::kLong))),
       sent_(tables) {}
 
-// A span takes the table that ended just before its token, if there is one. Any other table would
-// be as right, but more of it would have to be sent.
+// A span reuses the table that ended just before its token, if there is one. Any other table would
+// also be correct, but more of its entries would have to be uploaded.
 std::vector<int> BlockTables::choose_tables(std::span<const Span* const> spans) {
   INVARIANT(spans.size() <= sent_.size());
   auto earlier = std::exchange(table_ending_at_, {});
@@ -54,7 +54,7 @@ void BlockTables::update(std::span<const Span* const> spans) {
     sequences.insert(sequences.end(), {static_cast<std::int32_t>(spans[i]->first), chosen[i],
                                        static_cast<std::int32_t>(ranges.size())});
     std::vector<SlotRange>& sent = sent_[chosen[i]];
-    sent.resize(ranges.size());  // A new entry is empty, and so it differs from any range.
+    sent.resize(ranges.size());  // A new entry is empty, so it differs from any real range.
     for (std::int64_t entry = 0; entry < std::ssize(ranges); ++entry) {
       const auto wanted = std::bit_cast<std::int64_t>(ranges[entry]);
       if (std::bit_cast<std::int64_t>(sent[entry]) == wanted) continue;

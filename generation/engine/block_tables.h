@@ -11,19 +11,19 @@
 
 namespace sluice {
 
-// The contexts of the sequences that are decoding, kept on the GPU for the decode kernel. A
-// sequence keeps its table from one step to the next, and only the entries that differ are sent, so
-// a step's upload does not grow with the contexts.
+// The block tables of the sequences that are decoding, kept on the GPU for the decode kernel. A
+// table lists the KV cache slots of one sequence. A sequence keeps its table from one step to the
+// next, and only changed entries are uploaded, so a step's upload does not grow with the contexts.
 class BlockTables {
  public:
-  // It has room for `tables` sequences, each of `width` ranges of at most `block_size` slots.
+  // Allocates room for `tables` sequences, each of `width` ranges of at most `block_size` slots.
   BlockTables(std::int64_t tables, std::int64_t width, int block_size, at::Device device);
 
-  // Makes the tables those of `spans`, which have one token each.
+  // Uploads the contexts of `spans`. Each span must be the single new token of one sequence.
   void update(std::span<const Span* const> spans);
 
-  // Attention for the spans of the last update, into their rows of `output`. All four tensors are
-  // contiguous.
+  // Computes attention for the spans of the last update, and writes their rows of `output`. All
+  // four tensors must be contiguous.
   void attend(const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values,
               const at::Tensor& output) const;
 
@@ -33,8 +33,9 @@ class BlockTables {
   int block_size_;
   at::Tensor tables_;                         // [tables, width], with a SlotRange in each int64.
   at::Tensor sequences_;                      // [spans, 3] in int32: a DecodeSequence in each row.
-  std::vector<std::vector<SlotRange>> sent_;  // What each table holds.
-  std::map<int, int> table_ending_at_;        // By the last slot of each of the last spans.
+  std::vector<std::vector<SlotRange>> sent_;  // The host's copy of each table.
+  // The tables of the last update, keyed by each one's last slot.
+  std::map<int, int> table_ending_at_;
 };
 
 }  // namespace sluice

@@ -68,7 +68,8 @@ TokensSampled ModelRunner::run(const StepPlan& plan) {
   }
   if (chunks.empty()) return {};
 
-  const std::vector<float> pairs = to_vector<float>(at::cat(chunks));  // The one copy to the host.
+  // This is the step's only copy to the host.
+  const std::vector<float> pairs = to_vector<float>(at::cat(chunks));
   TokensSampled result;
   for (std::size_t i = 0; i < pairs.size(); i += 2) {
     if (!std::isfinite(pairs[i + 1])) {

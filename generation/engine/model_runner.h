@@ -13,7 +13,8 @@
 
 namespace sluice {
 
-// A generation server's tensors: the weights being served, and the paged KV cache.
+// Runs the scheduler's plans on the model. It owns a generation server's tensors: the weights being
+// served, and the paged KV cache. Weights must be swapped in before the first plan.
 class ModelRunner {
  public:
   static constexpr EngineTraits kTraits{.counts_transfer = true};
@@ -32,7 +33,8 @@ class ModelRunner {
                      const std::vector<std::int64_t>& rows);
 
  private:
-  // [draws, 2] in float32: the token, which is exact in that type, and its log-prob.
+  // Samples a token for each request. Returns [requests, 2] in float32: the token id, which is
+  // exact in that type, and its log-prob.
   [[nodiscard]] at::Tensor draw(const HeadWeights& head, const at::Tensor& hidden,
                                 std::span<const SampleRequest> sample_requests) const;
 
@@ -40,7 +42,8 @@ class ModelRunner {
   Layout layout_;
   at::TensorOptions options_;
   Subscriber subscriber_;
-  std::optional<ReplicatedParams> frozen_;  // With LoRA, since only the adapters are published.
+  // The base model under LoRA, since only the adapters are published.
+  std::optional<ReplicatedParams> frozen_;
   std::optional<ReplicatedParams> weights_;
   PagedAttention attention_;
 };

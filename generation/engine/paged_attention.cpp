@@ -11,7 +11,7 @@
 namespace sluice {
 namespace {
 
-// A core reads one head at a time, and is fastest if that head's slots follow each other.
+// A CPU core reads one head at a time, and is fastest if that head's slots are adjacent.
 at::Tensor empty_cache(const ModelSpec& model, const SchedulerOptions& scheduling,
                        const at::TensorOptions& options) {
   const auto [kv_heads, head_dim] = cache_spec(model.layers.front());
@@ -49,7 +49,7 @@ void PagedAttention::begin(const TokenBatch& batch) {
   has_decodes_ = !decodes.empty();
   attention_ = {};
   if (!tables_ || !has_decodes_) {
-    // The CPU has one kernel for decoding and prefill, so either name turns it off here.
+    // The CPU has one kernel for decoding and prefill, so disabling either kernel disables it here.
     attention_ = device.is_cpu() && !is_enabled(Kernel::kDecodeAttention)
                      ? plain_attention(batch.spans, spec_.heads, device)
                      : span_attention(batch.spans, spec_, keys_.options());

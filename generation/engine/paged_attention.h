@@ -12,7 +12,8 @@
 
 namespace sluice {
 
-// A server's KV cache, and attention over it.
+// Owns a generation server's paged KV cache, and computes attention over it. A slot is the cache
+// position of one token, and a span is a run of consecutive tokens of one sequence.
 class PagedAttention {
  public:
   PagedAttention(const ModelSpec& model, const SchedulerOptions& scheduling,
@@ -21,21 +22,24 @@ class PagedAttention {
   // Call this once for each batch, before its layers.
   void begin(const TokenBatch& batch);
 
-  // Writes the batch's `keys` and `values` into that layer's cache, and attends to what is there.
+  // Writes the batch's `keys` and `values` into that layer's cache, and attends to the cached
+  // contexts.
   at::Tensor operator()(int layer, const at::Tensor& queries, const at::Tensor& keys,
                         const at::Tensor& values) const;
 
  private:
   AttentionSpec spec_;
-  at::Tensor keys_;  // Each is [layers, slots, kv_heads, head_dim]. The CPU's is not contiguous.
+  // Both are [layers, slots, kv_heads, head_dim]. On a CPU they are not contiguous.
+  at::Tensor keys_;
   at::Tensor values_;
-  std::optional<BlockTables> tables_;  // If the decode kernel takes the spans of one token.
+  // Set if the GPU's decode kernel handles the one-token spans.
+  std::optional<BlockTables> tables_;
 
-  // The rest describes the present batch.
-  at::Tensor slots_;  // Where each token is cached.
+  // The remaining members describe the current batch.
+  at::Tensor slots_;  // The cache slot of each token.
   bool has_decodes_ = false;
-  Attend attention_;       // For the spans that the decode kernel does not take.
-  at::Tensor other_rows_;  // The tokens of those spans, if the batch has decodes too.
+  Attend attention_;       // Attention for the spans that the decode kernel does not handle.
+  at::Tensor other_rows_;  // The batch rows of those spans, if the batch also has decodes.
 };
 
 }  // namespace sluice

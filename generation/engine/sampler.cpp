@@ -9,8 +9,8 @@ namespace {
 
 constexpr std::int64_t kRunLength = 128;
 
-// The index on which `uniform` [rows, 1] falls, when each has room in proportion to `mass` [rows,
-// n].
+// Returns the index that `uniform` [rows, 1] selects by inverse-CDF sampling from the unnormalized
+// probabilities `mass` [rows, n].
 at::Tensor pick(const at::Tensor& mass, const at::Tensor& uniform) {
   const at::Tensor ends = mass.cumsum(1, at::kDouble);
   return ends.le(uniform.mul(ends.narrow(1, -1, 1))).sum(1, /*keepdim=*/true);
@@ -26,7 +26,7 @@ Sampled sample(const at::Tensor& logits, const at::Tensor& temperatures,
   const at::Tensor places = at::arange(kRunLength, run.options()).add(run, kRunLength);
   const at::Tensor tokens = places.clamp_max(last);
   const at::Tensor logprobs = policy.logprobs(tokens);
-  // Only logits that are not finite lead past the run's end.
+  // The clamp matters only for logits that are not finite, which can lead past the block's end.
   const at::Tensor offset =
       pick(logprobs.exp().masked_fill_(places.gt(last), 0), uniforms.narrow(1, 1, 1))
           .clamp_max_(kRunLength - 1);
@@ -38,7 +38,7 @@ Sampled sample_or_take_likeliest(const at::Tensor& logits, const at::Tensor& tem
   const at::Tensor greedy = temperatures.eq(0);
   const Sampled drawn = sample(logits, temperatures.masked_fill(greedy, 1), uniforms);
   const at::Tensor by_chance = greedy.logical_not().squeeze(1);
-  // A product, so that logits that are not finite still show.
+  // Greedy rows are multiplied by 0 rather than masked, so that a NaN log-prob stays visible.
   return {drawn.tokens.where(by_chance, logits.argmax(1)), drawn.logprobs.mul(by_chance)};
 }
 

@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+// Samples next tokens from logits. The caller supplies the uniform random numbers, so the result
+// does not depend on any global random state.
 namespace sluice {
 
 struct Sampled {
@@ -9,15 +11,16 @@ struct Sampled {
   at::Tensor logprobs;  // [rows]; NaN where the logits were not finite.
 };
 
-// Draws a token from the softmax of each row of `logits` [rows, vocabulary], as TokenDistribution
-// has it. `uniforms` is [rows, 2], uniform in [0, 1), in float64.
+// Samples a token from softmax(logits / temperature) for each row of `logits` [rows, vocabulary].
+// `uniforms` is [rows, 2] in float64, with uniform random numbers in [0, 1).
 //
-// The first die picks a run of tokens and the second a token within it. With one die, rounding
-// errors would add up along the vocabulary, and the batch's shape would often change the token.
+// The first number picks a block of 128 tokens, and the second picks a token within that block.
+// With a single number, rounding errors would add up along the vocabulary, and the batch's shape
+// would often change the token.
 Sampled sample(const at::Tensor& logits, const at::Tensor& temperatures,
                const at::Tensor& uniforms);
 
-// The same, but a temperature may be 0. That takes the likeliest token, at a log-prob of 0.
+// Works like `sample`, but a row with temperature 0 is decoded greedily and gets a log-prob of 0.
 Sampled sample_or_take_likeliest(const at::Tensor& logits, const at::Tensor& temperatures,
                                  const at::Tensor& uniforms);
 

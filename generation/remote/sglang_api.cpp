@@ -19,7 +19,7 @@ HttpCall post_as_admin(const char* path, const json& body, Duration timeout) {
   return {path, body.dump(), timeout, /*is_admin=*/true};
 }
 
-// Empty if it has none.
+// Returns an empty object if the body is not a JSON object.
 json object_in(const HttpReply& reply) {
   json body = json::parse(reply.body, nullptr, /*allow_exceptions=*/false);
   if (body.is_object()) return body;
@@ -28,10 +28,11 @@ json object_in(const HttpReply& reply) {
 
 }  // namespace
 
-// Every field that shapes the distribution is given, since the server has defaults of its own. So
-// is a seed, without which a deterministic server would give all samples the same.
+// Every field that shapes the distribution is given, since the server has defaults of its own. The
+// seed is given too, or a deterministic server would return the same tokens for all samples.
 HttpCall generate(const Samples& samples, int sample) {
-  constexpr int kMostAtOnce = 1024;  // So that a server that is well keeps answering.
+  // Requests are kept short, so that a healthy server keeps answering.
+  constexpr int kMostAtOnce = 1024;
   const Request& request = samples.request();
   std::vector<Token> ids(request.prompt.begin(), request.prompt.end());
   std::ranges::copy(samples.tokens(sample), std::back_inserter(ids));
@@ -104,7 +105,8 @@ bool has_loaded(const HttpReply& reply) {
   return reply.ok() && object_in(reply)["success"] == true;
 }
 
-// A gauge has a line for each of the server's schedulers. Those for one priority are parts of them.
+// A gauge has a line for each of the server's schedulers. Lines with a priority label are skipped,
+// because the scheduler's own line already includes them.
 std::optional<Load> load_in(const HttpReply& metrics) {
   if (!metrics.ok()) return std::nullopt;
   Load load;

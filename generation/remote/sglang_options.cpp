@@ -32,13 +32,14 @@ Option sglang_option(std::vector<std::string>& urls) {
       urls.push_back(std::move(url));
     }
   };
-  return {.key = "generation.sglang",
-          .values = "a URL, or a list of up to 512",
-          .help = "[SGLang servers](sglang.md) that generate in place of Sluice's own.",
-          .read = read,
-          .write = [&urls] { return Json(urls); },
-          .structured = true,
-          .schema = schema::one_or_list_of(schema::text())};
+  return {
+      .key = "generation.sglang",
+      .values = "a URL, or a list of up to 512",
+      .help = "The [SGLang servers](sglang.md) at these URLs generate in place of Sluice's own.",
+      .read = read,
+      .write = [&urls] { return Json(urls); },
+      .structured = true,
+      .schema = schema::one_or_list_of(schema::text())};
 }
 
 }  // namespace sluice

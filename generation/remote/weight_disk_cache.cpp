@@ -11,8 +11,9 @@ WeightDiskCache::WeightDiskCache(Settings settings)
     : settings_(std::move(settings)),
       fetcher_(settings_.route, settings_.layout.size * bytes_of(settings_.type)) {}
 
-// Each version has a folder of its own, since another host may remember what a path once held. It
-// has a hard link, so that no front removes what another's server is reading.
+// Each version has a folder of its own, since another host may have cached what a path once held.
+// The folder has a hard link to the shared file, so that no actor removes the weights that another
+// actor's server is reading.
 CachedOnDisk WeightDiskCache::run(const CacheOnDiskJob& job) const {
   const std::string name =
       fmt::format("{:010}-{:010}", job.recovery.value, job.weights.version.value);

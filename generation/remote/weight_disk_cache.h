@@ -9,15 +9,15 @@
 
 namespace sluice {
 
-// Puts each version on the disk for an SGLang server. The fronts of all servers share the shelf,
-// and the first to need a version writes it for them all.
+// Writes each version of the weights to disk, for an SGLang server to load. All remote generation
+// actors share the cache folder, and the first actor to need a version writes it for them all.
 class WeightDiskCache {
  public:
   static constexpr EngineTraits kTraits{.counts_transfer = true};
 
   struct Settings {
     fs::path disk_cache;
-    std::string name;  // Of this front.
+    std::string name;  // The name of this remote generation actor.
     fs::path model_config;
     Layout layout;
     StoredType type = StoredType::kFloat32;
@@ -27,8 +27,8 @@ class WeightDiskCache {
   explicit WeightDiskCache(Settings settings);
 
   Staged run(const FetchJob& job) { return fetcher_.run(job); }
-  [[nodiscard]] CachedOnDisk run(
-      const CacheOnDiskJob& job) const;  // The folder lasts until the next.
+  // The returned folder exists until the next such job.
+  [[nodiscard]] CachedOnDisk run(const CacheOnDiskJob& job) const;
   [[nodiscard]] std::int64_t transfer_progress() const { return fetcher_.progress(); }
 
  private:

@@ -12,7 +12,8 @@ namespace sluice {
 using BlockId = Number<struct BlockKind>;
 using BlockTable = std::vector<BlockId>;  // The blocks that hold one run of tokens, in order.
 
-// The KV cache's blocks. Slot `block * block_size + i` holds a block's i-th token.
+// Allocates the reference-counted blocks of the KV cache. Slot `block * block_size + i` holds a
+// block's i-th token.
 class BlockPool {
  public:
   BlockPool(int block_count, int block_size);
@@ -22,10 +23,12 @@ class BlockPool {
   [[nodiscard]] int free() const { return static_cast<int>(free_.size()); }
   [[nodiscard]] int blocks_for(int tokens) const { return divide_rounding_up(tokens, block_size_); }
 
-  // Makes `table` hold `tokens`. If too few blocks are free it takes none: the caller preempts.
+  // Grows `table` to hold `tokens`. If too few blocks are free, it takes none and returns false,
+  // and the caller preempts.
   [[nodiscard]] bool grow(BlockTable& table, int tokens);
-  [[nodiscard]] BlockTable share(std::span<const BlockId> blocks);  // Of another table.
-  void release(BlockTable& table);  // A block is free once no table has it.
+  // Returns a new table that shares these blocks of another table.
+  [[nodiscard]] BlockTable share(std::span<const BlockId> blocks);
+  void release(BlockTable& table);  // Empties `table`. A block is free once no table holds it.
 
   void append_slots(const BlockTable& table, int tokens, Context& context) const;
 
@@ -33,7 +36,7 @@ class BlockPool {
   int total_;
   int block_size_;
   std::vector<BlockId> free_;  // A stack, so that memory that is never needed is never touched.
-  std::vector<int> holders_;   // How many tables have each block.
+  std::vector<int> holders_;   // The reference count of each block.
 };
 
 }  // namespace sluice

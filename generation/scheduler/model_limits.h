@@ -7,7 +7,7 @@
 
 namespace sluice {
 
-// What any server of a model can be asked for.
+// The limits that a model puts on generation requests, whichever kind of server runs it.
 struct ModelLimits {
   int vocabulary = 0;
   int context = 0;
@@ -15,7 +15,8 @@ struct ModelLimits {
   [[nodiscard]] bool has_all(std::span<const Token> tokens) const;
   [[nodiscard]] std::optional<Rejection> fault_in(const Request& request) const;
 
-  // A reply that the model could not read ends the sample, which its asker then finds to be short.
+  // Returns no tokens for an observation (a tool's or environment's answer) that has a token
+  // outside the vocabulary. That ends the sample, which the requester then finds to be short.
   [[nodiscard]] std::span<const Token> readable(const Turn& reply) const {
     return has_all(reply.tokens) ? reply.tokens : std::span<const Token>();
   }

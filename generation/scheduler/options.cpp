@@ -21,16 +21,20 @@ bool within_sampling_limits(int samples, int max_new_tokens) {
 void SamplingOptions::declare(OptionSet& options) {
   options
       .add("sampling.group_size", group_size, {1, kMaxGroupSize},
-           "Samples for each prompt; at least 2.")
+           "This many completions, at least 2, are sampled for each prompt. TRL calls it "
+           "`num_generations`, and verl `actor_rollout_ref.rollout.n`.")
       .known_as = {"num_generations", "n_samples", "actor_rollout_ref.rollout.n"};
-  Option& length = options.add("sampling.max_new_tokens", max_new_tokens, {1, 1 << 20},
-                               "The most tokens in a completion; in an episode, with the replies.");
+  Option& length = options.add(
+      "sampling.max_new_tokens", max_new_tokens, {1, 1 << 20},
+      "A completion has at most this many tokens, which in an episode include the observations. "
+      "TRL calls it `max_completion_length`, and verl `data.max_response_length`.");
   length.required = true;
   length.known_as = {"max_completion_length", "max_response_length", "max_tokens"};
   options.add("sampling.max_turn_tokens", max_turn_tokens, {1, 1 << 20}, "null",
-              "The most tokens that the model writes in one turn of an episode.");
-  options.add("sampling.temperature", temperature, {0, 100}, "Divides the logits; at least 0.01.");
-  options.add("sampling.ignore_eos", ignore_eos, "Whether to go on past an end token.");
+              "The model writes at most this many tokens in one turn of an episode.");
+  options.add("sampling.temperature", temperature, {0, 100},
+              "The logits are divided by this temperature, which must be at least 0.01.");
+  options.add("sampling.ignore_eos", ignore_eos, "If true, sampling continues past an end token.");
   for (const char* key : {"top_p", "top_k", "min_p", "repetition_penalty"}) {
     options.refuse(std::string("sampling.") + key,
                    "training samples from the whole distribution, since a cut one would bias the "
@@ -54,15 +58,20 @@ void SamplingOptions::check() const {
 
 void SchedulerOptions::declare(OptionSet& options) {
   options.add("generation.cache_tokens", cache_tokens, {1, kMaxCacheTokens}, "auto",
-              "Each server's KV cache. `auto`: what the groups in flight can use, within what is "
-              "free on its GPU, or a quarter of the host's memory for all servers.");
-  options.add("generation.block_size", block_size, {1, 1024}, "Tokens in a block of the cache.");
+              "Each server's KV cache holds this many tokens. `auto` is what the groups in flight "
+              "can use, within the free memory of the server's GPU, or within a quarter of the "
+              "host's memory for all servers.");
+  options.add("generation.block_size", block_size, {1, 1024},
+              "Each block of the KV cache holds this many tokens.");
   options.add("generation.token_budget", token_budget, {1, 1 << 20},
-              "The most tokens in one step of a server, prefill and decode together.");
+              "One step of a server runs at most this many tokens, prefill and decode together. "
+              "vLLM calls it `max_num_batched_tokens`.");
   options.add("generation.long_prompt_tokens", long_prompt_tokens, {1, 1 << 20},
-              "A longer prompt is long, and is prefilled this many tokens a step.");
+              "A prompt with more tokens than this counts as long, and is prefilled in chunks of "
+              "this size, one in each step. vLLM calls it `long_prefill_token_threshold`.");
   options.add("generation.max_long_prompts", max_long_prompts, {1, 1024},
-              "How many long prompts a server prefills at once.");
+              "A server prefills at most this many long prompts at once. vLLM calls it "
+              "`max_long_partial_prefills`.");
 }
 
 int SchedulerOptions::block_count() const {
@@ -70,7 +79,7 @@ int SchedulerOptions::block_count() const {
   return *cache_tokens / block_size;
 }
 
-// Each span ends in a block that no other span of the step ends in.
+// Each sequence of a step ends in a block that no other sequence of the step ends in.
 int SchedulerOptions::most_spans() const { return std::min(token_budget, block_count()); }
 
 // Both the prompt and the sample may end in a partly filled block.

@@ -5,14 +5,17 @@
 
 #include "runtime/config/options.h"
 
+// The config options for sampling, and for a generation server's scheduler.
 namespace sluice {
 
 inline constexpr int kMaxCacheTokens = 1 << 26;
 
-// Whether a group of this shape keeps each of its arrays within a frame.
+// Returns whether a group (the samples of one prompt) of this shape keeps each of its arrays within
+// the size limit of a message frame.
 bool within_sampling_limits(int samples, int max_new_tokens);
 
-// The one distribution that the generator draws from and the learner scores under.
+// These options define the one distribution that the generator samples from and the learner scores
+// under.
 struct SamplingOptions {
   int group_size = 8;
   int max_new_tokens = 1;
@@ -21,11 +24,11 @@ struct SamplingOptions {
   bool ignore_eos = false;
 
   void declare(OptionSet& options);
-  void check() const;  // Throws UserError.
+  void check() const;  // Throws UserError for values that cannot train.
 };
 
 struct SchedulerOptions {
-  std::optional<int> cache_tokens;  // The launcher settles `auto` before a server starts.
+  std::optional<int> cache_tokens;  // The launcher resolves `auto` before a server starts.
   int block_size = 16;
   int token_budget = 2048;
   int long_prompt_tokens = 1024;
@@ -33,8 +36,9 @@ struct SchedulerOptions {
 
   void declare(OptionSet& options);
   [[nodiscard]] int block_count() const;
-  [[nodiscard]] int most_spans() const;                       // In one step.
-  [[nodiscard]] int most_blocks(std::int64_t context) const;  // Of a sequence of up to that length.
+  [[nodiscard]] int most_spans() const;  // Returns the most sequences that one step can hold.
+  // Returns the most blocks that a sequence of up to `context` tokens can use.
+  [[nodiscard]] int most_blocks(std::int64_t context) const;
 };
 
 }  // namespace sluice

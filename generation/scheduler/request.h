@@ -9,19 +9,21 @@
 #include "rollout/trajectory.h"
 #include "runtime/wire/fields.h"
 
+// The messages that request generation from a server, and that report on a request.
 namespace sluice {
 
 using RequestId = Number<struct RequestKind>;
 
-// Asks for a group's samples. Their random draws depend on (seed, prompt_id, sample) alone.
+// Asks for a group, which is several samples of one prompt. A sample's uniform random numbers
+// depend only on the seed, the prompt's id and the sample's index.
 struct Request {
   RequestId id;
   int seed = 0;
   PromptId prompt_id;
-  PolicyVersion min_version;  // It waits for weights at least this new.
+  PolicyVersion min_version;  // The request waits for weights at least this new.
   int samples = 0;
   int max_new_tokens = 0;
-  double temperature = 1;  // 0 takes the likeliest token.
+  double temperature = 1;  // A temperature of 0 means greedy decoding.
   std::vector<Token> end_tokens;
   Array<Token> prompt;
   // If set, a sample pauses after each turn of at most this many tokens, until it is continued.
@@ -32,7 +34,8 @@ struct Request {
   static void visit_arrays(auto& self, auto visit) { visit(self.prompt); }
 };
 
-// What a sample wrote before it paused, or the reply with which it goes on. An empty reply ends it.
+// Either the tokens that a sample wrote before it paused, or the observation (a tool's or
+// environment's answer) with which the sample resumes. An empty observation ends the sample.
 struct Turn {
   RequestId request;
   int sample = 0;
@@ -49,12 +52,13 @@ struct Rejection {
 
 struct RequestProgress {
   RequestId id;
-  bool running = false;     // Otherwise it is queued, and nothing of it has been sampled.
-  std::int64_t tokens = 0;  // See tokens_promised.
+  bool running = false;  // False if the request is queued and none of its tokens has been sampled.
+  std::int64_t tokens = 0;  // The request's weight in routing; see tokens_promised.
   WIRE_FIELDS(id, running, tokens);
 };
 
-// A request's weight in routing: the most tokens that its unfinished samples may come to hold.
+// Returns a request's weight in routing: the most tokens that its prompt and unfinished samples may
+// come to hold.
 inline std::int64_t tokens_promised(std::int64_t prompt, std::int64_t samples, int max_new_tokens) {
   return prompt + (samples * max_new_tokens);
 }

@@ -8,7 +8,8 @@
 
 namespace sluice {
 
-// What has been sampled for one request, and where each sample's turns and the sample itself end.
+// Records the tokens sampled for one request, and decides where each sample ends. In a multi-turn
+// episode, a sample pauses after each turn until a tool or environment answers with an observation.
 class Samples {
  public:
   explicit Samples(Request request);
@@ -17,16 +18,17 @@ class Samples {
   [[nodiscard]] std::span<const Token> tokens(int sample) const { return samples_[sample].tokens; }
   [[nodiscard]] int length(int sample) const { return static_cast<int>(tokens(sample).size()); }
   [[nodiscard]] bool finished(int sample) const { return samples_[sample].finished; }
-  [[nodiscard]] bool paused(int sample) const;  // False if there is no such sample.
+  [[nodiscard]] bool paused(int sample) const;  // Returns false if there is no such sample.
   [[nodiscard]] int unfinished() const;
   [[nodiscard]] int room_in_turn(int sample) const;
   [[nodiscard]] RequestProgress progress(bool running) const;
 
-  // The `which`th random draw for a sample's next token.
+  // Returns the `which`th uniform random number for sampling that sample's next token.
   [[nodiscard]] double uniform(int sample, int which) const;
   void append(int sample, SampledToken drawn, PolicyVersion version);
 
-  // These take a paused sample. A reply that is empty, or leaves no room, ends it.
+  // These two methods need a paused sample. An observation that is empty, or that leaves no room
+  // for another token, ends the sample.
   [[nodiscard]] Turn last_turn(int sample) const;
   void resume(int sample, std::span<const Token> reply);
 

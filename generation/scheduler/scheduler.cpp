@@ -18,7 +18,7 @@ std::optional<Rejection> Scheduler::submit(const Request& request) {
 std::optional<Rejection> Scheduler::fault_in(const Request& request) const {
   if (places_.contains(request.id)) return duplicate(request.id);
   if (auto fault = limits_.fault_in(request)) return fault;
-  // Samples can take turns, so there need only be room for one.
+  // Samples can run one after another, so the cache needs room for only one of them.
   const int blocks = pool_.blocks_for(static_cast<int>(request.prompt.size())) +
                      pool_.blocks_for(request.max_new_tokens);
   if (blocks > pool_.total()) {
@@ -50,7 +50,7 @@ std::optional<StepPlan> Scheduler::plan() {
   StepPlan plan;
   short_of_blocks_ = false;
   long_prompts_ = shared_tokens_ = 0;
-  // Oldest first, so that whoever is preempted has nothing in this plan yet.
+  // The oldest group goes first, so that a preempted group has nothing in this plan yet.
   for (SequenceGroup& group : running_) {
     if (!group.prefilling()) plan_samples(group, plan);
   }
@@ -77,8 +77,9 @@ void Scheduler::plan_prompt(SequenceGroup& group, StepPlan& plan) {
   if (budget > 0) group.plan_prompt(budget, pool_, plan);
 }
 
-// A group may be overtaken while it waits for weights or for a long prompt's place, but never
-// while it waits for blocks. So a long prompt that is first in line when a place frees takes it.
+// A group may be overtaken while it waits for weights, or because `max_long_prompts` are
+// prefilling, but never while it waits for blocks. So a long prompt that is first in line is
+// admitted as soon as another long prompt ends.
 void Scheduler::admit(PolicyVersion version, StepPlan& plan) {
   for (auto next = waiting_.begin(); next != waiting_.end() && budget_left(plan) > 0;) {
     const auto group = next++;
@@ -94,7 +95,7 @@ void Scheduler::admit(PolicyVersion version, StepPlan& plan) {
   }
 }
 
-// Takes blocks from younger groups, then from this group's later samples.
+// Preempts younger groups, and then this group's later samples, until the sample has its blocks.
 bool Scheduler::make_room(SequenceGroup& group, int sample) {
   while (!group.reserve(sample, pool_)) {
     short_of_blocks_ = true;
@@ -120,7 +121,8 @@ std::vector<Scheduler::Finished> Scheduler::apply(std::span<const SampledToken> 
   for (std::size_t i = 0; i < drawn.size(); ++i) {
     const SampleRequest& draw = draws_[i];
     const auto place = places_.find(draw.request);
-    if (place == places_.end() || !place->second.running) continue;  // Cancelled meanwhile.
+    // The request was cancelled during the step.
+    if (place == places_.end() || !place->second.running) continue;
     SequenceGroup& group = *place->second.group;
     group.append(draw.sample, drawn[i], *version_, pool_);
     if (group.samples().paused(draw.sample))
@@ -177,7 +179,8 @@ bool Scheduler::is_long(const SequenceGroup& group) const {
   return group.prompt_length() > options_.long_prompt_tokens;
 }
 
-// Shared tokens count, since a GPU's attention copies them for each prompt that has them.
+// Tokens found in the prefix cache count against the budget, since attention on a GPU copies them
+// for each prompt that shares them.
 int Scheduler::budget_left(const StepPlan& plan) const {
   return options_.token_budget - static_cast<int>(plan.batch.size()) - shared_tokens_;
 }

@@ -16,8 +16,9 @@
 
 namespace sluice {
 
-// Continuous batching, on integers. Groups go first come, first served, and the oldest always
-// advances, so that every request that is accepted ends. Call plan and apply in turn.
+// Plans continuous batching with chunked prefill and preemption, on integers and without tensors. A
+// group is the samples of one request. Groups are served first come, first served, and the oldest
+// always advances, so every accepted request ends. Call `plan` and `apply` in turn.
 class Scheduler {
  public:
   struct Finished {
@@ -30,21 +31,24 @@ class Scheduler {
   [[nodiscard]] std::optional<Rejection> submit(const Request& request);
   void cancel(RequestId id);
 
-  // Call between two steps. What older weights cached is dropped, to be computed again; no request
-  // and no sampled token is lost. Nothing is planned before the first call.
+  // Call this between two steps when the weights change. The KV cache of the older weights is
+  // dropped and computed again, and no request or sampled token is lost. Nothing is planned before
+  // the first call.
   void set_version(PolicyVersion version);
   [[nodiscard]] std::optional<PolicyVersion> version() const { return version_; }
 
-  [[nodiscard]] std::optional<StepPlan> plan();  // Empty if there is nothing to do.
-  // Takes a token for each of the last plan's draws.
+  [[nodiscard]] std::optional<StepPlan> plan();  // Returns nothing if there is no work.
+  // Takes one token for each sample request of the last plan, and returns the finished groups.
   [[nodiscard]] std::vector<Finished> apply(std::span<const SampledToken> drawn);
   [[nodiscard]] std::vector<Turn> take_ended_turns() { return std::exchange(ended_turns_, {}); }
-  // Does nothing unless that sample is paused. The request ends with the last of its samples.
+  // Resumes a paused sample with an observation, and ignores a sample that is not paused. Returns
+  // the group if this ended its last sample.
   [[nodiscard]] std::optional<Finished> resume(const Turn& reply);
 
   [[nodiscard]] std::vector<RequestProgress> progress() const;
   [[nodiscard]] std::vector<SampleId> decoding() const;
-  [[nodiscard]] std::vector<SampleId> drawing() const;  // Those that the last plan draws for.
+  // Returns the samples that get a token from the last plan.
+  [[nodiscard]] std::vector<SampleId> drawing() const;
   [[nodiscard]] const BlockPool& pool() const { return pool_; }
   [[nodiscard]] std::int64_t preemptions() const { return preemptions_; }
 
@@ -72,11 +76,12 @@ class Scheduler {
   Queue waiting_;
   Queue running_;
   std::map<RequestId, Place> places_;
-  std::vector<SampleRequest> draws_;  // Of the last plan.
+  std::vector<SampleRequest> draws_;  // The sample requests of the last plan.
   std::vector<Turn> ended_turns_;
-  bool short_of_blocks_ = false;  // In the plan being made.
-  int long_prompts_ = 0;          // In the plan being made.
-  int shared_tokens_ = 0;         // By the groups that it admits.
+  // The next three members describe the plan that is being made.
+  bool short_of_blocks_ = false;  // Whether a running sample found too few free blocks.
+  int long_prompts_ = 0;          // The number of long prompts that are prefilling.
+  int shared_tokens_ = 0;         // The prefix cache hits of newly admitted groups, in tokens.
   std::int64_t preemptions_ = 0;
 };
 

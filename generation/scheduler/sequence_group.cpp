@@ -15,7 +15,8 @@ int SequenceGroup::room_needed(int sample) const {
 }
 
 bool SequenceGroup::match_prefix(const SequenceGroup& other, BlockPool& pool) {
-  const auto own = request().prompt.span().first(prompt_length() - 1);  // The last gives logits.
+  // The last token is never shared, since it must run to give the first logits.
+  const auto own = request().prompt.span().first(prompt_length() - 1);
   const auto cached = other.request().prompt.span().first(other.prompt_.cached);
   const auto common = static_cast<int>(std::ranges::mismatch(own, cached).in1 - own.begin());
   const int shared = common / pool.block_size();

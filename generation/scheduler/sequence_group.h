@@ -8,8 +8,9 @@
 
 namespace sluice {
 
-// A request's place in the cache. Its prompt is cached once, in blocks that all its samples read.
-// Each sample's own tokens start in a new block, so that a shared block is never written twice.
+// Tracks the KV cache blocks of one request. The prompt is cached once, in blocks that all its
+// samples read. Each sample's own tokens start in a new block, so that a shared block is never
+// written twice.
 class SequenceGroup {
  public:
   explicit SequenceGroup(Request request);
@@ -19,24 +20,29 @@ class SequenceGroup {
   [[nodiscard]] int prompt_length() const { return static_cast<int>(request().prompt.size()); }
   [[nodiscard]] int prompt_cached() const { return prompt_.cached; }
   [[nodiscard]] bool prefilling() const { return prompt_.cached < prompt_length(); }
-  // Whether all of that sample is cached but the token that was drawn last.
+  // Returns whether all of that sample is cached except for its newest token.
   [[nodiscard]] bool is_decoding(int sample) const;
 
-  // Before `start`: shares what `other` has cached or planned of its prompt. Does nothing, and is
-  // false, unless the rest of the prompt and each unfinished sample's next step would then fit.
+  // The prefix cache: shares the blocks of the common prefix that `other` has cached or planned.
+  // Call this before `start`. It does nothing and returns false unless the rest of the prompt and
+  // each unfinished sample's next step would then fit.
   [[nodiscard]] bool match_prefix(const SequenceGroup& other, BlockPool& pool);
-  void start(BlockPool& pool);  // Takes the prompt's blocks, and the samples' as far as they last.
+  // Allocates the prompt's blocks, and then the samples' blocks for as long as any are free.
+  void start(BlockPool& pool);
   [[nodiscard]] bool reserve(int sample, BlockPool& pool);
 
-  // These give blocks back and keep the tokens, which are computed again when needed.
+  // These two methods free blocks but keep the tokens, whose keys and values are computed again
+  // when needed.
   void evict(BlockPool& pool);
   [[nodiscard]] bool evict_last_sample_after(int sample, BlockPool& pool);
 
-  // These add at most `budget` tokens to `plan`, and a draw if they reach the sequence's end.
+  // These two methods add at most `budget` tokens to `plan`, which is chunked prefill. They request
+  // a sampled token once they reach the sequence's end.
   void plan_prompt(int budget, const BlockPool& pool, StepPlan& plan);
   void plan_sample(int sample, int budget, const BlockPool& pool, StepPlan& plan);
 
-  // As in Samples. A sample keeps its blocks while it is paused, and until it is finished.
+  // These two methods forward to Samples. A sample keeps its blocks while it is paused, and frees
+  // them when it finishes.
   void append(int sample, SampledToken drawn, PolicyVersion version, BlockPool& pool);
   void resume(int sample, std::span<const Token> reply, BlockPool& pool);
 
@@ -56,7 +62,7 @@ class SequenceGroup {
 
   Samples samples_;
   Run prompt_;
-  std::vector<Run> runs_;  // Of the samples.
+  std::vector<Run> runs_;  // The blocks of each sample.
 };
 
 }  // namespace sluice

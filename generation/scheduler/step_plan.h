@@ -7,6 +7,7 @@
 #include "generation/scheduler/request.h"
 #include "model/spec/token_batch.h"
 
+// What the scheduler and the model runner pass to each other in one generation step.
 namespace sluice {
 
 struct SampleId {
@@ -15,16 +16,16 @@ struct SampleId {
   auto operator<=>(const SampleId&) const = default;
 };
 
-// One token to sample.
+// Asks for the next token of one sample.
 struct SampleRequest {
   RequestId request;
   int sample = 0;
-  std::int64_t row = 0;  // The token of the batch whose logits it is drawn from.
+  std::int64_t row = 0;  // The batch row whose logits the token is sampled from.
   double temperature = 1;
-  std::array<double, 2> uniforms{};  // Uniform in [0, 1).
+  std::array<double, 2> uniforms{};  // Uniform random numbers in [0, 1).
 };
 
-// One forward pass of a server, on integers alone. The batch's contexts are cache slots.
+// Describes one forward pass of a server without tensors. The batch's contexts list KV cache slots.
 struct StepPlan {
   static constexpr auto kName = "generate";
   TokenBatch batch;

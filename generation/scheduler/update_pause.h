@@ -10,13 +10,13 @@
 
 namespace sluice {
 
-// Measures how long a weight update holds decoding up. An update drops the cache, so the pause ends
-// only when the last of the samples that were decoding has been prefilled again and has a new
-// token.
+// Measures how long a weight update stalls decoding. An update drops the KV cache, so the pause
+// ends only when every sample that was decoding has been prefilled again and has a new token.
 class UpdatePause {
  public:
-  // Call these after each step, after a swap, and when a request is cancelled. If a swap comes
-  // before the pause has ended, the same pause goes on.
+  // Call `drew` after each step, `swapped` after a weight swap, and `cancelled` when a request is
+  // cancelled. `drew` returns the pause's length when the pause ends. A swap during a pause extends
+  // that pause.
   [[nodiscard]] std::optional<Duration> drew(std::span<const SampleId> drawn, Instant now) {
     if (!drawn.empty()) last_draw_ = now;
     if (waiting_.empty()) return std::nullopt;

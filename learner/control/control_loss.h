@@ -6,17 +6,18 @@
 #include "learner/loss/objective_options.h"
 #include "model/control/control_network.h"
 
-// A ControlNetwork on tensors. `weights` is its flat buffer, and the others have a row for each
+// Evaluates a ControlNetwork (the policy and value MLPs of a task such as CartPole) and PPO's loss
+// on tensors. `weights` is the network's flat buffer, and every other tensor has a row for each
 // transition.
 namespace sluice {
 
 struct Transitions {
   at::Tensor inputs;  // The observations, normalized.
   at::Tensor actions;
-  at::Tensor rollout_logprobs;  // Log-probs, as in TokenScores.
+  at::Tensor rollout_logprobs;  // The actions' log-probs under the weights that sampled them.
   at::Tensor old_logprobs{};
   at::Tensor advantages{};
-  at::Tensor targets{};  // For the values.
+  at::Tensor targets{};  // The regression targets of the value network.
 };
 
 struct ActionScores {
@@ -31,7 +32,7 @@ at::Tensor values_of(const ControlNetwork& network, const at::Tensor& weights,
 ActionScores score_actions(const ControlNetwork& network, const at::Tensor& weights,
                            const Transitions& batch);
 
-// Adds to `gradient` that of PPO's loss, summed over the batch.
+// Adds the gradient of PPO's loss, summed over the batch, to `gradient`.
 LossSums add_control_gradient(const ControlNetwork& network, const at::Tensor& weights,
                               const Transitions& batch, const Objective& objective,
                               double value_coef, const at::Tensor& gradient);

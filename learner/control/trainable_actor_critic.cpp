@@ -23,7 +23,7 @@ struct Moments {
   at::Tensor variance;
 };
 
-// Of each column, over the rows of all ranks. In float64.
+// Returns the mean and variance of each column over the rows of all ranks, in float64.
 Moments moments_of(const at::Tensor& rows, GradientSync& sync) {
   const at::Tensor exact = rows.to(at::kDouble);
   std::vector<double> sums = to_vector<double>(at::cat({exact.sum(0), exact.square().sum(0)}));
@@ -35,8 +35,8 @@ Moments moments_of(const at::Tensor& rows, GradientSync& sync) {
 
 }  // namespace
 
-// Each matrix has the scale of an orthogonal one. The policy's last is small, so that it starts
-// near uniform.
+// Each matrix has the scale of an orthogonal initialization. The policy's last matrix is small, so
+// that the policy starts near uniform.
 at::Tensor TrainableActorCritic::starting_weights(Slice slice,
                                                   const at::TensorOptions& like) const {
   const ControlNetwork& network = settings_.network;
@@ -130,8 +130,9 @@ void TrainableActorCritic::deal(int pass) {
   }
 }
 
-// All batches are of one size, so the step's has a share of 1 / step in the statistics. They change
-// after the updates, so that a fresh segment's log-probs are those that the step starts from.
+// All batches have the same size, so this step's batch has a weight of 1 / step in the observation
+// statistics. The statistics change after the updates, so that an on-policy batch's rollout
+// log-probs equal the old log-probs that the step starts from.
 void TrainableActorCritic::end_step(Step step, GradientSync& sync) {
   const ControlNetwork& network = settings_.network;
   if (!network.normalizes) return;

@@ -9,8 +9,9 @@
 
 namespace sluice {
 
-// PPO on a control task's segments, in float32 on the CPU. Each pass shuffles every segment and
-// deals it evenly to the minibatches, so that the result does not depend on the number of ranks.
+// Trains a control task's policy and value networks with PPO, in float32 on the CPU. Each pass
+// shuffles every transition batch and splits it evenly among the minibatches, so that the result
+// does not depend on the number of ranks.
 class TrainableActorCritic final : public TrainableModel {
  public:
   struct Settings {
@@ -18,7 +19,7 @@ class TrainableActorCritic final : public TrainableModel {
     ControlOptions options;
     Objective objective;
     int seed = 0;
-    fs::path start{};  // A folder with the starting weights, unless they are random.
+    fs::path start{};  // The folder with the starting weights, or empty for random weights.
   };
 
   TrainableActorCritic(Settings settings, const OptimizerOptions& optimizer)
@@ -45,7 +46,7 @@ class TrainableActorCritic final : public TrainableModel {
   at::Tensor gradient_;
   std::vector<TransitionBatch> held_;
 
-  // Of the step under way.
+  // The remaining members describe the current step.
   std::vector<TransitionBatch> transition_batches_;
   at::Tensor observations_;
   Transitions batch_;

@@ -6,7 +6,8 @@
 
 namespace sluice {
 
-// Welford's method, under which equal rewards have exactly their own mean, and so no advantage.
+// This is Welford's method, under which equal rewards have exactly their own mean, and so zero
+// advantage.
 Spread spread_of(const Rewards& rewards) {
   double count = 0;
   double mean = 0;

@@ -7,22 +7,24 @@
 #include "rollout/control/control_options.h"
 #include "rollout/trajectory.h"
 
+// Turns rewards into advantages: relative to the group (the samples of one prompt) for a language
+// model, and by GAE for a control task.
 namespace sluice {
 
 struct Spread {
   double mean = 0;
-  double deviation = 0;  // The sample deviation.
+  double deviation = 0;  // The sample standard deviation.
 };
 
-// Of the rewards that are present, of which there are at least two.
+// Ignores missing rewards. At least two rewards must be present.
 Spread spread_of(const Rewards& rewards);
 
 // A sample without a reward has no advantage.
 Rewards group_advantages(const Rewards& rewards, Advantage kind);
 
-// Generalized advantage estimation, for each of a segment's transitions. `values` are of the
-// observations acted on, and `reached` of those that the steps led to: a truncated episode is worth
-// its last observation's value, and a terminated one nothing more.
+// Computes generalized advantage estimation (GAE) for each transition. `values` holds the value of
+// each observation acted on, and `reached` the value of the observation that followed. A truncated
+// episode bootstraps from its last observation's value, and a terminated episode does not.
 std::vector<float> generalized_advantages(const TransitionBatch& transition_batch,
                                           std::span<const float> values,
                                           std::span<const float> reached,

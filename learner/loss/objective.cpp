@@ -5,8 +5,8 @@
 namespace sluice {
 namespace {
 
-// A sequence's ratio takes its gradient token by token. That adds up to GSPO's own, and lets each
-// token have its importance weight.
+// A sequence-level ratio takes its gradient token by token. The sum equals GSPO's gradient, and
+// each token can still have its own importance weight.
 at::Tensor ratio_of(const TokenScores& scores) {
   if (!scores.sequence_drift.defined()) return (scores.current - scores.old_logprobs).exp();
   return (scores.sequence_drift + (scores.current - scores.current.detach())).exp();
@@ -18,8 +18,8 @@ TokenLosses decoupled_objective(const TokenScores& scores, const Objective& obje
   TokenLosses result;
   const at::Tensor importance = (scores.old_logprobs - scores.rollout_logprobs).exp();
   result.dropped = importance > objective.max_importance;
-  const at::Tensor weight =
-      importance.masked_fill(result.dropped, 0);  // Not a product: it may be inf.
+  // The weight may be inf, so it is masked rather than multiplied by 0.
+  const at::Tensor weight = importance.masked_fill(result.dropped, 0);
 
   const at::Tensor ratio = ratio_of(scores);
   const at::Tensor bounded = ratio.detach().clamp(1 - objective.clip_low, 1 + objective.clip_high);

@@ -6,16 +6,16 @@
 
 namespace sluice {
 
-// Each is [tokens], in float32.
+// The per-token inputs of the policy loss. Each tensor is [tokens], in float32.
 struct TokenScores {
-  at::Tensor current{};           // Log-probs under the weights being trained. It has a gradient.
-  at::Tensor old_logprobs{};      // Under the weights at the start of the step.
-  at::Tensor rollout_logprobs{};  // Under the weights that drew the token.
-  at::Tensor reference{};         // Under the starting model; undefined without a KL term.
+  at::Tensor current{};       // Log-probs under the weights being trained. They require a gradient.
+  at::Tensor old_logprobs{};  // Log-probs under the weights at the start of the step.
+  at::Tensor rollout_logprobs{};  // Log-probs under the weights that sampled the token.
+  at::Tensor reference{};  // Log-probs under the starting model; undefined without a KL term.
   at::Tensor advantages{};
-  at::Tensor entropies{};  // Undefined without a bonus. It has a gradient too.
-  // The mean of `current - old_logprobs` over the token's sample. Undefined unless the ratio is
-  // that.
+  at::Tensor entropies{};  // Undefined without an entropy bonus. They require a gradient too.
+  // The mean of `current - old_logprobs` over the token's sample. It is defined only for a
+  // sequence-level ratio, as in GSPO.
   at::Tensor sequence_drift{};
 };
 
@@ -26,8 +26,8 @@ struct TokenLosses {
   at::Tensor clipped;  // True where clipping changed the loss.
 };
 
-// PPO's clipped objective about the proximal policy, weighted by how much likelier that policy
-// finds each token than the sampler did. The caller weighs and averages the tokens.
+// Computes decoupled PPO: the clipped objective around the old policy, times the importance weight
+// exp(old_logprobs - rollout_logprobs). The caller weights and averages the tokens' losses.
 TokenLosses decoupled_objective(const TokenScores& scores, const Objective& objective);
 
 }  // namespace sluice

@@ -47,42 +47,59 @@ void ObjectiveOptions::declare(OptionSet& options) {
   options
       .add_choice("train.algorithm", algorithm,
                   {"grpo", "dr_grpo", "dapo", "rloo", "gspo", "cispo", "ppo"},
-                  "The [objective](objectives.md). It decides each `auto` of the next keys. "
-                  "`ppo` is for [control tasks](control.md).")
+                  "This preset chooses the [objective](objectives.md), and decides each of the "
+                  "objective's keys that is `auto`. `ppo` is for [control tasks](control.md). "
+                  "TRL's nearest key is `loss_type`.")
       .known_as = {"loss_type"};
   options
       .add_choice("train.advantage", advantage, {"standardized", "centered", "leave_one_out"},
-                  "How a sample's reward is compared with its group's.")
+                  "This chooses how a sample's reward is compared with the rewards of its group. "
+                  "The nearest keys are TRL's `scale_rewards` and verl's `adv_estimator`.")
       .known_as = {"adv_estimator", "scale_rewards"};
   options
       .add_choice("train.ratio", ratio, {"token", "sequence", "truncated"},
-                  "The ratio to the step's starting policy, and how it is clipped.")
+                  "This chooses the probability ratio to the step's starting policy, and how that "
+                  "ratio is clipped. TRL's nearest key is `importance_sampling_level`.")
       .known_as = {"importance_sampling_level"};
   options
-      .add_choice("train.normalization", normalization, {"token", "sequence", "constant"},
-                  "How the tokens' losses are averaged.")
+      .add_choice(
+          "train.normalization", normalization, {"token", "sequence", "constant"},
+          "This chooses how the tokens' losses are averaged. verl calls it `loss_agg_mode`.")
       .known_as = {"loss_agg_mode"};
-  options.add("train.clip_low", clip_low, {0, 1}, "auto", "The ratio is clipped at 1 minus this.")
+  options
+      .add("train.clip_low", clip_low, {0, 1}, "auto",
+           "The probability ratio is clipped below at 1 minus this value. TRL calls it `epsilon`, "
+           "and verl `clip_ratio_low`.")
       .known_as = {"clip_ratio_low"};
   options
-      .add("train.clip_high", clip_high, {0, 1000}, "auto", "The ratio is clipped at 1 plus this.")
+      .add("train.clip_high", clip_high, {0, 1000}, "auto",
+           "The probability ratio is clipped above at 1 plus this value. TRL calls it "
+           "`epsilon_high`, and verl `clip_ratio_high`.")
       .known_as = {"epsilon_high", "clip_ratio_high"};
   options
       .add_choice("train.replace_uniform_groups", replace_uniform_groups, {"false", "true"},
-                  "Whether a group whose rewards are all equal is filtered.")
+                  "If true, a group whose rewards are all equal is filtered out and replaced. verl "
+                  "calls it `filter_groups`.")
       .known_as = {"filter_groups"};
   options
       .add("train.overlong_tokens", overlong_tokens, {0, 1 << 20}, "auto",
-           "A length penalty grows over this many last tokens of `sampling.max_new_tokens`.")
+           "A length penalty grows over this many last tokens of `sampling.max_new_tokens`. verl "
+           "calls it `overlong_buffer`.")
       .known_as = {"overlong_buffer"};
   options.add("train.overlong_penalty", overlong_penalty, {0, 1e6},
-              "What that penalty takes from the reward at the limit.");
+              "The length penalty of `train.overlong_tokens` takes this much from the reward of a "
+              "sample that reaches the length limit.");
   options.add("train.max_importance", max_importance, {1.1, 1e6},
-              "A token is dropped if it is this many times likelier now than when sampled.");
+              "A token is dropped from the loss if it is more than this many times likelier at the "
+              "start of the step than when it was sampled.");
   options
-      .add("train.kl_coef", kl_coef, {0, 1000}, "The weight of the KL to the starting model (k3).")
+      .add("train.kl_coef", kl_coef, {0, 1000},
+           "The KL divergence from the starting model (the k3 estimator) has this weight in the "
+           "loss. TRL calls it `beta`, and verl `kl_loss_coef`.")
       .known_as = {"beta", "kl_loss_coef"};
-  options.add("train.entropy_coef", entropy_coef, {0, 1000}, "The weight of the entropy bonus.")
+  options
+      .add("train.entropy_coef", entropy_coef, {0, 1000},
+           "The entropy bonus has this weight in the loss. verl calls it `entropy_coeff`.")
       .known_as = {"entropy_coeff"};
 }
 

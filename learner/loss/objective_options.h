@@ -12,7 +12,7 @@ enum class Advantage : std::uint8_t { kStandardized, kCentered, kLeaveOneOut };
 enum class Ratio : std::uint8_t { kToken, kSequence, kTruncated };
 enum class Normalization : std::uint8_t { kToken, kSequence, kConstant };
 
-// What is optimized, with every choice made. The defaults are GRPO.
+// The training objective, with every choice resolved. The defaults are GRPO.
 struct Objective {
   Advantage advantage = Advantage::kStandardized;
   Ratio ratio = Ratio::kToken;
@@ -27,14 +27,17 @@ struct Objective {
   int overlong_tokens = 0;
   double overlong_penalty = 1;
 
-  // What a sample of this length adds to its reward.
+  // Returns the overlong penalty, zero or negative, that a sample of this length adds to its
+  // reward.
   [[nodiscard]] double length_reward(int length) const;
-  // The loss is the sum of its tokens' by this weight, over the sum of its samples' shares.
+  // The loss is the sum of the tokens' losses, each times `token_weight`, divided by the sum of the
+  // samples' `share_of_divisor`. `length` counts a sample's sampled tokens.
   [[nodiscard]] double token_weight(int length) const;
   [[nodiscard]] double share_of_divisor(int length) const;
 };
 
-// An algorithm is a preset, which makes each choice that is left empty.
+// The config options of the objective. The algorithm is a preset that fills in each option left
+// empty.
 struct ObjectiveOptions {
   Algorithm algorithm = Algorithm::kGrpo;
   std::optional<Advantage> advantage{};

@@ -9,19 +9,24 @@
 
 namespace sluice {
 
-// What passes between the ranks in one step. In each update call these in order; each rank makes
-// the same calls on the communicator, whether it has a backward pass or not. Without a team they do
+// Runs one step's collectives between the data-parallel ranks, as in ZeRO-1: each rank receives the
+// summed gradient of its shard, and broadcasts its shard of the new weights.
+//
+// In each update, call the methods in the order below. Every rank makes the same calls on the
+// communicator, whether or not it has a backward pass. Without a process group, the methods do
 // nothing.
 class GradientSync {
  public:
   GradientSync(const Layout& layout, int ranks, Communicator* process_group, at::Tensor gradient);
 
-  // Starts to sum the gradients of this unit and all later ones, each part at its owner.
+  // Starts to sum the gradients of this unit (the embedding, a layer or the head) and of all later
+  // units. Each part is summed on the rank that owns it.
   void reduce_down_to(int unit);
   void finish_reducing();
 
-  void add_up(std::vector<double>& values);       // This one may come at any time between updates.
-  void share_weights(const at::Tensor& weights);  // Each rank's shard of them.
+  // Sums `values` over all ranks. This may also be called at any time between updates.
+  void add_up(std::vector<double>& values);
+  void share_weights(const at::Tensor& weights);  // Broadcasts each rank's shard of `weights`.
 
  private:
   const Layout& layout_;

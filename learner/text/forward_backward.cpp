@@ -33,7 +33,8 @@ at::Tensor ForwardBackward::run_layer(int index, const at::Tensor& input) {
   return output;
 }
 
-// The graph's leaves are the layer's input, the prefix's keys and values, and the trained vectors.
+// The graph's leaves are the layer's input, the prefix's keys and values, and the trained norms and
+// biases.
 void ForwardBackward::compute(int index, bool with_graph) {
   const auto make_leaf = [&](at::Tensor& tensor) {
     tensor = tensor.detach().requires_grad_(with_graph);

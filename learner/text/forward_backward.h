@@ -12,26 +12,28 @@
 
 namespace sluice {
 
-// What a forward pass keeps of each layer for going backward. kInputs is gradient checkpointing.
+// What a forward pass keeps of each layer for the backward pass. kInputs is gradient checkpointing.
 enum class ActivationMode : std::uint8_t { kNothing, kInputs, kActivations };
 
-// A backward pass calls this with each layer whose gradients it has added. It may be empty.
+// A backward pass calls this with each layer's index, once it has added that layer's gradients. The
+// function may be empty.
 using AfterLayer = std::function<void(int)>;
 
-// One micro-batch's way through the layers and back. Each layer has an autograd graph of its own,
-// so that gradients add up in float32 and a layer can be computed again.
+// Runs one micro-batch forward and backward through the layers. Each layer has its own autograd
+// graph, so that gradients accumulate in float32 and a layer can be recomputed.
 class ForwardBackward final : private DecoderPass {
  public:
-  // Runs the forward pass. A `prefix` is an earlier pass whose tokens come before this one's: this
-  // pass reads its keys and values, and must go backward before the prefix does. A pass that keeps
-  // nothing needs no `gradients`.
+  // Runs the forward pass. A `prefix` is an earlier pass whose tokens come before this pass's
+  // tokens. This pass reads the prefix's keys and values, and must go backward before the prefix
+  // does. With ActivationMode::kNothing, `gradients` may be null.
   ForwardBackward(const ModelSpec& model, const ParamStore& params,
                   const at::TensorOptions& options, const MicroBatch& micro, ActivationMode mode,
                   ForwardBackward* prefix, const ParamStore* gradients = nullptr);
 
   [[nodiscard]] const at::Tensor& output() const { return output_; }  // [targets, hidden]
 
-  // Takes the loss's gradient at output(), and adds to the gradients. Call it at most once.
+  // Takes the loss's gradient with respect to output(), and adds to the parameters' gradients. Call
+  // this at most once.
   void backward(at::Tensor output_gradient, const AfterLayer& after_layer);
 
  private:
@@ -40,8 +42,9 @@ class ForwardBackward final : private DecoderPass {
     LayerWeights weights;
     at::Tensor prefix_kv;  // The prefix's `kv`, as an input of this layer's graph.
     at::Tensor output;
-    at::Tensor kv;           // Keys and values: [2, tokens, kv_heads, head_dim].
-    at::Tensor kv_gradient;  // The sum of what the passes that read this one have left for it.
+    at::Tensor kv;  // Keys and values: [2, tokens, kv_heads, head_dim].
+    // The gradient of `kv`, summed over the passes that have this pass as their prefix.
+    at::Tensor kv_gradient;
   };
 
   at::Tensor attend(int index, const at::Tensor& queries, const at::Tensor& keys,

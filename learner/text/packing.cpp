@@ -9,7 +9,7 @@
 namespace sluice {
 namespace {
 
-// The micro-batch for the next sample of a group that is over the budget.
+// Returns the micro-batch for the next sample of a group that is over the budget.
 MicroBatch& with_room_for(std::int64_t tokens, int budget, Pack& pack) {
   const bool fits = !pack.rest.empty() && pack.rest.back().batch.size() + tokens <= budget;
   return fits ? pack.rest.back() : pack.rest.emplace_back();

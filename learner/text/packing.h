@@ -8,37 +8,43 @@
 #include "model/spec/token_batch.h"
 #include "rollout/trajectory.h"
 
+// Packs groups, each the samples of one prompt, into micro-batches without padding. The `budget` is
+// the most tokens in one micro-batch.
 namespace sluice {
 
-// One forward and backward pass. All but `batch` have an entry for each sampled token.
+// The input of one forward and backward pass. Every member except `batch` has an entry for each
+// sampled token.
 struct MicroBatch {
   TokenBatch batch;
-  std::vector<std::int64_t> rows;  // The token of the batch that predicts it.
+  std::vector<std::int64_t> rows;  // The batch row that predicts the token.
   std::vector<std::int64_t> targets;
   std::vector<float> rollout_logprobs;
   std::vector<float> advantages;
-  std::vector<float> weights;         // Of its loss.
-  std::vector<std::int64_t> samples;  // Which of the pack's it is of.
-  std::vector<float> old_logprobs;    // Empty until the weights are about to change in a step.
+  std::vector<float> weights;         // The weight of the token's loss.
+  std::vector<std::int64_t> samples;  // The index, within the pack, of the token's sample.
+  // Empty unless the weights will change before this micro-batch is trained on.
+  std::vector<float> old_logprobs;
 };
 
-// Whole groups, each prompt once. Usually they are all in `first`. If one group is over the budget
-// alone, `first` is its prompt and `rest` its samples, whose contexts count the rows of `first`
-// before their own.
+// A pack holds whole groups, with each prompt stored once. Usually all of them are in `first`. If a
+// single group is over the budget, `first` holds its prompt and `rest` holds its samples, whose
+// contexts number the rows of `first` before their own rows.
 struct Pack {
   MicroBatch first;
   std::vector<MicroBatch> rest;
-  std::vector<float> lengths;  // Of each sample.
-  double divisor = 0;          // Its part of the loss's.
+  std::vector<float> lengths;  // The number of sampled tokens in each sample.
+  double divisor = 0;          // This pack's share of the loss denominator.
 };
 
-// The tokens that a group takes in a pack. A sample's last token predicts nothing, and takes none.
+// Returns the number of tokens that a group takes in a pack. A sample's last token predicts
+// nothing, and so is left out.
 std::int64_t packed_size(const Group& group);
 
-// `groups` fit `budget` together, or are just one. Only a single prompt or sample can exceed it.
+// `groups` must fit `budget` together, or be a single group. A micro-batch exceeds the budget only
+// if one prompt or one sample does.
 Pack pack_groups(std::span<const Group> groups, int budget, const Objective& objective);
 
-// How many of the first `groups` go in one pack.
+// Returns how many of the leading `groups` go into one pack.
 template <class Groups>
 std::size_t count_for_a_pack(const Groups& groups, int budget) {
   std::size_t count = 0;

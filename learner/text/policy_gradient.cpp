@@ -40,8 +40,8 @@ void PolicyGradient::note_old_logprobs(Pack& pack) const {
   for (MicroBatch& micro : pack.rest) note(micro, &first);
 }
 
-// A sample's first token is in `first` and all its others in one micro-batch, so its drift is whole
-// by the time that either goes backward.
+// A sample's first token is in `first` and all its other tokens are in one micro-batch, so the
+// sample's entry in `drifts` is complete before either micro-batch goes backward.
 LossSums PolicyGradient::add(const Pack& pack, const AfterLayer& after_layer) {
   const at::Device device = temperature_.device();
   Totals totals{to_tensor(LossSums{.divisor = pack.divisor}.values(), device), {}, {}};
@@ -111,7 +111,7 @@ void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const To
   passes.policy.backward(hidden.grad(), after_layer);
 }
 
-// Those that need no gradient.
+// Returns the inputs of the loss that need no gradient.
 TokenScores PolicyGradient::known_scores(const MicroBatch& micro, const Forward& passes,
                                          const Totals& totals) const {
   const at::Device device = temperature_.device();
@@ -127,7 +127,8 @@ TokenScores PolicyGradient::known_scores(const MicroBatch& micro, const Forward&
   return scores;
 }
 
-// Goes forward and backward at once, so that a chunk's logits are made once and never kept.
+// Runs the head forward and backward together, so that a chunk's logits are computed once and never
+// kept.
 at::Tensor PolicyGradient::backward_through_head(const at::Tensor& normed,
                                                  const at::Tensor& targets,
                                                  const at::Tensor& loss_weights, TokenScores scores,

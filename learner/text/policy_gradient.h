@@ -13,8 +13,9 @@
 
 namespace sluice {
 
-// The gradient of the loss summed over tokens. Since nothing is divided until the batch is whole,
-// the result does not depend on how the batch was split, and learning can start early.
+// Accumulates the gradient of the policy loss, summed over tokens, one pack (a few whole groups of
+// samples) at a time. Nothing is divided until the batch is complete, so the result does not depend
+// on how the batch was split, and learning can start before the whole batch has arrived.
 class PolicyGradient {
  public:
   struct Settings {
@@ -23,27 +24,30 @@ class PolicyGradient {
     bool recompute = false;
   };
 
-  // The weights are read at each add. With a KL term their present values are the reference,
-  // unless they are adapters: then that is the `frozen` model, which they adapt.
+  // Each call of `add` reads the current values of `weights`. With a KL term, their values at
+  // construction are the reference model. If `weights` are LoRA adapters, the reference is instead
+  // the `frozen` model that they adapt.
   PolicyGradient(ModelSpec model, const Layout& layout, const at::Tensor& weights,
                  const Settings& settings, const std::optional<ReplicatedParams>& frozen = {});
 
-  // Notes the pack's log-probs as the proximal ones, for an add after the weights have changed.
+  // Records the pack's current log-probs as its old log-probs, for an `add` that comes after the
+  // weights have changed.
   void note_old_logprobs(Pack& pack) const;
-  // It waits for the device once, at its end. `after_layer` hears of the last backward pass.
+  // Adds the pack's gradient to sum(). This waits for the device once, at the end. Only the pack's
+  // last backward pass calls `after_layer`.
   LossSums add(const Pack& pack, const AfterLayer& after_layer = {});
-  [[nodiscard]] const at::Tensor& sum() const { return gradients_.flat(); }  // In float32.
+  [[nodiscard]] const at::Tensor& sum() const { return gradients_.flat(); }  // The sum is float32.
 
  private:
   struct Forward {
     ForwardBackward policy;
     std::optional<ForwardBackward> reference;
   };
-  struct Totals {        // Of a pack, on the device.
-    at::Tensor sums;     // As in LossSums.
-    at::Tensor lengths;  // Of each sample, if the ratio is the sequence's,
-    at::Tensor
-        drifts;  // and the sum of `current - old_logprobs` over its tokens that went forward.
+  struct Totals {        // One pack's running totals, on the device.
+    at::Tensor sums;     // The values of LossSums, in the same order.
+    at::Tensor lengths;  // The length of each sample; defined only for a sequence-level ratio.
+    // Each sample's sum of `current - old_logprobs` over the tokens that have gone forward so far.
+    at::Tensor drifts;
   };
 
   Forward forward(const MicroBatch& micro, Forward* prefix, const Totals& totals) const;
@@ -54,7 +58,7 @@ class PolicyGradient {
   at::Tensor backward_through_head(const at::Tensor& normed, const at::Tensor& targets,
                                    const at::Tensor& loss_weights, TokenScores scores,
                                    const at::Tensor& sums);
-  // Of the targets, without a gradient.
+  // Returns the log-probs of the micro-batch's targets, without a gradient.
   [[nodiscard]] at::Tensor logprobs(const ParamStore& weights, const ForwardBackward& pass,
                                     const MicroBatch& micro) const;
   [[nodiscard]] TokenDistribution distribution_of(const ParamStore& weights,

@@ -16,7 +16,7 @@ TrainableLanguageModel::TrainableLanguageModel(Settings settings, const Optimize
 at::Tensor TrainableLanguageModel::load(Step step, const ReadWeights& read) {
   sums_ = {};
   held_.clear();
-  gradient_.reset();  // Before the new tensors are made, so that a recovery takes no more memory.
+  gradient_.reset();  // Free the old tensors first, so that a recovery takes no extra memory.
   if (!frozen_) frozen_ = settings_.start.frozen(options_);
   const Step reference = settings_.gradient.objective.kl_coef > 0 && !frozen_ ? Step{} : step;
   at::Tensor weights = read(reference);
@@ -57,7 +57,7 @@ void TrainableLanguageModel::begin_step(const UpdateJob& job, GradientSync& /*sy
   }
 }
 
-// The last pack's backward pass runs beside the exchange.
+// The last pack's backward pass overlaps with the gradient sync.
 LossSums TrainableLanguageModel::complete_gradient(int update, GradientSync& sync,
                                                    const GoOn& go_on) {
   LossSums sums = std::exchange(sums_, {});

@@ -11,11 +11,12 @@
 
 namespace sluice {
 
-// A language model, or its adapters. With one update a step it learns from each group at once.
+// Trains a language model, or its LoRA adapters. With one update per step, it accumulates the
+// gradient of each group (the samples of one prompt) as soon as the group arrives.
 class TrainableLanguageModel final : public TrainableModel {
  public:
   struct Settings {
-    StartingModel start;  // It is read at step 0, for a KL term, and with LoRA.
+    StartingModel start;  // The starting model is read at step 0, for a KL term, and with LoRA.
     PolicyGradient::Settings gradient;
     int micro_batch_tokens = 0;
   };
@@ -48,9 +49,11 @@ class TrainableLanguageModel final : public TrainableModel {
   Layout layout_;
   std::optional<ReplicatedParams> frozen_;
   std::unique_ptr<PolicyGradient> gradient_;
-  LossSums sums_;            // Of the gradient so far.
-  std::vector<Group> held_;  // A step of several updates starts once it has all of its groups.
-  std::vector<std::vector<Pack>> minibatches_;  // What this rank has yet to learn from.
+  LossSums sums_;  // The sums that go with the gradient accumulated so far.
+  // The groups that wait, because a step of several updates needs all of its groups first.
+  std::vector<Group> held_;
+  // The packs of each minibatch that this rank trains on.
+  std::vector<std::vector<Pack>> minibatches_;
 };
 
 }  // namespace sluice

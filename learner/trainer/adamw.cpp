@@ -24,7 +24,8 @@ at::Tensor host_memory_for(at::Device device, const Shape& shape) {
 
 }  // namespace
 
-// Row by row, since a float32 sum of a hundred million squares loses the later ones.
+// The sum goes row by row, since one float32 sum of a hundred million squares loses the later
+// terms.
 double squared_norm(const at::Tensor& flat) {
   const at::Tensor rows = flat.view({-1, std::gcd(flat.numel(), Layout::kPadding)});
   return at::linalg_vector_norm(rows, 2, 1).to(at::kDouble).square().sum().item<double>();

@@ -10,18 +10,23 @@
 
 namespace sluice {
 
-// What a learner's engine does about checkpoints, whatever its tensors are made of.
+// Coordinates a learner's checkpoints with its loads and updates, without depending on the type of
+// its tensors. A snapshot is a checkpoint's content, which may point into the live tensors while it
+// is written in the background.
 class Checkpointer {
  public:
   Checkpointer(Disk& disk, const fs::path& folder) : disk_(disk), store_(disk, folder) {}
 
-  // Call before the tensors are replaced. Returns what is wrong with that step's, if anything.
+  // Call this before the tensors are replaced. Returns what is wrong with that step's checkpoint,
+  // if anything.
   [[nodiscard]] std::optional<std::string> before_load(Step step);
   [[nodiscard]] fs::path folder_of(Step step) const { return store_.folder_of(step); }
 
-  [[nodiscard]] std::shared_ptr<Snapshot> new_snapshot();  // For the caller to fill.
-  double before_update();                                  // Returns the seconds that it took.
-  [[nodiscard]] Written write(const WriteJob& job) const;  // On any thread.
+  [[nodiscard]] std::shared_ptr<Snapshot> new_snapshot();  // The caller fills the snapshot.
+  // Call this before an update changes the tensors, to copy what a snapshot has yet to write.
+  // Returns the seconds that the copy took.
+  double before_update();
+  [[nodiscard]] Written write(const WriteJob& job) const;  // This may run on any thread.
 
  private:
   Disk& disk_;

@@ -39,7 +39,7 @@ Loaded Trainer::run(LoadJob job) {
   ranks_.forget_waits();
   if (const auto damage = checkpointer_.before_load(job.step)) return {.damage = *damage};
   sync_.reset();
-  optimizer_.reset();  // Before the new tensors are made, so that a recovery takes no more memory.
+  optimizer_.reset();  // Free the old tensors first, so that a recovery takes no extra memory.
   master_ = working_ = at::Tensor();
 
   const at::ScalarType type = options_.dtype().toScalarType();
@@ -84,7 +84,8 @@ Updated Trainer::run(const UpdateJob& job) {
       ranks_.take_part(job.group_rank, job.stop,
                        [&](Communicator& process_group) { result = update(job, &process_group); });
     } catch (const CollectiveFailed& error) {
-      // A team may break over a rank's death just before the recovery, which loads everything anew.
+      // A rank's death may break the process group just before the recovery, which reloads
+      // everything.
       if (is_requested_within(5 * kFresh, job.stop)) return {};
       throw std::runtime_error(fmt::format("the exchange of gradients failed: {}", error.what()));
     }
@@ -96,7 +97,7 @@ Updated Trainer::run(const UpdateJob& job) {
   return result;
 }
 
-// If an update is not finite, the step's earlier ones are undone.
+// If an update is not finite, the step's earlier updates are undone.
 Updated Trainer::update(const UpdateJob& job, Communicator* process_group) {
   const OptimizerOptions& optimizer = settings_.optimizer;
   const int updates = optimizer.updates_per_step();
@@ -124,13 +125,14 @@ Updated Trainer::update(const UpdateJob& job, Communicator* process_group) {
   return result;
 }
 
-// Adds to `result`, and returns whether the update was finite, and so applied.
+// Adds to `result`, and returns whether the update was finite and therefore applied.
 bool Trainer::update_once(int index, const TrainableModel::GoOn& go_on, GradientSync& sync,
                           Updated& result) {
   std::vector<double> totals = model_->complete_gradient(index, sync, go_on).values();
   sync.finish_reducing();
   const at::Tensor gradient = part_of(model_->gradient(), shard_);
-  totals.push_back(go_on() ? squared_norm(gradient) : NAN);  // Every rank hears of that.
+  // The NaN tells every rank that this rank has given up.
+  totals.push_back(go_on() ? squared_norm(gradient) : NAN);
   sync.add_up(totals);
   const LossSums sums = LossSums::of(totals);
   const double norm = std::isfinite(sums.loss) ? std::sqrt(totals.back()) / sums.divisor : NAN;
@@ -150,7 +152,7 @@ bool Trainer::update_once(int index, const TrainableModel::GoOn& go_on, Gradient
   return true;
 }
 
-// On a GPU this copies the shard to the host. On a CPU the snapshot points into it.
+// On a GPU this copies the shard to the host. On a CPU the snapshot points into the shard.
 SnapshotTaken Trainer::run(SnapshotJob /*job*/) {
   fill_master();
   const auto snapshot = checkpointer_.new_snapshot();
@@ -169,7 +171,7 @@ void Trainer::fill_master() {
   if (std::exchange(master_is_unfilled_, false)) master_.copy_(part_of(working_, shard_));
 }
 
-// Part of the weights of a checkpoint, or at step 0 of the starting model.
+// Reads a slice of a checkpoint's weights, or at step 0 a slice of the starting model's weights.
 at::Tensor Trainer::read(Step step, Slice slice, at::ScalarType type) const {
   if (step == Step{}) return model_->starting_weights(slice, options_.dtype(type));
   at::Tensor values = flat_zeros(slice.size(), options_.dtype(type));

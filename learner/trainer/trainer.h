@@ -19,8 +19,9 @@
 
 namespace sluice {
 
-// One rank's tensors: all the weights in the computing type and their gradient, and for its shard
-// the master weights and the optimizer. Rank 0 publishes. With LoRA, the weights are the adapters.
+// Owns one learner rank's tensors, sharded as in ZeRO-1: all the weights in the compute dtype and
+// their gradient, plus the master weights and optimizer state of this rank's shard. Rank 0
+// publishes the weights to the generation servers. With LoRA, the weights are the adapters.
 class Trainer {
  public:
   static constexpr EngineTraits kTraits{.joins_collectives = true, .counts_compute = true};
@@ -40,7 +41,8 @@ class Trainer {
 
   explicit Trainer(Settings settings);
 
-  Loaded run(LoadJob job);  // The first job. It may come again, and then nothing earlier counts.
+  // This must be the first job. A later LoadJob discards all earlier state.
+  Loaded run(LoadJob job);
   Accumulated run(const AccumulateJob& job);
   Updated run(const UpdateJob& job);
   SnapshotTaken run(SnapshotJob job);
@@ -64,14 +66,15 @@ class Trainer {
   const Layout& layout_ = model_->layout();
   Slice shard_;
   Checkpointer checkpointer_;
-  std::unique_ptr<Publisher> publisher_;  // Rank 0's.
+  std::unique_ptr<Publisher> publisher_;  // Only rank 0 has a publisher.
   at::Tensor working_;
-  at::Tensor master_;  // In float32 it is a view of `working_`.
-  // If `working_` is the starting model to the last bit, generation need not wait for a copy.
+  at::Tensor master_;  // When computing in float32, this is a view of `working_`.
+  // If `working_` equals the starting model bit for bit, `master_` is filled later, so that
+  // generation need not wait for the copy.
   bool master_is_unfilled_ = false;
   std::unique_ptr<AdamW> optimizer_;
   std::atomic<std::int64_t> pieces_begun_ = 0;
-  std::optional<GradientSync> sync_;  // Its tensors must outlast a communicator that breaks.
+  std::optional<GradientSync> sync_;  // The sync's tensors must outlive a communicator that fails.
   Membership ranks_;
 };
 

@@ -14,7 +14,7 @@
 namespace sluice {
 namespace {
 
-// As in a torch.nn.Sequential, where each tanh has a number too.
+// Layers are numbered as in a torch.nn.Sequential, where each tanh has an index too.
 std::string tensor_name(const char* network, int layer, const char* part) {
   return fmt::format("{}.{}.{}", network, 2 * layer, part);
 }
@@ -61,7 +61,7 @@ float choose_each(std::span<const float> logits, const std::vector<int>& groups,
   return logprob;
 }
 
-// By Box and Muller's method.
+// Samples a Gaussian action by the Box-Muller method, and returns its log-prob.
 float perturb(std::span<const float> means, const float* log_std, std::optional<std::int64_t> seed,
               std::span<float> action) {
   constexpr double kTurn = 2 * std::numbers::pi;
@@ -111,8 +111,7 @@ float ControlNetwork::act(std::span<const float> weights, std::span<const float>
       y[row] = std::transform_reduce(x.begin(), x.end(),
                                      &weights[linear.weight.offset + (row * x.size())],
                                      weights[linear.bias.offset + row]);
-      if (&linear != &policy.back())
-        y[row] = 1 - (2 / (std::exp(2 * y[row]) + 1));  // A quick tanh.
+      if (&linear != &policy.back()) y[row] = 1 - (2 / (std::exp(2 * y[row]) + 1));  // A fast tanh.
     }
     x = std::move(y);
   }

@@ -11,30 +11,31 @@
 
 namespace sluice {
 
-// A control task's policy and value networks: two MLPs with tanh between their layers. The policy
-// gives logits, or the mean of a Gaussian. The observations' statistics lie among the weights, so
-// that they are published, checkpointed and exported with them.
+// The policy and value networks of a control task such as CartPole: two MLPs with tanh between
+// their layers. The policy outputs logits, or the mean of a Gaussian. The observation statistics
+// are stored among the weights, so that they are published, checkpointed and exported with the
+// weights.
 struct ControlNetwork {
   struct Linear {
     Region weight;
     Region bias;
   };
   static constexpr float kVarianceFloor = 1e-8F;
-  static constexpr float kObservationClip = 10;  // In deviations.
+  static constexpr float kObservationClip = 10;  // The limit is in standard deviations.
 
   ControlNetwork(Spaces given, int hidden, int layers, bool normalized);
 
-  // Fills `action`, and returns its log-prob. With no `seed` it is the likeliest one.
+  // Fills `action`, and returns its log-prob. Without a `seed`, the likeliest action is taken.
   [[nodiscard]] float act(std::span<const float> weights, std::span<const float> observation,
                           std::optional<std::int64_t> seed, std::span<float> action) const;
-  [[nodiscard]] std::string description() const;  // Its config.json.
+  [[nodiscard]] std::string description() const;  // Returns the text of the network's config.json.
 
   Spaces spaces;
   bool normalizes;
   Layout layout;
   std::vector<Linear> policy;
   std::vector<Linear> value;
-  Region log_std;  // These three have no shape if they are absent.
+  Region log_std;  // Each of these three regions has no shape if it is absent.
   Region mean;
   Region variance;
 };

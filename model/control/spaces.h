@@ -6,21 +6,23 @@
 
 namespace sluice {
 
-// What a control task's policy sees and does.
+// The observation and action spaces of a control task, which is a task without a language model.
 struct Spaces {
   int observation_size = 0;
-  int action_size = 0;  // The number of choices if `discrete`, or else of dimensions.
+  // The number of choices if `discrete`, and otherwise the number of dimensions.
+  int action_size = 0;
   bool discrete = true;
   // A continuous action x reaches the environment as clip(center + scale * x, low, high).
   std::vector<double> center{};
   std::vector<double> scale{};
   std::vector<double> low{};
   std::vector<double> high{};
-  // If an action is several discrete choices, how many each has. They add up to `action_size`.
+  // If an action is several discrete choices, the number of options in each. The numbers add up to
+  // `action_size`.
   std::vector<int> choices{};
   WIRE_FIELDS(observation_size, action_size, discrete, center, scale, low, high, choices);
 
-  // How a discrete policy's logits divide into independent choices.
+  // Returns the sizes of the independent choices that a discrete policy's logits divide into.
   [[nodiscard]] std::vector<int> logit_groups() const {
     return choices.empty() ? std::vector{action_size} : choices;
   }

@@ -54,7 +54,8 @@ void declare_end_tokens(const fs::path& folder, const std::vector<std::int32_t>&
   for (const fs::path& file : {folder / "config.json", folder / "generation_config.json"}) {
     if (!fs::exists(file)) continue;
     nlohmann::json config = read_object(file);
-    nlohmann::json& listed = config["eos_token_id"];  // A number iterates as itself.
+    // Iterating over a JSON number yields that number.
+    nlohmann::json& listed = config["eos_token_id"];
     if (std::set<std::int32_t>(listed.begin(), listed.end()) == distinct) continue;
     listed = nlohmann::json::array();
     for (const std::int32_t token : tokens) {

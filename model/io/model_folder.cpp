@@ -54,7 +54,7 @@ bool same_values(const StoredTensor& left, const StoredTensor& right) {
   return left_bytes == right_bytes;
 }
 
-// What some checkpoints hold besides the parameters.
+// Recognizes the tensors that some checkpoints hold besides the parameters.
 bool is_redundant(const std::string& name, const StoredTensor& tensor, const TensorIndex& used) {
   if (name != kHead) return name.ends_with("rotary_emb.inv_freq");
   if (same_values(tensor, used.at(kEmbedding))) return true;

@@ -73,7 +73,7 @@ Frame header_of(const std::vector<Layout::Named>& tensors, StoredType type) {
   return Frame(std::vector(text.begin(), text.end()));
 }
 
-// Both round to the nearest value, and to the even one of two.
+// Both types round to nearest, with ties to even.
 std::uint16_t narrowed(float value, StoredType type) {
   if (type == StoredType::kFloat16)
     return std::bit_cast<std::uint16_t>(static_cast<_Float16>(value));

@@ -12,10 +12,12 @@
 #include "runtime/os/files.h"
 #include "runtime/wire/array.h"
 
+// Reads and writes safetensors files without LibTorch.
 namespace sluice {
 
 enum class StoredType : std::uint8_t { kFloat32, kFloat16, kBfloat16 };
-inline constexpr std::array kDtypeNames{"float32", "float16", "bfloat16"};  // As PyTorch has them.
+// These are PyTorch's names.
+inline constexpr std::array kDtypeNames{"float32", "float16", "bfloat16"};
 
 inline std::int64_t bytes_of(StoredType type) { return type == StoredType::kFloat32 ? 4 : 2; }
 
@@ -23,7 +25,7 @@ struct StoredTensor {
   fs::path file;
   StoredType type = StoredType::kFloat32;
   Shape shape;
-  std::int64_t offset = 0;  // In bytes, from the start of the file.
+  std::int64_t offset = 0;  // The offset in bytes from the start of the file.
   std::int64_t bytes = 0;
 
   void read(std::span<char> into) const;
@@ -34,15 +36,16 @@ using TensorIndex = std::map<std::string, StoredTensor>;
 // Reads a file's header, and checks that every tensor lies within the file. Throws UserError.
 TensorIndex index_safetensors(const fs::path& file);
 
-// The pieces of a file of `tensors` that lie in `values`, which are a flat buffer's from `first`
-// on. They point into `values`. If `first` is 0, the header comes before them.
+// Returns the pieces of a safetensors file of `tensors` that `values` covers. `values` holds the
+// flat buffer's elements from index `first` on, and the pieces point into it. If `first` is 0, the
+// file's header comes first.
 std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors,
                                   const Array<float>& values, std::int64_t first);
 std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors, const Frame& values,
                                   StoredType type, std::int64_t first);
 
-// Writes a file of float32 tensors again, rounded to a type of 16 bits. `meanwhile` is called
-// often. Throws UserError for a value that the type cannot hold.
+// Rewrites a file of float32 tensors, rounded to a 16-bit type. `meanwhile` is called often during
+// the work. Throws UserError for a value that the type cannot hold.
 void narrow_safetensors(const fs::path& source, const fs::path& target, StoredType type,
                         const std::function<void()>& meanwhile);
 

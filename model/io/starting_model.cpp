@@ -25,7 +25,7 @@ at::Tensor random_weights(const ModelSpec& model, const Layout& layout, int seed
   return flat;
 }
 
-// As PEFT makes them. The ups are zero, so the policy starts as the model.
+// Initializes adapters as PEFT does. Each lora_b is zero, so the policy starts as the base model.
 at::Tensor new_adapters(const Layout& layout, int seed) {
   const ReplicatedParams weights(layout, at::zeros({layout.size}, at::kFloat));
   const at::Generator generator = at::detail::createCPUGenerator(seed);

@@ -11,22 +11,23 @@
 
 namespace sluice {
 
-// The weights that a trial starts from. To read them throws UserError if their files have changed.
+// The weights that a trial (one training run) starts from. Reading them throws UserError if their
+// files no longer match `fingerprint`.
 struct StartingModel {
   ModelSpec spec;
   ModelOptions options;
   fs::path folder{};
   std::string fingerprint{};
   int seed = 0;
-  fs::path adapters{};  // With LoRA, the file of those to start from. Otherwise they are new.
+  fs::path adapters{};  // With LoRA, the file of adapters to start from, or empty for new adapters.
 
   [[nodiscard]] Layout trained_layout() const { return Layout(spec, options.lora_config()); }
   [[nodiscard]] at::Tensor trained(Slice slice, const at::TensorOptions& like) const;
   [[nodiscard]] bool trained_is_bfloat16() const;
 
-  // With LoRA, the model that stays as it is.
+  // Returns the frozen base model under LoRA, and otherwise nothing.
   [[nodiscard]] std::optional<ReplicatedParams> frozen(const at::TensorOptions& like) const;
-  // Writes that with `adapters` added to it, in float32, a tensor at a time.
+  // Writes the base model with `adapters` merged into it, in float32, one tensor at a time.
   void write_merged(const fs::path& file) const;
 
  private:

@@ -14,7 +14,7 @@ namespace {
 
 constexpr auto kAdapterConfigFile = "adapter_config.json";
 
-// Returns what the product of an adapter's two matrices is multiplied by.
+// Returns the factor that multiplies lora_b * lora_a.
 double read_adapter_scale(const fs::path& file) try {
   const nlohmann::json config = read_object(file);
   const auto refuse = [&](const char* key) {

@@ -8,26 +8,27 @@
 
 namespace sluice {
 
-// Adds scale * up * down to a matrix.
+// A LoRA adapter on disk, which adds scale * lora_b * lora_a to a matrix.
 struct StoredAdapter {
   StoredTensor lora_a;
   StoredTensor lora_b;
   double scale = 1;
 };
 
-// The model that `from_pretrained` would make of a folder: its weights, and a PEFT adapter if one
+// The model that `from_pretrained` would load from a folder: its weights, and a PEFT adapter if one
 // lies beside them.
 struct StoredModel {
   TensorIndex tensors;
-  std::map<std::string, StoredAdapter> adapters;  // By the name of the matrix that each adapts.
-  std::string fingerprint;                        // Of the config and all of those bytes.
+  // The adapters, keyed by the name of the matrix that each adapts.
+  std::map<std::string, StoredAdapter> adapters;
+  std::string fingerprint;  // A hash of the config, the tensors and the adapters.
 
   [[nodiscard]] bool has_adapter() const { return !adapters.empty(); }
 };
 
-// Throws UserError. `known` is the fingerprint that a trial has stored, if any. A trial that has
-// one of 16 digits began without any adapter and hashed only the start of each tensor, and so the
-// folder is read in that way for it.
+// Throws UserError. `known` is the fingerprint that a trial has stored, if any. A fingerprint of 16
+// digits ignores adapters and hashes only the start of each tensor, so for such a trial the folder
+// is read in that way.
 StoredModel read_stored_model(const fs::path& folder, const Layout& layout,
                               const std::string& known);
 

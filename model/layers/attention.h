@@ -5,7 +5,8 @@
 
 namespace sluice {
 
-// From hidden states [tokens, hidden], returns what attention adds to the wanted rows of them.
+// The attention sublayer. It takes hidden states [tokens, hidden], and returns what attention adds
+// to the rows that `context` wants.
 at::Tensor mix(const AttentionSpec& spec, const Sublayer& params, const at::Tensor& input,
                const ForwardContext& context);
 

@@ -11,8 +11,9 @@
 
 namespace sluice {
 
-// One batch's way through a model. This is the only definition of the policy: the generation server
-// and the learner both derive from it, and differ in where they keep keys, values and activations.
+// Runs one batch forward through a model. This is the only definition of the policy: the generation
+// server and the learner both derive from this class, and differ in where they keep keys, values
+// and activations.
 class DecoderPass {
  public:
   // `rows` are the indices of the tokens whose results are wanted. The model and the parameters
@@ -30,7 +31,8 @@ class DecoderPass {
                             const at::Tensor& values) = 0;
   // `forward` calls this for each layer in turn. An override must call `apply_layer` too.
   virtual at::Tensor run_layer(int layer, const at::Tensor& input);
-  // A backward pass through the result adds the matrices' gradients to `grads`, unless it is empty.
+  // A backward pass through the result adds the matrices' gradients to `grads`, unless `grads` is
+  // empty.
   at::Tensor apply_layer(int layer, const LayerWeights& weights, const at::Tensor& input,
                          const LayerWeights& grads = {});
 
@@ -46,7 +48,8 @@ class DecoderPass {
 // Applies the norm that follows the last layer.
 at::Tensor final_norm(const ModelSpec& model, const at::Tensor& hidden, const at::Tensor& weight);
 
-// Returns [tokens, vocabulary] in float32 and without a gradient, from the final norm's result.
+// Turns the final norm's output into logits [tokens, vocabulary], in float32 and without a
+// gradient.
 at::Tensor logits_of(const at::Tensor& normed, const HeadWeights& head);
 
 }  // namespace sluice

@@ -7,12 +7,12 @@
 
 namespace sluice {
 
-// What a layer needs of its batch, besides the hidden states.
+// What a layer needs to know about its batch, besides the hidden states.
 struct ForwardContext {
   const RotaryEmbedding& rope;
-  Attend attend;  // It knows where this layer's keys and values are kept.
-  // The indices of the tokens whose results are wanted, or undefined if all are. For most of a
-  // prompt, the last layer need give only keys and values.
+  Attend attend;  // This function knows where the layer's keys and values are kept.
+  // The indices of the tokens whose results are wanted, or undefined if all are wanted. For most of
+  // a prompt, the last layer needs to compute only keys and values.
   at::Tensor wanted_rows;
 
   [[nodiscard]] at::Tensor wanted(const at::Tensor& all) const {

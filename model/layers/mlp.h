@@ -4,7 +4,7 @@
 
 namespace sluice {
 
-// From hidden states [tokens, hidden], returns what the MLP adds to them.
+// The MLP sublayer. It takes hidden states [tokens, hidden], and returns what the MLP adds to them.
 at::Tensor feed_forward(const MlpSpec& spec, const Sublayer& params, const at::Tensor& input);
 
 }  // namespace sluice

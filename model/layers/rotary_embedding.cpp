@@ -12,14 +12,15 @@
 namespace sluice {
 namespace {
 
-// These are float32 as in transformers, since at long positions the rounding is part of the model.
+// The frequencies are float32 as in transformers, since at long positions the rounding is part of
+// the model.
 at::Tensor inverse_frequencies(const AttentionSpec& attention) {
   const at::Tensor exponents =
       at::arange(0, attention.head_dim, 2, at::kFloat).div(attention.head_dim);
   at::Tensor plain = at::pow(attention.rope.theta, exponents).reciprocal();
   if (!attention.rope.scaling) return plain;
-  // Llama 3 slows the waves that turn few times within the original context, keeps those that turn
-  // many times, and blends between.
+  // Llama 3 lowers the frequencies that turn few times within the original context, keeps the
+  // frequencies that turn many times, and interpolates between the two.
   const auto& [factor, few, many, original_context] = *attention.rope.scaling;
   const at::Tensor turns = plain.mul(original_context / (2 * std::numbers::pi));
   return plain.div(factor).lerp(plain, turns.sub(few).div(many - few).clamp(0, 1));

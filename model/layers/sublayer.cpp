@@ -8,7 +8,7 @@
 namespace sluice {
 namespace {
 
-// An adapter is never merged into its matrix, where bfloat16 would round it away.
+// An adapter is never merged into its matrix, where bfloat16 would round the small change away.
 at::Tensor through_adapter(const at::Tensor& input, const Adapter<at::Tensor>& adapter,
                            const Adapter<at::Tensor>& grads) {
   auto parts = ops::linear(input, {adapter.lora_a, {}, grads.lora_a})

@@ -10,9 +10,10 @@
 
 namespace sluice {
 
-// Causal attention of all of a batch's spans over their contexts, with or without gradients, by the
-// fastest way that the device has. Make it once for a batch and use it in every layer. Its keys and
-// values are [slots, kv_heads, head_dim].
+// Returns causal attention for all of a batch's spans, with or without gradients, using the
+// device's fastest kernel. A span is consecutive tokens of one sequence, and it attends to the key
+// and value slots that its context lists. Make the function once for a batch and use it in every
+// layer. Its keys and values are [slots, kv_heads, head_dim].
 Attend span_attention(std::span<const Span> spans, const AttentionSpec& attention,
                       const at::TensorOptions& options);
 

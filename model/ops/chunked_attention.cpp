@@ -10,7 +10,7 @@ at::Tensor tokens_of(const AttentionChunk& chunk, const at::Tensor& all) {
   return all.narrow(0, chunk.first, chunk.count);
 }
 
-// `kept` gets what each chunk needs for going backward.
+// `kept` receives what each chunk needs for the backward pass.
 at::Tensor chunks_forward(const AttentionChunks& chunks, const Tensors& inputs,
                           std::vector<Tensors>& kept) {
   const at::Tensor& queries = inputs[0];

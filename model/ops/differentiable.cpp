@@ -24,7 +24,7 @@ struct Operation : torch::autograd::Function<Operation> {
     const auto saved = context->saved_data["how"].toCapsule();
     Tensors result = static_cast<Saved&>(*saved).backward(context->get_saved_variables(),
                                                           gradients[0].contiguous());
-    result.resize(result.size() + 2);  // The two functions have none.
+    result.resize(result.size() + 2);  // The two function arguments have no gradient.
     return result;
   }
 };

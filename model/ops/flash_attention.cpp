@@ -12,8 +12,8 @@
 namespace sluice {
 namespace {
 
-// Spans end to end, without padding. FlashAttention aligns the causal mask with a context's end,
-// which is where a span's tokens are.
+// Holds spans end to end, without padding. FlashAttention aligns the causal mask with a context's
+// end, which is where a span's tokens are.
 class FlashChunk final : public AttentionChunk {
  public:
   FlashChunk(std::span<const Span> spans, at::Device device) {
@@ -53,10 +53,10 @@ class FlashChunk final : public AttentionChunk {
   }
 
  private:
-  at::Tensor query_bounds_;  // [spans + 1]: where each span's tokens, and its context, begin.
+  at::Tensor query_bounds_;  // [spans + 1]: the offset at which each span's tokens begin.
   at::Tensor context_bounds_;
-  // Told that no span has two tokens, FlashAttention would fold the heads into the tokens and take
-  // a path that is meant for inference. An upper bound is all that it needs.
+  // If told that no span has two tokens, FlashAttention would fold the heads into the tokens and
+  // take a path that is meant for inference. It needs only an upper bound, so this starts at 2.
   std::int64_t most_queries_ = 2;
   std::int64_t longest_context_ = 0;
 };

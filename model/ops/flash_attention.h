@@ -7,7 +7,8 @@
 
 namespace sluice {
 
-// Span attention (see attention.h) on a GPU, by LibTorch's variable-length FlashAttention.
+// Returns causal attention over spans (runs of consecutive tokens; see attention.h) on a GPU, using
+// LibTorch's variable-length FlashAttention.
 Attend flash_attention(std::span<const Span> spans, at::Device device);
 
 }  // namespace sluice

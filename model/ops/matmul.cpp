@@ -1,3 +1,5 @@
+// Chooses, for each matmul, between LibTorch and Sluice's own x86 kernels in cpu/.
+
 #include "model/ops/matmul.h"
 
 #include <ATen/ops/addmm.h>
@@ -11,7 +13,7 @@
 namespace sluice::ops {
 namespace {
 
-// LibTorch's libraries have code for Intel's matrix tiles, and for other processors than x86.
+// LibTorch's libraries are faster with Intel's AMX, and on processors other than x86.
 bool library_is_faster([[maybe_unused]] at::ScalarType type) {
 #ifdef __x86_64__
   return type == at::kBFloat16 && __builtin_cpu_supports("amx-bf16");
@@ -20,7 +22,7 @@ bool library_is_faster([[maybe_unused]] at::ScalarType type) {
 #endif
 }
 
-// For a matrix [rows, depth]. See LargeMatmul.
+// Returns whether a matrix [rows, depth] has the strides that cpu::LargeMatmul requires.
 bool has_whole_words(const at::Tensor& matrix) {
   if (matrix.stride(1) != 1) return matrix.stride(0) == 1;
   const bool even = matrix.size(1) % 2 == 0 && matrix.stride(0) % 2 == 0;
@@ -48,7 +50,8 @@ cpu::LargeMatmul<Value, Result> described(const at::Tensor& left, const at::Tens
           result.stride(0), adds};
 }
 
-// The result is float32 if `in_float` asks for that, or if the product is too deep for one go.
+// The result is float32 if `in_float` is set, or if the matmul is so deep that it is summed in
+// parts.
 at::Tensor own_matmul(const at::Tensor& left, const at::Tensor& right, bool in_float) {
   const bool is_short =
       left.size(0) <= cpu::kMostShortRows && left.stride(1) == 1 && right.stride(0) == 1;
@@ -72,7 +75,7 @@ at::Tensor matmul(const at::Tensor& left, const at::Tensor& right) {
   return own_matmul(left, right, /*in_float=*/false).to(left.scalar_type());
 }
 
-// LibTorch has such a product for GPUs alone.
+// LibTorch has a bfloat16 matmul with a float32 result only for GPUs.
 at::Tensor matmul_float32(const at::Tensor& left, const at::Tensor& right) {
   if (left.scalar_type() == at::kFloat) return ops::matmul(left, right);
   if (!left.is_cpu()) return at::mm(left, right, at::kFloat);

@@ -2,15 +2,15 @@
 
 #include <ATen/core/Tensor.h>
 
-// Matrix products without gradients, by the fastest way that the device has.
+// Matmuls without gradients, using the device's fastest kernel.
 namespace sluice::ops {
 
 at::Tensor matmul(const at::Tensor& left, const at::Tensor& right);
 
-// The same, but the float32 sums are not rounded to the type of `left` and `right`.
+// Works like `matmul`, but the float32 sums are not rounded to the dtype of `left` and `right`.
 at::Tensor matmul_float32(const at::Tensor& left, const at::Tensor& right);
 
-// `sum` is float32, whatever the other two are.
+// Adds left * right to `sum`, which is float32 whatever the operands' dtype.
 void add_matmul(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right);
 
 }  // namespace sluice::ops

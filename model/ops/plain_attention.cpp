@@ -13,7 +13,8 @@
 namespace sluice {
 namespace {
 
-// The tokens of a span from `begin` up to `end`. A long span has too many scores to be taken whole.
+// The tokens of a span from `begin` up to `end`. A long span has too many scores to be computed at
+// once.
 struct SpanPart {
   const Span* span;
   std::int64_t begin;
@@ -35,7 +36,7 @@ struct PaddedParts {
     context = std::max(context, part.context());
   }
 
-  // The last condition keeps the padding from making more work than the whole batch is.
+  // The last condition keeps the padded rows from outnumbering the whole batch's tokens.
   [[nodiscard]] bool has_room_for(const SpanPart& part, std::int64_t heads,
                                   std::int64_t batch_tokens) const {
     const std::int64_t rows = (std::ssize(parts) + 1) * std::max(tokens, part.count());
@@ -45,8 +46,8 @@ struct PaddedParts {
   }
 };
 
-// The heads that share a KV head are folded into the tokens, so that no key is repeated for them.
-// Queries are then [parts, kv_heads, sharers * tokens, head_dim].
+// The query heads that share a KV head are folded into the tokens, so that no key is repeated for
+// them. Queries are then [parts, kv_heads, heads / kv_heads * tokens, head_dim].
 class PlainChunk final : public AttentionChunk {
  public:
   PlainChunk(const PaddedParts& padded, at::Device device)
@@ -101,7 +102,7 @@ class PlainChunk final : public AttentionChunk {
     return scores.softmax(-1);
   }
 
-  // From [slots, kv_heads, head_dim] to [parts, kv_heads, context, head_dim].
+  // Reshapes [slots, kv_heads, head_dim] to [parts, kv_heads, context, head_dim].
   [[nodiscard]] at::Tensor by_head(const at::Tensor& rows) const {
     return rows.unflatten(0, {parts_, -1}).transpose(1, 2).to(at::kFloat).contiguous();
   }
@@ -125,8 +126,8 @@ class PlainChunk final : public AttentionChunk {
 
   std::int64_t parts_;
   std::int64_t tokens_;
-  at::Tensor padded_rows_;  // Where each token is among the padded ones.
-  at::Tensor last_seen_;    // The last place of its context that each padded token attends to.
+  at::Tensor padded_rows_;  // The row of each real token among the padded rows.
+  at::Tensor last_seen_;    // The last context position that each padded token attends to.
 };
 
 }  // namespace

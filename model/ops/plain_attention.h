@@ -7,8 +7,9 @@
 
 namespace sluice {
 
-// Span attention (see attention.h) in plain LibTorch, for any device, type and size of head. It is
-// the plain twin of the other ways, and computes in float32.
+// Returns causal attention over spans (runs of consecutive tokens; see attention.h) in ordinary
+// LibTorch operations, for any device, dtype and head_dim. It computes in float32, and is the plain
+// twin, or reference implementation, of the tuned attention kernels.
 Attend plain_attention(std::span<const Span> spans, std::int64_t heads, at::Device device);
 
 }  // namespace sluice

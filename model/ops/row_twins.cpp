@@ -1,3 +1,6 @@
+// Implements the plain twins of the row kernels: reference implementations in ordinary LibTorch
+// operations, which test the tuned kernels and can replace them.
+
 #include "model/ops/row_twins.h"
 
 #include <ATen/TensorOperators.h>

@@ -6,8 +6,9 @@
 
 namespace sluice {
 
-// Does what the kernel does to its `rows`, in plain LibTorch. `options` has the device on which
-// the kernel's memory is, and the type of its Values.
+// Runs the plain twin of a row kernel (see kernels/rows.h): a reference implementation in ordinary
+// LibTorch operations. `options` gives the device that holds the kernel's memory, and the dtype of
+// its values.
 void run_plain_twin(const kernels::RowKernel& kernel, std::int64_t rows,
                     const at::TensorOptions& options);
 

@@ -8,6 +8,8 @@
 #include "model/ops/row_twins.h"
 #include "runtime/base/errors.h"
 
+// Runs row kernels (see kernels/rows.h) on tensors. A kernel that the user has disabled is replaced
+// by its plain twin, the LibTorch reference implementation.
 namespace sluice {
 
 inline bool has_contiguous_rows(const at::Tensor& tensor) {
@@ -17,13 +19,13 @@ inline bool has_contiguous_rows(const at::Tensor& tensor) {
   return true;
 }
 
-// A tensor of one dimension is one row.
+// A one-dimensional tensor counts as one row.
 inline kernels::Matrix matrix_of(const at::Tensor& tensor) {
   INVARIANT(tensor.dim() == 1 ? tensor.is_contiguous() : has_contiguous_rows(tensor));
   return {tensor.data_ptr(), tensor.stride(0)};
 }
 
-// Runs `kernel` on the device of `like`, and for its type. On a GPU it is queued.
+// Runs `kernel` with the device and dtype of `like`. On a GPU the kernel is only queued.
 inline void run_rows(const kernels::RowKernel& kernel, std::int64_t rows, std::int64_t width,
                      const at::Tensor& like) {
   if (rows == 0) return;

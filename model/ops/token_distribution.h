@@ -6,22 +6,25 @@
 
 namespace sluice {
 
-// The distribution of the next token, softmax(logits / temperature), for generator and learner. It
-// holds the logits and nothing else of their size. The logits and the results are float32.
+// The distribution of the next token, softmax(logits / temperature), which generator and learner
+// share. It holds the logits and no other tensor of their size. The logits and the results are
+// float32.
 class TokenDistribution {
  public:
-  // logits: [tokens, vocabulary]. temperatures: [tokens, 1], or one value for all. The vocabulary
-  // is weighed in runs of `run_length`, or else as one.
+  // `logits` is [tokens, vocabulary], and `temperatures` is [tokens, 1] or one value for all.
+  // Probabilities are summed over runs of `run_length` consecutive token ids, or over the whole
+  // vocabulary if that is 0.
   TokenDistribution(at::Tensor logits, const at::Tensor& temperatures, std::int64_t run_length = 0);
 
-  // Of `tokens`, [tokens, n]. NaN where the logits are not finite.
+  // Returns the log-probs of `tokens` [tokens, n], which are NaN where the logits are not finite.
   [[nodiscard]] at::Tensor logprobs(const at::Tensor& tokens) const;
   [[nodiscard]] at::Tensor run_chances() const { return shares_.div(total_); }  // [tokens, runs]
 
-  // The rest need the vocabulary in one run, and take and give one value for each token.
+  // The remaining methods need the vocabulary in one run, and work on one value for each token.
   at::Tensor entropies();
-  // Returns the gradient at the logits in `type`, given the `grads` at the log-probs of `targets`,
-  // and those at the entropies if they were taken. In float32 it takes the logits' place.
+  // Returns the gradient with respect to the logits, in `type`. `grads` is the gradient of the
+  // log-probs of `targets`, and `entropy_grads` is required if `entropies` was called. A float32
+  // result overwrites the logits.
   at::Tensor backward(at::ScalarType type, const at::Tensor& targets, const at::Tensor& grads,
                       const at::Tensor& entropy_grads = {}) &&;
 
@@ -32,7 +35,8 @@ class TokenDistribution {
   at::Tensor run_mass_;
   kernels::SoftmaxMass kernel_{};
   at::Tensor largest_;
-  at::Tensor shares_;  // Each run's mass, on one scale.
+  // Each run's unnormalized probability, relative to the token's largest logit.
+  at::Tensor shares_;
   at::Tensor total_;
   at::Tensor entropies_;
 };

@@ -54,8 +54,8 @@ double ActivationMemory::forward(const BatchShape& batch) const {
   return (batch.tokens * throughout * value_) + std::max(attention, mlp);
 }
 
-// The input and its norm, the product that gives queries, keys and values, the rotated queries and
-// keys, the copy of keys and values that the learner stacks, and the result with its log-sum-exp.
+// Counts the input and its norm, the QKV matmul's output, the rotated queries and keys, the copy of
+// keys and values that the learner stacks, and the result with its log-sum-exp.
 double ActivationMemory::attention_half(const BatchShape& batch) const {
   const double own =
       (2 * hidden_) + (3 * queries_) + (4 * keys_) + normed_heads_ + (3 * lora_rank_);
@@ -64,7 +64,7 @@ double ActivationMemory::attention_half(const BatchShape& batch) const {
   return (((batch.tokens * own) + read) * value_) + (batch.tokens * heads_ * kFloat);
 }
 
-// The input and its norm, the product that gives gate and up, and SwiGLU's result.
+// Counts the input and its norm, the gate and up matmul's output, and SwiGLU's result.
 double ActivationMemory::mlp_half(double rows) const {
   return rows * ((2 * hidden_) + (3 * inner_) + (4 * lora_rank_)) * value_;
 }
@@ -83,14 +83,14 @@ double ActivationMemory::backward(const BatchShape& batch) const {
   return gradients + std::max(mlp, attention);
 }
 
-// The tokens of context in the largest chunk.
+// Returns the number of context tokens that the largest attention chunk gathers.
 double ActivationMemory::gathered(const BatchShape& batch) const {
   return std::min(is_plain_ ? batch.spans * batch.longest_context : batch.contexts,
                   std::max<double>(kMostGatheredTokens, batch.longest_context));
 }
 
-// The bytes of plain attention's largest chunk: two tensors of scores, their mask, and its queries
-// and results in their several forms.
+// Returns the bytes of plain attention's largest chunk: two tensors of scores, their mask, and the
+// queries and results in their several forms.
 double ActivationMemory::scores(const BatchShape& batch) const {
   const double count = std::min<double>(heads_ * batch.tokens * batch.longest_context, kMostScores);
   return (count * ((2 * kFloat) + (1 / heads_))) + (batch.tokens * 4 * queries_ * kFloat);
@@ -110,8 +110,9 @@ double ActivationMemory::attention_backward(const BatchShape& batch) const {
   if (is_plain_)
     return sums + (gathered(batch) * (key_and_value() + (4 * keys_ * kFloat))) + scores(batch);
   if (!is_flash_) return sums;
-  // FlashAttention makes the gradients of keys and values for each head, before it adds up those
-  // that share them. It sums the queries' in float32, with heads padded to a multiple of 32.
+  // FlashAttention makes the gradients of keys and values for each query head, before it sums the
+  // heads that share a KV head. It sums the queries' gradients in float32, with head_dim padded to
+  // a multiple of 32.
   const double for_each_head = queries_ > keys_ ? 2 * queries_ * value_ : 0;
   const double padded_tokens =
       std::min(batch.tokens + (kFlashSpanPadding * batch.spans),

@@ -5,34 +5,37 @@
 
 namespace sluice {
 
-// The sizes of one forward pass that its memory depends on, each at its largest.
+// The sizes that determine the memory of one forward pass, each at its largest. A span is
+// consecutive tokens of one sequence, and its context is all the tokens that it attends to.
 struct BatchShape {
   double tokens = 0;
-  double outputs = 0;  // The rows that the last layer gives.
+  double outputs = 0;  // The number of rows that the last layer outputs.
   double spans = 0;
   double longest_context = 0;
-  double contexts = 0;  // The sum of the spans' contexts.
-  double prefix = 0;    // Tokens of an earlier pass, whose keys and values this one reads.
+  double contexts = 0;  // The total length of the spans' contexts.
+  double prefix = 0;    // The tokens of an earlier pass whose keys and values this pass reads.
 };
 
-// The bytes of the tensors that one layer makes for a batch. The formulas follow model/layers/
-// and the attention that it is given, and tests/tensor/memory_test.cpp holds them to measured
-// peaks.
+// Estimates the bytes of the activations that one layer makes for a batch. The formulas follow
+// model/layers/ and the attention kernel in use, and tests/tensor/memory_test.cpp checks them
+// against measured peaks.
 class ActivationMemory {
  public:
   ActivationMemory(const LayerSpec& layer, std::int64_t hidden, const ModelOptions& options,
                    bool on_gpu);
 
-  // Indices and rotations, which last as long as the pass.
+  // Returns the bytes of the indices and RoPE tables, which last as long as the pass.
   [[nodiscard]] double inputs(const BatchShape& batch) const;
-  // The most that one layer holds at a time without gradients, with its input.
+  // Returns the peak of one layer without gradients, including its input.
   [[nodiscard]] double forward(const BatchShape& batch) const;
-  // What a layer keeps for going backward, with its input. The last keeps less.
+  // Returns what a layer keeps for the backward pass, including its input. The last layer keeps
+  // less.
   [[nodiscard]] double kept(const BatchShape& batch, bool is_last) const;
-  // The most that going backward through a layer adds to what the layer has kept.
+  // Returns the most that a layer's backward pass adds to what the layer has kept.
   [[nodiscard]] double backward(const BatchShape& batch) const;
 
-  // One token's hidden state, and its key and value in one layer.
+  // These return the bytes of one token's hidden state, of its key and value in one layer, and of
+  // one element.
   [[nodiscard]] double hidden() const { return hidden_ * value_; }
   [[nodiscard]] double key_and_value() const { return 2 * keys_ * value_; }
   [[nodiscard]] double value() const { return value_; }
@@ -48,7 +51,7 @@ class ActivationMemory {
   [[nodiscard]] double attention_forward(const BatchShape& batch) const;
   [[nodiscard]] double attention_backward(const BatchShape& batch) const;
 
-  // These count values, for one token.
+  // These sizes count the elements of one token.
   double hidden_;
   double inner_;
   double heads_;
@@ -58,10 +61,11 @@ class ActivationMemory {
   double normed_heads_;
   double lora_rank_;
 
-  double value_;           // Bytes in the computing type.
-  double matmul_tensors_;  // How many tensors of a product's size its bias or its adapter makes.
+  double value_;  // The bytes of one element in the compute dtype.
+  // The number of output-sized tensors that a matmul makes with its bias or adapter.
+  double matmul_tensors_;
   bool is_flash_;
-  bool is_plain_;  // If attention is neither, it is the CPU's, which copies nothing.
+  bool is_plain_;  // If neither flag is set, attention uses the CPU kernel, which copies nothing.
 };
 
 }  // namespace sluice

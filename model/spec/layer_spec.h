@@ -11,7 +11,7 @@
 // tokens, and a feed-forward network.
 namespace sluice {
 
-// Llama 3 stretches the slow waves of the rotary embedding, to reach a longer context.
+// Llama 3 lowers the low frequencies of the rotary embedding, to reach a longer context.
 struct Llama3Scaling {
   double factor = 1;
   double low_frequency_factor = 1;
@@ -63,18 +63,19 @@ struct LayerSpec {
 // checkpoint, such as Q, K and V, so that they take one matmul.
 struct ParamSpec {
   struct Module {
-    const char* name;  // As in a Hugging Face checkpoint, after the layer's prefix.
+    const char* name;  // The name in a Hugging Face checkpoint, after the layer's prefix.
     std::int64_t rows;
   };
 
   std::vector<Module> modules;
-  std::int64_t inputs = 0;  // A norm has none.
+  std::int64_t inputs = 0;  // The matrix's input width, or 0 for a norm.
   bool has_bias = false;
 
   [[nodiscard]] bool is_matrix() const { return inputs > 0; }
 };
 
-// One T for each parameter of a layer. A sublayer's `Param` enum indexes its part.
+// Holds one T for each parameter of a layer. A sublayer's `Param` enum indexes that sublayer's
+// part.
 template <class T>
 struct LayerParams {
   std::vector<T> all;
@@ -86,7 +87,7 @@ struct LayerParams {
 
 LayerParams<ParamSpec> params_of(const LayerSpec& layer, std::int64_t hidden);
 
-// What a generation server keeps of each token for one layer.
+// The shape of one token's entry in one layer's KV cache.
 struct CacheSpec {
   std::int64_t kv_heads = 0;
   std::int64_t head_dim = 0;

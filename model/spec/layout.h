@@ -15,7 +15,7 @@ namespace sluice {
 using Shape = std::vector<std::int64_t>;
 std::int64_t element_count(const Shape& shape);
 
-// A tensor's place in the flat buffer of all weights, counted in elements.
+// A tensor's position in the flat buffer of all weights, counted in elements.
 struct Region {
   std::int64_t offset = 0;
   Shape shape;
@@ -37,7 +37,7 @@ inline Slice slice_of(const Region& region) {
 }
 
 // A matrix's LoRA adapter. Each module that the matrix stacks, such as Q, K and V, has some rows of
-// `lora_a` and one of `lora_b`. If the matrix has no adapter, `lora_b` is empty.
+// `lora_a` and one entry of `lora_b`. If the matrix has no adapter, `lora_b` is empty.
 template <class T>
 struct Adapter {
   T lora_a{};               // [modules * rank, inputs]
@@ -54,16 +54,17 @@ struct Param {
   Adapter<T> adapter{};
 };
 
-// Parameters that are used together, and so lie together: the embedding, one layer, or the head.
+// A unit is parameters that are used together, and so stored together: the embedding, one layer, or
+// the head.
 struct ParamUnit {
   Slice slice;
-  Slice matrices;  // These come first. Norms and biases follow, and have no weight decay.
+  Slice matrices;  // The matrices come first. Norms and biases follow, and have no weight decay.
 };
 
-// Where each parameter is in one flat buffer, which is a sequence of units.
+// Says where each parameter lies in one flat buffer, which is a sequence of units.
 struct Layout {
   struct Named {
-    std::string name;  // As in a Hugging Face checkpoint.
+    std::string name;  // The tensor's name in a Hugging Face checkpoint.
     Region region;
   };
 
@@ -79,8 +80,8 @@ struct Layout {
   Region embedding;
   std::vector<LayerParams<Param<Region>>> layers;
   Region final_norm;
-  Region head;                 // This is the embedding's region if they are tied.
-  std::vector<Named> tensors;  // In the order of their offsets.
+  Region head;                 // This is the embedding's region if the two are tied.
+  std::vector<Named> tensors;  // Every tensor, in the order of their offsets.
   // A language model's units are the embedding, each layer, and the head. They cover the buffer.
   std::vector<ParamUnit> units;
   std::int64_t size = 0;
@@ -88,7 +89,7 @@ struct Layout {
 
 inline int unit_of_layer(int layer) { return layer + 1; }
 
-// PEFT's names for the `lora_a` and the `lora_b` that adapt the tensor `name`.
+// Returns PEFT's names for the `lora_a` and the `lora_b` that adapt the tensor `name`.
 std::array<std::string, 2> adapter_names(const std::string& name);
 
 }  // namespace sluice

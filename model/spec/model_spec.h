@@ -8,8 +8,8 @@
 
 namespace sluice {
 
-// A language model as a list of layers between an embedding and an output head. A file in families/
-// makes it from the model's config.json.
+// Describes a language model as a list of layers between an embedding and an output head. A file in
+// families/ makes the spec from the model's config.json.
 struct ModelSpec {
   std::int64_t vocabulary = 0;
   std::int64_t context = 0;  // The most tokens in one sequence.
@@ -17,10 +17,11 @@ struct ModelSpec {
   std::vector<LayerSpec> layers;
   NormSpec final_norm;
   bool tied = false;          // Whether the head is the embedding matrix.
-  double init_deviation = 0;  // Of random matrices.
+  double init_deviation = 0;  // The standard deviation of randomly initialized matrices.
   // As in `transformers`, reading this token gives its embedding no gradient.
   std::optional<std::int64_t> padding_token;
-  std::vector<std::int32_t> end_tokens;  // Those of config.json and of generation_config.json.
+  // The end tokens of config.json and generation_config.json.
+  std::vector<std::int32_t> end_tokens;
 
   [[nodiscard]] int layer_count() const { return static_cast<int>(layers.size()); }
   // All layers have the same attention, because they share one rotary embedding, one set of block

@@ -31,8 +31,8 @@ Option disable_kernels_option(std::set<Kernel>& kernels) {
       .key = "model.disable_kernels",
       .values = "one or a list of " + names,
       .help =
-          "Kernels to replace with their slower plain twins, such as one that fails the "
-          "[self-test](gpus.md#the-self-test).",
+          "These kernels are replaced by their plain twins, which are slower reference "
+          "implementations. Use it for a kernel that fails the [self-test](gpus.md#the-self-test).",
       .read = read,
       .write = write,
       .structured = true,
@@ -44,20 +44,25 @@ Option disable_kernels_option(std::set<Kernel>& kernels) {
 void ModelOptions::declare(OptionSet& options) {
   Option& source = options.add_text(
       "model.path", path, "a folder or a hub id", path_or_hub_id,
-      "A Llama, Qwen2 or Qwen3 model in Hugging Face's form. A control task has none.");
+      "Training starts from this Llama, Qwen2 or Qwen3 model in Hugging Face's format. A control "
+      "task has no such model. TRL calls it `model_name_or_path`.");
   source.required = true;
   source.known_as = {"model_name_or_path", "name"};
-  options.add_choice("model.dtype", dtype, {"auto", "float32", "bfloat16"},
-                     "For computing; master weights and moments are float32. `auto`: bfloat16 "
-                     "on GPUs, and on a CPU that is faster in it.");
+  options.add_choice(
+      "model.dtype", dtype, {"auto", "float32", "bfloat16"},
+      "The model computes in this type, while master weights and optimizer moments stay float32. "
+      "`auto` is bfloat16 on GPUs, and on a CPU that is faster in bfloat16.");
   options.add_choice("model.init", init, {"pretrained", "random"},
-                     "`random` draws the weights from `seed`, and needs only a config.json.");
+                     "This chooses the starting weights. `random` initializes them from `seed`, "
+                     "and needs only a config.json.");
   options
       .add("model.lora_rank", lora_rank, {1, 1024}, "null",
-           "If set, only [LoRA adapters](lora.md) of this rank are trained.")
+           "If set, only [LoRA adapters](lora.md) of this rank are trained. In TRL it is the `r` "
+           "of `peft_config`.")
       .known_as = {"lora_r", "use_peft", "peft_config"};
-  options.add("model.lora_alpha", lora_alpha, {1e-3, 1e6}, "auto",
-              "Adapters are scaled by this over their rank. `auto`: the rank.");
+  options.add(
+      "model.lora_alpha", lora_alpha, {1e-3, 1e6}, "auto",
+      "LoRA adapters are scaled by this value divided by their rank. `auto` equals the rank.");
   options.add(disable_kernels_option(disable_kernels));
 }
 

@@ -13,16 +13,18 @@ namespace sluice {
 enum class Precision : std::uint8_t { kAuto, kFloat32, kBfloat16 };
 enum class Init : std::uint8_t { kPretrained, kRandom };
 
-// LoRA. The model stays as it is, and each matrix W of its layers acts as W + scale * up * down.
+// With LoRA the base model is frozen, and each matrix W of its layers acts as W + scale * lora_b *
+// lora_a.
 struct LoraConfig {
   int rank = 0;
   double alpha = 0;
   [[nodiscard]] double scale() const { return alpha / rank; }
 };
 
+// The `model.*` config options: which model a run starts from, and how the model computes.
 struct ModelOptions {
   std::string path;
-  Precision dtype = Precision::kAuto;  // The launcher settles `auto` before an actor starts.
+  Precision dtype = Precision::kAuto;  // The launcher resolves `auto` before an actor starts.
   Init init = Init::kPretrained;
   std::optional<int> lora_rank{};
   std::optional<double> lora_alpha{};

@@ -13,7 +13,7 @@ namespace sluice {
 #ifdef __x86_64__
 namespace {
 
-// For a fixed number of multiply-adds that do not wait for each other: of floats, or of pairs.
+// Times a fixed number of independent multiply-adds, on floats or on pairs of bfloat16.
 template <bool kPairs>
 [[gnu::target("avx512f,avx512bf16")]] Duration time_for_matmuls() {
   constexpr int kSums = 16;
@@ -26,7 +26,7 @@ template <bool kPairs>
     for (__m512& sum : sums) {
       const auto pairs = reinterpret_cast<__m512bh>(term);
       sum = kPairs ? _mm512_dpbf16_ps(sum, pairs, pairs) : _mm512_fmadd_ps(term, term, sum);
-      asm volatile("" : "+v"(sum), "+v"(term));  // So that the compiler leaves nothing out.
+      asm volatile("" : "+v"(sum), "+v"(term));  // This keeps the compiler from removing the work.
     }
   }
   return std::chrono::steady_clock::now() - start;
@@ -34,8 +34,8 @@ template <bool kPairs>
 
 }  // namespace
 
-// CPUs that have the instruction do half as many products with it as in float32, as many, or twice
-// as many. At a tie bfloat16 wins, by moving half the bytes.
+// Depending on the CPU, AVX512-BF16 does half as many multiplications as float32, as many, or twice
+// as many. At a tie bfloat16 wins, because it moves half the bytes.
 Precision fastest_precision_on_cpu() {
   if (__builtin_cpu_supports("amx-bf16")) return Precision::kBfloat16;
   if (!__builtin_cpu_supports("avx512bf16")) return Precision::kFloat32;

@@ -4,7 +4,8 @@
 
 namespace sluice {
 
-// It may time a few instructions, for some milliseconds.
+// Returns the dtype in which this CPU runs matmuls faster. It may spend a few milliseconds timing
+// instructions.
 Precision fastest_precision_on_cpu();
 
 }  // namespace sluice

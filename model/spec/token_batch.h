@@ -12,8 +12,9 @@ namespace sluice {
 
 using gpu::SlotRange;
 
-// Where the keys and values of a sequence are, in order. A server's context has a range for each
-// block of its cache, and a learner's has one for the prompt and one for the sample.
+// Lists, in order, the slots that hold a sequence's keys and values. A slot is one token's row in
+// the key and value tensors. A generation server's context has a range for each KV cache block, and
+// a learner's context has one range for the prompt and one for the sample.
 class Context {
  public:
   void append(std::int64_t first, std::int64_t count) {
@@ -24,7 +25,7 @@ class Context {
   [[nodiscard]] std::int64_t size() const { return size_; }
   [[nodiscard]] const std::vector<SlotRange>& ranges() const { return ranges_; }
 
-  // The slot of each token, from position `begin` on.
+  // Returns the slot of each token from position `begin` on.
   [[nodiscard]] std::vector<std::int64_t> slots(std::int64_t begin = 0) const {
     std::vector<std::int64_t> slots(size_ - begin);
     auto next = slots.rbegin();
@@ -43,7 +44,7 @@ class Context {
 // Consecutive tokens of one sequence. `context` is the whole sequence so far, and so it ends with
 // these tokens' own slots. Sequences that share a prompt list the same slots for it.
 struct Span {
-  std::int64_t first = 0;  // In the batch.
+  std::int64_t first = 0;  // The batch row of the span's first token.
   std::int64_t count = 0;
   Context context;
 };

@@ -9,19 +9,20 @@
 // done in chunks, and the memory plan counts on that.
 namespace sluice {
 
-// Attention on a GPU copies the keys and values of this many tokens at once, or of one longer span.
+// Attention on a GPU copies the keys and values of this many tokens at once, or of one longer
+// sequence.
 inline constexpr std::int64_t kMostGatheredTokens = 1 << 14;
 
-// FlashAttention's backward pass takes room for this many more tokens for each span.
+// FlashAttention's backward pass allocates room for this many extra tokens for each sequence.
 inline constexpr std::int64_t kFlashSpanPadding = 128;
 
-// Plain attention holds this many scores at once, over all heads.
+// The reference attention (plain_attention.h) holds this many scores at once, over all heads.
 inline constexpr std::int64_t kMostScores = 1 << 26;
 
-// A row kernel's plain twin works on this many values at once.
+// A row kernel's plain twin (its LibTorch reference) works on this many values at once.
 inline constexpr std::int64_t kMostTwinValues = 1 << 22;
 
-// How many tokens' logits to hold at once.
+// Returns the number of tokens whose logits are held at once.
 inline std::int64_t logit_chunk(const ModelSpec& model, bool on_gpu) {
   return std::max<std::int64_t>(1, (on_gpu ? 1 << 28 : 1 << 25) / model.vocabulary);
 }

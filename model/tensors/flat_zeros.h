@@ -4,8 +4,9 @@
 
 namespace sluice {
 
-// As at::zeros, for a tensor of a model's size. On a CPU its pages are cleared when they are first
-// used, so that a learner can publish its weights before it has touched gradient and moments.
+// Works like at::zeros, for a tensor of a model's size. On a CPU the pages are cleared on first
+// use, so that a learner can publish its weights before it has touched its gradient and optimizer
+// moments.
 at::Tensor flat_zeros(std::int64_t count, const at::TensorOptions& options);
 
 }  // namespace sluice

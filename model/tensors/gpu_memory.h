@@ -8,11 +8,12 @@
 
 namespace sluice {
 
-// Measures the most bytes that a process's tensors and weight buffers take on a GPU at one time,
-// beyond what they took when it was made. Make it only once the process has had a tensor there.
+// Measures the peak bytes that a process's tensors and weight buffers take on a GPU, beyond what
+// they took when the meter was made. Make a meter only after the process has had a tensor on that
+// GPU.
 class GpuMemoryMeter {
  public:
-  // It also gives LibTorch's unused memory back to the GPU.
+  // The constructor also returns LibTorch's cached, unused memory to the GPU.
   explicit GpuMemoryMeter(c10::Device device)
       : allocator_(c10::getDeviceAllocator(device.type())), index_(device.index()) {
     allocator_->emptyCache();
@@ -25,7 +26,8 @@ class GpuMemoryMeter {
            static_cast<std::int64_t>(gpu::backend().bytes_allocated()) - before_;
   }
 
-  // What LibTorch's allocator holds now and no tensor has: its cache, and the gaps in it.
+  // Returns the bytes that LibTorch's allocator holds but no tensor uses: its cache and its
+  // fragmentation.
   [[nodiscard]] std::int64_t unused() const {
     const auto stats = allocator_->getDeviceStats(index_);
     return stats.reserved_bytes[0].current - stats.requested_bytes[0].current;

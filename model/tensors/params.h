@@ -16,8 +16,9 @@ struct HeadWeights {
   at::Tensor matrix;  // [vocabulary, hidden]
 };
 
-// Gives a model's parameters one unit at a time. A store may have to fetch a unit, and may free it
-// once its tensors are destroyed, so keep them no longer than needed.
+// Provides a model's parameters one unit (the embedding, a layer or the head) at a time. A store
+// may have to fetch a unit, and may free the unit once its tensors are destroyed, so keep the
+// tensors no longer than needed.
 class ParamStore {
  public:
   virtual ~ParamStore() = default;
@@ -30,8 +31,8 @@ class ParamStore {
 // A store that holds every unit, as views of one flat tensor of weights or of their gradient.
 class ReplicatedParams final : public ParamStore {
  public:
-  // If the layout is of LoRA adapters, `base` is the model that they adapt. Without it, all tensors
-  // but the adapters are undefined.
+  // If the layout holds LoRA adapters, `base` is the model that they adapt. Without a `base`, all
+  // tensors except the adapters are undefined.
   ReplicatedParams(const Layout& layout, at::Tensor flat,
                    const std::optional<ReplicatedParams>& base = {});
 

@@ -7,13 +7,14 @@ import re
 from fractions import Fraction
 from typing import Any, Callable
 
-# A minus counts unless it stands between two things, as in "5-3".
+# A minus is a sign unless it stands between two operands, as in "5-3".
 SIGN = r"(?P<sign>(?<![\w)])-\$?)?"
 DECIMAL = r"(?:(?:\d{1,3}(?:,\d{3}){1,30}(?!\d)|\d{1,300})(?:\.\d{1,300})?|(?<![\w.])\.\d{1,300})"
 NUMBER = re.compile(
     rf"{SIGN}(?P<value>{DECIMAL})(?:/(?P<divisor>-?{DECIMAL})|e(?P<exponent>[-+]?\d{{1,3}})(?!\d))?"
 )
-# From the ways in which LaTeX writes a number, in this order, to the ways that NUMBER reads.
+# These substitutions, applied in order, turn LaTeX's spellings of a number into forms that NUMBER
+# reads.
 LATEX = [
     (re.compile(pattern), plain)
     for pattern, plain in [
@@ -30,11 +31,13 @@ LATEX = [
         (r"(?<=[a-zA-Z}])\^(?:\d|\{\d\})(?!\d)", ""),  # The power of a unit, as in cm^2.
     ]
 ]
-# A number in one of these is only a part of the value: a root, a power, or a fraction of symbols.
+# A number that follows this pattern is only part of a value: a root, a power, or a fraction of
+# symbols.
 PART_OF_A_VALUE = re.compile(
     r"(?:\\sqrt(?:\[\d+\])?(?: ?|\{[^{}]*)|\^\{?|frac(?:\{[^{}]*\}\{[^{}]*|\\[a-z]+ ?))$"
 )
-WHOLE_PART = re.compile(rf"{SIGN}(?<![\d.,/])(?P<value>\d+) {{1,2}}$")  # Of a mixed number.
+# This matches the whole part of a mixed number.
+WHOLE_PART = re.compile(rf"{SIGN}(?<![\d.,/])(?P<value>\d+) {{1,2}}$")
 
 
 def without_latex(text: str) -> str:
@@ -59,7 +62,7 @@ def last_number(value: Any) -> Fraction | None:
 
 
 def is_one_number(answer: Any) -> bool:
-    """Whether last_number reads all of an answer, unlike an accountant's (4) or #DIV/0!.
+    """Returns whether last_number reads the whole answer, which it does not for (4) or #DIV/0!.
 
     A fraction is refused too, since a spreadsheet writes a date in the same way.
     """
@@ -71,13 +74,17 @@ def is_one_number(answer: Any) -> bool:
 
 
 def answer_of(row: dict[str, Any], answer_field: str | None) -> Any:
-    """From the answer column, or if that has none from where verl keeps it."""
+    """Returns the row's answer column, or verl's ground truth if that column has no value."""
     answer = row.get(answer_field or "answer")
     return verls_ground_truth(row) if answer is None else answer
 
 
 def ground_truth_of(row: dict[str, Any], answer_field: str | None) -> Any:
-    """For verl's form. Its files often keep the raw `answer` beside the ground truth made of it."""
+    """Returns the `ground_truth` argument for a reward in verl's form.
+
+    verl's files often keep the raw `answer` beside the ground truth made from it, so verl's own
+    field wins unless `answer_field` is set.
+    """
     truth = None if answer_field else verls_ground_truth(row)
     return answer_of(row, answer_field) if truth is None else truth
 
@@ -88,7 +95,8 @@ def verls_ground_truth(row: dict[str, Any]) -> Any:
 
 
 def exact(text: str, answer: Any) -> float:
-    whole = isinstance(answer, float) and answer.is_integer()  # As pandas writes 42 beside a gap.
+    # pandas writes 42 as 42.0 in a column that has a missing value.
+    whole = isinstance(answer, float) and answer.is_integer()
     return float(text.strip() in (str(answer).strip(), str(int(answer)) if whole else None))
 
 

@@ -1,4 +1,7 @@
-"""Calls a function on one group, in TRL's or verl's form, and checks what it returns."""
+"""Calls a reward or filter on one group (a prompt's samples), and checks what it returns.
+
+The function's parameter names decide whether it gets TRL's arguments or verl's.
+"""
 
 from __future__ import annotations
 
@@ -30,22 +33,23 @@ TEXT_FOR_MESSAGES = (
 )
 
 
-# What a reward makes of one sample: its score, why it failed, or None if it does not apply.
+# A reward's outcome for one sample: a score, the reason for a failure, or None if the reward does
+# not apply.
 Outcome = Union[float, str, None]
 
 
 class Form(enum.Enum):
     TRL = "TRL's form"
-    VERL = "verl's form, since it takes solution_str"  # Its groups have one sample each.
+    VERL = "verl's form, since it takes solution_str"  # Each call gets one sample.
     VERL_BATCH = "verl's batch form, since it takes solution_strs"
 
 
 class Sample(TypedDict):
     text: str  # The whole response, without special tokens.
-    answer: str  # What its last turn says after any thought.
+    answer: str  # The text of the last turn, after any <think> section.
     messages: list[dict[str, Any]]
     ids: list[int]
-    turns: int  # The model's.
+    turns: int  # The number of turns that the model took.
 
 
 class Group(TypedDict):
@@ -53,11 +57,13 @@ class Group(TypedDict):
     prompt: Any  # Text or messages.
     has_messages: bool  # Whether TRL's form gets each completion as messages.
     samples: list[Sample]
-    rewards: list[float | None]  # For the filter.
+    rewards: list[float | None]  # Only the filter gets the rewards.
     version: int
 
 
 class Caller:
+    """Wraps one reward or filter function, and builds its arguments."""
+
     def __init__(
         self, function: Function, kwargs: dict[str, Any], setup: dict[str, Any], *, is_filter: bool
     ) -> None:
@@ -172,7 +178,7 @@ class Caller:
         row = copy.deepcopy(group["row"])
         extra_info = row.get("extra_info") or {}
         if isinstance(extra_info, dict):
-            # verl counts the prompt, each of the model's turns, and each reply between them.
+            # verl counts the prompt, each of the model's turns, and each observation between them.
             extra_info |= {"num_turns": 2 * sample["turns"], "rollout_reward_scores": {}}
         return {
             "data_source": row.get("data_source"),
@@ -195,7 +201,7 @@ def form_of(function: Function) -> Form:
 
 @functools.cache
 def event_loop() -> asyncio.AbstractEventLoop:
-    """One for all calls, since clients are bound to theirs."""
+    """Returns one loop for all calls, since async clients are bound to their loop."""
     return asyncio.new_event_loop()
 
 
@@ -204,7 +210,7 @@ def awaited(result: Any) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """NumPy's and PyTorch's arrays and scalars as Python's own."""
+    """Converts NumPy's and PyTorch's arrays and scalars to Python's own types."""
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -227,7 +233,7 @@ def checked(value: Any) -> Outcome:
 
 
 def describe(error: BaseException) -> str:
-    """One line that says what happened, then the user's part of the traceback."""
+    """Returns one line that says what happened, then the user's part of the traceback."""
     if isinstance(error, BadFunctionError):
         return str(error)
     frames = [

@@ -1,4 +1,7 @@
-"""Gymnasium environments as rows of numbers. run_environments.py describes the protocol."""
+"""Steps Gymnasium environments, and encodes the results as rows of floats.
+
+run_environments.py describes the protocol.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +16,14 @@ from .calling import describe
 from .guard import continue_under_guard, private_pipes, users_code
 from .loading import BadFunctionError, load
 
-WIDEST_RANGE = 1e6  # Of an action. A wider one stands for none.
+WIDEST_RANGE = 1e6  # An action dimension with a wider range counts as unbounded.
 
 
 class Vector:
-    """Not Gymnasium's own, which copies more, and whose resets depend on its version."""
+    """Steps several environments together.
+
+    Gymnasium's own vector environment copies more, and its resets depend on its version.
+    """
 
     def __init__(self, setup: dict[str, Any]) -> None:
         import gymnasium
@@ -27,7 +33,7 @@ class Vector:
         self.environments = [checked(make(setup, gymnasium)) for _ in range(setup["count"])]
         self.seen = self.environments[0].observation_space
         self.action = self.environments[0].action_space
-        self.choices = []  # For each part of an action that is several choices.
+        self.choices = []  # The number of options in each part of a multi-discrete action.
         if isinstance(self.action, self.spaces.MultiDiscrete):
             self.choices = self.action.nvec.ravel().tolist()
         elif isinstance(self.action, self.spaces.MultiBinary):
@@ -102,7 +108,7 @@ class Vector:
 
 
 def make(setup: dict[str, Any], gymnasium: Any) -> Any:
-    """As in gymnasium.make, "module:Name-v0" is an id that the module registers."""
+    """Makes an environment. As in gymnasium.make, "module:Name-v0" is an id from that module."""
     name = setup["name"]
     if name.endswith(".py"):
         raise BadFunctionError(f"name what makes the environment, as {name}:make")

@@ -1,4 +1,4 @@
-"""Keeps a user's code from outliving its process, and from our pipes."""
+"""Keeps a user's code from outliving its process, and from using Sluice's pipes."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ PR_SET_CHILD_SUBREAPER = 36
 
 
 def private_pipes() -> tuple[BinaryIO, BinaryIO]:
-    """Standard input and output. From now on prints go to the log, and there is no input.
+    """Takes over standard input and output, and returns them.
 
-    A child that is forked from now on has neither pipe.
+    From now on, prints go to the log and there is no input. A child that is forked later has
+    neither pipe.
     """
     pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -37,7 +38,7 @@ def private_pipes() -> tuple[BinaryIO, BinaryIO]:
 
 @contextlib.contextmanager
 def users_code() -> Iterator[None]:
-    """If that code forks, the child ends when it leaves the code, as at the end of a script."""
+    """Wraps a user's code, so that a child that it forks exits on leaving the block."""
     parent, status = os.getpid(), 0
     try:
         yield
@@ -82,7 +83,7 @@ def continue_under_guard() -> None:
 
 
 def reap(child: int) -> int | None:
-    """Collects whatever has ended. If `child` has, returns its status as a shell gives it."""
+    """Reaps ended children. If `child` has ended, returns its status as a shell would."""
     while True:
         pid, status = os.waitpid(-1, os.WNOHANG)
         if pid == 0:

@@ -17,12 +17,12 @@ Function = Callable[..., Any]
 
 
 class BadFunctionError(Exception):
-    """The user's mistake, told without a traceback."""
+    """A user's mistake, which is reported without a traceback."""
 
 
 @users_code()
 def load(name: str, builtins: Mapping[str, Function], files: Mapping[str, bytes]) -> Function:
-    """`files` has the text of each file.py as it was at launch."""
+    """Returns the function `name`. `files` holds the text of each file.py as it was at launch."""
     if name in builtins:
         return builtins[name]
     source, _, attribute = name.rpartition(":")
@@ -48,7 +48,7 @@ def load(name: str, builtins: Mapping[str, Function], files: Mapping[str, bytes]
 def import_file(source: str, text: bytes) -> ModuleType:
     path = Path(source)
     sys.path.insert(0, str(path.parent))
-    # Under its own name where that is free, so that multiprocessing can find its functions.
+    # The module gets its own name if that is free, so that multiprocessing can find its functions.
     name = path.stem if path.stem not in sys.modules else f"{path.stem}_{len(sys.modules)}"
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = source

@@ -1,4 +1,4 @@
-"""Keeps a user's own modules as they were at launch, so that an edit cannot reach a trial."""
+"""Keeps a user's own modules as they were at launch, so that an edit cannot affect a trial."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType
 
-# Which module one of these loads is known only once it has, so all beside the caller count.
+# These calls choose their module at run time, so every module beside the calling file counts as
+# imported.
 IMPORTS_BY_NAME = [b"import_module", b"__import__", b"spec_from_file_location"]
 
 
@@ -34,7 +35,7 @@ def freeze(files: Mapping[str, bytes]) -> None:
 
 
 def users_files() -> list[str]:
-    """Of the user's modules that are loaded, and of those that these import inside functions."""
+    """Returns the files of the user's loaded modules, and of the modules they import lazily."""
     loaded = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
     pending = [(each.get("__file__"), each.get("__package__")) for each in loaded]
     found = set()
@@ -50,7 +51,7 @@ def users_files() -> list[str]:
 
 
 def is_users(file: str) -> bool:
-    """Python's own modules, installed packages and Sluice's are not."""
+    """Returns false for the standard library, installed packages and Sluice's own modules."""
     path = Path(file)
     if path.suffix != ".py" or {"site-packages", "dist-packages"} & set(path.parts):
         return False
@@ -59,7 +60,7 @@ def is_users(file: str) -> bool:
 
 
 def imports_in(file: str, package: str | None) -> Iterator[str]:
-    with contextlib.suppress(SyntaxError, ValueError):  # The import itself will say so.
+    with contextlib.suppress(SyntaxError, ValueError):  # The import itself will report the error.
         for node in ast.walk(ast.parse(Path(file).read_bytes())):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
@@ -71,10 +72,11 @@ def imports_in(file: str, package: str | None) -> Iterator[str]:
 
 
 def specs_on_way_to(name: str) -> Iterator[ModuleSpec]:
-    """Of a module's packages and of itself, as far as they exist. None of them is run."""
+    """Yields the specs of a module's packages and of the module, without running any of them."""
     parts, folders = name.split("."), None
     for count in range(1, len(parts) + 1):
-        # By its last name alone, since a namespace package's full name needs its parent imported.
+        # The search uses the last name alone, since a namespace package's full name needs its
+        # parent imported.
         if (spec := PathFinder.find_spec(parts[count - 1], folders)) is None:
             return
         folders = list(spec.submodule_search_locations or [])

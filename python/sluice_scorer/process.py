@@ -1,6 +1,7 @@
-"""Answers the worker: requests come pickled, which keeps columns' types, and replies go as JSON.
+"""The main loop of a scorer, which is a child process that runs a user's code for the worker.
 
-The first request names the functions. Each later one has a function's index and a group, or is
+Requests arrive pickled, which keeps the columns' types, and replies go back as JSON. The first
+request names the functions. Each later request has a function's index and a group of samples, or is
 for turns.py. A reply is a line that begins with its request's id.
 """
 
@@ -21,6 +22,8 @@ from .turns import EnvironmentHost
 
 
 class Service:
+    """Loads the reward and filter functions, and answers requests to call them."""
+
     def __init__(self, setup: dict[str, Any]) -> None:
         self.setup = setup
         self.callers: list[Caller] = []

@@ -1,4 +1,4 @@
-"""Describes a tool for a chat template. transformers can too, but the user's Python may lack it."""
+"""Describes a tool for a chat template, without transformers, which the user's Python may lack."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ SECTION = re.compile(r"^([A-Z]\w+):\s*$", re.MULTILINE)
 
 
 def schema_of(name: str, function: Function) -> dict[str, Any]:
-    """From its type hints, and a docstring in Google's style."""
+    """Builds a tool's JSON schema from its type hints and its Google-style docstring."""
     summary, *rest = SECTION.split(inspect.getdoc(function) or "")
     if not summary.strip():
         raise BadFunctionError("it needs a docstring, from which the model learns what it does")
@@ -48,7 +48,7 @@ def schema_of(name: str, function: Function) -> dict[str, Any]:
 
 
 def type_of(hint: Any) -> dict[str, Any]:
-    """Empty, which allows anything, for a hint that JSON has no one word for."""
+    """Returns a hint's JSON schema, or an empty schema, which allows anything, if it has none."""
     origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
     if origin is typing.Literal:
         return {**type_of(type(arguments[0])), "enum": list(arguments)}

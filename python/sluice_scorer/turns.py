@@ -15,7 +15,7 @@ MAX_TEXT_CHARACTERS = 1_000_000
 
 
 class EnvironmentHost:
-    """A request names one of its methods. It has one episode's environment at a time."""
+    """Hosts the tools, or one episode's environment at a time. Each request names a method."""
 
     def __init__(self, setup: dict[str, Any]) -> None:
         self.setup = setup

@@ -1,1 +1,1 @@
-"""What Sluice leaves to Python's libraries: downloads, data, chat templates, tokens and W&B."""
+"""The work that Sluice leaves to Python: downloads, data, chat templates, tokenizing and W&B."""

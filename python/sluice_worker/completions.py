@@ -14,7 +14,7 @@ from .episodes import Episode
 def read_samples(
     prompts: Prompts, row: int, ids: list[list[int]], episodes: list[Episode], *, in_thought: bool
 ) -> list[Sample]:
-    """`in_thought` says whether the prompt has opened one. `episodes` may be empty."""
+    """`in_thought` says whether the prompt has opened a <think> tag. `episodes` may be empty."""
     tokenizer = prompts.tokenizer
     texts = tokenizer.batch_decode(ids, skip_special_tokens=True)
     if episodes:
@@ -37,7 +37,7 @@ def read_samples(
 
 
 def message_of(tokenizer: Any, prompt_ids: list[int] | None, ids: list[int], text: str) -> Message:
-    """As in TRL, a tokenizer that says how to parse a response does so, where it can."""
+    """Builds the assistant message, with the tokenizer's own parser if it has one, as TRL does."""
     with contextlib.suppress(ValueError, TypeError):
         if prompt_ids and (parsed := tokenizer.parse_response(ids, prefix=prompt_ids)):
             content = (parsed.get("content") or "").removesuffix(tokenizer.eos_token)

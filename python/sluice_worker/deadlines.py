@@ -1,4 +1,4 @@
-"""Deadlines that stand still while the process is suspended, as the actors' do."""
+"""Deadlines that stand still while the process is suspended, as the C++ actors' deadlines do."""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""Answers each turn of a group's episodes, from the user's environment or tools."""
+"""Answers the model's turns in multi-turn episodes, from the user's environment or tools."""
 
 import asyncio
 import sys
@@ -17,23 +17,27 @@ MALFORMED = 'a call must be JSON: {"name": ..., "arguments": {...}}'
 
 @dataclass
 class Episode:
+    """The state of one multi-turn sample."""
+
     replies: Replies
     ids: list[int] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
-    answer: str = ""  # What its last turn says after any thought.
-    in_thought: bool = False  # Whether the template has opened one for its next turn.
-    reward: float = 0.0  # The sum of its environment's.
-    error: str = ""  # If so, the sample has failed.
-    seconds: float = 0.0  # That its environment or tools have taken.
+    answer: str = ""  # The text of the last turn, after any <think> section.
+    in_thought: bool = False  # Whether the template has opened <think> for the next turn.
+    reward: float = 0.0  # The sum of the environment's rewards.
+    error: str = ""  # If this is set, the sample has failed.
+    seconds: float = 0.0  # The time that the environment or tools have taken.
     turns: int = 0
     tool_calls: int = 0
     tool_errors: int = 0
-    cut_short: bool = False  # By a limit.
-    process: Process | None = None  # Its environment's.
+    cut_short: bool = False  # Whether a limit on turns, tokens or time ended the episode.
+    process: Process | None = None  # The process that hosts this episode's environment.
     busy: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Episodes:
+    """Plays episodes against a pool of processes that run the user's environment or tools."""
+
     def __init__(self, request: dict[str, Any], sources: dict[str, bytes]) -> None:
         task = request["config"]["task"]
         self.has_environment = bool(task["environment"])
@@ -67,7 +71,7 @@ class Episodes:
             return await self.ask_environment(episode, "reset", columns) or ""
 
     async def play(self, episode: Episode, ids: list[int]) -> list[int]:
-        """Returns the reply to a turn, which is empty if the episode is over."""
+        """Returns the tokens of the observation after a turn, or none if the episode is over."""
         episode.ids += ids
         episode.turns += 1
         thought, episode.answer = split_thought(
@@ -133,7 +137,7 @@ class Episodes:
         return reply.get("result")
 
     async def call_tools(self, episode: Episode) -> list[Message]:
-        """A call whose result the model could not see any more is not made."""
+        """Runs the turn's tool calls, but stops once the model could no longer see a result."""
         message = episode.messages[-1]
         message["content"], calls = find_calls(episode.answer)
         if well_formed := [{"type": "function", "function": call} for call in calls if call]:
@@ -150,7 +154,8 @@ class Episodes:
         reply: dict[str, Any] = {"error": MALFORMED, "seconds": 0}
         if call:
             request = {"method": "call", "arguments": [call["name"], call["arguments"]]}
-            reply = await self.pool.call(request, attempts=1)  # It may have had effects.
+            # A call may have had side effects, so it is never retried.
+            reply = await self.pool.call(request, attempts=1)
         episode.seconds += reply.get("seconds", self.pool.call_seconds)
         episode.tool_calls += 1
         episode.tool_errors += "error" in reply

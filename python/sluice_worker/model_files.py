@@ -1,4 +1,4 @@
-"""Gets a model's files onto this machine, and its tokenizer."""
+"""Downloads a model's files to this machine, and loads its tokenizer."""
 
 import gc
 import json
@@ -16,7 +16,7 @@ WEIGHTS = ["model.safetensors", "model-*.safetensors", "adapter_model.safetensor
 
 
 def fetch(source: str, patterns: list[str]) -> Path:
-    """The folder of `source`, which is one already or is a hub id."""
+    """Returns the folder of `source`, which is a local folder or a hub id to download."""
     if Path(source).is_dir():
         return Path(source)
     if Path(source).is_absolute():
@@ -28,7 +28,7 @@ def fetch(source: str, patterns: list[str]) -> Path:
     try:
         return Path(snapshot_download(source, allow_patterns=patterns, ignore_patterns=["onnx/*"]))
     except Exception as error:
-        # Offline, a cache that `transformers` filled has only the files that it had a use for.
+        # Offline, a cache that `transformers` filled has only the files that `transformers` needed.
         if (cached := getattr(error, "snapshot_path", None)) and Path(
             cached, "config.json"
         ).exists():
@@ -47,13 +47,13 @@ def has_type(folder: Path, model_types: list[str]) -> bool:
 
 
 def load_tokenizer(folder: Path) -> Any:
-    gc.disable()  # The import makes little garbage, and much to search through for it.
+    gc.disable()  # The import makes little garbage, but many objects for the collector to scan.
     from transformers import AutoTokenizer
 
     gc.freeze()
     gc.enable()
 
-    # Without these, transformers makes an empty tokenizer and says nothing.
+    # Without one of these files, transformers silently makes an empty tokenizer.
     if not any(
         (folder / name).exists() for name in ("tokenizer.json", "tokenizer.model", "vocab.json")
     ):
@@ -69,7 +69,7 @@ def load_tokenizer(folder: Path) -> Any:
 
 
 def stop_template_clock(moment: str) -> None:
-    """Some chat templates print today's date, and a trial's prompts must not change overnight."""
+    """Freezes the date that some chat templates print, so that prompts never change overnight."""
     from transformers.utils import chat_template_utils
 
     clock = SimpleNamespace(now=lambda: datetime.fromisoformat(moment))
@@ -77,7 +77,7 @@ def stop_template_clock(moment: str) -> None:
 
 
 def check_spaces_survive(tokenizer: Any, saved: Path) -> None:
-    """transformers may rebuild a tokenizer as the class that it is labelled with, and break it."""
+    """Raises UserError if transformers broke the tokenizer by rebuilding it as its named class."""
     import tokenizers
     import transformers
 

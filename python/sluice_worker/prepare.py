@@ -33,7 +33,7 @@ TRIAL_COMPLETION = "42"
 def main() -> None:
     request = json.load(sys.stdin.buffer)
     with os.fdopen(os.dup(1), "wb") as output:
-        os.dup2(2, 1)  # Libraries print.
+        os.dup2(2, 1)  # Whatever libraries print must not mix with the answer.
         answer: dict[str, Any] = {"warnings": []}
         try:
             preparing = prepare(request, answer["warnings"])
@@ -42,11 +42,11 @@ def main() -> None:
             answer["error"] = str(error)
         output.write(msgpack.packb(answer, unicode_errors="replace"))
     sys.stdout.flush()
-    os._exit(0)  # The launch would wait for every module to be taken apart.
+    os._exit(0)  # A normal exit would make the launch wait for every module's teardown.
 
 
 async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any]:
-    """The slowest download comes last, so that any mistake is found before it."""
+    """Runs every check. The slowest download comes last, so that mistakes are found before it."""
     model, task = request["config"]["model"], request["config"]["task"]
     tables = read_tables(task, request["data_fingerprint"])
     warnings += check_tables(tables, request)
@@ -57,7 +57,7 @@ async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any
             " with PEFT's merge_and_unload, or put the base model's files beside it"
         )
     if not model_files.has_type(folder, request["model_types"]):
-        return {"model_folder": str(folder)}  # The launcher says what is wrong with it.
+        return {"model_folder": str(folder)}  # The launcher reports what is wrong with the model.
     sources = read_sources(task)
     async with open_task(request, tables, folder, sources) as parts:
         prompts = await parts.prompts
@@ -94,9 +94,9 @@ async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any
 
 
 async def environment_bytes(episodes: Episodes, prompts: Prompts, request: dict[str, Any]) -> int:
-    """An environment usually loads what it needs in its reset.
+    """Measures an environment's memory after a reset, where it usually loads what it needs.
 
-    A reset may have side effects, so a small run that has no limit on its memory gets no extra one.
+    A reset may have side effects, so a small run without a memory limit gets no extra reset.
     """
     config = request["config"]
     groups = config["train"]["groups_per_step"] * (config["train"]["max_staleness"] + 1)
@@ -111,7 +111,7 @@ async def environment_bytes(episodes: Episodes, prompts: Prompts, request: dict[
 
 
 def measure(prompts: Prompts) -> tuple[list[int], int, bytes]:
-    """Each prompt's length, the largest token of any, and all their ids if those are few."""
+    """Returns each prompt's length, the largest token id, and all the ids if they are few."""
     kept = array("i")
     lengths: list[int] = []
     largest_token = 0
@@ -126,7 +126,7 @@ def measure(prompts: Prompts) -> tuple[list[int], int, bytes]:
 
 
 def check_answers(table: Table, task: dict[str, Any]) -> None:
-    """A built-in reward would score a row without a usable answer as wrong, and say nothing."""
+    """Refuses a row without a usable answer, which a built-in reward would silently score 0."""
     used = {reward["function"] for reward in task["reward"]} & builtin.REWARDS.keys()
     for index in range(len(table.rows) if used else 0):
         answer = builtin.answer_of(table.row(index), task["answer_field"])

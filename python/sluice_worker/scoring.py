@@ -1,4 +1,4 @@
-"""Scores a group: every reward, their weighted sum, then the filter."""
+"""Scores a group (one prompt's samples): every reward, their weighted sum, then the filter."""
 
 import asyncio
 import itertools
@@ -26,16 +26,17 @@ NO_SCORE = "every reward returned None for a sample"
 
 @dataclass
 class Scores:
-    rewards: list[float | None]  # None where it failed: a failure is never a zero.
+    rewards: list[float | None]  # A failed sample has None, since a failure is never a zero.
     error: str = ""
     filtered: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
-    judged: list[float | None] = field(default_factory=list)  # By the reward that decides a pass.
+    # The scores from the reward that decides whether a sample passes.
+    judged: list[float | None] = field(default_factory=list)
 
 
 @dataclass
 class Result:
-    """Of one reward, on one group."""
+    """The result of one reward function on one group."""
 
     outcomes: list[Outcome] = field(default_factory=list)
     logged: dict[str, list[float]] = field(default_factory=dict)
@@ -111,7 +112,10 @@ class Scoring:
     def judge(
         self, totals: list[float | None], results: list[Result], episodes: list[Episode]
     ) -> list[float | None]:
-        """A sum of rewards says nothing of a pass, since a well-formed wrong answer may reach 1."""
+        """Returns the scores that decide a pass.
+
+        A sum of rewards cannot decide it, since a well-formed wrong answer may reach 1.
+        """
         if not self.pass_by:
             return totals if len(self.parts) == 1 else []
         of_environment = Result([episode.reward for episode in episodes])
@@ -122,17 +126,20 @@ class Scoring:
         ]
 
     def reward_failures(self, scores: Scores) -> None:
-        """If all samples have failed, the fault is more likely the code's, and the group fails."""
+        """Gives task.failure_reward to failed samples, unless all of them have failed.
+
+        In that case the fault is more likely in the reward's code, and the group fails.
+        """
         instead, failed = self.task["failure_reward"], scores.rewards.count(None)
         if instead is not None and failed < len(scores.rewards):
             scores.metrics["rewards/failures"] = failed / len(scores.rewards)
             scores.rewards = [float(instead) if each is None else each for each in scores.rewards]
 
     async def run_reward(self, index: int, group: Group) -> Result:
-        """One sample must not fail the others, so a call that fails is made again for each.
+        """Calls one reward, and if that fails retries each sample alone, to spare the others.
 
-        A function may compare a group's samples, so the calls for one only find those at fault.
-        The others get their scores from one more call, or fail with it.
+        A function may compare a group's samples, so the single calls only find the samples at
+        fault. The other samples get their scores from one more joint call, or fail with that call.
         """
         samples = group["samples"]
 
@@ -185,7 +192,7 @@ class Scoring:
         return scores
 
     def failure(self, outcomes: list[Outcome]) -> str:
-        """Why a sample has no reward, given what each function made of it; empty if it has one."""
+        """Returns why a sample has no reward, or an empty string if the sample has one."""
         for name, outcome in zip(self.names, outcomes, strict=True):
             if isinstance(outcome, str):
                 return f"the reward {name} failed: {outcome}"
@@ -207,7 +214,7 @@ def episode_metrics(episodes: list[Episode]) -> dict[str, float]:
 
 
 def read_sources(task: dict[str, Any], imported: Iterable[str] = ()) -> dict[str, bytes]:
-    """Once, so that an edit during the run does not reach processes that start later."""
+    """Reads the user's files once, so that a later edit does not reach new processes."""
     functions = [reward["function"] for reward in task["reward"]]
     functions += [task["filter"] or "", task["environment"] or "", *task["tools"]]
     sources = [*(function.rpartition(":")[0] for function in functions), *imported]

@@ -1,4 +1,7 @@
-"""Gives the rollout actor its prompts, observations and scores. See actors/protocol/protocol.h."""
+"""The worker's main loop, which gives its rollout actor prompts, observations and scores.
+
+actors/protocol/protocol.h defines the messages.
+"""
 
 import asyncio
 import itertools
@@ -34,13 +37,15 @@ MAX_SHOWN_CHARACTERS = 16_000
 
 @dataclass
 class Lease:
-    """What is kept of one whose samples have turns."""
+    """The episodes of one lease (a prompt that the manager handed out) in a multi-turn task."""
 
     episodes: list[Episode]
     observation: str = ""
 
 
 class Worker:
+    """Answers one rollout actor's requests over ZeroMQ."""
+
     def __init__(self, request: dict[str, Any], inputs: dict[str, Any], task: Task) -> None:
         config = request["config"]
         self.task = task
@@ -62,7 +67,7 @@ class Worker:
         self.rollout.connect(request["rollout_address"])
 
     async def run(self) -> None:
-        """The handlers start in the order of their messages, and use `leases` before they wait."""
+        """Starts handlers in message order. Each must use `leases` before it first waits."""
         handlers = {
             "fetch_prompt": self.fetch,
             "play_turn": self.play,
@@ -159,7 +164,7 @@ class Worker:
         )
 
     async def send(self, kind: str, recovery: int, body: dict[str, Any], *arrays: Any) -> None:
-        """An answer belongs to the recovery of its question."""
+        """Sends a message. An answer must carry the `recovery` number of its request."""
         header = {"protocol": PROTOCOL, "type": kind, "sender": self.sender, "recovery": recovery}
         packed = [msgpack.packb(part, unicode_errors="replace") for part in (header, body)]
         await self.rollout.send_multipart([*packed, *arrays], copy=False)
@@ -171,7 +176,7 @@ def shortened(text: str) -> str:
 
 
 def log(level: str, text: str) -> None:
-    """In the form of the actors' logs, where a parent looks for the last critical line."""
+    """Logs in the actors' format, in which a parent process looks for the last critical line."""
     print(f"{time.strftime('%Y-%m-%d %T')} [{level}] {text}", file=sys.stderr, flush=True)
 
 
@@ -184,7 +189,8 @@ async def serve(request: dict[str, Any]) -> None:
             os._exit(FATAL_STATUS)
     async with open_task(request, tables, Path(request["base"]), inputs["sources"]) as task:
         if not inputs["prompt_ids"] or len(tables) > 1:
-            await task.prompts  # Otherwise generation can start before the tokenizer is there.
+            # In the other case, generation can start before the tokenizer has loaded.
+            await task.prompts
         worker = Worker(request, inputs, task)
         log("info", f"{request['name']} has started")
         await worker.run()
@@ -193,7 +199,7 @@ async def serve(request: dict[str, Any]) -> None:
 def main() -> None:
     leave_signals_to_the_launcher()
     try:
-        # Unlike asyncio.run, it does not wait for a thread that is stuck.
+        # Unlike asyncio.run, this does not wait for a thread that is stuck.
         asyncio.new_event_loop().run_until_complete(serve(json.load(sys.stdin.buffer)))
     except Exception as error:
         log("critical", str(error) if isinstance(error, UserError) else traceback.format_exc())

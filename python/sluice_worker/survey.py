@@ -1,4 +1,4 @@
-"""For `sluice doctor`: prints this Python's version, and each package's or why it cannot load."""
+"""For `sluice doctor`: prints Python's version, and each package's version or import error."""
 
 import importlib
 import json
@@ -9,7 +9,7 @@ from sluice_scorer.guard import private_pipes
 
 from .errors import brief
 
-# Each package, with a module whose import shows that it works.
+# Maps each package to a module whose import shows that the package works.
 MODULES = {
     "transformers": "transformers.models.auto.tokenization_auto",
     "tokenizers": "tokenizers",

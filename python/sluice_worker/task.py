@@ -1,4 +1,4 @@
-"""A task's parts, put together in the same way for the checks before a run and for the run."""
+"""Assembles a task's prompts, scoring and episodes, alike for the pre-run checks and the run."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,8 @@ from .scoring import Scoring
 
 @dataclass
 class Task:
-    # Those to train on, then any that are held out. They wait for transformers to be imported.
+    # The training prompts, then any held-out prompts. They are ready once transformers has been
+    # imported.
     prompts: asyncio.Task[list[Prompts]]
     scoring: Scoring
     episodes: Episodes | None

@@ -20,7 +20,7 @@ FILES = {"train": "metrics.jsonl", "eval": "eval.jsonl"}
 
 
 class Cursor:
-    """How much of a file has been sent."""
+    """Tracks how much of a file has been sent."""
 
     def __init__(self, path: Path, end: int = 0, last_line: str = "") -> None:
         self.path, self.end, self.last_line = path, end, last_line.encode()
@@ -33,21 +33,25 @@ class Cursor:
             return file.read(count)
 
     def holds(self) -> bool:
-        """Whether no recovery has cut off a row that was sent."""
+        """Returns false if a recovery has cut off a row that was already sent."""
         size = len(self.last_line)
         return self.read_from(self.end - size, size) == self.last_line
 
     def new_rows(self) -> Iterator[dict[str, Any]]:
         text = self.read_from(self.end - len(self.last_line))
         if not text.startswith(self.last_line):
-            return  # It has just been cut, and the news of that follows.
+            return  # The file has just been cut, and a notice of that change follows.
         for line in text[len(self.last_line) :].split(b"\n")[:-1]:
             self.end, self.last_line = self.end + len(line) + 1, line + b"\n"
             yield json.loads(line)
 
 
 class Follower:
-    """W&B cannot take steps back. So if any are lost, a new run gets the history that survived."""
+    """Mirrors a trial's metrics to a W&B run.
+
+    W&B cannot take steps back, so if a recovery loses steps, a new run gets the history that
+    survived.
+    """
 
     def __init__(self, trial: Path, project: str, console: BinaryIO) -> None:
         import wandb
@@ -57,7 +61,8 @@ class Follower:
         self.entity, _, self.project = project.rpartition("/")
         self.config = yaml.safe_load((trial / "config.yaml").read_bytes())
         self.run: Any = None
-        self.bookmark = trial / "wandb" / "bookmark.json"  # Only a run that ended well has one.
+        # Only a run that was closed cleanly has a bookmark.
+        self.bookmark = trial / "wandb" / "bookmark.json"
         saved = json.loads(self.bookmark.read_text()) if self.bookmark.exists() else {}
         self.bookmark.unlink(missing_ok=True)
         self.go_on_from(saved if saved.get("of") == [self.project, self.entity, str(trial)] else {})

@@ -20,7 +20,7 @@ constexpr double kFarthest = 2.4;
 constexpr double kSteepest = 12 * 2 * std::numbers::pi / 360;
 constexpr int kMostSteps = 500;
 
-// One explicit Euler step. Returns whether the cart or the pole is out of bounds.
+// Takes one explicit Euler step. Returns whether the cart or the pole is out of bounds.
 bool push(std::array<double, 4>& state, double force) {
   auto& [x, speed, angle, spin] = state;
   const double cos = std::cos(angle);
@@ -64,7 +64,7 @@ std::span<const float> CartPoles::step(std::span<const float> actions) {
   return rows_;
 }
 
-// It starts at float32 values, so that its first observation is enough to replay an episode.
+// A cart starts at float32 values, so that its first observation is enough to replay an episode.
 CartPoles::Cart CartPoles::new_cart() {
   Cart cart;
   for (double& value : cart.state)

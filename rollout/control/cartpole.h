@@ -20,8 +20,8 @@ class CartPoles final : public Environments {
 
  private:
   struct Cart {
-    std::array<double, kObservationSize>
-        state{};  // Position, angle, and each one's speed after it.
+    // The cart's position and speed, and then the pole's angle and angular speed.
+    std::array<double, kObservationSize> state{};
     int steps = 0;
   };
 

@@ -18,7 +18,7 @@ std::string request_for(char kind, std::span<const T> values) {
   return kind + std::string(reinterpret_cast<const char*>(values.data()), values.size_bytes());
 }
 
-// Negative before an error's text.
+// Returns an answer's size, which is negative if the answer is an error's text.
 std::int64_t size_in(std::string_view header) {
   std::int64_t size = 0;
   std::memcpy(&size, header.data(), kHeaderBytes);
@@ -57,7 +57,7 @@ std::string_view ChildEnvironments::first_answer(std::string_view output, const 
   return output.substr(kHeaderBytes);
 }
 
-// If the child is gone, the sending fails and the receiving says why.
+// If the child is gone, the send fails silently and the receive reports why.
 std::string ChildEnvironments::ask(std::string_view request, Duration time, const char* key) {
   const Instant deadline = std::chrono::steady_clock::now() + time;
   ::send(socket_.descriptor(), request.data(), request.size(), MSG_NOSIGNAL);

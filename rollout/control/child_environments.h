@@ -10,12 +10,12 @@
 
 namespace sluice {
 
-// Environments in a child: Gymnasium's, or a user's program. python/run_environments.py describes
-// what passes between them.
+// Steps environments in a child process, which runs either Gymnasium or a user's program.
+// python/run_environments.py describes the protocol.
 class ChildEnvironments final : public Environments {
  public:
   struct Limits {
-    std::int64_t values = 0;  // In the rows of all environments.
+    std::int64_t values = 0;  // The number of floats in one step's result, over all environments.
     Duration start{};
     Duration step{};
   };
@@ -25,7 +25,8 @@ class ChildEnvironments final : public Environments {
   std::span<const float> reset(std::int64_t seed) override;
   std::span<const float> step(std::span<const float> actions) override;
 
-  // From all that the child wrote when given only its command's input. Throws UserError.
+  // Extracts the first answer from the whole output of a child that was given only its command's
+  // input. Throws UserError, which names the config `key`.
   static std::string_view first_answer(std::string_view output, const char* key);
 
  private:

@@ -7,7 +7,8 @@
 
 namespace sluice {
 
-// How a control task is played, and what its policy and value networks are.
+// The config options of a control task (a task without a language model, such as CartPole): its
+// rollouts, its policy and value networks, and PPO.
 struct ControlOptions {
   int environments = 8;
   int steps = 128;

@@ -9,7 +9,7 @@
 namespace sluice::cpu {
 namespace {
 
-// Each of its tasks is one run of tiles for one KV head.
+// Divides a batch into parallel tasks, each of which is one run of tiles for one KV head.
 struct Batch {
   const at::Tensor& queries;
   const at::Tensor& keys;
@@ -36,7 +36,7 @@ void go_backward(const Batch& b, const Heads<Value>& gradient, const Heads<Value
   for (std::int64_t task = 0; task < b.tasks; ++task) {
     HeadRun<Value> run(b.queries, b.keys, b.values, task % b.heads, b.longest_context);
     run.backward(b.runs[task / b.heads], gradient, of_queries);
-#pragma omp ordered  // So that every run of a trial rounds alike.
+#pragma omp ordered  // A fixed order of summation makes the rounding reproducible.
     run.add_sums_to(of_keys, of_values);
   }
 }

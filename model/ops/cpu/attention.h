@@ -9,16 +9,17 @@
 
 namespace sluice::cpu {
 
-// Span attention (see model/ops/attention.h) with no padding and no mask. Keys and values are read
-// where they lie, and those that consecutive spans share, such as a prompt's, are read once for
-// them all.
+// Causal attention over spans (runs of consecutive tokens; see model/ops/attention.h) on a CPU,
+// with no padding and no mask. Keys and values are read in place, and a prefix that consecutive
+// spans share, such as a prompt, is read once for them all.
 class Attention {
  public:
-  explicit Attention(std::span<const Span> spans) : tiles_(spans) {}  // All of a batch's.
+  // `spans` must be all of a batch's spans.
+  explicit Attention(std::span<const Span> spans) : tiles_(spans) {}
 
   [[nodiscard]] at::Tensor forward(const at::Tensor& queries, const at::Tensor& keys,
                                    const at::Tensor& values) const;
-  // The gradients of those three. The scores are computed again.
+  // Returns the gradients of the queries, keys and values. The scores are recomputed.
   [[nodiscard]] std::array<at::Tensor, 3> backward(const at::Tensor& queries,
                                                    const at::Tensor& keys, const at::Tensor& values,
                                                    const at::Tensor& gradient) const;

@@ -10,10 +10,12 @@
 #include "model/ops/cpu/vectors.h"
 #include "runtime/base/errors.h"
 
-// One thread's part of an Attention.
+// One thread's share of cpu::Attention. A tile is a few consecutive tokens of one sequence, a place
+// is a position in a tile's context, and a row is one query head of one token.
 namespace sluice::cpu {
 
-// A tensor [tokens, heads, head_dim] whose heads are each contiguous, wherever they lie.
+// A view of a tensor [tokens, heads, head_dim] in which each head is contiguous, with any other
+// strides.
 template <class Value>
 class Heads {
  public:
@@ -34,22 +36,22 @@ class Heads {
   std::int64_t head_stride_;
 };
 
-// One thread's copies. They are kept from call to call, so nothing is allocated.
+// One thread's scratch buffers. They are kept from call to call, to avoid allocations.
 template <class Value>
 struct Workspace {
   Operand<Value> keys, values;            // [places, width]
-  Room key_sums, value_sums;              // Likewise: their gradients.
+  Room key_sums, value_sums;              // [places, width]: the gradients of the keys and values.
   Operand<Value> queries, grads;          // [rows, width]
-  Room result;                            // Likewise.
+  Room result;                            // [rows, width]
   Room scores, weight_grads;              // [rows, stride]
-  Operand<Value> weights, score_grads;    // Likewise.
+  Operand<Value> weights, score_grads;    // [rows, stride]
   Room totals;                            // [rows]
-  std::vector<std::int64_t> done_places;  // Whose gradients are complete,
-  std::vector<float> done_sums;           // each a key's and then a value's.
+  std::vector<std::int64_t> done_places;  // The slots whose gradients are complete.
+  std::vector<float> done_sums;  // For each such slot, the key's gradient and then the value's.
 };
 
-// A run of tiles, for one KV head and the query heads that share it. As in FlashAttention, the
-// products' operands have the model's type, and all else is float32.
+// Computes attention for a run of tiles, for one KV head and the query heads that share it. As in
+// FlashAttention, the matmuls' operands have the model's dtype, and everything else is float32.
 template <class Value>
 class HeadRun {
  public:
@@ -61,7 +63,8 @@ class HeadRun {
         head_(head),
         size_(queries.size(2)),
         sharers_(queries.size(1) / keys.size(1)),
-        stride_(in_whole_vectors(longest_context) | kWidestVector),  // A power of 2 would thrash.
+        // A power of 2 would thrash the cache.
+        stride_(in_whole_vectors(longest_context) | kWidestVector),
         scale_(1 / std::sqrt(static_cast<float>(size_))) {
     const std::int64_t rows = kTileTokens * sharers_;
     for (auto* each : {&w_.keys, &w_.values}) each->fit(stride_, width_);
@@ -82,7 +85,7 @@ class HeadRun {
       }
     });
   }
-  // Leaves the gradients of keys and values for add_sums_to.
+  // Keeps the gradients of keys and values in the workspace, for `add_sums_to` to collect.
   void backward(std::span<const Tile> tiles, const Heads<Value>& gradient,
                 const Heads<Value>& query_gradient) {
     vectorized([&](auto /*lanes*/) { differentiate(tiles, gradient, query_gradient); });
@@ -105,7 +108,7 @@ class HeadRun {
     return own;
   }
 
-  // Of the scores.
+  // A rectangular part of the score matrix.
   struct Part {
     std::int64_t first_row;
     std::int64_t rows;
@@ -172,21 +175,22 @@ class HeadRun {
   [[nodiscard]] std::int64_t seen_by(const Tile& tile, std::int64_t row) const {
     return places() - tile.count + (row / sharers_) + 1;
   }
-  // Rows count from token `first`.
+  // Rows are counted from token `first`.
   [[nodiscard]] Value* head_of(const Heads<Value>& tensor, std::int64_t first,
                                std::int64_t row) const {
     return tensor(first + (row / sharers_), (head_ * sharers_) + (row % sharers_));
   }
 
   void gather(const Value* from, Value* to) const {
-    constexpr std::int64_t kRun = kWidestVector;  // A copy of fixed size takes no call.
+    constexpr std::int64_t kRun = kWidestVector;  // A copy of fixed size is inlined.
     const std::int64_t whole = size_ / kRun * kRun;
     for (std::int64_t i = 0; i < whole; i += kRun)
       std::memcpy(to + i, from + i, kRun * sizeof(Value));
     if (whole < size_)
       std::fill(std::copy(from + whole, from + size_, to + whole), to + width_, Value(0));
   }
-  // The workspace has the first `shared` places already.
+  // Copies the tile's keys and values into the workspace, which already has the first `shared`
+  // places.
   void take_context(const Tile& tile, std::int64_t shared) {
     constexpr std::int64_t kAhead = 8;
     last_ = tile.context;
@@ -229,7 +233,8 @@ class HeadRun {
                      width_, sums.data(), width_, /*adds=*/true});
   }
 
-  // Hides the places past those `seen`. Returns the softmax's term for a place.
+  // Masks the places after the first `seen`. Returns a function that gives a place's unnormalized
+  // softmax weight.
   [[nodiscard]] auto terms_of(std::int64_t row, std::int64_t seen) const {
     float* scores = &w_.scores[row * stride_];
     std::fill(scores + seen, scores + padded(), -INFINITY);
@@ -237,7 +242,7 @@ class HeadRun {
     return [=, scale = scale_](int i) { return exponential((scores[i] - largest) * scale); };
   }
 
-  // Leaves the row's weights undivided by their total.
+  // Computes the row's softmax weights and their total, but leaves the division to the caller.
   void weigh(std::int64_t row, std::int64_t seen) const {
     const auto term = terms_of(row, seen);
     Value* weights = w_.weights[row];

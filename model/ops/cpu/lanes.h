@@ -2,8 +2,8 @@
 
 namespace sluice::cpu {
 
-// How many floats the kernels take at once: 16 with AVX-512, 8 with AVX2, and otherwise 4. It
-// starts at the most that this CPU has, and only tests lower it.
+// Returns how many floats the CPU kernels process at once: 16 with AVX-512, 8 with AVX2, and
+// otherwise 4. The value starts at the most that this CPU supports, and only tests lower it.
 inline int& lanes_in_use() {
   static int lanes = [] {
 #ifdef __x86_64__

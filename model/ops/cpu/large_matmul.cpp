@@ -1,3 +1,6 @@
+// Implements a cache-blocked, multithreaded CPU matmul. A word is 32 bits (one float or two
+// bfloat16), and a panel is a packed copy of a narrow strip of an operand.
+
 #include "model/ops/cpu/large_matmul.h"
 
 #include <algorithm>
@@ -11,14 +14,15 @@
 namespace sluice::cpu {
 namespace {
 
-// A copy of some of the right side stays in the second cache, while the left side goes by it a few
-// rows at a time. A transposed left side is copied too, in panels of kLeftWidth rows.
+// A copy of part of the right operand stays in the L2 cache, while the left operand streams past a
+// few rows at a time. A transposed left operand is copied too, in panels of kLeftWidth rows.
 constexpr std::int64_t kRightWords = 1 << 16;
 constexpr std::int64_t kLeftWords = 1 << 19;
 constexpr std::int64_t kDepthWords = 384;
 constexpr int kLeftWidth = 8 * kBlockRows;
 
-// The size of equal parts of `total` that are whole `units`, and about `most` at most.
+// Returns a size that splits `total` into equal parts, is a multiple of `unit`, and is at most
+// about `most`.
 std::int64_t even_part(std::int64_t total, std::int64_t most, std::int64_t unit) {
   const std::int64_t parts = divide_rounding_up(total, std::max(most / unit, 1L) * unit);
   return divide_rounding_up(total, parts * unit) * unit;
@@ -35,7 +39,7 @@ Whole part_of(Whole whole, std::int64_t row, std::int64_t rows, std::int64_t col
   return whole;
 }
 
-// For one block of the result, which may lack rows or columns.
+// Computes one block of the result, which at an edge may have fewer rows or columns.
 template <class Arithmetic, class Value, class Result>
 void multiply_panel(const LargeMatmul<Value, Result>& p, Strided<float> left, const float* right) {
   constexpr int kWidth = kPanelWidth<Arithmetic::kLanes>;
@@ -68,7 +72,8 @@ void multiply_panel(const LargeMatmul<Value, Result>& p, Strided<float> left, co
   p.columns == kWidth ? store(kWidth) : store(p.columns);
 }
 
-// Some rows of the result, from the copies. `left_copy` is null if the left side is read in place.
+// Computes some rows of the result from the packed copies. `left_copy` is null if the left operand
+// is read in place.
 template <class Arithmetic, class Value, class Result>
 void multiply_rows(const LargeMatmul<Value, Result>& p, const float* left_copy,
                    const float* right) {
@@ -87,7 +92,8 @@ void multiply_rows(const LargeMatmul<Value, Result>& p, const float* left_copy,
   }
 }
 
-// Cores are seldom equally fast, so one that has ended its own part takes rows from the others.
+// Cores are seldom equally fast, so a core that has finished its own part steals rows from the
+// others.
 template <class Value, class Result>
 void share_rows(const LargeMatmul<Value, Result>& p, const float* left_copy, const float* right) {
   constexpr std::int64_t kTasks = 8;
@@ -143,8 +149,8 @@ void multiply_part(const LargeMatmul<Value, Result>& whole) {
   }
 }
 
-// Into how many parts to cut rows and columns. Parts are whole panels, so columns are cut only
-// where that leaves the cores about even.
+// Returns the numbers of parts into which to cut the rows and the columns. Parts are whole panels,
+// so columns are cut only where that leaves the cores about evenly loaded.
 std::pair<std::int64_t, std::int64_t> grid_for(std::int64_t rows, std::int64_t depth,
                                                std::int64_t columns) {
   constexpr std::int64_t kWorthAThread = 1 << 19;

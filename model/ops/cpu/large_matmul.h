@@ -6,25 +6,25 @@
 
 namespace sluice::cpu {
 
-// left [rows, depth] times right [depth, columns], of any size, summed in float32. Either may be
-// transposed: one of its two strides is 1. One that is contiguous in depth has whole words there
-// (see registers.h).
+// Describes a CPU matmul of any size, left [rows, depth] times right [depth, columns], accumulated
+// in float32. Either operand may be transposed, but one of its two strides must be 1. An operand
+// that is contiguous in depth must have whole 32-bit words there (see registers.h).
 template <class Value, class Result>
 struct LargeMatmul {
   std::int64_t rows;
-  std::int64_t depth;  // At least 1.
+  std::int64_t depth;  // The depth must be at least 1.
   std::int64_t columns;
   Strided<Value> left;
   Strided<Value> right;
   Result* result;
   std::int64_t result_stride;
-  bool adds = false;  // To what `result` holds.
+  bool adds = false;  // Whether to add to `result` rather than overwrite it.
 };
 
-// A deeper product is summed in parts, so its result must be float32.
+// A deeper matmul is summed in parts, so its result must be float32.
 inline constexpr std::int64_t kDeepestInOneGo = 3072;
 
-// On all cores.
+// Runs the matmul on all cores.
 template <class Value, class Result>
 void multiply(const LargeMatmul<Value, Result>& matmul);
 

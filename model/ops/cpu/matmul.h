@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+// A small single-threaded CPU matmul, and the strided matrix view that all CPU matmuls use. A word
+// is 32 bits: one float, or two bfloat16 that are adjacent in depth.
 namespace sluice::cpu {
 
 inline constexpr std::int64_t kWidestVector = 16;
@@ -22,21 +24,21 @@ struct Strided {
   }
 };
 
-// left [rows, depth] times right [depth, columns], on one thread, for matrices whose right side
-// fits the cache. `left` is read one value at a time, so it may be transposed and needs no packing.
+// Describes left [rows, depth] times right [depth, columns], for a right operand that fits in the
+// cache. `left` is read one word at a time, so it may be transposed and needs no packing.
 struct Matmul {
   std::int64_t rows;
-  std::int64_t depth;    // In words.
-  std::int64_t columns;  // In whole vectors.
+  std::int64_t depth;    // The depth is counted in words.
+  std::int64_t columns;  // This must be a whole number of vectors.
   Strided<float> left;
   const float* right;
   std::int64_t right_stride;
   float* result;
   std::int64_t result_stride;
-  bool adds = false;  // To what `result` holds.
+  bool adds = false;  // Whether to add to `result` rather than overwrite it.
 };
 
-// Of operands that are words of Value (see registers.h).
+// Runs the matmul on operands whose words hold Value (see registers.h).
 template <class Value>
 void multiply(const Matmul& matmul);
 

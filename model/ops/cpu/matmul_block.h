@@ -6,17 +6,18 @@
 #include "model/ops/cpu/matmul.h"
 #include "model/ops/cpu/registers.h"
 
-// The innermost loops of every matrix product, whose depth counts words. Call them within
-// `vectorized`.
+// The innermost loops of every CPU matmul. Depth is counted in 32-bit words (see registers.h). Call
+// these functions inside `vectorized`.
 namespace sluice::cpu {
 
-// A block of the result fills the registers, of which AVX-512 has twice as many.
+// A block of the result fills the vector registers. AVX-512 has twice as many registers as AVX2.
 inline constexpr int kBlockRows = 6;
 template <int kLanes>
 inline constexpr int kPanelWidth = kLanes == 16 ? 64 : 2 * kLanes;
 
-// Calls `work` with each index as a constant. An array that is only indexed so can live in
-// registers: with a loop, even an unrolled one, the compiler clears and reads it in memory.
+// Calls `work` with each index as a compile-time constant. An array that is indexed only in this
+// way can live in registers. With a loop, even an unrolled one, the compiler clears and reads the
+// array in memory.
 template <int kCount>
 void unrolled(const auto& work) {
   [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
@@ -24,8 +25,8 @@ void unrolled(const auto& work) {
   }(std::make_integer_sequence<int, kCount>());
 }
 
-// One block of the result, which stays in registers from its first term to its last. Meanwhile it
-// asks for the next rows of `left`, which may come straight from memory.
+// Computes one block of the result, which stays in registers from its first term to its last.
+// Meanwhile the loop prefetches the next rows of `left`, which may come straight from memory.
 template <class Arithmetic, int kRows, int kVectors>
 void multiply_block(const Matmul p, std::int64_t row, std::int64_t column) {
   constexpr int kLanes = Arithmetic::kLanes;

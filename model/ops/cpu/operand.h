@@ -6,12 +6,12 @@
 
 namespace sluice::cpu {
 
-// A thread's own copy of a small matrix, which it gives in each form that a Matmul takes. Where a
-// function has `kept`, so many rows are as they were at its last call.
+// A thread's own copy of a small matrix, which it can provide in each layout that a Matmul takes. A
+// `kept` argument says how many leading rows are unchanged since that method's last call.
 template <class Value>
 class Operand {
  public:
-  // Both are whole vectors.
+  // Both sizes must be whole numbers of vectors.
   void fit(std::int64_t rows, std::int64_t columns) {
     height_ = rows;
     stride_ = columns;
@@ -19,10 +19,11 @@ class Operand {
   }
   Value* operator[](std::int64_t row) const { return values_ + (row * stride_); }
 
-  // With depth along the rows, for a left side.
+  // Returns the matrix with the matmul's depth along each row, for use as a left operand.
   [[nodiscard]] Strided<float> along() const { return as_words(from(0)); }
 
-  // With depth down the columns: a right side, or transposed a left one.
+  // Returns the matrix with the matmul's depth down each column, for use as a right operand or,
+  // transposed, as a left operand.
   Strided<float> down(std::int64_t rows, std::int64_t columns, std::int64_t kept = 0) {
     if constexpr (kPerWord<Value> == 1) return along();
     float* words = down_.fit(size());
@@ -32,8 +33,8 @@ class Operand {
     return {words, stride_};
   }
 
-  // The transpose, as a right side. The padding's products are not used, but what was left there
-  // may be denormal, and so slow.
+  // Returns the transpose, for use as a right operand. The padding is zeroed although its results
+  // are unused, because stale values there may be denormal and therefore slow.
   Strided<float> across(std::int64_t rows, std::int64_t kept) {
     const std::int64_t start = kept / 4 * 4;
     const std::int64_t end = in_whole_vectors(rows);

@@ -8,10 +8,12 @@
 #include "model/ops/cpu/registers.h"
 #include "runtime/base/number.h"
 
-// Copies of a product's operands, in the order in which it reads them.
+// Packs a CPU matmul's operands into panels: narrow strips, in the order in which the matmul reads
+// them. A word is 32 bits: one float, or two bfloat16 that are adjacent in depth.
 namespace sluice::cpu {
 
-// Words that start at a cache line. Keep it from call to call, and nothing is allocated.
+// A scratch buffer of words that starts at a cache line. Keep it from call to call to avoid
+// allocations.
 class Room {
  public:
   float* fit(std::int64_t count) {
@@ -34,7 +36,7 @@ std::int64_t words_in(std::int64_t depth) {
   return divide_rounding_up(depth, kPerWord<Value>);
 }
 
-// Of a matrix whose rows are contiguous, and whole words.
+// Views a matrix as words. Its rows must be contiguous and consist of whole words.
 template <class Value>
 Strided<float> as_words(Strided<Value> matrix) {
   return {reinterpret_cast<const float*>(matrix.values), matrix.row_stride / kPerWord<Value>};
@@ -77,7 +79,8 @@ inline void transpose(const float* from, std::int64_t from_stride, std::int64_t 
   }
 }
 
-// Makes words of the first `count` columns of one row, or of two. `left` rows remain.
+// Packs the first `count` columns of one row of floats, or of two rows of bfloat16, into words.
+// `left` is the number of rows that remain.
 inline void make_words(Strided<float> from, std::int64_t /*left*/, std::int64_t count, float* to) {
 #pragma omp simd
   for (std::int64_t i = 0; i < count; ++i) to[i] = from.values[i];
@@ -92,8 +95,8 @@ inline void make_words(Strided<c10::BFloat16> from, std::int64_t left, std::int6
   }
 }
 
-// Copies [depth, columns] into panels of [words, kWidth], one after the other. The last is filled
-// up with zeros.
+// Copies [depth, columns] into consecutive panels of [words, kWidth]. The last panel is padded with
+// zeros.
 template <int kWidth, class Value>
 void copy_to_panels(Strided<Value> from, std::int64_t depth, std::int64_t columns, float* to) {
   const std::int64_t words = words_in<Value>(depth);

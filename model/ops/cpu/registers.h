@@ -13,8 +13,8 @@
 
 #include "model/ops/cpu/vectors.h"
 
-// A product's arithmetic. Its operands are words of 32 bits: each is a float, or a pair of bfloat16
-// that are neighbours in depth. Words are moved about as floats, whichever they are.
+// The multiply-add of the CPU matmuls. Its operands are words of 32 bits, each a float or a pair of
+// bfloat16 that are adjacent in depth. Both kinds of word are moved about as floats.
 namespace sluice::cpu {
 
 template <class Value>
@@ -72,7 +72,7 @@ with_native_pairs(const auto& work) {
 }
 #endif
 
-// As `vectorized`, but `work` is given the best of the above for Value.
+// Works like `vectorized`, but passes `work` the fastest of the arithmetic types above for Value.
 template <class Value>
 void with_arithmetic_for(const auto& work) {
   constexpr bool kPairs = kPerWord<Value> == 2;

@@ -9,7 +9,7 @@
 namespace sluice::cpu {
 namespace {
 
-// The team of a row kernel (see kernels/rows.h) on a CPU: one core.
+// On a CPU, the threads that share one row of a row kernel (see kernels/rows.h) are a single core.
 struct Core {
   static float sum(int count, auto term) {
     constexpr int kAtOnce = 2048;  // One float32 sum of a vocabulary would lose its small terms.
@@ -35,7 +35,7 @@ struct Core {
 
 template <class Value, class Kernel>
 void for_each_row(const Kernel& kernel, kernels::Extent extent) {
-  constexpr std::int64_t kValuesAtOnce = 1 << 14;  // Fewer are not worth waking a thread.
+  constexpr std::int64_t kValuesAtOnce = 1 << 14;  // Fewer values are not worth waking a thread.
   const std::int64_t at_once = divide_rounding_up(kValuesAtOnce, extent.width);
 #pragma omp parallel for schedule(static) if (extent.rows >= 2 * at_once)
   for (std::int64_t first = 0; first < extent.rows; first += at_once) {

@@ -6,7 +6,8 @@
 
 namespace sluice::cpu {
 
-void run_rows(const kernels::RowKernel& kernel, kernels::Extent extent);  // On all cores.
+// Runs a row kernel (see kernels/rows.h) on all CPU cores.
+void run_rows(const kernels::RowKernel& kernel, kernels::Extent extent);
 
 // Calls `work` with a value of the tensor's type: float or bfloat16.
 void with_value_type(const at::Tensor& tensor, const auto& work) {

@@ -11,7 +11,8 @@ namespace {
 
 constexpr std::int64_t kOutputsAtOnce = 8L * kBlockRows;
 
-// Each few rows of the weight meet every panel of tokens while they are in the first cache.
+// A few rows of the weight at a time are multiplied by every panel of tokens, while those rows are
+// in the L1 cache.
 template <class Arithmetic, int kWidth, class Value, class Result>
 void multiply_outputs(const LargeMatmul<Value, Result>& p, const float* tokens,
                       std::int64_t first) {
@@ -36,7 +37,7 @@ void multiply_outputs(const LargeMatmul<Value, Result>& p, const float* tokens,
   }
 }
 
-// Calls `work(arithmetic, width)`, with the width of panel that suits so many rows.
+// Calls `work(arithmetic, width)` with the panel width that suits this number of rows.
 template <class Value>
 void with_panels_for(std::int64_t rows, const auto& work) {
   with_arithmetic_for<Value>([&]<class Arithmetic>(Arithmetic arithmetic) {
@@ -73,7 +74,8 @@ void multiply_short(const LargeMatmul<Value, Result>& matmul) {
   constexpr std::int64_t kWorthThreads = 1 << 16;
 #pragma omp parallel if (matmul.depth * matmul.columns >= kWorthThreads)
   {
-    const float* tokens = transposed_tokens(matmul);  // Each core's own: it need not wait then.
+    // Each core packs its own copy, so that no core waits.
+    const float* tokens = transposed_tokens(matmul);
 #pragma omp for schedule(guided) nowait
     for (std::int64_t first = 0; first < matmul.columns; first += kOutputsAtOnce) {
       multiply_from(first, matmul, tokens);

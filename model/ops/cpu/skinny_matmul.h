@@ -8,9 +8,9 @@ namespace sluice::cpu {
 
 inline constexpr std::int64_t kMostShortRows = 128;
 
-// For a decode step: few tokens, times the transpose of a weight, with nothing added to. To copy
-// the weight into panels would take about as long as the product. This transposes the tokens
-// instead, and reads the weight once, where it lies.
+// The CPU matmul of a decode step: at most kMostShortRows tokens times the transpose of a weight,
+// overwriting the result. Packing the weight would take about as long as the matmul, so this
+// transposes the tokens instead, and reads the weight once, in place.
 template <class Value, class Result>
 void multiply_short(const LargeMatmul<Value, Result>& matmul);
 

@@ -6,22 +6,25 @@
 
 #include "model/spec/token_batch.h"
 
-// How the CPU's attention cuts up a batch.
+// Cuts a batch into pieces for attention on a CPU. A span is consecutive tokens of one sequence,
+// its context lists the key and value slots that it attends to, and a place is a position in a
+// context.
 namespace sluice::cpu {
 
 inline constexpr std::int64_t kTileTokens = 16;
 
-// A few consecutive tokens of a span, with the context of the last.
+// A few consecutive tokens of a span, with the context of the last of those tokens.
 struct Tile {
   std::int64_t first;
   std::int64_t count;
   std::span<const std::int64_t> context;
-  std::int64_t shared;  // The places with which it and the tile before it begin alike.
+  // The length of the common prefix of this tile's context and the previous tile's.
+  std::int64_t shared;
 };
 
-// Tiles with at most kTileTokens consecutive tokens, such as a group's in a decode step. One
-// product serves them all for their `common` places, which are whole vectors. A tile alone has
-// none.
+// Tiles that together have at most kTileTokens consecutive tokens, such as the samples of one
+// prompt in a decode step. One matmul serves them all for their `common` places, whose count is a
+// whole number of vectors. A bundle of one tile has no common places.
 struct Bundle {
   std::span<const Tile> tiles;
   std::int64_t tokens;
@@ -35,14 +38,14 @@ class Tiles {
   Tiles(const Tiles&) = delete;
   Tiles& operator=(const Tiles&) = delete;
 
-  // Of about equal work, and enough to keep every thread busy.
+  // Splits the tiles into runs of about equal work, with enough runs to keep every thread busy.
   [[nodiscard]] std::vector<std::span<const Tile>> runs(std::int64_t kv_heads) const;
   [[nodiscard]] std::int64_t longest_context() const { return longest_context_; }
 
  private:
   std::vector<std::vector<std::int64_t>> contexts_;  // The slots of each span.
   std::vector<Tile> tiles_;
-  std::int64_t work_ = 0;  // Pairs of a token and a place.
+  std::int64_t work_ = 0;  // The number of (token, place) pairs.
   std::int64_t longest_context_ = 0;
 };
 

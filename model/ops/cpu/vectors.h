@@ -10,8 +10,8 @@
 
 #include "model/ops/cpu/lanes.h"
 
-// What the CPU's kernels are written with. Each is written once, as plain loops, and compiled for
-// every width of vector.
+// The SIMD helpers of the CPU kernels. Each kernel is written once, as plain loops, and compiled
+// for every vector width.
 namespace sluice::cpu {
 
 template <int kCount>
@@ -25,7 +25,7 @@ using Lanes = std::integral_constant<int, kCount>;
 [[gnu::flatten, gnu::target("avx2,fma")]] void with_avx2(const auto& work) { work(Lanes<8>()); }
 #endif
 
-// Calls `work(Lanes<n>())`, with all that it calls compiled for vectors of n floats.
+// Calls `work(Lanes<n>())`, with everything that `work` calls compiled for vectors of n floats.
 void vectorized(const auto& work) {
 #ifdef __x86_64__
   if (lanes_in_use() == 16) return with_avx512(work);
@@ -34,7 +34,7 @@ void vectorized(const auto& work) {
   work(Lanes<4>());
 }
 
-// How many threads a parallel loop has. OMP_NUM_THREADS sets it.
+// Returns the number of threads in a parallel loop, which OMP_NUM_THREADS sets.
 inline int thread_count() {
   static const int count = [] {
     int threads = 0;
@@ -45,14 +45,14 @@ inline int thread_count() {
   return count;
 }
 
-// std::exp, in a form that vectorizes. Results under 1e-37 are 0, and NaN stays NaN.
+// Computes std::exp in a form that vectorizes. Results under 1e-37 are 0, and NaN stays NaN.
 inline float exponential(float x) {
-  constexpr float kRound = 0x1.8p23F;  // Adding it leaves an integer in the last bits.
+  constexpr float kRound = 0x1.8p23F;  // Adding this constant leaves an integer in the low bits.
   const float bounded = x > 88 ? 88 : x;
   const float shifted = (bounded * 1.44269504F) + kRound;  // NOLINT(modernize-use-std-numbers)
   const float twos = shifted - kRound;
-  const float r =
-      (bounded - (twos * (355.0F / 512))) + (twos * 2.12194440e-4F);  // ln 2, in two parts.
+  // The two constants add up to ln 2, which is subtracted in two parts for precision.
+  const float r = (bounded - (twos * (355.0F / 512))) + (twos * 2.12194440e-4F);
   float series = 1.0F / 5040;
   series = (series * r) + (1.0F / 720);
   series = (series * r) + (1.0F / 120);
@@ -71,7 +71,7 @@ float largest_of(std::int64_t count, auto term) {
   return largest;
 }
 
-// Assignment, in a form that vectorizes. It rounds to the nearest, or to even.
+// Assigns in a form that vectorizes. It rounds to nearest, with ties to even.
 inline void assign(float& to, float value) { to = value; }
 inline void assign(c10::BFloat16& to, float value) {
   const auto bits = std::bit_cast<std::uint32_t>(value);

@@ -8,7 +8,7 @@ constexpr std::int64_t kMaxContext = 1 << 24;
 constexpr std::int64_t kMaxLayers = 1024;
 constexpr std::int64_t kMaxHeads = 1024;
 
-// The hub spells it rope_theta and rope_scaling, and transformers 5 saves rope_parameters.
+// Models on the hub have rope_theta and rope_scaling, whereas transformers 5 saves rope_parameters.
 RopeSpec read_rope(const ModelConfig& config) {
   config.only("partial_rotary_factor", 1);
   config.only("rope_interleaved", false);

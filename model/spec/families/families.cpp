@@ -14,7 +14,7 @@ namespace families {
 
 struct Family {
   std::string_view model_type;
-  std::string_view class_name;  // In `transformers`.
+  std::string_view class_name;  // The model's class in `transformers`.
   ModelSpec (*read)(const ModelConfig&);
 };
 
@@ -34,7 +34,7 @@ constexpr std::array kAll{
 namespace {
 
 void add_end_tokens(const ModelConfig& config, ModelSpec& model) {
-  for (const nlohmann::json& token : config.get("eos_token_id")) {  // A number iterates as itself.
+  for (const nlohmann::json& token : config.get("eos_token_id")) {  // A JSON number yields itself.
     if (!token.is_number_integer() || token < 0 || token > 1 << 20)
       config.reject("eos_token_id", "it must be a token's id or a list of them");
     model.end_tokens.push_back(token);

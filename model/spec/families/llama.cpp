@@ -2,7 +2,7 @@
 
 namespace sluice::families {
 
-// Llama 2 and 3, and models of their form such as SmolLM2. Their biases are optional.
+// Reads Llama 2 and 3, and models of the same form such as SmolLM2. Their biases are optional.
 ModelSpec llama(const ModelConfig& config) {
   AttentionSpec attention = read_attention(config);
   attention.qkv_bias = attention.output_bias = config.flag("attention_bias");

@@ -8,8 +8,8 @@
 
 namespace sluice {
 
-// A model's config.json, or an object in it. A null field counts as absent. Each method throws a
-// UserError that names the file and the field.
+// Reads checked fields from a model's config.json, or from an object in that file. A null field
+// counts as absent. A bad field throws a UserError that names the file and the field.
 class ModelConfig {
  public:
   using json = nlohmann::json;
@@ -21,9 +21,10 @@ class ModelConfig {
   [[nodiscard]] std::int64_t size(const char* key, std::int64_t most,
                                   const json& fallback = {}) const;
   [[nodiscard]] double positive(const char* key, const json& fallback = {}) const;
-  [[nodiscard]] bool flag(const char* key) const;  // False if it is absent.
+  [[nodiscard]] bool flag(const char* key) const;  // Returns false if the field is absent.
 
-  // Refuses any other value of a field that changes the mathematics.
+  // Throws unless the field is absent or equals `value`. Use this for a field that changes the
+  // mathematics.
   void only(const char* key, const json& value) const;
   [[noreturn]] void reject(const char* key, std::string_view why) const;
 

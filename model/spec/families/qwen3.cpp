@@ -2,7 +2,8 @@
 
 namespace sluice::families {
 
-// Qwen3 is Llama with a norm on each head's query and key. Its heads have a size of their own.
+// Qwen3 is Llama with a norm on each head's query and key. Its head_dim is independent of the
+// hidden size.
 ModelSpec qwen3(const ModelConfig& config) {
   AttentionSpec attention = read_attention(config, /*default_head_dim=*/128);
   attention.qk_norm = true;

@@ -12,15 +12,18 @@ from .thoughts import leaves_thought_open, opens_thought
 
 MAX_PROMPT_CHARACTERS = 4_000_000
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-PRINTED = ("'text': ", '"text": ', "None")  # What a template shows if it prints parts or a null.
+# These marks appear if a template prints a list of parts or a null.
+PRINTED = ("'text': ", '"text": ', "None")
 MESSAGES_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""")
 
 
 class Prompts:
+    """Renders and tokenizes the prompts of one table of rows."""
+
     def __init__(
         self, table: Table, tokenizer: Any, task: dict[str, Any], tools: list[Any]
     ) -> None:
-        self.tools = tools  # Their schemas.
+        self.tools = tools  # The tools' JSON schemas.
         self.has_turns = has_turns(task)
         self.table = table
         self.tokenizer = tokenizer
@@ -64,7 +67,7 @@ class Prompts:
         return [ids[row] for row in rendered]
 
     def render(self, row: int, observation: str = "") -> tuple[str, bool]:
-        """The text that the model sees, and whether it came from the chat template."""
+        """Returns the text that the model sees, and whether it came from the chat template."""
         prompt = self.checked(row)
         has_template = self.tokenizer.chat_template is not None
         wants_template = self.chat == "true" or self.system_prompt or not isinstance(prompt, str)
@@ -79,7 +82,7 @@ class Prompts:
         return text, templated
 
     def is_in_thought(self, row: int, observation: str = "") -> bool:
-        """Whether the template, or an answer that the prompt has begun, leaves a thought open."""
+        """Returns whether the template, or an answer begun in the prompt, leaves <think> open."""
         prompt = self.checked(row)
         begun = (
             "" if isinstance(prompt, str) or not has_begun_answer(prompt) else text_of(prompt[-1])
@@ -87,7 +90,7 @@ class Prompts:
         return leaves_thought_open(begun) or opens_thought(self.render(row, observation)[0])
 
     def template_arguments(self, row: int) -> dict[str, Any]:
-        """A row may have variables of its own, and tools unless the task has ones to call."""
+        """Returns the template's variables for a row. The task's tools override the row's tools."""
         tools = from_json_text(self.table.cell(row, "tools"))
         tools = list(map(from_json_text, tools)) if isinstance(tools, list) else tools
         if not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
@@ -141,7 +144,8 @@ class Prompts:
         as_text = [message | {"content": text_of(message)} for message in prompt]
         if as_text == prompt:
             return self.fill_template(row, prompt)
-        # A template that knows only text fails on a list of parts, prints it, or leaves it out.
+        # A template that knows only text fails on a list of parts, prints the list, or leaves it
+        # out.
         try:
             flattened = self.fill_template(row, as_text)
         except UserError:
@@ -176,7 +180,7 @@ def has_turns(task: dict[str, Any]) -> bool:
 
 
 def from_json_text(value: Any) -> Any:
-    """Data sets often hold nested values as JSON text."""
+    """Decodes `value` if it is JSON text, which is how data sets often hold nested values."""
     with contextlib.suppress(ValueError, RecursionError):
         return json.loads(value) if isinstance(value, str) else value
     return value
@@ -201,7 +205,7 @@ def has_begun_answer(messages: list[dict[str, Any]]) -> bool:
 
 
 def without_appended(ids: list[int], is_added: list[int]) -> list[int]:
-    """A tokenizer may end each text with its end token, after which a model has nothing to say."""
+    """Drops the special tokens that a tokenizer appends, after which a model has nothing to say."""
     end = len(ids)
     while end > 0 and is_added[end - 1]:
         end -= 1
@@ -209,7 +213,7 @@ def without_appended(ids: list[int], is_added: list[int]) -> list[int]:
 
 
 def parse_scalar(text: str) -> Any:
-    """A config's scalars reach the worker as text."""
+    """Parses one of the config's scalars, which reach the worker as text."""
     try:
         return FLAGS[text.lower()] if text.lower() in FLAGS else json.loads(text)
     except ValueError:

@@ -1,4 +1,7 @@
-"""Makes the tokens that go between two of the model's turns. Earlier ones are never made again."""
+"""Tokenizes observations: the messages of a tool or environment between the model's turns.
+
+Earlier tokens are never rendered or tokenized again.
+"""
 
 import os
 from collections.abc import Collection
@@ -16,7 +19,7 @@ class Replies:
     def __init__(
         self, tokenizer: Any, variables: dict[str, Any], end_tokens: Collection[int] = ()
     ) -> None:
-        """`variables` are those of the prompt, whose tools may have chosen the template."""
+        """`variables` are the prompt's template variables, whose tools may choose the template."""
         self.tokenizer = tokenizer
         self.variables = variables
         self.end_tokens = end_tokens
@@ -24,9 +27,9 @@ class Replies:
         self.special = [token.content for token in added if token.special]
 
     def encode(self, messages: list[Message], last_token: int) -> list[int]:
-        """All that the template writes after the turn's text.
+        """Returns the tokens of everything that the template writes after the turn's text.
 
-        An end token that was sampled stands in for the template's own, which may be another.
+        An end token that was sampled stands in for the template's own end token, which may differ.
         """
         text = self.render(messages)
         ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
@@ -41,11 +44,11 @@ class Replies:
         return ids
 
     def closing(self) -> str:
-        """What the template ends the model's turn with, if nothing follows."""
+        """Returns the text with which the template ends the model's turn if nothing follows."""
         return self.chat([{"role": "assistant", "content": MARK}], goes_on=False).partition(MARK)[2]
 
     def decode(self, ids: list[int]) -> str:
-        """A turn's text. A tokenizer may count a call's tags among its special tokens."""
+        """Returns a turn's text, keeping tool call and think tags even if they are special."""
         return self.without_special_tokens(self.tokenizer.decode(ids))
 
     def without_special_tokens(self, text: str) -> str:
@@ -70,7 +73,7 @@ class Replies:
         return text
 
     def check(self, role: str) -> None:
-        """Raises UserError if the template drops such replies, or has calls in an unknown form."""
+        """Raises UserError if the template drops this role, or has an unknown tool call format."""
         if "REPLY" not in self.render([{"role": role, "name": "name", "content": "REPLY"}]):
             raise UserError(f"model.path: the chat template leaves out a {role}'s reply to a turn")
         if role != "tool":
@@ -91,7 +94,7 @@ class Replies:
             )
 
     def as_text(self, content: str) -> str:
-        """A space inside a special token keeps a reply from ending its own message."""
+        """Puts a space inside each special token, so that an observation cannot end its message."""
         for token in self.special:
             content = content.replace(token, f"{token[:1]} {token[1:]}")
         return content.encode(errors="replace").decode()

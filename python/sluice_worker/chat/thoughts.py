@@ -1,10 +1,10 @@
-"""Tells what a reasoning model thinks, between <think> and </think>, from what it then says."""
+"""Separates a reasoning model's thought, between <think> and </think>, from its answer."""
 
 OPEN, CLOSE = "<think>", "</think>"
 
 
 def opens_thought(prompt: str) -> bool:
-    """Some chat templates write the opening tag themselves."""
+    """Returns whether the prompt ends with the opening tag, which some chat templates write."""
     return prompt.rstrip().endswith(OPEN)
 
 
@@ -13,7 +13,7 @@ def leaves_thought_open(text: str) -> bool:
 
 
 def split_thought(text: str, *, is_open: bool = False) -> tuple[str | None, str]:
-    """The thought, if there is one, and what follows it. Nothing follows one that was cut off."""
+    """Returns the thought, if any, and the text after it, which is empty if it was cut off."""
     thought, closed, said = text.partition(CLOSE)
     if not (closed or is_open or text.lstrip().startswith(OPEN)):
         return None, text

@@ -1,4 +1,4 @@
-"""Finds the calls in a turn: in <tool_call> tags as Qwen has them, or bare as Llama does."""
+"""Finds the tool calls in a turn: in <tool_call> tags as in Qwen, or as bare JSON as in Llama."""
 
 import json
 import re
@@ -6,13 +6,13 @@ from typing import Any
 
 TAGGED = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 BARE = re.compile(r'\s*(\{\s*"(?:name|type)"\s*:.*"(?:parameters|arguments)".*)', re.DOTALL)
-MAX_CALLS = 64  # In one turn.
+MAX_CALLS = 64  # The most tool calls that are read from one turn.
 
-Call = dict[str, Any] | None  # Its name and arguments; None if it is malformed.
+Call = dict[str, Any] | None  # A call's name and arguments, or None if the call is malformed.
 
 
 def find_calls(text: str) -> tuple[str, list[Call]]:
-    """The text beside the calls, and the calls, in what a turn says after any thought."""
+    """Splits a turn's text, taken after any thought, into the other text and the calls."""
     if bare := BARE.fullmatch(text):
         return "", [parse(bare[1])]
     calls = [parse(body) for body in TAGGED.findall(text)[:MAX_CALLS]]

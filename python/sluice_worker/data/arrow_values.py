@@ -6,7 +6,7 @@ from typing import Any
 
 
 def rows_of(batch: Any) -> list[dict[str, Any]]:
-    """`datasets` stores values of mixed types as JSON text, at any depth, which this decodes."""
+    """Returns the rows, and decodes the JSON text in which `datasets` stores mixed types."""
     rows: list[dict[str, Any]] = batch.to_pylist(maps_as_pydicts="lossy")
     for column in filter(lambda each: "arrow.json" in str(each.type), batch.schema):
         for row in rows:
@@ -15,7 +15,7 @@ def rows_of(batch: Any) -> list[dict[str, Any]]:
 
 
 def size_of(batch: Any) -> int:
-    """Each row gets its own copy of a value that a dictionary holds once."""
+    """Returns a batch's bytes as rows, where each row has its own copy of a dictionary value."""
     columns = (
         each.dictionary_decode() if hasattr(each, "indices") else each for each in batch.columns
     )

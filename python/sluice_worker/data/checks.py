@@ -1,4 +1,4 @@
-"""Looks over a task's rows before a launch, for what would spoil its results."""
+"""Checks a task's rows before a launch for mistakes that would spoil the results."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +11,7 @@ HELD_OUT_KEYS = ("eval_data", "eval_split")
 
 
 def check_tables(tables: list[Table], request: dict[str, Any]) -> Iterator[str]:
-    """Yields warnings. A doubt about a source is an error, unless a trial has used that source."""
+    """Yields warnings. A suspected mistake is an error unless the trial already used the source."""
     task, stored = request["config"]["task"], request["stored_settings"]
     is_known = [bool(stored), all(stored.get(f"task.{key}") == task[key] for key in HELD_OUT_KEYS)]
     for table, known in list(zip(tables, is_known, strict=False))[request["evaluates_only"] :]:
@@ -21,7 +21,7 @@ def check_tables(tables: list[Table], request: dict[str, Any]) -> Iterator[str]:
     if len(tables) == 1:
         return
     trained = tables[0]
-    if request["evaluates_only"]:  # The training rows need not be at hand.
+    if request["evaluates_only"]:  # The training rows may be unavailable.
         if stored["task.data"] != task["eval_data"]:
             return
         trained = read_tables(task | {"data_split": stored["task.data_split"], "eval_data": None})[
@@ -31,7 +31,11 @@ def check_tables(tables: list[Table], request: dict[str, Any]) -> Iterator[str]:
 
 
 def overlap(trained: Table, held_out: Table, prompt_field: str) -> Iterator[str]:
-    """Rows that share one prompt may differ in what an environment or the reward makes of them."""
+    """Warns of held-out rows that are also trained on.
+
+    If prompts repeat often, all common columns are compared, since rows with one prompt may differ
+    for the environment or the reward.
+    """
     prompts = {repr(trained.cell(i, prompt_field)) for i in range(len(trained.rows))}
     columns = [prompt_field]
     if len(prompts) * 2 <= len(trained.rows):

@@ -12,7 +12,7 @@ from ..errors import UserError
 from .table import MAX_BYTES, MAX_ROWS, Table, check_size
 
 MOST_LINES_ABOVE_HEADER = 20
-SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*')  # Excel reads it, and so other programs write it.
+SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*')  # Excel reads this line, so other programs write it.
 NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 MATHEMATICS = re.compile(r"\d\s*/\s*\d|[\\^]")
 NO_VALUE = re.compile(r"\s*(#\S+|n/?a|nan|null|none|-+|\?+)\s*", re.IGNORECASE)
@@ -33,7 +33,7 @@ def read_csv(path: Path, file: TextIO, prompt_field: str) -> Table:
             line = skipped + reader.line_num
             raise UserError(f"{path}: line {line}: {error}. Check its quotes") from None
 
-    # They are counted first, since to keep them is far slower.
+    # The records are counted first, since keeping them is far slower.
     check_size(path, rows=sum(1 for _ in itertools.islice(read_records(), 1, MAX_ROWS + 2)))
     records = list(read_records())
     if len(records) < 2:
@@ -44,7 +44,7 @@ def read_csv(path: Path, file: TextIO, prompt_field: str) -> Table:
     table.aliases = {name.lower(): name for name in names if name.lower() not in names}
     prompts = table.aliases.get(prompt_field, prompt_field)
     texts = dict(zip(names, zip(*(cells for _, cells in records), strict=True), strict=True))
-    texts.pop("", None)  # As pandas heads its index.
+    texts.pop("", None)  # pandas writes its index as a column without a name.
     columns = {name: cells if name == prompts else typed(cells) for name, cells in texts.items()}
     table.rows = [{name: cells[i] for name, cells in columns.items()} for i in range(len(records))]
     table.doubts = list(doubts_about(table, texts, prompts))
@@ -52,7 +52,7 @@ def read_csv(path: Path, file: TextIO, prompt_field: str) -> Table:
 
 
 def find_header(path: Path, file: TextIO, prompt_field: str) -> tuple[int, str]:
-    """How many lines are above the one that names the prompts' column, and the delimiter."""
+    """Returns the number of lines above the header, and the delimiter."""
     lines = list(itertools.islice(file, MOST_LINES_ABOVE_HEADER + 1))
     declared = SEPARATOR_LINE.fullmatch(lines[0]) if lines else None
     edge = f"[,;\t{re.escape(declared[1]) if declared else ''}]"
@@ -112,7 +112,7 @@ def doubts_about(table: Table, texts: dict[str, tuple[str, ...]], prompts: str) 
 
 
 def typed(cells: Iterable[str]) -> list[Any]:
-    """Numbers if the whole column is, and nothing is lost by it: "007" and "1.50" stay text."""
+    """Converts a column to numbers if that loses nothing, so "007" and "1.50" stay text."""
     texts = [cell or None for cell in cells]
     try:
         values = [text and json.loads(text) for text in texts]

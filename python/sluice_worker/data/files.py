@@ -24,7 +24,7 @@ def open_text(path: Path) -> TextIO:
     if path.suffix.lower() != ".gz":
         return path.open(encoding="utf-8-sig")
     with gzip.open(path) as file:
-        check_size(path, size=file.seek(MAX_BYTES + 1))  # It stops at the end.
+        check_size(path, size=file.seek(MAX_BYTES + 1))  # The seek stops at the end of the file.
     return gzip.open(path, "rt", encoding="utf-8-sig")
 
 
@@ -46,7 +46,7 @@ def read_file(path: Path, prompt_field: str, *, decodes_json: bool = True) -> Ta
 
 
 def read_json(path: Path, file: TextIO) -> Table:
-    """One list, or an object a line. Either is found under both names."""
+    """Reads one JSON list, or one object on each line, whatever the file's suffix."""
     is_list = next((line for line in file if line.strip()), "").lstrip().startswith("[")
     file.seek(0)
     table = Table(str(path), [], [])
@@ -82,7 +82,7 @@ def read_json(path: Path, file: TextIO) -> Table:
 
 
 def read_parquet(path: Path, *, decodes_json: bool) -> Table:
-    from pyarrow import parquet  # Slow to import, and only some runs need it.
+    from pyarrow import parquet  # This import is slow, and only some runs need it.
 
     file = parquet.ParquetFile(path)
     sizes = [file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)]

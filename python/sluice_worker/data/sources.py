@@ -12,12 +12,15 @@ from .arrow_values import rows_of, size_of
 from .files import SUFFIXES, format_of, read_file
 from .table import Table, check_size
 
-# With one of these, a data set's card says how its files are to be read.
+# A data set's card that sets one of these options says how its files must be read.
 READING_OPTIONS = ("field", "column_names", "names", "delimiter", "skiprows")
 
 
 def read_tables(task: dict[str, Any], known_fingerprint: str = "") -> list[Table]:
-    """The rows to train on, then any that are held out. A trial knows the first's fingerprint."""
+    """Returns the training rows, then any held-out rows.
+
+    `known_fingerprint` is the hash of the training rows that a resumed trial has stored.
+    """
     table = Source(task, "data", "data_split").read()
     if known_fingerprint and table.fingerprint() != known_fingerprint:
         table = as_first_read(task, known_fingerprint) or table
@@ -25,9 +28,10 @@ def read_tables(task: dict[str, Any], known_fingerprint: str = "") -> list[Table
 
 
 def as_first_read(task: dict[str, Any], fingerprint: str) -> Table | None:
-    """A stored trial may have begun on all rows of a lone file, with Arrow's JSON left as text.
+    """Returns the whole of a lone file if `fingerprint` matches it with Arrow's JSON undecoded.
 
-    Its place in the data counts those rows, so it goes on with all of them, decoded.
+    A stored trial with such a fingerprint counts its position over all those rows, so it continues
+    with all of them, decoded.
     """
     source = Source(task, "data", "data_split")
     if not source.is_lone():
@@ -41,6 +45,8 @@ def as_first_read(task: dict[str, Any], fingerprint: str) -> Table | None:
 
 @dataclasses.dataclass
 class Source:
+    """The data that one config key names, with the key that selects its split."""
+
     task: dict[str, Any]
     key: str
     split_key: str
@@ -55,7 +61,7 @@ class Source:
         return str(self.task[self.split_key])
 
     def is_lone(self) -> bool:
-        """Whether it is one file or one saved Dataset, which has no splits with names."""
+        """Returns whether the source is one file or one saved Dataset, without named splits."""
         return Path(self.name).is_file() or Path(self.name, "state.json").exists()
 
     def read(self) -> Table:
@@ -87,7 +93,10 @@ class Source:
             return self.table_of(datasets.load_from_disk(self.name))
 
     def split_of_lone(self, whole: Table) -> Table:
-        """`datasets` calls it "train". As held-out data it is "test" too, which is the default."""
+        """Takes the split from a lone source, which `datasets` calls "train".
+
+        Held-out data also answers to "test", the default of task.eval_split.
+        """
         is_held_out = (self.name, self.split) == (self.task["eval_data"], self.task["eval_split"])
         names = ["train", "test"] if is_held_out else ["train"]
         if self.split in [*names, "all"]:
@@ -116,7 +125,7 @@ class Source:
         return self.joined(self.slices(splits))
 
     def plain_files(self, datasets: Any) -> dict[str, list[Path]]:
-        """By split, if each of a folder's files can be read as it would be on its own.
+        """Returns a folder's files by split, if Sluice's own readers can read each of them.
 
         `datasets` would turn "007" into 7, "NA" into None, and a date into a datetime.
         """
@@ -138,7 +147,7 @@ class Source:
         return self.joined(tables)
 
     def ranges(self, lengths: dict[str, int]) -> list[tuple[str, range]]:
-        """The rows that a split such as "train[:10%]+test" takes from each of these."""
+        """Returns the rows that a spec such as "train[:10%]+test" takes from each named split."""
         split = "+".join(lengths) if self.split == "all" else self.split
         with self.using_datasets() as datasets:
             parts = datasets.ReadInstruction.from_spec(split).to_absolute(lengths)
@@ -172,7 +181,7 @@ class Source:
 
     @contextlib.contextmanager
     def using_datasets(self) -> Iterator[Any]:
-        import datasets  # Slow to import, and only some runs need it.
+        import datasets  # This import is slow, and only some runs need it.
 
         if not sys.stderr.isatty():
             datasets.disable_progress_bars()

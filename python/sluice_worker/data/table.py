@@ -21,13 +21,15 @@ Row = dict[str, Any]
 class Table:
     source: str
     rows: list[Row]
-    lines: list[int | None]  # Of each row, if the format has lines.
+    lines: list[int | None]  # The line number of each row, if the format has lines.
     # Further names of columns, such as "answer" for a spreadsheet's "Answer".
     aliases: dict[str, str] = field(default_factory=dict)
-    arrow_types: dict[str, Any] = field(default_factory=dict)  # By column, if Arrow held the rows.
-    # What looks like a mistake in the file. It keeps a trial from starting, but not from going on.
+    # Each column's type, if Arrow held the rows.
+    arrow_types: dict[str, Any] = field(default_factory=dict)
+    # Suspected mistakes in the file. They keep a trial from starting, but not from resuming.
     doubts: list[str] = field(default_factory=list)
-    stored_fingerprint: str = ""  # That a trial knows these rows by, if it is not theirs today.
+    # The fingerprint that a trial knows these rows by, if it differs from the computed one.
+    stored_fingerprint: str = ""
 
     @cached_property
     def columns(self) -> list[str]:
@@ -45,20 +47,20 @@ class Table:
         return f"The columns found are: {', '.join(map(repr, self.columns))[:500]}"
 
     def row(self, index: int) -> Row:
-        """With None in the columns that only other rows have."""
+        """Returns a row, with None in the columns that only other rows have."""
         row = self.rows[index]
         aliased = {alias: row.get(name) for alias, name in self.aliases.items()}
         return dict.fromkeys(self.columns) | aliased | row
 
     def cell(self, index: int, column: str) -> Any:
-        """Without the null fields with which Arrow gives all of a column's dicts the same keys."""
+        """Returns a cell without the null fields that Arrow adds to give dicts the same keys."""
         row = self.rows[index]
         value = row.get(column, row.get(self.aliases.get(column, column)))
         kind = self.arrow_types.get(column)
         return value if kind is None else without_padding(value, kind)
 
     def fingerprint(self) -> str:
-        """Of the values alone, so that a file that is moved or saved again is the same data."""
+        """Hashes the values alone, so that a file that is moved or saved again is the same data."""
         if self.stored_fingerprint:
             return self.stored_fingerprint
         digest = hashlib.sha256()
@@ -69,7 +71,7 @@ class Table:
 
 
 def stable_text(value: object) -> str:
-    """An object such as an image prints with its address, which differs between processes."""
+    """Returns str(value) without memory addresses, which differ between processes."""
     return re.sub(r" at 0x[0-9a-fA-F]+", "", str(value))
 
 

@@ -1,4 +1,7 @@
-"""The processes for a user's code: as many as are needed and fit, each call under a deadline."""
+"""A pool of processes for a user's code, which grows as needed while memory allows.
+
+Each call runs under a deadline.
+"""
 
 import asyncio
 import contextlib
@@ -21,24 +24,24 @@ SCORER = Path(__file__).parents[2] / "run_scorer.py"
 MAX_REPLY_BYTES = 64 << 20
 SHORTEST_WAIT = 0.02
 ATTEMPTS = 3
-SECONDS_BETWEEN_LOOKS = 0.1  # At the memory, by a call that waits for room.
+SECONDS_BETWEEN_LOOKS = 0.1  # A call that waits for room checks the memory this often.
 
 Process = asyncio.subprocess.Process
 
 
 class LostError(Exception):
-    """The process ran out of time or died. It is gone, with all that it started."""
+    """The process timed out or died. It is gone, with all the processes that it started."""
 
 
 class DiedError(LostError):
-    """Which the call may have had no part in: the kernel kills for lack of memory."""
+    """The process died, perhaps not because of the call, as in an out-of-memory kill."""
 
 
 class Pool:
     def __init__(
         self, request: dict[str, Any], setup: dict[str, Any], key: str, variables: dict[str, str]
     ) -> None:
-        """`key` is the setting that names the code, and `variables` is all of its environment."""
+        """`key` is the config key that names the code, and `variables` is its whole environment."""
         task = request["config"]["task"]
         self.python = task["python"] or sys.executable
         self.setup = setup | {
@@ -53,7 +56,8 @@ class Pool:
         self.idle: asyncio.Queue[Process] = asyncio.Queue()
         self.memory = PoolMemory(request.get("memory_bytes", math.inf))
         self.wait_budget = SHORTEST_WAIT
-        self.loaded: dict[str, Any] = {}  # What a process says of the code, once the pool is open.
+        # A process's report on the loaded code, set once the pool is open.
+        self.loaded: dict[str, Any] = {}
 
     async def __aenter__(self) -> None:
         """Raises UserError if the functions cannot be loaded."""
@@ -64,7 +68,7 @@ class Pool:
             await stop(self.idle.get_nowait())
 
     async def call(self, request: dict[str, Any], attempts: int = ATTEMPTS) -> dict[str, Any]:
-        """The scorer's reply, or one with just an "error"."""
+        """Returns the process's reply, or a reply with only an "error". A death is retried."""
         async with self.places:
             for _ in range(attempts):
                 try:
@@ -89,7 +93,7 @@ class Pool:
         return await exchange(process, request, self.call_seconds, "task.reward_timeout")
 
     async def reserve(self) -> Process:
-        """For many calls, and so without waiting for one. Put it back in `idle`."""
+        """Takes a process for many calls, without waiting for a busy one. Return it to `idle`."""
         while not self.idle.empty():
             if (process := self.idle.get_nowait()).returncode is None:
                 return process
@@ -102,7 +106,8 @@ class Pool:
             if self.memory.may_start():
                 return await self.start()
             process = await self.idle_within(SECONDS_BETWEEN_LOOKS)
-        # Waits add up, or a reward that is a little quicker than a start would never get one.
+        # Waits add up, or a reward that is slightly quicker than a process's startup would never
+        # get another process.
         if (waited := time.monotonic() - begun) > SHORTEST_WAIT:
             self.wait_budget = max(SHORTEST_WAIT, self.wait_budget - waited)
         return process
@@ -150,7 +155,7 @@ class Pool:
 
 
 async def exchange(process: Process, request: Any, seconds: float, key: str) -> dict[str, Any]:
-    """Returns the reply, with the "seconds" that it took."""
+    """Sends a request, and returns the reply with the "seconds" that it took."""
     assert process.stdin and process.stdout
     name = uuid.uuid4().hex
     try:
@@ -166,7 +171,7 @@ async def exchange(process: Process, request: Any, seconds: float, key: str) -> 
 
 
 async def read_reply(output: asyncio.StreamReader, name: bytes) -> dict[str, Any]:
-    """All else goes to the log, such as what a wrapper around the user's Python prints."""
+    """Returns the reply marked `name`, and logs other output, such as a Python wrapper's."""
     while line := await output.readline():
         other, named, text = line.partition(name)
         print(other.decode(errors="replace"), end="", file=sys.stderr)
@@ -177,7 +182,8 @@ async def read_reply(output: asyncio.StreamReader, name: bytes) -> dict[str, Any
 
 
 async def stop(process: Process) -> None:
-    # Process.send_signal may reap it behind asyncio's back, which then reports the status 255.
+    # Process.send_signal may reap the child behind asyncio's back, and asyncio then reports the
+    # status 255.
     if process.returncode is None:
         with contextlib.suppress(ProcessLookupError):
             os.kill(process.pid, signal.SIGTERM)

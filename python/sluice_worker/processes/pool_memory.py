@@ -9,18 +9,17 @@ from pathlib import Path
 
 SETTLING_SECONDS = 0.5
 LEAST_GROWTH = 8 << 20
-SPARE_SHARE = 0.1  # Of the host's memory, which is left to everything else.
+SPARE_SHARE = 0.1  # This fraction of the host's memory is left to everything else.
 
 
 class PoolMemory:
-    """Each process is taken to need as much as the largest has, since each loads the same model."""
+    """Assumes that each process needs as much as the largest, since all load the same code."""
 
     def __init__(self, budget: float) -> None:
         self.budget = budget
         self.starting = 0
-        self.processes: dict[
-            asyncio.subprocess.Process, int
-        ] = {}  # With the pid that runs the code.
+        # Maps each process to the pid that runs the user's code.
+        self.processes: dict[asyncio.subprocess.Process, int] = {}
         self.size = 0
         self.has_answered = False
         self.unsettled_at = 0.0
@@ -59,7 +58,10 @@ class PoolMemory:
         self.size = max(self.size, size)
 
     def may_start(self) -> bool:
-        """Code may load its model in its first call, so until one ends they start one by one."""
+        """Returns whether another process fits.
+
+        Code may load a model in its first call, so processes start one by one until a call ends.
+        """
         if self.count() == 0:
             return True
         size = self.largest()
@@ -69,7 +71,10 @@ class PoolMemory:
         return (self.count() + 1) * size <= self.budget and (self.starting + 1) * size <= spare()
 
     def should_end(self, process: asyncio.subprocess.Process) -> bool:
-        """Call it when a process has answered. Others may have started before they grew."""
+        """Returns whether to end a process that has just answered, because the pool is too big.
+
+        Processes may have been started before their memory grew.
+        """
         self.measure(process)
         self.has_answered = True
         return self.count() - self.starting > 1 and self.count() * self.size > self.budget

@@ -1,4 +1,4 @@
-"""Which environment variables a user's code gets."""
+"""Chooses the environment variables that a user's code gets."""
 
 import os
 from fnmatch import fnmatchcase
@@ -11,7 +11,8 @@ SLUICES_SECRETS = {
     "SLUICE_REDIS_PASSWORD",
     "WANDB_API_KEY",
 }
-# No name shows that a variable holds a secret, so these are the ones that are known to hold none.
+# A name does not show whether a variable holds a secret, so this lists the variables that are known
+# to hold none.
 HARMLESS = [
     *["HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "LANG", "LANGUAGE", "LC_*", "TMPDIR"],
     *["PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONHASHSEED", "PYTHONUTF8"],
@@ -22,13 +23,13 @@ HARMLESS = [
 
 
 def for_rewards(passed: list[str]) -> dict[str, str]:
-    """All but Sluice's own secrets, since a reward may well call a service."""
+    """Returns all variables but Sluice's own secrets, since a reward may call a service."""
     kept = {name: value for name, value in os.environ.items() if name not in SLUICES_SECRETS}
     return kept | values_of(passed)
 
 
 def for_episodes(passed: list[str]) -> dict[str, str]:
-    """Tools and environments answer the model, which may get them to print all that they have."""
+    """Returns only harmless and listed variables, since the model may get a tool to print them."""
     harmless = [name for name in os.environ if any(fnmatchcase(name, each) for each in HARMLESS)]
     return values_of([*harmless, *passed])
 
