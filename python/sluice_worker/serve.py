@@ -181,7 +181,7 @@ def log(level: str, text: str) -> None:
 
 
 async def serve(request: dict[str, Any]) -> None:
-    inputs = msgpack.unpackb(Path(request["inputs"]).read_bytes())
+    inputs = msgpack.unpackb(Path(request["inputs"]).read_bytes(), strict_map_key=False)
     tables = read_tables(request["config"]["task"], inputs["data_fingerprint"])
     for table, kind, key in zip(tables, ("data", "eval"), ("data", "eval_data"), strict=False):
         if table.fingerprint() != inputs[f"{kind}_fingerprint"]:

@@ -175,7 +175,7 @@ runtime/actor/driver.h:
     - job
 runtime/actor/reliable_channel.h:
   a lost message is sent again:
-    - post(peer, link, envelope);
+    - post(peer, envelope);
     - ""
   a message is delivered once:
     - if (next.key() < link.expected) continue;
