@@ -20,8 +20,8 @@ struct AdamWUpdate {
   float* second_moment;
   void* working;  // If not null, this receives the new weights in the compute dtype.
   float gradient_scale;
-  float first_share;  // 1 - beta1: the gradient's weight in the first moment.
-  float second_share;
+  float one_minus_beta1;  // 1 - beta1: the gradient's weight in the first moment.
+  float one_minus_beta2;
   float decay;  // The learning rate times the weight decay.
   float step_size;
   float deviation_scale;  // This and `step_size` include the moments' bias correction.
@@ -37,11 +37,11 @@ struct AdamWUpdate {
     float* m = first_moment + start;
     float* v = second_moment + start;
     threads.fill(m, width, [=](int i) {
-      return m[i] + (k.first_share * ((g[i] * k.gradient_scale) - m[i]));
+      return m[i] + (k.one_minus_beta1 * ((g[i] * k.gradient_scale) - m[i]));
     });
     threads.fill(v, width, [=](int i) {
       const float scaled = g[i] * k.gradient_scale;
-      return v[i] + (k.second_share * ((scaled * scaled) - v[i]));
+      return v[i] + (k.one_minus_beta2 * ((scaled * scaled) - v[i]));
     });
     threads.fill(w, width, [=](int i) {
       const float deviation = (sqrtf(v[i]) * k.deviation_scale) + k.epsilon;

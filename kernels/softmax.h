@@ -48,9 +48,11 @@ struct Softmax {
         share(1 / of.mass[row]),
         log_share(logf(share)) {}
 
-  [[nodiscard]] KERNEL_CODE float lead(int i) const { return (logits[i] - top) * scale; }
-  [[nodiscard]] KERNEL_CODE float chance(int i) const { return Threads::exp(lead(i)) * share; }
-  [[nodiscard]] KERNEL_CODE float surprise(int i) const { return -lead(i) - log_share; }
+  [[nodiscard]] KERNEL_CODE float shifted_logit(int i) const { return (logits[i] - top) * scale; }
+  [[nodiscard]] KERNEL_CODE float prob(int i) const {
+    return Threads::exp(shifted_logit(i)) * share;
+  }
+  [[nodiscard]] KERNEL_CODE float neg_logprob(int i) const { return -shifted_logit(i) - log_share; }
 
   const float* logits;
   float scale;
@@ -68,8 +70,9 @@ struct SoftmaxEntropy {
   template <class Value, class Threads>
   KERNEL_CODE void run(std::int64_t row, const Threads& threads) const {
     const Softmax<Threads> p(softmax, row);
-    threads.store(entropies + row, threads.sum(softmax.vocabulary,
-                                               [=](int i) { return p.chance(i) * p.surprise(i); }));
+    threads.store(entropies + row, threads.sum(softmax.vocabulary, [=](int i) {
+      return p.prob(i) * p.neg_logprob(i);
+    }));
   }
 };
 
@@ -91,14 +94,12 @@ struct SoftmaxBackward {
     auto* to = gradient.row<Value>(row);
     const float grad = grads[row] * p.scale;
     const int target = static_cast<int>(targets[row]);
-    const auto of_logprob = [=](int i) {
-      return ((i == target ? 1.0F : 0.0F) - p.chance(i)) * grad;
-    };
+    const auto of_logprob = [=](int i) { return ((i == target ? 1.0F : 0.0F) - p.prob(i)) * grad; };
     if (entropies == nullptr) return threads.fill(to, softmax.vocabulary, of_logprob);
     const float entropy = entropies[row];
     const float entropy_grad = entropy_grads[row] * p.scale;
     threads.fill(to, softmax.vocabulary, [=](int i) {
-      return of_logprob(i) + (p.chance(i) * (p.surprise(i) - entropy) * entropy_grad);
+      return of_logprob(i) + (p.prob(i) * (p.neg_logprob(i) - entropy) * entropy_grad);
     });
   }
 };

@@ -18,7 +18,7 @@ class TrainableModel {
  public:
   using ReadWeights = std::function<at::Tensor(Step)>;
   // Call this before each piece of a long step, and stop if it returns false.
-  using GoOn = std::function<bool()>;
+  using ShouldContinue = std::function<bool()>;
 
   virtual ~TrainableModel() = default;
 
@@ -34,8 +34,10 @@ class TrainableModel {
 
   // A step calls these methods in order. All ranks call the last three together.
   virtual void take(std::span<const Group> groups) = 0;
-  virtual void begin_step(const UpdateJob& job, GradientSync& sync, const GoOn& go_on) = 0;
-  virtual LossSums complete_gradient(int update, GradientSync& sync, const GoOn& go_on) = 0;
+  virtual void begin_step(const UpdateJob& job, GradientSync& sync,
+                          const ShouldContinue& should_continue) = 0;
+  virtual LossSums complete_gradient(int update, GradientSync& sync,
+                                     const ShouldContinue& should_continue) = 0;
   // This is called only if the step was applied.
   virtual void end_step(Step /*step*/, GradientSync& /*sync*/) {}
 };

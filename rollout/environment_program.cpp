@@ -101,14 +101,14 @@ class Batch final : public Environments {
   std::int64_t episodes_ = 0;
 };
 
-void answer(const File& observations, const auto& values, int sign = 1) {
+void answer(const File& output, const auto& values, int sign = 1) {
   const std::span bytes = std::as_bytes(std::span(values));
   const std::int64_t length = sign * std::ssize(bytes);
-  observations.write(std::string(reinterpret_cast<const char*>(&length), sizeof length)
-                         .append(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+  output.write(std::string(reinterpret_cast<const char*>(&length), sizeof length)
+                   .append(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
 }
 
-void serve(const EnvironmentShape& shape, const auto& make, const File& observations) {
+void serve(const EnvironmentShape& shape, const auto& make, const File& output) {
   std::string line;
   std::getline(std::cin, line);
   const auto setup = nlohmann::json::parse(line);
@@ -119,14 +119,14 @@ void serve(const EnvironmentShape& shape, const auto& make, const File& observat
     batch.reset(0);
     batch.step(actions);
   }
-  answer(observations, batch.description());
+  answer(output, batch.description());
   std::int64_t seed = 0;
   for (char kind = 0; std::cin.get(kind);) {
     if (kind == 'r' && std::cin.read(reinterpret_cast<char*>(&seed), sizeof seed)) {
-      answer(observations, batch.reset(seed));
+      answer(output, batch.reset(seed));
     } else if (std::cin.read(reinterpret_cast<char*>(actions.data()),
                              std::span(actions).size_bytes())) {
-      answer(observations, batch.step(actions));
+      answer(output, batch.step(actions));
     }
   }
 }
@@ -139,13 +139,13 @@ int serve_environments(const EnvironmentShape& shape,
     std::cerr << "This is an environment for Sluice. Name it as task.program in a config.\n";
     return 2;
   }
-  const File observations = File::adopt(::dup(STDOUT_FILENO), "standard output");
+  const File output = File::adopt(::dup(STDOUT_FILENO), "standard output");
   ::dup2(STDERR_FILENO, STDOUT_FILENO);
   try {
-    serve(shape, make, observations);
+    serve(shape, make, output);
     return 0;
   } catch (const std::exception& error) {
-    answer(observations, std::string_view(error.what()), -1);
+    answer(output, std::string_view(error.what()), -1);
     return 1;
   }
 }

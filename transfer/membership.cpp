@@ -19,8 +19,8 @@ std::string Membership::create_process_group() {
   return rendezvous_->process_group();
 }
 
-void Membership::take_part(const GroupRank& group_rank, const std::stop_token& stop,
-                           const std::function<void(Communicator&)>& work) {
+void Membership::run_collective(const GroupRank& group_rank, const std::stop_token& stop,
+                                const std::function<void(Communicator&)>& work) {
   const gpu::ExitDeadline last_resort(on_gpu_ ? stop : std::stop_token());
   try {
     if (!communicator_ || process_group_ != group_rank.process_group) {

@@ -24,8 +24,8 @@ class Membership {
 
   // Calls `work` with the communicator, and waits for the collectives that `work` queued. If this
   // throws CollectiveFailed, no collective is reading or writing their buffers any more.
-  void take_part(const GroupRank& group_rank, const std::stop_token& stop,
-                 const std::function<void(Communicator&)>& work);
+  void run_collective(const GroupRank& group_rank, const std::stop_token& stop,
+                      const std::function<void(Communicator&)>& work);
 
   // Returns whether this process is waiting for its peers, or its last wait failed. Other threads
   // may call this.

@@ -58,7 +58,7 @@ std::optional<Frame> Publisher::look_up(const std::string& name) {
 
 Sent Publisher::run(const SendJob& job) {
   try {
-    membership_.take_part(job.group_rank, job.stop, [&](Communicator& process_group) {
+    membership_.run_collective(job.group_rank, job.stop, [&](Communicator& process_group) {
       process_group.broadcast({const_cast<char*>(job.bytes.span().data()), job.bytes.span().size()},
                               0);
     });

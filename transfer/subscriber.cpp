@@ -46,7 +46,7 @@ bool Subscriber::copy_shared(const PublishedWeights& published, const Frame& nam
 Staged Subscriber::run(const ReceiveJob& job) {
   const BufferPool::Buffer buffer = pool_.borrow();
   try {
-    membership_.take_part(job.group_rank, job.stop, [&](Communicator& process_group) {
+    membership_.run_collective(job.group_rank, job.stop, [&](Communicator& process_group) {
       process_group.broadcast({buffer.get(), bytes_}, 0);
     });
   } catch (const CollectiveFailed& error) {

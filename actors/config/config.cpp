@@ -168,7 +168,7 @@ OptionSet Config::options() {
       .known_as = {"max_restarts", "max_failures"};
   allow_harmless_changes(set);
   for (const char* key : {"model.path", "sampling.max_new_tokens"}) {
-    set.excuse(key, [this] { return !task.traits().trains_language_model; });
+    set.optional_when(key, [this] { return !task.traits().trains_language_model; });
   }
   return set;
 }

@@ -32,19 +32,19 @@ void Generation::on(const ActorId& /*from*/, const LoadWeights& load, Instant /*
     out.send(kManager, Serving{scheduler_.version()});
 }
 
-void Generation::on(const ActorId& /*from*/, const Incoming& incoming, Instant /*now*/,
+void Generation::on(const ActorId& /*from*/, const BroadcastBegin& incoming, Instant /*now*/,
                     Outbox& /*out*/) {
   receiver_.invited(incoming);
 }
 
-void Generation::on(const ActorId& /*from*/, const RoundWhole& whole, Instant /*now*/,
+void Generation::on(const ActorId& /*from*/, const BroadcastCommit& whole, Instant /*now*/,
                     Outbox& /*out*/) {
   receiver_.confirmed(whole);
 }
 
-void Generation::on(const ActorId& /*from*/, const DestroyProcessGroup& /*disband*/,
+void Generation::on(const ActorId& /*from*/, const DestroyProcessGroup& /*destroy*/,
                     Instant /*now*/, Outbox& /*out*/) {
-  receiver_.call_off();
+  receiver_.cancel();
 }
 
 void Generation::tick(Instant /*now*/, Outbox& out) {
@@ -54,7 +54,7 @@ void Generation::tick(Instant /*now*/, Outbox& out) {
 }
 
 void Generation::recover(Outbox& out) {
-  receiver_.call_off();
+  receiver_.cancel();
   *this = Generation(options_, limits_, transport_);
   out.send(kManager, Serving{});
   receiver_.report(out);

@@ -20,8 +20,8 @@ class Generation {
  public:
   static constexpr ActorTraits kTraits{
       .recovers = true, .compute_lane = true, .transfer_lane = true};
-  using Inbox = std::variant<Generate, Continue, Cancel, LoadWeights, Incoming, RoundWhole,
-                             DestroyProcessGroup>;
+  using Inbox = std::variant<Generate, Continue, Cancel, LoadWeights, BroadcastBegin,
+                             BroadcastCommit, DestroyProcessGroup>;
 
   Generation(const SchedulerOptions& options, ModelLimits limits, Transport transport)
       : options_(options),
@@ -34,9 +34,9 @@ class Generation {
   void on(const ActorId& from, const Continue& next, Instant now, Outbox& out);
   void on(const ActorId& from, const Cancel& cancel, Instant now, Outbox& out);
   void on(const ActorId& from, const LoadWeights& load, Instant now, Outbox& out);
-  void on(const ActorId& from, const Incoming& incoming, Instant now, Outbox& out);
-  void on(const ActorId& from, const RoundWhole& whole, Instant now, Outbox& out);
-  void on(const ActorId& from, const DestroyProcessGroup& disband, Instant now, Outbox& out);
+  void on(const ActorId& from, const BroadcastBegin& incoming, Instant now, Outbox& out);
+  void on(const ActorId& from, const BroadcastCommit& whole, Instant now, Outbox& out);
+  void on(const ActorId& from, const DestroyProcessGroup& destroy, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
   // Drops all state when the trial returns to a checkpoint. The server serves nothing until it has
   // that checkpoint's weights.

@@ -23,7 +23,7 @@ void RemoteGeneration::on(const ActorId& from, const Generate& generate, Instant
                           Outbox& out) {
   const Request& request = generate.request;
   const auto fault =
-      groups_.contains(request.id) ? duplicate(request.id) : limits_.fault_in(request);
+      groups_.contains(request.id) ? duplicate(request.id) : limits_.validate(request);
   requesters_.admit(from, request.id, fault, out);
   if (fault) return;
   groups_.emplace(request.id, request);
@@ -75,7 +75,8 @@ void RemoteGeneration::finished(const HttpReply& reply, Instant now, Outbox& out
   last_answer_ = now;
   if (reply.status == 400) {
     requesters_.tell(
-        id, Rejected{id, {Rejection::Cause::kInvalid, "SGLang's " + sglang::trouble_in(reply)}},
+        id,
+        Rejected{id, {Rejection::Cause::kInvalid, "SGLang's " + sglang::describe_failure(reply)}},
         out);
     drop(id);
   } else {
@@ -88,11 +89,11 @@ void RemoteGeneration::take_tokens(const Call& call, const HttpReply& reply, Ins
   const auto [id, sample] = call.sample;
   Samples& group = groups_.at(id);
   const std::optional<sglang::Tokens> tokens = sglang::tokens_in(reply);
-  if (!tokens) return try_again(call, sglang::trouble_in(reply), now);
+  if (!tokens) return try_again(call, sglang::describe_failure(reply), now);
   if (tokens->drawn.empty()) {
     const bool updated = !server_.is_ready() || server_.version() != call.version;
     return updated ? move_on(call.sample, out)
-                   : try_again(call, "no token in " + sglang::trouble_in(reply), now);
+                   : try_again(call, "no token in " + sglang::describe_failure(reply), now);
   }
   server_.check_label(tokens->label, call.version);
   const std::int64_t sent = group.request().prompt.size() + group.length(sample);
@@ -184,7 +185,7 @@ void RemoteGeneration::finished(const CachedOnDisk& cached, Instant /*now*/, Out
 
 void RemoteGeneration::recover(Outbox& out) {
   while (!groups_.empty()) drop(groups_.begin()->first);
-  receiver_.call_off();
+  receiver_.cancel();
   receiver_ = WeightReceiver(Transport::kSharedMemory);
   server_.recover(recovery_ = out.recovery());
   report(out);

@@ -43,7 +43,7 @@ void SglangServer::probed(const HttpReply& reply, Instant now, HttpOutbox& http,
 void SglangServer::probe_failed(const HttpReply& reply, Instant now, Outbox& out) {
   const bool known = handshake_ != Handshake::kNone;
   const Duration deadline = known ? settings_.deadlines.heartbeat : settings_.deadlines.startup;
-  const std::string trouble = sglang::trouble_in(reply);
+  const std::string trouble = sglang::describe_failure(reply);
   if (known) fail_if_gone(reply);
   if (now - well_at_.value_or(now) >= deadline) {
     fail(fmt::format("has not answered for {} (deadlines.{}): {}", duration_text(deadline),
@@ -77,16 +77,16 @@ void SglangServer::advance(const HttpReply& reply, HttpOutbox& http) {
     fail(
         fmt::format("did not load {}: {}. Check that it sees that folder, and serves the same "
                     "model as model.path",
-                    next_->folder, sglang::trouble_in(reply)));
+                    next_->folder, sglang::describe_failure(reply)));
   }
   if (stage_ != Stage::kLoading && !reply.ok())
-    fail("failed during an update: " + sglang::trouble_in(reply));
+    fail("failed during an update: " + sglang::describe_failure(reply));
   if (stage_ == Stage::kGoingOn) {
     stage_ = Stage::kServing;
     if (const auto loaded = std::exchange(next_, std::nullopt)) version_ = loaded->version;
   } else if (!next_ || stage_ == Stage::kLoading ||
              sglang::label_in(reply) == label_of(next_->version)) {
-    enter(Stage::kGoingOn, sglang::go_on(deadlines.broadcast), http);
+    enter(Stage::kGoingOn, sglang::continue_generation(deadlines.broadcast), http);
   } else if (stage_ == Stage::kAsking) {
     enter(Stage::kPausing, sglang::pause(deadlines.broadcast), http);
   } else {

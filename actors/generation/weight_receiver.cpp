@@ -12,17 +12,17 @@ void WeightReceiver::offered(const PublishedWeights& weights) {
   job_ = FetchJob{weights, stop_.get_token()};
 }
 
-void WeightReceiver::invited(const Incoming& incoming) {
+void WeightReceiver::invited(const BroadcastBegin& incoming) {
   if (std::exchange(process_group_, incoming.group_rank.process_group) !=
       incoming.group_rank.process_group) {
-    call_off();
+    cancel();
     stop_ = {};
   }
   round_invited_ = incoming.round;
   job_ = ReceiveJob{incoming.group_rank, stop_.get_token(), incoming.version};
 }
 
-void WeightReceiver::call_off() {
+void WeightReceiver::cancel() {
   stop_.request_stop();
   leaving_ = receiving_;
   job_.reset();
@@ -32,7 +32,7 @@ void WeightReceiver::report(Outbox& out) const {
   // A cancelled receive may be stuck, so the server stays out of the next process group until that
   // receive ends.
   if (!broadcast_ || leaving_) return;
-  out.send(kLearner, Listening{round_done_});
+  out.send(kLearner, BroadcastReady{round_done_});
 }
 
 std::optional<SubscriberJob> WeightReceiver::next_job() {
@@ -54,7 +54,7 @@ void WeightReceiver::finished(const Staged& staged, Outbox& out) {
   report(out);
 }
 
-void WeightReceiver::confirmed(const RoundWhole& whole) {
+void WeightReceiver::confirmed(const BroadcastCommit& whole) {
   if (!unconfirmed_ || whole.round != round_done_) return;
   stage(*unconfirmed_);
   unconfirmed_.reset();

@@ -19,10 +19,10 @@ class WeightReceiver {
   explicit WeightReceiver(Transport transport) : broadcast_(is_broadcast(transport)) {}
 
   void offered(const PublishedWeights& weights);
-  void invited(const Incoming& incoming);
-  void confirmed(const RoundWhole& whole);
+  void invited(const BroadcastBegin& incoming);
+  void confirmed(const BroadcastCommit& whole);
   // Cancels the transfer that is pending or in progress.
-  void call_off();
+  void cancel();
   void report(Outbox& out) const;
 
   [[nodiscard]] std::optional<SubscriberJob> next_job();

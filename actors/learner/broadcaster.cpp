@@ -18,7 +18,7 @@ constexpr int kMostFailures = 5;
 
 }  // namespace
 
-void Broadcaster::heard(const ActorId& server, const Listening& report, Instant now) {
+void Broadcaster::heard(const ActorId& server, const BroadcastReady& report, Instant now) {
   Server& entry = servers_[server.name];
   if (server.start < entry.start) return;
   if (server.start > entry.start) entry = {server.start};
@@ -85,7 +85,7 @@ std::vector<ActorId> Broadcaster::present(Instant now) const {
 }
 
 void Broadcaster::watch_round(const std::vector<ActorId>& servers, Instant now, Outbox& out) {
-  if (!std::ranges::includes(servers, members_)) return disband(out);
+  if (!std::ranges::includes(servers, members_)) return destroy_process_group(out);
   const auto behind = std::ranges::find_if(
       members_, [&](const ActorId& member) { return servers_.at(member.name).round < round_; });
   if (behind == members_.end() && !busy_) {
@@ -108,21 +108,21 @@ void Broadcaster::begin_round(Instant now, Outbox& out) {
     ++group_rank.rank;
     // To make room, the server may drop weights that it has not yet swapped in.
     servers_.at(member.name).holds.reset();
-    out.send(member.name, Incoming{round_, group_rank, weights.version});
+    out.send(member.name, BroadcastBegin{round_, group_rank, weights.version});
   }
 }
 
 void Broadcaster::end_round(Outbox& out) {
   for (const ActorId& member : members_) {
     servers_.at(member.name).holds = round_version_;
-    out.send(member.name, RoundWhole{round_});
+    out.send(member.name, BroadcastCommit{round_});
   }
   round_start_.reset();
   failures_ = 0;
 }
 
 void Broadcaster::fail(const std::string& cause, Outbox& out) {
-  disband(out);
+  destroy_process_group(out);
   if (failures_++ == 0) first_cause_ = cause;
   if (failures_ < kMostFailures) {
     return out.send(kSupervisor, Warning{"a broadcast of weights failed: " + cause});
@@ -133,8 +133,8 @@ void Broadcaster::fail(const std::string& cause, Outbox& out) {
                                   kMostFailures, first_cause_)});
 }
 
-void Broadcaster::disband(Outbox& out) {
-  call_off();
+void Broadcaster::destroy_process_group(Outbox& out) {
+  cancel();
   for (const ActorId& member : std::exchange(members_, {}))
     out.send(member.name, DestroyProcessGroup{});
   round_start_.reset();

@@ -23,14 +23,14 @@ class Broadcaster {
   explicit Broadcaster(Duration deadline) : deadline_(deadline) {}
 
   void offer(const StagedWeights& weights) { latest_ = weights; }
-  void heard(const ActorId& server, const Listening& report, Instant now);
+  void heard(const ActorId& server, const BroadcastReady& report, Instant now);
   void lost(const ActorId& server);
   void missed(const ActorId& server, const MissedRound& missed, Outbox& out);
   void finished(const ProcessGroupCreated& founded, Instant now);
   void finished(const Sent& sent, Outbox& out);
   // Call this after any of the functions above, and every tick.
   void advance(Instant now, Outbox& out);
-  void call_off() { stop_.request_stop(); }
+  void cancel() { stop_.request_stop(); }
 
   [[nodiscard]] std::optional<PublisherJob> next_job() { return std::exchange(job_, std::nullopt); }
   [[nodiscard]] std::optional<Wait> wait() const;
@@ -49,7 +49,7 @@ class Broadcaster {
   void begin_round(Instant now, Outbox& out);
   void end_round(Outbox& out);
   void fail(const std::string& cause, Outbox& out);
-  void disband(Outbox& out);
+  void destroy_process_group(Outbox& out);
 
   Duration deadline_;
   std::map<std::string, Server> servers_;

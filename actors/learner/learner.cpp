@@ -33,7 +33,7 @@ Learner::Learner(const Settings& settings)
 void Learner::recover(Outbox& /*out*/) {
   stop_.request_stop();
   give_up_.request_stop();
-  broadcaster_.call_off();
+  broadcaster_.cancel();
   *this = Learner(settings_);
 }
 
@@ -57,7 +57,7 @@ std::set<int> Learner::ranks_from(int first) const {
 
 void Learner::tick(Instant now, Outbox& out) {
   broadcaster_.advance(now, out);
-  out.send(kSupervisor, HeldUp{wait(), broadcaster_.wait()});
+  out.send(kSupervisor, LearnerWaitReport{wait(), broadcaster_.wait()});
 }
 
 std::optional<Wait> Learner::wait() const {
@@ -151,7 +151,7 @@ void Learner::share_out(std::vector<Group> groups, int minibatch, Outbox& out) {
     if (rank == 0) {
       queue_.add(group);
     } else {
-      out.send(learner_name(rank), Share{group});
+      out.send(learner_name(rank), AssignGroup{group});
     }
   }
 }
@@ -224,11 +224,11 @@ void Learner::finished(Updated updated, Instant now, Outbox& out) {
   } else if (!stopping_) {
     out.send(kManager, StepNotFinite{step});
   }
-  if (stopping_) come_to_rest(out);
+  if (stopping_) become_idle(out);
 }
 
 // ---- Publishing
-// Servers that fetch their weights never send Listening, so no broadcast begins for them.
+// Servers that fetch their weights never send BroadcastReady, so no broadcast begins for them.
 
 PublishedWeights Learner::publish(const Offer& offer, Instant now, Outbox& out) {
   broadcaster_.offer({published_by(trained_), offer.bytes});
@@ -236,7 +236,7 @@ PublishedWeights Learner::publish(const Offer& offer, Instant now, Outbox& out) 
   return {published_by(trained_), offer.handle, offer.source};
 }
 
-void Learner::on(const ActorId& from, const Listening& report, Instant now, Outbox& out) {
+void Learner::on(const ActorId& from, const BroadcastReady& report, Instant now, Outbox& out) {
   broadcaster_.heard(from, report, now);
   broadcaster_.advance(now, out);
 }
@@ -306,10 +306,10 @@ void Learner::on(const ActorId& /*from*/, const StopTraining& /*stop*/, Instant 
                  Outbox& out) {
   stopping_ = true;
   give_up_.request_stop();
-  if (!updating_) come_to_rest(out);
+  if (!updating_) become_idle(out);
 }
 
-void Learner::come_to_rest(Outbox& out) {
+void Learner::become_idle(Outbox& out) {
   snapshot_due_ = trained_ > snapshot_of_;
   out.send(kSupervisor, Stopped{trained_});
 }

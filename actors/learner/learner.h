@@ -28,7 +28,7 @@ class Learner {
       .recovers = true, .compute_lane = true, .background_lane = true, .transfer_lane = true};
   using Inbox =
       std::variant<Restore, GroupReady, Revoke, Train, Committed, StopTraining, ShardLoaded,
-                   ReadyToUpdate, ShardWritten, Listening, MissedRound, Lost>;
+                   ReadyToUpdate, ShardWritten, BroadcastReady, MissedRound, Lost>;
 
   struct Settings {
     int micro_batch_tokens = 0;
@@ -56,7 +56,7 @@ class Learner {
   void on(const ActorId& from, const ShardLoaded& loaded, Instant now, Outbox& out);
   void on(const ActorId& from, const ReadyToUpdate& ready, Instant now, Outbox& out);
   void on(const ActorId& from, const ShardWritten& written, Instant now, Outbox& out);
-  void on(const ActorId& from, const Listening& report, Instant now, Outbox& out);
+  void on(const ActorId& from, const BroadcastReady& report, Instant now, Outbox& out);
   void on(const ActorId& from, const MissedRound& missed, Instant now, Outbox& out);
   void on(const ActorId& from, const Lost& lost, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
@@ -88,7 +88,7 @@ class Learner {
   [[nodiscard]] bool rest_goes_with_update() const;
   void update_if_ready(Outbox& out);
   PublishedWeights publish(const Offer& offer, Instant now, Outbox& out);
-  void come_to_rest(Outbox& out);
+  void become_idle(Outbox& out);
 
   Settings settings_;
   Broadcaster broadcaster_;

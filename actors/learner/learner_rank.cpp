@@ -11,7 +11,7 @@ void LearnerRank::on(const ActorId& /*from*/, const Restore& restore, Instant /*
   orders_.emplace_back(LoadJob{restore.step});
 }
 
-void LearnerRank::on(const ActorId& /*from*/, const Share& share, Instant /*now*/,
+void LearnerRank::on(const ActorId& /*from*/, const AssignGroup& share, Instant /*now*/,
                      Outbox& /*out*/) {
   queue_.add(share.group);
 }

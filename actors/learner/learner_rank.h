@@ -18,13 +18,13 @@ class LearnerRank {
  public:
   static constexpr ActorTraits kTraits{
       .recovers = true, .compute_lane = true, .background_lane = true};
-  using Inbox = std::variant<Restore, Share, BatchEnds, Update, TakeSnapshot, WriteShard>;
+  using Inbox = std::variant<Restore, AssignGroup, BatchEnds, Update, TakeSnapshot, WriteShard>;
 
   explicit LearnerRank(int micro_batch_tokens)
       : micro_batch_tokens_(micro_batch_tokens), queue_(micro_batch_tokens) {}
 
   void on(const ActorId& from, const Restore& restore, Instant now, Outbox& out);
-  void on(const ActorId& from, const Share& share, Instant now, Outbox& out);
+  void on(const ActorId& from, const AssignGroup& share, Instant now, Outbox& out);
   void on(const ActorId& from, const BatchEnds& end, Instant now, Outbox& out);
   void on(const ActorId& from, const Update& update, Instant now, Outbox& out);
   void on(const ActorId& from, const TakeSnapshot& order, Instant now, Outbox& out);

@@ -23,7 +23,7 @@ void add_samples(std::span<const GroupReady> batch, const LossSums& sums, Metric
     users.add(ready.metrics);
   }
   const auto samples = static_cast<double>(rewards.size());
-  const Spread spread = spread_of(rewards);
+  const MeanStd spread = spread_of(rewards);
   metrics.insert({{"reward", spread.mean},
                   {"reward_std", spread.deviation},
                   {"uniform_groups", uniform_groups},

@@ -16,7 +16,7 @@ bool CrossHostRetry::failed(const ActorId& holder, PromptId prompt, const std::s
   return true;
 }
 
-std::optional<Unfit> CrossHostRetry::scored(const ActorId& holder, PromptId prompt) {
+std::optional<FaultyRolloutActor> CrossHostRetry::scored(const ActorId& holder, PromptId prompt) {
   constexpr int kEnough = 3;  // A reward may also fail by chance.
   records_[holder].proven = true;
   const auto doubt = doubted_.extract(prompt);

@@ -20,7 +20,7 @@ class CrossHostRetry {
   [[nodiscard]] bool failed(const ActorId& holder, PromptId prompt, const std::string& reason);
   // Notes that `holder` scored the prompt. Returns the actor that failed the prompt earlier, if
   // there is now enough evidence that the fault lies with that actor.
-  [[nodiscard]] std::optional<Unfit> scored(const ActorId& holder, PromptId prompt);
+  [[nodiscard]] std::optional<FaultyRolloutActor> scored(const ActorId& holder, PromptId prompt);
 
   [[nodiscard]] bool is_doubted(PromptId prompt) const { return doubted_.contains(prompt); }
   [[nodiscard]] bool is_suspect(const ActorId& rollout) const;
@@ -37,7 +37,7 @@ class CrossHostRetry {
 
   std::map<ActorId, Record> records_;
   // The prompts being retried, each with the actor that failed it.
-  std::map<PromptId, Unfit> doubted_;
+  std::map<PromptId, FaultyRolloutActor> doubted_;
 };
 
 }  // namespace sluice

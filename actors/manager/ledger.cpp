@@ -17,7 +17,7 @@ void count(std::map<Key, std::int64_t>& counts, Key key, int sign) {
 
 LeaseId Ledger::grant(Lease lease) {
   const LeaseId id = std::exchange(next_id_, next_id_ + 1);
-  totals(id, lease, +1);
+  update_totals(id, lease, +1);
   open_.emplace(id, std::move(lease));
   return id;
 }
@@ -29,11 +29,11 @@ const Lease* Ledger::find(LeaseId id) const {
 
 void Ledger::report(LeaseId id, LeaseState state, std::int64_t tokens, Instant now) {
   Lease& lease = open_.at(id);
-  totals(id, lease, -1);
+  update_totals(id, lease, -1);
   lease.state = state;
   lease.tokens = std::min(lease.tokens, tokens);  // Reports may overtake each other.
   lease.reported = now;
-  totals(id, lease, +1);
+  update_totals(id, lease, +1);
 }
 
 void Ledger::finish(LeaseId id, VersionRange versions) {
@@ -44,17 +44,17 @@ void Ledger::finish(LeaseId id, VersionRange versions) {
 
 void Ledger::move(LeaseId id, const ActorId& server, bool spared, Instant now) {
   Lease& lease = open_.at(id);
-  totals(id, lease, -1);
+  update_totals(id, lease, -1);
   lease.server = server;
   lease.moved = true;
   lease.spared |= spared;
   lease.state = LeaseState::kScheduled;
   lease.reported = now;
-  totals(id, lease, +1);
+  update_totals(id, lease, +1);
 }
 
 Lease Ledger::end(LeaseId id) {
-  totals(id, open_.at(id), -1);
+  update_totals(id, open_.at(id), -1);
   return std::move(open_.extract(id).mapped());
 }
 
@@ -88,7 +88,7 @@ ServerLoad Ledger::load_on(const std::string& server) const {
   return found == loads_.end() ? ServerLoad{} : found->second;
 }
 
-void Ledger::totals(LeaseId id, const Lease& lease, int sign) {
+void Ledger::update_totals(LeaseId id, const Lease& lease, int sign) {
   if (lease.attempt.prompt.held_out) {
     held_out_ += sign;
   } else {

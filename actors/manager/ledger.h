@@ -86,7 +86,7 @@ class Ledger {
 
  private:
   // Adds the lease to the totals below if `sign` is +1, and removes it if `sign` is -1.
-  void totals(LeaseId id, const Lease& lease, int sign);
+  void update_totals(LeaseId id, const Lease& lease, int sign);
 
   // Ids start again at each return to a checkpoint, because earlier messages are then ignored.
   LeaseId next_id_{1};
@@ -94,7 +94,7 @@ class Ledger {
   std::vector<Lease> batch_;
   std::deque<Attempt> waiting_;
 
-  // These totals are derived from open_, and only totals() changes them.
+  // These totals are derived from open_, and only update_totals() changes them.
   std::set<std::pair<Step, LeaseId>> done_;
   std::map<Step, std::int64_t> due_counts_;
   std::int64_t generating_ = 0;

@@ -17,12 +17,12 @@ namespace {
 // A prompt fails at this many strikes. A strike is a crash or hang that was traced to the prompt.
 constexpr int kMaxStrikes = 3;
 
-Tune tune_at_launch(const Config& config) {
-  Tune tune{config.routing};
+LiveSettings tune_at_launch(const Config& config) {
+  LiveSettings settings{config.routing};
   for (int index = 0; index < config.servers(); ++index) {
-    tune.servers.push_back(generation_name(index));
+    settings.servers.push_back(generation_name(index));
   }
-  return tune;
+  return settings;
 }
 
 PromptOrder order_of(const Config& config, const Inputs& inputs, std::int64_t drawn) {
@@ -60,9 +60,9 @@ void Manager::on(const ActorId& /*from*/, const Begin& begin, Instant now, Outbo
   servers_.publish(begin.weights, out);
 }
 
-void Manager::on(const ActorId& /*from*/, const Tune& tune, Instant now, Outbox& out) {
-  config_.gate.max_concurrent = tune.max_concurrent;
-  servers_.tune(tune);
+void Manager::on(const ActorId& /*from*/, const LiveSettings& settings, Instant now, Outbox& out) {
+  config_.gate.max_concurrent = settings.max_concurrent;
+  servers_.settings(settings);
   advance(now, out);
 }
 
@@ -107,7 +107,7 @@ void Manager::on(const ActorId& from, const AskLeases& ask, Instant now, Outbox&
   }
 }
 
-void Manager::on(const ActorId& from, const Holding& holding, Instant now, Outbox& out) {
+void Manager::on(const ActorId& from, const LeaseHeartbeat& holding, Instant now, Outbox& out) {
   hear(from, now);
   bool freed_a_server = false;
   for (const auto& [id, state, tokens] : holding.leases) {
@@ -125,9 +125,9 @@ void Manager::on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox
   // A late report is ignored, because the prompt has been queued to be leased again.
   if (!holds(from, give_up.lease)) return;
   const Lease lease = ledger_.end(give_up.lease);
-  credit(lease);
+  record_success(lease);
   if (give_up.outcome == Outcome::kFiltered) {
-    vouch_for(lease, out);
+    confirm_healthy(lease, out);
   } else if (servers_.tuning().several_hosts &&
              cross_host_retry_.failed(from, lease.attempt.prompt, give_up.reason)) {
     wait(lease.attempt);
@@ -142,14 +142,14 @@ void Manager::on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox
   advance(now, out);
 }
 
-void Manager::on(const ActorId& from, const Graded& graded, Instant now, Outbox& out) {
+void Manager::on(const ActorId& from, const EvalScored& graded, Instant now, Outbox& out) {
   if (!evaluation_ || !holds(from, graded.lease)) return;
   const Lease lease = ledger_.end(graded.lease);
   INVARIANT(lease.attempt.prompt.held_out && graded.versions.oldest == evaluation_->version() &&
             graded.versions.newest == evaluation_->version());
   evaluation_->add(graded.rewards, graded.judged, graded.metrics);
-  credit(lease);
-  vouch_for(lease, out);
+  record_success(lease);
+  confirm_healthy(lease, out);
   failure_streaks_.group_done();
   advance(now, out);
 }
@@ -164,8 +164,8 @@ void Manager::on(const ActorId& from, const GroupStored& stored, Instant now, Ou
   const Lease* lease = ledger_.find(stored.lease);
   if (lease == nullptr) return out.send(from.name, Revoke{stored.lease});
   INVARIANT(due_step(config_.gate, stored.versions.oldest) >= lease->due);
-  credit(*lease);
-  vouch_for(*lease, out);
+  record_success(*lease);
+  confirm_healthy(*lease, out);
   ledger_.finish(stored.lease, stored.versions);
   failure_streaks_.group_done();
   advance(now, out);
@@ -439,11 +439,11 @@ void Manager::try_again(const Attempt& attempt, const std::string& mishap, Outbo
   failure_streaks_.group_untrained(Outcome::kFailed, reason);
 }
 
-void Manager::credit(const Lease& lease) {
+void Manager::record_success(const Lease& lease) {
   productive_.insert({lease.holder.name, lease.server.name});
 }
 
-void Manager::vouch_for(const Lease& lease, Outbox& out) {
+void Manager::confirm_healthy(const Lease& lease, Outbox& out) {
   if (auto unfit = cross_host_retry_.scored(lease.holder, lease.attempt.prompt))
     out.send(kSupervisor, *unfit);
 }

@@ -28,18 +28,18 @@ namespace sluice {
 class Manager {
  public:
   static constexpr ActorTraits kTraits{.recovers = true};
-  using Inbox = std::variant<Begin, Tune, Lost, AskLeases, Holding, GiveUp, Graded, Serving,
-                             GroupStored, CaughtUp, Published, StepNotFinite>;
+  using Inbox = std::variant<Begin, LiveSettings, Lost, AskLeases, LeaseHeartbeat, GiveUp,
+                             EvalScored, Serving, GroupStored, CaughtUp, Published, StepNotFinite>;
 
   Manager(Config config, Inputs inputs);
 
   void on(const ActorId& from, const Begin& begin, Instant now, Outbox& out);
-  void on(const ActorId& from, const Tune& tune, Instant now, Outbox& out);
+  void on(const ActorId& from, const LiveSettings& settings, Instant now, Outbox& out);
   void on(const ActorId& from, const Lost& lost, Instant now, Outbox& out);
   void on(const ActorId& from, const AskLeases& ask, Instant now, Outbox& out);
-  void on(const ActorId& from, const Holding& holding, Instant now, Outbox& out);
+  void on(const ActorId& from, const LeaseHeartbeat& holding, Instant now, Outbox& out);
   void on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox& out);
-  void on(const ActorId& from, const Graded& graded, Instant now, Outbox& out);
+  void on(const ActorId& from, const EvalScored& graded, Instant now, Outbox& out);
   void on(const ActorId& from, const Serving& serving, Instant now, Outbox& out);
   void on(const ActorId& from, const GroupStored& stored, Instant now, Outbox& out);
   void on(const ActorId& from, const CaughtUp& caught_up, Instant now, Outbox& out);
@@ -84,8 +84,8 @@ class Manager {
   void expire(LeaseId id, Instant now, Outbox& out);
   Lease revoke(LeaseId id, Outbox& out);
   void try_again(const Attempt& attempt, const std::string& mishap, Outbox& out);
-  void credit(const Lease& lease);
-  void vouch_for(const Lease& lease, Outbox& out);
+  void record_success(const Lease& lease);
+  void confirm_healthy(const Lease& lease, Outbox& out);
   void end_untrained(PromptId prompt, Outcome outcome, std::optional<VersionRange> versions,
                      const std::string& reason, Outbox& out);
 

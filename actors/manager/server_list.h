@@ -14,9 +14,9 @@ namespace sluice {
 // which server gets the next group (the samples of one prompt).
 class ServerList {
  public:
-  explicit ServerList(Tune tune) : tune_(std::move(tune)) {}
-  void tune(const Tune& tune) { tune_ = tune; }
-  [[nodiscard]] const Tune& tuning() const { return tune_; }
+  explicit ServerList(LiveSettings settings) : tune_(std::move(settings)) {}
+  void settings(const LiveSettings& settings) { tune_ = settings; }
+  [[nodiscard]] const LiveSettings& tuning() const { return tune_; }
 
   // Records a server's report. A new process with a known name replaces the old process, and is
   // sent the weights again.
@@ -59,7 +59,7 @@ class ServerList {
   [[nodiscard]] bool has_quorum() const;
   void send_latest(const std::string& name, Server& server, Outbox& out);
 
-  Tune tune_;
+  LiveSettings tune_;
   std::map<std::string, Server> servers_;
   std::optional<PublishedWeights> latest_;
   std::optional<PolicyVersion> served_;

@@ -25,7 +25,7 @@ struct Assignment {
 };
 
 struct Orders {
-  static constexpr MessageType kType{.name = "orders", .numbered = false, .timeless = true};
+  static constexpr MessageType kType{.name = "orders", .numbered = false, .any_recovery = true};
   // The revision rises whenever the placement of actors changes.
   std::int64_t revision = 0;
   std::vector<Assignment> actors{};  // The agent must run these actors and no others.
@@ -43,7 +43,8 @@ struct ProcessReport {
   WIRE_FIELDS(actor, pid, death);
 };
 struct HostReport {
-  static constexpr MessageType kType{.name = "host_report", .numbered = false, .timeless = true};
+  static constexpr MessageType kType{
+      .name = "host_report", .numbered = false, .any_recovery = true};
   // The revision of the last Orders that the agent has carried out.
   std::int64_t revision = 0;
   std::vector<ProcessReport> processes{};
@@ -53,7 +54,7 @@ struct HostReport {
 
 // Carries log text to the trial's logs/ folder, because a host's own files are lost with the host.
 struct LogText {
-  static constexpr MessageType kType{.name = "log_text", .timeless = true};
+  static constexpr MessageType kType{.name = "log_text", .any_recovery = true};
   std::string actor;
   std::vector<char> text;
   WIRE_FIELDS(actor, text);

@@ -27,7 +27,7 @@ inline std::string host_in(const std::string& agent) { return agent.substr(agent
 inline int index_of(const std::string& name) { return std::stoi(name.substr(name.find('-') + 1)); }
 
 // Returns whether losing this actor sends the trial back to a checkpoint.
-inline bool holds_the_history(std::string_view actor) {
+inline bool loss_requires_recovery(std::string_view actor) {
   return role_of(actor) == Role::kLearner || actor == kManager;
 }
 

@@ -20,7 +20,7 @@ std::optional<MessageBatch::One> as_part_of_batch(const Message& message) {
 
 }  // namespace
 
-bool gather(Message& earlier, const Message& later) {
+bool append_to_batch(Message& earlier, const Message& later) {
   std::optional<MessageBatch::One> next = as_part_of_batch(later);
   if (!next) return false;
   if (const auto first = as_part_of_batch(earlier)) earlier = MessageBatch{{*first}};
@@ -30,7 +30,7 @@ bool gather(Message& earlier, const Message& later) {
   return true;
 }
 
-std::vector<Message> scatter(const Message& message) {
+std::vector<Message> unbatch(const Message& message) {
   std::vector<Message> messages;
   if (const auto* several = std::get_if<MessageBatch>(&message)) {
     messages.reserve(several->messages.size());

@@ -57,7 +57,7 @@ struct LeaseReport {
 };
 // Lists the leases of which the holder has fresh news, and is sent every tick. A lease that goes
 // unreported expires.
-struct Holding {
+struct LeaseHeartbeat {
   static constexpr MessageType kType{.name = "holding", .numbered = false};
   std::vector<LeaseReport> leases;
   WIRE_FIELDS(leases);
@@ -76,7 +76,7 @@ struct GiveUp {
 };
 // The scores of a held-out group, which is evaluated and not trained on. In a control task, the
 // group is one episode.
-struct Graded {
+struct EvalScored {
   static constexpr MessageType kType{"graded"};
   LeaseId lease;
   VersionRange versions;
@@ -238,13 +238,13 @@ struct LoadWeights {
 
 // A server sends this every tick and after each round, which is one broadcast of one version. A
 // server that sends it is included in the next process group.
-struct Listening {
+struct BroadcastReady {
   static constexpr MessageType kType{.name = "listening", .numbered = false};
   std::int64_t round = 0;  // The last round that the server completed.
   WIRE_FIELDS(round);
 };
 // Invites a server to receive a round, and gives the server its rank in the process group.
-struct Incoming {
+struct BroadcastBegin {
   static constexpr MessageType kType{.name = "incoming", .is_checked = true};
   std::int64_t round = 0;
   GroupRank group_rank;
@@ -255,7 +255,7 @@ struct Incoming {
 // Confirms that every member completed the round. A server must not serve the round's weights
 // before this, because NCCL can deliver garbage and report success to the neighbour of a member
 // that aborts.
-struct RoundWhole {
+struct BroadcastCommit {
   static constexpr MessageType kType{"round_whole"};
   std::int64_t round = 0;
   WIRE_FIELDS(round);
@@ -335,24 +335,23 @@ struct MessageBatch {
   WIRE_FIELDS(messages);
 };
 
-using Message =
-    std::variant<Heartbeat, Recover, Probe, Receipt, AskLeases, Grant, Refusal, Holding, GiveUp,
-                 Revoke, FetchPrompt, Prompt, Score, Scored, Generate, Cancel, Rejected, Progress,
-                 Generated, Serving, LoadWeights, GroupReady, GroupStored, Train, Published,
-                 StepNotFinite, Restore, Restored, CannotRestore, Begin, StepTrained,
-                 PromptUntrained, TensorsWritten, CannotWrite, Committed, StopTraining, Stopped,
-                 Lost, WorkerReport, Waiting, HeldUp, Warning, CannotGoOn, Listening, Incoming,
-                 RoundWhole, MissedRound, DestroyProcessGroup, ShardLoaded, Share, BatchEnds,
-                 ReadyToUpdate, Update, TakeSnapshot, WriteShard, ShardWritten, Tune, Reroute,
-                 Orders, HostReport, LogText, Unfit, CaughtUp, Graded, Evaluated, PlayTurn,
-                 TurnPlayed, DropEpisodes, TurnEnded, Continue, MessageBatch>;
+using Message = std::variant<
+    Heartbeat, Recover, Probe, ProbeAck, AskLeases, Grant, Refusal, LeaseHeartbeat, GiveUp, Revoke,
+    FetchPrompt, Prompt, Score, Scored, Generate, Cancel, Rejected, Progress, Generated, Serving,
+    LoadWeights, GroupReady, GroupStored, Train, Published, StepNotFinite, Restore, Restored,
+    CannotRestore, Begin, StepTrained, PromptUntrained, TensorsWritten, CannotWrite, Committed,
+    StopTraining, Stopped, Lost, WorkerReport, Waiting, LearnerWaitReport, Warning, CannotGoOn,
+    BroadcastReady, BroadcastBegin, BroadcastCommit, MissedRound, DestroyProcessGroup, ShardLoaded,
+    AssignGroup, BatchEnds, ReadyToUpdate, Update, TakeSnapshot, WriteShard, ShardWritten,
+    LiveSettings, Reroute, Orders, HostReport, LogText, FaultyRolloutActor, CaughtUp, EvalScored,
+    Evaluated, PlayTurn, TurnPlayed, DropEpisodes, TurnEnded, Continue, MessageBatch>;
 using Outbox = BasicOutbox<Message>;
 
 // Turns `earlier` into a MessageBatch that ends with `later`. Returns false if the two cannot go in
 // one batch.
-bool gather(Message& earlier, const Message& later);
+bool append_to_batch(Message& earlier, const Message& later);
 // Returns the messages in a MessageBatch, and an empty list for any other message.
-std::vector<Message> scatter(const Message& message);
+std::vector<Message> unbatch(const Message& message);
 
 // Each lease makes one generation request, which has the lease's number.
 inline RequestId request_of(LeaseId lease) { return {lease.value}; }

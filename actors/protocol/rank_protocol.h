@@ -20,7 +20,7 @@ struct ShardLoaded {
 };
 
 // Gives a rank one group (the samples of one prompt) to train on.
-struct Share {
+struct AssignGroup {
   static constexpr MessageType kType{.name = "share", .has_arrays = true, .is_checked = true};
   Group group;
   WIRE_FIELDS(group);

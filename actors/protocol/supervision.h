@@ -49,7 +49,7 @@ struct Begin {
 
 // The settings that can change while a trial runs. The supervisor sends them to the manager before
 // Begin and after each change.
-struct Tune {
+struct LiveSettings {
   static constexpr MessageType kType{"tune"};
   Routing routing = Routing::kLeastTokens;
   std::optional<int> max_concurrent{};
@@ -58,7 +58,7 @@ struct Tune {
   bool await_all_servers = true;
   std::set<ActorId> draining{};  // The actors that must get no more work.
   bool several_hosts = false;
-  bool operator==(const Tune&) const = default;
+  bool operator==(const LiveSettings&) const = default;
   WIRE_FIELDS(routing, max_concurrent, servers, await_all_servers, draining, several_hosts);
 };
 
@@ -153,14 +153,14 @@ struct Waiting {
 };
 // The learner sends this every tick, because it knows better than the manager which actor holds up
 // learning or publishing.
-struct HeldUp {
+struct LearnerWaitReport {
   static constexpr MessageType kType{.name = "held_up", .numbered = false};
   std::optional<Wait> learning;
   std::optional<Wait> publishing;
   WIRE_FIELDS(learning, publishing);
 };
 // The manager sends this when a rollout actor fails groups that other rollout actors can score.
-struct Unfit {
+struct FaultyRolloutActor {
   static constexpr MessageType kType{"unfit"};
   ActorId actor;
   std::string reason;

@@ -40,10 +40,10 @@ void ControlRollout::finished(const Played& played, Instant /*now*/, Outbox& out
   const TransitionBatch& transition_batch = played.transition_batch;
   if (const PromptId prompt = grant.mapped().prompt; prompt.held_out) {
     const Episode& episode = transition_batch.episodes.front();
-    out.send(kManager, Graded{playing_,
-                              {transition_batch.version, transition_batch.version},
-                              {episode.reward},
-                              {{"episode_length", static_cast<double>(episode.steps)}}});
+    out.send(kManager, EvalScored{playing_,
+                                  {transition_batch.version, transition_batch.version},
+                                  {episode.reward},
+                                  {{"episode_length", static_cast<double>(episode.steps)}}});
   } else {
     out.send(kLearner, GroupReady{playing_, prompt, transition_batch, {}, {}});
   }
@@ -55,7 +55,7 @@ void ControlRollout::finished(const Played& played, Instant /*now*/, Outbox& out
 void ControlRollout::tick(Instant /*now*/, Outbox& out) {
   out.send(kSupervisor, WorkerReport{.ready = true});
   out.send(kManager, serving());
-  Holding holding;
+  LeaseHeartbeat holding;
   for (const auto& [lease, grant] : grants_)
     holding.leases.push_back({lease, LeaseState::kRunning, INT64_MAX});
   // Even an empty report is sent, because the manager grants leases only to actors that it hears

@@ -27,7 +27,7 @@ void penalize_length(const Objective& objective, GroupReady& ready) {
   ready.metrics["length_penalty"] = total / count_scored(rewards);
 }
 
-Graded graded_of(const Scored& scored, const Completions& completions) {
+EvalScored eval_scored_of(const Scored& scored, const Completions& completions) {
   const auto samples = static_cast<double>(completions.lengths.size());
   Metrics metrics = scored.metrics;
   metrics["completion_length"] = static_cast<double>(completions.tokens.size()) / samples;
@@ -60,13 +60,13 @@ void Rollout::on(const ActorId& from, const Heartbeat& heartbeat, Instant now, O
 }
 
 void Rollout::on(const ActorId& /*from*/, const Grant& grant, Instant /*now*/, Outbox& out) {
-  const auto [entry, is_new] = flights_.try_emplace(grant.lease, Flight{grant});
+  const auto [entry, is_new] = active_leases_.try_emplace(grant.lease, ActiveLease{grant});
   if (is_new) fetch(entry->second, out);
 }
 
-void Rollout::fetch(Flight& flight, Outbox& out) const {
-  const Grant& grant = flight.grant;
-  flight.stage = Stage::kFetching;
+void Rollout::fetch(ActiveLease& active, Outbox& out) const {
+  const Grant& grant = active.grant;
+  active.stage = Stage::kFetching;
   out.mark({kGroupTrack, grant.lease.value, "fetching"});
   out.send(worker_, FetchPrompt{grant.lease, grant.prompt.row, grant.prompt.held_out});
 }
@@ -78,70 +78,70 @@ void Rollout::on(const ActorId& /*from*/, const Refusal& refusal, Instant /*now*
 }
 
 void Rollout::on(const ActorId& /*from*/, const Revoke& revoke, Instant /*now*/, Outbox& out) {
-  if (const Flight* flight = find(revoke.lease, Stage::kGenerating)) {
-    out.send(flight->grant.server, Cancel{request_of(revoke.lease)});
+  if (const ActiveLease* active = find(revoke.lease, Stage::kGenerating)) {
+    out.send(active->grant.server, Cancel{request_of(revoke.lease)});
   }
-  if (flights_.contains(revoke.lease)) land(revoke.lease, out);
+  if (active_leases_.contains(revoke.lease)) finish_lease(revoke.lease, out);
 }
 
 void Rollout::on(const ActorId& /*from*/, const Prompt& prompt, Instant /*now*/, Outbox& out) {
-  Flight* flight = find(prompt.lease, Stage::kFetching);
-  if (flight == nullptr) return;
-  if (!prompt.error.empty()) return fail(*flight, prompt.error, out);
+  ActiveLease* active = find(prompt.lease, Stage::kFetching);
+  if (active == nullptr) return;
+  if (!prompt.error.empty()) return fail(*active, prompt.error, out);
   if (prompt.tokens.size() > max_prompt_tokens_) {
     const std::string reason =
         fmt::format("with its environment's text the prompt has {} tokens, over the limit of {}",
                     prompt.tokens.size(), max_prompt_tokens_);
-    if (config_.task.long_prompts == LongPrompts::kError) return fail(*flight, reason, out);
-    return give_up(*flight, Outcome::kFiltered, reason, out);
+    if (config_.task.long_prompts == LongPrompts::kError) return fail(*active, reason, out);
+    return give_up(*active, Outcome::kFiltered, reason, out);
   }
-  flight->stage = Stage::kGenerating;
+  active->stage = Stage::kGenerating;
   out.mark({kGroupTrack, prompt.lease.value, "generating"});
-  flight->group.prompt = prompt.tokens;
-  ask_server(*flight, out);
+  active->group.prompt = prompt.tokens;
+  ask_server(*active, out);
 }
 
-void Rollout::ask_server(const Flight& flight, Outbox& out) const {
+void Rollout::ask_server(const ActiveLease& active, Outbox& out) const {
   const SamplingOptions& sampling = config_.sampling;
-  Request request{.id = request_of(flight.grant.lease),
+  Request request{.id = request_of(active.grant.lease),
                   .seed = config_.seed,
-                  .prompt_id = flight.grant.prompt,
-                  .min_version = flight.grant.version,
+                  .prompt_id = active.grant.prompt,
+                  .min_version = active.grant.version,
                   .samples = sampling.group_size,
                   .max_new_tokens = sampling.max_new_tokens,
                   .temperature = sampling.temperature,
                   .end_tokens = end_tokens_,
-                  .prompt = flight.group.prompt};
-  if (flight.grant.prompt.held_out) {
+                  .prompt = active.group.prompt};
+  if (active.grant.prompt.held_out) {
     request.samples = config_.eval.samples;
     request.temperature = config_.eval.temperature_given(sampling.temperature);
   }
   if (config_.task.has_turns()) {
     request.max_turn_tokens = sampling.max_turn_tokens.value_or(sampling.max_new_tokens);
   }
-  out.send(flight.grant.server, Generate{std::move(request)});
+  out.send(active.grant.server, Generate{std::move(request)});
 }
 
 // The old server may still answer, and only the first answer to arrive is used. Multi-turn episodes
 // restart, because their earlier turns are on the old server.
 void Rollout::on(const ActorId& /*from*/, const Reroute& reroute, Instant /*now*/, Outbox& out) {
-  if (Flight* fetching = find(reroute.lease, Stage::kFetching)) {
+  if (ActiveLease* fetching = find(reroute.lease, Stage::kFetching)) {
     fetching->grant.server = reroute.server;
-  } else if (Flight* flight = find(reroute.lease, Stage::kGenerating)) {
-    out.send(std::exchange(flight->grant.server, reroute.server),
+  } else if (ActiveLease* active = find(reroute.lease, Stage::kGenerating)) {
+    out.send(std::exchange(active->grant.server, reroute.server),
              Cancel{request_of(reroute.lease)});
-    ++flight->round;
-    config_.task.has_turns() ? fetch(*flight, out) : ask_server(*flight, out);
+    ++active->round;
+    config_.task.has_turns() ? fetch(*active, out) : ask_server(*active, out);
   }
 }
 
 // Only the server's own report keeps a generating lease alive, so the lease of a request that the
 // server lost expires.
 void Rollout::on(const ActorId& from, const Progress& progress, Instant /*now*/, Outbox& out) {
-  Holding holding;
+  LeaseHeartbeat holding;
   for (const auto& [request, running, tokens] : progress.requests) {
-    const Flight* flight = find(lease_of(request), Stage::kGenerating);
-    if (flight == nullptr || flight->grant.server != from.name) continue;
+    const ActiveLease* active = find(lease_of(request), Stage::kGenerating);
+    if (active == nullptr || active->grant.server != from.name) continue;
     const LeaseState state = running ? LeaseState::kRunning : LeaseState::kQueued;
     holding.leases.push_back({lease_of(request), state, tokens});
   }
@@ -149,64 +149,64 @@ void Rollout::on(const ActorId& from, const Progress& progress, Instant /*now*/,
 }
 
 void Rollout::on(const ActorId& from, const Rejected& rejected, Instant /*now*/, Outbox& out) {
-  const Flight* flight = find(lease_of(rejected.request), Stage::kGenerating);
-  if (flight == nullptr || rejected.rejection.cause == Rejection::Cause::kDuplicateId) return;
-  fail(*flight, fmt::format("{} refused it: {}", from.name, rejected.rejection.reason), out);
+  const ActiveLease* active = find(lease_of(rejected.request), Stage::kGenerating);
+  if (active == nullptr || rejected.rejection.cause == Rejection::Cause::kDuplicateId) return;
+  fail(*active, fmt::format("{} refused it: {}", from.name, rejected.rejection.reason), out);
 }
 
 void Rollout::on(const ActorId& from, const TurnEnded& ended, Instant /*now*/, Outbox& out) {
-  const Flight* flight = find(lease_of(ended.turn.request), Stage::kGenerating);
-  if (flight == nullptr || flight->grant.server != from.name) return;
-  out.send(worker_, PlayTurn{flight->round, ended.turn});
+  const ActiveLease* active = find(lease_of(ended.turn.request), Stage::kGenerating);
+  if (active == nullptr || active->grant.server != from.name) return;
+  out.send(worker_, PlayTurn{active->round, ended.turn});
 }
 
 void Rollout::on(const ActorId& /*from*/, const TurnPlayed& played, Instant /*now*/, Outbox& out) {
-  const Flight* flight = find(lease_of(played.reply.request), Stage::kGenerating);
-  if (flight == nullptr || flight->round != played.round) return;
-  out.send(flight->grant.server, Continue{played.reply});
+  const ActiveLease* active = find(lease_of(played.reply.request), Stage::kGenerating);
+  if (active == nullptr || active->round != played.round) return;
+  out.send(active->grant.server, Continue{played.reply});
 }
 
 void Rollout::on(const ActorId& from, const Generated& generated, Instant /*now*/, Outbox& out) {
   const LeaseId lease = lease_of(generated.request);
-  Flight* flight = find(lease, Stage::kGenerating);
-  if (flight == nullptr) return;
-  if (from.name != flight->grant.server) {
+  ActiveLease* active = find(lease, Stage::kGenerating);
+  if (active == nullptr) return;
+  if (from.name != active->grant.server) {
     if (config_.task.has_turns()) return;
-    out.send(flight->grant.server, Cancel{generated.request});
+    out.send(active->grant.server, Cancel{generated.request});
   }
-  flight->stage = Stage::kScoring;
+  active->stage = Stage::kScoring;
   out.mark({kGroupTrack, lease.value, "scoring"});
-  flight->group.completions = generated.completions;
-  out.send(worker_, Score{lease, flight->grant.prompt.row, flight->grant.version,
-                          generated.completions, flight->grant.prompt.held_out});
-  out.send(kManager, Holding{{{lease, LeaseState::kRunning, 0}}});
+  active->group.completions = generated.completions;
+  out.send(worker_, Score{lease, active->grant.prompt.row, active->grant.version,
+                          generated.completions, active->grant.prompt.held_out});
+  out.send(kManager, LeaseHeartbeat{{{lease, LeaseState::kRunning, 0}}});
 }
 
 void Rollout::on(const ActorId& /*from*/, const Scored& scored, Instant /*now*/, Outbox& out) {
-  Flight* flight = find(scored.lease, Stage::kScoring);
-  if (flight == nullptr || scored.rewards.size() != flight->group.completions.lengths.size())
+  ActiveLease* active = find(scored.lease, Stage::kScoring);
+  if (active == nullptr || scored.rewards.size() != active->group.completions.lengths.size())
     return;
-  const PromptId prompt = flight->grant.prompt;
+  const PromptId prompt = active->grant.prompt;
   if (!scored.error.empty()) {
     out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(prompt), scored.error)});
   }
   if (count_scored(scored.rewards) < (prompt.held_out ? 1 : kFewestScoredSamples)) {
-    return give_up(*flight, Outcome::kFailed, first_line(scored.error), out);
+    return give_up(*active, Outcome::kFailed, first_line(scored.error), out);
   }
   if (prompt.held_out) {
-    out.send(kManager, graded_of(scored, flight->group.completions));
-    return land(scored.lease, out);
+    out.send(kManager, eval_scored_of(scored, active->group.completions));
+    return finish_lease(scored.lease, out);
   }
-  if (!scored.filtered.empty()) return give_up(*flight, Outcome::kFiltered, scored.filtered, out);
+  if (!scored.filtered.empty()) return give_up(*active, Outcome::kFiltered, scored.filtered, out);
   if (objective_.replaces_uniform_groups && spread_of(scored.rewards).deviation == 0) {
-    return give_up(*flight, Outcome::kFiltered,
+    return give_up(*active, Outcome::kFiltered,
                    "its rewards were all equal (train.replace_uniform_groups)", out);
   }
-  flight->group.rewards = scored.rewards;
-  GroupReady ready{scored.lease, prompt, flight->group, scored.metrics, scored.shown};
+  active->group.rewards = scored.rewards;
+  GroupReady ready{scored.lease, prompt, active->group, scored.metrics, scored.shown};
   if (objective_.overlong_tokens > 0) penalize_length(objective_, ready);
   out.send(kLearner, std::move(ready));
-  land(scored.lease, out);
+  finish_lease(scored.lease, out);
 }
 
 void Rollout::tick(Instant now, Outbox& out) {
@@ -217,10 +217,10 @@ void Rollout::tick(Instant now, Outbox& out) {
 
   // The leases that wait on the worker are always reported. The worker gives each call its own
   // deadline, so a living worker answers every Score and starts every episode.
-  Holding holding;
-  for (const auto& [lease, flight] : flights_) {
-    if (flight.stage == Stage::kScoring) holding.leases.push_back({lease, LeaseState::kRunning, 0});
-    if (flight.stage == Stage::kFetching && config_.task.has_turns()) {
+  LeaseHeartbeat holding;
+  for (const auto& [lease, active] : active_leases_) {
+    if (active.stage == Stage::kScoring) holding.leases.push_back({lease, LeaseState::kRunning, 0});
+    if (active.stage == Stage::kFetching && config_.task.has_turns()) {
       holding.leases.push_back({lease, LeaseState::kScheduled, INT64_MAX});
     }
   }
@@ -228,7 +228,7 @@ void Rollout::tick(Instant now, Outbox& out) {
 }
 
 void Rollout::recover(Outbox& out) {
-  for (const auto& [lease, flight] : std::exchange(flights_, {})) let_go(lease, out);
+  for (const auto& [lease, active] : std::exchange(active_leases_, {})) release_lease(lease, out);
   if (worker_report_.ready) out.send(kManager, AskLeases{kMaxInFlight});
 }
 
@@ -238,30 +238,30 @@ void Rollout::worker_died(const Death& death, Outbox& out) {
   out.send(kSupervisor, worker_report_);
 }
 
-Rollout::Flight* Rollout::find(LeaseId lease, Stage stage) {
-  const auto found = flights_.find(lease);
-  return found != flights_.end() && found->second.stage == stage ? &found->second : nullptr;
+Rollout::ActiveLease* Rollout::find(LeaseId lease, Stage stage) {
+  const auto found = active_leases_.find(lease);
+  return found != active_leases_.end() && found->second.stage == stage ? &found->second : nullptr;
 }
 
-void Rollout::fail(const Flight& flight, const std::string& reason, Outbox& out) {
-  out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(flight.grant.prompt), reason)});
-  give_up(flight, Outcome::kFailed, first_line(reason), out);
+void Rollout::fail(const ActiveLease& active, const std::string& reason, Outbox& out) {
+  out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(active.grant.prompt), reason)});
+  give_up(active, Outcome::kFailed, first_line(reason), out);
 }
 
-void Rollout::give_up(const Flight& flight, Outcome outcome, std::string reason, Outbox& out) {
-  GiveUp message{flight.grant.lease, outcome, std::move(reason), std::nullopt};
-  if (flight.stage == Stage::kScoring) message.versions = flight.group.completions.version_range();
+void Rollout::give_up(const ActiveLease& active, Outcome outcome, std::string reason, Outbox& out) {
+  GiveUp message{active.grant.lease, outcome, std::move(reason), std::nullopt};
+  if (active.stage == Stage::kScoring) message.versions = active.group.completions.version_range();
   out.send(kManager, std::move(message));
-  land(flight.grant.lease, out);
+  finish_lease(active.grant.lease, out);
 }
 
-void Rollout::land(LeaseId lease, Outbox& out) {
-  flights_.erase(lease);
-  let_go(lease, out);
+void Rollout::finish_lease(LeaseId lease, Outbox& out) {
+  active_leases_.erase(lease);
+  release_lease(lease, out);
   out.send(kManager, AskLeases{1});
 }
 
-void Rollout::let_go(LeaseId lease, Outbox& out) const {
+void Rollout::release_lease(LeaseId lease, Outbox& out) const {
   out.mark({kGroupTrack, lease.value});
   if (config_.task.has_turns()) out.send(worker_, DropEpisodes{lease});
 }

@@ -51,7 +51,7 @@ class Rollout {
  private:
   enum class Stage : std::uint8_t { kFetching, kGenerating, kScoring };
   // The state of one lease in flight.
-  struct Flight {
+  struct ActiveLease {
     Grant grant;
     Stage stage = Stage::kFetching;
     TextGroup group{};
@@ -59,14 +59,14 @@ class Rollout {
   };
 
   // Returns null unless the lease is in that stage. Null means that the caller's message is late.
-  Flight* find(LeaseId lease, Stage stage);
-  void fetch(Flight& flight, Outbox& out) const;
-  void ask_server(const Flight& flight, Outbox& out) const;
-  void fail(const Flight& flight, const std::string& reason, Outbox& out);
-  void give_up(const Flight& flight, Outcome outcome, std::string reason, Outbox& out);
+  ActiveLease* find(LeaseId lease, Stage stage);
+  void fetch(ActiveLease& active, Outbox& out) const;
+  void ask_server(const ActiveLease& active, Outbox& out) const;
+  void fail(const ActiveLease& active, const std::string& reason, Outbox& out);
+  void give_up(const ActiveLease& active, Outcome outcome, std::string reason, Outbox& out);
   // Forgets a lease that has ended, and asks the manager for another.
-  void land(LeaseId lease, Outbox& out);
-  void let_go(LeaseId lease, Outbox& out) const;
+  void finish_lease(LeaseId lease, Outbox& out);
+  void release_lease(LeaseId lease, Outbox& out) const;
 
   Config config_;
   Objective objective_;
@@ -75,7 +75,7 @@ class Rollout {
   std::string worker_;
   Watchdog watchdog_;
   WorkerReport worker_report_;
-  std::map<LeaseId, Flight> flights_;
+  std::map<LeaseId, ActiveLease> active_leases_;
   std::optional<Obstacle> last_obstacle_;
 };
 

@@ -105,8 +105,8 @@ void ActorRegistry::dismiss(const std::string& name) {
   watchdog_.forget(name);
 }
 
-std::optional<std::string> ActorRegistry::lose(const std::string& name, const Death& death,
-                                               Instant now) {
+std::optional<std::string> ActorRegistry::record_death(const std::string& name, const Death& death,
+                                                       Instant now) {
   Member& member = members_.at(name);
   if (!member.wanted) return std::nullopt;
   if (member.losses++ == 0) member.first_cause = death.cause;
@@ -120,7 +120,7 @@ std::optional<std::string> ActorRegistry::lose(const std::string& name, const De
   return std::nullopt;
 }
 
-void ActorRegistry::forgive(const std::string& name) {
+void ActorRegistry::reset_failures(const std::string& name) {
   if (const auto member = members_.find(name); member != members_.end()) member->second.losses = 0;
 }
 

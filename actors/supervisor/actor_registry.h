@@ -64,14 +64,15 @@ class ActorRegistry {
   void heard(const ActorId& rollout, const WorkerReport& report);
   [[nodiscard]] std::optional<Death> overdue(const std::string& name, Instant now) const;
 
-  // Forgets the actor's process. A replacement is due at once, unless lose() is called next.
+  // Forgets the actor's process. A replacement is due at once, unless record_death() is called
+  // next.
   void dismiss(const std::string& name);
   // Counts a death and schedules the replacement. Returns why the trial must fail, if the actor is
   // not to be replaced.
-  [[nodiscard]] std::optional<std::string> lose(const std::string& name, const Death& death,
-                                                Instant now);
+  [[nodiscard]] std::optional<std::string> record_death(const std::string& name, const Death& death,
+                                                        Instant now);
   // Resets the actor's count of consecutive deaths.
-  void forgive(const std::string& name);
+  void reset_failures(const std::string& name);
 
   [[nodiscard]] std::vector<ActorView> view(Instant now) const;
 

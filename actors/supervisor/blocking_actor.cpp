@@ -6,7 +6,7 @@
 
 namespace sluice {
 
-Wait with_blocking_actor(const Wait& wait, const HeldUp& learner,
+Wait with_blocking_actor(const Wait& wait, const LearnerWaitReport& learner,
                          const std::vector<ActorView>& actors) {
   const auto is_rank = [](const ActorView& actor) { return role_of(actor.name) == Role::kLearner; };
   for (const ActorView& actor : actors) {

@@ -10,7 +10,7 @@ namespace sluice {
 // The manager knows only which actor it waits for. This function returns that wait with the actor
 // that is really to blame: a silent actor, another learner rank, or a generation server that holds
 // up a weight broadcast.
-Wait with_blocking_actor(const Wait& wait, const HeldUp& learner,
+Wait with_blocking_actor(const Wait& wait, const LearnerWaitReport& learner,
                          const std::vector<ActorView>& actors);
 
 }  // namespace sluice

@@ -13,7 +13,9 @@ namespace {
 
 // Returns whether the actor is in the smallest set that can train: every learner, and one actor of
 // each other role.
-bool is_first(const std::string& actor) { return holds_the_history(actor) || index_of(actor) == 0; }
+bool is_first(const std::string& actor) {
+  return loss_requires_recovery(actor) || index_of(actor) == 0;
+}
 
 // The actors with the most specific needs are placed first. Otherwise an actor that could run
 // anywhere might take the only host on which another actor fits.
@@ -91,13 +93,13 @@ void Deployment::assign_devices(Instant now) {
     actor_registry_.forget(name);
   }
   const std::optional<Wait> wait = hold_up(now);
-  lean_ = wait && wait->seconds > in_seconds(timeout_) && autoscaler_.has_queued_nodes();
+  releasing_nodes_ = wait && wait->seconds > in_seconds(timeout_) && autoscaler_.has_queued_nodes();
   auto before = std::exchange(shortages_, {});
   for (const ActorRegistry::Member* each : pickiest_first(actor_registry_, demands_)) {
     const ActorRegistry::Member& member = *each;
     const std::string& name = member.id.name;
     const Role role = role_of(name);
-    const bool held_back = lean_ && !is_first(name);
+    const bool held_back = releasing_nodes_ && !is_first(name);
     if (held_back) placer_.release(name);
     if (!member.wanted || shortages_.contains(role) || placer_.device_of(name)) continue;
     if (!held_back && placer_.place(name, demand_for(name))) continue;
@@ -114,7 +116,7 @@ void Deployment::relieve_the_head() {
   for (const auto& [name, member] : actor_registry_.members()) {
     if (!member.wanted || !placer_.is_oversubscribed(name) || stuck.contains(role_of(name)))
       continue;
-    if (!placer_.relieve(name)) stuck.insert(role_of(name));
+    if (!placer_.relocate(name)) stuck.insert(role_of(name));
   }
 }
 
@@ -129,7 +131,7 @@ void Deployment::start_no_more() {
   shortages_.clear();
 }
 
-void Deployment::bid_farewell() {
+void Deployment::dismiss_all() {
   start_no_more();
   for (const auto& [name, member] : actor_registry_.members()) dismiss(name);
   for (const auto& [name, host] : placer_.hosts()) placer_.close_host(name);
@@ -144,7 +146,7 @@ void Deployment::trace_to_host(const std::string& actor, Death& death) {
   if (death.explained && !actor_registry_.has_started(actor) &&
       (death.is_fatal || member.losses > 0)) {
     bar_host_of(actor, first_line(death.cause));
-    actor_registry_.forgive(actor);
+    actor_registry_.reset_failures(actor);
     death.is_fatal = false;
   }
   death.cause = fmt::format("On {}, {}", host, death.cause);
@@ -213,19 +215,19 @@ void Deployment::finished(const NodeList& list, Instant now) {
   if (!ending_) assign_devices(now);  // A host may have become ready since the last tick.
   // The cluster may lack room for every actor, so the actors that training needs go first.
   const bool stands_still = hold_up(now).has_value();
-  Autoscaler::Scene scene{placer_, {}, {}};
+  Autoscaler::ClusterState cluster_state{placer_, {}, {}};
   for (const auto& [name, member] : actor_registry_.members()) {
     const std::optional<DeviceAssignment> device = placer_.device_of(name);
     for (const std::optional<DeviceAssignment>& each : {device, member.at}) {
-      if (each) scene.busy.insert(each->host);
+      if (each) cluster_state.busy.insert(each->host);
     }
     const bool lacks_room = !device || (placer_.is_oversubscribed(name) && !demand_for(name).stays);
     if (member.wanted && lacks_room &&
         (!stands_still || (!device && is_first(name) && is_essential(name)))) {
-      scene.unmet.push_back(demand_for(name));
+      cluster_state.unmet.push_back(demand_for(name));
     }
   }
-  for (const std::string& node : autoscaler_.finished(list, scene, now)) {
+  for (const std::string& node : autoscaler_.finished(list, cluster_state, now)) {
     if (node != placer_.head() && placer_.hosts().contains(node)) placer_.close_host(node);
   }
 }
@@ -238,7 +240,7 @@ const Demand& Deployment::demand_for(const std::string& actor) const {
 
 // Returns whether training stands still without this actor, which has no device assignment.
 bool Deployment::is_essential(const std::string& actor) const {
-  return holds_the_history(actor) || placed(role_of(actor)).empty();
+  return loss_requires_recovery(actor) || placed(role_of(actor)).empty();
 }
 
 std::vector<std::string> Deployment::placed(Role role) const {
@@ -251,14 +253,15 @@ std::vector<std::string> Deployment::placed(Role role) const {
 
 std::string Deployment::why_unplaced(const std::string& actor) const {
   const Demand& demand = demand_for(actor);
-  if (lean_ && !is_first(actor))
+  if (releasing_nodes_ && !is_first(actor))
     return "It makes room for an actor that training cannot do without";
-  std::string outlook = autoscaler_.outlook(demand);
-  if (outlook.empty())
-    outlook = listens_ ? "`sluice agent` adds a host" : "With cluster.listen, other hosts can join";
+  std::string describe_plan = autoscaler_.describe_plan(demand);
+  if (describe_plan.empty())
+    describe_plan =
+        listens_ ? "`sluice agent` adds a host" : "With cluster.listen, other hosts can join";
   return fmt::format("It needs {}{}, but {}. {}", demand.amounts.text(),
                      demand.gpu == Demand::Gpu::kByShare ? "" : " and a GPU",
-                     placer_.why_not(demand), outlook);
+                     placer_.why_not(demand), describe_plan);
 }
 
 std::optional<Wait> Deployment::hold_up(Instant now) const {

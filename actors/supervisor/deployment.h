@@ -35,7 +35,7 @@ class Deployment {
   void arrange(Instant now, Outbox& out);
   void dismiss(const std::string& actor);
   void start_no_more();  // Call this when the trial begins to end.
-  void bid_farewell();   // Call this once the trial has ended, to dismiss every actor and host.
+  void dismiss_all();    // Call this once the trial has ended, to dismiss every actor and host.
 
   // Adds the actor's host to the cause of death. If that host cannot run actors of this role, the
   // host gets no more of them, and the death stops being fatal because another host is worth a try.
@@ -57,7 +57,7 @@ class Deployment {
   void finished(const NodeList& list, Instant now);
   void finished(const Resized& resized, Instant now) { autoscaler_.finished(resized, now); }
 
-  void step_trained() { autoscaler_.forgive(); }
+  void step_trained() { autoscaler_.reset_failures(); }
 
   // ---- Reports
 
@@ -94,7 +94,8 @@ class Deployment {
   AgentRegistry agent_registry_;
   Autoscaler autoscaler_;
   std::map<Role, Shortage> shortages_;
-  bool lean_ = false;  // Whether nodes are being given back to make room for a queued node.
+  bool releasing_nodes_ =
+      false;  // Whether nodes are being given back to make room for a queued node.
   bool routes_stale_ = true;
   bool ending_ = false;
 };

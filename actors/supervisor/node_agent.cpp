@@ -8,9 +8,9 @@
 namespace sluice {
 
 void NodeAgent::on(const ActorId& /*from*/, const Orders& orders, Instant now, Outbox& out) {
-  if (parting_) return;
+  if (disconnect_reason_) return;
   heard_ = now;
-  if (orders.farewell) return part(Parting::kFarewell);
+  if (orders.farewell) return part(DisconnectReason::kDismissed);
   if (orders.revision <= revision_ || !orders.routes) return;
   revision_ = orders.revision;
   // The old actors end first, or the new routes would bring them their replacements' messages.
@@ -22,11 +22,11 @@ void NodeAgent::on(const ActorId& /*from*/, const Orders& orders, Instant now, O
 
 void NodeAgent::tick(Instant now, Outbox& out) {
   if (!heard_) heard_ = now;
-  if (parting_) return;
+  if (disconnect_reason_) return;
   constexpr Duration kFirstOrders = std::chrono::seconds(10);
   if (revision_ == 0 && now - *heard_ > std::min(timeout_, kFirstOrders))
-    return part(Parting::kNeverReached);
-  if (now - *heard_ > timeout_) return part(Parting::kCutOff);
+    return part(DisconnectReason::kNeverReached);
+  if (now - *heard_ > timeout_) return part(DisconnectReason::kCutOff);
   report(out);
 }
 
@@ -55,9 +55,9 @@ void NodeAgent::start(const Assignment& assignment) {
   }
 }
 
-void NodeAgent::part(Parting parting) {
+void NodeAgent::part(DisconnectReason disconnect_reason) {
   keep_only({});
-  parting_ = parting;
+  disconnect_reason_ = disconnect_reason;
 }
 
 void NodeAgent::report(Outbox& out) const {

@@ -17,7 +17,7 @@ class NodeAgent {
  public:
   static constexpr ActorTraits kTraits{};
   using Inbox = std::variant<Orders>;
-  enum class Parting : std::uint8_t { kFarewell, kCutOff, kNeverReached };
+  enum class DisconnectReason : std::uint8_t { kDismissed, kCutOff, kNeverReached };
 
   NodeAgent(Processes& processes, Duration timeout) : processes_(processes), timeout_(timeout) {}
 
@@ -27,12 +27,14 @@ class NodeAgent {
   void died(const ActorId& actor, const Death& death, Outbox& out);
   void leave() { leaving_ = true; }
   // Returns why the agent has left the trial, if it has. No actor is running by then.
-  [[nodiscard]] std::optional<Parting> parting() const { return parting_; }
+  [[nodiscard]] std::optional<DisconnectReason> disconnect_reason() const {
+    return disconnect_reason_;
+  }
 
  private:
   void keep_only(const std::vector<Assignment>& wanted);
   void start(const Assignment& assignment);
-  void part(Parting parting);
+  void part(DisconnectReason disconnect_reason);
   void report(Outbox& out) const;
 
   Processes& processes_;
@@ -41,7 +43,7 @@ class NodeAgent {
   std::int64_t revision_ = 0;
   std::optional<Instant> heard_;
   bool leaving_ = false;
-  std::optional<Parting> parting_;
+  std::optional<DisconnectReason> disconnect_reason_;
 };
 
 }  // namespace sluice

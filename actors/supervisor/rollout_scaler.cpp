@@ -8,7 +8,7 @@ namespace {
 // These two thresholds are fractions of a window that the learner spends waiting for rewards.
 constexpr double kTooLong = 0.25;
 constexpr double kNegligible = 0.05;
-constexpr int kLongestTimeout = 1024;
+constexpr int kMaxCalmWindows = 1024;
 
 }  // namespace
 
@@ -24,9 +24,9 @@ void RolloutScaler::step_ended() {
   const bool shrank = std::exchange(just_shrank_, false);
   calm_windows_ = share < kNegligible ? calm_windows_ + 1 : 0;
   if (share > kTooLong) {
-    if (shrank) timeout_ = std::min(4 * timeout_, kLongestTimeout);
+    if (shrank) calm_windows_required_ = std::min(4 * calm_windows_required_, kMaxCalmWindows);
     count_ = std::min(most_, count_ + (shrank ? 1 : std::max(1, count_ / 2)));
-  } else if (calm_windows_ >= timeout_ && count_ > least_) {
+  } else if (calm_windows_ >= calm_windows_required_ && count_ > least_) {
     --count_;
     calm_windows_ = 0;
     just_shrank_ = true;

@@ -32,7 +32,8 @@ class RolloutScaler {
   int waits_ = 0;
   // The number of consecutive windows in which the learner hardly waited.
   int calm_windows_ = 0;
-  int timeout_ = 1;  // The number of calm windows that must pass before the count shrinks.
+  int calm_windows_required_ =
+      1;  // The number of calm windows that must pass before the count shrinks.
   bool just_shrank_ = false;
 };
 

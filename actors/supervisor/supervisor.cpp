@@ -92,10 +92,10 @@ void Supervisor::replace(ActorId actor, Death death, bool by_a_prompt, Instant n
   if (!actor_registry_.is_current(actor) || stage_ == Stage::kOver) return;
   deployment_.trace_to_host(actor.name, death);
   deployment_.dismiss(actor.name);
-  const std::optional<std::string> failure = actor_registry_.lose(actor.name, death, now);
+  const std::optional<std::string> failure = actor_registry_.record_death(actor.name, death, now);
   if (stage_ == Stage::kStopping) {
     end_unsaved(death.cause);
-  } else if (failure && holds_the_history(actor.name)) {
+  } else if (failure && loss_requires_recovery(actor.name)) {
     fail_at_once(*failure);
   } else if (failure) {
     end({Ending::kFailed, *failure}, now, out);
@@ -108,7 +108,7 @@ void Supervisor::replace(ActorId actor, Death death, bool by_a_prompt, Instant n
 }
 
 void Supervisor::do_without(const Lost& lost, Instant now, Outbox& out) {
-  if (holds_the_history(lost.actor.name)) {
+  if (loss_requires_recovery(lost.actor.name)) {
     last_recovery_cause_ = lost.cause;
     return recover_from_checkpoint(now, out);
   }
@@ -198,7 +198,8 @@ void Supervisor::on(const ActorId& /*from*/, const StepTrained& step, Instant no
   if (step.record.step <= furthest_) return;
   furthest_ = step.record.step;
   for (const auto& [name, member] : actor_registry_.members()) {
-    if (holds_the_history(name) || member.since < now - kLongLife) actor_registry_.forgive(name);
+    if (loss_requires_recovery(name) || member.since < now - kLongLife)
+      actor_registry_.reset_failures(name);
   }
 }
 
@@ -237,10 +238,10 @@ void Supervisor::on(const ActorId& /*from*/, const Waiting& waiting, Instant /*n
                     Outbox& /*out*/) {
   manager_report_ = waiting;
   scaler_.sample(waiting.for_rewards);
-  for (const std::string& name : waiting.productive) actor_registry_.forgive(name);
+  for (const std::string& name : waiting.productive) actor_registry_.reset_failures(name);
 }
 
-void Supervisor::on(const ActorId& /*from*/, const HeldUp& held_up, Instant /*now*/,
+void Supervisor::on(const ActorId& /*from*/, const LearnerWaitReport& held_up, Instant /*now*/,
                     Outbox& /*out*/) {
   learner_report_ = held_up;
 }
@@ -298,7 +299,7 @@ void Supervisor::end(const Termination& termination, Instant now, Outbox& out) {
   if (termination.ending == Ending::kFailed) history_.keep_all();
   deployment_.start_no_more();
   for (const auto& [name, member] : actor_registry_.members()) {
-    if (!holds_the_history(name)) {
+    if (!loss_requires_recovery(name)) {
       deployment_.dismiss(name);
     } else if (!member.at) {
       // The actor is waiting to be restarted, so there is no new step to checkpoint.

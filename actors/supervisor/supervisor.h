@@ -21,9 +21,10 @@ namespace sluice {
 class Supervisor {
  public:
   static constexpr ActorTraits kTraits{.compute_lane = true};
-  using Inbox = std::variant<Heartbeat, WorkerReport, Restored, CannotRestore, StepTrained,
-                             Evaluated, PromptUntrained, TensorsWritten, CannotWrite, Stopped,
-                             Waiting, HeldUp, Warning, CannotGoOn, HostReport, LogText, Unfit>;
+  using Inbox =
+      std::variant<Heartbeat, WorkerReport, Restored, CannotRestore, StepTrained, Evaluated,
+                   PromptUntrained, TensorsWritten, CannotWrite, Stopped, Waiting,
+                   LearnerWaitReport, Warning, CannotGoOn, HostReport, LogText, FaultyRolloutActor>;
 
   // Every launch begins a recovery, whose number is written to disk. The constructor therefore
   // throws std::system_error if the trial's folder cannot be written to.
@@ -44,12 +45,12 @@ class Supervisor {
   void on(const ActorId& from, const CannotWrite& failure, Instant now, Outbox& out);
   void on(const ActorId& from, const Stopped& stopped, Instant now, Outbox& out);
   void on(const ActorId& from, const Waiting& waiting, Instant now, Outbox& out);
-  void on(const ActorId& from, const HeldUp& held_up, Instant now, Outbox& out);
+  void on(const ActorId& from, const LearnerWaitReport& held_up, Instant now, Outbox& out);
   void on(const ActorId& from, const Warning& warning, Instant now, Outbox& out);
   void on(const ActorId& from, const CannotGoOn& failure, Instant now, Outbox& out);
   void on(const ActorId& from, const HostReport& report, Instant now, Outbox& out);
   void on(const ActorId& from, const LogText& log, Instant now, Outbox& out);
-  void on(const ActorId& from, const Unfit& unfit, Instant now, Outbox& out);
+  void on(const ActorId& from, const FaultyRolloutActor& faulty, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
 
   [[nodiscard]] std::optional<NodeJob> next_job() { return deployment_.next_job(); }
@@ -113,9 +114,9 @@ class Supervisor {
   std::string last_recovery_cause_;  // The reason why the trial last went back to a checkpoint.
   // Whether the learner is making a checkpoint so that a rank can move to another host.
   bool handing_over_ = false;
-  std::optional<Tune> tuned_;
+  std::optional<LiveSettings> tuned_;
   Waiting manager_report_;
-  HeldUp learner_report_;
+  LearnerWaitReport learner_report_;
   std::optional<Termination> termination_;
 };
 

@@ -46,11 +46,12 @@ void Supervisor::on(const ActorId& /*from*/, const LogText& log, Instant /*now*/
   reporter_.append_log(log);
 }
 
-void Supervisor::on(const ActorId& /*from*/, const Unfit& unfit, Instant /*now*/, Outbox& /*out*/) {
-  if (!actor_registry_.is_current(unfit.actor)) return;
+void Supervisor::on(const ActorId& /*from*/, const FaultyRolloutActor& faulty, Instant /*now*/,
+                    Outbox& /*out*/) {
+  if (!actor_registry_.is_current(faulty.actor)) return;
   reporter_.note(
-      fmt::format("{} fails groups that others score: {}", unfit.actor.name, unfit.reason));
-  deployment_.bar_host_of(unfit.actor.name, unfit.reason);
+      fmt::format("{} fails groups that others score: {}", faulty.actor.name, faulty.reason));
+  deployment_.bar_host_of(faulty.actor.name, faulty.reason);
 }
 
 void Supervisor::left(const Leave& leave, Instant now, Outbox& out) {
@@ -71,7 +72,7 @@ void Supervisor::lose_host(const std::string& host, const std::string& how, Inst
 void Supervisor::dismiss_hosts(Instant now, Outbox& out) {
   termination_ = termination_.value_or(Termination{Ending::kSignalled});
   stage_ = Stage::kOver;
-  deployment_.bid_farewell();
+  deployment_.dismiss_all();
   arrange(now, out);
 }
 
@@ -97,15 +98,16 @@ void Supervisor::scale_rollouts() {
 
 void Supervisor::tune_manager(Outbox& out) {
   if (stage_ != Stage::kTraining) return;
-  Tune tune{config_.routing, rollout_memory_.max_concurrent(config_),
-            deployment_.placed(config_.task.traits().has_generation_servers ? Role::kGeneration
-                                                                            : Role::kRollout),
-            !config_.cluster.is_open()};
-  tune.several_hosts = has_agents();
+  LiveSettings settings{
+      config_.routing, rollout_memory_.max_concurrent(config_),
+      deployment_.placed(config_.task.traits().has_generation_servers ? Role::kGeneration
+                                                                      : Role::kRollout),
+      !config_.cluster.is_open()};
+  settings.several_hosts = has_agents();
   for (const auto& [name, member] : actor_registry_.members()) {
-    if (member.draining) tune.draining.insert(member.id);
+    if (member.draining) settings.draining.insert(member.id);
   }
-  if (std::exchange(tuned_, tune) != tune) out.send(kManager, std::move(tune));
+  if (std::exchange(tuned_, settings) != settings) out.send(kManager, std::move(settings));
 }
 
 // Ends the draining actors that have no work left. Outside training, no actor has any work. A
@@ -115,13 +117,13 @@ void Supervisor::retire_the_drained(Instant now, Outbox& out) {
   if (termination_) return;
   for (const auto& [name, member] : actor_registry_.members()) {
     if (!member.draining) continue;
-    const bool drained = holds_the_history(name)
+    const bool drained = loss_requires_recovery(name)
                              ? stopped_at_ && history_.committed() >= *stopped_at_
                              : manager_report_.drained.contains(member.id);
     if (drained || stage_ != Stage::kTraining) {
       deployment_.dismiss(name);
       do_without({member.id, "it was drained"}, now, out);
-    } else if (holds_the_history(name) && !std::exchange(handing_over_, true)) {
+    } else if (loss_requires_recovery(name) && !std::exchange(handing_over_, true)) {
       out.send(kLearner, StopTraining{});
     }
   }

@@ -51,7 +51,7 @@ Access access_for(const Contact& contact, const std::string& chosen_ip) {
 
 // Joins the trial, and retries for up to `wait` after any error except a UserError. Such an error
 // may be temporary: a restart of Redis, a network partition, or a resume.
-ExitStatus stay_in_touch(const TrialLocator& trial, Volunteer volunteer, const std::string& ip,
+ExitStatus stay_in_touch(const TrialLocator& trial, OfferedHost offered, const std::string& ip,
                          Duration wait, StopRequests& stop) {
   const auto now = std::chrono::steady_clock::now;
   std::string last_trouble;
@@ -59,8 +59,8 @@ ExitStatus stay_in_touch(const TrialLocator& trial, Volunteer volunteer, const s
     std::string trouble = fmt::format("{} is not running", trial.trial);
     try {
       if (const std::optional<Contact> contact = find_contact(trial)) {
-        volunteer.host.access = access_for(*contact, ip);
-        if (visit(*contact, volunteer, stop) == NodeAgent::Parting::kFarewell) break;
+        offered.host.access = access_for(*contact, ip);
+        if (serve_trial(*contact, offered, stop) == NodeAgent::DisconnectReason::kDismissed) break;
         trouble = "the trial has fallen silent, so its actors here were ended";
         deadline = now() + wait;
       }

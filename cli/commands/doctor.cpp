@@ -46,8 +46,8 @@ class Findings {
   [[nodiscard]] bool any_problem() const { return any_problem_; }
 
  private:
-  static void show(const char* termination, const char* part, const std::string& text) {
-    print(fmt::format("{:9}{:{}}{}", termination, part, kIndent - 9, text));
+  static void show(const char* severity, const char* part, const std::string& text) {
+    print(fmt::format("{:9}{:{}}{}", severity, part, kIndent - 9, text));
   }
 
   bool any_problem_ = false;
@@ -109,7 +109,7 @@ void examine_gpus(Findings& findings, const gpu::Versions& versions, StopRequest
 
 void examine_engine(Findings& findings, StopRequests& stop) try {
   const auto facts =
-      from_msgpack<EngineFacts>(stop.answer_of({{engine_program(), "facts"}}, "sluice-engine"));
+      from_msgpack<EngineFacts>(stop.output_of({{engine_program(), "facts"}}, "sluice-engine"));
   Findings::fine("LibTorch", facts.libtorch);
   if (facts.gpu.cuda.empty()) {
     Findings::note(
@@ -132,7 +132,7 @@ void examine_engine(Findings& findings, StopRequests& stop) try {
 
 void examine_python(Findings& findings, StopRequests& stop) try {
   const std::string python = worker_python();
-  const Json survey = Json::parse(stop.answer_of(worker_command({"survey"}), python.c_str()));
+  const Json survey = Json::parse(stop.output_of(worker_command({"survey"}), python.c_str()));
   Findings::fine("Python",
                  fmt::format("{}, as {}", survey.at("python").get<std::string>(), python));
   std::vector<std::string> working;

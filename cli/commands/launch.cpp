@@ -219,7 +219,7 @@ class Launch {
     if (stop_.at_once()) return exit_status(ending);
     if (trace_) write_trace(folder_);
     loggers.tell([&](Logger& logger) {
-      logger.finish(ending == Ending::kFailed, [&] { return stop_.is_hurried(); });
+      logger.finish(ending == Ending::kFailed, [&] { return stop_.poll_at_once(); });
     });
     show_warnings(loggers);
     return exit_status(ending);

@@ -107,7 +107,7 @@ class Exercise {
     const at::Tensor targets = logits.argmin(1, /*keepdim=*/true);
     const auto type = options_.dtype().toScalarType();
     Tensors results{
-        TokenDistribution(logits, temperatures, 128).run_chances(),
+        TokenDistribution(logits, temperatures, 128).block_probs(),
         TokenDistribution(logits.clone(), temperatures).backward(type, targets, floats({kRows}))};
     TokenDistribution policy(logits, temperatures);
     results.push_back(policy.logprobs(targets));

@@ -22,8 +22,8 @@ namespace {
 
 constexpr Duration kAnswerTime = std::chrono::seconds(5);
 
-StagedTrial fetch_staged_file(const Contact& contact, const HostFacts& host,
-                              const TrialFolder& folder, StopRequests& stop) {
+StagedTrial fetch_staged_files(const Contact& contact, const HostFacts& host,
+                               const TrialFolder& folder, StopRequests& stop) {
   const auto join_info = std::get<JoinInfo>(contact.ask(Hello{}, kAnswerTime));
   if (join_info.release != SLUICE_VERSION) {
     throw UserError("the trial runs Sluice {:.20}, and this is {}", join_info.release,
@@ -58,8 +58,9 @@ void name_host(const TrialFolder& folder, const std::string& name) {
   real_disk().replace(folder.inputs(), to_msgpack(inputs));
 }
 
-NodeAgent::Parting serve(const Admitted& admitted, Duration timeout, LocalProcesses& processes,
-                         const TrialFolder& folder, LogTails& logs, StopRequests& stop) {
+NodeAgent::DisconnectReason serve(const Admitted& admitted, Duration timeout,
+                                  LocalProcesses& processes, const TrialFolder& folder,
+                                  LogTails& logs, StopRequests& stop) {
   const std::string& self = admitted.agent.name;
   processes.route(
       {0, {{processes.relay(), {self}}, {admitted.relay, {kSupervisor}}}, {self, kSupervisor}});
@@ -79,38 +80,38 @@ NodeAgent::Parting serve(const Admitted& admitted, Duration timeout, LocalProces
     logs_due = now + kTick;
     for (LogText& text : logs.take()) out.send(kSupervisor, std::move(text));
   });
-  while (!agent.parting() && !stop.at_once()) loop.turn();
-  return agent.parting().value_or(NodeAgent::Parting::kFarewell);
+  while (!agent.disconnect_reason() && !stop.at_once()) loop.turn();
+  return agent.disconnect_reason().value_or(NodeAgent::DisconnectReason::kDismissed);
 }
 
 }  // namespace
 
-NodeAgent::Parting visit(const Contact& contact, Volunteer& volunteer, StopRequests& stop) {
-  const Scratch scratch(volunteer.scratch);
+NodeAgent::DisconnectReason serve_trial(const Contact& contact, OfferedHost& offered,
+                                        StopRequests& stop) {
+  const Scratch scratch(offered.scratch);
   const TrialFolder folder{scratch.path()};
-  const auto [config, host] = fetch_staged_file(contact, volunteer.host, folder, stop);
+  const auto [config, host] = fetch_staged_files(contact, offered.host, folder, stop);
   LogTails logs(folder.logs());
   Admitted admitted;
-  NodeAgent::Parting parting{};
+  NodeAgent::DisconnectReason disconnect_reason{};
   {
     const OrphanReaper reaper;
     LocalProcesses processes(config, host, folder);
-    admitted =
-        join(contact, {host.name, volunteer.any_name, processes.relay(), host.capacity}, stop);
-    volunteer.host.name = host_in(admitted.agent.name);
-    volunteer.any_name = false;
-    name_host(folder, volunteer.host.name);
+    admitted = join(contact, {host.name, offered.any_name, processes.relay(), host.capacity}, stop);
+    offered.host.name = host_in(admitted.agent.name);
+    offered.any_name = false;
+    name_host(folder, offered.host.name);
     print(fmt::format("Joined {}/{} as {}, with {}.", config.experiment, config.trial,
-                      volunteer.host.name, host.capacity.amounts.text()));
-    parting = serve(admitted, config.deadlines.heartbeat, processes, folder, logs, stop);
-    if (parting == NodeAgent::Parting::kNeverReached) {
+                      offered.host.name, host.capacity.amounts.text()));
+    disconnect_reason = serve(admitted, config.deadlines.heartbeat, processes, folder, logs, stop);
+    if (disconnect_reason == NodeAgent::DisconnectReason::kNeverReached) {
       throw NoAnswer(
           fmt::format("the launcher let this host in, but its messages do not arrive at {}. Check "
                       "firewalls and --address",
                       processes.relay()));
     }
   }
-  if (parting == NodeAgent::Parting::kCutOff) return parting;
+  if (disconnect_reason == NodeAgent::DisconnectReason::kCutOff) return disconnect_reason;
   const Leave leave{admitted.agent, logs.take()};
   // The files are removed first, since whoever started this process may kill it once it has left.
   scratch.clear();
@@ -119,7 +120,7 @@ NodeAgent::Parting visit(const Contact& contact, Volunteer& volunteer, StopReque
   } catch (const NoAnswer&) {  // NOLINT(bugprone-empty-catch)
     // The launcher will notice from this agent's silence that it has left.
   }
-  return parting;
+  return disconnect_reason;
 }
 
 }  // namespace sluice

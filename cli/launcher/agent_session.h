@@ -8,7 +8,7 @@
 namespace sluice {
 
 // This host, as `sluice agent` offers it to a trial.
-struct Volunteer {
+struct OfferedHost {
   HostFacts host;
   // Whether the trial may choose another name. It is false if the user chose the name, and once the
   // host has joined.
@@ -18,6 +18,7 @@ struct Volunteer {
 
 // Joins the trial and runs actors for it until the session ends, leaving no process or file behind.
 // Throws NoAnswer if joining failed for now, and UserError if it can never succeed.
-NodeAgent::Parting visit(const Contact& contact, Volunteer& volunteer, StopRequests& stop);
+NodeAgent::DisconnectReason serve_trial(const Contact& contact, OfferedHost& offered,
+                                        StopRequests& stop);
 
 }  // namespace sluice

@@ -36,7 +36,7 @@ gpu::Survey survey_gpus(const Config& config, StopRequests& stop) {
 }
 
 gpu::Survey survey_gpus(StopRequests& stop) {
-  const std::string answer = stop.answer_of({{engine_program(), "survey"}}, "the search for GPUs");
+  const std::string answer = stop.output_of({{engine_program(), "survey"}}, "the search for GPUs");
   return from_msgpack<gpu::Survey>(answer);
 }
 

@@ -50,7 +50,7 @@ HostFacts facts_of_head(const ClusterOptions& cluster, const gpu::Survey& gpus) 
   return head;
 }
 
-void settle_in(const TrialFolder& folder, HostFacts& head) {
+void bind_to_trial_folder(const TrialFolder& folder, HostFacts& head) {
   head.trial_folder = folder.root();
   if (head.access.ip.empty()) return;
   std::string& key_file = head.access.key_file;

@@ -16,7 +16,7 @@ Capacity capacity_here(const ResourceOptions& declared, const gpu::Survey& gpus)
 HostFacts facts_of_head(const ClusterOptions& cluster, const gpu::Survey& gpus);
 
 // Completes `head` with the trial's folder, and creates the key if a key is needed and missing.
-void settle_in(const TrialFolder& folder, HostFacts& head);
+void bind_to_trial_folder(const TrialFolder& folder, HostFacts& head);
 
 int listen_port(const ClusterOptions& cluster);
 

@@ -58,7 +58,7 @@ Inputs ask_python(const Config& config, const Preparation& what, const std::stri
                      {"evaluates_only", what.evaluates_only},
                      {"starting_model", what.starting_model}};
   auto answer = from_msgpack<WorkerAnswer>(
-      stop.answer_of(python_worker("prepare", config, request), "the Python worker"));
+      stop.output_of(python_worker("prepare", config, request), "the Python worker"));
   for (const std::string& warning : answer.warnings) print_error("warning: " + warning);
   if (!answer.error.empty()) throw UserError("{}", answer.error);
   return std::move(answer.inputs);

@@ -30,7 +30,7 @@ std::string save_model(const TrialFolder& folder, const History& history, Termin
   std::string adapter;
   try {
     const Export checkpoint(folder, step, stop, [&] {
-      if (stop.is_hurried()) throw Interrupted(Ending::kSignalled);
+      if (stop.poll_at_once()) throw Interrupted(Ending::kSignalled);
     });
     if (checkpoint.has_adapter()) {
       checkpoint.write_adapter(folder.adapter());

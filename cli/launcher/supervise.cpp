@@ -102,7 +102,7 @@ void wait_for_agents_to_leave(const Supervisor& supervisor, SupervisorLoop& loop
 }  // namespace
 
 void go_live(Prepared& prepared, const TrialFolder& folder) {
-  settle_in(folder, prepared.inputs.host);
+  bind_to_trial_folder(folder, prepared.inputs.host);
   prepared.inputs.launch = unique_word();
   real_disk().replace(folder.inputs(), to_msgpack(prepared.inputs));
   real_disk().replace(folder.live_config(), to_yaml(prepared.config.options()));

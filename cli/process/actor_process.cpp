@@ -48,7 +48,7 @@ ActorProcess::ActorProcess(std::string name, const Command& command, const Trial
 std::optional<Death> ActorProcess::death() {
   const std::optional<std::string>& ending = process_->ending();
   if (!ending) return std::nullopt;
-  const std::string words = last_words(log_, log_start_);
+  const std::string words = last_log_lines(log_, log_start_);
   return Death{
       words.empty() ? fmt::format("{} {}", name_, *ending) : fmt::format("{}: {}", name_, words),
       process_->exited_with(kFatalStatus), !words.empty()};

@@ -48,7 +48,7 @@ Spaces ask_environment(const Config& config, Inputs& inputs, StopRequests& stop)
     inputs.sources[file] = {text.begin(), text.end()};
   }
   const std::string output =
-      stop.answer_of(environments_command(config, inputs, 1, /*is_trial=*/true), "the environment");
+      stop.output_of(environments_command(config, inputs, 1, /*is_trial=*/true), "the environment");
   const nlohmann::json spaces =
       nlohmann::json::parse(ChildEnvironments::first_answer(output, config.task.control_key()));
   for (const std::string& file : spaces.value("files", std::vector<std::string>())) {

@@ -47,7 +47,8 @@ void check_sglang_servers(const Config& config, StopRequests& stop) {
       ask_with_key(sglang::try_admin_key(config.deadlines.heartbeat));
       continue;
     }
-    throw UserError("generation.sglang: {}/model_info: {}. {}", url, sglang::trouble_in(reply),
+    throw UserError("generation.sglang: {}/model_info: {}. {}", url,
+                    sglang::describe_failure(reply),
                     reply.status == 0 ? "Start the server first, and wait until it is ready"
                                       : "Give the address of an SGLang server itself, with no /v1");
   }
@@ -55,15 +56,16 @@ void check_sglang_servers(const Config& config, StopRequests& stop) {
 
 void release_sglang_servers(const Config& config, StopRequests& stop) try {
   const auto unless_hurried = [&] {
-    if (stop.is_hurried()) throw Interrupted(Ending::kSignalled);
+    if (stop.poll_at_once()) throw Interrupted(Ending::kSignalled);
   };
   for (const std::string& url : config.sglang) {
-    const HttpReply reply = ask(url, sglang::go_on(config.deadlines.heartbeat), unless_hurried);
+    const HttpReply reply =
+        ask(url, sglang::continue_generation(config.deadlines.heartbeat), unless_hurried);
     if (reply.ok()) {
       ask(url, sglang::settle(config.deadlines.broadcast), unless_hurried);
     } else {
       print_error(
-          fmt::format("warning: {} may be left paused: {}", url, sglang::trouble_in(reply)));
+          fmt::format("warning: {} may be left paused: {}", url, sglang::describe_failure(reply)));
     }
   }
 } catch (const Interrupted&) {

@@ -52,7 +52,7 @@ void StopRequests::pause(Duration time) {
   if (asked_) throw Interrupted(*asked_);
 }
 
-std::string StopRequests::answer_of(const Command& command, const char* who,
+std::string StopRequests::output_of(const Command& command, const char* who,
                                     const std::function<void()>& meanwhile) {
   const File output = File::in_memory("sluice-answer");
   const File errors = File::adopt(::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0), "standard error");

@@ -34,7 +34,7 @@ class StopRequests {
   // Runs a helper process to its end, and returns its output. A stop request throws Interrupted,
   // unless `meanwhile` is given. In that case `meanwhile` is called often, and decides what a
   // request means.
-  std::string answer_of(const Command& command, const char* who,
+  std::string output_of(const Command& command, const char* who,
                         const std::function<void()>& meanwhile = {});
 
   [[nodiscard]] std::optional<Ending> asked() const { return asked_; }
@@ -42,7 +42,7 @@ class StopRequests {
   // Returns whether to stop without saving. Only Ctrl-C after an earlier request means that,
   // because a closing terminal or a job's scheduler may send its signal twice.
   [[nodiscard]] bool at_once() const { return at_once_; }
-  [[nodiscard]] bool is_hurried() {  // Polls for new requests, and then returns at_once().
+  [[nodiscard]] bool poll_at_once() {  // Polls for new requests, and then returns at_once().
     poll();
     return at_once_;
   }

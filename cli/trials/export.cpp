@@ -88,7 +88,7 @@ void Export::merge_weights(const fs::path& file) const {
   const Command merge{{engine_program(), "merge", trial_.root(),
                        fmt::format("/proc/{}/fd/{}", ::getpid(), adapters.descriptor()), file}};
   const auto error =
-      from_msgpack<std::string>(stop_.answer_of(merge, "the merging of the adapters", meanwhile_));
+      from_msgpack<std::string>(stop_.output_of(merge, "the merging of the adapters", meanwhile_));
   if (error.empty()) return;
   throw std::runtime_error(fmt::format(
       "the adapters were not merged: {}. `sluice export --adapter` needs no merge", error));

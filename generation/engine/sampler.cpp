@@ -22,7 +22,7 @@ Sampled sample(const at::Tensor& logits, const at::Tensor& temperatures,
                const at::Tensor& uniforms) {
   const std::int64_t last = logits.size(1) - 1;
   const TokenDistribution policy(logits, temperatures, kRunLength);
-  const at::Tensor run = pick(policy.run_chances(), uniforms.narrow(1, 0, 1));
+  const at::Tensor run = pick(policy.block_probs(), uniforms.narrow(1, 0, 1));
   const at::Tensor places = at::arange(kRunLength, run.options()).add(run, kRunLength);
   const at::Tensor tokens = places.clamp_max(last);
   const at::Tensor logprobs = policy.logprobs(tokens);

@@ -69,7 +69,7 @@ HttpCall load(const std::string& folder, const std::string& label, Duration time
                        timeout);
 }
 
-HttpCall go_on(Duration timeout) {
+HttpCall continue_generation(Duration timeout) {
   return post_as_admin("/continue_generation", json::object(), timeout);
 }
 HttpCall try_admin_key(Duration timeout) {
@@ -124,7 +124,7 @@ std::optional<Load> load_in(const HttpReply& metrics) {
   return load;
 }
 
-std::string trouble_in(const HttpReply& reply) {
+std::string describe_failure(const HttpReply& reply) {
   if (reply.status == 0) return reply.body;
   json body = object_in(reply);
   if (body.contains("error")) body = json(body["error"]);
@@ -141,7 +141,7 @@ void check_key_was_taken(const HttpReply& reply, const std::string& url) {
       "--admin-api-key, and that key in SGLANG_ADMIN_API_KEY. If it also has an --api-key, put "
       "that in "
       "SGLANG_API_KEY",
-      url, trouble_in(reply));
+      url, describe_failure(reply));
 }
 
 }  // namespace sluice::sglang

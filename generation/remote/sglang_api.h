@@ -20,7 +20,7 @@ HttpCall describe_model(Duration timeout);
 // Aborts the running requests, which return the tokens that they have so far.
 HttpCall pause(Duration timeout);
 HttpCall load(const std::string& folder, const std::string& label, Duration timeout);
-HttpCall go_on(Duration timeout);
+HttpCall continue_generation(Duration timeout);
 // This request lacks a required field, so a server that accepts the admin key still refuses the
 // request and changes nothing.
 HttpCall try_admin_key(Duration timeout);
@@ -42,7 +42,7 @@ struct Load {
 };
 std::optional<Load> load_in(const HttpReply& metrics);
 
-std::string trouble_in(const HttpReply& reply);  // Describes a failure in one line.
+std::string describe_failure(const HttpReply& reply);  // Describes a failure in one line.
 // Throws UserError if the server refused the API key.
 void check_key_was_taken(const HttpReply& reply, const std::string& url);
 

@@ -12,7 +12,7 @@ bool ModelLimits::has_all(std::span<const Token> tokens) const {
   return std::ranges::all_of(tokens, [&](Token token) { return token >= 0 && token < vocabulary; });
 }
 
-std::optional<Rejection> ModelLimits::fault_in(const Request& request) const {
+std::optional<Rejection> ModelLimits::validate(const Request& request) const {
   using enum Rejection::Cause;
   if (request.prompt.size() == 0 || !(request.temperature >= 0) ||
       !within_sampling_limits(request.samples, request.max_new_tokens)) {

@@ -13,7 +13,7 @@ struct ModelLimits {
   int context = 0;
 
   [[nodiscard]] bool has_all(std::span<const Token> tokens) const;
-  [[nodiscard]] std::optional<Rejection> fault_in(const Request& request) const;
+  [[nodiscard]] std::optional<Rejection> validate(const Request& request) const;
 
   // Returns no tokens for an observation (a tool's or environment's answer) that has a token
   // outside the vocabulary. That ends the sample, which the requester then finds to be short.

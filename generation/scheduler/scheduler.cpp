@@ -10,14 +10,14 @@ Scheduler::Scheduler(const SchedulerOptions& options, ModelLimits limits)
     : options_(options), limits_(limits), pool_(options.block_count(), options.block_size) {}
 
 std::optional<Rejection> Scheduler::submit(const Request& request) {
-  if (auto fault = fault_in(request)) return fault;
+  if (auto fault = validate(request)) return fault;
   places_[request.id] = {waiting_.emplace(waiting_.end(), request)};
   return std::nullopt;
 }
 
-std::optional<Rejection> Scheduler::fault_in(const Request& request) const {
+std::optional<Rejection> Scheduler::validate(const Request& request) const {
   if (places_.contains(request.id)) return duplicate(request.id);
-  if (auto fault = limits_.fault_in(request)) return fault;
+  if (auto fault = limits_.validate(request)) return fault;
   // Samples can run one after another, so the cache needs room for only one of them.
   const int blocks = pool_.blocks_for(static_cast<int>(request.prompt.size())) +
                      pool_.blocks_for(request.max_new_tokens);

@@ -59,7 +59,7 @@ class Scheduler {
     bool running = false;
   };
 
-  [[nodiscard]] std::optional<Rejection> fault_in(const Request& request) const;
+  [[nodiscard]] std::optional<Rejection> validate(const Request& request) const;
   [[nodiscard]] std::optional<Finished> take_if_finished(const SequenceGroup& group, int sample);
   void plan_samples(SequenceGroup& group, StepPlan& plan);
   void plan_prompt(SequenceGroup& group, StepPlan& plan);

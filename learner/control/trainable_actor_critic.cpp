@@ -28,7 +28,7 @@ Moments moments_of(const at::Tensor& rows, GradientSync& sync) {
   const at::Tensor exact = rows.to(at::kDouble);
   std::vector<double> sums = to_vector<double>(at::cat({exact.sum(0), exact.square().sum(0)}));
   sums.push_back(static_cast<double>(rows.size(0)));
-  sync.add_up(sums);
+  sync.all_reduce_sum(sums);
   const at::Tensor means = (to_tensor(sums, at::kCPU).slice(0, 0, -1) / sums.back()).view({2, -1});
   return {means[0], (means[1] - means[0].square()).clamp_min(0)};
 }
@@ -67,7 +67,7 @@ void TrainableActorCritic::take(std::span<const Group> groups) {
 }
 
 void TrainableActorCritic::begin_step(const UpdateJob& job, GradientSync& sync,
-                                      const GoOn& /*go_on*/) {
+                                      const ShouldContinue& /*should_continue*/) {
   take(job.last_pack);
   transition_batches_ = std::exchange(held_, {});
   const ControlNetwork& network = settings_.network;
@@ -105,9 +105,9 @@ void TrainableActorCritic::begin_step(const UpdateJob& job, GradientSync& sync,
 }
 
 LossSums TrainableActorCritic::complete_gradient(int update, GradientSync& /*sync*/,
-                                                 const GoOn& go_on) {
-  if (update % minibatches_ == 0) deal(update / minibatches_);
-  if (!go_on() || transition_batches_.empty()) return {};
+                                                 const ShouldContinue& should_continue) {
+  if (update % minibatches_ == 0) shuffle_minibatches(update / minibatches_);
+  if (!should_continue() || transition_batches_.empty()) return {};
   const at::Tensor rows = to_tensor(dealt_[update % minibatches_], at::kCPU);
   const auto part = [&](const at::Tensor& whole) { return whole.index_select(0, rows); };
   return add_control_gradient(
@@ -117,7 +117,7 @@ LossSums TrainableActorCritic::complete_gradient(int update, GradientSync& /*syn
       settings_.objective, settings_.options.value_coef, gradient_);
 }
 
-void TrainableActorCritic::deal(int pass) {
+void TrainableActorCritic::shuffle_minibatches(int pass) {
   dealt_.assign(minibatches_, {});
   std::int64_t first = 0;
   for (const TransitionBatch& transition_batch : transition_batches_) {

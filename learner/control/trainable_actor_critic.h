@@ -33,12 +33,14 @@ class TrainableActorCritic final : public TrainableModel {
   [[nodiscard]] const at::Tensor& gradient() const override { return gradient_; }
 
   void take(std::span<const Group> groups) override;
-  void begin_step(const UpdateJob& job, GradientSync& sync, const GoOn& go_on) override;
-  LossSums complete_gradient(int update, GradientSync& sync, const GoOn& go_on) override;
+  void begin_step(const UpdateJob& job, GradientSync& sync,
+                  const ShouldContinue& should_continue) override;
+  LossSums complete_gradient(int update, GradientSync& sync,
+                             const ShouldContinue& should_continue) override;
   void end_step(Step step, GradientSync& sync) override;
 
  private:
-  void deal(int pass);
+  void shuffle_minibatches(int pass);
 
   Settings settings_;
   int minibatches_;

@@ -8,22 +8,22 @@ namespace sluice {
 
 // This is Welford's method, under which equal rewards have exactly their own mean, and so zero
 // advantage.
-Spread spread_of(const Rewards& rewards) {
+MeanStd spread_of(const Rewards& rewards) {
   double count = 0;
   double mean = 0;
   double squares = 0;
   for (const auto& reward : rewards) {
     if (!reward) continue;
-    const double surprise = *reward - mean;
-    mean += surprise / ++count;
-    squares += surprise * (*reward - mean);
+    const double deviation = *reward - mean;
+    mean += deviation / ++count;
+    squares += deviation * (*reward - mean);
   }
   INVARIANT(count >= kFewestScoredSamples);
   return {mean, std::sqrt(squares / (count - 1))};
 }
 
 Rewards group_advantages(const Rewards& rewards, Advantage kind) {
-  const Spread spread = spread_of(rewards);
+  const MeanStd spread = spread_of(rewards);
   double unit = 1;
   if (kind == Advantage::kStandardized) unit = spread.deviation + 1e-6;
   if (kind == Advantage::kLeaveOneOut) unit = 1 - (1.0 / count_scored(rewards));
@@ -46,11 +46,11 @@ std::vector<float> generalized_advantages(const TransitionBatch& transition_batc
         next < transition_batch.size() && transition_batch.at(i, TransitionBatch::kEnded) == 0;
     const double future =
         transition_batch.at(i, TransitionBatch::kTerminated) == 0 ? reached[i] : 0;
-    const double surprise =
+    const double deviation =
         (options.reward_scale * transition_batch.at(i, TransitionBatch::kReward)) +
         (gamma * future) - values[i];
     advantages[i] = static_cast<float>(
-        surprise + (goes_on ? gamma * options.gae_lambda * advantages[next] : 0));
+        deviation + (goes_on ? gamma * options.gae_lambda * advantages[next] : 0));
   }
   return advantages;
 }

@@ -11,13 +11,13 @@
 // model, and by GAE for a control task.
 namespace sluice {
 
-struct Spread {
+struct MeanStd {
   double mean = 0;
   double deviation = 0;  // The sample standard deviation.
 };
 
 // Ignores missing rewards. At least two rewards must be present.
-Spread spread_of(const Rewards& rewards);
+MeanStd spread_of(const Rewards& rewards);
 
 // A sample without a reward has no advantage.
 Rewards group_advantages(const Rewards& rewards, Advantage kind);

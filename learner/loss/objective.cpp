@@ -8,8 +8,8 @@ namespace {
 // A sequence-level ratio takes its gradient token by token. The sum equals GSPO's gradient, and
 // each token can still have its own importance weight.
 at::Tensor ratio_of(const TokenScores& scores) {
-  if (!scores.sequence_drift.defined()) return (scores.current - scores.old_logprobs).exp();
-  return (scores.sequence_drift + (scores.current - scores.current.detach())).exp();
+  if (!scores.sequence_log_ratio.defined()) return (scores.current - scores.old_logprobs).exp();
+  return (scores.sequence_log_ratio + (scores.current - scores.current.detach())).exp();
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ struct TokenScores {
   at::Tensor entropies{};  // Undefined without an entropy bonus. They require a gradient too.
   // The mean of `current - old_logprobs` over the token's sample. It is defined only for a
   // sequence-level ratio, as in GSPO.
-  at::Tensor sequence_drift{};
+  at::Tensor sequence_log_ratio{};
 };
 
 struct TokenLosses {

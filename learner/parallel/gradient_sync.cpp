@@ -29,7 +29,7 @@ void GradientSync::finish_reducing() {
   process_group_->wait();
 }
 
-void GradientSync::add_up(std::vector<double>& values) {
+void GradientSync::all_reduce_sum(std::vector<double>& values) {
   if (process_group_ == nullptr) return;
   totals_ = to_tensor(values, gradient_.device());
   process_group_->all_reduce(memory_of<double>(totals_));
@@ -37,7 +37,7 @@ void GradientSync::add_up(std::vector<double>& values) {
   values = to_vector<double>(totals_);
 }
 
-void GradientSync::share_weights(const at::Tensor& weights) {
+void GradientSync::all_gather_weights(const at::Tensor& weights) {
   if (process_group_ == nullptr) return;
   for (int rank = 0; rank < ranks_; ++rank) {
     const Slice shard = shard_of(layout_, rank, ranks_);

@@ -25,8 +25,8 @@ class GradientSync {
   void finish_reducing();
 
   // Sums `values` over all ranks. This may also be called at any time between updates.
-  void add_up(std::vector<double>& values);
-  void share_weights(const at::Tensor& weights);  // Broadcasts each rank's shard of `weights`.
+  void all_reduce_sum(std::vector<double>& values);
+  void all_gather_weights(const at::Tensor& weights);  // Broadcasts each rank's shard of `weights`.
 
  private:
   const Layout& layout_;

@@ -41,13 +41,13 @@ void PolicyGradient::note_old_logprobs(Pack& pack) const {
 }
 
 // A sample's first token is in `first` and all its other tokens are in one micro-batch, so the
-// sample's entry in `drifts` is complete before either micro-batch goes backward.
+// sample's entry in `log_ratio_sums` is complete before either micro-batch goes backward.
 LossSums PolicyGradient::add(const Pack& pack, const AfterLayer& after_layer) {
   const at::Device device = temperature_.device();
   Totals totals{to_tensor(LossSums{.divisor = pack.divisor}.values(), device), {}, {}};
   if (settings_.objective.ratio == Ratio::kSequence && !pack.first.old_logprobs.empty()) {
     totals.lengths = to_tensor(pack.lengths, device);
-    totals.drifts = at::zeros(totals.lengths.sizes(), totals.lengths.options());
+    totals.log_ratio_sums = at::zeros(totals.lengths.sizes(), totals.lengths.options());
   }
   Forward first = forward(pack.first, nullptr, totals);
   for (const MicroBatch& micro : pack.rest) {
@@ -71,9 +71,9 @@ PolicyGradient::Forward PolicyGradient::forward(const MicroBatch& micro, Forward
     passes.reference.emplace(model_, *reference_, weights_.flat().options(), micro,
                              ActivationMode::kNothing, earlier);
   }
-  if (totals.drifts.defined()) {
+  if (totals.log_ratio_sums.defined()) {
     const at::Device device = temperature_.device();
-    totals.drifts.index_add_(
+    totals.log_ratio_sums.index_add_(
         0, to_tensor(micro.samples, device),
         logprobs(weights_, passes.policy, micro) - to_tensor(micro.old_logprobs, device));
   }
@@ -102,7 +102,7 @@ void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const To
                                .rollout_logprobs = chunk(all.rollout_logprobs),
                                .reference = chunk(all.reference),
                                .advantages = chunk(all.advantages),
-                               .sequence_drift = chunk(all.sequence_drift)},
+                               .sequence_log_ratio = chunk(all.sequence_log_ratio)},
                               totals.sums));
   }
   normed.backward(at::cat(normed_gradients));
@@ -120,9 +120,9 @@ TokenScores PolicyGradient::known_scores(const MicroBatch& micro, const Forward&
   if (!micro.old_logprobs.empty()) scores.old_logprobs = to_tensor(micro.old_logprobs, device);
   if (reference_ && passes.reference)
     scores.reference = logprobs(*reference_, *passes.reference, micro);
-  if (totals.drifts.defined()) {
-    scores.sequence_drift =
-        (totals.drifts / totals.lengths).index_select(0, to_tensor(micro.samples, device));
+  if (totals.log_ratio_sums.defined()) {
+    scores.sequence_log_ratio =
+        (totals.log_ratio_sums / totals.lengths).index_select(0, to_tensor(micro.samples, device));
   }
   return scores;
 }

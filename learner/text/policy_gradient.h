@@ -47,7 +47,7 @@ class PolicyGradient {
     at::Tensor sums;     // The values of LossSums, in the same order.
     at::Tensor lengths;  // The length of each sample; defined only for a sequence-level ratio.
     // Each sample's sum of `current - old_logprobs` over the tokens that have gone forward so far.
-    at::Tensor drifts;
+    at::Tensor log_ratio_sums;
   };
 
   Forward forward(const MicroBatch& micro, Forward* prefix, const Totals& totals) const;

@@ -35,7 +35,7 @@ void TrainableLanguageModel::take(std::span<const Group> groups) {
 }
 
 void TrainableLanguageModel::begin_step(const UpdateJob& job, GradientSync& /*sync*/,
-                                        const GoOn& go_on) {
+                                        const ShouldContinue& should_continue) {
   minibatches_.assign(optimizer_.minibatches, {});
   if (optimizer_.updates_per_step() == 1) {
     if (!job.last_pack.empty()) minibatches_[0].push_back(packed(job.last_pack));
@@ -48,7 +48,7 @@ void TrainableLanguageModel::begin_step(const UpdateJob& job, GradientSync& /*sy
   held_.clear();
   for (int index = 0; index < optimizer_.minibatches; ++index) {
     const bool is_before_any_update = index == 0 && optimizer_.passes == 1;
-    for (std::span rest(dealt[index]); !rest.empty() && go_on();) {
+    for (std::span rest(dealt[index]); !rest.empty() && should_continue();) {
       const std::size_t count = count_for_a_pack(rest, settings_.micro_batch_tokens);
       Pack& pack = minibatches_[index].emplace_back(packed(rest.first(count)));
       if (!is_before_any_update) gradient_->note_old_logprobs(pack);
@@ -59,12 +59,12 @@ void TrainableLanguageModel::begin_step(const UpdateJob& job, GradientSync& /*sy
 
 // The last pack's backward pass overlaps with the gradient sync.
 LossSums TrainableLanguageModel::complete_gradient(int update, GradientSync& sync,
-                                                   const GoOn& go_on) {
+                                                   const ShouldContinue& should_continue) {
   LossSums sums = std::exchange(sums_, {});
   const AfterLayer reduce = [&](int layer) { sync.reduce_down_to(unit_of_layer(layer)); };
   const std::vector<Pack>& packs = minibatches_[update % optimizer_.minibatches];
   for (const Pack& pack : packs) {
-    if (!go_on()) break;
+    if (!should_continue()) break;
     sums += gradient_->add(pack, &pack == &packs.back() ? reduce : AfterLayer());
   }
   return sums;

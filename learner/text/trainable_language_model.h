@@ -37,8 +37,10 @@ class TrainableLanguageModel final : public TrainableModel {
   [[nodiscard]] const at::Tensor& gradient() const override { return gradient_->sum(); }
 
   void take(std::span<const Group> groups) override;
-  void begin_step(const UpdateJob& job, GradientSync& sync, const GoOn& go_on) override;
-  LossSums complete_gradient(int update, GradientSync& sync, const GoOn& go_on) override;
+  void begin_step(const UpdateJob& job, GradientSync& sync,
+                  const ShouldContinue& should_continue) override;
+  LossSums complete_gradient(int update, GradientSync& sync,
+                             const ShouldContinue& should_continue) override;
 
  private:
   [[nodiscard]] Pack packed(std::span<const Group> groups) const;

@@ -81,8 +81,9 @@ Updated Trainer::run(const UpdateJob& job) {
     result = update(job, nullptr);
   } else {
     try {
-      ranks_.take_part(job.group_rank, job.stop,
-                       [&](Communicator& process_group) { result = update(job, &process_group); });
+      ranks_.run_collective(job.group_rank, job.stop, [&](Communicator& process_group) {
+        result = update(job, &process_group);
+      });
     } catch (const CollectiveFailed& error) {
       // A rank's death may break the process group just before the recovery, which reloads
       // everything.
@@ -101,24 +102,24 @@ Updated Trainer::run(const UpdateJob& job) {
 Updated Trainer::update(const UpdateJob& job, Communicator* process_group) {
   const OptimizerOptions& optimizer = settings_.optimizer;
   const int updates = optimizer.updates_per_step();
-  const TrainableModel::GoOn go_on = [&] {
+  const TrainableModel::ShouldContinue should_continue = [&] {
     ++pieces_begun_;
     return updates == 1 || !job.give_up.stop_requested();
   };
   GradientSync& sync = sync_.emplace(layout_, settings_.ranks, process_group, model_->gradient());
-  model_->begin_step(job, sync, go_on);
+  model_->begin_step(job, sync, should_continue);
   fill_master();
   if (updates > 1) optimizer_->back_up();
 
   Updated result{.sums = {}, .lr = optimizer.rate_at(job.step, settings_.last_step)};
   int done = 0;
-  while (done < updates && update_once(done, go_on, sync, result)) ++done;
+  while (done < updates && update_once(done, should_continue, sync, result)) ++done;
   if (done == updates) {
     model_->end_step(job.step, sync);
   } else if (done > 0) {
     optimizer_->restore();
     part_of(working_, shard_).copy_(master_);
-    sync.share_weights(working_);
+    sync.all_gather_weights(working_);
   }
   result.sums /= optimizer.passes;
   result.grad_norm /= updates;
@@ -126,14 +127,14 @@ Updated Trainer::update(const UpdateJob& job, Communicator* process_group) {
 }
 
 // Adds to `result`, and returns whether the update was finite and therefore applied.
-bool Trainer::update_once(int index, const TrainableModel::GoOn& go_on, GradientSync& sync,
-                          Updated& result) {
-  std::vector<double> totals = model_->complete_gradient(index, sync, go_on).values();
+bool Trainer::update_once(int index, const TrainableModel::ShouldContinue& should_continue,
+                          GradientSync& sync, Updated& result) {
+  std::vector<double> totals = model_->complete_gradient(index, sync, should_continue).values();
   sync.finish_reducing();
   const at::Tensor gradient = part_of(model_->gradient(), shard_);
   // The NaN tells every rank that this rank has given up.
-  totals.push_back(go_on() ? squared_norm(gradient) : NAN);
-  sync.add_up(totals);
+  totals.push_back(should_continue() ? squared_norm(gradient) : NAN);
+  sync.all_reduce_sum(totals);
   const LossSums sums = LossSums::of(totals);
   const double norm = std::isfinite(sums.loss) ? std::sqrt(totals.back()) / sums.divisor : NAN;
   result.sums += sums;
@@ -146,7 +147,7 @@ bool Trainer::update_once(int index, const TrainableModel::GoOn& go_on, Gradient
   const bool is_master = working_.scalar_type() == at::kFloat;
   optimizer_->step(gradient, sums.divisor, norm, result.lr,
                    is_master ? at::Tensor() : part_of(working_, shard_));
-  sync.share_weights(working_);
+  sync.all_gather_weights(working_);
   for (const Slice others : {Slice{0, shard_.begin}, {shard_.end, layout_.size}})
     part_of(model_->gradient(), others).zero_();
   return true;

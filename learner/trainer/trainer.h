@@ -56,8 +56,8 @@ class Trainer {
   [[nodiscard]] at::Tensor read(Step step, Slice slice, at::ScalarType type) const;
   void fill_master();
   Updated update(const UpdateJob& job, Communicator* process_group);
-  bool update_once(int index, const TrainableModel::GoOn& go_on, GradientSync& sync,
-                   Updated& result);
+  bool update_once(int index, const TrainableModel::ShouldContinue& should_continue,
+                   GradientSync& sync, Updated& result);
   Offer publish();
 
   Settings settings_;

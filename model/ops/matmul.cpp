@@ -59,7 +59,7 @@ at::Tensor own_matmul(const at::Tensor& left, const at::Tensor& right, bool in_f
   at::Tensor result =
       at::empty({left.size(0), right.size(1)}, is_float ? at::kFloat : left.scalar_type());
   const auto multiply = [&](const auto& product) {
-    is_short ? cpu::multiply_short(product) : cpu::multiply(product);
+    is_short ? cpu::skinny_matmul(product) : cpu::multiply(product);
   };
   cpu::with_value_type(left, [&]<class Value>(Value) {
     is_float ? multiply(described<Value, float>(left, right, result, false))

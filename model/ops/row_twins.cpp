@@ -155,8 +155,8 @@ struct Twins {
   void operator()(const kernels::AdamWUpdate& k) const {
     in_blocks(k.count, 1, [&](const RowBlock& block) {
       const at::Tensor g = block.array(k.gradient) * k.gradient_scale;
-      const at::Tensor m = block.array(k.first_moment).lerp_(g, k.first_share);
-      const at::Tensor v = block.array(k.second_moment).lerp_(g.square(), k.second_share);
+      const at::Tensor m = block.array(k.first_moment).lerp_(g, k.one_minus_beta1);
+      const at::Tensor v = block.array(k.second_moment).lerp_(g.square(), k.one_minus_beta2);
       const at::Tensor w = block.array(k.master);
       w.sub_((w * k.decay) + (m * k.step_size / ((v.sqrt() * k.deviation_scale) + k.epsilon)));
       block.array(k.gradient).zero_();

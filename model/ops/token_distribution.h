@@ -18,7 +18,7 @@ class TokenDistribution {
 
   // Returns the log-probs of `tokens` [tokens, n], which are NaN where the logits are not finite.
   [[nodiscard]] at::Tensor logprobs(const at::Tensor& tokens) const;
-  [[nodiscard]] at::Tensor run_chances() const { return shares_.div(total_); }  // [tokens, runs]
+  [[nodiscard]] at::Tensor block_probs() const { return shares_.div(total_); }  // [tokens, runs]
 
   // The remaining methods need the vocabulary in one run, and work on one value for each token.
   at::Tensor entropies();

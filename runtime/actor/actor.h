@@ -27,7 +27,7 @@ struct ActorTraits {
   // Whether the actor has `void recover(Outbox&)`, which discards its state. A recovery is a
   // trial's return to a checkpoint. The hook is called before the first message of a later
   // recovery. From then on the actor sees no job result of an earlier recovery, and no message of
-  // an earlier recovery unless the message is `timeless`.
+  // an earlier recovery unless the message is `any_recovery`.
   bool recovers = false;
   bool compute_lane = false;     // Declares `std::optional<Job> next_job()`.
   bool background_lane = false;  // Declares `std::optional<Job> next_background_job()`.
@@ -50,7 +50,7 @@ inline std::string_view name_of(Lane lane) {
 
 // A trace event: from now on, the item `id` of this `kind` is at `stage`. An empty stage ends the
 // item. Both strings must be literals, because they are not copied.
-struct Mark {
+struct TraceEvent {
   std::string_view kind;
   std::int64_t id = 0;
   std::string_view stage{};
@@ -76,16 +76,16 @@ class BasicOutbox {
   [[nodiscard]] std::vector<OutgoingMessage> take() { return std::exchange(outgoing_, {}); }
 
   void keep_marks() { keeps_marks_ = true; }
-  void mark(const Mark& mark) {
+  void mark(const TraceEvent& mark) {
     if (keeps_marks_) marks_.push_back(mark);
   }
-  [[nodiscard]] std::vector<Mark> take_marks() { return std::exchange(marks_, {}); }
+  [[nodiscard]] std::vector<TraceEvent> take_marks() { return std::exchange(marks_, {}); }
 
  private:
   Recovery recovery_;
   std::vector<OutgoingMessage> outgoing_;
   bool keeps_marks_ = false;
-  std::vector<Mark> marks_;
+  std::vector<TraceEvent> marks_;
 };
 
 template <class T, class Variant>

@@ -109,7 +109,7 @@ class Driver {
         actor_.recover(out_);
       }
     }
-    const auto is_timeless = []<class Body>(const Body&) { return Body::kType.timeless; };
+    const auto is_timeless = []<class Body>(const Body&) { return Body::kType.any_recovery; };
     if (recovery != out_.recovery() && !std::visit(is_timeless, envelope.message)) return;
     if (std::holds_alternative<Recover>(envelope.message)) return;
     if (!deliver(actor_, sender, envelope.message, now, out_)) {

@@ -9,7 +9,7 @@ namespace sluice {
 // alive.
 struct Heartbeat {
   // A heartbeat is timeless because a process that has not heard of a recovery is still alive.
-  static constexpr MessageType kType{.name = "heartbeat", .numbered = false, .timeless = true};
+  static constexpr MessageType kType{.name = "heartbeat", .numbered = false, .any_recovery = true};
   double job_seconds = 0;            // How long the current computation has run.
   bool waits_in_collective = false;  // Whether that computation is waiting for other ranks.
   double transfer_seconds = 0;

@@ -26,7 +26,7 @@ struct Probe {
   WIRE_FIELDS(round, oldest, end);
 };
 // The answer to a Probe.
-struct Receipt {
+struct ProbeAck {
   static constexpr MessageType kType{.name = "receipt", .numbered = false};
   std::int64_t start = 0;  // The `ActorId::start` of the process that sent the probe.
   Probe probe;
@@ -41,8 +41,8 @@ struct Receipt {
 //
 // A probe travels behind the messages that it asks about, so a slow reader is sent nothing twice.
 //
-// Messages that the protocol can `gather` and `scatter` travel as one batch, under the first
-// message's sequence number. Each message still uses up a number of its own.
+// Messages that the protocol can `append_to_batch` and `unbatch` travel as one batch, under the
+// first message's sequence number. Each message still uses up a number of its own.
 template <class Message>
 class ReliableChannel {
  public:
@@ -66,7 +66,7 @@ class ReliableChannel {
   // Calls `deliver` with each envelope whose turn has come.
   template <class Deliver>
   void receive(Envelope<Message> envelope, Deliver deliver) {
-    std::vector<Message> several = scatter(envelope.message);
+    std::vector<Message> several = unbatch(envelope.message);
     if (several.empty()) return receive_one(std::move(envelope), deliver);
     for (Message& one : several) {
       receive_one({envelope.origin, std::move(one), envelope.sequence}, deliver);
@@ -112,7 +112,7 @@ class ReliableChannel {
     if (std::exchange(open.next_number, number + 1) == number) {
       Envelope<Message>& earlier = deliveries_[open.delivery].envelope;
       if (earlier.origin.recovery == envelope.origin.recovery &&
-          gather(earlier.message, envelope.message))
+          append_to_batch(earlier.message, envelope.message))
         return;
     }
     open.delivery = deliveries_.size();
@@ -126,11 +126,11 @@ class ReliableChannel {
     if (from.start < link.start) return;
     if (from.start > link.start) link = {from.start};
 
-    if (const auto* receipt = std::get_if<Receipt>(&envelope.message)) {
-      if (receipt->start == self_.start) confirm(from.name, *receipt);
+    if (const auto* ack = std::get_if<ProbeAck>(&envelope.message)) {
+      if (ack->start == self_.start) confirm(from.name, *ack);
     } else if (const auto* probe = std::get_if<Probe>(&envelope.message)) {
       release(link, probe->oldest, deliver);
-      send(from.name, {}, Receipt{from.start, *probe, link.expected});
+      send(from.name, {}, ProbeAck{from.start, *probe, link.expected});
     } else if (const auto sequence = envelope.sequence) {
       if (sequence->number == link.expected && link.early.empty() &&
           sequence->oldest <= link.expected) {
@@ -157,12 +157,12 @@ class ReliableChannel {
     }
   }
 
-  void confirm(const std::string& peer, const Receipt& receipt) {
+  void confirm(const std::string& peer, const ProbeAck& ack) {
     Outgoing& link = outgoing_[peer];
-    for (; !link.unconfirmed.empty() && link.oldest < receipt.expected; ++link.oldest) {
+    for (; !link.unconfirmed.empty() && link.oldest < ack.expected; ++link.oldest) {
       link.unconfirmed.pop_front();
     }
-    if (link.oldest >= receipt.probe.end || receipt.probe.round <= link.resent_in) return;
+    if (link.oldest >= ack.probe.end || ack.probe.round <= link.resent_in) return;
     link.resent_in = link.round;
     std::int64_t number = link.oldest;
     for (Envelope<Message>& envelope : link.unconfirmed) {

@@ -88,7 +88,7 @@ Trace::Trace(const fs::path& path, const std::string& process) : file_(open_log(
   write("\n" + naming("process_name", 0, process, time_of_day()));
 }
 
-void Trace::add(std::span<const Mark> marks) {
+void Trace::add(std::span<const TraceEvent> marks) {
   const std::int64_t now = time_of_day();
   std::string lines;
   for (const auto& [kind, id, stage] : marks) {

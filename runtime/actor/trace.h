@@ -17,7 +17,7 @@ class Trace {
   Trace(const fs::path& path, const std::string& process);
 
   // Stamps the events with the time of day, which is the only clock that hosts share.
-  void add(std::span<const Mark> marks);
+  void add(std::span<const TraceEvent> marks);
 
  private:
   // The timeline rows of one kind of item. A freed row is reused, which keeps the rows few.

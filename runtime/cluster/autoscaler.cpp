@@ -37,8 +37,8 @@ void Autoscaler::tick(Instant now) {
   job_ = ListNodes{};
 }
 
-std::vector<std::string> Autoscaler::finished(const NodeList& list, const Scene& scene,
-                                              Instant now) {
+std::vector<std::string> Autoscaler::finished(const NodeList& list,
+                                              const ClusterState& cluster_state, Instant now) {
   if (!list.error.empty()) {
     // A scheduler that has answered before is likely to answer again, so its error is only a
     // warning.
@@ -46,8 +46,8 @@ std::vector<std::string> Autoscaler::finished(const NodeList& list, const Scene&
     return {};
   }
   has_listed_ = true;
-  take_stock(list, scene, now);
-  satisfied_ = scene.unmet.empty();
+  take_stock(list, cluster_state, now);
+  satisfied_ = cluster_state.unmet.empty();
   Resize request;
   for (const NodeType& type : settings_.types) request.counts[type.name] = 0;
   for (const auto& [name, node] : nodes_) {
@@ -55,12 +55,12 @@ std::vector<std::string> Autoscaler::finished(const NodeList& list, const Scene&
   }
   const std::map<std::string, int> listed = request.counts;
   for (const auto& [name, node] : nodes_) {
-    if (!is_to_go(name, request, scene, now)) continue;
+    if (!is_to_go(name, request, cluster_state, now)) continue;
     request.remove.push_back(name);
     if (!node.type.empty()) --request.counts[node.type];
   }
   for (const std::string& name : request.remove) nodes_.erase(name);
-  if (now >= hold_until_) make_room(scene, request);
+  if (now >= hold_until_) make_room(cluster_state, request);
   for (const std::string& name : request.remove) nodes_.erase(name);
   if (!request.remove.empty() || request.counts != listed) job_ = request;
   return request.remove;
@@ -77,18 +77,18 @@ void Autoscaler::joined(const std::string& host, Instant now) {
   nodes_[host].since = now;
 }
 
-void Autoscaler::take_stock(const NodeList& list, const Scene& scene, Instant now) {
+void Autoscaler::take_stock(const NodeList& list, const ClusterState& cluster_state, Instant now) {
   std::map<std::string, Known> before = std::exchange(nodes_, {});
   for (const auto& [name, type, running] : list.nodes) {
     const auto old = before.extract(name);
     Known& node = nodes_[name] = old ? old.mapped() : Known{.since = now};
-    const bool busy = scene.busy.contains(name);
+    const bool busy = cluster_state.busy.contains(name);
     if (busy || !running || !node.running) node.since = now;
     node.used |= busy;
     node.type = type;
     node.running = running;
     // A node that is queued again after a preemption has to join again.
-    node.joined = scene.placer.hosts().contains(name) || (node.joined && running);
+    node.joined = cluster_state.placer.hosts().contains(name) || (node.joined && running);
   }
   for (const auto& [name, node] : before) {
     if (node.joined) continue;
@@ -96,8 +96,8 @@ void Autoscaler::take_stock(const NodeList& list, const Scene& scene, Instant no
   }
 }
 
-bool Autoscaler::is_to_go(const std::string& name, const Resize& so_far, const Scene& scene,
-                          Instant now) {
+bool Autoscaler::is_to_go(const std::string& name, const Resize& so_far,
+                          const ClusterState& cluster_state, Instant now) {
   const Known& node = nodes_.at(name);
   if (node.type.empty()) return true;
   if (!node.joined) {
@@ -108,16 +108,17 @@ bool Autoscaler::is_to_go(const std::string& name, const Resize& so_far, const S
          now);
     return true;
   }
-  if (!scene.placer.hosts().contains(name)) return true;  // The node was lost, or has left.
+  if (!cluster_state.placer.hosts().contains(name)) return true;  // The node was lost, or has left.
   const NodeType& type = type_named(node.type);
   if (now - node.since < settings_.idle_timeout || so_far.counts.at(type.name) <= type.min) {
     return false;
   }
   const auto meant_for_it = [&](const Demand& demand) { return fits(type, demand); };
-  if (const auto demand = std::ranges::find_if(scene.unmet, meant_for_it);
-      demand != scene.unmet.end() &&
-      (!node.used || !scene.placer.hosts().at(name).barred.empty())) {
-    fail(fmt::format("the node {} was of no use: {}", name, scene.placer.why_not(*demand)), now);
+  if (const auto demand = std::ranges::find_if(cluster_state.unmet, meant_for_it);
+      demand != cluster_state.unmet.end() &&
+      (!node.used || !cluster_state.placer.hosts().at(name).barred.empty())) {
+    fail(fmt::format("the node {} was of no use: {}", name, cluster_state.placer.why_not(*demand)),
+         now);
   }
   return true;
 }
@@ -125,8 +126,8 @@ bool Autoscaler::is_to_go(const std::string& name, const Resize& so_far, const S
 // Places the unmet demands on the nodes that are on their way, and requests a new node where that
 // fails. The largest demands go first, since smaller demands may share their nodes. A queued node
 // that no demand needs is cancelled.
-void Autoscaler::make_room(const Scene& scene, Resize& request) const {
-  std::vector<Demand> demands = scene.unmet;
+void Autoscaler::make_room(const ClusterState& cluster_state, Resize& request) const {
+  std::vector<Demand> demands = cluster_state.unmet;
   Placer future;
   const auto expect = [&](const NodeType& type, const std::string& name = "") {
     future.add_host(name.empty() ? fmt::format(" {}", future.hosts().size()) : name,
@@ -134,7 +135,8 @@ void Autoscaler::make_room(const Scene& scene, Resize& request) const {
   };
   for (const auto& [name, node] : nodes_) {
     // A node that has just joined takes no actor until it has heard from the launcher.
-    if (!node.joined || !scene.placer.hosts().at(name).reached) expect(type_named(node.type), name);
+    if (!node.joined || !cluster_state.placer.hosts().at(name).reached)
+      expect(type_named(node.type), name);
   }
   for (const NodeType& type : settings_.types) {
     for (int& count = request.counts[type.name]; count < type.min; ++count) expect(type);
@@ -182,7 +184,7 @@ std::string Autoscaler::type_of(const std::string& host) const {
   return node == nodes_.end() ? "" : node->second.type;
 }
 
-std::string Autoscaler::outlook(const Demand& demand) const {
+std::string Autoscaler::describe_plan(const Demand& demand) const {
   if (settings_.types.empty()) return "";
   const std::vector<const NodeType*> types = candidates(demand);
   if (types.empty()) return "No type in cluster.node_types fits it";
@@ -205,7 +207,7 @@ bool Autoscaler::has_queued_nodes() const {
       nodes_, [](const auto& node) { return !node.second.running && !node.second.joined; });
 }
 
-void Autoscaler::forgive() {
+void Autoscaler::reset_failures() {
   if (!satisfied_) return;
   failures_ = 0;
   last_failure_.clear();

@@ -26,7 +26,7 @@ class Autoscaler {
     Duration startup{};  // How long a running node may take to join the trial.
   };
   // The state of the trial's hosts at the time of a round.
-  struct Scene {
+  struct ClusterState {
     const Placer& placer;
     std::set<std::string> busy;  // The hosts on which an actor runs or is about to.
     std::vector<Demand> unmet;
@@ -37,16 +37,18 @@ class Autoscaler {
   void tick(Instant now);
   [[nodiscard]] std::optional<NodeJob> next_job() { return std::exchange(job_, std::nullopt); }
   // Returns the nodes that are being removed, which must be given no actor from now on.
-  std::vector<std::string> finished(const NodeList& list, const Scene& scene, Instant now);
+  std::vector<std::string> finished(const NodeList& list, const ClusterState& cluster_state,
+                                    Instant now);
   void finished(const Resized& resized, Instant now);
   void joined(const std::string& host, Instant now);
-  void forgive();  // Resets the failure count if no demand is unmet. Call this when work was done.
+  void reset_failures();  // Resets the failure count if no demand is unmet. Call this when work was
+                          // done.
 
   [[nodiscard]] bool has_queued_nodes() const;
   // Returns the host's node type, or an empty string if the host is not a node.
   [[nodiscard]] std::string type_of(const std::string& host) const;
   // Tells the user what will be done about a demand that no host fits.
-  [[nodiscard]] std::string outlook(const Demand& demand) const;
+  [[nodiscard]] std::string describe_plan(const Demand& demand) const;
   [[nodiscard]] std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }
   // Returns an error once several attempts in a row to add a node have failed.
   [[nodiscard]] std::optional<std::string> fatal_error() const;
@@ -60,9 +62,10 @@ class Autoscaler {
     Instant since{};  // When the node was last queued, or last had an actor.
   };
 
-  void take_stock(const NodeList& list, const Scene& scene, Instant now);
-  bool is_to_go(const std::string& name, const Resize& so_far, const Scene& scene, Instant now);
-  void make_room(const Scene& scene, Resize& request) const;
+  void take_stock(const NodeList& list, const ClusterState& cluster_state, Instant now);
+  bool is_to_go(const std::string& name, const Resize& so_far, const ClusterState& cluster_state,
+                Instant now);
+  void make_room(const ClusterState& cluster_state, Resize& request) const;
   [[nodiscard]] const NodeType& type_named(const std::string& name) const;
   [[nodiscard]] std::vector<const NodeType*> candidates(const Demand& demand) const;
   void fail(const std::string& cause, Instant now);

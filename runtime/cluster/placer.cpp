@@ -94,7 +94,7 @@ bool Placer::is_oversubscribed(const std::string& actor) const {
   return found != tenants_.end() && found->second.oversubscribed;
 }
 
-bool Placer::relieve(const std::string& actor) {
+bool Placer::relocate(const std::string& actor) {
   Tenant tenant = tenants_.at(actor);
   release(actor);
   if (!obstacle(head_, tenant.demand)) {

@@ -84,7 +84,7 @@ class Placer {
   [[nodiscard]] bool is_oversubscribed(const std::string& actor) const;
   // Tries to give an oversubscribed actor CPUs of its own: on the head, or on any host if the actor
   // may move. Returns whether that succeeded.
-  bool relieve(const std::string& actor);
+  bool relocate(const std::string& actor);
 
   // Explains why the demand does not fit, with a clause for each of the first few hosts.
   [[nodiscard]] std::string why_not(const Demand& demand) const;

@@ -242,7 +242,7 @@ void OptionSet::allow_change(const std::string& key) {
   for (Option& option : options_) option.may_change |= is_among(option.key, {key.c_str()});
 }
 
-void OptionSet::excuse(const std::string& key, const std::function<bool()>& when) {
+void OptionSet::optional_when(const std::string& key, const std::function<bool()>& when) {
   std::ranges::find(options_, key, &Option::key)->is_excused = when;
 }
 

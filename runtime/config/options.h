@@ -112,7 +112,7 @@ class OptionSet {
   // Lets a resume change this key, or every key of this section.
   void allow_change(const std::string& key);
   // Makes a required key optional whenever `when` returns true.
-  void excuse(const std::string& key, const std::function<bool()>& when);
+  void optional_when(const std::string& key, const std::function<bool()>& when);
 
   [[nodiscard]] const std::vector<Option>& all() const { return options_; }
   [[nodiscard]] const auto& refusals() const { return refusals_; }

@@ -11,10 +11,10 @@ namespace sluice {
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char outgoing : from) {
+  for (const char letter : from) {
     std::size_t diagonal = row[0]++;
     for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t replace = diagonal + (outgoing == to[i - 1] ? 0 : 1);
+      const std::size_t replace = diagonal + (letter == to[i - 1] ? 0 : 1);
       diagonal = std::exchange(row[i], std::min({replace, row[i] + 1, row[i - 1] + 1}));
     }
   }

@@ -25,7 +25,7 @@ File open_log(const fs::path& path) {
   return {path, O_RDWR | O_CREAT | O_APPEND};
 }
 
-std::string last_words(const File& log, std::int64_t earlier) {
+std::string last_log_lines(const File& log, std::int64_t earlier) {
   constexpr std::int64_t kTailBytes = 16 << 10;
   constexpr std::string_view kMark = "[critical] ";
   const std::int64_t size = log.size();

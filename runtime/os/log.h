@@ -19,6 +19,6 @@ File open_log(const fs::path& path);
 
 // Returns the fatal error that a dead process left in its log, or an empty string. The log's first
 // `earlier` bytes belong to the process's predecessors and are ignored.
-std::string last_words(const File& log, std::int64_t earlier);
+std::string last_log_lines(const File& log, std::int64_t earlier);
 
 }  // namespace sluice

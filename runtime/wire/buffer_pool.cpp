@@ -7,17 +7,17 @@ namespace sluice {
 
 BufferPool::BufferPool(std::function<Buffer()> allocate, int at_the_start)
     : allocate_(std::move(allocate)) {
-  std::generate_n(std::back_inserter(disk_cache_->buffers), at_the_start, allocate_);
+  std::generate_n(std::back_inserter(free_list_->buffers), at_the_start, allocate_);
 }
 
 BufferPool::Buffer BufferPool::borrow() {
-  const std::scoped_lock lock(disk_cache_->mutex);
-  if (disk_cache_->buffers.empty()) disk_cache_->buffers.push_back(allocate_());
-  const Buffer buffer = std::move(disk_cache_->buffers.back());
-  disk_cache_->buffers.pop_back();
-  return {buffer.get(), [disk_cache = disk_cache_, buffer](char* /*start*/) {
-            const std::scoped_lock returning(disk_cache->mutex);
-            disk_cache->buffers.push_back(buffer);
+  const std::scoped_lock lock(free_list_->mutex);
+  if (free_list_->buffers.empty()) free_list_->buffers.push_back(allocate_());
+  const Buffer buffer = std::move(free_list_->buffers.back());
+  free_list_->buffers.pop_back();
+  return {buffer.get(), [free_list = free_list_, buffer](char* /*start*/) {
+            const std::scoped_lock returning(free_list->mutex);
+            free_list->buffers.push_back(buffer);
           }};
 }
 

@@ -21,13 +21,13 @@ class BufferPool {
 
  private:
   // The buffers that are free. Borrowed buffers share this list, so they may outlive the pool.
-  struct DiskCache {
+  struct FreeList {
     std::mutex mutex;
     std::vector<Buffer> buffers;
   };
 
   std::function<Buffer()> allocate_;
-  std::shared_ptr<DiskCache> disk_cache_ = std::make_shared<DiskCache>();
+  std::shared_ptr<FreeList> free_list_ = std::make_shared<FreeList>();
 };
 
 BufferPool::Buffer host_buffer(std::size_t bytes);

@@ -11,7 +11,7 @@ struct MessageType {
   bool numbered = true;
   // Whether the message is delivered even if it belongs to another recovery (a return to a
   // checkpoint).
-  bool timeless = false;
+  bool any_recovery = false;
   // Whether the message has `static void visit_arrays(auto& self, auto visit)`. Each visited array
   // travels in its own frame, without being copied.
   bool has_arrays = false;

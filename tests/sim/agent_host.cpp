@@ -20,9 +20,9 @@ class AgentHost final : public Parent {
   }
   void tick() override { driver_.tick(now); }
   std::vector<Delivery> end_turn() override {
-    if (!agent_.parting()) return driver_.take();
+    if (!agent_.disconnect_reason()) return driver_.take();
     alive = false;
-    if (agent_.parting() != NodeAgent::Parting::kFarewell) {
+    if (agent_.disconnect_reason() != NodeAgent::DisconnectReason::kDismissed) {
       ++stage_.counters["agents cut off"];
     } else {
       stage_.world.after({}, head_, [this] { head_.left(id); });

@@ -96,7 +96,7 @@ void LauncherHost::route(const Routes& /*routes*/) {
 }
 
 void LauncherHost::dismiss(const std::string& actor) {
-  if (holds_the_history(actor)) intact_ = false;
+  if (loss_requires_recovery(actor)) intact_ = false;
   Parent::dismiss(actor);
 }
 

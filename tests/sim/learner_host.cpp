@@ -44,36 +44,36 @@ struct LearnerHost final : Host<Actor> {
   void run(const UpdateJob& job, auto finish) {
     run(AccumulateJob{job.last_pack});
     if (ranks > 1 && batch.empty()) ++stage.counters["ranks with no group"];
-    const auto done = [this, job, finish](Meeting* meeting) {
-      if (meeting == nullptr && !job.stop.stop_requested()) throw Crash();
-      finish(meeting != nullptr ? update(job.step, *meeting) : Updated());
+    const auto done = [this, job, finish](Collective* collective) {
+      if (collective == nullptr && !job.stop.stop_requested()) throw Crash();
+      finish(collective != nullptr ? update(job.step, *collective) : Updated());
     };
-    Meeting alone;
-    Meeting& meeting =
+    Collective alone;
+    Collective& collective =
         ranks == 1 ? alone
-                   : stage.process_groups.take_part(*this, job.group_rank,
-                                                    fmt::format("step {}", job.step.value),
-                                                    {job.stop, deadlines.computation}, done);
-    require(meeting.weights.value_or(weights) == weights, "all ranks have the same weights");
-    meeting.weights = weights;
-    for (Group& group : std::exchange(batch, {})) meeting.groups.push_back(std::move(group));
+                   : stage.process_groups.join_collective(*this, job.group_rank,
+                                                          fmt::format("step {}", job.step.value),
+                                                          {job.stop, deadlines.computation}, done);
+    require(collective.weights.value_or(weights) == weights, "all ranks have the same weights");
+    collective.weights = weights;
+    for (Group& group : std::exchange(batch, {})) collective.groups.push_back(std::move(group));
     if (ranks == 1) done(&alone);
   }
 
-  Updated update(Step step, Meeting& meeting) {
+  Updated update(Step step, Collective& collective) {
     const bool orphan = !stage.world.with_pid(this->launcher).alive;
     if (orphan) throw Crash();  // A later launch may have changed the settings.
-    if (!meeting.update) {
-      meeting.update.emplace();
+    if (!collective.update) {
+      collective.update.emplace();
       if (!stage.rng.chance(stage.scenario.fault_rates.not_finite)) {
-        meeting.update = {{.tokens = 1, .divisor = 1}, 1, 1, Offer()};
-        meeting.updated = stage.oracle.train(weights, meeting.groups, step);
+        collective.update = {{.tokens = 1, .divisor = 1}, 1, 1, Offer()};
+        collective.updated = stage.oracle.train(weights, collective.groups, step);
       }
     }
-    Updated updated = *meeting.update;
+    Updated updated = *collective.update;
     if (!updated.weights) return updated;
     static_cast<void>(checkpointer.before_update());
-    updated.weights = publish(meeting.updated);
+    updated.weights = publish(collective.updated);
     return updated;
   }
 
@@ -86,9 +86,11 @@ struct LearnerHost final : Host<Actor> {
 
   ProcessGroupCreated run(CreateProcessGroupJob /*job*/) { return {stage.process_groups.found()}; }
   void run(const SendJob& job, auto finish) {
-    const auto done = [finish](Meeting* meeting) { finish(Sent{meeting ? "" : "it broke"}); };
+    const auto done = [finish](Collective* collective) {
+      finish(Sent{collective ? "" : "it broke"});
+    };
     stage.process_groups
-        .take_part(*this, job.group_rank, "broadcast", {job.stop, deadlines.broadcast}, done)
+        .join_collective(*this, job.group_rank, "broadcast", {job.stop, deadlines.broadcast}, done)
         .weights = id_in(job.bytes);
   }
 

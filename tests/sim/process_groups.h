@@ -16,7 +16,7 @@
 namespace sluice::sim {
 
 // One simulated collective operation, and the data that its members contribute.
-struct Meeting {
+struct Collective {
   std::string purpose;
   std::map<int, const Process*> members;  // The keys are ranks.
   std::set<int> finished;
@@ -34,7 +34,8 @@ struct Meeting {
 // another never finishes. A broadcast that a member has aborted may seem to succeed.
 class ProcessGroups {
  public:
-  using Done = std::function<void(Meeting*)>;  // The argument is null if the process group broke.
+  using Done =
+      std::function<void(Collective*)>;  // The argument is null if the process group broke.
 
   ProcessGroups(World& world, Rng& rng, const Scenario& scenario)
       : world_(world), rng_(rng), scenario_(scenario) {}
@@ -43,8 +44,9 @@ class ProcessGroups {
   std::string found() { return std::to_string(++founded_); }
 
   // Joins the process group's next collective. `done` is called in a later turn of `process`.
-  Meeting& take_part(Process& process, const GroupRank& group_rank, const std::string& purpose,
-                     const CollectiveTimeout& timeout, Done done);
+  Collective& join_collective(Process& process, const GroupRank& group_rank,
+                              const std::string& purpose, const CollectiveTimeout& timeout,
+                              Done done);
 
  private:
   struct Place {
@@ -54,13 +56,13 @@ class ProcessGroups {
   };
   struct ProcessGroup {
     std::map<int, Place> places;
-    std::map<std::size_t, Meeting> meetings;
+    std::map<std::size_t, Collective> meetings;
   };
   struct Call {
     Process& process;
     GroupRank group_rank;
     Place& place;
-    Meeting& meeting;
+    Collective& collective;
     std::stop_token stop;
     Instant deadline;
     Done done;

@@ -35,14 +35,15 @@ struct ServerHost final : Host<Generation> {
     return {StagedWeights{published.version, bytes_of(handle.descriptor)}};
   }
   void run(const ReceiveJob& job, auto finish) {
-    const auto done = [this, job, finish](Meeting* meeting) {
-      ++stage.counters[meeting != nullptr ? "broadcasts received" : "broadcasts cut short"];
-      if (meeting == nullptr) return finish(Staged{std::nullopt, "it broke"});
-      if (meeting->deserted) ++stage.counters["broadcasts of garbage"];
-      const WeightsId received = meeting->deserted ? 0 : meeting->weights.value_or(0);
+    const auto done = [this, job, finish](Collective* collective) {
+      ++stage.counters[collective != nullptr ? "broadcasts received" : "broadcasts cut short"];
+      if (collective == nullptr) return finish(Staged{std::nullopt, "it broke"});
+      if (collective->deserted) ++stage.counters["broadcasts of garbage"];
+      const WeightsId received = collective->deserted ? 0 : collective->weights.value_or(0);
       finish(Staged{StagedWeights{job.version, bytes_of(received)}});
     };
-    stage.process_groups.take_part(*this, job.group_rank, "broadcast", {job.stop, deadline}, done);
+    stage.process_groups.join_collective(*this, job.group_rank, "broadcast", {job.stop, deadline},
+                                         done);
   }
 
   WeightsSwapped run(const StagedWeights& staged) {

@@ -70,10 +70,14 @@ def checks(device):
             pytest("models/test_broadcast.py", f"in_order and ({fetched} or shared_memory)"),
         ),
         Check(
-            f"broadcast by {collective}", 20, pytest("models/test_broadcast.py", f"in_order and {collective}")
+            f"broadcast by {collective}",
+            20,
+            pytest("models/test_broadcast.py", f"in_order and {collective}"),
         ),
         Check(
-            f"all-reduce by {collective}", 25, pytest("models/test_learners.py", "on_the_builtin_task")
+            f"all-reduce by {collective}",
+            25,
+            pytest("models/test_learners.py", "on_the_builtin_task"),
         ),
         Check("a kill during a broadcast", 40, pytest("models/test_broadcast.py", kill)),
         Check(

@@ -49,7 +49,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="only the rules whose names have one of these")
     parser.add_argument("--seeds", type=int, default=5000, help="the most for one rule")
-    parser.add_argument("--lint", action="store_true", help="only check that each rule's code exists")
+    parser.add_argument(
+        "--lint", action="store_true", help="only check that each rule's code exists"
+    )
     options = parser.parse_args()
     if lost := [rule for rule in RULES if (ROOT / rule.file).read_text().count(rule.kept) != 1]:
         sys.exit("\n".join(f"{rule.file} must have this just once: {rule.kept}" for rule in lost))

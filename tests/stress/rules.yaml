@@ -85,16 +85,16 @@ actors/generation/generation.cpp:
     - ""
 actors/rollout/rollout.cpp:
   a lease that is being scored is reported:
-    - if (flight.stage == Stage::kScoring) holding
+    - if (active.stage == Stage::kScoring) holding
     - if (false) holding
   only the server's word keeps a request alive:
-    - if (flight.stage == Stage::kScoring) holding
+    - if (active.stage == Stage::kScoring) holding
     - holding
   a rollout actor asks again after a recovery:
     - if (worker_report_.ready) out.send(kManager, AskLeases{kMaxInFlight});
     - ""
   a stolen group is asked of its thief:
-    - "config_.task.has_turns() ? fetch(*flight, out) : ask_server(*flight, out);"
+    - "config_.task.has_turns() ? fetch(*active, out) : ask_server(*active, out);"
     - ""
   a silent worker is replaced:
     - worker_died({*cause}, out);

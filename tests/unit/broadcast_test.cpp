@@ -25,10 +25,10 @@ struct Fixture {
     broadcaster.offer({{1}, {}});
     advance();
     sending = std::get<SendJob>(present(broadcaster.next_job()));
-    invitations = post.sent<Incoming>();
+    invitations = post.sent<BroadcastBegin>();
   }
   void advance() { broadcaster.advance(now, post); }
-  void report(int server, const Listening& listening) {
+  void report(int server, const BroadcastReady& listening) {
     broadcaster.heard({generation_name(server), 1}, listening, now);
   }
   void create_process_group(const std::string& process_group) {
@@ -37,7 +37,7 @@ struct Fixture {
     broadcaster.finished(ProcessGroupCreated{process_group}, now);
     advance();
     sending = std::get<SendJob>(present(broadcaster.next_job()));
-    invitations = post.sent<Incoming>();
+    invitations = post.sent<BroadcastBegin>();
   }
   void end_round(int servers) {
     for (int i = 0; i < servers; ++i) report(i, {invitations.at(0).round});
@@ -49,7 +49,7 @@ struct Fixture {
   Post post;
   Instant now;
   SendJob sending;
-  std::vector<Incoming> invitations;
+  std::vector<BroadcastBegin> invitations;
 };
 
 TEST_CASE_METHOD(Fixture,
@@ -63,7 +63,7 @@ TEST_CASE_METHOD(Fixture,
   CHECK_FALSE(broadcaster.next_job());
   end_round(2);
   CHECK(std::get<SendJob>(present(broadcaster.next_job())).group_rank.process_group == "first");
-  CHECK(post.sent<Incoming>().at(0).version == PolicyVersion{3});
+  CHECK(post.sent<BroadcastBegin>().at(0).version == PolicyVersion{3});
 }
 
 TEST_CASE_METHOD(Fixture, "a late joiner gets the current version, in a new process group") {
@@ -134,7 +134,7 @@ TEST_CASE("weights are swapped in only whole, and none arrive during a swap") {
   receiver.finished({StagedWeights{{5}, {}}}, post);
   receiver.confirmed({3});
   CHECK_FALSE(receiver.begin_swap());
-  CHECK(post.sent<Listening>().back().round == 3);
+  CHECK(post.sent<BroadcastReady>().back().round == 3);
 }
 
 TEST_CASE("a pool lends a buffer again only once it is back") {

@@ -48,13 +48,13 @@ TEST_CASE(
     CHECK_FALSE(grant.prompt.held_out);
     bench.store(grant);
   }
-  bench.tell("rollout-0", Graded{held_out.at(0).lease, {}, {1}, {}});
+  bench.tell("rollout-0", EvalScored{held_out.at(0).lease, {}, {1}, {}});
   bench.tell(kSupervisor, Lost{{"rollout-0", 1}, "it died"});
   const Grant again = bench.ask(1, 1).at(0);
   CHECK(again.prompt == PromptId{0, 1, true});
   CHECK(bench.manager.ledger().batch_size() == 1);
 
-  bench.tell("rollout-1", Graded{again.lease, {}, {0}, {}});
+  bench.tell("rollout-1", EvalScored{again.lease, {}, {0}, {}});
   CHECK(bench.post.sent<Evaluated>().at(0).row.metrics.at("reward") == 0.5);
   CHECK(bench.post.sent<Train>().back().complete);
   CHECK(bench.post.sent<PromptUntrained>().empty());

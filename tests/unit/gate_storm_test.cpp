@@ -65,9 +65,10 @@ class Storm {
       bench_.serve(published_);
     } else if (choice == 8) {
       bench_.now += std::chrono::seconds(25);
-      for (int client = 0; client < 2; ++client) bench_.tell(rollout_name(client), Holding{});
+      for (int client = 0; client < 2; ++client)
+        bench_.tell(rollout_name(client), LeaseHeartbeat{});
       for (const auto& [holder, grant] : held_) {
-        bench_.tell(holder, Holding{{{grant.lease, LeaseState::kRunning, 1}}});
+        bench_.tell(holder, LeaseHeartbeat{{{grant.lease, LeaseState::kRunning, 1}}});
       }
       bench_.pass({});
     }

@@ -98,7 +98,7 @@ TEST_CASE_METHOD(Fixture, "a host that leaves is let go only once its actor hold
   const ActorId rollout = orders_for(agent).actors.at(0).actor;
   report(agent, {.leaving = true});
   CHECK_FALSE(orders_for(agent).farewell);
-  CHECK(post.sent<Tune>(kManager).back().draining == std::set{rollout});
+  CHECK(post.sent<LiveSettings>(kManager).back().draining == std::set{rollout});
   supervisor.on({}, Waiting{{}, {}, {}, {rollout}}, now, post);
   CHECK(orders_for(agent).farewell);
 }
@@ -146,7 +146,7 @@ TEST_CASE("an agent runs what its newest orders say, and nothing once they cease
   CHECK(host.current == std::map<std::string, ActorId>{{"rollout-1", {"rollout-1", 3}}});
   agent.tick(start + 61s, post);
   CHECK(host.current.empty());
-  CHECK(agent.parting() == NodeAgent::Parting::kCutOff);
+  CHECK(agent.disconnect_reason() == NodeAgent::DisconnectReason::kCutOff);
 }
 
 }  // namespace

@@ -132,10 +132,10 @@ TEST_CASE("a batch is shared out by tokens, and the update waits until every ran
     learner.on({}, GroupReady{{lease}, {}, group, {}, {}}, {}, post);
   }
   learner.on({}, Train{{1}, {{1}, {2}, {3}, {4}}, true}, {}, post);
-  CHECK(post.sent<Share>("learner-1").size() == 3);
+  CHECK(post.sent<AssignGroup>("learner-1").size() == 3);
   CHECK_FALSE(learner.next_job());
   learner.tick({}, post);
-  CHECK(present(post.sent<HeldUp>().at(0).learning).what == "learner-1 to train step 1");
+  CHECK(present(post.sent<LearnerWaitReport>().at(0).learning).what == "learner-1 to train step 1");
   learner.on({"learner-1"}, ReadyToUpdate{}, {}, post);
   const Group kept = std::get<UpdateJob>(present(learner.next_job())).last_pack.at(0);
   CHECK(std::get<TextGroup>(kept).prompt.size() == 20);

@@ -162,7 +162,7 @@ TEST_CASE_METHOD(Fixture, "an idle server takes over all that a stalled one has 
 }
 
 TEST_CASE("a server that other clients keep busy is not idle") {
-  ServerList list{Tune()};
+  ServerList list{LiveSettings()};
   const Manager manager(gate_config(1, 0, 1), {"", {}, {3}, 1000});
   const ActorId server{generation_name(0), 1};
   Outbox out;

@@ -85,7 +85,7 @@ TEST_CASE("routing") {
     config.routing = Routing::kLeastRequests;
     ManagerBench bench(config, one_long_prompt);
     const auto grants = bench.ask(0, 2);
-    bench.tell("rollout-0", Holding{{{grants[1].lease, LeaseState::kRunning, 0}}});
+    bench.tell("rollout-0", LeaseHeartbeat{{{grants[1].lease, LeaseState::kRunning, 0}}});
     CHECK(servers_of(bench.ask(0, 2)) == std::vector<std::string>{"1", "0"});
   }
 }
@@ -142,7 +142,7 @@ TEST_CASE("a lease that is reported never expires, however old") {
   ManagerBench bench(gate_config(1, 0));
   const Grant grant = bench.ask(0, 1).at(0);
   for (int minute = 0; minute < 1000; ++minute) {
-    bench.tell("rollout-0", Holding{{{grant.lease, LeaseState::kQueued, 5}}});
+    bench.tell("rollout-0", LeaseHeartbeat{{{grant.lease, LeaseState::kQueued, 5}}});
     bench.pass(59s);
   }
   CHECK(bench.post.sent<Revoke>().empty());
@@ -155,9 +155,9 @@ TEST_CASE("a prompt that goes unreported is leased again, and fails the third ti
     const Grant grant = bench.ask(0, 1).at(0);
     CHECK(grant.prompt.row == 0);
     CHECK(bench.post.sent<PromptUntrained>().empty());
-    bench.tell("rollout-0", Holding{{{grant.lease, LeaseState::kRunning, 5}}});
+    bench.tell("rollout-0", LeaseHeartbeat{{{grant.lease, LeaseState::kRunning, 5}}});
     bench.now += 61s;
-    bench.tell("rollout-0", Holding{});
+    bench.tell("rollout-0", LeaseHeartbeat{});
     bench.serve({0});
     bench.pass(kTick);
     CHECK(bench.post.sent<Revoke>("rollout-0").at(0).lease == grant.lease);
@@ -254,7 +254,7 @@ TEST_CASE("a trial in which leases only ever expire fails, and names who cannot 
 
 TEST_CASE("a group that an unproven actor fails goes to another, whose word is final") {
   ManagerBench bench(gate_config(8, 0));
-  bench.tell(kSupervisor, Tune{.several_hosts = true});
+  bench.tell(kSupervisor, LiveSettings{.several_hosts = true});
   const bool prompt_is_bad = GENERATE(false, true);
   bench.store(bench.ask(0, 1).at(0));
   for (int i = 0; i < 3; ++i) {
@@ -267,7 +267,7 @@ TEST_CASE("a group that an unproven actor fails goes to another, whose word is f
     if (!prompt_is_bad) bench.store(second);
     CHECK(bench.post.sent<PromptUntrained>().size() == (prompt_is_bad ? 1 : 0));
   }
-  CHECK(bench.post.sent<Unfit>().size() == (prompt_is_bad ? 0 : 1));
+  CHECK(bench.post.sent<FaultyRolloutActor>().size() == (prompt_is_bad ? 0 : 1));
 }
 
 TEST_CASE("each moment of a step counts for one activity") {
@@ -284,7 +284,7 @@ TEST_CASE("each moment of a step counts for one activity") {
   bench.now += seconds(2);  // Learning, though a group is still being generated.
   bench.tell(kLearner, CaughtUp{{1}, 1});
   bench.now += seconds(4);
-  bench.tell(rollout_name(0), Holding{{{grants[1].lease, LeaseState::kRunning, 0}}});
+  bench.tell(rollout_name(0), LeaseHeartbeat{{{grants[1].lease, LeaseState::kRunning, 0}}});
   bench.now += seconds(8);
   bench.store(grants[1]);
   bench.now += seconds(16);

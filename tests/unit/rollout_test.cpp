@@ -52,12 +52,12 @@ TEST_CASE_METHOD(Fixture, "a group with fewer than two rewards fails, with the r
 
 TEST_CASE_METHOD(Fixture, "a lease at a server is reported only on the server's word") {
   rollout.tick({}, post);
-  CHECK(post.sent<Holding>().at(0).leases.empty());
+  CHECK(post.sent<LeaseHeartbeat>().at(0).leases.empty());
   const Progress progress{{{request_of(kLease), false, 10}}};
   rollout.on({"generation-0", 1}, progress, {}, post);
-  CHECK(post.sent<Holding>().at(0).leases.empty());
+  CHECK(post.sent<LeaseHeartbeat>().at(0).leases.empty());
   rollout.on({"generation-1", 1}, progress, {}, post);
-  CHECK(post.sent<Holding>().at(0).leases.at(0).state == LeaseState::kQueued);
+  CHECK(post.sent<LeaseHeartbeat>().at(0).leases.at(0).state == LeaseState::kQueued);
 }
 
 TEST_CASE_METHOD(Fixture, "a revoked lease is cancelled, and a late reply ignored") {
@@ -100,7 +100,7 @@ TEST_CASE("a control task's actor is heard while idle, and plays every lease tha
   ControlRollout rollout;
   Post post;
   rollout.tick({}, post);
-  CHECK(post.sent<Holding>().size() == 1);
+  CHECK(post.sent<LeaseHeartbeat>().size() == 1);
   rollout.finished(Staged{StagedWeights{{4}, {}}}, {}, post);
   for (const std::int64_t lease : {1, 2})
     rollout.on({}, Grant{{lease}, {0, lease}, "", {5}}, {}, post);

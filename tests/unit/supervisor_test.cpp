@@ -144,13 +144,13 @@ TEST_CASE_METHOD(Fixture, "the status names a silent actor long before its deadl
 }
 
 TEST_CASE_METHOD(Fixture, "the status names the rank or the broadcast that the learner waits for") {
-  const auto holder = [&](const Wait& manager, const HeldUp& learner) {
+  const auto holder = [&](const Wait& manager, const LearnerWaitReport& learner) {
     tell(Waiting{manager, {}, {}});
     tell(learner);
     supervisor.tick(now, post);
     return reporter.status.wait.holder;
   };
-  const HeldUp both{Wait{"a rank", "learner-2"}, Wait{"a broadcast", "generation-1"}};
+  const LearnerWaitReport both{Wait{"a rank", "learner-2"}, Wait{"a broadcast", "generation-1"}};
   CHECK(holder({"a step", kLearner}, {}) == kLearner);
   CHECK(holder({"a step", kLearner}, both) == "learner-2");
   CHECK(holder({"a version", "generation-0"}, both) == "generation-1");

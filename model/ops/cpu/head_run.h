@@ -40,12 +40,12 @@ class Heads {
 template <class Value>
 struct Workspace {
   Operand<Value> keys, values;            // [places, width]
-  Room key_sums, value_sums;              // [places, width]: the gradients of the keys and values.
+  ScratchBuffer key_sums, value_sums;     // [places, width]: the gradients of the keys and values.
   Operand<Value> queries, grads;          // [rows, width]
-  Room result;                            // [rows, width]
-  Room scores, weight_grads;              // [rows, stride]
+  ScratchBuffer result;                   // [rows, width]
+  ScratchBuffer scores, weight_grads;     // [rows, stride]
   Operand<Value> weights, score_grads;    // [rows, stride]
-  Room totals;                            // [rows]
+  ScratchBuffer totals;                   // [rows]
   std::vector<std::int64_t> done_places;  // The slots whose gradients are complete.
   std::vector<float> done_sums;  // For each such slot, the key's gradient and then the value's.
 };
@@ -62,11 +62,11 @@ class HeadRun {
         values_(values),
         head_(head),
         size_(queries.size(2)),
-        sharers_(queries.size(1) / keys.size(1)),
+        heads_per_kv_(queries.size(1) / keys.size(1)),
         // A power of 2 would thrash the cache.
         stride_(in_whole_vectors(longest_context) | kWidestVector),
         scale_(1 / std::sqrt(static_cast<float>(size_))) {
-    const std::int64_t rows = kTileTokens * sharers_;
+    const std::int64_t rows = kTileTokens * heads_per_kv_;
     for (auto* each : {&w_.keys, &w_.values}) each->fit(stride_, width_);
     for (auto* each : {&w_.key_sums, &w_.value_sums}) each->fit(stride_ * width_);
     for (auto* each : {&w_.queries, &w_.grads}) each->fit(rows, width_);
@@ -118,7 +118,7 @@ class HeadRun {
 
   void attend(const Bundle& bundle, const Heads<Value>& output) {
     const std::int64_t first = bundle.tiles.front().first;
-    const Part common{0, bundle.tokens * sharers_, 0, bundle.common};
+    const Part common{0, bundle.tokens * heads_per_kv_, 0, bundle.common};
     take_heads(queries_, first, common.rows, w_.queries);
     Strided<float> values{};
     for (const Tile& tile : bundle.tiles) {
@@ -127,8 +127,8 @@ class HeadRun {
       const Strided<float> keys = w_.keys.across(places(), shared);
       values = w_.values.down(places(), width_, shared);
       if (tile.first == first) score(common, w_.queries, keys, w_.scores);
-      const Part own{(tile.first - first) * sharers_, tile.count * sharers_, common.places,
-                     places() - common.places};
+      const Part own{(tile.first - first) * heads_per_kv_, tile.count * heads_per_kv_,
+                     common.places, places() - common.places};
       score(own, w_.queries, keys, w_.scores);
       for (std::int64_t row = 0; row < own.rows; ++row)
         weigh(own.first_row + row, seen_by(tile, row));
@@ -148,10 +148,10 @@ class HeadRun {
       const std::int64_t shared = shared_with_last(tile);
       set_aside_sums_from(shared);
       take_context(tile, shared);
-      for (const Room* sums : {&w_.key_sums, &w_.value_sums}) {
+      for (const ScratchBuffer* sums : {&w_.key_sums, &w_.value_sums}) {
         std::fill(&(*sums)[shared * width_], &(*sums)[places() * width_], 0);
       }
-      const Part all{0, tile.count * sharers_, 0, places()};
+      const Part all{0, tile.count * heads_per_kv_, 0, places()};
       take_heads(queries_, tile.first, all.rows, w_.queries);
       take_heads(gradient, tile.first, all.rows, w_.grads);
       score(all, w_.queries, w_.keys.across(places(), shared), w_.scores);
@@ -173,12 +173,12 @@ class HeadRun {
     return last_.empty() ? 0 : tile.shared;
   }
   [[nodiscard]] std::int64_t seen_by(const Tile& tile, std::int64_t row) const {
-    return places() - tile.count + (row / sharers_) + 1;
+    return places() - tile.count + (row / heads_per_kv_) + 1;
   }
   // Rows are counted from token `first`.
   [[nodiscard]] Value* head_of(const Heads<Value>& tensor, std::int64_t first,
                                std::int64_t row) const {
-    return tensor(first + (row / sharers_), (head_ * sharers_) + (row % sharers_));
+    return tensor(first + (row / heads_per_kv_), (head_ * heads_per_kv_) + (row % heads_per_kv_));
   }
 
   void gather(const Value* from, Value* to) const {
@@ -211,7 +211,7 @@ class HeadRun {
 
   // `scores` [rows, places] = `heads` times `context`.
   void score(Part part, const Operand<Value>& heads, Strided<float> context,
-             const Room& scores) const {
+             const ScratchBuffer& scores) const {
     multiply<Value>({part.rows, words_in<Value>(size_), in_whole_vectors(part.places),
                      heads.along().from(part.first_row, 0), context.values + part.first_place,
                      context.row_stride, &scores[(part.first_row * stride_) + part.first_place],
@@ -227,7 +227,7 @@ class HeadRun {
   }
   // sums [places, width] += the transpose of `weights`, times `heads`.
   void spread(std::int64_t rows, Operand<Value>& weights, Operand<Value>& heads,
-              const Room& sums) const {
+              const ScratchBuffer& sums) const {
     multiply<Value>({places(), words_in<Value>(rows), width_,
                      weights.down(rows, padded()).transposed(), heads.down(rows, width_).values,
                      width_, sums.data(), width_, /*adds=*/true});
@@ -292,7 +292,7 @@ class HeadRun {
   std::int64_t head_;
   std::int64_t size_;
   std::int64_t width_ = in_whole_vectors(size_);
-  std::int64_t sharers_;
+  std::int64_t heads_per_kv_;
   std::int64_t stride_;
   float scale_;
   Workspace<Value>& w_ = workspace();

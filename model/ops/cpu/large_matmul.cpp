@@ -109,8 +109,8 @@ void share_rows(const LargeMatmul<Value, Result>& p, const float* left_copy, con
 
 template <class Value, class Result>
 void multiply_slab(const LargeMatmul<Value, Result>& p) {
-  thread_local Room left_room;
-  thread_local Room right_room;
+  thread_local ScratchBuffer left_room;
+  thread_local ScratchBuffer right_room;
   const std::int64_t words = words_in<Value>(p.depth);
   float* left_copy = nullptr;
   if (p.left.column_stride != 1) {

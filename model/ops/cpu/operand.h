@@ -49,7 +49,7 @@ class Operand {
   [[nodiscard]] std::int64_t size() const { return words_in<Value>(height_) * stride_; }
   [[nodiscard]] Strided<Value> from(std::int64_t row) const { return {(*this)[row], stride_}; }
 
-  Room along_, down_, across_;
+  ScratchBuffer along_, down_, across_;
   Value* values_ = nullptr;
   std::int64_t height_ = 0;
   std::int64_t stride_ = 0;

@@ -14,7 +14,7 @@ namespace sluice::cpu {
 
 // A scratch buffer of words that starts at a cache line. Keep it from call to call to avoid
 // allocations.
-class Room {
+class ScratchBuffer {
  public:
   float* fit(std::int64_t count) {
     lines_.resize(std::max<std::size_t>(lines_.size(), divide_rounding_up(count, kWidestVector)));

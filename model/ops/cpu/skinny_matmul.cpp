@@ -52,8 +52,8 @@ void with_panels_for(std::int64_t rows, const auto& work) {
 
 template <class Value, class Result>
 const float* transposed_tokens(const LargeMatmul<Value, Result>& p) {
-  thread_local Room room;
-  float* tokens = room.fit(words_in<Value>(p.depth) * kMostShortRows);
+  thread_local ScratchBuffer scratch;
+  float* tokens = scratch.fit(words_in<Value>(p.depth) * kMostShortRows);
   with_panels_for<Value>(p.rows, [&]<int kWidth>(auto /*arithmetic*/, Lanes<kWidth>) {
     copy_to_panels<kWidth>(p.left.transposed(), p.depth, p.rows, tokens);
   });
@@ -70,7 +70,7 @@ void multiply_from(std::int64_t first, const LargeMatmul<Value, Result>& p, cons
 }  // namespace
 
 template <class Value, class Result>
-void multiply_short(const LargeMatmul<Value, Result>& matmul) {
+void skinny_matmul(const LargeMatmul<Value, Result>& matmul) {
   constexpr std::int64_t kWorthThreads = 1 << 16;
 #pragma omp parallel if (matmul.depth * matmul.columns >= kWorthThreads)
   {
@@ -83,8 +83,8 @@ void multiply_short(const LargeMatmul<Value, Result>& matmul) {
   }
 }
 
-template void multiply_short(const LargeMatmul<float, float>&);
-template void multiply_short(const LargeMatmul<c10::BFloat16, float>&);
-template void multiply_short(const LargeMatmul<c10::BFloat16, c10::BFloat16>&);
+template void skinny_matmul(const LargeMatmul<float, float>&);
+template void skinny_matmul(const LargeMatmul<c10::BFloat16, float>&);
+template void skinny_matmul(const LargeMatmul<c10::BFloat16, c10::BFloat16>&);
 
 }  // namespace sluice::cpu

@@ -12,6 +12,6 @@ inline constexpr std::int64_t kMostShortRows = 128;
 // overwriting the result. Packing the weight would take about as long as the matmul, so this
 // transposes the tokens instead, and reads the weight once, in place.
 template <class Value, class Result>
-void multiply_short(const LargeMatmul<Value, Result>& matmul);
+void skinny_matmul(const LargeMatmul<Value, Result>& matmul);
 
 }  // namespace sluice::cpu

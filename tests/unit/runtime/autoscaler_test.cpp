@@ -94,14 +94,14 @@ TEST_CASE_METHOD(Fixture, "work without a GPU gets no GPU node, even when the ot
   join_all();
   want(1);
   CHECK_FALSE(round());
-  CHECK(autoscaler.outlook(unmet[0]) == "The node types that fit it are at their max");
+  CHECK(autoscaler.describe_plan(unmet[0]) == "The node types that fit it are at their max");
 }
 
 TEST_CASE_METHOD(Fixture, "a GPU node serves if nothing else fits, and none if nothing does") {
   use({type("gpu", 16, 1), type("cpu", 4, 0)});
   want(64);
   CHECK_FALSE(round());
-  CHECK(autoscaler.outlook(unmet[0]) == "No type in cluster.node_types fits it");
+  CHECK(autoscaler.describe_plan(unmet[0]) == "No type in cluster.node_types fits it");
   want(8);
   CHECK(present(round()).counts == Counts{{"cpu", 0}, {"gpu", 1}});
 }
@@ -132,7 +132,7 @@ TEST_CASE_METHOD(Fixture, "a queued node is waited for, and one that never joins
   round();
   nodes[0].running = false;
   for (int i = 0; i < 200; ++i) CHECK_FALSE(round());
-  CHECK(autoscaler.outlook(unmet[0]) == "The node cpu1 is queued");
+  CHECK(autoscaler.describe_plan(unmet[0]) == "The node cpu1 is queued");
   nodes[0].running = true;
   for (int i = 0; i < 61; ++i) CHECK_FALSE(round());
   CHECK(present(round()).remove.size() == 1);

@@ -70,13 +70,13 @@ TEST_CASE_METHOD(Fixture, "the head is oversubscribed, and relieved when there i
   host("head", {{kCpus, 1}});
   for (int i = 0; i < 3; ++i) CHECK(place(silent()) == "head");
   CHECK(place(needs({{kCpus, 1}})).empty());
-  CHECK_FALSE(placer.relieve("1"));
+  CHECK_FALSE(placer.relocate("1"));
   host("node", {{kCpus, 1}});
-  CHECK(placer.relieve("1"));
+  CHECK(placer.relocate("1"));
   CHECK(host_of("1") == "node");
-  CHECK_FALSE(placer.relieve("2"));
+  CHECK_FALSE(placer.relocate("2"));
   placer.release("0");
-  CHECK(placer.relieve("2"));
+  CHECK(placer.relocate("2"));
   CHECK(host_of("2") == "head");
 }
 
