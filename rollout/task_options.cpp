@@ -53,19 +53,21 @@ Option reward_option(std::vector<WeightedReward>& rewards) {
   const Schema weighted = schema::record({{"function", schema::text()},
                                           {"weight", schema::number(-kMaxWeight, kMaxWeight)},
                                           {"kwargs", schema::map_of("{}")}});
-  return {.key = "task.reward",
-          .values =
-              "`file.py:name`, `package.module:name`, `exact`, `final_number`, or a list of "
-              "up to 32 of these or of `{function: ..., weight: ..., kwargs: {...}}`",
-          .help =
-              "These functions score the completions, and several are summed by weight. TRL calls "
-              "it `reward_funcs`, and verl `custom_reward_function`.",
-          .read = read,
-          .write = write,
-          .known_as = {"reward_funcs", "custom_reward_function"},
-          .structured = true,
-          .schema = schema::one_or_list_of(schema::any_of(
-              {schema::one_of({"exact", "final_number"}), schema::text(), weighted}))};
+  return {
+      .key = "task.reward",
+      .values =
+          "`file.py:name`, `package.module:name`, `exact`, `final_number`, `math_verify`, "
+          "or a list of "
+          "up to 32 of these or of `{function: ..., weight: ..., kwargs: {...}}`",
+      .help =
+          "These functions score the completions, and several are summed by weight. TRL calls "
+          "it `reward_funcs`, and verl `custom_reward_function`.",
+      .read = read,
+      .write = write,
+      .known_as = {"reward_funcs", "custom_reward_function"},
+      .structured = true,
+      .schema = schema::one_or_list_of(schema::any_of(
+          {schema::one_of({"exact", "final_number", "math_verify"}), schema::text(), weighted}))};
 }
 
 Option tools_option(std::vector<std::string>& tools) {
@@ -231,7 +233,8 @@ void TaskOptions::check() const {
   }
   if (data.empty()) throw UserError("task.data is required: a file of prompts, or a hub id");
   if (reward.empty() && environment.empty()) {
-    throw UserError("task.reward is required: file.py:function, exact or final_number");
+    throw UserError(
+        "task.reward is required: file.py:function, exact, final_number or math_verify");
   }
   if (!environment.empty() && !tools.empty()) {
     throw UserError("set just one of task.environment and task.tools: each answers every turn");

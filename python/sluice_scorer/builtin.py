@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any, Callable
 
@@ -105,10 +106,27 @@ def final_number(text: str, answer: Any) -> float:
     return float(number is not None and number == last_number(answer))
 
 
+def math_verify(text: str, answer: Any) -> float:
+    from math_verify import parse, verify
+
+    expected = str(answer).rpartition("####")[2].strip()
+    if isinstance(answer, float):
+        expected = format(Decimal(expected), "f")  # LaTeX would read the e of 1e-05 as Euler's.
+    is_marked = "\\boxed" in expected or re.search(r"(?<!\\)\$.*\$", expected)
+    gold = parse(expected if is_marked else f"\\boxed{{{expected}}}")
+    if all(isinstance(form, str) and not form.strip() for form in gold):
+        raise ValueError(f"math_verify cannot read the answer {answer!r:.60}")
+    return float(verify(gold, parse(text)))
+
+
 def mixed_rewards(rewards: list[float | None]) -> bool:
     """Keeps a group only if its samples differ in reward, and so have something to teach."""
     return len(set(rewards) - {None}) > 1
 
 
-REWARDS: dict[str, Callable[[str, Any], float]] = {"exact": exact, "final_number": final_number}
+REWARDS: dict[str, Callable[[str, Any], float]] = {
+    "exact": exact,
+    "final_number": final_number,
+    "math_verify": math_verify,
+}
 FILTERS: dict[str, Callable[..., bool]] = {"mixed_rewards": mixed_rewards}

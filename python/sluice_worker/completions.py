@@ -6,8 +6,8 @@ from typing import Any
 from sluice_scorer.calling import Sample
 
 from .chat.prompts import Prompts
-from .chat.replies import Message, Replies
 from .chat.thoughts import split_thought
+from .chat.turn_codec import Message, TurnCodec
 from .episodes import Episode
 
 
@@ -22,12 +22,12 @@ def read_samples(
             Sample(text=text, answer=each.answer, messages=each.messages, ids=own, turns=each.turns)
             for text, own, each in zip(texts, ids, episodes, strict=True)
         ]
-    replies = Replies(tokenizer, {})
+    codec = TurnCodec(tokenizer, {})
     prompt_ids = prompts.encode([row])[0] if getattr(tokenizer, "response_template", None) else None
     return [
         Sample(
             text=text,
-            answer=split_thought(replies.decode(own), is_open=in_thought)[1],
+            answer=split_thought(codec.decode(own), is_open=in_thought)[1],
             messages=[message_of(tokenizer, prompt_ids, own, text)],
             ids=own,
             turns=1,

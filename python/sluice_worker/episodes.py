@@ -5,9 +5,9 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any
 
-from .chat.replies import Message, Replies
 from .chat.thoughts import opens_thought, split_thought
-from .chat.tool_calls import Call, find_calls
+from .chat.tool_calls import Call
+from .chat.turn_codec import Message, TurnCodec
 from .errors import UserError
 from .processes import variables
 from .processes.pool import LostError, Pool, Process
@@ -19,7 +19,7 @@ MALFORMED = 'a call must be JSON: {"name": ..., "arguments": {...}}'
 class Episode:
     """The state of one multi-turn sample."""
 
-    replies: Replies
+    codec: TurnCodec
     ids: list[int] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
     answer: str = ""  # The text of the last turn, after any <think> section.
@@ -60,7 +60,7 @@ class Episodes:
                 "the environment's reset must return the same for all samples of a row, since they"
                 " share one prompt. Seed it from a column"
             )
-        return group[0].replies.as_text(observations.pop())
+        return group[0].codec.as_text(observations.pop())
 
     async def reset(self, episode: Episode, columns: dict[str, Any]) -> str:
         async with episode.busy:
@@ -75,14 +75,14 @@ class Episodes:
         episode.ids += ids
         episode.turns += 1
         thought, episode.answer = split_thought(
-            episode.replies.decode(ids), is_open=episode.in_thought
+            episode.codec.decode(ids), is_open=episode.in_thought
         )
         reasoning = {"reasoning_content": thought} if thought else {}
         episode.messages.append({"role": "assistant", **reasoning, "content": episode.answer})
         async with episode.busy:
             messages = await (self.step if self.has_environment else self.call_tools)(episode)
         try:
-            reply = episode.replies.encode(messages, ids[-1]) if messages else []
+            reply = episode.codec.encode(messages, ids[-1]) if messages else []
         except UserError as error:
             episode.error, reply = str(error), []
         if reply and not self.may_go_on(episode, len(reply)):
@@ -91,7 +91,7 @@ class Episodes:
             await self.end(episode)
             return []
         episode.ids += reply
-        episode.in_thought = opens_thought(episode.replies.decode(reply))
+        episode.in_thought = opens_thought(episode.codec.decode(reply))
         episode.messages += messages
         return reply
 
@@ -139,7 +139,7 @@ class Episodes:
     async def call_tools(self, episode: Episode) -> list[Message]:
         """Runs the turn's tool calls, but stops once the model could no longer see a result."""
         message = episode.messages[-1]
-        message["content"], calls = find_calls(episode.answer)
+        message["content"], calls = episode.codec.find_calls(episode.answer)
         if well_formed := [{"type": "function", "function": call} for call in calls if call]:
             message["tool_calls"] = well_formed
         results = []

@@ -14,7 +14,7 @@ from sluice_scorer import builtin
 
 from . import model_files
 from .chat.prompts import Prompts
-from .chat.replies import Replies
+from .chat.turn_codec import TurnCodec
 from .completions import read_samples
 from .data.checks import check_tables
 from .data.sources import read_tables
@@ -69,8 +69,8 @@ async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any
         for table in tables:
             check_answers(table, task)
         if parts.episodes:
-            replies = Replies(tokenizer, prompts[0].template_arguments(0))
-            replies.check("user" if task["environment"] else "tool")
+            codec = TurnCodec(tokenizer, prompts[0].template_arguments(0))
+            codec.check("user" if task["environment"] else "tool")
         size = 0
         if parts.episodes and task["environment"]:
             size = await environment_bytes(parts.episodes, prompts[0], request)
@@ -103,7 +103,7 @@ async def environment_bytes(episodes: Episodes, prompts: Prompts, request: dict[
     is_small = groups * config["sampling"]["group_size"] <= FEW_SAMPLES_IN_FLIGHT
     if is_small and not request["try_reward"] and config["rollout"]["memory"] in (None, "auto"):
         return episodes.pool.memory.largest()
-    episode = Episode(Replies(prompts.tokenizer, {}))
+    episode = Episode(TurnCodec(prompts.tokenizer, {}))
     await episodes.reset(episode, prompts.table.row(0))
     size = episodes.pool.memory.largest()
     await episodes.end(episode)
@@ -152,8 +152,8 @@ async def try_row(parts: Task, prompts: Prompts, samples: int) -> int:
     )
     episodes, observation = [], ""
     if parts.episodes:
-        replies = Replies(prompts.tokenizer, prompts.template_arguments(0))
-        episodes = [Episode(replies) for _ in range(samples)]
+        codec = TurnCodec(prompts.tokenizer, prompts.template_arguments(0))
+        episodes = [Episode(codec) for _ in range(samples)]
         try:
             observation = await parts.episodes.begin(episodes, row)
         except UserError as error:

@@ -19,7 +19,7 @@ import msgpack
 import zmq
 import zmq.asyncio
 
-from .chat.replies import Replies
+from .chat.turn_codec import TurnCodec
 from .completions import read_samples
 from .data.sources import read_tables
 from .episodes import Episode
@@ -100,8 +100,8 @@ class Worker:
         try:
             if self.task.episodes:
                 arguments = prompts.template_arguments(body["row"])
-                replies = Replies(prompts.tokenizer, arguments, self.end_tokens)
-                lease.episodes = [Episode(replies) for _ in range(self.samples[held_out])]
+                codec = TurnCodec(prompts.tokenizer, arguments, self.end_tokens)
+                lease.episodes = [Episode(codec) for _ in range(self.samples[held_out])]
                 earlier = self.leases.get(body["lease"])
                 self.leases[body["lease"]] = lease
                 try:

@@ -15,9 +15,9 @@ def check_tables(tables: list[Table], request: dict[str, Any]) -> Iterator[str]:
     task, stored = request["config"]["task"], request["stored_settings"]
     is_known = [bool(stored), all(stored.get(f"task.{key}") == task[key] for key in HELD_OUT_KEYS)]
     for table, known in list(zip(tables, is_known, strict=False))[request["evaluates_only"] :]:
-        if table.doubts and not known:
-            raise UserError(table.doubts[0])
-        yield from dict.fromkeys(table.doubts)
+        if table.warnings and not known:
+            raise UserError(table.warnings[0])
+        yield from dict.fromkeys(table.warnings)
     if len(tables) == 1:
         return
     trained = tables[0]

@@ -47,7 +47,7 @@ def read_csv(path: Path, file: TextIO, prompt_field: str) -> Table:
     texts.pop("", None)  # pandas writes its index as a column without a name.
     columns = {name: cells if name == prompts else typed(cells) for name, cells in texts.items()}
     table.rows = [{name: cells[i] for name, cells in columns.items()} for i in range(len(records))]
-    table.doubts = list(doubts_about(table, texts, prompts))
+    table.warnings = list(warnings_about(table, texts, prompts))
     return table
 
 
@@ -81,7 +81,7 @@ def check_shape(table: Table, names: list[str], rows: list[list[str]], delimiter
             raise UserError(f"{table.place(index)} repeats the header")
 
 
-def doubts_about(table: Table, texts: dict[str, tuple[str, ...]], prompts: str) -> Iterator[str]:
+def warnings_about(table: Table, texts: dict[str, tuple[str, ...]], prompts: str) -> Iterator[str]:
     for index, row in enumerate(zip(*texts.values(), strict=True)):
         label = next((cell for cell in row if cell.strip()), "")
         is_label = (SUMMARY if index == len(table.rows) - 1 else TOTAL).fullmatch(label)

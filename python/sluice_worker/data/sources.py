@@ -104,7 +104,7 @@ class Source:
         try:
             return self.joined(self.slices(dict.fromkeys(names, whole)))
         except UserError:
-            whole.doubts.append(
+            whole.warnings.append(
                 f"task.{self.split_key}: {self.name} has no split {self.split!r:.60}. Its rows are"
                 " all 'train', of which 'train[:100]' or 'train[90%:]' is a part"
             )
@@ -167,7 +167,7 @@ class Source:
             result.lines += table.lines if is_one_file else [None] * len(table.rows)
             result.aliases |= table.aliases
             result.arrow_types |= table.arrow_types
-            result.doubts += table.doubts
+            result.warnings += table.warnings
         check_size(self.name, rows=len(result.rows))
         return result
 

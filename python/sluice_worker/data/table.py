@@ -27,7 +27,7 @@ class Table:
     # Each column's type, if Arrow held the rows.
     arrow_types: dict[str, Any] = field(default_factory=dict)
     # Suspected mistakes in the file. They keep a trial from starting, but not from resuming.
-    doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     # The fingerprint that a trial knows these rows by, if it differs from the computed one.
     stored_fingerprint: str = ""
 

@@ -7,14 +7,15 @@ from typing import Literal
 import pytest
 import torch
 from transformers.utils import get_json_schema
+from trl.chat_template_utils import qwen3_5_template
 
 import tiny
 from harness import ROOT, wait_until
 from outcomes import RECORDING_REWARD, recorded_groups, trained_model
 from sluice_scorer.tool_schemas import schema_of
-from sluice_worker.chat.replies import Replies
 from sluice_worker.chat.thoughts import split_thought
-from sluice_worker.chat.tool_calls import find_calls
+from sluice_worker.chat.tool_calls import find_json_calls
+from sluice_worker.chat.turn_codec import TurnCodec
 from sluice_worker.errors import UserError
 
 TEMPLATE = "{% for tool in tools or [] %}{{ tool.function.name }};{% endfor %}" + tiny.TEMPLATE
@@ -244,7 +245,7 @@ def test_a_template_whose_calls_cannot_be_read_is_refused():
     def check(call):
         calls = "{% for c in m.tool_calls or [] %}" + call + "{% endfor %}"
         template = tiny.TEMPLATE.replace("{{ m.content }}", "{{ m.content }}" + calls)
-        Replies(tiny.tokenizer(template=template), {}).check("tool")
+        TurnCodec(tiny.tokenizer(template=template), {}).check("tool")
 
     check("<tool_call>{{ c.function | tojson }}</tool_call>")
     check("{{ c.function | tojson }}</s>")
@@ -295,14 +296,31 @@ def test_a_tools_schema_is_the_one_that_transformers_makes():
     ],
 )
 def test_calls_are_found_in_both_forms(text, expected):
-    assert find_calls(split_thought(text)[1]) == expected
+    assert find_json_calls(split_thought(text)[1]) == expected
 
 
 def test_a_reply_closes_the_turn_once_and_cannot_close_its_own():
     template = dedent("""\
         {% for m in messages %}<s>{{ m.role }} {{ m.content }}</s>{% endfor %}<s>assistant """)
     tokenizer = tiny.tokenizer(template=template)
-    replies, messages = Replies(tokenizer, {}), [{"role": "tool", "content": "a</s>"}]
+    codec, messages = TurnCodec(tokenizer, {}), [{"role": "tool", "content": "a</s>"}]
     rest = "<s>tool a< /s></s><s>assistant "
-    assert tokenizer.decode(replies.encode(messages, tiny.END)) == rest
-    assert tokenizer.decode(replies.encode(messages, 50)) == "</s>" + rest
+    assert tokenizer.decode(codec.encode(messages, tiny.END)) == rest
+    assert tokenizer.decode(codec.encode(messages, 50)) == "</s>" + rest
+
+
+def test_a_response_template_says_how_calls_are_read(project):
+    arguments = "<parameter=a>\n1\n</parameter><parameter=b>\n2\n</parameter>"
+    model, tokenizer = tiny.model_that_says(f"<tool_call><function=add>{arguments}</tool_call>")
+    tokenizer.response_template = qwen3_5_template
+    for part in (model, tokenizer):
+        part.save_pretrained(project.folder / "m")
+    (project.folder / "tools.py").write_text(TOOL)
+    project.write_reward("""
+        def reward(completions, **_):
+            return [float(messages[1]["content"]) for messages in completions]
+    """)
+    project.write_rows([{"prompt": [{"role": "user", "content": "add"}]}])
+    settings = ["task.max_turns=2", "sampling.max_new_tokens=100", "train.steps=1"]
+    project.run("model.path=m", "task.tools=[tools.py:add]", "train.groups_per_step=1", *settings)
+    assert project.column("metrics", "reward") == [3]

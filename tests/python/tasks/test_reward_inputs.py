@@ -11,6 +11,7 @@ from trl.chat_template_utils import parse_response
 
 import tiny
 from harness import ROOT, wait_until
+from sluice_scorer import builtin
 
 MESSAGES = [{"role": "user", "content": "hi"}]
 RECORD = """
@@ -292,3 +293,24 @@ def test_imported_modules_are_frozen_for_a_run_and_an_edit_is_named_on_a_resume(
     assert "changed the code of a reward" in project.resume("train.steps=3")
     assert project.column("metrics", "reward") == [3, 3, -150]
     assert "changed the code" not in project.resume("train.steps=4")
+
+
+@pytest.mark.parametrize(
+    ("text", "answer", "right"),
+    [
+        (r"So it is $\boxed{\frac{\sqrt{2}}{2}}$.", r"1/\sqrt{2}", 1),
+        (r"$\boxed{\sqrt{2}}$", r"1/\sqrt{2}", 0),
+        (r"\boxed{0.5}", r"Halve $1$ to get $\boxed{\frac12}$.", 1),
+        ("The answer is 1,250", "Half of 2,500\n#### 1250", 1),
+        (r"\boxed{0.00001}", 1e-05, 1),
+        ("I do not know", 3, 0),
+    ],
+)
+def test_math_verify_compares_values_and_not_spellings(text, answer, right):
+    assert builtin.math_verify(text, answer) == right
+
+
+def test_math_verify_scores_a_trial(project):
+    project.write_rows([{"prompt": "a", "answer": "2/4"}])
+    project.run(*ONE_GROUP, saying(project, r"\boxed{0.5}"), "task.reward=math_verify")
+    assert project.column("metrics", "reward") == [1]

@@ -1,4 +1,4 @@
-"""Tokenizes observations: the messages of a tool or environment between the model's turns.
+"""Converts between the tokens and the messages of an episode, one turn at a time.
 
 Earlier tokens are never rendered or tokenized again.
 """
@@ -9,13 +9,13 @@ from typing import Any
 
 from ..errors import UserError, brief
 from .thoughts import split_thought
-from .tool_calls import find_calls
+from .tool_calls import Call, find_calls
 
 Message = dict[str, Any]
 MARK = "SLUICE0TURN0END"
 
 
-class Replies:
+class TurnCodec:
     def __init__(
         self, tokenizer: Any, variables: dict[str, Any], end_tokens: Collection[int] = ()
     ) -> None:
@@ -56,6 +56,9 @@ class Replies:
             text = text if "tool_call>" in token or "think>" in token else text.replace(token, "")
         return text
 
+    def find_calls(self, text: str) -> tuple[str, list[Call]]:
+        return find_calls(text, self.tokenizer, self.variables.get("tools"))
+
     def render(self, messages: list[Message]) -> str:
         later = [message | {"content": self.as_text(message["content"])} for message in messages]
         return self.chat([{"role": "assistant", "content": MARK}, *later]).partition(MARK)[2]
@@ -78,7 +81,7 @@ class Replies:
             raise UserError(f"model.path: the chat template leaves out a {role}'s reply to a turn")
         if role != "tool":
             return
-        call = {"name": MARK, "arguments": {"a": 1}}
+        call = {"name": MARK, "arguments": {"a": "b"}}
         message = {
             "role": "assistant",
             "content": "",
@@ -87,7 +90,7 @@ class Replies:
         whole = self.chat([message], goes_on=False)
         turn = whole[len(os.path.commonprefix([whole, self.chat([])])) :]  # noqa: RUF071
         _, said = split_thought(self.without_special_tokens(turn))
-        if MARK in turn and find_calls(said)[1] != [call]:
+        if MARK in turn and self.find_calls(said)[1] != [call]:
             raise UserError(
                 f"task.tools: the model writes a call as {turn.replace(MARK, 'f')!r:.200}, which is"
                 " not a form that Sluice reads. A task.environment can parse it"
