@@ -311,7 +311,8 @@ def test_a_reply_closes_the_turn_once_and_cannot_close_its_own():
 
 def test_a_response_template_says_how_calls_are_read(project):
     arguments = "<parameter=a>\n1\n</parameter><parameter=b>\n2\n</parameter>"
-    model, tokenizer = tiny.model_that_says(f"<tool_call><function=add>{arguments}</tool_call>")
+    call = f"<tool_call><function=add>{arguments}</tool_call>"
+    model, tokenizer = tiny.model_that_says(call, template=TEMPLATE)
     tokenizer.response_template = qwen3_5_template
     for part in (model, tokenizer):
         part.save_pretrained(project.folder / "m")
