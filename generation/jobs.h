@@ -42,7 +42,7 @@ struct PlayJob {
   PromptId prompt;
   StagedWeights weights;
 };
-struct Played {
+struct Collected {
   TransitionBatch transition_batch;
 };
 

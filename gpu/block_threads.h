@@ -30,12 +30,12 @@ struct Larger {
 // A thread always handles the same columns of a row, so it reads back only values that it wrote.
 class BlockThreads {
  public:
-  static constexpr int kMostThreads = 512;
+  static constexpr int kMaxThreads = 512;
   static constexpr int kAtOnce = 8;  // A thread starts this many loads before it needs the first.
 
   static unsigned threads_for(std::int64_t width) {
     const std::int64_t warps = (width + (kWarp * kAtOnce) - 1) / (kWarp * kAtOnce);
-    return warps * kWarp < kMostThreads ? warps * kWarp : kMostThreads;
+    return warps * kWarp < kMaxThreads ? warps * kWarp : kMaxThreads;
   }
 
   template <class Term>
@@ -70,7 +70,7 @@ class BlockThreads {
 
   template <class Term, class Combine>
   __device__ static float reduce(int count, Term term, float nothing, Combine combine) {
-    __shared__ float of_warps[kMostThreads / kWarp];
+    __shared__ float of_warps[kMaxThreads / kWarp];
     float own = nothing;
     for_each(count, term, [&](int /*i*/, float value) { own = combine(own, value); });
     own = across_warp(own, combine);

@@ -22,7 +22,7 @@ inline constexpr int kWarps = kThreads / kWarp;
 inline constexpr int kColumns = 4;  // The columns of the values that each thread of a warp sums.
 // The most query heads in a thread block. Loops over heads are unrolled this far, since a count of
 // 1 would forbid unrolling, and so push the thread's arrays out of its registers.
-inline constexpr int kMostHeads = 8;
+inline constexpr int kMaxHeads = 8;
 // The thread blocks resident on one multiprocessor. If the compiler aimed at more, it would spill
 // registers.
 inline constexpr int kBlocksAtOnce = 3;
@@ -97,7 +97,7 @@ class DecodeBlock {
         for (int i = 0; i < kHeadSizeUnit; ++i) scores[head] += query[i] * part[i];
       }
     }
-    UNROLL(kMostHeads)
+    UNROLL(kMaxHeads)
     for (int head = 0; head < kHeads; ++head) {
       const float score = counts ? scores[head] : -INFINITY;
       const float largest = fmaxf(largest_[head], across_warp(score, Larger()));
@@ -126,7 +126,7 @@ class DecodeBlock {
   }
 
   __device__ void join(Value* output) {
-    UNROLL(kMostHeads)
+    UNROLL(kMaxHeads)
     for (int head = 0; head < kHeads; ++head) {
       const float total = across_warp(totals_[head], Add());
       for (int i = 0; i < kColumns; ++i) shared_.sums[warp_][head][column_ + i] = sums_[head][i];

@@ -14,14 +14,14 @@
 // the process frees the GPU, and the supervisor starts a new process.
 namespace sluice::gpu {
 
-inline constexpr Duration kLongestAbort = std::chrono::seconds(30);
+inline constexpr Duration kMaxAbort = std::chrono::seconds(30);
 
 [[noreturn]] inline void give_up_on_the_gpu() {
   spdlog::critical("an NCCL operation could not be aborted");
   std::_Exit(EXIT_FAILURE);
 }
 
-// Ends the process if this object still exists kLongestAbort after `stop` was requested.
+// Ends the process if this object still exists kMaxAbort after `stop` was requested.
 class ExitDeadline {
  public:
   explicit ExitDeadline(const std::stop_token& stop)
@@ -29,7 +29,7 @@ class ExitDeadline {
 
  private:
   static void count_down(const std::stop_token& gone) {
-    if (!is_requested_within(kLongestAbort, gone)) give_up_on_the_gpu();
+    if (!is_requested_within(kMaxAbort, gone)) give_up_on_the_gpu();
   }
 
   std::jthread countdown_;

@@ -18,7 +18,7 @@ struct Grid {
 };
 
 template <class Value, class Kernel>
-__global__ void __launch_bounds__(BlockThreads::kMostThreads) row_kernel(const Kernel kernel) {
+__global__ void __launch_bounds__(BlockThreads::kMaxThreads) row_kernel(const Kernel kernel) {
   kernel.template run<Value>(blockIdx.x, BlockThreads());
 }
 
@@ -34,9 +34,9 @@ void launch_rows(const kernels::RowKernel& kernel, kernels::Extent extent, Launc
       kernel);
 }
 
-// A thread block takes the largest number of query heads, up to kMostHeads, that evenly divides the
+// A thread block takes the largest number of query heads, up to kMaxHeads, that evenly divides the
 // query heads of one KV head.
-template <class Value, int kHeads = kMostHeads, class Launch>
+template <class Value, int kHeads = kMaxHeads, class Launch>
 void launch_decode(const DecodeProblem& problem, Launch launch) {
   if constexpr (kHeads > 1) {
     const int sharers = problem.heads / problem.kv_heads;

@@ -93,7 +93,7 @@ class NcclCommunicator final : public Communicator {
       return (over || !may_yet_launch_) && cudaStreamQuery(stream_.get()) == cudaSuccess;
     };
     for (AwakeClock clock; !is_quiet(); std::this_thread::sleep_for(kPollInterval)) {
-      if (clock.now() > Instant(kLongestAbort)) give_up_on_the_gpu();
+      if (clock.now() > Instant(kMaxAbort)) give_up_on_the_gpu();
     }
   }
 

@@ -12,14 +12,14 @@
 // Describes a host's GPUs, driver and CUDA libraries, without needing CUDA's headers.
 namespace sluice::gpu {
 
-struct Card {
+struct DeviceProperties {
   std::string name;
   int capability = 0;  // The compute capability, such as 80 for sm_80.
   std::int64_t free_bytes = 0;
   WIRE_FIELDS(name, capability, free_bytes);
 };
 
-inline constexpr int kLeastCapability = 80;
+inline constexpr int kMinCapability = 80;
 
 inline constexpr auto kTestDeviceVariable = "SLUICE_TEST_DEVICE";
 
@@ -38,7 +38,7 @@ inline bool has_driver() {
 
 // The GPUs that a process can see, numbered according to CUDA_VISIBLE_DEVICES.
 struct Survey {
-  std::vector<Card> cards;
+  std::vector<DeviceProperties> cards;
   std::string why_none{};
   WIRE_FIELDS(cards, why_none);
 };

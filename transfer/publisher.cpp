@@ -44,7 +44,7 @@ Offer Publisher::share(std::span<const char> bytes) {
   const auto renew = [&] { return publication_ && publication_->renew(bytes); };
   if (!renew()) {
     std::swap(publication_, spare_);
-    if (!renew()) publication_ = std::make_unique<Publication>(bytes);
+    if (!renew()) publication_ = std::make_unique<SharedMemorySegment>(bytes);
   }
   return {.handle = publication_->handle(),
           .source = {route_.host, stream_ ? stream_->address() : ""}};

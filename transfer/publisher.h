@@ -42,9 +42,9 @@ class Publisher {
   std::vector<char> on_host_;
   std::mutex mutex_;  // Guards the publications against the stream's thread.
   // The shared memory that holds the weights, or with CUDA IPC their buffer's handle.
-  std::unique_ptr<Publication> publication_;
+  std::unique_ptr<SharedMemorySegment> publication_;
   // A withdrawn publication, for reuse. A server still maps one version while it fetches the next.
-  std::unique_ptr<Publication> spare_;
+  std::unique_ptr<SharedMemorySegment> spare_;
   std::unique_ptr<StreamSource> stream_;
 };
 

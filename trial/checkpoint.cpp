@@ -14,7 +14,7 @@ namespace {
 using nlohmann::json;
 
 DataPosition read_position(const json& data, std::int64_t rows) {
-  constexpr int kMostMishaps = 1 << 20;
+  constexpr int kMaxGroupFailures = 1 << 20;
   DataPosition position{count_in(data, "drawn"), {}, data.value("returns", std::vector<double>())};
   if (data.contains("reward")) position.reward = data["reward"].get<double>();
   std::set<PromptId> seen;
@@ -22,9 +22,9 @@ DataPosition read_position(const json& data, std::int64_t rows) {
     const PromptId prompt{count_in(entry, "epoch", position.drawn / rows),
                           count_in(entry, "prompt", rows - 1)};
     if (!seen.insert(prompt).second) throw UserError("row {} is unfinished twice", prompt.row);
-    position.unfinished.push_back({prompt,
-                                   static_cast<int>(count_in(entry, "crashes", kMostMishaps)),
-                                   static_cast<int>(count_in(entry, "strikes", kMostMishaps))});
+    position.unfinished.push_back(
+        {prompt, static_cast<int>(count_in(entry, "crashes", kMaxGroupFailures)),
+         static_cast<int>(count_in(entry, "strikes", kMaxGroupFailures))});
   }
   return position;
 }

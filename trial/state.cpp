@@ -14,7 +14,7 @@ std::string_view name_of(Phase phase) {
 
 TrialState read_state(const Disk& disk, const TrialFolder& folder) {
   // The recovery number must fit in the upper half of an actor's `start`.
-  constexpr std::int64_t kMostRecoveries = 1 << 30;
+  constexpr std::int64_t kMaxRecoveries = 1 << 30;
   const fs::path file = folder.state();
   if (!disk.exists(file)) return {};
   const auto damaged = [&](const std::exception& error) {
@@ -26,7 +26,7 @@ TrialState read_state(const Disk& disk, const TrialFolder& folder) {
     for (const Phase phase : {Phase::kRunning, Phase::kFinished, Phase::kStopped, Phase::kFailed}) {
       if (state.at("state").get<std::string>() != name_of(phase)) continue;
       return {phase,
-              {count_in(state, "recovery", kMostRecoveries)},
+              {count_in(state, "recovery", kMaxRecoveries)},
               {count_in(state, "steps")},
               {state.contains("checkpoint") ? count_in(state, "checkpoint") : 0},
               state.at("cause")};

@@ -21,7 +21,7 @@ struct TrialState {
   // The highest recovery number used so far. Each launch and each return to a checkpoint takes a
   // new number.
   Recovery recovery{};
-  Step last_step{};
+  Step last_step{};  // The step at which training will end.
   // The last committed checkpoint, which is recorded so that its removal is noticed.
   Step checkpoint{};
   std::string cause{};  // The cause of a failure, or of a stop that could not write a checkpoint.

@@ -15,8 +15,8 @@ constexpr int kLeft = 62;
 constexpr int kRight = 460;
 constexpr int kTop = 10;
 constexpr int kBottom = 210;
-constexpr std::size_t kMostPoints = 400;
-constexpr std::size_t kMostDots = 60;
+constexpr std::size_t kMaxPoints = 400;
+constexpr std::size_t kMaxDots = 60;
 
 struct Range {
   double least = INFINITY;
@@ -61,7 +61,7 @@ class Axis {
 };
 
 Html draw(const Line& line, const Axis& x, const Axis& y) {
-  const std::size_t at_once = divide_rounding_up(line.points.size(), kMostPoints);
+  const std::size_t at_once = divide_rounding_up(line.points.size(), kMaxPoints);
   std::string means;
   std::string band;
   Html dots;
@@ -80,7 +80,7 @@ Html draw(const Line& line, const Axis& x, const Axis& y) {
     };
     means += place(mean);
     if (at_once > 1) band = place(range.least).append(band).append(place(range.most));
-    if (line.points.size() > kMostDots) continue;
+    if (line.points.size() > kMaxDots) continue;
     dots += Html(
         R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.5"><title>{}, step {:.0f}: {:.4g}</title></circle>)",
         x(step), y(mean), line.name, step, mean);

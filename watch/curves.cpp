@@ -14,12 +14,12 @@ Curves::Curves(const TrialFolder& folder, const std::vector<Key>& wanted) {
 }
 
 void Curves::add(const Key& key, Step step, double value) {
-  constexpr std::size_t kMostRewards = 8;
+  constexpr std::size_t kMaxRewardCurves = 8;
   const auto& [series, name] = key;
   if (series == Series::kTrain) {
     last_step_ = step;
     if (name.ends_with("_time")) seconds_[name] += value;
-    if (name.starts_with("rewards/") && rewards_.size() < kMostRewards &&
+    if (name.starts_with("rewards/") && rewards_.size() < kMaxRewardCurves &&
         points_.try_emplace(key).second)
       rewards_.push_back(key);
   }

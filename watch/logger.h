@@ -22,7 +22,7 @@ inline fs::path file_of(Series series, const TrialFolder& folder) {
 }
 
 // A callback that shows a line of text to the user.
-using Say = std::function<void(const std::string&)>;
+using PrintFn = std::function<void(const std::string&)>;
 
 // Mirrors a trial's metrics in another tool, such as TensorBoard. The trial's .jsonl files are the
 // source of truth, and each call comes after they have changed. No call except `finish` may wait

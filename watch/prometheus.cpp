@@ -62,7 +62,7 @@ class Exposition {
 void add_status(const Status& status, Exposition& out) {
   out.metric("waiting_seconds", "How long the trial has waited, and for whom.")
       .add(status.wait.seconds, {{"holder", status.wait.holder}});
-  out.metric("leases", "Groups in hand.");
+  out.metric("leases", "Groups in flight.");
   for (const auto& [state, count] : status.leases.by_state()) out.add(count, {{"state", state}});
   out.metric("actor_up", "1 while an actor is running or draining.");
   for (const ActorView& actor : status.actors) {
@@ -76,7 +76,7 @@ void add_status(const Status& status, Exposition& out) {
 
 class Endpoint final : public Logger {
  public:
-  Endpoint(const LogOptions& options, TrialFolder folder, Step last_step, const Say& say)
+  Endpoint(const LogOptions& options, TrialFolder folder, Step last_step, const PrintFn& say)
       : folder_(std::move(folder)), last_step_(last_step) {
     server_.Get("/metrics", [this, token = options.prometheus_token()](
                                 const httplib::Request& request, httplib::Response& response) {
@@ -156,7 +156,7 @@ class Endpoint final : public Logger {
 }  // namespace
 
 std::unique_ptr<Logger> prometheus_endpoint(const LogOptions& options, const TrialFolder& folder,
-                                            Step last_step, const Say& say) {
+                                            Step last_step, const PrintFn& say) {
   return std::make_unique<Endpoint>(options, folder, last_step, say);
 }
 

@@ -7,7 +7,7 @@
 
 namespace sluice {
 
-WandbLogger::WandbLogger(const Command& command, const fs::path& log, Say say,
+WandbLogger::WandbLogger(const Command& command, const fs::path& log, PrintFn say,
                          std::pair<File, File> ends)
     : log_(log),
       say_(std::move(say)),

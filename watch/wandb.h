@@ -13,7 +13,7 @@ namespace sluice {
 class WandbLogger final : public Logger {
  public:
   // `say` receives the child's messages for the console.
-  WandbLogger(const Command& command, const fs::path& log, Say say)
+  WandbLogger(const Command& command, const fs::path& log, PrintFn say)
       : WandbLogger(command, log, std::move(say), connected_sockets()) {}
 
   void start_over() override { wake('.'); }
@@ -22,13 +22,13 @@ class WandbLogger final : public Logger {
   void finish(bool failed, const std::function<bool()>& must_hurry) override;
 
  private:
-  WandbLogger(const Command& command, const fs::path& log, Say say, std::pair<File, File> ends);
+  WandbLogger(const Command& command, const fs::path& log, PrintFn say, std::pair<File, File> ends);
 
   void wake(char news) const;
   void listen();
 
   fs::path log_;
-  Say say_;
+  PrintFn say_;
   File socket_;
   ChildProcess child_;
 };

@@ -26,7 +26,7 @@ double MemoryNeeds::plain_twins() const {
   const auto is_for_rows = [](Kernel kernel) {
     return kernel != Kernel::kAttention && kernel != Kernel::kDecodeAttention;
   };
-  return std::ranges::any_of(config_.model.disable_kernels, is_for_rows) ? 40 * kMostTwinValues : 0;
+  return std::ranges::any_of(config_.model.disable_kernels, is_for_rows) ? 40 * kMaxTwinValues : 0;
 }
 
 // In float32 the weights serve as the master weights. With LoRA the frozen model serves as the
@@ -66,8 +66,8 @@ double MemoryNeeds::kept_by_pass(const Layers& layers, const BatchShape& batch,
 
 // Returns the peak of a ForwardBackward's temporary memory, which occurs in the reference model's
 // layers, in the LM head, or in one layer's backward pass.
-double MemoryNeeds::working_room(const Layers& layers, const BatchShape& batch, bool recompute,
-                                 bool on_gpu) const {
+double MemoryNeeds::workspace_bytes(const Layers& layers, const BatchShape& batch, bool recompute,
+                                    bool on_gpu) const {
   constexpr double kScalarsOfALoss = 160;  // The loss takes this many bytes for each sampled token.
   const double outputs = batch.outputs * ((3 * layers.back().hidden()) + kScalarsOfALoss);
   double most = outputs + (logits(batch.outputs, on_gpu) * (value() == 4 ? 4 : 4 + value()));
@@ -90,7 +90,8 @@ double MemoryNeeds::activations(bool recompute, bool on_gpu) const {
   const double sample = config_.sampling.max_new_tokens;
   const double group = prompt_ + (samples * sample);
   const auto peak_of = [&](const BatchShape& batch) {
-    return kept_by_pass(layers, batch, recompute) + working_room(layers, batch, recompute, on_gpu);
+    return kept_by_pass(layers, batch, recompute) +
+           workspace_bytes(layers, batch, recompute, on_gpu);
   };
 
   const double tokens = std::min(budget, groups * group);
@@ -106,9 +107,9 @@ double MemoryNeeds::activations(bool recompute, bool on_gpu) const {
     const BatchShape rest{most,   most, samples, longest_sequence(), most + (samples * prompt_),
                           prompt_};
     const double prompts_gradient = prompt_ * cached_token() / value() * 4;
-    peak = std::max(peak,
-                    kept_by_pass(layers, prompt, recompute) + prompts_gradient +
-                        std::max(peak_of(rest), working_room(layers, prompt, recompute, on_gpu)));
+    peak = std::max(
+        peak, kept_by_pass(layers, prompt, recompute) + prompts_gradient +
+                  std::max(peak_of(rest), workspace_bytes(layers, prompt, recompute, on_gpu)));
   }
   const double gradient_norm = parameters() / 50;
   return std::max(peak, gradient_norm) + plain_twins();

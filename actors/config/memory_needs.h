@@ -46,8 +46,8 @@ class MemoryNeeds {
   [[nodiscard]] double plain_twins() const;
   [[nodiscard]] double kept_by_pass(const Layers& layers, const BatchShape& batch,
                                     bool recompute) const;
-  [[nodiscard]] double working_room(const Layers& layers, const BatchShape& batch, bool recompute,
-                                    bool on_gpu) const;
+  [[nodiscard]] double workspace_bytes(const Layers& layers, const BatchShape& batch,
+                                       bool recompute, bool on_gpu) const;
 
   const Config& config_;
   const ModelSpec& model_;

@@ -29,7 +29,7 @@ struct MemoryUse {
 };
 
 // One GPU, with its free bytes and the actors that are placed on it.
-struct Card {
+struct GpuBudget {
   int gpu = 0;
   double free = 0;
   std::vector<std::string> tenants;
@@ -46,8 +46,8 @@ class Planner {
           const gpu::Survey& survey, Placement placement)
       : config_(config), needs_(config, model, longest_prompt), placement_(std::move(placement)) {
     for (int gpu = 0; gpu < std::ssize(survey.cards); ++gpu) {
-      const Card card{gpu, static_cast<double>(survey.cards[gpu].free_bytes),
-                      placement_.tenants_of(gpu)};
+      const GpuBudget card{gpu, static_cast<double>(survey.cards[gpu].free_bytes),
+                           placement_.tenants_of(gpu)};
       if (card.count(Role::kLearner) + card.count(Role::kGeneration) > 0) cards_.push_back(card);
     }
   }
@@ -57,7 +57,7 @@ class Planner {
     const bool recompute = config_.learner.recompute.value_or(needs_recompute(spare_on_host));
     double cache = servers_are_on_gpus() ? kMaxCacheTokens * needs_.cached_token()
                                          : host_bytes / 4 / config_.generation_count;
-    for (const Card& card : cards_) {
+    for (const GpuBudget& card : cards_) {
       const double spare = spare_on(card, recompute);
       if (spare < 0) refuse(card, recompute);
       if (const int servers = card.count(Role::kGeneration); servers > 0)
@@ -78,7 +78,7 @@ class Planner {
     return scheduling.cache_tokens.value_or(one) * needs_.cached_token();
   }
 
-  [[nodiscard]] std::vector<MemoryUse> uses_of(const Card& card, bool recompute) const {
+  [[nodiscard]] std::vector<MemoryUse> uses_of(const GpuBudget& card, bool recompute) const {
     const int learners = card.count(Role::kLearner);
     const int servers = card.count(Role::kGeneration);
     const bool publishes = std::ranges::count(card.tenants, kLearner) > 0;
@@ -105,7 +105,7 @@ class Planner {
         {(learners + servers) * kGpuReserve, "the processes' reserves", "generation.count"}};
   }
 
-  [[nodiscard]] double spare_on(const Card& card, bool recompute) const {
+  [[nodiscard]] double spare_on(const GpuBudget& card, bool recompute) const {
     double spare = card.free;
     for (const MemoryUse& use : uses_of(card, recompute)) spare -= use.bytes;
     return spare;
@@ -115,14 +115,14 @@ class Planner {
   [[nodiscard]] bool needs_recompute(double spare_on_host) const {
     if (!placement_.gpu_of(kLearner))
       return config_.learner.count * needs_.activations(false, false) > spare_on_host / 2;
-    return std::ranges::any_of(cards_, [&](const Card& card) {
+    return std::ranges::any_of(cards_, [&](const GpuBudget& card) {
       const bool has_rival = card.count(Role::kGeneration) > 0 && !config_.scheduler.cache_tokens;
       const double activations = card.count(Role::kLearner) * needs_.activations(false, true);
       return activations > 0 && spare_on(card, false) < (has_rival ? activations : 0);
     });
   }
 
-  [[noreturn]] void refuse(const Card& card, bool recompute) const {
+  [[noreturn]] void refuse(const GpuBudget& card, bool recompute) const {
     std::vector<MemoryUse> uses = uses_of(card, recompute);
     std::ranges::sort(uses, std::greater(), &MemoryUse::bytes);
     std::string lines;
@@ -176,7 +176,7 @@ class Planner {
   const Config& config_;
   MemoryNeeds needs_;
   Placement placement_;
-  std::vector<Card> cards_;  // The GPUs that have a learner or a server.
+  std::vector<GpuBudget> cards_;  // The GPUs that have a learner or a server.
 };
 
 // Returns the bytes that an actor of `role` may count on, on a host that the launcher could not

@@ -13,7 +13,7 @@ namespace {
 
 constexpr double kGiB = 0x1p30;
 // A model up to this size is too small to need a GPU.
-constexpr double kMostParametersForCpus = 1e7;
+constexpr double kMaxParametersForCpus = 1e7;
 
 bool nodes_are_ours_to_size(const ClusterOptions& cluster) {
   return cluster.launcher != Launcher::kLocal && cluster.node_types.empty();
@@ -46,7 +46,7 @@ std::map<Role, Resources> size_nodes(const Config& config, const ModelSpec& mode
                                      const Inputs& inputs) {
   if (!nodes_are_ours_to_size(config.cluster)) return {};
   const Demands demands = demands_of(config, inputs.placement);
-  const bool is_large = static_cast<double>(Layout(model).size) > kMostParametersForCpus;
+  const bool is_large = static_cast<double>(Layout(model).size) > kMaxParametersForCpus;
   if (is_large) check_is_told_of_gpus(config, demands);
   if (config.cluster.launcher != Launcher::kSlurm) return {};
 

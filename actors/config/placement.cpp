@@ -134,8 +134,8 @@ std::vector<std::string> Placement::tenants_of(int gpu) const {
 
 std::vector<std::int64_t> free_bytes_of(const gpu::Survey& survey) {
   std::vector<std::int64_t> bytes;
-  for (const gpu::Card& card : survey.cards) {
-    if (card.capability < gpu::kLeastCapability) {
+  for (const gpu::DeviceProperties& card : survey.cards) {
+    if (card.capability < gpu::kMinCapability) {
       throw UserError(
           "{} is older than Ampere, which Sluice needs. Hide it with CUDA_VISIBLE_DEVICES",
           card.name);

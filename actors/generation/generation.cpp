@@ -69,7 +69,7 @@ void Generation::finished(const WeightsSwapped& swapped, Instant /*now*/, Outbox
   receiver_.end_swap();
   pause_.swapped(scheduler_.decoding());
   scheduler_.set_version(swapped.version);
-  spdlog::info("serving version {}; {} requests in hand, {} preemptions so far",
+  spdlog::info("serving version {}; {} active requests, {} preemptions so far",
                swapped.version.value, requesters_.size(), scheduler_.preemptions());
   out.send(kManager, Serving{swapped.version});
 }

@@ -45,10 +45,10 @@ void RemoteGeneration::on(const ActorId& /*from*/, const Cancel& cancel, Instant
 }
 
 std::vector<HttpOutbox::Order> RemoteGeneration::next_calls() {
-  constexpr std::size_t kMostCalls = 2048;  // Each call takes a connection.
+  constexpr std::size_t kMaxCalls = 2048;  // Each call takes a connection.
   const std::optional<PolicyVersion> version =
       server_.is_ready() ? server_.version() : std::nullopt;
-  for (auto next = ready_.begin(); version && next != ready_.end() && calls_.size() < kMostCalls;) {
+  for (auto next = ready_.begin(); version && next != ready_.end() && calls_.size() < kMaxCalls;) {
     const auto place = next++;
     const Samples& group = groups_.at(place->first);
     if (group.request().min_version > *version) continue;
@@ -64,7 +64,7 @@ void RemoteGeneration::finished(const HttpReply& reply, Instant now, Outbox& out
   server_.on(reply, now, http_, out);
   note_load();
   if (const auto version = server_.version(); version && version != before) {
-    spdlog::info("serving version {}; {} requests in hand", version->value, groups_.size());
+    spdlog::info("serving version {}; {} active requests", version->value, groups_.size());
     receiver_.end_swap();
     report(out);
   }
@@ -76,7 +76,8 @@ void RemoteGeneration::finished(const HttpReply& reply, Instant now, Outbox& out
   if (reply.status == 400) {
     requesters_.tell(
         id,
-        Rejected{id, {Rejection::Cause::kInvalid, "SGLang's " + sglang::describe_failure(reply)}},
+        RequestRejected{
+            id, {Rejection::Cause::kInvalid, "SGLang's " + sglang::describe_failure(reply)}},
         out);
     drop(id);
   } else {

@@ -8,7 +8,7 @@ void Requesters::admit(const ActorId& from, RequestId id, const std::optional<Re
                        Outbox& out) {
   if (rejection) {
     spdlog::warn("refused a request of {}: {}", from.name, rejection->reason);
-    return out.send(from.name, Rejected{id, *rejection});
+    return out.send(from.name, RequestRejected{id, *rejection});
   }
   names_[id] = from.name;
 }

@@ -23,7 +23,7 @@ void SglangServer::on(const HttpReply& reply, Instant now, HttpOutbox& http, Out
 void SglangServer::probed(const HttpReply& reply, Instant now, HttpOutbox& http, Outbox& out) {
   probe_.reset();
   if (reply.status == 0 || reply.status >= 500) {
-    next_probe_ = now + kFresh;
+    next_probe_ = now + kMaxReportAge;
     return probe_failed(reply, now, out);
   }
   well_at_ = now;
@@ -31,7 +31,7 @@ void SglangServer::probed(const HttpReply& reply, Instant now, HttpOutbox& http,
     handshake_ = Handshake::kSettled;
     return tick(now, http);
   }
-  next_probe_ = now + kFresh;
+  next_probe_ = now + kMaxReportAge;
   load_ = sglang::load_in(reply);
   if (std::exchange(handshake_, Handshake::kMeasured) == Handshake::kMeasured || load_) return;
   out.send(kSupervisor, Warning{settings_.url + " has no /metrics, so only this trial's requests "

@@ -13,12 +13,12 @@ namespace {
 
 // A server that is silent for this long is dropped from the process group, so that it does not hold
 // up the other servers. The server joins again if it wakes.
-constexpr Duration kAbsence = 2 * kFresh;
-constexpr int kMostFailures = 5;
+constexpr Duration kAbsence = 2 * kMaxReportAge;
+constexpr int kMaxFailures = 5;
 
 }  // namespace
 
-void Broadcaster::heard(const ActorId& server, const BroadcastReady& report, Instant now) {
+void Broadcaster::on_ready(const ActorId& server, const BroadcastReady& report, Instant now) {
   Server& entry = servers_[server.name];
   if (server.start < entry.start) return;
   if (server.start > entry.start) entry = {server.start};
@@ -31,28 +31,28 @@ void Broadcaster::lost(const ActorId& server) {
   if (entry.start <= server.start) entry = {server.start + 1};
 }
 
-void Broadcaster::missed(const ActorId& server, const MissedRound& missed, Outbox& out) {
+void Broadcaster::on_missed_round(const ActorId& server, const MissedRound& missed, Outbox& out) {
   if (round_start_ && missed.round == round_) {
     fail(fmt::format("{}: {}", server.name, missed.cause), out);
   }
 }
 
-void Broadcaster::finished(const ProcessGroupCreated& founded, Instant now) {
+void Broadcaster::on_group_created(const ProcessGroupCreated& created, Instant now) {
   busy_ = false;
-  process_group_ = founded.process_group;
-  members_ = present(now);
+  process_group_ = created.process_group;
+  members_ = live_servers(now);
   stop_ = {};
 }
 
-void Broadcaster::finished(const Sent& sent, Outbox& out) {
+void Broadcaster::on_sent(const Sent& sent, Outbox& out) {
   busy_ = false;
   if (round_start_ && !sent.error.empty()) fail(sent.error, out);
 }
 
 void Broadcaster::advance(Instant now, Outbox& out) {
-  const std::vector<ActorId> servers = present(now);
+  const std::vector<ActorId> servers = live_servers(now);
   if (round_start_) watch_round(servers, now, out);
-  if (round_start_ || busy_ || !latest_ || failures_ == kMostFailures) return;
+  if (round_start_ || busy_ || !latest_ || failures_ == kMaxFailures) return;
   const auto lacks_it = [&](const ActorId& server) {
     return servers_.at(server.name).holds < latest_->version;
   };
@@ -64,7 +64,7 @@ void Broadcaster::advance(Instant now, Outbox& out) {
 
 // One stuck member may hold up all the other members. It then cannot be told from them, so the wait
 // names the learner.
-std::optional<Wait> Broadcaster::wait() const {
+std::optional<Wait> Broadcaster::waiting_for() const {
   if (!round_start_ && !busy_) return std::nullopt;
   std::vector<std::string> behind;
   for (const ActorId& member : members_) {
@@ -76,7 +76,7 @@ std::optional<Wait> Broadcaster::wait() const {
               behind.size() < members_.size() ? behind.front() : kLearner};
 }
 
-std::vector<ActorId> Broadcaster::present(Instant now) const {
+std::vector<ActorId> Broadcaster::live_servers(Instant now) const {
   std::vector<ActorId> result;
   for (const auto& [name, server] : servers_) {
     if (server.heard && now - *server.heard <= kAbsence) result.push_back({name, server.start});
@@ -124,13 +124,13 @@ void Broadcaster::end_round(Outbox& out) {
 void Broadcaster::fail(const std::string& cause, Outbox& out) {
   destroy_process_group(out);
   if (failures_++ == 0) first_cause_ = cause;
-  if (failures_ < kMostFailures) {
+  if (failures_ < kMaxFailures) {
     return out.send(kSupervisor, Warning{"a broadcast of weights failed: " + cause});
   }
   out.send(kSupervisor,
-           CannotGoOn{fmt::format("{} broadcasts of weights in a row failed. The first: {}\n"
+           FatalError{fmt::format("{} broadcasts of weights in a row failed. The first: {}\n"
                                   "generation.transport=shared_memory needs no broadcast",
-                                  kMostFailures, first_cause_)});
+                                  kMaxFailures, first_cause_)});
 }
 
 void Broadcaster::destroy_process_group(Outbox& out) {

@@ -22,18 +22,19 @@ class Broadcaster {
  public:
   explicit Broadcaster(Duration deadline) : deadline_(deadline) {}
 
-  void offer(const StagedWeights& weights) { latest_ = weights; }
-  void heard(const ActorId& server, const BroadcastReady& report, Instant now);
+  void set_latest_weights(const StagedWeights& weights) { latest_ = weights; }
+  void on_ready(const ActorId& server, const BroadcastReady& report, Instant now);
   void lost(const ActorId& server);
-  void missed(const ActorId& server, const MissedRound& missed, Outbox& out);
-  void finished(const ProcessGroupCreated& founded, Instant now);
-  void finished(const Sent& sent, Outbox& out);
+  void on_missed_round(const ActorId& server, const MissedRound& missed, Outbox& out);
+  void on_group_created(const ProcessGroupCreated& created, Instant now);
+  void on_sent(const Sent& sent, Outbox& out);
   // Call this after any of the functions above, and every tick.
   void advance(Instant now, Outbox& out);
   void cancel() { stop_.request_stop(); }
 
   [[nodiscard]] std::optional<PublisherJob> next_job() { return std::exchange(job_, std::nullopt); }
-  [[nodiscard]] std::optional<Wait> wait() const;
+  // Describes what the broadcast is waiting for, or returns nothing if it is idle.
+  [[nodiscard]] std::optional<Wait> waiting_for() const;
 
  private:
   struct Server {
@@ -44,7 +45,7 @@ class Broadcaster {
     std::optional<PolicyVersion> holds{};
   };
 
-  [[nodiscard]] std::vector<ActorId> present(Instant now) const;
+  [[nodiscard]] std::vector<ActorId> live_servers(Instant now) const;
   void watch_round(const std::vector<ActorId>& servers, Instant now, Outbox& out);
   void begin_round(Instant now, Outbox& out);
   void end_round(Outbox& out);

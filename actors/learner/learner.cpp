@@ -40,7 +40,7 @@ void Learner::recover(Outbox& /*out*/) {
 std::optional<LearnerJob> Learner::next_job() {
   if (order_) return std::exchange(order_, std::nullopt);
   if (snapshot_due_ && !saving_) return SnapshotJob{};
-  if (stopping_ || queue_.empty() || rest_goes_with_update()) return std::nullopt;
+  if (stopping_ || queue_.empty() || can_order_update()) return std::nullopt;
   accumulating_ = true;
   return AccumulateJob{queue_.take_pack()};
 }
@@ -57,7 +57,7 @@ std::set<int> Learner::ranks_from(int first) const {
 
 void Learner::tick(Instant now, Outbox& out) {
   broadcaster_.advance(now, out);
-  out.send(kSupervisor, LearnerWaitReport{wait(), broadcaster_.wait()});
+  out.send(kSupervisor, LearnerWaitReport{wait(), broadcaster_.waiting_for()});
 }
 
 std::optional<Wait> Learner::wait() const {
@@ -122,7 +122,7 @@ void Learner::on(const ActorId& /*from*/, const Train& train, Instant /*now*/, O
     groups.push_back(batch_.emplace_back(std::move(stored_.extract(lease).mapped())).group);
   }
   if (!settings_.minibatches) {
-    share_out(std::move(groups), 0, out);
+    assign_to_ranks(std::move(groups), 0, out);
   } else if (train.complete) {
     share_out_minibatches(*settings_.minibatches, out);
   }
@@ -141,7 +141,7 @@ void Learner::say_if_caught_up(Outbox& out) const {
 }
 
 // Assigns the largest group first, each to the rank that has the fewest tokens so far.
-void Learner::share_out(std::vector<Group> groups, int minibatch, Outbox& out) {
+void Learner::assign_to_ranks(std::vector<Group> groups, int minibatch, Outbox& out) {
   std::ranges::stable_sort(groups, std::greater(), packed_size);
   for (const Group& group : groups) {
     const auto rank =
@@ -168,7 +168,7 @@ void Learner::share_out_minibatches(int count, Outbox& out) {
     std::vector<Group> groups;
     for (std::size_t i = minibatch; i < order.size(); i += count) groups.push_back(order[i].group);
     std::ranges::fill(tokens_shared_, 0);
-    share_out(std::move(groups), minibatch, out);
+    assign_to_ranks(std::move(groups), minibatch, out);
   }
 }
 
@@ -187,13 +187,13 @@ void Learner::on(const ActorId& from, const ReadyToUpdate& /*ready*/, Instant /*
 
 // With several ranks, the backward pass of the last pack (the groups of one micro-batch) overlaps
 // the gradient sync, so that pack is left for the update job.
-bool Learner::rest_goes_with_update() const {
+bool Learner::can_order_update() const {
   if (!batch_complete_ || snapshot_due_) return false;
   return settings_.ranks > 1 ? queue_.is_one_pack_at_most() : queue_.empty();
 }
 
 void Learner::update_if_ready(Outbox& out) {
-  if (updating_ || stopping_ || !rest_goes_with_update()) return;
+  if (updating_ || stopping_ || !can_order_update()) return;
   if (!ranks_not_ready_.empty()) return;
   updating_ = true;
   GroupRank group_rank{loaded_.process_group, 0, settings_.ranks};
@@ -231,18 +231,18 @@ void Learner::finished(Updated updated, Instant now, Outbox& out) {
 // Servers that fetch their weights never send BroadcastReady, so no broadcast begins for them.
 
 PublishedWeights Learner::publish(const Offer& offer, Instant now, Outbox& out) {
-  broadcaster_.offer({published_by(trained_), offer.bytes});
+  broadcaster_.set_latest_weights({published_by(trained_), offer.bytes});
   broadcaster_.advance(now, out);
   return {published_by(trained_), offer.handle, offer.source};
 }
 
 void Learner::on(const ActorId& from, const BroadcastReady& report, Instant now, Outbox& out) {
-  broadcaster_.heard(from, report, now);
+  broadcaster_.on_ready(from, report, now);
   broadcaster_.advance(now, out);
 }
 
 void Learner::on(const ActorId& from, const MissedRound& missed, Instant now, Outbox& out) {
-  broadcaster_.missed(from, missed, out);
+  broadcaster_.on_missed_round(from, missed, out);
   broadcaster_.advance(now, out);
 }
 
@@ -251,13 +251,13 @@ void Learner::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox&
   broadcaster_.advance(now, out);
 }
 
-void Learner::finished(const ProcessGroupCreated& founded, Instant now, Outbox& out) {
-  broadcaster_.finished(founded, now);
+void Learner::finished(const ProcessGroupCreated& created, Instant now, Outbox& out) {
+  broadcaster_.on_group_created(created, now);
   broadcaster_.advance(now, out);
 }
 
 void Learner::finished(const Sent& sent, Instant now, Outbox& out) {
-  broadcaster_.finished(sent, out);
+  broadcaster_.on_sent(sent, out);
   broadcaster_.advance(now, out);
 }
 

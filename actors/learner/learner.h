@@ -73,7 +73,7 @@ class Learner {
   void finished(const Written& written, Instant now, Outbox& out);
 
   [[nodiscard]] std::optional<PublisherJob> next_transfer_job() { return broadcaster_.next_job(); }
-  void finished(const ProcessGroupCreated& founded, Instant now, Outbox& out);
+  void finished(const ProcessGroupCreated& created, Instant now, Outbox& out);
   void finished(const Sent& sent, Instant now, Outbox& out);
 
  private:
@@ -82,10 +82,10 @@ class Learner {
   [[nodiscard]] std::optional<Wait> wait() const;
   void rank_loaded(int rank, const std::string& damage, Instant now, Outbox& out);
   void shard_written(const RunningChecksums& so_far, Outbox& out);
-  void share_out(std::vector<Group> groups, int minibatch, Outbox& out);
+  void assign_to_ranks(std::vector<Group> groups, int minibatch, Outbox& out);
   void share_out_minibatches(int count, Outbox& out);
   void say_if_caught_up(Outbox& out) const;
-  [[nodiscard]] bool rest_goes_with_update() const;
+  [[nodiscard]] bool can_order_update() const;
   void update_if_ready(Outbox& out);
   PublishedWeights publish(const Offer& offer, Instant now, Outbox& out);
   void become_idle(Outbox& out);

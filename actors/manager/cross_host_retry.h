@@ -13,7 +13,7 @@ namespace sluice {
 // fails is retried by another actor, and the failure is not recorded.
 class CrossHostRetry {
  public:
-  void enlist(const ActorId& rollout) { records_.try_emplace(rollout); }
+  void register_actor(const ActorId& rollout) { records_.try_emplace(rollout); }
   void forget(const ActorId& rollout) { records_.erase(rollout); }
 
   // Notes that `holder` failed the prompt, and returns whether the prompt should be retried.
@@ -22,7 +22,9 @@ class CrossHostRetry {
   // there is now enough evidence that the fault lies with that actor.
   [[nodiscard]] std::optional<FaultyRolloutActor> scored(const ActorId& holder, PromptId prompt);
 
-  [[nodiscard]] bool is_doubted(PromptId prompt) const { return doubted_.contains(prompt); }
+  [[nodiscard]] bool needs_retry_elsewhere(PromptId prompt) const {
+    return doubted_.contains(prompt);
+  }
   [[nodiscard]] bool is_suspect(const ActorId& rollout) const;
 
  private:

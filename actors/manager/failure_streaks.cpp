@@ -25,13 +25,13 @@ void FailureStreaks::group_done() {
 
 void FailureStreaks::lease_expired(const std::string& holder, const std::string& peer,
                                    Instant now) {
-  constexpr int kMostRounds = 10;
+  constexpr int kMaxRounds = 10;
   if (!expiring_since_) expiring_since_ = now;
-  if (now - *expiring_since_ < kMostRounds * heartbeat_) return;
+  if (now - *expiring_since_ < kMaxRounds * heartbeat_) return;
   cut_off_ = fmt::format(
       "for {} times deadlines.heartbeat, leases have only expired. Can the hosts of {} and {} "
       "reach each other?",
-      kMostRounds, holder, peer);
+      kMaxRounds, holder, peer);
 }
 
 std::optional<std::string> FailureStreaks::reason_to_stop() const {

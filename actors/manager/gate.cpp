@@ -14,13 +14,14 @@ int capacity(const GateOptions& gate, int crashes) {
 
 }  // namespace
 
-std::optional<Obstacle> obstacle_to_lease(const GateOptions& gate, const Ledger& ledger,
-                                          Step forming, PolicyVersion served) {
+std::optional<RefusalReason> obstacle_to_lease(const GateOptions& gate, const Ledger& ledger,
+                                               Step forming, PolicyVersion served) {
   const std::int64_t trained = (forming.value - 1) * gate.groups_per_step;
   const std::int64_t admitted = trained + ledger.outstanding();
-  if (admitted >= gate.last_step().value * gate.groups_per_step) return Obstacle::kEnough;
-  if (admitted >= due_step(gate, served).value * gate.groups_per_step) return Obstacle::kStaleness;
-  if (ledger.in_flight() >= capacity(gate, ledger.most_crashes())) return Obstacle::kCapacity;
+  if (admitted >= gate.last_step().value * gate.groups_per_step) return RefusalReason::kEnough;
+  if (admitted >= due_step(gate, served).value * gate.groups_per_step)
+    return RefusalReason::kStaleness;
+  if (ledger.in_flight() >= capacity(gate, ledger.most_crashes())) return RefusalReason::kCapacity;
   return std::nullopt;
 }
 

@@ -100,10 +100,10 @@ void Manager::on(const ActorId& from, const AskLeases& ask, Instant now, Outbox&
   Client* client = hear(from, now);
   if (client == nullptr || ask.count < 1) return;
   client->asked += ask.count;
-  cross_host_retry_.enlist(from);
+  cross_host_retry_.register_actor(from);
   advance(now, out);
   if (const auto cause = obstacle(); cause && client->asked > 0) {
-    out.send(from.name, Refusal{*cause});
+    out.send(from.name, LeaseRefused{*cause});
   }
 }
 
@@ -128,7 +128,7 @@ void Manager::on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox
   record_success(lease);
   if (give_up.outcome == Outcome::kFiltered) {
     confirm_healthy(lease, out);
-  } else if (servers_.tuning().several_hosts &&
+  } else if (servers_.settings().several_hosts &&
              cross_host_retry_.failed(from, lease.attempt.prompt, give_up.reason)) {
     wait(lease.attempt);
     return advance(now, out);
@@ -155,7 +155,7 @@ void Manager::on(const ActorId& from, const EvalScored& graded, Instant now, Out
 }
 
 void Manager::on(const ActorId& from, const Serving& serving, Instant now, Outbox& out) {
-  servers_.heard(from, serving.version, now, out);
+  servers_.on_report(from, serving.version, now, out);
   servers_.note_other_load(from, {serving.other_requests, serving.other_tokens});
   advance(now, out);
 }
@@ -205,13 +205,13 @@ void Manager::tick(Instant now, Outbox& out) {
   for (const LeaseId id : lapsed) expire(id, now, out);
   advance(now, out);
   steal_work(now, out);
-  const LeaseSurvey leases = survey(ledger_, now);
+  const LeaseCounts leases = survey(ledger_, now);
   const Wait cause = evaluation_
                          ? waiting_for(*evaluation_, ledger_, servers_, last_event_, now)
                          : waiting_for(config_.gate, ledger_, servers_, forming_, last_event_, now);
   out.send(kSupervisor,
            Waiting{cause, leases, std::exchange(productive_, {}),
-                   holding_nothing(servers_.tuning().draining, ledger_),
+                   holding_nothing(servers_.settings().draining, ledger_),
                    !is_whole_batch(forming_) && 2 * leases.scoring > ledger_.in_flight()});
 }
 
@@ -225,7 +225,7 @@ Manager::Client* Manager::hear(const ActorId& from, Instant now) {
 
 bool Manager::is_well(const ActorId& holder, Instant now) const {
   const Client& client = clients_.at(holder.name);
-  return client.start == holder.start && now - client.heard <= kFresh;
+  return client.start == holder.start && now - client.heard <= kMaxReportAge;
 }
 
 bool Manager::holds(const ActorId& holder, LeaseId id) const {
@@ -233,13 +233,14 @@ bool Manager::holds(const ActorId& holder, LeaseId id) const {
   return lease != nullptr && lease->holder == holder && lease->state != LeaseState::kDone;
 }
 
-std::optional<Obstacle> Manager::obstacle() const {
+std::optional<RefusalReason> Manager::obstacle() const {
   const std::optional<PolicyVersion> served = servers_.served();
-  if (!served || !servers_.any_takes_work()) return Obstacle::kNoWeights;
+  if (!served || !servers_.any_takes_work()) return RefusalReason::kNoWeights;
   if (const Attempt* held_out = next_held_out()) {
-    if (served < servers_.published()) return Obstacle::kNoWeights;
-    return has_room_to_evaluate(config_, ledger_, *held_out) ? std::nullopt
-                                                             : std::optional(Obstacle::kCapacity);
+    if (served < servers_.published()) return RefusalReason::kNoWeights;
+    return has_room_to_evaluate(config_, ledger_, *held_out)
+               ? std::nullopt
+               : std::optional(RefusalReason::kCapacity);
   }
   return obstacle_to_lease(config_.gate, ledger_, forming_, *served);
 }
@@ -266,7 +267,7 @@ void Manager::advance(Instant now, Outbox& out) {
   if (given_up_) return;
   if (const auto cause = failure_streaks_.reason_to_stop()) {
     given_up_ = true;
-    return out.send(kSupervisor, CannotGoOn{*cause});
+    return out.send(kSupervisor, FatalError{*cause});
   }
   if (evaluation_ && evaluation_->left() == 0) {
     out.send(kSupervisor, Evaluated{evaluation_->row(now)});
@@ -297,13 +298,14 @@ void Manager::grant_leases(Instant now, Outbox& out) {
   // open requests has the least work.
   const auto appetite = [&](const auto& entry) {
     const auto& [name, client] = entry;
-    if (now - client.heard > kFresh || client.asked == 0)
+    if (now - client.heard > kMaxReportAge || client.asked == 0)
       return std::tuple(false, false, client.asked);
     const ActorId id{name, client.start};
     const Attempt* next = next_held_out() != nullptr ? next_held_out() : ledger_.next_waiting();
-    const bool is_biased = next != nullptr && cross_host_retry_.is_doubted(next->prompt) &&
+    const bool is_biased = next != nullptr &&
+                           cross_host_retry_.needs_retry_elsewhere(next->prompt) &&
                            cross_host_retry_.is_suspect(id);
-    return std::tuple(!servers_.tuning().draining.contains(id), !is_biased, client.asked);
+    return std::tuple(!servers_.settings().draining.contains(id), !is_biased, client.asked);
   };
   while (served && !obstacle()) {
     const auto hungriest = std::ranges::max_element(clients_, {}, appetite);
@@ -411,7 +413,7 @@ void Manager::expire(LeaseId id, Instant now, Outbox& out) {
   // The prompt is to blame only if it was being generated, and both its server and its holder are
   // healthy.
   if (lease.state != LeaseState::kScheduled && lease.tokens > 0 && is_well(lease.holder, now) &&
-      servers_.well(lease.server, now)) {
+      servers_.is_healthy(lease.server, now)) {
     ++lease.attempt.strikes;
   }
   if (is_well(lease.holder, now)) {
@@ -430,10 +432,10 @@ Lease Manager::revoke(LeaseId id, Outbox& out) {
   return lease;
 }
 
-void Manager::try_again(const Attempt& attempt, const std::string& mishap, Outbox& out) {
+void Manager::try_again(const Attempt& attempt, const std::string& failure, Outbox& out) {
   if (attempt.strikes < kMaxStrikes) return wait(attempt);
   const std::string reason =
-      fmt::format("{} attempts failed. In the last, {}", kMaxStrikes, mishap);
+      fmt::format("{} attempts failed. In the last, {}", kMaxStrikes, failure);
   out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(attempt.prompt), reason)});
   end_untrained(attempt.prompt, Outcome::kFailed, std::nullopt, reason, out);
   failure_streaks_.group_untrained(Outcome::kFailed, reason);

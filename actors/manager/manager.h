@@ -64,7 +64,7 @@ class Manager {
   Client* hear(const ActorId& from, Instant now);
   [[nodiscard]] bool is_well(const ActorId& holder, Instant now) const;
   [[nodiscard]] bool holds(const ActorId& holder, LeaseId id) const;
-  [[nodiscard]] std::optional<Obstacle> obstacle() const;
+  [[nodiscard]] std::optional<RefusalReason> obstacle() const;
   [[nodiscard]] bool is_whole_batch(Step step) const;
   [[nodiscard]] Activity activity() const;
   [[nodiscard]] const Attempt* next_held_out() const {
@@ -83,7 +83,7 @@ class Manager {
   void wait(const Attempt& attempt);
   void expire(LeaseId id, Instant now, Outbox& out);
   Lease revoke(LeaseId id, Outbox& out);
-  void try_again(const Attempt& attempt, const std::string& mishap, Outbox& out);
+  void try_again(const Attempt& attempt, const std::string& failure, Outbox& out);
   void record_success(const Lease& lease);
   void confirm_healthy(const Lease& lease, Outbox& out);
   void end_untrained(PromptId prompt, Outcome outcome, std::optional<VersionRange> versions,

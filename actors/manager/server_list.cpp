@@ -5,24 +5,26 @@
 
 namespace sluice {
 
-void ServerList::heard(const ActorId& server, std::optional<PolicyVersion> version, Instant now,
-                       Outbox& out) {
+void ServerList::on_report(const ActorId& server, std::optional<PolicyVersion> version, Instant now,
+                           Outbox& out) {
   Server& entry = servers_[server.name];
   if (server.start < entry.start) return;
   if (server.start > entry.start) entry = {server.start};
-  entry.heard = now;
+  entry.last_report = now;
+  // A reported version counts only up to the version that this manager has sent.
   entry.serving = std::max(entry.serving, std::min(version, entry.sent));
   send_latest(server.name, entry, out);
-  if (served_ || has_quorum()) served_ = std::max(served_, entry.serving);
-  if (entry.serving >= served_) entry.abreast = now;
+  if (served_ || awaited_servers_ready()) served_ = std::max(served_, entry.serving);
+  if (entry.serving >= served_) entry.last_up_to_date = now;
 }
 
 void ServerList::note_other_load(const ActorId& server, ServerLoad load) {
-  if (Server& entry = servers_[server.name]; entry.start == server.start) entry.others = load;
+  if (Server& entry = servers_[server.name]; entry.start == server.start)
+    entry.external_load = load;
 }
 
-// The replacement will have a higher start number, so expecting that number makes heard() ignore
-// the dead server's remaining messages.
+// The replacement will have a higher start number, so expecting that number makes on_report()
+// ignore the dead server's remaining messages.
 void ServerList::lost(const ActorId& server) {
   Server& entry = servers_[server.name];
   if (entry.start <= server.start) entry = {server.start + 1};
@@ -48,54 +50,57 @@ std::vector<std::pair<ActorId, PolicyVersion>> ServerList::idle(const Ledger& le
                                                                 Instant now) const {
   std::vector<std::pair<ActorId, PolicyVersion>> found;
   for (const auto& [name, server] : servers_) {
-    if (!takes_work(name, server) || server.heard < now - kFresh) continue;
-    if (ledger.load_on(name).requests > 0 || server.others.requests > 0) continue;
+    if (!takes_work(name, server) || server.last_report < now - kMaxReportAge) continue;
+    if (ledger.load_on(name).requests > 0 || server.external_load.requests > 0) continue;
     found.emplace_back(ActorId{name, server.start}, server.serving.value_or(PolicyVersion()));
   }
   return found;
 }
 
-bool ServerList::well(const ActorId& server, Instant now) const {
+bool ServerList::is_healthy(const ActorId& server, Instant now) const {
   const Server& entry = servers_.at(server.name);
-  return entry.start == server.start && entry.heard >= now - kFresh;
+  return entry.start == server.start && entry.last_report >= now - kMaxReportAge;
 }
 
-std::optional<std::string> ServerList::laggard() const {
-  for (const std::string& name : tune_.servers) {
+std::optional<std::string> ServerList::first_stale_server() const {
+  for (const std::string& name : settings_.servers) {
     const auto found = servers_.find(name);
     if (found == servers_.end() || found->second.serving < published()) return name;
   }
   return std::nullopt;
 }
 
+// Prefers a server that accepts work, then one that reported recently, then one with current
+// weights, and then the one that is least loaded or was least recently chosen.
 ActorId ServerList::route(const Ledger& ledger, Instant now) {
-  const auto drawbacks = [&](const auto& entry) {
+  const auto sort_key = [&](const auto& entry) {
     const auto& [name, server] = entry;
     const ServerLoad load = ledger.load_on(name);
-    const std::int64_t burden = tune_.routing == Routing::kLeastTokens
-                                    ? load.tokens + server.others.tokens
-                                    : load.requests + server.others.requests;
-    return std::tuple(!takes_work(name, server), (server.heard < now - kFresh),
-                      (now - server.abreast > kFresh),
-                      tune_.routing == Routing::kRoundRobin ? server.last_turn : burden);
+    const std::int64_t total_load = settings_.routing == Routing::kLeastTokens
+                                        ? load.tokens + server.external_load.tokens
+                                        : load.requests + server.external_load.requests;
+    return std::tuple(!takes_work(name, server), (server.last_report < now - kMaxReportAge),
+                      (now - server.last_up_to_date > kMaxReportAge),
+                      settings_.routing == Routing::kRoundRobin ? server.last_turn : total_load);
   };
-  auto& [name, server] = *std::ranges::min_element(servers_, {}, drawbacks);
+  auto& [name, server] = *std::ranges::min_element(servers_, {}, sort_key);
   server.last_turn = ++turns_;
   return {name, server.start};
 }
 
 bool ServerList::takes_work(const std::string& name, const Server& server) const {
-  return server.serving && !tune_.draining.contains({name, server.start});
+  return server.serving && !settings_.draining.contains({name, server.start});
 }
 
-bool ServerList::has_quorum() const {
-  return !tune_.await_all_servers || std::ranges::all_of(tune_.servers, [&](const auto& name) {
-    return servers_.contains(name) && servers_.at(name).serving;
-  });
+bool ServerList::awaited_servers_ready() const {
+  return !settings_.await_all_servers ||
+         std::ranges::all_of(settings_.servers, [&](const auto& name) {
+           return servers_.contains(name) && servers_.at(name).serving;
+         });
 }
 
 void ServerList::send_latest(const std::string& name, Server& server, Outbox& out) {
-  if (!latest_ || !server.heard || server.sent == latest_->version) return;
+  if (!latest_ || !server.last_report || server.sent == latest_->version) return;
   server.sent = latest_->version;
   out.send(name, LoadWeights{*latest_});
 }

@@ -22,7 +22,7 @@ void StepClock::enter(Activity activity, Instant now, Outbox& out) {
   if (activity == activity_) return;
   count_up_to(now);
   activity_ = activity;
-  out.mark({"step", 0, kActivityNames.at(place_of(activity))});
+  out.trace({"step", 0, kActivityNames.at(place_of(activity))});
 }
 
 void StepClock::end_step(Instant now, double copying_seconds, Metrics& metrics) {

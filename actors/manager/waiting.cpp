@@ -15,7 +15,7 @@ Wait waiting_for_groups(const std::string& what, const Ledger& ledger, const Ser
   const auto oldest = std::ranges::find_if(
       ledger.open(), [](const auto& entry) { return entry.second.state != LeaseState::kDone; });
   if (oldest == ledger.open().end()) {
-    const std::optional<std::string> server = servers.laggard();
+    const std::optional<std::string> server = servers.first_stale_server();
     if (!server) return {"a rollout actor to start", rollout_name(0), seconds};
     return {fmt::format("{} to load version {}", *server,
                         servers.published().value_or(PolicyVersion()).value),
@@ -49,9 +49,9 @@ Wait waiting_for(const Evaluation& evaluation, const Ledger& ledger, const Serve
                             servers, in_seconds(now - since), now);
 }
 
-LeaseSurvey survey(const Ledger& ledger, Instant now) {
+LeaseCounts survey(const Ledger& ledger, Instant now) {
   constexpr std::size_t kLeasesShown = 5;
-  LeaseSurvey leases{.waiting = ledger.waiting(), .done = ledger.done()};
+  LeaseCounts leases{.waiting = ledger.waiting(), .done = ledger.done()};
   for (const auto& [id, lease] : ledger.open()) {
     if (lease.state == LeaseState::kScheduled) ++leases.scheduled;
     if (lease.state == LeaseState::kQueued) ++leases.queued;

@@ -18,7 +18,7 @@ Wait waiting_for(const GateOptions& gate, const Ledger& ledger, const ServerList
 Wait waiting_for(const Evaluation& evaluation, const Ledger& ledger, const ServerList& servers,
                  Instant since, Instant now);
 
-LeaseSurvey survey(const Ledger& ledger, Instant now);
+LeaseCounts survey(const Ledger& ledger, Instant now);
 
 // Returns those of `actors` that neither hold an unfinished lease nor are generating for a lease.
 std::set<ActorId> holding_nothing(std::set<ActorId> actors, const Ledger& ledger);

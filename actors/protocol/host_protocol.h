@@ -24,7 +24,7 @@ struct Assignment {
   WIRE_FIELDS(actor, recovery, gpu);
 };
 
-struct Orders {
+struct DesiredState {
   static constexpr MessageType kType{.name = "orders", .numbered = false, .any_recovery = true};
   // The revision rises whenever the placement of actors changes.
   std::int64_t revision = 0;
@@ -32,20 +32,20 @@ struct Orders {
   // The routes are omitted once the agent has reported this revision.
   std::optional<Routes> routes{};
   // Whether the agent is to end its actors and leave.
-  bool farewell = false;
-  WIRE_FIELDS(revision, actors, routes, farewell);
+  bool shut_down = false;
+  WIRE_FIELDS(revision, actors, routes, shut_down);
 };
 
 struct ProcessReport {
   ActorId actor;
   std::optional<int> pid{};
-  std::optional<Death> death{};
+  std::optional<ExitInfo> death{};
   WIRE_FIELDS(actor, pid, death);
 };
 struct HostReport {
   static constexpr MessageType kType{
       .name = "host_report", .numbered = false, .any_recovery = true};
-  // The revision of the last Orders that the agent has carried out.
+  // The revision of the last DesiredState that the agent has carried out.
   std::int64_t revision = 0;
   std::vector<ProcessReport> processes{};
   bool leaving = false;  // Whether the host is to leave once its actors have finished their work.

@@ -21,7 +21,7 @@ enum class LeaseState : std::uint8_t {
 };
 
 // The reason why no lease can be granted now.
-enum class Obstacle : std::uint8_t {
+enum class RefusalReason : std::uint8_t {
   kNoWeights,  // A server lacks the starting version, or none is left.
   kStaleness,  // Another group could not be trained in time.
   kCapacity,   // The number of groups in flight is at its limit.
@@ -29,6 +29,6 @@ enum class Obstacle : std::uint8_t {
 };
 
 std::string_view name_of(LeaseState state);
-std::string_view name_of(Obstacle obstacle);
+std::string_view name_of(RefusalReason obstacle);
 
 }  // namespace sluice

@@ -25,7 +25,7 @@ bool append_to_batch(Message& earlier, const Message& later) {
   if (!next) return false;
   if (const auto first = as_part_of_batch(earlier)) earlier = MessageBatch{{*first}};
   auto* several = std::get_if<MessageBatch>(&earlier);
-  if (several == nullptr || several->messages.size() == MessageBatch::kMostSent) return false;
+  if (several == nullptr || several->messages.size() == MessageBatch::kMaxSent) return false;
   several->messages.push_back(std::move(*next));
   return true;
 }

@@ -43,9 +43,9 @@ struct Grant {
   PolicyVersion version;  // Only this version or a newer one may generate the group.
   WIRE_FIELDS(lease, prompt, server, version);
 };
-struct Refusal {
+struct LeaseRefused {
   static constexpr MessageType kType{.name = "refusal", .numbered = false};
-  Obstacle obstacle = Obstacle::kNoWeights;
+  RefusalReason obstacle = RefusalReason::kNoWeights;
   WIRE_FIELDS(obstacle);
 };
 struct LeaseReport {
@@ -180,7 +180,7 @@ struct Cancel {
   RequestId request;
   WIRE_FIELDS(request);
 };
-struct Rejected {
+struct RequestRejected {
   static constexpr MessageType kType{"rejected"};
   RequestId request;
   Rejection rejection;
@@ -329,22 +329,24 @@ struct StepNotFinite {
 struct MessageBatch {
   static constexpr MessageType kType{"message_batch"};
   // The limit lets the receiver start on one batch while the next is being written.
-  static constexpr std::size_t kMostSent = 64;
+  static constexpr std::size_t kMaxSent = 64;
   using One = std::variant<AskLeases, Grant, GroupStored, Train>;
   std::vector<One> messages;
   WIRE_FIELDS(messages);
 };
 
-using Message = std::variant<
-    Heartbeat, Recover, Probe, ProbeAck, AskLeases, Grant, Refusal, LeaseHeartbeat, GiveUp, Revoke,
-    FetchPrompt, Prompt, Score, Scored, Generate, Cancel, Rejected, Progress, Generated, Serving,
-    LoadWeights, GroupReady, GroupStored, Train, Published, StepNotFinite, Restore, Restored,
-    CannotRestore, Begin, StepTrained, PromptUntrained, TensorsWritten, CannotWrite, Committed,
-    StopTraining, Stopped, Lost, WorkerReport, Waiting, LearnerWaitReport, Warning, CannotGoOn,
-    BroadcastReady, BroadcastBegin, BroadcastCommit, MissedRound, DestroyProcessGroup, ShardLoaded,
-    AssignGroup, BatchEnds, ReadyToUpdate, Update, TakeSnapshot, WriteShard, ShardWritten,
-    LiveSettings, Reroute, Orders, HostReport, LogText, FaultyRolloutActor, CaughtUp, EvalScored,
-    Evaluated, PlayTurn, TurnPlayed, DropEpisodes, TurnEnded, Continue, MessageBatch>;
+using Message =
+    std::variant<Heartbeat, Recover, Probe, ProbeAck, AskLeases, Grant, LeaseRefused,
+                 LeaseHeartbeat, GiveUp, Revoke, FetchPrompt, Prompt, Score, Scored, Generate,
+                 Cancel, RequestRejected, Progress, Generated, Serving, LoadWeights, GroupReady,
+                 GroupStored, Train, Published, StepNotFinite, Restore, Restored, CannotRestore,
+                 Begin, StepTrained, PromptUntrained, TensorsWritten, CannotWrite, Committed,
+                 StopTraining, Stopped, Lost, WorkerReport, Waiting, LearnerWaitReport, Warning,
+                 FatalError, BroadcastReady, BroadcastBegin, BroadcastCommit, MissedRound,
+                 DestroyProcessGroup, ShardLoaded, AssignGroup, BatchEnds, ReadyToUpdate, Update,
+                 TakeSnapshot, WriteShard, ShardWritten, LiveSettings, Reroute, DesiredState,
+                 HostReport, LogText, FaultyRolloutActor, CaughtUp, EvalScored, Evaluated, PlayTurn,
+                 TurnPlayed, DropEpisodes, TurnEnded, Continue, MessageBatch>;
 using Outbox = BasicOutbox<Message>;
 
 // Turns `earlier` into a MessageBatch that ends with `later`. Returns false if the two cannot go in

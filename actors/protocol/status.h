@@ -32,7 +32,7 @@ struct LeaseView {
 };
 
 // The number of leases in each state. `waiting` counts the prompts that await a new lease.
-struct LeaseSurvey {
+struct LeaseCounts {
   std::int64_t waiting = 0;
   std::int64_t scheduled = 0;
   std::int64_t queued = 0;
@@ -81,7 +81,7 @@ struct Status {
   // The last step in the journal.
   Step recorded;
   Wait wait;
-  LeaseSurvey leases{};
+  LeaseCounts leases{};
   std::vector<ActorView> actors{};
   std::vector<HostView> hosts{};  // The launcher's host comes first.
 };

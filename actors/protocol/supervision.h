@@ -114,7 +114,7 @@ struct Stopped {
 
 inline std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 
-struct Death {
+struct ExitInfo {
   std::string cause;
   bool is_fatal = false;   // Whether a replacement would die in the same way.
   bool explained = false;  // Whether the process reported the cause itself.
@@ -138,14 +138,14 @@ struct WorkerReport {
   int pid = 0;
   bool ready = false;
   double silent_seconds = 0;
-  std::optional<Death> death{};
+  std::optional<ExitInfo> death{};
   WIRE_FIELDS(pid, ready, silent_seconds, death);
 };
 // The manager sends this every tick, to say what the trial is waiting for.
 struct Waiting {
   static constexpr MessageType kType{.name = "waiting", .numbered = false};
   Wait wait;
-  LeaseSurvey leases;
+  LeaseCounts leases;
   std::set<std::string> productive;  // The actors that have finished a group since the last report.
   std::set<ActorId> drained{};       // The draining actors that have no work left.
   bool for_rewards = false;  // The batch is short, and most groups in flight are being scored.
@@ -172,7 +172,7 @@ struct Warning {
   WIRE_FIELDS(text);
 };
 // Asks the supervisor to end the trial as failed.
-struct CannotGoOn {
+struct FatalError {
   static constexpr MessageType kType{"cannot_go_on"};
   std::string cause;
   WIRE_FIELDS(cause);

@@ -34,7 +34,7 @@ std::optional<std::variant<PlayJob>> ControlRollout::next_job() {
   return PlayJob{grant.prompt, *weights_};
 }
 
-void ControlRollout::finished(const Played& played, Instant /*now*/, Outbox& out) {
+void ControlRollout::finished(const Collected& played, Instant /*now*/, Outbox& out) {
   const auto grant = grants_.extract(playing_);
   if (!grant) return;
   const TransitionBatch& transition_batch = played.transition_batch;

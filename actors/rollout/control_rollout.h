@@ -17,17 +17,18 @@ class ControlRollout {
  public:
   static constexpr ActorTraits kTraits{
       .recovers = true, .compute_lane = true, .transfer_lane = true};
-  using Inbox = std::variant<LoadWeights, Grant, Refusal, Revoke>;
+  using Inbox = std::variant<LoadWeights, Grant, LeaseRefused, Revoke>;
 
   void on(const ActorId& from, const LoadWeights& load, Instant now, Outbox& out);
   void on(const ActorId& from, const Grant& grant, Instant now, Outbox& out);
-  void on(const ActorId& /*from*/, const Refusal& /*refusal*/, Instant /*now*/, Outbox& /*out*/) {}
+  void on(const ActorId& /*from*/, const LeaseRefused& /*refusal*/, Instant /*now*/,
+          Outbox& /*out*/) {}
   void on(const ActorId& from, const Revoke& revoke, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
   void recover(Outbox& out);
 
   [[nodiscard]] std::optional<std::variant<PlayJob>> next_job();
-  void finished(const Played& played, Instant now, Outbox& out);
+  void finished(const Collected& played, Instant now, Outbox& out);
 
   [[nodiscard]] std::optional<std::variant<FetchJob>> next_transfer_job() {
     return std::exchange(fetch_, std::nullopt);

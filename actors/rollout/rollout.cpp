@@ -67,14 +67,14 @@ void Rollout::on(const ActorId& /*from*/, const Grant& grant, Instant /*now*/, O
 void Rollout::fetch(ActiveLease& active, Outbox& out) const {
   const Grant& grant = active.grant;
   active.stage = Stage::kFetching;
-  out.mark({kGroupTrack, grant.lease.value, "fetching"});
+  out.trace({kGroupTrack, grant.lease.value, "fetching"});
   out.send(worker_, FetchPrompt{grant.lease, grant.prompt.row, grant.prompt.held_out});
 }
 
-void Rollout::on(const ActorId& /*from*/, const Refusal& refusal, Instant /*now*/,
+void Rollout::on(const ActorId& /*from*/, const LeaseRefused& refusal, Instant /*now*/,
                  Outbox& /*out*/) {
   if (std::exchange(last_obstacle_, refusal.obstacle) == refusal.obstacle) return;
-  spdlog::info("waiting for a lease because of: {}", name_of(refusal.obstacle));
+  spdlog::info("waiting for a lease, because {}", name_of(refusal.obstacle));
 }
 
 void Rollout::on(const ActorId& /*from*/, const Revoke& revoke, Instant /*now*/, Outbox& out) {
@@ -93,10 +93,10 @@ void Rollout::on(const ActorId& /*from*/, const Prompt& prompt, Instant /*now*/,
         fmt::format("with its environment's text the prompt has {} tokens, over the limit of {}",
                     prompt.tokens.size(), max_prompt_tokens_);
     if (config_.task.long_prompts == LongPrompts::kError) return fail(*active, reason, out);
-    return give_up(*active, Outcome::kFiltered, reason, out);
+    return end_untrained(*active, Outcome::kFiltered, reason, out);
   }
   active->stage = Stage::kGenerating;
-  out.mark({kGroupTrack, prompt.lease.value, "generating"});
+  out.trace({kGroupTrack, prompt.lease.value, "generating"});
   active->group.prompt = prompt.tokens;
   ask_server(*active, out);
 }
@@ -148,7 +148,8 @@ void Rollout::on(const ActorId& from, const Progress& progress, Instant /*now*/,
   out.send(kManager, std::move(holding));
 }
 
-void Rollout::on(const ActorId& from, const Rejected& rejected, Instant /*now*/, Outbox& out) {
+void Rollout::on(const ActorId& from, const RequestRejected& rejected, Instant /*now*/,
+                 Outbox& out) {
   const ActiveLease* active = find(lease_of(rejected.request), Stage::kGenerating);
   if (active == nullptr || rejected.rejection.cause == Rejection::Cause::kDuplicateId) return;
   fail(*active, fmt::format("{} refused it: {}", from.name, rejected.rejection.reason), out);
@@ -175,7 +176,7 @@ void Rollout::on(const ActorId& from, const Generated& generated, Instant /*now*
     out.send(active->grant.server, Cancel{generated.request});
   }
   active->stage = Stage::kScoring;
-  out.mark({kGroupTrack, lease.value, "scoring"});
+  out.trace({kGroupTrack, lease.value, "scoring"});
   active->group.completions = generated.completions;
   out.send(worker_, Score{lease, active->grant.prompt.row, active->grant.version,
                           generated.completions, active->grant.prompt.held_out});
@@ -191,16 +192,17 @@ void Rollout::on(const ActorId& /*from*/, const Scored& scored, Instant /*now*/,
     out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(prompt), scored.error)});
   }
   if (count_scored(scored.rewards) < (prompt.held_out ? 1 : kFewestScoredSamples)) {
-    return give_up(*active, Outcome::kFailed, first_line(scored.error), out);
+    return end_untrained(*active, Outcome::kFailed, first_line(scored.error), out);
   }
   if (prompt.held_out) {
     out.send(kManager, eval_scored_of(scored, active->group.completions));
     return finish_lease(scored.lease, out);
   }
-  if (!scored.filtered.empty()) return give_up(*active, Outcome::kFiltered, scored.filtered, out);
+  if (!scored.filtered.empty())
+    return end_untrained(*active, Outcome::kFiltered, scored.filtered, out);
   if (objective_.replaces_uniform_groups && spread_of(scored.rewards).deviation == 0) {
-    return give_up(*active, Outcome::kFiltered,
-                   "its rewards were all equal (train.replace_uniform_groups)", out);
+    return end_untrained(*active, Outcome::kFiltered,
+                         "its rewards were all equal (train.replace_uniform_groups)", out);
   }
   active->group.rewards = scored.rewards;
   GroupReady ready{scored.lease, prompt, active->group, scored.metrics, scored.shown};
@@ -228,11 +230,11 @@ void Rollout::tick(Instant now, Outbox& out) {
 }
 
 void Rollout::recover(Outbox& out) {
-  for (const auto& [lease, active] : std::exchange(active_leases_, {})) release_lease(lease, out);
+  for (const auto& [lease, active] : std::exchange(active_leases_, {})) drop_episodes(lease, out);
   if (worker_report_.ready) out.send(kManager, AskLeases{kMaxInFlight});
 }
 
-void Rollout::worker_died(const Death& death, Outbox& out) {
+void Rollout::worker_died(const ExitInfo& death, Outbox& out) {
   if (worker_report_.death) return;
   worker_report_.death = death;
   out.send(kSupervisor, worker_report_);
@@ -245,10 +247,11 @@ Rollout::ActiveLease* Rollout::find(LeaseId lease, Stage stage) {
 
 void Rollout::fail(const ActiveLease& active, const std::string& reason, Outbox& out) {
   out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(active.grant.prompt), reason)});
-  give_up(active, Outcome::kFailed, first_line(reason), out);
+  end_untrained(active, Outcome::kFailed, first_line(reason), out);
 }
 
-void Rollout::give_up(const ActiveLease& active, Outcome outcome, std::string reason, Outbox& out) {
+void Rollout::end_untrained(const ActiveLease& active, Outcome outcome, std::string reason,
+                            Outbox& out) {
   GiveUp message{active.grant.lease, outcome, std::move(reason), std::nullopt};
   if (active.stage == Stage::kScoring) message.versions = active.group.completions.version_range();
   out.send(kManager, std::move(message));
@@ -257,12 +260,12 @@ void Rollout::give_up(const ActiveLease& active, Outcome outcome, std::string re
 
 void Rollout::finish_lease(LeaseId lease, Outbox& out) {
   active_leases_.erase(lease);
-  release_lease(lease, out);
+  drop_episodes(lease, out);
   out.send(kManager, AskLeases{1});
 }
 
-void Rollout::release_lease(LeaseId lease, Outbox& out) const {
-  out.mark({kGroupTrack, lease.value});
+void Rollout::drop_episodes(LeaseId lease, Outbox& out) const {
+  out.trace({kGroupTrack, lease.value});
   if (config_.task.has_turns()) out.send(worker_, DropEpisodes{lease});
 }
 

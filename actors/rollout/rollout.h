@@ -23,20 +23,20 @@ namespace sluice {
 class Rollout {
  public:
   static constexpr ActorTraits kTraits{.recovers = true};
-  using Inbox = std::variant<Heartbeat, Grant, Refusal, Reroute, Revoke, Prompt, Progress, Rejected,
-                             TurnEnded, TurnPlayed, Generated, Scored>;
+  using Inbox = std::variant<Heartbeat, Grant, LeaseRefused, Reroute, Revoke, Prompt, Progress,
+                             RequestRejected, TurnEnded, TurnPlayed, Generated, Scored>;
 
   Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid,
           int max_prompt_tokens = INT32_MAX);
 
   void on(const ActorId& from, const Heartbeat& heartbeat, Instant now, Outbox& out);
   void on(const ActorId& from, const Grant& grant, Instant now, Outbox& out);
-  void on(const ActorId& from, const Refusal& refusal, Instant now, Outbox& out);
+  void on(const ActorId& from, const LeaseRefused& refusal, Instant now, Outbox& out);
   void on(const ActorId& from, const Reroute& reroute, Instant now, Outbox& out);
   void on(const ActorId& from, const Revoke& revoke, Instant now, Outbox& out);
   void on(const ActorId& from, const Prompt& prompt, Instant now, Outbox& out);
   void on(const ActorId& from, const Progress& progress, Instant now, Outbox& out);
-  void on(const ActorId& from, const Rejected& rejected, Instant now, Outbox& out);
+  void on(const ActorId& from, const RequestRejected& rejected, Instant now, Outbox& out);
   void on(const ActorId& from, const TurnEnded& ended, Instant now, Outbox& out);
   void on(const ActorId& from, const TurnPlayed& played, Instant now, Outbox& out);
   void on(const ActorId& from, const Generated& generated, Instant now, Outbox& out);
@@ -46,7 +46,7 @@ class Rollout {
   void recover(Outbox& out);
 
   // Reports the death to the supervisor, which then replaces both the worker and this actor.
-  void worker_died(const Death& death, Outbox& out);
+  void worker_died(const ExitInfo& death, Outbox& out);
 
  private:
   enum class Stage : std::uint8_t { kFetching, kGenerating, kScoring };
@@ -63,10 +63,10 @@ class Rollout {
   void fetch(ActiveLease& active, Outbox& out) const;
   void ask_server(const ActiveLease& active, Outbox& out) const;
   void fail(const ActiveLease& active, const std::string& reason, Outbox& out);
-  void give_up(const ActiveLease& active, Outcome outcome, std::string reason, Outbox& out);
+  void end_untrained(const ActiveLease& active, Outcome outcome, std::string reason, Outbox& out);
   // Forgets a lease that has ended, and asks the manager for another.
   void finish_lease(LeaseId lease, Outbox& out);
-  void release_lease(LeaseId lease, Outbox& out) const;
+  void drop_episodes(LeaseId lease, Outbox& out) const;
 
   Config config_;
   Objective objective_;
@@ -76,7 +76,7 @@ class Rollout {
   Watchdog watchdog_;
   WorkerReport worker_report_;
   std::map<LeaseId, ActiveLease> active_leases_;
-  std::optional<Obstacle> last_obstacle_;
+  std::optional<RefusalReason> last_obstacle_;
 };
 
 }  // namespace sluice

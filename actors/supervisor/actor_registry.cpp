@@ -22,7 +22,7 @@ ActorView view_of_worker(const ActorRegistry::Member& rollout, Instant now) {
                  std::max(0.0, in_seconds(now - rollout.since)), rollout.restarts};
   view.node = rollout.at.value_or(DeviceAssignment()).host;
   if (report.ready) view.health = Health::kRunning;
-  if (report.silent_seconds > in_seconds(kFresh)) {
+  if (report.silent_seconds > in_seconds(kMaxReportAge)) {
     view.health = Health::kSilent;
     view.seconds = report.silent_seconds;
   }
@@ -90,8 +90,8 @@ void ActorRegistry::heard(const ActorId& rollout, const WorkerReport& report) {
   if (is_current(rollout)) members_.at(rollout.name).worker = report;
 }
 
-std::optional<Death> ActorRegistry::overdue(const std::string& name, Instant now) const {
-  if (const auto cause = watchdog_.overdue(name, now)) return Death{*cause};
+std::optional<ExitInfo> ActorRegistry::overdue(const std::string& name, Instant now) const {
+  if (const auto cause = watchdog_.overdue(name, now)) return ExitInfo{*cause};
   return std::nullopt;
 }
 
@@ -105,8 +105,8 @@ void ActorRegistry::dismiss(const std::string& name) {
   watchdog_.forget(name);
 }
 
-std::optional<std::string> ActorRegistry::record_death(const std::string& name, const Death& death,
-                                                       Instant now) {
+std::optional<std::string> ActorRegistry::record_death(const std::string& name,
+                                                       const ExitInfo& death, Instant now) {
   Member& member = members_.at(name);
   if (!member.wanted) return std::nullopt;
   if (member.losses++ == 0) member.first_cause = death.cause;
@@ -147,7 +147,7 @@ ActorView ActorRegistry::view_of(const Member& member, Instant now) const {
   if (!member.at) return view(Health::kRestarting, now);
   const std::optional<Instant> heard = watchdog_.last_heard(name);
   if (!heard) return view(Health::kStarting, member.since);
-  if (now - *heard > kFresh) return view(Health::kSilent, *heard);
+  if (now - *heard > kMaxReportAge) return view(Health::kSilent, *heard);
   return view(member.draining ? Health::kDraining : Health::kRunning, member.since);
 }
 

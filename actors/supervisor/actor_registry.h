@@ -39,8 +39,8 @@ class ActorRegistry {
       return {id, recovery, at.value_or(DeviceAssignment()).gpu};
     }
   };
-  // Orders the actors so that the hardest to place and slowest to start come first: learners, the
-  // manager, generation servers, and then rollout actors.
+  // DesiredState the actors so that the hardest to place and slowest to start come first: learners,
+  // the manager, generation servers, and then rollout actors.
   struct Precedence {
     bool operator()(const std::string& left, const std::string& right) const;
   };
@@ -62,15 +62,15 @@ class ActorRegistry {
   void runs_as(const ActorId& actor, int pid);
   void heard(const ActorId& actor, const Heartbeat& heartbeat, Instant now);
   void heard(const ActorId& rollout, const WorkerReport& report);
-  [[nodiscard]] std::optional<Death> overdue(const std::string& name, Instant now) const;
+  [[nodiscard]] std::optional<ExitInfo> overdue(const std::string& name, Instant now) const;
 
   // Forgets the actor's process. A replacement is due at once, unless record_death() is called
   // next.
   void dismiss(const std::string& name);
   // Counts a death and schedules the replacement. Returns why the trial must fail, if the actor is
   // not to be replaced.
-  [[nodiscard]] std::optional<std::string> record_death(const std::string& name, const Death& death,
-                                                        Instant now);
+  [[nodiscard]] std::optional<std::string> record_death(const std::string& name,
+                                                        const ExitInfo& death, Instant now);
   // Resets the actor's count of consecutive deaths.
   void reset_failures(const std::string& name);
 

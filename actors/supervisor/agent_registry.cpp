@@ -20,7 +20,7 @@ std::optional<std::string> AgentRegistry::name_for(const Join& join, Instant now
     std::string name = number == 1 ? join.name : fmt::format("{}-{}", join.name, number);
     const auto holder = agents_.find(name);
     if (holder == agents_.end() ? name != head_
-                                : silence_of(name, now) > kFresh &&
+                                : silence_of(name, now) > kMaxReportAge &&
                                       (!join.any_name || address_of(name) == ip_in(join.relay))) {
       return name;
     }
@@ -85,9 +85,9 @@ void AgentRegistry::reroute(const ActorRegistry& actor_registry, const Placer& p
 
 void AgentRegistry::send_orders(const Placer& placer, Outbox& out) const {
   for (const auto& [host, agent] : agents_) {
-    Orders orders{routes_.revision, agent.actors};
+    DesiredState orders{routes_.revision, agent.actors};
     if (agent.revision < routes_.revision) orders.routes = routes_;
-    orders.farewell = placer.hosts().at(host).closed && agent.actors.empty();
+    orders.shut_down = placer.hosts().at(host).closed && agent.actors.empty();
     out.send(agent.id.name, std::move(orders));
   }
 }

@@ -11,7 +11,7 @@ Wait with_blocking_actor(const Wait& wait, const LearnerWaitReport& learner,
   const auto is_rank = [](const ActorView& actor) { return role_of(actor.name) == Role::kLearner; };
   for (const ActorView& actor : actors) {
     const bool needed =
-        is_rank(actor) || actor.name == kManager || wait.seconds > in_seconds(kFresh);
+        is_rank(actor) || actor.name == kManager || wait.seconds > in_seconds(kMaxReportAge);
     if (actor.health == Health::kSilent && needed) {
       return {actor.name + " to answer", actor.name, actor.seconds};
     }

@@ -65,7 +65,7 @@ void Deployment::arrange(Instant now, Outbox& out) {
   std::vector<Assignment> to_start_here;
   if (!ending_) {
     assign_devices(now);
-    relieve_the_head();
+    move_actors_off_head();
   }
   for (const auto& [name, member] : actor_registry_.members()) {
     const std::optional<DeviceAssignment> device = placer_.device_of(name);
@@ -92,7 +92,7 @@ void Deployment::assign_devices(Instant now) {
     placer_.release(name);
     actor_registry_.forget(name);
   }
-  const std::optional<Wait> wait = hold_up(now);
+  const std::optional<Wait> wait = waiting_for_host(now);
   releasing_nodes_ = wait && wait->seconds > in_seconds(timeout_) && autoscaler_.has_queued_nodes();
   auto before = std::exchange(shortages_, {});
   for (const ActorRegistry::Member* each : pickiest_first(actor_registry_, demands_)) {
@@ -111,7 +111,7 @@ void Deployment::assign_devices(Instant now) {
 }
 
 // Gives the actors that oversubscribe the head their own CPUs, wherever there is room.
-void Deployment::relieve_the_head() {
+void Deployment::move_actors_off_head() {
   std::set<Role> stuck;
   for (const auto& [name, member] : actor_registry_.members()) {
     if (!member.wanted || !placer_.is_oversubscribed(name) || stuck.contains(role_of(name)))
@@ -139,20 +139,20 @@ void Deployment::dismiss_all() {
 
 // A single death may be chance, unless it is fatal. A death by a signal or by silence says nothing
 // about the host.
-void Deployment::trace_to_host(const std::string& actor, Death& death) {
+void Deployment::trace_to_host(const std::string& actor, ExitInfo& death) {
   const ActorRegistry::Member& member = actor_registry_.members().at(actor);
   const std::string host = member.at.value_or(DeviceAssignment()).host;
   if (host == placer_.head() || !placer_.hosts().contains(host)) return;
   if (death.explained && !actor_registry_.has_started(actor) &&
       (death.is_fatal || member.losses > 0)) {
-    bar_host_of(actor, first_line(death.cause));
+    exclude_host_of(actor, first_line(death.cause));
     actor_registry_.reset_failures(actor);
     death.is_fatal = false;
   }
   death.cause = fmt::format("On {}, {}", host, death.cause);
 }
 
-void Deployment::bar_host_of(const std::string& actor, const std::string& why) {
+void Deployment::exclude_host_of(const std::string& actor, const std::string& why) {
   const std::string host = actor_registry_.members().at(actor).at.value_or(DeviceAssignment()).host;
   if (host == placer_.head() || !placer_.hosts().contains(host)) return;
   placer_.bar(host, demand_for(actor).kind, why);
@@ -204,7 +204,7 @@ std::vector<std::string> Deployment::hosts_silent_for(Duration time, Instant now
 }
 
 bool Deployment::is_silent(const std::string& host, Instant now) const {
-  return agent_registry_.silence_of(host, now) > kFresh;
+  return agent_registry_.silence_of(host, now) > kMaxReportAge;
 }
 
 std::optional<NodeJob> Deployment::next_job() {
@@ -214,7 +214,7 @@ std::optional<NodeJob> Deployment::next_job() {
 void Deployment::finished(const NodeList& list, Instant now) {
   if (!ending_) assign_devices(now);  // A host may have become ready since the last tick.
   // The cluster may lack room for every actor, so the actors that training needs go first.
-  const bool stands_still = hold_up(now).has_value();
+  const bool stands_still = waiting_for_host(now).has_value();
   Autoscaler::ClusterState cluster_state{placer_, {}, {}};
   for (const auto& [name, member] : actor_registry_.members()) {
     const std::optional<DeviceAssignment> device = placer_.device_of(name);
@@ -264,7 +264,7 @@ std::string Deployment::why_unplaced(const std::string& actor) const {
                      placer_.why_not(demand), describe_plan);
 }
 
-std::optional<Wait> Deployment::hold_up(Instant now) const {
+std::optional<Wait> Deployment::waiting_for_host(Instant now) const {
   for (const Role role : {Role::kLearner, Role::kGeneration, Role::kRollout}) {
     const auto shortage = shortages_.find(role);
     if (shortage == shortages_.end()) continue;
@@ -277,7 +277,7 @@ std::optional<Wait> Deployment::hold_up(Instant now) const {
 }
 
 std::optional<std::string> Deployment::reason_to_give_up(Instant now) const {
-  const std::optional<Wait> wait = hold_up(now);
+  const std::optional<Wait> wait = waiting_for_host(now);
   if (!wait) return std::nullopt;
   if (wait->seconds <= in_seconds(deadline_)) return autoscaler_.fatal_error();
   return fmt::format("{} found no host within {} (deadlines.placement). {}", wait->holder,

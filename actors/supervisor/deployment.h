@@ -39,10 +39,10 @@ class Deployment {
 
   // Adds the actor's host to the cause of death. If that host cannot run actors of this role, the
   // host gets no more of them, and the death stops being fatal because another host is worth a try.
-  void trace_to_host(const std::string& actor, Death& death);
+  void trace_to_host(const std::string& actor, ExitInfo& death);
 
   // Keeps actors of this role off the actor's host, unless that host is the head.
-  void bar_host_of(const std::string& actor, const std::string& why);
+  void exclude_host_of(const std::string& actor, const std::string& why);
 
   // ---- Hosts
 
@@ -63,7 +63,7 @@ class Deployment {
 
   [[nodiscard]] std::vector<std::string> placed(Role role) const;
   // Returns the wait for a host, if an actor that training needs has none.
-  [[nodiscard]] std::optional<Wait> hold_up(Instant now) const;
+  [[nodiscard]] std::optional<Wait> waiting_for_host(Instant now) const;
   [[nodiscard]] std::optional<std::string> reason_to_give_up(Instant now) const;
   [[nodiscard]] std::vector<ActorView> actors(Instant now) const;
   [[nodiscard]] std::vector<HostView> hosts(Instant now) const;
@@ -79,7 +79,7 @@ class Deployment {
   [[nodiscard]] const Demand& demand_for(const std::string& actor) const;
   [[nodiscard]] bool is_essential(const std::string& actor) const;
   void assign_devices(Instant now);
-  void relieve_the_head();
+  void move_actors_off_head();
   [[nodiscard]] std::string why_unplaced(const std::string& actor) const;
 
   Processes& here_;

@@ -7,10 +7,10 @@
 
 namespace sluice {
 
-void NodeAgent::on(const ActorId& /*from*/, const Orders& orders, Instant now, Outbox& out) {
+void NodeAgent::on(const ActorId& /*from*/, const DesiredState& orders, Instant now, Outbox& out) {
   if (disconnect_reason_) return;
   heard_ = now;
-  if (orders.farewell) return part(DisconnectReason::kDismissed);
+  if (orders.shut_down) return part(DisconnectReason::kDismissed);
   if (orders.revision <= revision_ || !orders.routes) return;
   revision_ = orders.revision;
   // The old actors end first, or the new routes would bring them their replacements' messages.
@@ -30,7 +30,7 @@ void NodeAgent::tick(Instant now, Outbox& out) {
   report(out);
 }
 
-void NodeAgent::died(const ActorId& actor, const Death& death, Outbox& out) {
+void NodeAgent::died(const ActorId& actor, const ExitInfo& death, Outbox& out) {
   const auto found = actors_.find(actor);
   if (found == actors_.end() || found->second.death) return;
   found->second.death = death;

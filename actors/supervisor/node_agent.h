@@ -16,15 +16,15 @@ namespace sluice {
 class NodeAgent {
  public:
   static constexpr ActorTraits kTraits{};
-  using Inbox = std::variant<Orders>;
+  using Inbox = std::variant<DesiredState>;
   enum class DisconnectReason : std::uint8_t { kDismissed, kCutOff, kNeverReached };
 
   NodeAgent(Processes& processes, Duration timeout) : processes_(processes), timeout_(timeout) {}
 
-  void on(const ActorId& from, const Orders& orders, Instant now, Outbox& out);
+  void on(const ActorId& from, const DesiredState& orders, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
 
-  void died(const ActorId& actor, const Death& death, Outbox& out);
+  void died(const ActorId& actor, const ExitInfo& death, Outbox& out);
   void leave() { leaving_ = true; }
   // Returns why the agent has left the trial, if it has. No actor is running by then.
   [[nodiscard]] std::optional<DisconnectReason> disconnect_reason() const {

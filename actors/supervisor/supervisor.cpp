@@ -64,7 +64,7 @@ void Supervisor::check_deadlines(Instant now, Outbox& out) {
               fmt::format("has been silent for {} (deadlines.heartbeat)", duration_text(deadline)),
               now, out);
   }
-  std::vector<std::pair<ActorId, Death>> overdue;
+  std::vector<std::pair<ActorId, ExitInfo>> overdue;
   for (const auto& [name, member] : actor_registry_.members()) {
     if (!member.at || deployment_.is_silent(member.at->host, now)) continue;
     if (const auto death = actor_registry_.overdue(name, now))
@@ -84,11 +84,12 @@ void Supervisor::on(const ActorId& from, const WorkerReport& report, Instant now
   if (report.death) replace(from, *report.death, /*by_a_prompt=*/true, now, out);
 }
 
-void Supervisor::died(const ActorId& actor, const Death& death, Instant now, Outbox& out) {
+void Supervisor::died(const ActorId& actor, const ExitInfo& death, Instant now, Outbox& out) {
   replace(actor, death, role_of(actor.name) == Role::kGeneration, now, out);
 }
 
-void Supervisor::replace(ActorId actor, Death death, bool by_a_prompt, Instant now, Outbox& out) {
+void Supervisor::replace(ActorId actor, ExitInfo death, bool by_a_prompt, Instant now,
+                         Outbox& out) {
   if (!actor_registry_.is_current(actor) || stage_ == Stage::kOver) return;
   deployment_.trace_to_host(actor.name, death);
   deployment_.dismiss(actor.name);
@@ -102,12 +103,12 @@ void Supervisor::replace(ActorId actor, Death death, bool by_a_prompt, Instant n
   } else {
     reporter_.note_restart(history_.recorded(),
                            fmt::format("Replacing {}. {}", actor.name, death.cause));
-    do_without({actor, first_line(death.cause), by_a_prompt}, now, out);
+    on_actor_lost({actor, first_line(death.cause), by_a_prompt}, now, out);
     arrange(now, out);
   }
 }
 
-void Supervisor::do_without(const Lost& lost, Instant now, Outbox& out) {
+void Supervisor::on_actor_lost(const Lost& lost, Instant now, Outbox& out) {
   if (loss_requires_recovery(lost.actor.name)) {
     last_recovery_cause_ = lost.cause;
     return recover_from_checkpoint(now, out);
@@ -173,7 +174,7 @@ void Supervisor::on(const ActorId& /*from*/, const Restored& restored, Instant /
       reporter_.note(file + " has lost rows. Training does not depend on them, and goes on.");
     }
     stage_ = Stage::kTraining;
-    tune_manager(out);
+    send_live_settings(out);
     out.send(kManager, Begin{restored.weights, restoring_.data, owes_evaluation(restoring_.step)});
     end_if_saved();
   });
@@ -253,7 +254,7 @@ void Supervisor::on(const ActorId& from, const Warning& warning, Instant /*now*/
 Wait Supervisor::wait(Instant now) const {
   const double seconds = in_seconds(now - stage_start_);
   if (stage_ == Stage::kStopping) return {"the last checkpoint", kLearner, seconds};
-  if (const auto hold_up = deployment_.hold_up(now)) return *hold_up;
+  if (const auto waiting_for_host = deployment_.waiting_for_host(now)) return *waiting_for_host;
   if (handing_over_)
     return {"a checkpoint before a learner moves", kLearner, manager_report_.wait.seconds};
   if (config_.rollout_count == 0 || config_.generation_count == 0) {
@@ -269,7 +270,7 @@ Wait Supervisor::wait(Instant now) const {
 
 // ---- Ending
 
-void Supervisor::on(const ActorId& /*from*/, const CannotGoOn& failure, Instant now, Outbox& out) {
+void Supervisor::on(const ActorId& /*from*/, const FatalError& failure, Instant now, Outbox& out) {
   end({Ending::kFailed, failure.cause}, now, out);
 }
 

@@ -24,7 +24,7 @@ class Supervisor {
   using Inbox =
       std::variant<Heartbeat, WorkerReport, Restored, CannotRestore, StepTrained, Evaluated,
                    PromptUntrained, TensorsWritten, CannotWrite, Stopped, Waiting,
-                   LearnerWaitReport, Warning, CannotGoOn, HostReport, LogText, FaultyRolloutActor>;
+                   LearnerWaitReport, Warning, FatalError, HostReport, LogText, FaultyRolloutActor>;
 
   // Every launch begins a recovery, whose number is written to disk. The constructor therefore
   // throws std::system_error if the trial's folder cannot be written to.
@@ -47,7 +47,7 @@ class Supervisor {
   void on(const ActorId& from, const Waiting& waiting, Instant now, Outbox& out);
   void on(const ActorId& from, const LearnerWaitReport& held_up, Instant now, Outbox& out);
   void on(const ActorId& from, const Warning& warning, Instant now, Outbox& out);
-  void on(const ActorId& from, const CannotGoOn& failure, Instant now, Outbox& out);
+  void on(const ActorId& from, const FatalError& failure, Instant now, Outbox& out);
   void on(const ActorId& from, const HostReport& report, Instant now, Outbox& out);
   void on(const ActorId& from, const LogText& log, Instant now, Outbox& out);
   void on(const ActorId& from, const FaultyRolloutActor& faulty, Instant now, Outbox& out);
@@ -63,7 +63,7 @@ class Supervisor {
   // Applies new actor counts, routing and concurrency to the running trial.
   void change(const Config& config, Instant now, Outbox& out);
 
-  void died(const ActorId& actor, const Death& death, Instant now, Outbox& out);
+  void died(const ActorId& actor, const ExitInfo& death, Instant now, Outbox& out);
   // Begins to end the trial. Only the first call has an effect.
   void end(const Termination& termination, Instant now, Outbox& out);
   void fail_at_once(const std::string& cause);  // Ends the trial without a last checkpoint.
@@ -77,12 +77,12 @@ class Supervisor {
   enum class Stage : std::uint8_t { kLaunched, kRestoring, kTraining, kStopping, kOver };
 
   void check_deadlines(Instant now, Outbox& out);
-  void replace(ActorId actor, Death death, bool by_a_prompt, Instant now, Outbox& out);
-  void do_without(const Lost& lost, Instant now, Outbox& out);
+  void replace(ActorId actor, ExitInfo death, bool by_a_prompt, Instant now, Outbox& out);
+  void on_actor_lost(const Lost& lost, Instant now, Outbox& out);
   void arrange(Instant now, Outbox& out);
   void lose_host(const std::string& host, const std::string& how, Instant now, Outbox& out);
   void retire_the_drained(Instant now, Outbox& out);
-  void tune_manager(Outbox& out);
+  void send_live_settings(Outbox& out);
   void scale_rollouts();
   void recover_from_checkpoint(Instant now, Outbox& out);
   void restore_before(std::optional<Step> limit, Instant now, Outbox& out);

@@ -16,7 +16,7 @@ void Supervisor::arrange(Instant now, Outbox& out) {
   } catch (const std::system_error& error) {
     end({Ending::kFailed, error.what()}, now, out);
   }
-  tune_manager(out);
+  send_live_settings(out);
 }
 
 // ---- Hosts
@@ -51,7 +51,7 @@ void Supervisor::on(const ActorId& /*from*/, const FaultyRolloutActor& faulty, I
   if (!actor_registry_.is_current(faulty.actor)) return;
   reporter_.note(
       fmt::format("{} fails groups that others score: {}", faulty.actor.name, faulty.reason));
-  deployment_.bar_host_of(faulty.actor.name, faulty.reason);
+  deployment_.exclude_host_of(faulty.actor.name, faulty.reason);
 }
 
 void Supervisor::left(const Leave& leave, Instant now, Outbox& out) {
@@ -96,7 +96,7 @@ void Supervisor::scale_rollouts() {
   actor_registry_.resize(Role::kRollout, scaler_.count());
 }
 
-void Supervisor::tune_manager(Outbox& out) {
+void Supervisor::send_live_settings(Outbox& out) {
   if (stage_ != Stage::kTraining) return;
   LiveSettings settings{
       config_.routing, rollout_memory_.max_concurrent(config_),
@@ -122,7 +122,7 @@ void Supervisor::retire_the_drained(Instant now, Outbox& out) {
                              : manager_report_.drained.contains(member.id);
     if (drained || stage_ != Stage::kTraining) {
       deployment_.dismiss(name);
-      do_without({member.id, "it was drained"}, now, out);
+      on_actor_lost({member.id, "it was drained"}, now, out);
     } else if (loss_requires_recovery(name) && !std::exchange(handing_over_, true)) {
       out.send(kLearner, StopTraining{});
     }

@@ -111,11 +111,12 @@ class CommandLine {
                  "If the trial exists, go on with it; if it is finished, exit 0");
     with_trial(add("stop", "Checkpoint a trial, write model/, and end it", "demo/first",
                    [&] { return stop_command(subject_); }));
-    CLI::App& resume = with_trial(add("resume", "Go on from a trial's last checkpoint",
+    CLI::App& resume = with_trial(add("resume", "Continue a trial from its last checkpoint",
                                       "demo/first train.steps=200 rollout.count=2", [&] {
                                         return resume_command(subject_, words_, step_, trace_);
                                       }));
-    resume.add_option("key=value", words_, "Changed settings; `sluice keys` shows which are free");
+    resume.add_option("key=value", words_,
+                      "Changed settings; `sluice keys` shows which may change");
     resume.add_option("--step", step_, "An older checkpoint to go back to, or 0 for the start");
     for (CLI::App* command : {&run, &resume})
       command->add_flag("--trace", trace_,
@@ -140,9 +141,10 @@ class CommandLine {
 
   void add_live_changes() {
     group_ = "Changing a live trial";
-    with_contact(with_trial(add("scale", "Add or drain a live trial's actors",
-                                "demo/first rollout=8 generation=2",
-                                [&] { return scale_command(where_, words_); })))
+    with_contact(
+        with_trial(add("scale", "Change a live trial's number of rollout actors or servers",
+                       "demo/first rollout=8 generation=2",
+                       [&] { return scale_command(where_, words_); })))
         .add_option("role=count", words_, "rollout=N, generation=N or both; 0 pauses training")
         ->required();
     with_contact(with_trial(add("set", "Change a live trial's routing or concurrency",
@@ -174,13 +176,14 @@ class CommandLine {
                                     "demo/first --step best eval.samples=8",
                                     [&] { return eval_command(subject_, words_, step_); }));
     eval.add_option("key=value", words_, "Settings that replace the trial's, for this evaluation");
-    eval.add_option("--step", step_, "The checkpoint's step, last, best, or 0 for the start");
+    eval.add_option("--step", step_,
+                    "The checkpoint's step, last (the default), best, or 0 for the start");
     CLI::App& copy =
         with_trial(add("export", "Write a checkpoint's model, with its tokenizer",
                        "demo/first my-model --step best",
                        [&] { return export_command(subject_, target_, step_, adapter_, dtype_); }));
     copy.add_option("DIR", target_, "A new or empty folder")->required();
-    copy.add_option("--step", step_, "The checkpoint's step, last or best");
+    copy.add_option("--step", step_, "The checkpoint's step, last (the default) or best");
     copy.add_option("--dtype", dtype_, "Store the weights as bfloat16, float16 or float32");
     copy.add_flag("--adapter", adapter_,
                   "Write a LoRA trial's adapter for PEFT, not the merged model");

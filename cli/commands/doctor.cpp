@@ -95,10 +95,10 @@ void examine_gpus(Findings& findings, const gpu::Versions& versions, StopRequest
                           "CUDA_VISIBLE_DEVICES.",
                           versions.cuda, versions.driver.empty() ? "none" : versions.driver));
   }
-  for (const gpu::Card& card : survey.cards) {
+  for (const gpu::DeviceProperties& card : survey.cards) {
     const std::string text =
         fmt::format("{} (sm_{}), {} free", card.name, card.capability, gigabytes(card.free_bytes));
-    if (card.capability < gpu::kLeastCapability) {
+    if (card.capability < gpu::kMinCapability) {
       findings.problem("GPU", text,
                        "Sluice needs Ampere or newer. Hide it with CUDA_VISIBLE_DEVICES.");
     } else {

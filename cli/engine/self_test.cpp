@@ -131,11 +131,11 @@ class Exercise {
   // The batch has one prompt, and several samples that all attend to that prompt.
   Tensors attention() {
     TokenBatch batch;
-    Context prompt;
+    KvSlots prompt;
     prompt.append(0, 37);
     batch.add(std::vector(37, 0), prompt);
     for (const int length : {1, 130, 9}) {
-      Context context = prompt;
+      KvSlots context = prompt;
       context.append(batch.size(), length);
       batch.add(std::vector(length, 0), context);
     }
@@ -158,12 +158,12 @@ class Exercise {
     layer.layers.resize(1);
     layer.context = kPrompt + room;
     PagedAttention paged(layer, {.cache_tokens = 3 * room, .block_size = block_size_}, options_);
-    const auto extend = [&](Context context, int first, int count) {
+    const auto extend = [&](KvSlots context, int first, int count) {
       for (int done = 0; done < count; done += block_size_)
         context.append(first + done, std::min(block_size_, count - done));
       return context;
     };
-    const Context prompt = extend({}, 2 * room, kPrompt);
+    const KvSlots prompt = extend({}, 2 * room, kPrompt);
     Tensors results;
     for (int step = 0; step <= kSteps; ++step) {
       TokenBatch batch;

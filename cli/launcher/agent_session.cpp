@@ -46,7 +46,7 @@ Admitted join(const Contact& contact, const Join& request, StopRequests& stop) {
   try {
     return std::get<Admitted>(contact.ask(request, kAnswerTime));
   } catch (const UserError&) {
-    stop.pause(2 * kFresh);
+    stop.pause(2 * kMaxReportAge);
     return std::get<Admitted>(contact.ask(request, kAnswerTime));
   }
 }
@@ -116,7 +116,7 @@ NodeAgent::DisconnectReason serve_trial(const Contact& contact, OfferedHost& off
   // The files are removed first, since whoever started this process may kill it once it has left.
   scratch.clear();
   try {
-    static_cast<void>(contact.ask(leave, kFresh));
+    static_cast<void>(contact.ask(leave, kMaxReportAge));
   } catch (const NoAnswer&) {  // NOLINT(bugprone-empty-catch)
     // The launcher will notice from this agent's silence that it has left.
   }

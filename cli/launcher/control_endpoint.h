@@ -35,7 +35,7 @@ class ControlEndpoint {
   Responder responder_;
   JoinInfo join_info_;
   StreamSource staged_files_;
-  std::list<Announcement> announcements_;
+  std::list<Registration> announcements_;
 };
 
 }  // namespace sluice

@@ -68,8 +68,8 @@ int LocalProcesses::start(const Assignment& assignment) {
   return pid;
 }
 
-std::vector<std::pair<ActorId, Death>> LocalProcesses::deaths() {
-  std::vector<std::pair<ActorId, Death>> deaths;
+std::vector<std::pair<ActorId, ExitInfo>> LocalProcesses::deaths() {
+  std::vector<std::pair<ActorId, ExitInfo>> deaths;
   for (auto& [name, running] : running_) {
     if (const auto death = running.process.death()) deaths.emplace_back(running.id, *death);
   }

@@ -29,7 +29,7 @@ class LocalProcesses final : public Processes {
   void dismiss(const std::string& actor) override { running_.erase(actor); }
 
   // Returns the actors whose processes have ended. Call this after a child has ended.
-  [[nodiscard]] std::vector<std::pair<ActorId, Death>> deaths();
+  [[nodiscard]] std::vector<std::pair<ActorId, ExitInfo>> deaths();
 
  private:
   struct Running {

@@ -12,7 +12,7 @@ namespace sluice {
 
 Loggers open_loggers(const Config& config, const TrialFolder& folder) {
   const LogOptions& options = config.log;
-  const Say say = [](const std::string& text) {
+  const PrintFn say = [](const std::string& text) {
     spdlog::info("{}", text);
     print_note(text);
   };

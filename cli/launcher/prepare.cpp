@@ -201,7 +201,7 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   inputs.host = head;
   settle_precision(config, placement);
   limit_prompts(config, model, inputs);
-  settle_steps(config.gate, inputs);
+  epochs_to_steps(config.gate, inputs);
   RolloutMemory(inputs).check(config);
   std::int64_t affordable = most_cache_on_a_node(config, model, placement);
   if (!config.cluster.is_open()) {

@@ -33,7 +33,7 @@ void check_lengths(const Config& config, const std::string& source, const std::v
 }
 
 // Returns the length of the longest prompt that is not skipped, whether for training or held out.
-int longest_row(const Inputs& inputs) {
+int longest_usable_prompt(const Inputs& inputs) {
   int longest = std::ranges::max(usable_prompts(inputs));
   for (const int tokens : inputs.eval_prompt_tokens) {
     if (tokens <= inputs.max_prompt_tokens) longest = std::max(longest, tokens);
@@ -53,7 +53,7 @@ void limit_prompts(const Config& config, const ModelSpec& model, Inputs& inputs)
   inputs.max_prompt_tokens = std::min(room, config.task.max_prompt_tokens.value_or(room));
   check_lengths(config, config.task.data, inputs.prompt_tokens, inputs.max_prompt_tokens);
   check_lengths(config, config.task.eval_data, inputs.eval_prompt_tokens, inputs.max_prompt_tokens);
-  inputs.longest_prompt = longest_row(inputs);
+  inputs.longest_prompt = longest_usable_prompt(inputs);
   if (config.task.environment.empty()) return;
   // What an environment adds to a prompt is not known before its reset. Planning for the whole of a
   // long context would rule out most GPUs.
@@ -62,7 +62,7 @@ void limit_prompts(const Config& config, const ModelSpec& model, Inputs& inputs)
       room, config.task.max_prompt_tokens.value_or(inputs.longest_prompt + kUsualObservation));
 }
 
-void settle_steps(GateOptions& gate, const Inputs& inputs) {
+void epochs_to_steps(GateOptions& gate, const Inputs& inputs) {
   if (!gate.epochs) return;
   const std::int64_t groups = std::ranges::distance(usable_prompts(inputs)) * *gate.epochs;
   const auto steps = divide_rounding_up<std::int64_t>(groups, gate.groups_per_step);
@@ -71,19 +71,19 @@ void settle_steps(GateOptions& gate, const Inputs& inputs) {
   gate.epochs.reset();
 }
 
-void size_cache(const Config& config, Inputs& inputs, std::int64_t affordable) {
+void size_cache(const Config& config, Inputs& inputs, std::int64_t tokens_that_fit) {
   const SchedulerOptions& scheduler = config.scheduler;
   const auto in_blocks = [&](std::int64_t tokens) {
     return round_up<std::int64_t>(tokens, scheduler.block_size);
   };
-  const std::int64_t prompt = in_blocks(longest_row(inputs));
+  const std::int64_t prompt = in_blocks(longest_usable_prompt(inputs));
   const std::int64_t sample = in_blocks(config.sampling.max_new_tokens);
   const std::int64_t most =
       config.task.environment.empty() ? prompt : in_blocks(inputs.max_prompt_tokens);
-  const std::int64_t useful =
+  const std::int64_t max_tokens_in_flight =
       config.gate.most_in_flight() * (most + (config.sampling.group_size * sample));
-  const int tokens = scheduler.cache_tokens.value_or(
-      static_cast<int>(std::min({useful, affordable, std::int64_t{kMaxCacheTokens}})));
+  const int tokens = scheduler.cache_tokens.value_or(static_cast<int>(
+      std::min({max_tokens_in_flight, tokens_that_fit, std::int64_t{kMaxCacheTokens}})));
   inputs.cache_tokens = tokens;
   inputs.least_cache_tokens = static_cast<int>(prompt + sample);
   if (tokens >= prompt + sample) return;

@@ -12,8 +12,8 @@ namespace sluice {
 // lengths of the prompts. Call them in this order. They throw UserError.
 
 void limit_prompts(const Config& config, const ModelSpec& model, Inputs& inputs);
-void settle_steps(GateOptions& gate, const Inputs& inputs);
-void size_cache(const Config& config, Inputs& inputs, std::int64_t affordable);
+void epochs_to_steps(GateOptions& gate, const Inputs& inputs);
+void size_cache(const Config& config, Inputs& inputs, std::int64_t tokens_that_fit);
 
 inline auto usable_prompts(const Inputs& inputs) {
   return inputs.prompt_tokens |

@@ -18,16 +18,16 @@
 namespace sluice {
 namespace {
 
-constexpr std::size_t kMostFiles = 2000;  // The limit applies to each kind of file.
+constexpr std::size_t kMaxFiles = 2000;  // The limit applies to each kind of file.
 
 // The search is breadth-first, because it is cut short in a huge folder such as a user's home.
 std::vector<std::string> files_in(std::deque<fs::path> folders, std::string_view suffix = "") {
-  constexpr int kMostEntries = 50'000;
+  constexpr int kMaxEntries = 50'000;
   std::set<std::string> files;
   std::error_code unreadable;
   for (int entries = 0; !folders.empty(); folders.pop_front()) {
     for (const fs::directory_entry& entry : fs::directory_iterator(folders.front(), unreadable)) {
-      if (++entries > kMostEntries || files.size() == kMostFiles) break;
+      if (++entries > kMaxEntries || files.size() == kMaxFiles) break;
       const std::string name = entry.path().filename();
       if (name.starts_with('.') || name == "site-packages") continue;
       if (entry.is_directory(unreadable)) folders.push_back(entry);
@@ -89,9 +89,9 @@ StagedTrial stage_files(const JoinInfo& join_info,
     for (const std::string& file : files) save(mirror + file, fetch(file).span());
     return true;
   };
-  if (!shared && join_info.data.size() >= kMostFiles) {
+  if (!shared && join_info.data.size() >= kMaxFiles) {
     throw UserError("task.data has {} files or more, so this host must share its folder",
-                    kMostFiles);
+                    kMaxFiles);
   }
   // The launcher keeps the last fetched file in memory, so the large data files are fetched first.
   const bool has_own_data = copy_unless_here(join_info.data);

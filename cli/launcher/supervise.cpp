@@ -26,7 +26,7 @@ using SupervisorLoop = Loop<Message, Supervisor>;
 
 // After an error, the launcher tries to write a checkpoint. This limit ends the attempt if the
 // error keeps recurring.
-constexpr int kMostErrorsWhileSaving = 100;
+constexpr int kMaxErrorsWhileSaving = 100;
 
 class LocalReporter final : public Reporter {
  public:
@@ -95,7 +95,7 @@ struct NodeRelease {
 // The wait is short, because an agent that misses its dismissal ends its actors once it finds the
 // launcher silent.
 void wait_for_agents_to_leave(const Supervisor& supervisor, SupervisorLoop& loop) {
-  const Instant deadline = std::chrono::steady_clock::now() + (3 * kFresh);
+  const Instant deadline = std::chrono::steady_clock::now() + (3 * kMaxReportAge);
   while (supervisor.has_agents() && std::chrono::steady_clock::now() < deadline) loop.turn();
 }
 
@@ -148,7 +148,7 @@ Termination supervise(const Prepared& prepared, const TrialClaim& claim, History
     } catch (const std::exception& error) {
       spdlog::error("{}", printable(error.what()));
       supervisor.end({Ending::kFailed, error.what()}, loop.now(), loop.outbox());
-      if (++errors == kMostErrorsWhileSaving) supervisor.fail_at_once(error.what());
+      if (++errors == kMaxErrorsWhileSaving) supervisor.fail_at_once(error.what());
     }
     if (claim.has_moved()) supervisor.fail_at_once("its folder has gone");
   }

@@ -45,11 +45,11 @@ ActorProcess::ActorProcess(std::string name, const Command& command, const Trial
   if (!process_) process_ = std::make_unique<ChildProcess>(command, log_, log_);
 }
 
-std::optional<Death> ActorProcess::death() {
+std::optional<ExitInfo> ActorProcess::death() {
   const std::optional<std::string>& ending = process_->ending();
   if (!ending) return std::nullopt;
   const std::string words = last_log_lines(log_, log_start_);
-  return Death{
+  return ExitInfo{
       words.empty() ? fmt::format("{} {}", name_, *ending) : fmt::format("{}: {}", name_, words),
       process_->exited_with(kFatalStatus), !words.empty()};
 }

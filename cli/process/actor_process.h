@@ -34,7 +34,7 @@ class ActorProcess {
   [[nodiscard]] pid_t pid() const { return process_->pid(); }
   // Returns the cause of death, with the actor's name and its last logged error, or nothing while
   // the actor lives.
-  [[nodiscard]] std::optional<Death> death();
+  [[nodiscard]] std::optional<ExitInfo> death();
 
  private:
   std::string name_;

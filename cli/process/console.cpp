@@ -21,7 +21,7 @@ constexpr std::size_t kRecentSteps = 20;
 constexpr std::size_t kWarningsShown = 10;
 constexpr double kHugeValueLoss = 1e5;
 constexpr int kIdleStepsToWarn = 3;
-constexpr Duration kLongestQuiet = std::chrono::seconds(30);
+constexpr Duration kMaxQuiet = std::chrono::seconds(30);
 
 void put(std::FILE* stream, const std::string& text) {
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stream));
@@ -136,7 +136,7 @@ void Console::show_status(const Status& status, Instant now) {
   waiting_for_ = describe(status.wait);
   if (terminal_) return redraw();
   if (!quiet_since_) quiet_since_ = now;
-  if (now - *quiet_since_ < kLongestQuiet) return;
+  if (now - *quiet_since_ < kMaxQuiet) return;
   quiet_since_ = now;
   print(line());
 }

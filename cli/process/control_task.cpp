@@ -68,7 +68,7 @@ Spaces ask_environment(const Config& config, Inputs& inputs, StopRequests& stop)
 }  // namespace
 
 Inputs control_inputs(const Config& config, StopRequests& stop) {
-  constexpr std::int64_t kMostParameters = 1 << 26;
+  constexpr std::int64_t kMaxParameters = 1 << 26;
   Inputs inputs;
   const Spaces spaces = config.task.control_source().empty()
                             ? Spaces{CartPoles::kObservationSize, CartPoles::kActions}
@@ -82,10 +82,10 @@ Inputs control_inputs(const Config& config, StopRequests& stop) {
         bytes >> 20, kMaxFrameBytes >> 20);
   }
   inputs.spaces = spaces;
-  if (network_of(config, inputs).layout.size > kMostParameters) {
+  if (network_of(config, inputs).layout.size > kMaxParameters) {
     throw UserError(
         "the networks would have over {} parameters. Lower control.hidden or control.layers",
-        kMostParameters);
+        kMaxParameters);
   }
   const std::string actions =
       spaces.discrete

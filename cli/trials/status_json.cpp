@@ -41,7 +41,7 @@ Json host_entry(const HostView& host) {
           {"used", host.used}};
 }
 
-Json lease_counts(const LeaseSurvey& leases) {
+Json lease_counts(const LeaseCounts& leases) {
   Json counts;
   for (const auto& [state, count] : leases.by_state()) counts[state] = count;
   return counts;
@@ -81,7 +81,7 @@ void add_live_part(const TrialFolder& folder, Json& report) {
     report.update(Json::parse(read_file(folder.status(), kMaxJsonBytes)));
     if (const bool alone = report["actors"].size() == 1; alone) {
       report["waiting_seconds"] = tenths(age);
-    } else if (age > 3 * in_seconds(kFresh)) {
+    } else if (age > 3 * in_seconds(kMaxReportAge)) {
       report.update({{"waiting_for", "the supervisor to answer"},
                      {"held_by", kSupervisor},
                      {"waiting_seconds", tenths(age)}});

@@ -61,20 +61,22 @@ template <class Name>
   const auto nearest = std::ranges::min_element(trials, {}, distance);
   std::string hint = "`sluice list` shows what there is";
   if (trials.empty()) {
-    hint = "It has no trials; SLUICE_RUNS chooses where they are";
+    hint = "That folder has no trials; set SLUICE_RUNS to use another";
   } else if (distance(*nearest) <= (typed.size() + 1) / 2) {
     hint = fmt::format("Did you mean '{}'?", name_of(*nearest));
   }
   throw UserError("there is no {} '{}' in {}. {}", what, typed, runs_folder().string(), hint);
 }
 
+// Only evaluations of the current revision (the reward, the held-out data and the sampling
+// settings) are compared. The best step of each other revision is named in a warning.
 std::optional<Step> best_checkpoint(const TrialFolder& folder, const std::vector<Step>& steps) {
   const int revision = Identity(folder).eval_revision();
   const Evaluations evaluations(real_disk(), folder.evaluations(), revision);
   const std::vector<Step> ranked = evaluations.ranked(steps, revision);
   for (const int other : evaluations.revisions()) {
     std::vector<Step> with_start = steps;
-    with_start.emplace_back();
+    with_start.emplace_back();  // This adds step 0, the starting model.
     const std::vector<Step> others = evaluations.ranked(with_start, other);
     if (other == revision || others.empty()) continue;
     print_error(

@@ -7,7 +7,7 @@
 experiment: demo                # Trials go to runs/demo/. Name one with trial=NAME.
 
 model:
-  path: HuggingFaceTB/SmolLM2-135M-Instruct   # A hub id or a folder: Llama, Qwen2 or Qwen3.
+  path: HuggingFaceTB/SmolLM2-135M-Instruct   # A hub id or a folder.
   # lora_rank: 16               # Trains adapters alone, in less memory. Raise train.lr tenfold.
 
 task:

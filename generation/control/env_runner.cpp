@@ -22,7 +22,7 @@ EnvRunner::EnvRunner(Settings settings)
           seed_of({settings_.seed, settings_.index, settings_.recovery.value}))),
       episodes_(settings_.options.environments) {}
 
-Played EnvRunner::run(const PlayJob& job) {
+Collected EnvRunner::run(const PlayJob& job) {
   const std::span<const char> bytes = job.weights.bytes.span();
   const std::span weights(reinterpret_cast<const float*>(bytes.data()),
                           bytes.size() / sizeof(float));

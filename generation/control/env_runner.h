@@ -34,7 +34,7 @@ class EnvRunner {
 
   explicit EnvRunner(Settings settings);
 
-  Played run(const PlayJob& job);
+  Collected run(const PlayJob& job);
   Staged run(const FetchJob& job) { return fetcher_.run(job); }
   [[nodiscard]] std::int64_t compute_progress() const { return steps_; }
   [[nodiscard]] std::int64_t transfer_progress() const { return fetcher_.progress(); }

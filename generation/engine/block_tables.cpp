@@ -23,7 +23,7 @@ std::vector<int> BlockTables::choose_tables(std::span<const Span* const> spans) 
   std::vector<std::optional<int>> continued(spans.size());
   std::vector<bool> taken(sent_.size());
   for (std::size_t i = 0; i < spans.size(); ++i) {
-    const Context& context = spans[i]->context;
+    const KvSlots& context = spans[i]->context;
     if (context.size() == 1) continue;
     const auto found = earlier.extract(static_cast<int>(context.slots(context.size() - 2)[0]));
     if (!found) continue;

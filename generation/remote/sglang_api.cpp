@@ -32,12 +32,12 @@ json object_in(const HttpReply& reply) {
 // seed is given too, or a deterministic server would return the same tokens for all samples.
 HttpCall generate(const Samples& samples, int sample) {
   // Requests are kept short, so that a healthy server keeps answering.
-  constexpr int kMostAtOnce = 1024;
+  constexpr int kMaxAtOnce = 1024;
   const Request& request = samples.request();
   std::vector<Token> ids(request.prompt.begin(), request.prompt.end());
   std::ranges::copy(samples.tokens(sample), std::back_inserter(ids));
   const json sampling{
-      {"max_new_tokens", std::min(kMostAtOnce, samples.room_in_turn(sample))},
+      {"max_new_tokens", std::min(kMaxAtOnce, samples.room_in_turn(sample))},
       {"temperature", request.temperature},
       {"sampling_seed", static_cast<std::int64_t>(samples.uniform(sample, 0) * 0x1p53)},
       {"stop_token_ids", request.end_tokens},

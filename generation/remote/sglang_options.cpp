@@ -8,7 +8,7 @@
 namespace sluice {
 namespace {
 
-constexpr std::size_t kMostServers = 512;
+constexpr std::size_t kMaxServers = 512;
 
 std::string server_url(const std::string& text) {
   static const std::regex form(
@@ -26,7 +26,7 @@ std::string server_url(const std::string& text) {
 Option sglang_option(std::vector<std::string>& urls) {
   const auto read = [&urls](const Setting& setting) {
     urls.clear();
-    for (const Setting& item : setting.items(kMostServers)) {
+    for (const Setting& item : setting.items(kMaxServers)) {
       std::string url = server_url(item.text());
       if (std::ranges::count(urls, url) > 0) throw UserError("it has {} twice", url);
       urls.push_back(std::move(url));

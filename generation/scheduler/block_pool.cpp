@@ -32,7 +32,7 @@ void BlockPool::release(BlockTable& table) {
   }
 }
 
-void BlockPool::append_slots(const BlockTable& table, int tokens, Context& context) const {
+void BlockPool::append_slots(const BlockTable& table, int tokens, KvSlots& context) const {
   INVARIANT(blocks_for(tokens) <= std::ssize(table));
   for (auto block = table.begin(); tokens > 0; ++block, tokens -= block_size_)
     context.append(block->value * block_size_, std::min(tokens, block_size_));

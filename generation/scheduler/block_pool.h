@@ -30,7 +30,7 @@ class BlockPool {
   [[nodiscard]] BlockTable share(std::span<const BlockId> blocks);
   void release(BlockTable& table);  // Empties `table`. A block is free once no table holds it.
 
-  void append_slots(const BlockTable& table, int tokens, Context& context) const;
+  void append_slots(const BlockTable& table, int tokens, KvSlots& context) const;
 
  private:
   int total_;

@@ -36,9 +36,10 @@ void SamplingOptions::declare(OptionSet& options) {
               "The logits are divided by this temperature, which must be at least 0.01.");
   options.add("sampling.ignore_eos", ignore_eos, "If true, sampling continues past an end token.");
   for (const char* key : {"top_p", "top_k", "min_p", "repetition_penalty"}) {
-    options.refuse(std::string("sampling.") + key,
-                   "training samples from the whole distribution, since a cut one would bias the "
-                   "learner's ratios. Remove it; sampling.temperature sharpens the distribution");
+    options.refuse(
+        std::string("sampling.") + key,
+        "training samples from the whole distribution, since truncating it would bias "
+        "the importance ratios. Remove it; sampling.temperature sharpens the distribution");
   }
 }
 

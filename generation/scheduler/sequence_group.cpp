@@ -8,9 +8,9 @@
 namespace sluice {
 
 SequenceGroup::SequenceGroup(Request request)
-    : samples_(std::move(request)), runs_(samples_.request().samples) {}
+    : samples_(std::move(request)), sequences_(samples_.request().samples) {}
 
-int SequenceGroup::room_needed(int sample) const {
+int SequenceGroup::slots_needed(int sample) const {
   return samples_.finished(sample) ? 0 : std::max(samples_.length(sample), 1);
 }
 
@@ -22,7 +22,7 @@ bool SequenceGroup::match_prefix(const SequenceGroup& other, BlockPool& pool) {
   const int shared = common / pool.block_size();
   int needed = pool.blocks_for(prompt_length()) - shared;
   for (int sample = 0; sample < request().samples; ++sample)
-    needed += pool.blocks_for(room_needed(sample));
+    needed += pool.blocks_for(slots_needed(sample));
   if (needed > pool.free()) return false;
   prompt_ = {pool.share(std::span(other.prompt_.blocks).first(shared)), shared * pool.block_size()};
   return true;
@@ -37,18 +37,18 @@ void SequenceGroup::start(BlockPool& pool) {
 }
 
 bool SequenceGroup::reserve(int sample, BlockPool& pool) {
-  return pool.grow(runs_[sample].blocks, room_needed(sample));
+  return pool.grow(sequences_[sample].blocks, slots_needed(sample));
 }
 
 void SequenceGroup::evict(BlockPool& pool) {
-  for (Run& run : runs_) run.evict(pool);
+  for (CachedSequence& run : sequences_) run.evict(pool);
   prompt_.evict(pool);
 }
 
 bool SequenceGroup::evict_last_sample_after(int sample, BlockPool& pool) {
   for (int victim = request().samples - 1; victim > sample; --victim) {
-    if (runs_[victim].blocks.empty()) continue;
-    runs_[victim].evict(pool);
+    if (sequences_[victim].blocks.empty()) continue;
+    sequences_[victim].evict(pool);
     return true;
   }
   return false;
@@ -58,7 +58,7 @@ void SequenceGroup::plan_prompt(int budget, const BlockPool& pool, StepPlan& pla
   const int count = std::min(budget, prompt_length() - prompt_.cached);
   const auto chunk = request().prompt.span().subspan(prompt_.cached, count);
   prompt_.cached += count;
-  Context context;
+  KvSlots context;
   pool.append_slots(prompt_.blocks, prompt_.cached, context);
   plan.batch.add(chunk, std::move(context));
   if (prefilling()) return;
@@ -68,11 +68,11 @@ void SequenceGroup::plan_prompt(int budget, const BlockPool& pool, StepPlan& pla
 }
 
 void SequenceGroup::plan_sample(int sample, int budget, const BlockPool& pool, StepPlan& plan) {
-  Run& run = runs_[sample];
+  CachedSequence& run = sequences_[sample];
   const int count = std::min(budget, samples_.length(sample) - run.cached);
   const auto chunk = samples_.tokens(sample).subspan(run.cached, count);
   run.cached += count;
-  Context context;
+  KvSlots context;
   pool.append_slots(prompt_.blocks, prompt_length(), context);
   pool.append_slots(run.blocks, run.cached, context);
   plan.batch.add(chunk, std::move(context));
@@ -81,10 +81,11 @@ void SequenceGroup::plan_sample(int sample, int budget, const BlockPool& pool, S
 
 bool SequenceGroup::is_decoding(int sample) const {
   return !samples_.finished(sample) && !samples_.paused(sample) && samples_.length(sample) > 0 &&
-         !prefilling() && runs_[sample].cached + 1 == samples_.length(sample);
+         !prefilling() && sequences_[sample].cached + 1 == samples_.length(sample);
 }
 
 void SequenceGroup::request_sample(int sample, StepPlan& plan) const {
+  // One random number picks a block of the vocabulary, and the other picks a token in that block.
   plan.sample_requests.push_back({request().id,
                                   sample,
                                   plan.batch.size() - 1,
@@ -94,12 +95,12 @@ void SequenceGroup::request_sample(int sample, StepPlan& plan) const {
 
 void SequenceGroup::append(int sample, SampledToken drawn, PolicyVersion version, BlockPool& pool) {
   samples_.append(sample, drawn, version);
-  if (samples_.finished(sample)) runs_[sample].evict(pool);
+  if (samples_.finished(sample)) sequences_[sample].evict(pool);
 }
 
-void SequenceGroup::resume(int sample, std::span<const Token> reply, BlockPool& pool) {
-  samples_.resume(sample, reply);
-  if (samples_.finished(sample)) runs_[sample].evict(pool);
+void SequenceGroup::resume(int sample, std::span<const Token> observation, BlockPool& pool) {
+  samples_.resume(sample, observation);
+  if (samples_.finished(sample)) sequences_[sample].evict(pool);
 }
 
 }  // namespace sluice

@@ -44,10 +44,10 @@ class SequenceGroup {
   // These two methods forward to Samples. A sample keeps its blocks while it is paused, and frees
   // them when it finishes.
   void append(int sample, SampledToken drawn, PolicyVersion version, BlockPool& pool);
-  void resume(int sample, std::span<const Token> reply, BlockPool& pool);
+  void resume(int sample, std::span<const Token> observation, BlockPool& pool);
 
  private:
-  struct Run {
+  struct CachedSequence {
     BlockTable blocks;
     int cached = 0;
 
@@ -57,12 +57,12 @@ class SequenceGroup {
     }
   };
 
-  [[nodiscard]] int room_needed(int sample) const;
+  [[nodiscard]] int slots_needed(int sample) const;
   void request_sample(int sample, StepPlan& plan) const;
 
   Samples samples_;
-  Run prompt_;
-  std::vector<Run> runs_;  // The blocks of each sample.
+  CachedSequence prompt_;
+  std::vector<CachedSequence> sequences_;  // The blocks of each sample.
 };
 
 }  // namespace sluice

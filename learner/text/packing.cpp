@@ -17,7 +17,7 @@ MicroBatch& with_room_for(std::int64_t tokens, int budget, Pack& pack) {
 
 void add_group(const TextGroup& group, int budget, const Objective& objective, Pack& pack) {
   const bool split = packed_size(group) > budget;
-  Context prompt;
+  KvSlots prompt;
   prompt.append(pack.first.batch.size(), group.prompt.size());
   pack.first.batch.add(group.prompt.span(), prompt);
   const std::int64_t prompts_last_row = pack.first.batch.size() - 1;
@@ -49,7 +49,7 @@ void add_group(const TextGroup& group, int budget, const Objective& objective, P
     if (inputs == 0) continue;
     MicroBatch& micro = split ? with_room_for(inputs, budget, pack) : pack.first;
     const std::int64_t row = micro.batch.size();
-    Context context = prompt;
+    KvSlots context = prompt;
     context.append(row + (split ? pack.first.batch.size() : 0), inputs);
     micro.batch.add(completions.tokens.span().subspan(start, inputs), std::move(context));
     for (std::int64_t i = 0; i < inputs; ++i) add_target(micro, row + i, start + i + 1);

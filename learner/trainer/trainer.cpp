@@ -87,7 +87,7 @@ Updated Trainer::run(const UpdateJob& job) {
     } catch (const CollectiveFailed& error) {
       // A rank's death may break the process group just before the recovery, which reloads
       // everything.
-      if (is_requested_within(5 * kFresh, job.stop)) return {};
+      if (is_requested_within(5 * kMaxReportAge, job.stop)) return {};
       throw std::runtime_error(fmt::format("the exchange of gradients failed: {}", error.what()));
     }
   }

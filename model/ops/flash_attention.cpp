@@ -69,7 +69,7 @@ Attend flash_attention(std::span<const Span> spans, at::Device device) {
     std::size_t taken = 0;
     for (std::int64_t tokens = 0; taken < spans.size(); ++taken) {
       tokens += spans[taken].context.size() + kFlashSpanPadding;
-      if (taken > 0 && tokens > kMostGatheredTokens) break;
+      if (taken > 0 && tokens > kMaxGatheredTokens) break;
     }
     chunks.push_back(std::make_unique<FlashChunk>(spans.first(taken), device));
     spans = spans.subspan(taken);

@@ -54,7 +54,7 @@ cpu::LargeMatmul<Value, Result> described(const at::Tensor& left, const at::Tens
 // parts.
 at::Tensor own_matmul(const at::Tensor& left, const at::Tensor& right, bool in_float) {
   const bool is_short =
-      left.size(0) <= cpu::kMostShortRows && left.stride(1) == 1 && right.stride(0) == 1;
+      left.size(0) <= cpu::kMaxShortRows && left.stride(1) == 1 && right.stride(0) == 1;
   const bool is_float = in_float || (!is_short && left.size(1) > cpu::kDeepestInOneGo);
   at::Tensor result =
       at::empty({left.size(0), right.size(1)}, is_float ? at::kFloat : left.scalar_type());

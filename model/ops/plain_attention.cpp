@@ -41,8 +41,8 @@ struct PaddedParts {
                                   std::int64_t batch_tokens) const {
     const std::int64_t rows = (std::ssize(parts) + 1) * std::max(tokens, part.count());
     const std::int64_t width = std::max(context, part.context());
-    return heads * rows * width <= kMostScores &&
-           (std::ssize(parts) + 1) * width <= kMostGatheredTokens && rows <= batch_tokens;
+    return heads * rows * width <= kMaxScores &&
+           (std::ssize(parts) + 1) * width <= kMaxGatheredTokens && rows <= batch_tokens;
   }
 };
 
@@ -137,7 +137,7 @@ Attend plain_attention(std::span<const Span> spans, std::int64_t heads, at::Devi
   AttentionChunks chunks;
   PaddedParts next;
   for (const Span& span : spans) {
-    const auto at_once = std::max<std::int64_t>(1, kMostScores / (heads * span.context.size()));
+    const auto at_once = std::max<std::int64_t>(1, kMaxScores / (heads * span.context.size()));
     for (std::int64_t begin = 0; begin < span.count; begin += at_once) {
       const SpanPart part{&span, begin, std::min(span.count, begin + at_once)};
       if (!next.parts.empty() && !next.has_room_for(part, heads, batch_tokens))

@@ -50,7 +50,7 @@ struct Twins {
   at::TensorOptions options;
 
   void in_blocks(std::int64_t count, std::int64_t width, auto work) const {
-    const std::int64_t at_once = std::max<std::int64_t>(1, kMostTwinValues / width);
+    const std::int64_t at_once = std::max<std::int64_t>(1, kMaxTwinValues / width);
     for (std::int64_t first = 0; first < count; first += at_once)
       work(RowBlock{first, std::min(at_once, count - first), options});
   }

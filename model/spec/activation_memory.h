@@ -36,16 +36,16 @@ class ActivationMemory {
 
   // These return the bytes of one token's hidden state, of its key and value in one layer, and of
   // one element.
-  [[nodiscard]] double hidden() const { return hidden_ * value_; }
-  [[nodiscard]] double key_and_value() const { return 2 * keys_ * value_; }
-  [[nodiscard]] double value() const { return value_; }
+  [[nodiscard]] double hidden() const { return hidden_ * element_bytes_; }
+  [[nodiscard]] double key_and_value() const { return 2 * kv_size_ * element_bytes_; }
+  [[nodiscard]] double value() const { return element_bytes_; }
 
  private:
   ActivationMemory(const AttentionSpec& attention, const MlpSpec& mlp, std::int64_t hidden,
                    const ModelOptions& options, bool on_gpu);
 
-  [[nodiscard]] double attention_half(const BatchShape& batch) const;
-  [[nodiscard]] double mlp_half(double rows) const;
+  [[nodiscard]] double attention_saved_bytes(const BatchShape& batch) const;
+  [[nodiscard]] double mlp_saved_bytes(double rows) const;
   [[nodiscard]] double gathered(const BatchShape& batch) const;
   [[nodiscard]] double scores(const BatchShape& batch) const;
   [[nodiscard]] double attention_forward(const BatchShape& batch) const;
@@ -53,17 +53,17 @@ class ActivationMemory {
 
   // These sizes count the elements of one token.
   double hidden_;
-  double inner_;
+  double intermediate_size_;
   double heads_;
   double head_dim_;
-  double queries_;
-  double keys_;
-  double normed_heads_;
+  double q_size_;
+  double kv_size_;
+  double qk_norm_size_;
   double lora_rank_;
 
-  double value_;  // The bytes of one element in the compute dtype.
+  double element_bytes_;  // The bytes of one element in the compute dtype.
   // The number of output-sized tensors that a matmul makes with its bias or adapter.
-  double matmul_tensors_;
+  double outputs_per_matmul_;
   bool is_flash_;
   bool is_plain_;  // If neither flag is set, attention uses the CPU kernel, which copies nothing.
 };

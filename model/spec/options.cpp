@@ -42,10 +42,10 @@ Option disable_kernels_option(std::set<Kernel>& kernels) {
 }  // namespace
 
 void ModelOptions::declare(OptionSet& options) {
-  Option& source = options.add_text(
-      "model.path", path, "a folder or a hub id", path_or_hub_id,
-      "Training starts from this Llama, Qwen2 or Qwen3 model in Hugging Face's format. A control "
-      "task has no such model. TRL calls it `model_name_or_path`.");
+  Option& source =
+      options.add_text("model.path", path, "a folder or a hub id", path_or_hub_id,
+                       "Training starts from this model, in Hugging Face's format. A control "
+                       "task has no such model. TRL calls it `model_name_or_path`.");
   source.required = true;
   source.known_as = {"model_name_or_path", "name"};
   options.add_choice(

@@ -15,7 +15,7 @@ using gpu::SlotRange;
 // Lists, in order, the slots that hold a sequence's keys and values. A slot is one token's row in
 // the key and value tensors. A generation server's context has a range for each KV cache block, and
 // a learner's context has one range for the prompt and one for the sample.
-class Context {
+class KvSlots {
  public:
   void append(std::int64_t first, std::int64_t count) {
     ranges_.push_back({static_cast<std::int32_t>(first), static_cast<std::int32_t>(count)});
@@ -46,7 +46,7 @@ class Context {
 struct Span {
   std::int64_t first = 0;  // The batch row of the span's first token.
   std::int64_t count = 0;
-  Context context;
+  KvSlots context;
 };
 
 // The input of one forward pass: spans, packed without padding.
@@ -57,7 +57,7 @@ struct TokenBatch {
 
   [[nodiscard]] std::int64_t size() const { return std::ssize(tokens); }
 
-  void add(std::span<const std::int32_t> ids, Context context) {
+  void add(std::span<const std::int32_t> ids, KvSlots context) {
     for (auto position = context.size() - std::ssize(ids); position < context.size();) {
       positions.push_back(position++);
     }

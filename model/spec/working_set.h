@@ -11,16 +11,16 @@ namespace sluice {
 
 // Attention on a GPU copies the keys and values of this many tokens at once, or of one longer
 // sequence.
-inline constexpr std::int64_t kMostGatheredTokens = 1 << 14;
+inline constexpr std::int64_t kMaxGatheredTokens = 1 << 14;
 
 // FlashAttention's backward pass allocates room for this many extra tokens for each sequence.
 inline constexpr std::int64_t kFlashSpanPadding = 128;
 
 // The reference attention (plain_attention.h) holds this many scores at once, over all heads.
-inline constexpr std::int64_t kMostScores = 1 << 26;
+inline constexpr std::int64_t kMaxScores = 1 << 26;
 
 // A row kernel's plain twin (its LibTorch reference) works on this many values at once.
-inline constexpr std::int64_t kMostTwinValues = 1 << 22;
+inline constexpr std::int64_t kMaxTwinValues = 1 << 22;
 
 // Returns the number of tokens whose logits are held at once.
 inline std::int64_t logit_chunk(const ModelSpec& model, bool on_gpu) {

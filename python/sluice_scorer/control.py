@@ -19,7 +19,7 @@ from .loading import BadFunctionError, load
 WIDEST_RANGE = 1e6  # An action dimension with a wider range counts as unbounded.
 
 
-class Vector:
+class VectorEnv:
     """Steps several environments together.
 
     Gymnasium's own vector environment copies more, and its resets depend on its version.
@@ -30,24 +30,32 @@ class Vector:
         import numpy
 
         self.numpy, self.spaces = numpy, gymnasium.spaces
-        self.environments = [checked(make(setup, gymnasium)) for _ in range(setup["count"])]
-        self.seen = self.environments[0].observation_space
-        self.action = self.environments[0].action_space
+        self.environments = [
+            reject_running_normalization(make(setup, gymnasium)) for _ in range(setup["count"])
+        ]
+        self.observation_space = self.environments[0].observation_space
+        self.action_space = self.environments[0].action_space
         self.choices = []  # The number of options in each part of a multi-discrete action.
-        if isinstance(self.action, self.spaces.MultiDiscrete):
-            self.choices = self.action.nvec.ravel().tolist()
-        elif isinstance(self.action, self.spaces.MultiBinary):
-            self.choices = [2] * int(numpy.prod(self.action.shape))
-        self.is_discrete = bool(self.choices) or isinstance(self.action, self.spaces.Discrete)
-        is_box = isinstance(self.action, self.spaces.Box) and self.action.dtype.kind == "f"
+        if isinstance(self.action_space, self.spaces.MultiDiscrete):
+            self.choices = self.action_space.nvec.ravel().tolist()
+        elif isinstance(self.action_space, self.spaces.MultiBinary):
+            self.choices = [2] * int(numpy.prod(self.action_space.shape))
+        self.is_discrete = bool(self.choices) or isinstance(self.action_space, self.spaces.Discrete)
+        is_box = (
+            isinstance(self.action_space, self.spaces.Box) and self.action_space.dtype.kind == "f"
+        )
         if not (self.is_discrete or is_box):
             raise BadFunctionError(
-                f"its actions are {self.action}, not Discrete, MultiDiscrete, MultiBinary or"
+                f"its actions are {self.action_space}, not Discrete, MultiDiscrete, MultiBinary or"
                 " a Box of floats"
             )
-        self.size = int(self.spaces.flatdim(self.seen))
-        self.rows: Any = numpy.zeros((len(self.environments), 3 + 2 * self.size), numpy.float32)
-        bounds = [[], []] if self.is_discrete else [self.action.low, self.action.high]
+        self.observation_size = int(self.spaces.flatdim(self.observation_space))
+        # A row holds the reward, terminated, done, the observation after the step, and the
+        # observation after any reset.
+        self.rows: Any = numpy.zeros(
+            (len(self.environments), 3 + 2 * self.observation_size), numpy.float32
+        )
+        bounds = [[], []] if self.is_discrete else [self.action_space.low, self.action_space.high]
         self.low, self.high = (numpy.nan_to_num(each).astype(float).ravel() for each in bounds)
         half = self.high / 2 - self.low / 2
         is_bounded = 2 * half <= WIDEST_RANGE
@@ -56,8 +64,8 @@ class Vector:
 
     def description(self) -> dict[str, Any]:
         return {
-            "observation_size": self.size,
-            "action_size": sum(self.choices) or int(self.spaces.flatdim(self.action)),
+            "observation_size": self.observation_size,
+            "action_size": sum(self.choices) or int(self.spaces.flatdim(self.action_space)),
             "discrete": self.is_discrete,
             "choices": self.choices,
             **{name: getattr(self, name).tolist() for name in ("center", "scale", "low", "high")},
@@ -66,20 +74,22 @@ class Vector:
     def reset(self, seed: int) -> bytes:
         for index, environment in enumerate(self.environments):
             observation, _ = environment.reset(seed=(seed + index) % 2**31)
-            self.rows[index, -self.size :] = self.flat(observation)
+            self.rows[index, -self.observation_size :] = self.flat(observation)
         return self.checked_rows()
 
     def step(self, data: bytes) -> bytes:
         actions = self.numpy.frombuffer(data, self.numpy.float32)
         if self.choices:
-            actions = actions.reshape(-1, *self.action.shape) + getattr(self.action, "start", 0)
-            actions = actions.astype(self.action.dtype)
+            actions = actions.reshape(-1, *self.action_space.shape) + getattr(
+                self.action_space, "start", 0
+            )
+            actions = actions.astype(self.action_space.dtype)
         elif self.is_discrete:
-            actions = (actions.astype(int) + self.action.start).tolist()
+            actions = (actions.astype(int) + self.action_space.start).tolist()
         else:
             actions = self.center + self.scale * actions.reshape(len(self.rows), -1)
-            actions = actions.clip(self.low, self.high).astype(self.action.dtype)
-            actions = actions.reshape(-1, *self.action.shape)
+            actions = actions.clip(self.low, self.high).astype(self.action_space.dtype)
+            actions = actions.reshape(-1, *self.action_space.shape)
         for index, environment in enumerate(self.environments):
             result = environment.step(actions[index])
             if len(result) != 5 or self.numpy.size(result[1]) != 1:
@@ -88,17 +98,21 @@ class Vector:
                     " truncated, info)"
                 )
             observation, reward, terminated, truncated, _ = result
-            row, reached = self.rows[index], self.flat(observation)
+            row, final_observation = self.rows[index], self.flat(observation)
             row[0] = self.numpy.ravel(reward)[0]
             row[1], row[2] = bool(terminated), bool(terminated or truncated)
-            row[3 : -self.size] = reached
-            row[-self.size :] = self.flat(environment.reset()[0]) if row[2] else reached
+            row[3 : -self.observation_size] = final_observation
+            row[-self.observation_size :] = (
+                self.flat(environment.reset()[0]) if row[2] else final_observation
+            )
         return self.checked_rows()
 
     def flat(self, observation: Any) -> Any:
-        values = self.spaces.flatten(self.seen, observation)
-        if len(values) != self.size:
-            raise BadFunctionError(f"the observation {observation!r:.80} is not of {self.seen}")
+        values = self.spaces.flatten(self.observation_space, observation)
+        if len(values) != self.observation_size:
+            raise BadFunctionError(
+                f"the observation {observation!r:.80} is not of {self.observation_space}"
+            )
         return values
 
     def checked_rows(self) -> bytes:
@@ -123,7 +137,7 @@ def make(setup: dict[str, Any], gymnasium: Any) -> Any:
     return environment
 
 
-def checked(environment: Any) -> Any:
+def reject_running_normalization(environment: Any) -> Any:
     """Refuses running statistics, which no checkpoint would hold and no evaluation would share."""
     layer = environment
     while layer is not None:
@@ -139,16 +153,17 @@ def checked(environment: Any) -> Any:
     return environment
 
 
-def answers(requests: BinaryIO) -> Iterator[bytes]:
+def serve_requests(requests: BinaryIO) -> Iterator[bytes]:
     setup = json.loads(requests.readline())
     sys.path.insert(0, setup["import_folder"])
+    # Each file arrives as a list of C++ chars, which may be signed.
     setup["files"] = {file: bytes(b % 256 for b in text) for file, text in setup["files"].items()}
     modules.freeze(setup["files"])
-    vector = Vector(setup)
+    vector = VectorEnv(setup)
     spaces = vector.description()
     width = max(1, len(vector.choices)) if vector.is_discrete else spaces["action_size"]
     action_bytes = 4 * setup["count"] * width
-    if setup["try"]:
+    if setup["try"]:  # A dry run resets and steps once, to expose mistakes at launch.
         vector.reset(0)
         vector.step(bytes(action_bytes))
         vector.environments[0].close()
@@ -166,7 +181,7 @@ def main() -> None:
     requests, replies = private_pipes()
     try:
         with users_code():
-            for answer in answers(requests):
+            for answer in serve_requests(requests):
                 replies.write(struct.pack("q", len(answer)) + answer)
                 replies.flush()
     except (Exception, SystemExit) as error:

@@ -18,7 +18,7 @@ constexpr double kForce = 10;
 constexpr double kSeconds = 0.02;
 constexpr double kFarthest = 2.4;
 constexpr double kSteepest = 12 * 2 * std::numbers::pi / 360;
-constexpr int kMostSteps = 500;
+constexpr int kMaxEpisodeSteps = 500;
 
 // Takes one explicit Euler step. Returns whether the cart or the pole is out of bounds.
 bool push(std::array<double, 4>& state, double force) {
@@ -53,7 +53,7 @@ std::span<const float> CartPoles::step(std::span<const float> actions) {
   auto action = actions.begin();
   for (Cart& cart : carts_) {
     const bool has_fallen = push(cart.state, *action++ == 1 ? kForce : -kForce);
-    const bool has_ended = ++cart.steps == kMostSteps || has_fallen;
+    const bool has_ended = ++cart.steps == kMaxEpisodeSteps || has_fallen;
     row[kReward] = 1;
     row[kTerminated] = has_fallen ? 1 : 0;
     row[kEnded] = has_ended ? 1 : 0;

@@ -43,8 +43,8 @@ concept DeclaresItsActorHooks =
     Actor::kTraits.transfer_lane == requires(Actor actor) { actor.next_transfer_job(); };
 
 // A lane is a thread that runs one of an actor's jobs at a time.
-enum class Lane : std::uint8_t { kCompute, kBackground, kTransfer };
-inline std::string_view name_of(Lane lane) {
+enum class JobThread : std::uint8_t { kCompute, kBackground, kTransfer };
+inline std::string_view name_of(JobThread lane) {
   return enum_name(lane, {"compute", "background", "transfer"});
 }
 
@@ -75,17 +75,19 @@ class BasicOutbox {
   }
   [[nodiscard]] std::vector<OutgoingMessage> take() { return std::exchange(outgoing_, {}); }
 
-  void keep_marks() { keeps_marks_ = true; }
-  void mark(const TraceEvent& mark) {
-    if (keeps_marks_) marks_.push_back(mark);
+  void enable_tracing() { is_tracing_ = true; }
+  void trace(const TraceEvent& event) {
+    if (is_tracing_) trace_events_.push_back(event);
   }
-  [[nodiscard]] std::vector<TraceEvent> take_marks() { return std::exchange(marks_, {}); }
+  [[nodiscard]] std::vector<TraceEvent> take_trace_events() {
+    return std::exchange(trace_events_, {});
+  }
 
  private:
   Recovery recovery_;
   std::vector<OutgoingMessage> outgoing_;
-  bool keeps_marks_ = false;
-  std::vector<TraceEvent> marks_;
+  bool is_tracing_ = false;
+  std::vector<TraceEvent> trace_events_;
 };
 
 template <class T, class Variant>

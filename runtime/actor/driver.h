@@ -36,20 +36,21 @@ class Driver {
   }
 
   void tick(Instant now, bool waits_in_collective = false) {
-    const auto seconds = [&](Lane lane) {
+    const auto seconds = [&](JobThread lane) {
       const std::optional<Job>& job = job_in(lane);
       return job ? in_seconds(now - job->start) : 0;
     };
     if (parent_) {
-      out_.send(*parent_, Heartbeat{std::max(seconds(Lane::kCompute), seconds(Lane::kBackground)),
-                                    waits_in_collective, seconds(Lane::kTransfer)});
+      out_.send(*parent_,
+                Heartbeat{std::max(seconds(JobThread::kCompute), seconds(JobThread::kBackground)),
+                          waits_in_collective, seconds(JobThread::kTransfer)});
     }
     actor_.tick(now, out_);
     channel_.tick();
   }
 
   // If the lane is free and the actor has a job for it, calls `start` with that job.
-  template <Lane kLane, class Start>
+  template <JobThread kLane, class Start>
   void start_job(Instant now, Start start) {
     if (job_in(kLane)) return;
     [[maybe_unused]] const auto begin = [&](auto job) {
@@ -57,29 +58,29 @@ class Driver {
       job_in(kLane) = {now, out_.recovery()};
       std::visit(
           [&]<class Work>(Work& work) {
-            out_.mark({name_of(kLane), 0, Work::kName});
+            out_.trace({name_of(kLane), 0, Work::kName});
             start(std::move(work));
           },
           *job);
     };
-    if constexpr (kLane == Lane::kCompute && Actor::kTraits.compute_lane) {
+    if constexpr (kLane == JobThread::kCompute && Actor::kTraits.compute_lane) {
       begin(actor_.next_job());
-    } else if constexpr (kLane == Lane::kBackground && Actor::kTraits.background_lane) {
+    } else if constexpr (kLane == JobThread::kBackground && Actor::kTraits.background_lane) {
       begin(actor_.next_background_job());
-    } else if constexpr (kLane == Lane::kTransfer && Actor::kTraits.transfer_lane) {
+    } else if constexpr (kLane == JobThread::kTransfer && Actor::kTraits.transfer_lane) {
       begin(actor_.next_transfer_job());
     }
   }
 
   template <class Result>
-  void finish_job(Lane lane, const Result& result, Instant now) {
+  void finish_job(JobThread lane, const Result& result, Instant now) {
     const std::optional<Job> job = std::exchange(job_in(lane), std::nullopt);
-    out_.mark({name_of(lane)});
+    out_.trace({name_of(lane)});
     if (job && job->recovery == out_.recovery()) actor_.finished(result, now, out_);
   }
 
   // Restarts the deadline of the lane's job, which has made progress.
-  void job_advanced(Lane lane, Instant now) {
+  void job_advanced(JobThread lane, Instant now) {
     if (std::optional<Job>& job = job_in(lane)) job->start = now;
   }
 
@@ -98,7 +99,7 @@ class Driver {
     Recovery recovery;
   };
 
-  std::optional<Job>& job_in(Lane lane) { return jobs_[static_cast<std::size_t>(lane)]; }
+  std::optional<Job>& job_in(JobThread lane) { return jobs_[static_cast<std::size_t>(lane)]; }
 
   void admit(const Envelope<Message>& envelope, Instant now) {
     const auto& [sender, recovery] = envelope.origin;

@@ -40,24 +40,24 @@ class Loop {
       waits_in_collective_ = [&engine] { return engine.waits_in_collective(); };
     }
     if constexpr (Engine::kTraits.counts_transfer) {
-      watch_progress(Lane::kTransfer, [&engine] { return engine.transfer_progress(); });
+      watch_progress(JobThread::kTransfer, [&engine] { return engine.transfer_progress(); });
     }
     if constexpr (Engine::kTraits.counts_compute) {
-      watch_progress(Lane::kCompute, [&engine] { return engine.compute_progress(); });
+      watch_progress(JobThread::kCompute, [&engine] { return engine.compute_progress(); });
     }
     ComputeThread& compute = add_thread();
     ComputeThread& background = add_thread();
     ComputeThread& transfer = add_thread();
     checks_.emplace_back([this, &engine, &compute, &background, &transfer](Instant, Outbox&) {
-      start_job<Lane::kCompute>(compute, engine);
-      start_job<Lane::kBackground>(background, engine);
-      start_job<Lane::kTransfer>(transfer, engine);
+      start_job<JobThread::kCompute>(compute, engine);
+      start_job<JobThread::kBackground>(background, engine);
+      start_job<JobThread::kTransfer>(transfer, engine);
     });
   }
 
   void trace_to(const fs::path& path, const std::string& name) {
     trace_.emplace(path, name);
-    outbox().keep_marks();
+    outbox().enable_tracing();
   }
 
   [[nodiscard]] Outbox& outbox() { return driver_.outbox(); }
@@ -73,7 +73,7 @@ class Loop {
       next_tick_ = now_ + kTick;
       driver_.tick(now_, waits_in_collective_());
     }
-    if (trace_) trace_->add(outbox().take_marks());
+    if (trace_) trace_->add(outbox().take_trace_events());
     mailbox_.follow_moves();
     for (const auto& [to, envelope] : driver_.take()) {
       mailbox_.send(to, Codec<Message>::encode(envelope));
@@ -85,7 +85,7 @@ class Loop {
   static constexpr int kMessagesPerTurn = 4096;
 
   // Restarts the deadline of the lane's job whenever `count` changes.
-  void watch_progress(Lane lane, auto count) {
+  void watch_progress(JobThread lane, auto count) {
     checks_.emplace_back([this, lane, count, seen = count()](Instant now, Outbox&) mutable {
       const auto before = std::exchange(seen, count());
       if (seen != before) driver_.job_advanced(lane, now);
@@ -114,7 +114,7 @@ class Loop {
     return thread;
   }
 
-  template <Lane kLane, class Engine>
+  template <JobThread kLane, class Engine>
   void start_job(ComputeThread& thread, Engine& engine) {
     driver_.template start_job<kLane>(now_, [&](auto job) {
       thread.start([this, &engine, job = std::move(job)] {

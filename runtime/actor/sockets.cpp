@@ -30,8 +30,8 @@ Frame borrow(zmq::message_t message) {
 
 zmq::context_t new_context(int threads) {
   // ZeroMQ's default of 1,023 sockets would limit the number of actors on a host.
-  constexpr int kMostSockets = 1 << 14;
-  return zmq::context_t(threads, kMostSockets);
+  constexpr int kMaxSockets = 1 << 14;
+  return zmq::context_t(threads, kMaxSockets);
 }
 
 std::string new_local_address() { return "ipc://@sluice-" + unique_word(); }

@@ -16,7 +16,7 @@ using Instant = std::chrono::steady_clock::time_point;
 inline constexpr Duration kTick = std::chrono::milliseconds(250);
 
 // A process that was heard from within this time is considered healthy.
-inline constexpr Duration kFresh = 4 * kTick;
+inline constexpr Duration kMaxReportAge = 4 * kTick;
 
 inline double in_seconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();
@@ -33,13 +33,13 @@ class AwakeClock {
  public:
   Instant now() {
     const Instant real = std::chrono::steady_clock::now();
-    awake_ += std::min(real - last_read_, kLongestGap);
+    awake_ += std::min(real - last_read_, kMaxGap);
     last_read_ = real;
     return awake_;
   }
 
  private:
-  static constexpr Duration kLongestGap = 4 * kTick;
+  static constexpr Duration kMaxGap = 4 * kTick;
   Instant last_read_ = std::chrono::steady_clock::now();
   Instant awake_;
 };

@@ -11,7 +11,7 @@
 namespace sluice {
 namespace {
 
-constexpr int kMostFailedNodes = 4;
+constexpr int kMaxFailedNodes = 4;
 
 bool has_gpus(const NodeType* type) { return type->resources.gpus > 0; }
 
@@ -46,7 +46,7 @@ std::vector<std::string> Autoscaler::finished(const NodeList& list,
     return {};
   }
   has_listed_ = true;
-  take_stock(list, cluster_state, now);
+  refresh_nodes(list, cluster_state, now);
   satisfied_ = cluster_state.unmet.empty();
   Resize request;
   for (const NodeType& type : settings_.types) request.counts[type.name] = 0;
@@ -55,7 +55,7 @@ std::vector<std::string> Autoscaler::finished(const NodeList& list,
   }
   const std::map<std::string, int> listed = request.counts;
   for (const auto& [name, node] : nodes_) {
-    if (!is_to_go(name, request, cluster_state, now)) continue;
+    if (!should_terminate(name, request, cluster_state, now)) continue;
     request.remove.push_back(name);
     if (!node.type.empty()) --request.counts[node.type];
   }
@@ -77,7 +77,8 @@ void Autoscaler::joined(const std::string& host, Instant now) {
   nodes_[host].since = now;
 }
 
-void Autoscaler::take_stock(const NodeList& list, const ClusterState& cluster_state, Instant now) {
+void Autoscaler::refresh_nodes(const NodeList& list, const ClusterState& cluster_state,
+                               Instant now) {
   std::map<std::string, Known> before = std::exchange(nodes_, {});
   for (const auto& [name, type, running] : list.nodes) {
     const auto old = before.extract(name);
@@ -96,8 +97,8 @@ void Autoscaler::take_stock(const NodeList& list, const ClusterState& cluster_st
   }
 }
 
-bool Autoscaler::is_to_go(const std::string& name, const Resize& so_far,
-                          const ClusterState& cluster_state, Instant now) {
+bool Autoscaler::should_terminate(const std::string& name, const Resize& so_far,
+                                  const ClusterState& cluster_state, Instant now) {
   const Known& node = nodes_.at(name);
   if (node.type.empty()) return true;
   if (!node.joined) {
@@ -214,7 +215,7 @@ void Autoscaler::reset_failures() {
 }
 
 std::optional<std::string> Autoscaler::fatal_error() const {
-  if (failures_ < kMostFailedNodes) return std::nullopt;
+  if (failures_ < kMaxFailedNodes) return std::nullopt;
   return fmt::format("{} tries to add a node came to nothing. In the last, {}", failures_,
                      last_failure_);
 }
@@ -223,7 +224,7 @@ std::optional<std::string> Autoscaler::fatal_error() const {
 void Autoscaler::fail(const std::string& cause, Instant now) {
   warnings_.push_back(last_failure_ = cause);
   if (now < hold_until_) return;
-  hold_until_ = now + (settings_.poll * (1 << std::min(failures_++, kMostFailedNodes)));
+  hold_until_ = now + (settings_.poll * (1 << std::min(failures_++, kMaxFailedNodes)));
 }
 
 }  // namespace sluice

@@ -62,9 +62,9 @@ class Autoscaler {
     Instant since{};  // When the node was last queued, or last had an actor.
   };
 
-  void take_stock(const NodeList& list, const ClusterState& cluster_state, Instant now);
-  bool is_to_go(const std::string& name, const Resize& so_far, const ClusterState& cluster_state,
-                Instant now);
+  void refresh_nodes(const NodeList& list, const ClusterState& cluster_state, Instant now);
+  bool should_terminate(const std::string& name, const Resize& so_far,
+                        const ClusterState& cluster_state, Instant now);
   void make_room(const ClusterState& cluster_state, Resize& request) const;
   [[nodiscard]] const NodeType& type_named(const std::string& name) const;
   [[nodiscard]] std::vector<const NodeType*> candidates(const Demand& demand) const;

@@ -41,7 +41,7 @@ class LocalNodes final : public NodeProvider {
   }
 
   void stop(const std::vector<std::string>& names) override {
-    const Instant deadline = std::chrono::steady_clock::now() + (2 * kFresh);
+    const Instant deadline = std::chrono::steady_clock::now() + (2 * kMaxReportAge);
     for (const std::string& name : names) {
       if (agents_.contains(name)) agents_.at(name).signal(SIGTERM);
     }

@@ -15,13 +15,13 @@
 namespace sluice {
 namespace {
 
-constexpr int kMostNodes = 4096;
-constexpr std::size_t kMostSbatchOptions = 1000;
+constexpr int kMaxNodes = 4096;
+constexpr std::size_t kMaxSbatchOptions = 1000;
 
 Option sbatch_option(std::string key, std::vector<std::string>& words) {
   const auto read = [&words](const Setting& setting) {
     words.clear();
-    for (const Setting& item : setting.items(kMostSbatchOptions)) {
+    for (const Setting& item : setting.items(kMaxSbatchOptions)) {
       if (words.emplace_back(item.text()).starts_with("--")) continue;
       throw UserError("write each as --name=value, not '{:.60}'", words.back());
     }
@@ -40,8 +40,8 @@ Option sbatch_option(std::string key, std::vector<std::string>& words) {
 OptionSet options_of(NodeType& type) {
   OptionSet options;
   type.resources.declare_offer(options, "");
-  options.add("min", type.min, {0, kMostNodes}, "");
-  options.add("max", type.max, {0, kMostNodes}, "");
+  options.add("min", type.min, {0, kMaxNodes}, "");
+  options.add("max", type.max, {0, kMaxNodes}, "");
   options.add("cost", type.cost, {0, 1e9}, "auto", "The cost of one node, in any unit.");
   options.add(sbatch_option("slurm_options", type.slurm_options));
   return options;

@@ -80,7 +80,7 @@ bool Placer::place_by_displacing(const std::string& actor, const Demand& demand)
 void Placer::release(const std::string& actor) {
   const auto tenant = tenants_.extract(actor);
   if (!tenant) return;
-  book(tenant.mapped(), -1);
+  reserve(tenant.mapped(), -1);
   hosts_.at(tenant.mapped().device.host).tenants.erase(actor);
 }
 
@@ -95,7 +95,7 @@ bool Placer::is_oversubscribed(const std::string& actor) const {
 }
 
 bool Placer::relocate(const std::string& actor) {
-  Tenant tenant = tenants_.at(actor);
+  Allocation tenant = tenants_.at(actor);
   release(actor);
   if (!obstacle(head_, tenant.demand)) {
     tenant.oversubscribed = false;
@@ -149,9 +149,9 @@ std::optional<std::string> Placer::best_host(const Demand& demand) const {
   std::optional<std::tuple<double, bool, bool, std::string>> best;
   for (const auto& [name, host] : hosts_) {
     if (obstacle(name, demand)) continue;
-    const std::tuple drawbacks(load_of(host), std::ranges::none_of(host.tenants, has_model),
-                               name != head_, name);
-    if (!best || drawbacks < *best) best = drawbacks;
+    const std::tuple sort_key(load_of(host), std::ranges::none_of(host.tenants, has_model),
+                              name != head_, name);
+    if (!best || sort_key < *best) best = sort_key;
   }
   return best ? std::optional(std::get<std::string>(*best)) : std::nullopt;
 }
@@ -179,20 +179,20 @@ std::optional<int> Placer::best_gpu(const Host& host, const Demand& demand) cons
   std::optional<std::tuple<int, std::int64_t, int>> best;
   for (int gpu = 0; gpu < std::ssize(uses); ++gpu) {
     if (uses[gpu].barred || uses[gpu].shares + share > 1 + kRounding) continue;
-    const std::tuple drawbacks(uses[gpu].tenants, gpu < std::ssize(bytes) ? -(bytes[gpu] >> 30) : 0,
-                               gpu);
-    if (!best || drawbacks < *best) best = drawbacks;
+    const std::tuple sort_key(uses[gpu].tenants, gpu < std::ssize(bytes) ? -(bytes[gpu] >> 30) : 0,
+                              gpu);
+    if (!best || sort_key < *best) best = sort_key;
   }
   return best ? std::optional(std::get<2>(*best)) : std::nullopt;
 }
 
-void Placer::settle(const std::string& actor, const Tenant& tenant) {
-  book(tenant, +1);
+void Placer::settle(const std::string& actor, const Allocation& tenant) {
+  reserve(tenant, +1);
   hosts_.at(tenant.device.host).tenants.insert(actor);
   tenants_[actor] = tenant;
 }
 
-void Placer::book(const Tenant& tenant, int sign) {
+void Placer::reserve(const Allocation& tenant, int sign) {
   Host& host = hosts_.at(tenant.device.host);
   const Resources amounts =
       (tenant.oversubscribed ? without_cpus(tenant.demand) : tenant.demand).amounts;

@@ -90,7 +90,7 @@ class Placer {
   [[nodiscard]] std::string why_not(const Demand& demand) const;
 
  private:
-  struct Tenant {
+  struct Allocation {
     Demand demand;
     DeviceAssignment device;
     bool oversubscribed = false;
@@ -100,12 +100,12 @@ class Placer {
                                                     const Demand& demand) const;
   [[nodiscard]] std::optional<std::string> best_host(const Demand& demand) const;
   [[nodiscard]] std::optional<int> best_gpu(const Host& host, const Demand& demand) const;
-  void settle(const std::string& actor, const Tenant& tenant);
-  void book(const Tenant& tenant, int sign);
+  void settle(const std::string& actor, const Allocation& tenant);
+  void reserve(const Allocation& tenant, int sign);
 
   std::string head_;
   std::map<std::string, Host> hosts_;
-  std::map<std::string, Tenant> tenants_;
+  std::map<std::string, Allocation> tenants_;
 };
 
 }  // namespace sluice

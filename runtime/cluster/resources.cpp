@@ -19,8 +19,8 @@ namespace sluice {
 namespace {
 
 constexpr double kUnitsInOne = 1e4;
-constexpr double kMostOfAnything = 1e6;
-constexpr double kMostMemory = 1e14;
+constexpr double kMaxAmount = 1e6;
+constexpr double kMaxMemory = 1e14;
 constexpr std::array<std::pair<std::string_view, double>, 8> kSizes{{{"TiB", 0x1p40},
                                                                      {"TB", 1e12},
                                                                      {"GiB", 0x1p30},
@@ -47,7 +47,7 @@ double read_size(const Setting& setting) {
   std::smatch parts;
   std::regex_match(text, parts, form);
   for (const auto& [unit, bytes] : kSizes) {
-    if (parts[2].str() != unit || std::stod(parts[1]) * bytes > kMostMemory) continue;
+    if (parts[2].str() != unit || std::stod(parts[1]) * bytes > kMaxMemory) continue;
     return std::round(std::stod(parts[1]) * bytes);
   }
   throw UserError("expected {}, not '{}'", kSizeForms, text);
@@ -88,9 +88,8 @@ Option automatic(std::string key, std::string values, const Schema& form, std::s
 
 Option cpus_option(const std::string& prefix, std::optional<double>& cpus, std::string help) {
   return automatic(
-      prefix + kCpus, "a number from 0 to 1000000", schema::number(0, kMostOfAnything),
-      std::move(help), cpus,
-      [](const Setting& setting) { return read_amount(setting, kMostOfAnything); },
+      prefix + kCpus, "a number from 0 to 1000000", schema::number(0, kMaxAmount), std::move(help),
+      cpus, [](const Setting& setting) { return read_amount(setting, kMaxAmount); },
       std::identity());
 }
 
@@ -102,7 +101,7 @@ Option named_option(const std::string& prefix, std::map<std::string, double>& na
     if (!setting.value.is_object()) throw UserError("expected a map, as {{learner_pool: 1}}");
     for (const auto& item : setting.value.items()) {
       check_resource_name(item.key(), prefix);
-      named[item.key()] = read_amount({item.value(), {}}, kMostOfAnything);
+      named[item.key()] = read_amount({item.value(), {}}, kMaxAmount);
     }
   };
   return {.key = prefix + "resources",
@@ -111,7 +110,7 @@ Option named_option(const std::string& prefix, std::map<std::string, double>& na
           .read = read,
           .write = [&named] { return Json(named); },
           .structured = true,
-          .schema = schema::or_unset(schema::map_of(schema::number(0, kMostOfAnything)))};
+          .schema = schema::or_unset(schema::map_of(schema::number(0, kMaxAmount)))};
 }
 
 }  // namespace

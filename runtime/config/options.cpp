@@ -23,7 +23,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kMaxTextBytes = 64 << 10;
-constexpr Duration kLongestDuration = 1000h;
+constexpr Duration kMaxDuration = 1000h;
 constexpr std::array<std::pair<std::string_view, Duration>, 4> kUnits{
     {{"h", 1h}, {"m", 1min}, {"s", 1s}, {"ms", 1ms}}};
 
@@ -71,7 +71,7 @@ Json written(const std::optional<Value>& field, std::string_view unset) {
 
 std::string durations(Duration least) {
   return fmt::format("a time from {} to {} in ms, s, m or h", duration_text(least),
-                     duration_text(kLongestDuration));
+                     duration_text(kMaxDuration));
 }
 
 }  // namespace
@@ -81,7 +81,7 @@ Duration read_duration(const Setting& setting, Duration least) {
   for (const auto& [name, unit] : kUnits) {
     if (!text.ends_with(name)) continue;
     const auto count = parse_number(std::string_view(text).substr(0, text.size() - name.size()));
-    if (count && *count * unit >= least && *count * unit <= kLongestDuration) {
+    if (count && *count * unit >= least && *count * unit <= kMaxDuration) {
       return std::chrono::round<std::chrono::milliseconds>(*count * unit);
     }
   }

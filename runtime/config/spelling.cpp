@@ -23,8 +23,8 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 std::string nearest_key(std::string_view typed, const OptionSet& options) {
   const auto last_part = [](std::string_view key) { return key.substr(key.rfind('.') + 1); };
-  constexpr std::size_t kLongestKey = 80;
-  typed = typed.substr(0, kLongestKey);
+  constexpr std::size_t kMaxKey = 80;
+  typed = typed.substr(0, kMaxKey);
   std::string_view nearest;
   std::pair least{std::numeric_limits<std::size_t>::max(), std::size_t{0}};
   const auto consider = [&](std::string_view spelling, std::string_view key) {

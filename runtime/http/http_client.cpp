@@ -15,10 +15,10 @@ namespace sluice {
 namespace {
 
 std::size_t append_to_body(char* bytes, std::size_t /*one*/, std::size_t count, void* to) {
-  constexpr std::size_t kLongestBody = 64 << 20;
+  constexpr std::size_t kMaxBody = 64 << 20;
   std::string& body = *static_cast<std::string*>(to);
   body.append(bytes, count);
-  return body.size() <= kLongestBody ? count : 0;  // Returning 0 makes libcurl fail the call.
+  return body.size() <= kMaxBody ? count : 0;  // Returning 0 makes libcurl fail the call.
 }
 
 std::shared_ptr<curl_slist> headers_with(const std::string& token) {

@@ -13,7 +13,7 @@
 namespace sluice {
 namespace {
 
-constexpr int kMostThreads = 8;  // Each thread encrypts a few gigabits a second.
+constexpr int kMaxThreads = 8;  // Each thread encrypts a few gigabits a second.
 
 }  // namespace
 
@@ -93,7 +93,7 @@ void Responder::reply(const std::string& caller, Packet answer) {
 }
 
 Service::Service(const Access& access, Handler handler)
-    : network_(access, access.ip.empty() ? 1 : std::min(cpu_count(), kMostThreads)),
+    : network_(access, access.ip.empty() ? 1 : std::min(cpu_count(), kMaxThreads)),
       responder_(network_),
       thread_(repeat_until_interrupted([this, handler = std::move(handler)] {
         responder_.wait();

@@ -13,7 +13,7 @@
 namespace sluice {
 namespace {
 
-class FileListing final : public Listing {
+class FileListing final : public DiscoveryStore {
  public:
   FileListing(fs::path file, bool makes_folders)
       : file_(std::move(file)), makes_folders_(makes_folders) {}
@@ -40,20 +40,20 @@ class FileListing final : public Listing {
 
 }  // namespace
 
-std::unique_ptr<Listing> listing_in_file(fs::path file) {
+std::unique_ptr<DiscoveryStore> listing_in_file(fs::path file) {
   return std::make_unique<FileListing>(std::move(file), /*makes_folders=*/false);
 }
 
-std::unique_ptr<Listing> listing_in(const std::string& store, const std::string& trial) {
+std::unique_ptr<DiscoveryStore> listing_in(const std::string& store, const std::string& trial) {
   if (store.find("://") != std::string::npos) return listing_in_redis(store, "sluice:" + trial);
   return std::make_unique<FileListing>(fs::path(store) / trial / "address", /*makes_folders=*/true);
 }
 
-Announcement::Announcement(std::unique_ptr<Listing> listing, const std::string& address) {
+Registration::Registration(std::unique_ptr<DiscoveryStore> listing, const std::string& address) {
   listing->renew(address);
   thread_ = std::jthread([listing = std::move(listing), address](const std::stop_token& stop) {
     for (bool last = false, failing = false; !last;) {
-      last = is_requested_within(kFresh, stop);
+      last = is_requested_within(kMaxReportAge, stop);
       try {
         last ? listing->withdraw() : listing->renew(address);
         if (std::exchange(failing, false)) spdlog::info("discovery works again");

@@ -13,27 +13,27 @@ namespace sluice {
 // The service discovery entry by which a running trial is found from its name. The entry holds the
 // launcher's address and no secret, and expires unless it is renewed. Each call throws
 // std::runtime_error if the store fails.
-class Listing {
+class DiscoveryStore {
  public:
   static constexpr Duration kLifetime = std::chrono::seconds(10);
 
-  virtual ~Listing() = default;
+  virtual ~DiscoveryStore() = default;
   virtual void renew(const std::string& address) = 0;
   virtual void withdraw() = 0;
   [[nodiscard]] virtual std::optional<std::string> look_up() = 0;
 };
 
-std::unique_ptr<Listing> listing_in_file(fs::path file);  // The file's folder must exist.
+std::unique_ptr<DiscoveryStore> listing_in_file(fs::path file);  // The file's folder must exist.
 
 // `store` is a folder or redis://HOST[:PORT][/DB], and `trial` is EXPERIMENT/TRIAL. Throws
 // UserError.
-std::unique_ptr<Listing> listing_in(const std::string& store, const std::string& trial);
+std::unique_ptr<DiscoveryStore> listing_in(const std::string& store, const std::string& trial);
 
 // Renews a listing for as long as this object lives. Only the first renewal throws on failure: a
 // store that restarts later simply gets the entry again.
-class Announcement {
+class Registration {
  public:
-  Announcement(std::unique_ptr<Listing> listing, const std::string& address);
+  Registration(std::unique_ptr<DiscoveryStore> listing, const std::string& address);
 
  private:
   std::jthread thread_;

@@ -15,7 +15,7 @@ namespace sluice {
 namespace {
 
 // Each call opens its own connection, so a restart of the server leaves no stale connection.
-class RedisListing final : public Listing {
+class RedisListing final : public DiscoveryStore {
  public:
   RedisListing(HostAndPort server, std::string database, std::string key)
       : server_(std::move(server)), database_(std::move(database)), key_(std::move(key)) {}
@@ -69,7 +69,7 @@ class RedisListing final : public Listing {
 
 }  // namespace
 
-std::unique_ptr<Listing> listing_in_redis(const std::string& url, std::string key) {
+std::unique_ptr<DiscoveryStore> listing_in_redis(const std::string& url, std::string key) {
   constexpr int kUsualPort = 6379;
   static const std::regex form(R"(redis://([^/@]+)(?:/(\d{0,4}))?)");
   std::smatch parts;

@@ -50,25 +50,25 @@ bool is_gone(const SharedHandle& handle) {
 
 }  // namespace
 
-Publication::Publication(std::span<const char> bytes)
+SharedMemorySegment::SharedMemorySegment(std::span<const char> bytes)
     : file_(std::make_shared<File>(File::in_memory("sluice-weights"))) {
   file_->write(std::array<char, kEditionBytes>{});
   file_->write(bytes);
   if (::fcntl(file_->descriptor(), F_ADD_SEALS, kSeals) != 0) throw_errno("seal shared memory");
 }
 
-SharedHandle Publication::handle() const {
+SharedHandle SharedMemorySegment::handle() const {
   return {::getpid(), file_->descriptor(), file_->inode(), edition_};
 }
 
-void Publication::withdraw() {
+void SharedMemorySegment::withdraw() {
   // The memory is mapped on first use, so that a launch need not wait for the mapping.
   if (!memory_) memory_ = map_whole(file_, PROT_READ | PROT_WRITE);
   // No handle has this edition yet.
   *reinterpret_cast<std::int64_t*>(memory_.get()) = edition_ + 1;
 }
 
-bool Publication::renew(std::span<const char> bytes) {
+bool SharedMemorySegment::renew(std::span<const char> bytes) {
   withdraw();
   if (std::cmp_not_equal(kEditionBytes + bytes.size(), file_->size()) || !file_->try_lock(LOCK_EX))
     return false;

@@ -11,8 +11,8 @@
 
 namespace sluice {
 
-// Lets another process of this user, on this machine, find a Publication, which is a block of bytes
-// in shared memory.
+// Lets another process of this user, on this machine, find a SharedMemorySegment, which is a block
+// of bytes in shared memory.
 struct SharedHandle {
   int pid = 0;
   int descriptor = 0;
@@ -26,9 +26,9 @@ struct SharedHandle {
 // Publishes bytes, such as weights, in shared memory. No reader sees a partial write or a change,
 // because each reader holds a lock for as long as it has the bytes. The memory has no name, and is
 // freed when the publisher and the last reader release it.
-class Publication {
+class SharedMemorySegment {
  public:
-  explicit Publication(std::span<const char> bytes);
+  explicit SharedMemorySegment(std::span<const char> bytes);
   [[nodiscard]] SharedHandle handle() const;
 
   void withdraw();  // Invalidates the handle. Readers that already have the bytes keep them.

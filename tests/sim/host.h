@@ -31,15 +31,15 @@ struct Host : Process {
 
   template <class Engine>
   std::vector<Delivery> start_jobs(Engine& engine) {
-    start_job<Lane::kCompute>(engine);
-    start_job<Lane::kBackground>(engine);
-    start_job<Lane::kTransfer>(engine);
+    start_job<JobThread::kCompute>(engine);
+    start_job<JobThread::kBackground>(engine);
+    start_job<JobThread::kTransfer>(engine);
     return driver.take();
   }
 
   // A job takes effect at the end of its duration, so that the jobs of the other lanes (the actor's
   // other job threads) can get in before it.
-  template <Lane kLane, class Engine>
+  template <JobThread kLane, class Engine>
   void start_job(Engine& engine) {
     driver.template start_job<kLane>(now, [&](const auto& job) {
       stage.world.after(engine.time_for(job), *this, [this, &engine, job] {

@@ -61,7 +61,7 @@ std::unique_ptr<Process> make_host(Stage& stage, const Origin& origin, int worke
                                          origin);
 }
 
-void tell_of_dead_worker(Process& rollout, const Death& death) {
+void tell_of_dead_worker(Process& rollout, const ExitInfo& death) {
   auto& host = dynamic_cast<Host<Rollout>&>(rollout);
   host.actor.worker_died(death, host.driver.outbox());
 }

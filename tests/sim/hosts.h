@@ -11,7 +11,7 @@ namespace sluice::sim {
 std::unique_ptr<Process> make_host(Stage& stage, const Origin& origin, int worker_pid);
 
 // These functions require a process that make_host() made for the matching role.
-void tell_of_dead_worker(Process& rollout, const Death& death);
+void tell_of_dead_worker(Process& rollout, const ExitInfo& death);
 void swallow_request(Process& server, RequestId request);
 
 }  // namespace sluice::sim

@@ -1,7 +1,7 @@
 # The rules of the gate, recovery and teams, by file: the code that keeps each, and code that breaks it.
 actors/manager/gate.cpp:
   admit nothing past the last step:
-    - if (admitted >= gate.last_step().value * gate.groups_per_step) return Obstacle::kEnough;
+    - if (admitted >= gate.last_step().value * gate.groups_per_step) return RefusalReason::kEnough;
     - ""
   admit no more than staleness allows:
     - admitted >= due_step(gate, served).value * gate.groups_per_step

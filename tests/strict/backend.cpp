@@ -41,7 +41,7 @@ class StrictBackend final : public gpu::Backend, public Counter {
  public:
   gpu::Survey survey() override {
     check_settings();
-    return {std::vector(card_count(), gpu::Card{name_of(0), 90, card_bytes()})};
+    return {std::vector(card_count(), gpu::DeviceProperties{name_of(0), 90, card_bytes()})};
   }
   std::string name_of(int /*index*/) override { return "the strict device"; }
   gpu::Versions versions() override { return {"emulated", "emulated", "emulated"}; }

@@ -12,13 +12,13 @@
 namespace sluice::strict {
 namespace {
 
-constexpr int kMostCards = 8;
+constexpr int kMaxCards = 8;
 constexpr unsigned kCardShift = 52;  // Linux maps nothing this high unless it is asked to.
 constexpr std::uintptr_t kAddressBits = (std::uintptr_t{1} << kCardShift) - 1;
 
 struct State {
   std::mutex mutex;
-  std::array<std::int64_t, kMostCards> taken{};
+  std::array<std::int64_t, kMaxCards> taken{};
   std::map<const char*, std::size_t> pinned;
   Counts counts;
 };
@@ -37,7 +37,7 @@ int card_count() {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible == nullptr) return 1;
   const std::string_view list = visible;
-  return list.empty() ? 0 : std::min<int>(kMostCards, 1 + std::ranges::count(list, ','));
+  return list.empty() ? 0 : std::min<int>(kMaxCards, 1 + std::ranges::count(list, ','));
 }
 
 std::int64_t card_bytes() {

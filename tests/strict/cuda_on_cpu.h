@@ -15,7 +15,7 @@ inline thread_local Index threadIdx;
 inline thread_local Index blockIdx;
 inline thread_local Index blockDim;
 
-inline constexpr unsigned kMostBlockThreads = 1024;
+inline constexpr unsigned kMaxBlockThreads = 1024;
 inline constexpr unsigned kWarpThreads = 32;
 
 // Calls `body` once in each of a block's threads, whose number is a multiple of a warp's.

@@ -18,7 +18,7 @@ struct Barrier {
 
 // The block that is running. A thread that reaches a barrier hands over to the next one there.
 struct FiberBlock {
-  static constexpr unsigned kHost = kMostBlockThreads;
+  static constexpr unsigned kHost = kMaxBlockThreads;
 
   void switch_to(unsigned next) {
     previous = std::exchange(threadIdx.x, next);
@@ -33,18 +33,17 @@ struct FiberBlock {
     idle_switches = 0;
     while (barrier.round == round) {
       const unsigned next = threadIdx.x + 1 == first + count ? first : threadIdx.x + 1;
-      INVARIANT(suspended[next] &&
-                ++idle_switches < 4 * kMostBlockThreads);  // Or it is a deadlock.
+      INVARIANT(suspended[next] && ++idle_switches < 4 * kMaxBlockThreads);  // Or it is a deadlock.
       switch_to(next);
     }
   }
 
-  std::array<fiber, kMostBlockThreads + 1> suspended;
+  std::array<fiber, kMaxBlockThreads + 1> suspended;
   unsigned previous = kHost;
   unsigned threads = 0;
   unsigned idle_switches = 0;
   Barrier whole;
-  std::array<Barrier, kMostBlockThreads / kWarpThreads> warps;
+  std::array<Barrier, kMaxBlockThreads / kWarpThreads> warps;
 };
 
 FiberBlock fiber_block;

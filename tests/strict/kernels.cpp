@@ -17,8 +17,8 @@ namespace {
 
 // Shuffles take turns with two arrays, so that one barrier is enough for each.
 float __shfl_xor_sync(unsigned /*mask*/, float value, unsigned distance) {
-  static std::array<std::array<float, kMostBlockThreads>, 2> offered;
-  static std::array<unsigned, kMostBlockThreads> turns;
+  static std::array<std::array<float, kMaxBlockThreads>, 2> offered;
+  static std::array<unsigned, kMaxBlockThreads> turns;
   const unsigned thread = threadIdx.x;
   auto& values = offered[turns[thread]++ % 2];
   values[thread] = value;
@@ -74,7 +74,7 @@ struct Emulation {
   template <class Argument>
   void operator()(void (*kernel)(Argument), gpu::Grid grid, const Argument& argument) const {
     if (grid.blocks_x < 1 || grid.blocks_x > INT32_MAX || grid.blocks_y < 1 ||
-        grid.blocks_y > UINT16_MAX || grid.threads < 1 || grid.threads > gpu::kMostBlockThreads ||
+        grid.blocks_y > UINT16_MAX || grid.threads < 1 || grid.threads > gpu::kMaxBlockThreads ||
         grid.threads % gpu::kWarpThreads != 0) {
       throw std::runtime_error("a kernel has an invalid configuration");
     }

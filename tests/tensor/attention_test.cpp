@@ -61,11 +61,11 @@ void check_span_attention(const TokenBatch& batch, std::int64_t slots, const Den
 
 // Adds a prompt, and samples that all read it.
 void add_group(TokenBatch& batch, int prompt_length, const std::vector<int>& lengths) {
-  Context prompt;
+  KvSlots prompt;
   prompt.append(batch.size(), prompt_length);
   batch.add(std::vector(prompt_length, 0), prompt);
   for (const int length : lengths) {
-    Context context = prompt;
+    KvSlots context = prompt;
     context.append(batch.size(), length);
     batch.add(std::vector(length, 0), context);
   }
@@ -96,7 +96,7 @@ TEST_CASE("paged attention matches LibTorch's as sequences come, grow and go", "
     std::vector<std::int64_t> written;
     for (int i = 0; i < std::ssize(step); ++i) {
       if (step[i] == 0) continue;
-      Context context;
+      KvSlots context;
       for (int done = 0, length = lengths[i] += step[i]; done < length; done += kBlock) {
         if (done / kBlock == std::ssize(blocks[i])) {
           blocks[i].push_back(free_blocks.back());
@@ -129,12 +129,12 @@ TEST_CASE("attention matches LibTorch's where it takes several chunks", "[device
   TokenBatch batch;
   DenseShape model = with_heads(2, 1, 8);
   SECTION("for its copies of a prompt") {
-    add_group(batch, 1000, std::vector(2 * kMostGatheredTokens / 1000, 1));
+    add_group(batch, 1000, std::vector(2 * kMaxGatheredTokens / 1000, 1));
   }
   SECTION("for the scores of one span") {
     model.heads = 64;
     add_group(batch, 1030, {3});
-    REQUIRE(model.heads * 1030 * 1030 > kMostScores);
+    REQUIRE(model.heads * 1030 * 1030 > kMaxScores);
   }
   const Precision precision = GENERATE(precisions());
   const KernelChoice plain_on_a_cpu(test_gpu() ? std::set<Kernel>() : std::set{Kernel::kAttention});
@@ -173,7 +173,7 @@ TEST_CASE("attention over decode steps whose contexts begin alike matches plain 
   std::mt19937 random(GENERATE(range(0, 6)));
   const auto one_of = [&](const std::vector<int>& all) { return all[random() % all.size()]; };
   std::int64_t slots = 0;
-  const auto longer = [&](Context context, int count) {
+  const auto longer = [&](KvSlots context, int count) {
     context.append(std::exchange(slots, slots + count), count);
     return context;
   };

@@ -59,7 +59,7 @@ struct Probe {
     static constexpr std::size_t kBlock = SchedulerOptions().block_size;
     const auto tokens = request["tokens"].get<std::vector<Token>>();
     const auto batch_of = [&](std::size_t begin, std::size_t end) {
-      Context context;
+      KvSlots context;
       for (std::size_t first = 0; first < end; first += kBlock)
         context.append(first, std::min(kBlock, end - first));
       MicroBatch micro;

@@ -106,7 +106,7 @@ TEST_CASE_METHOD(Fixture, "broadcasts that keep failing end the trial with the f
     create_process_group(std::to_string(failure));
     broadcaster.finished(Sent{"a symptom"}, post);
   }
-  CHECK(mentions(post.sent<CannotGoOn>().at(0).cause,
+  CHECK(mentions(post.sent<FatalError>().at(0).cause,
                  "generation-1 did not finish it within 10s (deadlines.broadcast)"));
 }
 

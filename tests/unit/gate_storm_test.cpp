@@ -86,7 +86,7 @@ class Storm {
 
   void read_post() {
     for (const auto& [to, message, recovery] : bench_.post.take()) {
-      REQUIRE_FALSE(std::holds_alternative<CannotGoOn>(message));
+      REQUIRE_FALSE(std::holds_alternative<FatalError>(message));
       if (const auto* grant = std::get_if<Grant>(&message)) held_.emplace_back(to, *grant);
       if (const auto* train = std::get_if<Train>(&message)) batch_complete_ = train->complete;
       if (const auto* untrained = std::get_if<PromptUntrained>(&message)) record(untrained->row);

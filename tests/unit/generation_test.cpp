@@ -103,7 +103,7 @@ TEST_CASE_METHOD(Fixture, "a request that is cancelled during its last step gets
 TEST_CASE_METHOD(Fixture, "a duplicate is refused, and the first goes on") {
   tell(Generate{request_for(1, 3, 2, 5)});
   tell(Generate{request_for(1, 3, 2, 5)});
-  CHECK(post.sent<Rejected>().at(0).rejection.cause == Rejection::Cause::kDuplicateId);
+  CHECK(post.sent<RequestRejected>().at(0).rejection.cause == Rejection::Cause::kDuplicateId);
   server.tick({}, post);
   CHECK(post.sent<Progress>("rollout-0").at(0).requests.at(0).tokens == 3 + (2 * 5));
 }
@@ -155,7 +155,7 @@ TEST_CASE("after 1,000 quick updates with random delays, every server is on the 
   }
   CHECK(missed > 100);
   CHECK(list.served() == PolicyVersion{1000});
-  CHECK_FALSE(list.laggard());
+  CHECK_FALSE(list.first_stale_server());
 }
 
 }  // namespace

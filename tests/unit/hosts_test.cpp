@@ -36,9 +36,9 @@ struct Fixture {
     report(agent, {.revision = 1});
     return agent;
   }
-  Orders orders_for(const ActorId& agent) {
+  DesiredState orders_for(const ActorId& agent) {
     supervisor.tick(now, post);
-    return post.sent<Orders>(agent.name).back();
+    return post.sent<DesiredState>(agent.name).back();
   }
   void report(const ActorId& agent, const HostReport& body = {}) {
     supervisor.on(agent, body, now, post);
@@ -71,7 +71,7 @@ TEST_CASE_METHOD(Fixture, "a silent host's actor is placed again, and no prompt 
   CHECK(successor.start > old.start);
   const Lost lost = post.sent<Lost>(kManager).at(0);
   CHECK((lost.actor == old && !lost.by_a_prompt));
-  report(first, {.processes = {{successor, 1, Death{"a stale word"}}}});
+  report(first, {.processes = {{successor, 1, ExitInfo{"a stale word"}}}});
   CHECK(orders_for(second).actors.at(0).actor == successor);
 }
 
@@ -97,23 +97,23 @@ TEST_CASE_METHOD(Fixture, "a host that leaves is let go only once its actor hold
   const ActorId agent = join("a");
   const ActorId rollout = orders_for(agent).actors.at(0).actor;
   report(agent, {.leaving = true});
-  CHECK_FALSE(orders_for(agent).farewell);
+  CHECK_FALSE(orders_for(agent).shut_down);
   CHECK(post.sent<LiveSettings>(kManager).back().draining == std::set{rollout});
   supervisor.on({}, Waiting{{}, {}, {}, {rollout}}, now, post);
-  CHECK(orders_for(agent).farewell);
+  CHECK(orders_for(agent).shut_down);
 }
 
 TEST_CASE_METHOD(Fixture,
                  "a host that cannot start an actor is passed over, and the trial goes on") {
   const ActorId broken = join("a");
   const ActorId rollout = orders_for(broken).actors.at(0).actor;
-  report(broken, {.processes = {{rollout, 1, Death{"no such package", true, true}}}});
+  report(broken, {.processes = {{rollout, 1, ExitInfo{"no such package", true, true}}}});
   CHECK(orders_for(broken).actors.empty());
   CHECK(mentions(reporter.status.wait.what, "a could not run one: no such package"));
   for (int i = 0; i < 20; ++i) {
     const ActorId agent = join("b" + std::to_string(i));
     const ActorId next = orders_for(agent).actors.at(0).actor;
-    report(agent, {.processes = {{next, 1, Death{"no such package", true, true}}}});
+    report(agent, {.processes = {{next, 1, ExitInfo{"no such package", true, true}}}});
   }
   CHECK(orders_for(join("c")).actors.size() == 1);
 }
@@ -136,7 +136,7 @@ TEST_CASE("an agent runs what its newest orders say, and nothing once they cease
   NodeAgent agent(host, 1min);
   const Instant start;
   const auto order = [&](std::int64_t revision, const ActorId& actor) {
-    agent.on({}, Orders{revision, {{actor, {}}}, Routes{}}, start, post);
+    agent.on({}, DesiredState{revision, {{actor, {}}}, Routes{}}, start, post);
   };
   order(2, {"rollout-0", 2});
   order(1, {"rollout-0", 1});

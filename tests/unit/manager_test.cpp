@@ -40,19 +40,19 @@ TEST_CASE("grants are bounded by the asks and by staleness") {
 
 TEST_CASE("a refusal says what caused it") {
   Config config = gate_config(4, 0);
-  Obstacle expected = Obstacle::kStaleness;
+  RefusalReason expected = RefusalReason::kStaleness;
   SECTION("staleness") {}
   SECTION("capacity") {
     config.gate.max_concurrent = 2;
-    expected = Obstacle::kCapacity;
+    expected = RefusalReason::kCapacity;
   }
   SECTION("the last step has its groups") {
     config.gate.steps = 1;
-    expected = Obstacle::kEnough;
+    expected = RefusalReason::kEnough;
   }
   ManagerBench bench(config);
   bench.ask(0, 5);
-  CHECK(bench.post.sent<Refusal>("rollout-0").at(0).obstacle == expected);
+  CHECK(bench.post.sent<LeaseRefused>("rollout-0").at(0).obstacle == expected);
 }
 
 TEST_CASE("the gate stays shut until every server has the weights") {
@@ -60,7 +60,7 @@ TEST_CASE("the gate stays shut until every server has the weights") {
   Post post;
   manager.on({kSupervisor, 1}, Begin{}, {}, post);
   manager.on({"rollout-0", 1}, AskLeases{1}, {}, post);
-  CHECK(post.sent<Refusal>().at(0).obstacle == Obstacle::kNoWeights);
+  CHECK(post.sent<LeaseRefused>().at(0).obstacle == RefusalReason::kNoWeights);
   for (const char* server : {"generation-0", "generation-1"}) {
     CHECK(post.sent<Grant>().empty());
     manager.on({server, 1}, Serving{}, {}, post);
@@ -231,7 +231,7 @@ TEST_CASE("a prompt that kills servers is found among 64, and it alone fails") {
 TEST_CASE("a step that is not finite fails its groups, is tried with others, and ends the run") {
   ManagerBench bench(gate_config(2, 0));
   for (int attempt = 0; attempt < 3; ++attempt) {
-    CHECK(bench.post.sent<CannotGoOn>().empty());
+    CHECK(bench.post.sent<FatalError>().empty());
     const auto grants = bench.ask(0, 2);
     CHECK(grants.at(0).prompt.row == 2 * attempt);
     for (const Grant& grant : grants) bench.store(grant);
@@ -239,17 +239,17 @@ TEST_CASE("a step that is not finite fails its groups, is tried with others, and
     bench.tell(kLearner, StepNotFinite{{1}});
     CHECK(bench.post.sent<PromptUntrained>().size() == 2);
   }
-  CHECK(mentions(bench.post.sent<CannotGoOn>().at(0).cause, "not finite 3 times"));
+  CHECK(mentions(bench.post.sent<FatalError>().at(0).cause, "not finite 3 times"));
 }
 
 TEST_CASE("a trial in which leases only ever expire fails, and names who cannot be heard") {
   ManagerBench bench(gate_config(1, 0));
   for (int second = 0; second < 800; ++second) {
-    REQUIRE((second > 600 || bench.post.sent<CannotGoOn>().empty()));
+    REQUIRE((second > 600 || bench.post.sent<FatalError>().empty()));
     bench.ask(0, 1);
     bench.pass(std::chrono::seconds(1));
   }
-  CHECK(mentions(bench.post.sent<CannotGoOn>().at(0).cause, "rollout-0 and generation-0 reach"));
+  CHECK(mentions(bench.post.sent<FatalError>().at(0).cause, "rollout-0 and generation-0 reach"));
 }
 
 TEST_CASE("a group that an unproven actor fails goes to another, whose word is final") {

@@ -26,7 +26,7 @@ struct Fixture {
   }
 
   static gpu::Survey gpus(int count, double gigabytes = 80) {
-    const gpu::Card card{"H100", 90, static_cast<std::int64_t>(gigabytes * 1e9)};
+    const gpu::DeviceProperties card{"H100", 90, static_cast<std::int64_t>(gigabytes * 1e9)};
     return {std::vector(count, card), count == 0 ? "no driver" : ""};
   }
   [[nodiscard]] std::string refusal(const gpu::Survey& survey) const {

@@ -106,7 +106,7 @@ TEST_CASE("a control task's actor is heard while idle, and plays every lease tha
     rollout.on({}, Grant{{lease}, {0, lease}, "", {5}}, {}, post);
   CHECK_FALSE(rollout.next_job());  // Its weights are too old.
   rollout.finished(Staged{StagedWeights{{5}, {}}}, {}, post);
-  while (rollout.next_job()) rollout.finished(Played{}, {}, post);
+  while (rollout.next_job()) rollout.finished(Collected{}, {}, post);
   CHECK(post.sent<GroupReady>().size() == 2);
 }
 

@@ -45,7 +45,7 @@ struct Fixture {
     REQUIRE_FALSE(supervisor.termination());
     write(step);
   }
-  void kill(const std::string& name, const Death& death = {"it died"}) {
+  void kill(const std::string& name, const ExitInfo& death = {"it died"}) {
     supervisor.died(ActorId(reporter.current.at(name)), death, now, post);
   }
   Duration wait_for(const std::string& name) {
@@ -95,7 +95,7 @@ TEST_CASE_METHOD(Fixture, "restarts back off, and then the trial fails with the 
   }
   CHECK(waits == std::vector{0, 100, 200, 400, 800, 1600, 3200, 5000, 5000, 5000});
   kill("generation-0", {"a symptom"});
-  tell(CannotGoOn{"another symptom"});
+  tell(FatalError{"another symptom"});
   stop_at(1);
   CHECK(termination().cause ==
         "the cause\ngeneration-0 was replaced 10 times (restarts.max), and no work came of it");

@@ -79,9 +79,9 @@ class HeadRun {
   void forward(std::span<const Tile> tiles, const Heads<Value>& output) {
     vectorized([&](auto /*lanes*/) {
       while (!tiles.empty()) {
-        const Bundle bundle = first_bundle(tiles);
-        attend(bundle, output);
-        tiles = tiles.subspan(bundle.tiles.size());
+        const TileGroup tile_group = first_bundle(tiles);
+        attend(tile_group, output);
+        tiles = tiles.subspan(tile_group.tiles.size());
       }
     });
   }
@@ -116,12 +116,12 @@ class HeadRun {
     std::int64_t places;
   };
 
-  void attend(const Bundle& bundle, const Heads<Value>& output) {
-    const std::int64_t first = bundle.tiles.front().first;
-    const Part common{0, bundle.tokens * heads_per_kv_, 0, bundle.common};
+  void attend(const TileGroup& tile_group, const Heads<Value>& output) {
+    const std::int64_t first = tile_group.tiles.front().first;
+    const Part common{0, tile_group.tokens * heads_per_kv_, 0, tile_group.common};
     take_heads(queries_, first, common.rows, w_.queries);
     Strided<float> values{};
-    for (const Tile& tile : bundle.tiles) {
+    for (const Tile& tile : tile_group.tiles) {
       const std::int64_t shared = shared_with_last(tile);
       take_context(tile, shared);
       const Strided<float> keys = w_.keys.across(places(), shared);
@@ -156,7 +156,8 @@ class HeadRun {
       take_heads(gradient, tile.first, all.rows, w_.grads);
       score(all, w_.queries, w_.keys.across(places(), shared), w_.scores);
       score(all, w_.grads, w_.values.across(places(), shared), w_.weight_grads);
-      for (std::int64_t row = 0; row < all.rows; ++row) weigh_and_go_back(row, seen_by(tile, row));
+      for (std::int64_t row = 0; row < all.rows; ++row)
+        softmax_backward_row(row, seen_by(tile, row));
       spread(all.rows, w_.weights, w_.grads, w_.value_sums);
       spread(all.rows, w_.score_grads, w_.queries, w_.key_sums);
       mix(all, w_.score_grads, w_.keys.down(places(), width_, shared), /*adds=*/false);
@@ -257,7 +258,7 @@ class HeadRun {
     w_.totals[row] = total;
   }
 
-  void weigh_and_go_back(std::int64_t row, std::int64_t seen) const {
+  void softmax_backward_row(std::int64_t row, std::int64_t seen) const {
     const auto term = terms_of(row, seen);
     float* terms = &w_.scores[row * stride_];
     const float* grads = &w_.weight_grads[row * stride_];

@@ -9,16 +9,16 @@
 
 namespace sluice::cpu {
 
-Bundle first_bundle(std::span<const Tile> tiles) {
-  Bundle bundle{tiles.first(1), tiles.front().count, 0};
+TileGroup first_bundle(std::span<const Tile> tiles) {
+  TileGroup tile_group{tiles.first(1), tiles.front().count, 0};
   for (const Tile& next : tiles.subspan(1)) {
     const std::int64_t common = next.shared / kWidestVector * kWidestVector;
-    const bool is_alike = bundle.common == 0 ? common > 0 : common == bundle.common;
-    const bool follows = next.first == tiles.front().first + bundle.tokens;
-    if (!is_alike || !follows || bundle.tokens + next.count > kTileTokens) break;
-    bundle = {tiles.first(bundle.tiles.size() + 1), bundle.tokens + next.count, common};
+    const bool is_alike = tile_group.common == 0 ? common > 0 : common == tile_group.common;
+    const bool follows = next.first == tiles.front().first + tile_group.tokens;
+    if (!is_alike || !follows || tile_group.tokens + next.count > kTileTokens) break;
+    tile_group = {tiles.first(tile_group.tiles.size() + 1), tile_group.tokens + next.count, common};
   }
-  return bundle;
+  return tile_group;
 }
 
 Tiles::Tiles(std::span<const Span> spans) {

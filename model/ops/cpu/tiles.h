@@ -25,12 +25,12 @@ struct Tile {
 // Tiles that together have at most kTileTokens consecutive tokens, such as the samples of one
 // prompt in a decode step. One matmul serves them all for their `common` places, whose count is a
 // whole number of vectors. A bundle of one tile has no common places.
-struct Bundle {
+struct TileGroup {
   std::span<const Tile> tiles;
   std::int64_t tokens;
   std::int64_t common;
 };
-Bundle first_bundle(std::span<const Tile> tiles);
+TileGroup first_bundle(std::span<const Tile> tiles);
 
 class Tiles {
  public:

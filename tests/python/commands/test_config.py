@@ -33,6 +33,7 @@ def test_every_shipped_config_loads(project, config):
     if config.stem == "gsm8k":  # Its model and data are too large to fetch here.
         project.write_rows([{"question": "What is 1 + 1?", "answer": "1 + 1 = 2\n#### 2"}])
         overrides = ["model.path=HuggingFaceTB/SmolLM2-135M-Instruct", "task.data=data.jsonl"]
+        overrides.append("task.eval_data=data.jsonl")
     assert "is ready to run" in project.check(*overrides, config=config)
 
 

@@ -180,7 +180,7 @@ TEST_CASE_METHOD(Fixture, "a listing in a folder expires unless it is renewed") 
   listing->renew("tcp://a:1");
   CHECK(listing->look_up() == "tcp://a:1");
   const fs::path file = folder.path() / "e/t/address";
-  fs::last_write_time(file, fs::last_write_time(file) - Listing::kLifetime - 1s);
+  fs::last_write_time(file, fs::last_write_time(file) - DiscoveryStore::kLifetime - 1s);
   CHECK_FALSE(listing->look_up());
 }
 

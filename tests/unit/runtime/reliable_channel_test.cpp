@@ -76,7 +76,7 @@ TEST_CASE_METHOD(Fixture, "what a dead reader had not confirmed goes to its succ
 
 TEST_CASE("small messages go together, up to a limit and within one recovery") {
   Fixture f;
-  f.send(MessageBatch::kMostSent + 2);
+  f.send(MessageBatch::kMaxSent + 2);
   f.sender.send("reader", {1}, AskLeases{f.sent++});  // Never with those of another recovery.
   const auto deliveries = f.sender.take();
   REQUIRE(deliveries.size() == 3);

@@ -89,7 +89,7 @@ TEST_CASE_METHOD(Fixture, "an actor answers and beats while it computes") {
 }
 
 TEST_CASE("a publication outlives its publisher for those who have it, and for nobody else") {
-  std::optional<Publication> publication(std::string_view("one"));
+  std::optional<SharedMemorySegment> publication(std::string_view("one"));
   const SharedHandle first = publication->handle();
   const Frame mapped = present(map_publication(first));
   publication.emplace(std::string_view("two"));
@@ -101,7 +101,7 @@ TEST_CASE("a publication outlives its publisher for those who have it, and for n
 }
 
 TEST_CASE("a publication's memory is used again, but never under a reader") {
-  Publication publication(std::string_view("one"));
+  SharedMemorySegment publication(std::string_view("one"));
   const SharedHandle first = publication.handle();
   std::optional<Frame> mapped = map_publication(first);
   CHECK_FALSE(publication.renew(std::string_view("two")));
