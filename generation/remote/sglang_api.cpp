@@ -139,8 +139,7 @@ void check_key_was_taken(const HttpReply& reply, const std::string& url) {
   throw UserError(
       "generation.sglang: {} answers with {}. Weight updates need a server that was started with "
       "--admin-api-key, and that key in SGLANG_ADMIN_API_KEY. If it also has an --api-key, put "
-      "that in "
-      "SGLANG_API_KEY",
+      "that in SGLANG_API_KEY",
       url, describe_failure(reply));
 }
 

@@ -103,7 +103,7 @@ class Scoring:
         if self.filter and not held_out and scored >= FEWEST_SCORED_SAMPLES:
             group["rewards"] = scores.rewards
             reply = await self.pool.call({"function": len(self.names), "group": group})
-            name = Path(self.filter).name
+            name = self.filter.rpartition("/")[2]
             if "error" in reply:
                 return Scores([None] * count, f"the filter {name} failed: {reply['error']}")
             scores.filtered = "" if reply["result"] else f"rejected by {name}"

@@ -19,29 +19,29 @@ struct Fixture {
   Fixture() {
     report(0, {});
     report(1, {});
-    broadcaster.offer({{0}, {}});
+    broadcaster.set_latest_weights({{0}, {}});
     create_process_group("first");
     end_round(2);
-    broadcaster.offer({{1}, {}});
+    broadcaster.set_latest_weights({{1}, {}});
     advance();
     sending = std::get<SendJob>(present(broadcaster.next_job()));
     invitations = post.sent<BroadcastBegin>();
   }
   void advance() { broadcaster.advance(now, post); }
   void report(int server, const BroadcastReady& listening) {
-    broadcaster.heard({generation_name(server), 1}, listening, now);
+    broadcaster.on_ready({generation_name(server), 1}, listening, now);
   }
   void create_process_group(const std::string& process_group) {
     advance();
     REQUIRE(std::holds_alternative<CreateProcessGroupJob>(present(broadcaster.next_job())));
-    broadcaster.finished(ProcessGroupCreated{process_group}, now);
+    broadcaster.on_group_created(ProcessGroupCreated{process_group}, now);
     advance();
     sending = std::get<SendJob>(present(broadcaster.next_job()));
     invitations = post.sent<BroadcastBegin>();
   }
   void end_round(int servers) {
     for (int i = 0; i < servers; ++i) report(i, {invitations.at(0).round});
-    broadcaster.finished(Sent{}, post);
+    broadcaster.on_sent(Sent{}, post);
     advance();
   }
 
@@ -57,8 +57,8 @@ TEST_CASE_METHOD(Fixture,
   CHECK(sending.group_rank.process_group == "first");
   CHECK(std::vector{invitations.at(0).group_rank.rank, invitations.at(1).group_rank.rank} ==
         std::vector{1, 2});
-  broadcaster.offer({{2}, {}});
-  broadcaster.offer({{3}, {}});
+  broadcaster.set_latest_weights({{2}, {}});
+  broadcaster.set_latest_weights({{3}, {}});
   advance();
   CHECK_FALSE(broadcaster.next_job());
   end_round(2);
@@ -77,7 +77,7 @@ TEST_CASE_METHOD(Fixture, "a late joiner gets the current version, in a new proc
   // If that fails, the others get it again: they may have dropped it to make room.
   broadcaster.lost({generation_name(2), 1});
   advance();
-  broadcaster.finished(Sent{"it was called off"}, post);
+  broadcaster.on_sent(Sent{"it was called off"}, post);
   create_process_group("third");
   CHECK(sending.group_rank.size == 3);
 }
@@ -89,7 +89,7 @@ TEST_CASE_METHOD(Fixture, "the others go on without a server that is dead or sil
   advance();
   CHECK(sending.stop.stop_requested());
   CHECK(post.sent<DestroyProcessGroup>().size() == 2);
-  broadcaster.finished(Sent{"it was called off"}, post);
+  broadcaster.on_sent(Sent{"it was called off"}, post);
   create_process_group("second");
   CHECK(sending.group_rank.size == 2);
   CHECK_FALSE(sending.stop.stop_requested());
@@ -101,10 +101,10 @@ TEST_CASE_METHOD(Fixture, "broadcasts that keep failing end the trial with the f
   report(0, {2});
   report(1, {1});
   advance();
-  broadcaster.finished(Sent{}, post);
+  broadcaster.on_sent(Sent{}, post);
   for (int failure = 2; failure <= 5; ++failure) {
     create_process_group(std::to_string(failure));
-    broadcaster.finished(Sent{"a symptom"}, post);
+    broadcaster.on_sent(Sent{"a symptom"}, post);
   }
   CHECK(mentions(post.sent<FatalError>().at(0).cause,
                  "generation-1 did not finish it within 10s (deadlines.broadcast)"));

@@ -151,7 +151,7 @@ TEST_CASE("after 1,000 quick updates with random delays, every server is on the 
     if (const auto job = servers[i].next_transfer_job())
       loading[i] = std::get<FetchJob>(*job).weights;
     servers[i].tick({}, post);
-    list.heard({generation_name(i)}, post.sent<Serving>().back().version, {}, post);
+    list.on_report({generation_name(i)}, post.sent<Serving>().back().version, {}, post);
   }
   CHECK(missed > 100);
   CHECK(list.served() == PolicyVersion{1000});

@@ -167,8 +167,8 @@ TEST_CASE("a server that other clients keep busy is not idle") {
   const ActorId server{generation_name(0), 1};
   Outbox out;
   list.publish({}, out);
-  list.heard(server, std::nullopt, {}, out);
-  list.heard(server, PolicyVersion{0}, {}, out);
+  list.on_report(server, std::nullopt, {}, out);
+  list.on_report(server, PolicyVersion{0}, {}, out);
   CHECK(list.idle(manager.ledger(), {}).size() == 1);
   list.note_other_load(server, {.requests = 1, .tokens = 9});
   CHECK(list.idle(manager.ledger(), {}).empty());

@@ -5,7 +5,6 @@ import contextlib
 import re
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 SETTLING_SECONDS = 0.5
 LEAST_GROWTH = 8 << 20
@@ -86,7 +85,10 @@ def spare() -> float:
 
 
 def bytes_in(file: str, field: str) -> int:
-    with contextlib.suppress(OSError):  # The process has just ended.
-        if found := re.search(rf"^{field}:\s+(\d+) kB", Path(file).read_text(), re.MULTILINE):
+    """Returns a field of a file in /proc, or 0 if the file's process has just ended."""
+    # This runs after every call. A Path would intern its parts each time, which makes Python's
+    # table of interned strings grow.
+    with contextlib.suppress(OSError), open(file) as lines:
+        if found := re.search(rf"^{field}:\s+(\d+) kB", lines.read(), re.MULTILINE):
             return int(found[1]) << 10
     return 0

@@ -92,7 +92,7 @@ def test_a_server_whose_metrics_show_it_busy_is_passed_over(project, servers, ro
 def test_episodes_evaluation_bfloat16_and_a_key(project, servers):
     server = servers[0]
     server.key = "word"
-    assert "Set SGLANG_API_KEY" in project.check(using(server), status=2)
+    assert "put that in SGLANG_API_KEY" in project.check(using(server), status=2)
     project.environment["SGLANG_API_KEY"] = "word"
     project.write_reward("""
         class Game:
