@@ -58,12 +58,12 @@ void add_group(const TextGroup& group, int budget, const Objective& objective, P
 
 }  // namespace
 
-std::int64_t packed_size(const Group& any) {
-  if (const auto* transitions = std::get_if<TransitionBatch>(&any)) return transitions->size();
-  const auto& group = std::get<TextGroup>(any);
-  std::int64_t size = group.prompt.size();
-  for (std::size_t sample = 0; sample < group.rewards.size(); ++sample) {
-    if (group.rewards[sample]) size += group.completions.lengths[sample] - 1;
+std::int64_t packed_size(const Group& group) {
+  if (const auto* transitions = std::get_if<TransitionBatch>(&group)) return transitions->size();
+  const auto& text = std::get<TextGroup>(group);
+  std::int64_t size = text.prompt.size();
+  for (std::size_t sample = 0; sample < text.rewards.size(); ++sample) {
+    if (text.rewards[sample]) size += text.completions.lengths[sample] - 1;
   }
   return size;
 }

@@ -46,7 +46,7 @@ class Cursor:
             yield json.loads(line)
 
 
-class Follower:
+class Uploader:
     """Mirrors a trial's metrics to a W&B run.
 
     W&B cannot take steps back, so if a recovery loses steps, a new run gets the history that
@@ -127,11 +127,11 @@ def main(trial: str, project: str) -> None:
     leave_signals_to_the_launcher()
     news, console = private_pipes()
     try:
-        follower, failed = Follower(Path(trial), project, console), False
+        uploader, failed = Uploader(Path(trial), project, console), False
         while latest := os.read(news.fileno(), 1 << 20):
             failed = latest.endswith(b"!")
-            follower.catch_up()
-        follower.finish(failed=failed)
+            uploader.catch_up()
+        uploader.finish(failed=failed)
     except Exception as error:
         traceback.print_exc()
         remedy = f". Install wandb for {sys.executable}" if isinstance(error, ImportError) else ""

@@ -97,7 +97,7 @@ struct FullTrial : SmallPolicy {
         std::vector<std::vector<Token>> completions(samples);
         for (auto& tokens : completions) tokens.assign(up_to(config.sampling.max_new_tokens), 2);
         if (has_one_long_sample) completions.back().resize(10);
-        batch.push_back(group_of(std::vector(up_to(prompt), 1), completions, rewards));
+        batch.emplace_back(group_of(std::vector(up_to(prompt), 1), completions, rewards));
       }
       Trainer trainer(settings);
       trainer.run(LoadJob{});

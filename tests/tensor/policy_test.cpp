@@ -93,7 +93,7 @@ TEST_CASE_METHOD(Fixture, "after a swap in mid-request, log-probs are those of t
   }
   const Completions& swapped = server.finished;
 
-  // A fresh server continues the same tokens, with the same dice.
+  // A fresh server continues the same tokens, with the same random numbers.
   Server fresh(*this);
   fresh.load({1}, updated);
   fresh.submit(request_for(2, 9, 1, 3));

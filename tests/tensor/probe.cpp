@@ -93,7 +93,7 @@ struct Probe {
     LossSums sums;
     for (const Json& pack : request["packs"]) {
       std::vector<Group> groups;
-      for (const Json& group : pack) groups.push_back(read_group(group));
+      for (const Json& group : pack) groups.emplace_back(read_group(group));
       sums += gradient.add(pack_groups(groups, request["budget"], {}));
     }
     write(layout.tensors, gradient.sum().div(sums.tokens));

@@ -19,9 +19,11 @@ struct Family {
 };
 
 // Each family has a file in this folder. docs/adding-a-model.md says how to write one.
+// NOLINTBEGIN(misc-use-internal-linkage): the functions are defined in those files.
 ModelSpec llama(const ModelConfig& config);
 ModelSpec qwen2(const ModelConfig& config);
 ModelSpec qwen3(const ModelConfig& config);
+// NOLINTEND(misc-use-internal-linkage)
 
 constexpr std::array kAll{
     Family{"llama", "LlamaForCausalLM", llama},

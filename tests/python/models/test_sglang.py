@@ -44,8 +44,8 @@ def test_a_version_updates_each_server_once_and_requests_reach_both(project, ser
     versions = list(range(len(project.rows("metrics")) + 1))
     wait_until(lambda: all(server.updates == versions for server in servers))
     assert all(server.requests for server in servers)
-    shelf = project.trial / "live" / "sglang"
-    assert len({file.stat().st_ino for file in shelf.glob("*/*/model.safetensors")}) == 1
+    cache = project.trial / "live" / "sglang"
+    assert len({file.stat().st_ino for file in cache.glob("*/*/model.safetensors")}) == 1
 
     # With no new version there is no update, not even from a new front.
     project.actor("generation-0").kill()

@@ -151,7 +151,7 @@ class SglangServer:
     @torch.no_grad()
     def sample(self, ids, settings):
         assert NEUTRAL.items() <= settings.items()
-        dice = torch.Generator().manual_seed(settings.get("sampling_seed", 42))
+        generator = torch.Generator().manual_seed(settings.get("sampling_seed", 42))
         made, tokens = [], []
         while len(made) < settings["max_new_tokens"]:
             with self.state:
@@ -160,7 +160,7 @@ class SglangServer:
                     return made, "abort"
             logits = self.model(torch.tensor([ids + tokens])).logits[0, -1].float()
             logprobs = (logits / (settings["temperature"] or 1)).log_softmax(-1)
-            drawn = logprobs.exp().multinomial(1, generator=dice)
+            drawn = logprobs.exp().multinomial(1, generator=generator)
             tokens.append(int(drawn if settings["temperature"] else logprobs.argmax()))
             made.append([float(logprobs[tokens[-1]]), tokens[-1], None])
             if tokens[-1] in settings["stop_token_ids"] and not settings["ignore_eos"]:
