@@ -7,7 +7,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-TICK_SECONDS = 0.25
+TICK_SECONDS = 0.25  # This is kTick of the C++ actors, and also the interval between heartbeats.
 
 
 async def within(seconds: float, work: Awaitable[T]) -> tuple[T, float]:

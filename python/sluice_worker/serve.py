@@ -22,6 +22,7 @@ import zmq.asyncio
 from .chat.turn_codec import TurnCodec
 from .completions import read_samples
 from .data.sources import read_tables
+from .deadlines import TICK_SECONDS
 from .episodes import Episode
 from .errors import UserError
 from .signals import leave_signals_to_the_launcher
@@ -30,7 +31,6 @@ from .task import Task, open_task
 PROTOCOL = 2
 FATAL_STATUS = 2
 MAX_FRAME_BYTES = 64 << 20
-TICK_SECONDS = 0.25
 SAMPLES_SHOWN = 4
 MAX_SHOWN_CHARACTERS = 16_000
 
