@@ -32,14 +32,14 @@ void Generation::on(const ActorId& /*from*/, const LoadWeights& load, Instant /*
     out.send(kManager, Serving{scheduler_.version()});
 }
 
-void Generation::on(const ActorId& /*from*/, const BroadcastBegin& incoming, Instant /*now*/,
+void Generation::on(const ActorId& /*from*/, const BroadcastBegin& broadcast, Instant /*now*/,
                     Outbox& /*out*/) {
-  receiver_.invited(incoming);
+  receiver_.invited(broadcast);
 }
 
-void Generation::on(const ActorId& /*from*/, const BroadcastCommit& whole, Instant /*now*/,
+void Generation::on(const ActorId& /*from*/, const BroadcastCommit& commit, Instant /*now*/,
                     Outbox& /*out*/) {
-  receiver_.confirmed(whole);
+  receiver_.confirmed(commit);
 }
 
 void Generation::on(const ActorId& /*from*/, const DestroyProcessGroup& /*destroy*/,

@@ -34,8 +34,8 @@ class Generation {
   void on(const ActorId& from, const Continue& next, Instant now, Outbox& out);
   void on(const ActorId& from, const Cancel& cancel, Instant now, Outbox& out);
   void on(const ActorId& from, const LoadWeights& load, Instant now, Outbox& out);
-  void on(const ActorId& from, const BroadcastBegin& incoming, Instant now, Outbox& out);
-  void on(const ActorId& from, const BroadcastCommit& whole, Instant now, Outbox& out);
+  void on(const ActorId& from, const BroadcastBegin& broadcast, Instant now, Outbox& out);
+  void on(const ActorId& from, const BroadcastCommit& commit, Instant now, Outbox& out);
   void on(const ActorId& from, const DestroyProcessGroup& destroy, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
   // Drops all state when the trial returns to a checkpoint. The server serves nothing until it has

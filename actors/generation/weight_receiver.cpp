@@ -12,14 +12,14 @@ void WeightReceiver::offered(const PublishedWeights& weights) {
   job_ = FetchJob{weights, stop_.get_token()};
 }
 
-void WeightReceiver::invited(const BroadcastBegin& incoming) {
-  if (std::exchange(process_group_, incoming.group_rank.process_group) !=
-      incoming.group_rank.process_group) {
+void WeightReceiver::invited(const BroadcastBegin& broadcast) {
+  if (std::exchange(process_group_, broadcast.group_rank.process_group) !=
+      broadcast.group_rank.process_group) {
     cancel();
     stop_ = {};
   }
-  round_invited_ = incoming.round;
-  job_ = ReceiveJob{incoming.group_rank, stop_.get_token(), incoming.version};
+  round_invited_ = broadcast.round;
+  job_ = ReceiveJob{broadcast.group_rank, stop_.get_token(), broadcast.version};
 }
 
 void WeightReceiver::cancel() {
@@ -54,8 +54,8 @@ void WeightReceiver::finished(const Staged& staged, Outbox& out) {
   report(out);
 }
 
-void WeightReceiver::confirmed(const BroadcastCommit& whole) {
-  if (!unconfirmed_ || whole.round != round_done_) return;
+void WeightReceiver::confirmed(const BroadcastCommit& commit) {
+  if (!unconfirmed_ || commit.round != round_done_) return;
   stage(*unconfirmed_);
   unconfirmed_.reset();
 }

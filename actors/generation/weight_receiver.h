@@ -19,8 +19,8 @@ class WeightReceiver {
   explicit WeightReceiver(Transport transport) : broadcast_(is_broadcast(transport)) {}
 
   void offered(const PublishedWeights& weights);
-  void invited(const BroadcastBegin& incoming);
-  void confirmed(const BroadcastCommit& whole);
+  void invited(const BroadcastBegin& broadcast);
+  void confirmed(const BroadcastCommit& commit);
   // Cancels the transfer that is pending or in progress.
   void cancel();
   void report(Outbox& out) const;

@@ -14,8 +14,8 @@ int capacity(const GateOptions& gate, int crashes) {
 
 }  // namespace
 
-std::optional<RefusalReason> obstacle_to_lease(const GateOptions& gate, const Ledger& ledger,
-                                               Step forming, PolicyVersion served) {
+std::optional<RefusalReason> reason_to_refuse(const GateOptions& gate, const Ledger& ledger,
+                                              Step forming, PolicyVersion served) {
   const std::int64_t trained = (forming.value - 1) * gate.groups_per_step;
   const std::int64_t admitted = trained + ledger.outstanding();
   if (admitted >= gate.last_step().value * gate.groups_per_step) return RefusalReason::kEnough;

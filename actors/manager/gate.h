@@ -14,8 +14,8 @@
 namespace sluice {
 
 // Returns what prevents one more lease from being granted, if anything does.
-std::optional<RefusalReason> obstacle_to_lease(const GateOptions& gate, const Ledger& ledger,
-                                               Step forming, PolicyVersion served);
+std::optional<RefusalReason> reason_to_refuse(const GateOptions& gate, const Ledger& ledger,
+                                              Step forming, PolicyVersion served);
 
 // Returns whether a lease for this held-out prompt may be granted.
 bool has_room_to_evaluate(const Config& config, const Ledger& ledger, const Attempt& attempt);

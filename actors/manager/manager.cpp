@@ -17,7 +17,7 @@ namespace {
 // A prompt fails at this many strikes. A strike is a crash or hang that was traced to the prompt.
 constexpr int kMaxStrikes = 3;
 
-LiveSettings tune_at_launch(const Config& config) {
+LiveSettings settings_at_launch(const Config& config) {
   LiveSettings settings{config.routing};
   for (int index = 0; index < config.servers(); ++index) {
     settings.servers.push_back(generation_name(index));
@@ -37,7 +37,7 @@ Manager::Manager(Config config, Inputs inputs)
       inputs_(std::move(inputs)),
       planned_steps_(inputs_.last_step(config_.gate).value),
       order_(order_of(config_, inputs_, 0)),
-      servers_(tune_at_launch(config_)),
+      servers_(settings_at_launch(config_)),
       failure_streaks_(config_.gate, config_.deadlines.heartbeat) {
   config_.gate.steps = planned_steps_;
 }
@@ -102,15 +102,15 @@ void Manager::on(const ActorId& from, const AskLeases& ask, Instant now, Outbox&
   client->asked += ask.count;
   cross_host_retry_.register_actor(from);
   advance(now, out);
-  if (const auto cause = obstacle(); cause && client->asked > 0) {
+  if (const auto cause = refusal_reason(); cause && client->asked > 0) {
     out.send(from.name, LeaseRefused{*cause});
   }
 }
 
-void Manager::on(const ActorId& from, const LeaseHeartbeat& holding, Instant now, Outbox& out) {
+void Manager::on(const ActorId& from, const LeaseHeartbeat& heartbeat, Instant now, Outbox& out) {
   hear(from, now);
   bool freed_a_server = false;
-  for (const auto& [id, state, tokens] : holding.leases) {
+  for (const auto& [id, state, tokens] : heartbeat.leases) {
     if (!holds(from, id) || state >= LeaseState::kDone) continue;
     const Lease& lease = *ledger_.find(id);
     freed_a_server |=
@@ -142,12 +142,12 @@ void Manager::on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox
   advance(now, out);
 }
 
-void Manager::on(const ActorId& from, const EvalScored& graded, Instant now, Outbox& out) {
-  if (!evaluation_ || !holds(from, graded.lease)) return;
-  const Lease lease = ledger_.end(graded.lease);
-  INVARIANT(lease.attempt.prompt.held_out && graded.versions.oldest == evaluation_->version() &&
-            graded.versions.newest == evaluation_->version());
-  evaluation_->add(graded.rewards, graded.judged, graded.metrics);
+void Manager::on(const ActorId& from, const EvalScored& scored, Instant now, Outbox& out) {
+  if (!evaluation_ || !holds(from, scored.lease)) return;
+  const Lease lease = ledger_.end(scored.lease);
+  INVARIANT(lease.attempt.prompt.held_out && scored.versions.oldest == evaluation_->version() &&
+            scored.versions.newest == evaluation_->version());
+  evaluation_->add(scored.rewards, scored.judged, scored.metrics);
   record_success(lease);
   confirm_healthy(lease, out);
   failure_streaks_.group_done();
@@ -233,7 +233,7 @@ bool Manager::holds(const ActorId& holder, LeaseId id) const {
   return lease != nullptr && lease->holder == holder && lease->state != LeaseState::kDone;
 }
 
-std::optional<RefusalReason> Manager::obstacle() const {
+std::optional<RefusalReason> Manager::refusal_reason() const {
   const std::optional<PolicyVersion> served = servers_.served();
   if (!served || !servers_.any_takes_work()) return RefusalReason::kNoWeights;
   if (const Attempt* held_out = next_held_out()) {
@@ -242,7 +242,7 @@ std::optional<RefusalReason> Manager::obstacle() const {
                ? std::nullopt
                : std::optional(RefusalReason::kCapacity);
   }
-  return obstacle_to_lease(config_.gate, ledger_, forming_, *served);
+  return reason_to_refuse(config_.gate, ledger_, forming_, *served);
 }
 
 bool Manager::is_whole_batch(Step step) const {
@@ -307,7 +307,7 @@ void Manager::grant_leases(Instant now, Outbox& out) {
                            cross_host_retry_.is_suspect(id);
     return std::tuple(!servers_.settings().draining.contains(id), !is_biased, client.asked);
   };
-  while (served && !obstacle()) {
+  while (served && !refusal_reason()) {
     const auto hungriest = std::ranges::max_element(clients_, {}, appetite);
     if (hungriest == clients_.end() || !std::get<0>(appetite(*hungriest))) return;
     auto& [name, client] = *hungriest;
@@ -446,8 +446,8 @@ void Manager::record_success(const Lease& lease) {
 }
 
 void Manager::confirm_healthy(const Lease& lease, Outbox& out) {
-  if (auto unfit = cross_host_retry_.scored(lease.holder, lease.attempt.prompt))
-    out.send(kSupervisor, *unfit);
+  if (auto faulty = cross_host_retry_.scored(lease.holder, lease.attempt.prompt))
+    out.send(kSupervisor, *faulty);
 }
 
 void Manager::end_untrained(PromptId prompt, Outcome outcome, std::optional<VersionRange> versions,

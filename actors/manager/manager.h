@@ -37,9 +37,9 @@ class Manager {
   void on(const ActorId& from, const LiveSettings& settings, Instant now, Outbox& out);
   void on(const ActorId& from, const Lost& lost, Instant now, Outbox& out);
   void on(const ActorId& from, const AskLeases& ask, Instant now, Outbox& out);
-  void on(const ActorId& from, const LeaseHeartbeat& holding, Instant now, Outbox& out);
+  void on(const ActorId& from, const LeaseHeartbeat& heartbeat, Instant now, Outbox& out);
   void on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox& out);
-  void on(const ActorId& from, const EvalScored& graded, Instant now, Outbox& out);
+  void on(const ActorId& from, const EvalScored& scored, Instant now, Outbox& out);
   void on(const ActorId& from, const Serving& serving, Instant now, Outbox& out);
   void on(const ActorId& from, const GroupStored& stored, Instant now, Outbox& out);
   void on(const ActorId& from, const CaughtUp& caught_up, Instant now, Outbox& out);
@@ -64,7 +64,7 @@ class Manager {
   Client* hear(const ActorId& from, Instant now);
   [[nodiscard]] bool is_well(const ActorId& holder, Instant now) const;
   [[nodiscard]] bool holds(const ActorId& holder, LeaseId id) const;
-  [[nodiscard]] std::optional<RefusalReason> obstacle() const;
+  [[nodiscard]] std::optional<RefusalReason> refusal_reason() const;
   [[nodiscard]] bool is_whole_batch(Step step) const;
   [[nodiscard]] Activity activity() const;
   [[nodiscard]] const Attempt* next_held_out() const {

@@ -25,7 +25,8 @@ struct Assignment {
 };
 
 struct DesiredState {
-  static constexpr MessageType kType{.name = "orders", .numbered = false, .any_recovery = true};
+  static constexpr MessageType kType{
+      .name = "desired_state", .numbered = false, .any_recovery = true};
   // The revision rises whenever the placement of actors changes.
   std::int64_t revision = 0;
   std::vector<Assignment> actors{};  // The agent must run these actors and no others.

@@ -6,10 +6,10 @@ std::string_view name_of(LeaseState state) {
   return enum_name(state, {"scheduled", "queued", "running", "done"});
 }
 
-std::string_view name_of(RefusalReason obstacle) {
+std::string_view name_of(RefusalReason reason) {
   return enum_name(
-      obstacle, {"no server has the weights yet", "newer weights are needed (train.max_staleness)",
-                 "the limit on groups in flight is reached", "the last step has all its groups"});
+      reason, {"no server has the weights yet", "newer weights are needed (train.max_staleness)",
+               "the limit on groups in flight is reached", "the last step has all its groups"});
 }
 
 }  // namespace sluice

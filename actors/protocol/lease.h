@@ -29,6 +29,6 @@ enum class RefusalReason : std::uint8_t {
 };
 
 std::string_view name_of(LeaseState state);
-std::string_view name_of(RefusalReason obstacle);
+std::string_view name_of(RefusalReason reason);
 
 }  // namespace sluice

@@ -24,17 +24,17 @@ bool append_to_batch(Message& earlier, const Message& later) {
   std::optional<MessageBatch::One> next = as_part_of_batch(later);
   if (!next) return false;
   if (const auto first = as_part_of_batch(earlier)) earlier = MessageBatch{{*first}};
-  auto* several = std::get_if<MessageBatch>(&earlier);
-  if (several == nullptr || several->messages.size() == MessageBatch::kMaxSent) return false;
-  several->messages.push_back(std::move(*next));
+  auto* batch = std::get_if<MessageBatch>(&earlier);
+  if (batch == nullptr || batch->messages.size() == MessageBatch::kMaxSent) return false;
+  batch->messages.push_back(std::move(*next));
   return true;
 }
 
 std::vector<Message> unbatch(const Message& message) {
   std::vector<Message> messages;
-  if (const auto* several = std::get_if<MessageBatch>(&message)) {
-    messages.reserve(several->messages.size());
-    for (const MessageBatch::One& one : several->messages)
+  if (const auto* batch = std::get_if<MessageBatch>(&message)) {
+    messages.reserve(batch->messages.size());
+    for (const MessageBatch::One& one : batch->messages)
       std::visit([&](const auto& body) { messages.emplace_back(body); }, one);
   }
   return messages;

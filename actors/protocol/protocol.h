@@ -44,9 +44,9 @@ struct Grant {
   WIRE_FIELDS(lease, prompt, server, version);
 };
 struct LeaseRefused {
-  static constexpr MessageType kType{.name = "refusal", .numbered = false};
-  RefusalReason obstacle = RefusalReason::kNoWeights;
-  WIRE_FIELDS(obstacle);
+  static constexpr MessageType kType{.name = "lease_refused", .numbered = false};
+  RefusalReason reason = RefusalReason::kNoWeights;
+  WIRE_FIELDS(reason);
 };
 struct LeaseReport {
   LeaseId lease;
@@ -58,7 +58,7 @@ struct LeaseReport {
 // Lists the leases of which the holder has fresh news, and is sent every tick. A lease that goes
 // unreported expires.
 struct LeaseHeartbeat {
-  static constexpr MessageType kType{.name = "holding", .numbered = false};
+  static constexpr MessageType kType{.name = "lease_heartbeat", .numbered = false};
   std::vector<LeaseReport> leases;
   WIRE_FIELDS(leases);
 };
@@ -77,7 +77,7 @@ struct GiveUp {
 // The scores of a held-out group, which is evaluated and not trained on. In a control task, the
 // group is one episode.
 struct EvalScored {
-  static constexpr MessageType kType{"graded"};
+  static constexpr MessageType kType{"eval_scored"};
   LeaseId lease;
   VersionRange versions;
   Rewards rewards;
@@ -181,7 +181,7 @@ struct Cancel {
   WIRE_FIELDS(request);
 };
 struct RequestRejected {
-  static constexpr MessageType kType{"rejected"};
+  static constexpr MessageType kType{"request_rejected"};
   RequestId request;
   Rejection rejection;
   WIRE_FIELDS(request, rejection);
@@ -239,13 +239,13 @@ struct LoadWeights {
 // A server sends this every tick and after each round, which is one broadcast of one version. A
 // server that sends it is included in the next process group.
 struct BroadcastReady {
-  static constexpr MessageType kType{.name = "listening", .numbered = false};
+  static constexpr MessageType kType{.name = "broadcast_ready", .numbered = false};
   std::int64_t round = 0;  // The last round that the server completed.
   WIRE_FIELDS(round);
 };
 // Invites a server to receive a round, and gives the server its rank in the process group.
 struct BroadcastBegin {
-  static constexpr MessageType kType{.name = "incoming", .is_checked = true};
+  static constexpr MessageType kType{.name = "broadcast_begin", .is_checked = true};
   std::int64_t round = 0;
   GroupRank group_rank;
   PolicyVersion version;
@@ -256,7 +256,7 @@ struct BroadcastBegin {
 // before this, because NCCL can deliver garbage and report success to the neighbour of a member
 // that aborts.
 struct BroadcastCommit {
-  static constexpr MessageType kType{"round_whole"};
+  static constexpr MessageType kType{"broadcast_commit"};
   std::int64_t round = 0;
   WIRE_FIELDS(round);
 };

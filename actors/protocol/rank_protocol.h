@@ -21,7 +21,8 @@ struct ShardLoaded {
 
 // Gives a rank one group (the samples of one prompt) to train on.
 struct AssignGroup {
-  static constexpr MessageType kType{.name = "share", .has_arrays = true, .is_checked = true};
+  static constexpr MessageType kType{
+      .name = "assign_group", .has_arrays = true, .is_checked = true};
   Group group;
   WIRE_FIELDS(group);
   static void visit_arrays(auto& self, auto visit) { visit_arrays_of(self.group, visit); }

@@ -50,7 +50,7 @@ struct Begin {
 // The settings that can change while a trial runs. The supervisor sends them to the manager before
 // Begin and after each change.
 struct LiveSettings {
-  static constexpr MessageType kType{"tune"};
+  static constexpr MessageType kType{"live_settings"};
   Routing routing = Routing::kLeastTokens;
   std::optional<int> max_concurrent{};
   std::vector<std::string> servers{};  // The generation servers that have a host.
@@ -154,14 +154,14 @@ struct Waiting {
 // The learner sends this every tick, because it knows better than the manager which actor holds up
 // learning or publishing.
 struct LearnerWaitReport {
-  static constexpr MessageType kType{.name = "held_up", .numbered = false};
+  static constexpr MessageType kType{.name = "learner_wait_report", .numbered = false};
   std::optional<Wait> learning;
   std::optional<Wait> publishing;
   WIRE_FIELDS(learning, publishing);
 };
 // The manager sends this when a rollout actor fails groups that other rollout actors can score.
 struct FaultyRolloutActor {
-  static constexpr MessageType kType{"unfit"};
+  static constexpr MessageType kType{"faulty_rollout_actor"};
   ActorId actor;
   std::string reason;
   WIRE_FIELDS(actor, reason);
@@ -173,7 +173,7 @@ struct Warning {
 };
 // Asks the supervisor to end the trial as failed.
 struct FatalError {
-  static constexpr MessageType kType{"cannot_go_on"};
+  static constexpr MessageType kType{"fatal_error"};
   std::string cause;
   WIRE_FIELDS(cause);
 };

@@ -55,12 +55,12 @@ void ControlRollout::finished(const Collected& played, Instant /*now*/, Outbox& 
 void ControlRollout::tick(Instant /*now*/, Outbox& out) {
   out.send(kSupervisor, WorkerReport{.ready = true});
   out.send(kManager, serving());
-  LeaseHeartbeat holding;
+  LeaseHeartbeat heartbeat;
   for (const auto& [lease, grant] : grants_)
-    holding.leases.push_back({lease, LeaseState::kRunning, INT64_MAX});
+    heartbeat.leases.push_back({lease, LeaseState::kRunning, INT64_MAX});
   // Even an empty report is sent, because the manager grants leases only to actors that it hears
   // from.
-  out.send(kManager, std::move(holding));
+  out.send(kManager, std::move(heartbeat));
 }
 
 void ControlRollout::recover(Outbox& out) {

@@ -73,8 +73,8 @@ void Rollout::fetch(ActiveLease& active, Outbox& out) const {
 
 void Rollout::on(const ActorId& /*from*/, const LeaseRefused& refusal, Instant /*now*/,
                  Outbox& /*out*/) {
-  if (std::exchange(last_obstacle_, refusal.obstacle) == refusal.obstacle) return;
-  spdlog::info("waiting for a lease, because {}", name_of(refusal.obstacle));
+  if (std::exchange(last_refusal_, refusal.reason) == refusal.reason) return;
+  spdlog::info("waiting for a lease, because {}", name_of(refusal.reason));
 }
 
 void Rollout::on(const ActorId& /*from*/, const Revoke& revoke, Instant /*now*/, Outbox& out) {
@@ -138,14 +138,14 @@ void Rollout::on(const ActorId& /*from*/, const Reroute& reroute, Instant /*now*
 // Only the server's own report keeps a generating lease alive, so the lease of a request that the
 // server lost expires.
 void Rollout::on(const ActorId& from, const Progress& progress, Instant /*now*/, Outbox& out) {
-  LeaseHeartbeat holding;
+  LeaseHeartbeat heartbeat;
   for (const auto& [request, running, tokens] : progress.requests) {
     const ActiveLease* active = find(lease_of(request), Stage::kGenerating);
     if (active == nullptr || active->grant.server != from.name) continue;
     const LeaseState state = running ? LeaseState::kRunning : LeaseState::kQueued;
-    holding.leases.push_back({lease_of(request), state, tokens});
+    heartbeat.leases.push_back({lease_of(request), state, tokens});
   }
-  out.send(kManager, std::move(holding));
+  out.send(kManager, std::move(heartbeat));
 }
 
 void Rollout::on(const ActorId& from, const RequestRejected& rejected, Instant /*now*/,
@@ -219,14 +219,15 @@ void Rollout::tick(Instant now, Outbox& out) {
 
   // The leases that wait on the worker are always reported. The worker gives each call its own
   // deadline, so a living worker answers every Score and starts every episode.
-  LeaseHeartbeat holding;
+  LeaseHeartbeat heartbeat;
   for (const auto& [lease, active] : active_leases_) {
-    if (active.stage == Stage::kScoring) holding.leases.push_back({lease, LeaseState::kRunning, 0});
+    if (active.stage == Stage::kScoring)
+      heartbeat.leases.push_back({lease, LeaseState::kRunning, 0});
     if (active.stage == Stage::kFetching && config_.task.has_turns()) {
-      holding.leases.push_back({lease, LeaseState::kScheduled, INT64_MAX});
+      heartbeat.leases.push_back({lease, LeaseState::kScheduled, INT64_MAX});
     }
   }
-  out.send(kManager, std::move(holding));
+  out.send(kManager, std::move(heartbeat));
 }
 
 void Rollout::recover(Outbox& out) {

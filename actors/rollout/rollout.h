@@ -76,7 +76,7 @@ class Rollout {
   Watchdog watchdog_;
   WorkerReport worker_report_;
   std::map<LeaseId, ActiveLease> active_leases_;
-  std::optional<RefusalReason> last_obstacle_;
+  std::optional<RefusalReason> last_refusal_;
 };
 
 }  // namespace sluice

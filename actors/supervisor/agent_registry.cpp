@@ -85,10 +85,10 @@ void AgentRegistry::reroute(const ActorRegistry& actor_registry, const Placer& p
 
 void AgentRegistry::send_orders(const Placer& placer, Outbox& out) const {
   for (const auto& [host, agent] : agents_) {
-    DesiredState orders{routes_.revision, agent.actors};
-    if (agent.revision < routes_.revision) orders.routes = routes_;
-    orders.shut_down = placer.hosts().at(host).closed && agent.actors.empty();
-    out.send(agent.id.name, std::move(orders));
+    DesiredState desired{routes_.revision, agent.actors};
+    if (agent.revision < routes_.revision) desired.routes = routes_;
+    desired.shut_down = placer.hosts().at(host).closed && agent.actors.empty();
+    out.send(agent.id.name, std::move(desired));
   }
 }
 

@@ -7,16 +7,16 @@
 
 namespace sluice {
 
-void NodeAgent::on(const ActorId& /*from*/, const DesiredState& orders, Instant now, Outbox& out) {
+void NodeAgent::on(const ActorId& /*from*/, const DesiredState& desired, Instant now, Outbox& out) {
   if (disconnect_reason_) return;
   heard_ = now;
-  if (orders.shut_down) return part(DisconnectReason::kDismissed);
-  if (orders.revision <= revision_ || !orders.routes) return;
-  revision_ = orders.revision;
+  if (desired.shut_down) return part(DisconnectReason::kDismissed);
+  if (desired.revision <= revision_ || !desired.routes) return;
+  revision_ = desired.revision;
   // The old actors end first, or the new routes would bring them their replacements' messages.
-  keep_only(orders.actors);
-  processes_.route(*orders.routes);
-  for (const Assignment& assignment : orders.actors) start(assignment);
+  keep_only(desired.actors);
+  processes_.route(*desired.routes);
+  for (const Assignment& assignment : desired.actors) start(assignment);
   report(out);
 }
 

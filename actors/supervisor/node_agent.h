@@ -21,7 +21,7 @@ class NodeAgent {
 
   NodeAgent(Processes& processes, Duration timeout) : processes_(processes), timeout_(timeout) {}
 
-  void on(const ActorId& from, const DesiredState& orders, Instant now, Outbox& out);
+  void on(const ActorId& from, const DesiredState& desired, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
 
   void died(const ActorId& actor, const ExitInfo& death, Outbox& out);

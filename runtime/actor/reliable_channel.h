@@ -27,7 +27,7 @@ struct Probe {
 };
 // The answer to a Probe.
 struct ProbeAck {
-  static constexpr MessageType kType{.name = "receipt", .numbered = false};
+  static constexpr MessageType kType{.name = "probe_ack", .numbered = false};
   std::int64_t start = 0;  // The `ActorId::start` of the process that sent the probe.
   Probe probe;
   std::int64_t expected = 0;  // Every lower number has arrived.
@@ -41,8 +41,8 @@ struct ProbeAck {
 //
 // A probe travels behind the messages that it asks about, so a slow reader is sent nothing twice.
 //
-// Messages that the protocol can `append_to_batch` and `unbatch` travel as one batch, under the
-// first message's sequence number. Each message still uses up a number of its own.
+// Consecutive messages to one peer that the protocol can `append_to_batch` travel as one numbered
+// message, which the receiver takes apart with `unbatch`.
 template <class Message>
 class ReliableChannel {
  public:
@@ -54,73 +54,72 @@ class ReliableChannel {
   explicit ReliableChannel(ActorId self) : self_(std::move(self)) {}
 
   void send(const std::string& to, Recovery recovery, Message message) {
-    Envelope<Message> envelope{{self_, recovery}, std::move(message)};
     const auto numbered = []<class Body>(const Body&) { return Body::kType.numbered; };
-    if (!std::visit(numbered, envelope.message))
-      return deliveries_.push_back({to, std::move(envelope)});
+    if (!std::visit(numbered, message))
+      return deliveries_.push_back({to, {{self_, recovery}, std::move(message)}});
     Outgoing& link = outgoing_[to];
-    envelope.sequence = {link.end(), link.oldest};
-    post(to, link.unconfirmed.emplace_back(std::move(envelope)));
+    if (!link.untaken.empty()) {
+      Envelope<Message>& last = deliveries_[link.untaken.back()].envelope;
+      if (last.origin.recovery == recovery && append_to_batch(last.message, message)) return;
+    }
+    const SequenceNumber sequence{link.end(), link.oldest};
+    link.untaken.push_back(deliveries_.size());
+    deliveries_.push_back({to, {{self_, recovery}, std::move(message), sequence}});
   }
 
   // Calls `deliver` with each envelope whose turn has come.
   template <class Deliver>
   void receive(Envelope<Message> envelope, Deliver deliver) {
-    std::vector<Message> several = unbatch(envelope.message);
-    if (several.empty()) return receive_one(std::move(envelope), deliver);
-    for (Message& one : several) {
-      receive_one({envelope.origin, std::move(one), envelope.sequence}, deliver);
-      if (envelope.sequence) ++envelope.sequence->number;
-    }
+    const auto deliver_parts = [&](Envelope<Message>& whole) {
+      std::vector<Message> parts = unbatch(whole.message);
+      if (parts.empty()) return deliver(whole);
+      for (Message& part : parts) {
+        whole.message = std::move(part);
+        deliver(whole);
+      }
+    };
+    receive_in_order(std::move(envelope), deliver_parts);
   }
 
   void tick() {
     for (auto& [to, link] : outgoing_) {
-      if (!link.unconfirmed.empty()) send(to, {}, Probe{++link.round, link.oldest, link.end()});
+      if (link.oldest < link.end()) send(to, {}, Probe{++link.round, link.oldest, link.end()});
     }
   }
 
+  // Returns what must go on the wire. The numbered messages among it are kept until confirmed.
   [[nodiscard]] std::vector<Delivery> take() {
-    open_.clear();
+    for (const Delivery& delivery : deliveries_) {
+      if (!delivery.envelope.sequence) continue;
+      Outgoing& link = outgoing_[delivery.to];
+      for (const std::size_t index : std::exchange(link.untaken, {}))
+        link.unconfirmed.push_back(deliveries_[index].envelope);
+    }
     return std::exchange(deliveries_, {});
   }
 
  private:
   struct Outgoing {
     std::deque<Envelope<Message>> unconfirmed;
-    std::int64_t oldest = 0;
-    std::int64_t round = 0;
+    // The newer messages, which still wait in `deliveries_`, as indices into it.
+    std::vector<std::size_t> untaken;
+    std::int64_t oldest = 0;  // The sequence number of the first unconfirmed message.
+    std::int64_t round = 0;   // The number of probes sent.
     // Probes up to this round were sent before the last retransmission.
     std::int64_t resent_in = 0;
-    [[nodiscard]] std::int64_t end() const { return oldest + std::ssize(unconfirmed); }
+
+    [[nodiscard]] std::int64_t end() const {
+      return oldest + std::ssize(unconfirmed) + std::ssize(untaken);
+    }
   };
   struct Incoming {
-    std::int64_t start = 0;
+    std::int64_t start = 0;  // The `ActorId::start` of the peer's newest process.
     std::int64_t expected = 0;
-    std::map<std::int64_t, Envelope<Message>> early{};
+    std::map<std::int64_t, Envelope<Message>> early{};  // Messages that arrived after a gap.
   };
-
-  // The last numbered delivery to a peer. Further messages may join it until `take` is called.
-  struct Open {
-    std::size_t delivery = 0;
-    std::optional<std::int64_t> next_number;
-  };
-
-  void post(const std::string& to, const Envelope<Message>& envelope) {
-    Open& open = open_[to];
-    const std::int64_t number = envelope.sequence.value_or(SequenceNumber()).number;
-    if (std::exchange(open.next_number, number + 1) == number) {
-      Envelope<Message>& earlier = deliveries_[open.delivery].envelope;
-      if (earlier.origin.recovery == envelope.origin.recovery &&
-          append_to_batch(earlier.message, envelope.message))
-        return;
-    }
-    open.delivery = deliveries_.size();
-    deliveries_.push_back({to, envelope});
-  }
 
   template <class Deliver>
-  void receive_one(Envelope<Message> envelope, Deliver& deliver) {
+  void receive_in_order(Envelope<Message> envelope, Deliver& deliver) {
     const ActorId from = envelope.origin.sender;
     Incoming& link = incoming_[from.name];
     if (from.start < link.start) return;
@@ -157,6 +156,7 @@ class ReliableChannel {
     }
   }
 
+  // Forgets what the peer has received, and sends the rest again if the probe overtook any of it.
   void confirm(const std::string& peer, const ProbeAck& ack) {
     Outgoing& link = outgoing_[peer];
     for (; !link.unconfirmed.empty() && link.oldest < ack.expected; ++link.oldest) {
@@ -167,7 +167,7 @@ class ReliableChannel {
     std::int64_t number = link.oldest;
     for (Envelope<Message>& envelope : link.unconfirmed) {
       envelope.sequence = {number++, link.oldest};
-      post(peer, envelope);
+      deliveries_.push_back({peer, envelope});
     }
   }
 
@@ -175,7 +175,6 @@ class ReliableChannel {
   std::map<std::string, Outgoing> outgoing_;
   std::map<std::string, Incoming> incoming_;
   std::vector<Delivery> deliveries_;
-  std::map<std::string, Open> open_;
 };
 
 }  // namespace sluice

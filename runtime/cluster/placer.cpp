@@ -50,7 +50,7 @@ bool Placer::place(const std::string& actor, const Demand& demand) {
   const std::optional<std::string> best = best_host(demand);
   const bool oversubscribed = !best && demand.may_oversubscribe && !head_.empty() &&
                               hosts_.at(head_).capacity.amounts[kCpus] >= demand.amounts[kCpus] &&
-                              !obstacle(head_, without_cpus(demand));
+                              !why_unfit(head_, without_cpus(demand));
   if (!best && !oversubscribed) return false;
   const std::string host = best.value_or(head_);
   settle(actor, {demand, {host, best_gpu(hosts_.at(host), demand)}, oversubscribed});
@@ -65,7 +65,7 @@ bool Placer::place_by_displacing(const std::string& actor, const Demand& demand)
     for (const std::string& other : host.tenants | std::views::reverse) {
       const Demand& theirs = tenants_.at(other).demand;
       if (theirs.stays || theirs.needs_gpu() || theirs.kind == demand.kind) continue;
-      if (trial.obstacle(name, demand)) trial.release(displaced.emplace_back(other));
+      if (trial.why_unfit(name, demand)) trial.release(displaced.emplace_back(other));
     }
     const auto place_again = [&](const auto& other) {
       return trial.place(other, tenants_.at(other).demand);
@@ -97,7 +97,7 @@ bool Placer::is_oversubscribed(const std::string& actor) const {
 bool Placer::relocate(const std::string& actor) {
   Allocation tenant = tenants_.at(actor);
   release(actor);
-  if (!obstacle(head_, tenant.demand)) {
+  if (!why_unfit(head_, tenant.demand)) {
     tenant.oversubscribed = false;
   } else if (!tenant.demand.stays && best_host(tenant.demand)) {
     return place(actor, tenant.demand);
@@ -110,7 +110,7 @@ std::string Placer::why_not(const Demand& demand) const {
   constexpr std::size_t kHostsNamed = 4;
   std::vector<std::string> clauses;
   for (const auto& [name, host] : hosts_) {
-    if (const auto cause = obstacle(name, demand)) clauses.push_back(name + " " + *cause);
+    if (const auto cause = why_unfit(name, demand)) clauses.push_back(name + " " + *cause);
   }
   if (clauses.size() > kHostsNamed) {
     clauses[kHostsNamed] = fmt::format("and so on for {} more", clauses.size() - kHostsNamed);
@@ -119,7 +119,7 @@ std::string Placer::why_not(const Demand& demand) const {
   return fmt::to_string(fmt::join(clauses, "; "));
 }
 
-std::optional<std::string> Placer::obstacle(const std::string& name, const Demand& demand) const {
+std::optional<std::string> Placer::why_unfit(const std::string& name, const Demand& demand) const {
   const Host& host = hosts_.at(name);
   if (host.closed) return "is leaving";
   if (!host.reached) return "has had no message from the launcher";
@@ -148,7 +148,7 @@ std::optional<std::string> Placer::best_host(const Demand& demand) const {
   };
   std::optional<std::tuple<double, bool, bool, std::string>> best;
   for (const auto& [name, host] : hosts_) {
-    if (obstacle(name, demand)) continue;
+    if (why_unfit(name, demand)) continue;
     const std::tuple sort_key(load_of(host), std::ranges::none_of(host.tenants, has_model),
                               name != head_, name);
     if (!best || sort_key < *best) best = sort_key;

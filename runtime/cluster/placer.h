@@ -96,8 +96,8 @@ class Placer {
     bool oversubscribed = false;
   };
 
-  [[nodiscard]] std::optional<std::string> obstacle(const std::string& name,
-                                                    const Demand& demand) const;
+  [[nodiscard]] std::optional<std::string> why_unfit(const std::string& name,
+                                                     const Demand& demand) const;
   [[nodiscard]] std::optional<std::string> best_host(const Demand& demand) const;
   [[nodiscard]] std::optional<int> best_gpu(const Host& host, const Demand& demand) const;
   void settle(const std::string& actor, const Allocation& tenant);

@@ -85,11 +85,11 @@ actors/generation/generation.cpp:
     - ""
 actors/rollout/rollout.cpp:
   a lease that is being scored is reported:
-    - if (active.stage == Stage::kScoring) holding
-    - if (false) holding
+    - if (active.stage == Stage::kScoring) heartbeat
+    - if (false) heartbeat
   only the server's word keeps a request alive:
-    - if (active.stage == Stage::kScoring) holding
-    - holding
+    - if (active.stage == Stage::kScoring) heartbeat
+    - heartbeat
   a rollout actor asks again after a recovery:
     - if (worker_report_.ready) out.send(kManager, AskLeases{kMaxInFlight});
     - ""
@@ -175,7 +175,7 @@ runtime/actor/driver.h:
     - job
 runtime/actor/reliable_channel.h:
   a lost message is sent again:
-    - post(peer, envelope);
+    - deliveries_.push_back({peer, envelope});
     - ""
   a message is delivered once:
     - if (next.key() < link.expected) continue;

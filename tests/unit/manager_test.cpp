@@ -52,7 +52,7 @@ TEST_CASE("a refusal says what caused it") {
   }
   ManagerBench bench(config);
   bench.ask(0, 5);
-  CHECK(bench.post.sent<LeaseRefused>("rollout-0").at(0).obstacle == expected);
+  CHECK(bench.post.sent<LeaseRefused>("rollout-0").at(0).reason == expected);
 }
 
 TEST_CASE("the gate stays shut until every server has the weights") {
@@ -60,7 +60,7 @@ TEST_CASE("the gate stays shut until every server has the weights") {
   Post post;
   manager.on({kSupervisor, 1}, Begin{}, {}, post);
   manager.on({"rollout-0", 1}, AskLeases{1}, {}, post);
-  CHECK(post.sent<LeaseRefused>().at(0).obstacle == RefusalReason::kNoWeights);
+  CHECK(post.sent<LeaseRefused>().at(0).reason == RefusalReason::kNoWeights);
   for (const char* server : {"generation-0", "generation-1"}) {
     CHECK(post.sent<Grant>().empty());
     manager.on({server, 1}, Serving{}, {}, post);
