@@ -1,3 +1,6 @@
+// Fetches published weights into host memory: by mapping the learner's shared memory on the same
+// host, and otherwise over the network stream.
+
 #include "transfer/fetcher.h"
 
 #include <spdlog/spdlog.h>

@@ -1,3 +1,6 @@
+// Keeps this process's membership of a process group, over NCCL on GPUs and ZeroMQ on CPUs. The
+// group is joined on first use, and left after any failure.
+
 #include "transfer/membership.h"
 
 #include <spdlog/spdlog.h>
@@ -21,6 +24,7 @@ std::string Membership::create_process_group() {
 
 void Membership::run_collective(const GroupRank& group_rank, const std::stop_token& stop,
                                 const std::function<void(Communicator&)>& work) {
+  // If an NCCL operation does not end soon after a stop request, this guard ends the process.
   const gpu::ExitDeadline last_resort(on_gpu_ ? stop : std::stop_token());
   try {
     if (!communicator_ || process_group_ != group_rank.process_group) {

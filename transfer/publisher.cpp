@@ -1,3 +1,6 @@
+// Implements the learner's end of each weight transport. Weights go into shared memory, into a
+// buffer to be broadcast, or into a GPU buffer whose CUDA IPC handle goes into shared memory.
+
 #include "transfer/publisher.h"
 
 #include <algorithm>
@@ -40,6 +43,8 @@ Offer Publisher::publish(std::span<const char> weights) {
   return share(gpu::backend().share(buffer.get()));  // The pool never frees the buffer.
 }
 
+// A segment cannot be rewritten while a server maps it, so two segments take turns. A new one is
+// made only if neither can be reused.
 Offer Publisher::share(std::span<const char> bytes) {
   const auto renew = [&] { return publication_ && publication_->renew(bytes); };
   if (!renew()) {

@@ -1,3 +1,6 @@
+// Implements a generation server's end of each weight transport, which brings a new version into
+// the memory that the server computes from.
+
 #include "transfer/subscriber.h"
 
 #include "gpu/gpu.h"
@@ -32,9 +35,10 @@ Staged Subscriber::run(const FetchJob& job) {
 
 // The learner withdraws a publication before it writes to that buffer again. So a copy is intact if
 // the publication still exists afterwards.
-bool Subscriber::copy_shared(const PublishedWeights& published, const Frame& name, char* to) const {
+bool Subscriber::copy_shared(const PublishedWeights& published, const Frame& ipc_handle,
+                             char* to) const {
   try {
-    gpu::backend().copy({gpu::backend().open_shared(name.span()).get(), bytes_}, to);
+    gpu::backend().copy({gpu::backend().open_shared(ipc_handle.span()).get(), bytes_}, to);
   } catch (const std::runtime_error& error) {
     if (!map_publication(published.handle)) return false;
     throw std::runtime_error(

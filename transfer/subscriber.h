@@ -20,7 +20,7 @@ class Subscriber {
   [[nodiscard]] std::int64_t progress() const { return fetcher_.progress(); }
 
  private:
-  [[nodiscard]] bool copy_shared(const PublishedWeights& published, const Frame& name,
+  [[nodiscard]] bool copy_shared(const PublishedWeights& published, const Frame& ipc_handle,
                                  char* to) const;
 
   Route route_;

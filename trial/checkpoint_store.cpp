@@ -77,6 +77,8 @@ void CheckpointStore::commit(const Checkpoint& checkpoint, Recovery recovery, Ch
   disk_.sync(folder_);
 }
 
+// The folder is renamed first, so that a crash cannot leave a half-deleted checkpoint under a
+// committed name.
 void CheckpointStore::discard(Step step) {
   const fs::path old = folder_ / fmt::format("{}step-{}", kPartial, step.value);
   disk_.remove(old);

@@ -1,3 +1,6 @@
+// Writes a checkpoint's checksums.txt, and checks the checkpoint's files against it as they are
+// read.
+
 #include "trial/checksums.h"
 
 #include <fmt/format.h>

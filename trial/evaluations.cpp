@@ -1,3 +1,6 @@
+// Records and ranks the held-out scores in eval.jsonl. A change to the reward or the held-out data
+// begins a new revision, and scores are compared only within one revision.
+
 #include "trial/evaluations.h"
 
 #include <algorithm>
@@ -41,6 +44,9 @@ void Evaluations::record(EvalRow row) {
   scores_[row.step] = score_of(line);
 }
 
+// Returns the steps best first, and the earlier step in a tie. A policy must gain nothing by
+// failing, so a failed sample counts as the lowest reward seen, or as 0 if that is lower. Steps at
+// which over a tenth of the samples failed come last.
 std::vector<Step> Evaluations::ranked(std::vector<Step> steps, int revision) const {
   const auto counts = [&](const std::optional<HeldOutScore>& score) {
     return score && score->revision == revision;
@@ -74,6 +80,7 @@ std::int64_t Evaluations::read_up_to(Step last) {
   scores_.clear();
   std::int64_t length = 0;
   std::istringstream text(disk_.read_all(file_));
+  // A last line without a newline was only partly written, and is left out.
   for (std::string line; std::getline(text, line) && !text.eof() && step_of(line) <= last;) {
     length += std::ssize(line) + 1;
     if (nlohmann::json::accept(line)) scores_[step_of(line)] = score_of(line);

@@ -69,6 +69,8 @@ Rewound History::rewind(const Checkpoint& checkpoint) {
 void History::record(const StepRecord& step, const DataPosition& data, bool checkpoint_follows) {
   journal_.record(step);
   recorded_ = step.step;
+  // Any step is a candidate for a checkpoint, because a stop makes the learner save its newest
+  // step. A step with no planned checkpoint stops being a candidate once the next step is trained.
   if (unplanned_) candidates_.erase(*unplanned_);
   unplanned_ = checkpoint_follows ? std::nullopt : std::optional(step.step);
   candidates_[step.step] = {step.step, data, journal_.length()};

@@ -1,3 +1,6 @@
+// Appends to a trial's metrics.jsonl, ledger.jsonl and samples.jsonl, and cuts them back to a
+// checkpoint.
+
 #include "trial/journal.h"
 
 #include <algorithm>
@@ -23,6 +26,7 @@ std::string ledger_line(const LedgerRow& row) {
 
 }  // namespace
 
+// Every row starts with its step, so the JSON need not be parsed. Any other text gives step 0.
 Step step_of(std::string_view row) {
   constexpr std::string_view kStart = R"({"step":)";
   Step step;
@@ -81,6 +85,7 @@ void Journal::sync() {
 // power cut may have torn, and the step limit handles a file that has lost earlier rows. Returns
 // the last step that the file had.
 Step Journal::cut(Table& table, std::int64_t rows, Step step) {
+  // Appending nothing creates the file if it is missing.
   disk_.append(table.file, {});
   table.rows = 0;
   std::int64_t size = 0;

@@ -1,3 +1,7 @@
+// Writes one learner rank's part of a checkpoint from the learner's own buffers, while training
+// goes on. The ranks append to the same files in turn, and pass on the state of each file's
+// checksum.
+
 #include "trial/snapshot.h"
 
 #include <algorithm>
@@ -48,6 +52,8 @@ RunningChecksums Snapshot::write(Disk& disk, const fs::path& folder, RunningChec
   return so_far;
 }
 
+// A piece without an owner points into a buffer that the next update will change, so it is copied
+// first.
 void Snapshot::copy_the_rest() {
   const std::scoped_lock lock(mutex_);
   for (Piece& piece : pieces_) {

@@ -31,8 +31,11 @@ class Axis {
   Axis(Range range, int from, int to, bool whole) : from_(from), to_(to) {
     const double size = std::max(std::abs(range.least), std::abs(range.most));
     const double margin = size > 0 ? size / 4 : 1;
+    // A flat range is widened, so that the axis has a length.
     if (range.most - range.least <= 1e-5 * size)
       range = whole ? Range{0, 1} : Range{range.least - margin, range.most + margin};
+    // Ticks are 1, 2 or 5 times a power of ten apart, which divides the range into about five
+    // parts.
     const double rough = std::max((range.most - range.least) / 5, whole ? 1 : 1e-300);
     const double power = std::pow(10, std::floor(std::log10(rough)));
     for (const double factor : {10, 5, 2, 1}) {
@@ -60,13 +63,15 @@ class Axis {
   double last_;
 };
 
+// A long line is drawn as the means of runs of points, inside a band from each run's least to its
+// greatest value.
 Html draw(const Line& line, const Axis& x, const Axis& y) {
-  const std::size_t at_once = divide_rounding_up(line.points.size(), kMaxPoints);
+  const std::size_t run_length = divide_rounding_up(line.points.size(), kMaxPoints);
   std::string means;
   std::string band;
   Html dots;
   for (std::span rest(line.points); !rest.empty();) {
-    const std::span part = rest.first(std::min(at_once, rest.size()));
+    const std::span part = rest.first(std::min(run_length, rest.size()));
     rest = rest.subspan(part.size());
     Range range;
     double mean = 0;
@@ -79,7 +84,7 @@ Html draw(const Line& line, const Axis& x, const Axis& y) {
       return fmt::format("{:.1f},{:.1f} ", x(step), y(value));
     };
     means += place(mean);
-    if (at_once > 1) band = place(range.least).append(band).append(place(range.most));
+    if (run_length > 1) band = place(range.least).append(band).append(place(range.most));
     if (line.points.size() > kMaxDots) continue;
     dots += Html(
         R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.5"><title>{}, step {:.0f}: {:.4g}</title></circle>)",

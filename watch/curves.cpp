@@ -1,3 +1,5 @@
+// Reads from a trial's metrics the curves and time totals that a report shows.
+
 #include "watch/curves.h"
 
 #include "trial/rows.h"

@@ -24,7 +24,7 @@ using Labels = std::initializer_list<std::pair<const char*, std::string_view>>;
 // and never a metric's name.
 class Exposition {
  public:
-  explicit Exposition(Labels of_all) : of_all_(joined(of_all).substr(1)) {}
+  explicit Exposition(Labels common_labels) : common_labels_(joined(common_labels).substr(1)) {}
 
   Exposition& metric(const std::string& name, const char* help) {
     name_ = "sluice_" + name;
@@ -35,7 +35,7 @@ class Exposition {
 
   void add(auto value, Labels labels = {}) {
     if (std::isfinite(value))
-      text_ += fmt::format("{}{{{}{}}} {}\n", name_, of_all_, joined(labels), value);
+      text_ += fmt::format("{}{{{}{}}} {}\n", name_, common_labels_, joined(labels), value);
   }
 
   [[nodiscard]] const std::string& text() const { return text_; }
@@ -54,7 +54,7 @@ class Exposition {
     return text;
   }
 
-  std::string of_all_;
+  std::string common_labels_;
   std::string name_;
   std::string text_;
 };

@@ -1,3 +1,7 @@
+// Drives the child process that reads a trial's files and sends them to Weights & Biases. Any byte
+// on the socket tells the child that the files have changed, '!' that the trial has failed, and the
+// end of input that it should finish. The child writes back messages for the user.
+
 #include "watch/wandb.h"
 
 #include <fmt/format.h>

@@ -1,3 +1,7 @@
+// Tells a bad prompt from a bad host. A rollout actor is suspect if it has failed a prompt and has
+// never scored one. A prompt that a suspect fails is retried, and counts against the suspect if
+// another actor then scores it.
+
 #include "actors/manager/cross_host_retry.h"
 
 #include <algorithm>
@@ -8,6 +12,7 @@ bool CrossHostRetry::failed(const ActorId& holder, PromptId prompt, const std::s
   Record& record = records_[holder];
   record.has_failed = true;
   const auto is_trusted = [](const auto& entry) { return !entry.second.suspect(); };
+  // The failure stands if the actor is known to work, or if only suspects are left to retry it.
   if (record.proven || std::ranges::none_of(records_, is_trusted)) {
     doubted_.erase(prompt);
     return false;

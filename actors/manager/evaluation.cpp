@@ -1,3 +1,5 @@
+// Tracks the held-out prompts of one evaluation, and turns their rewards into a row of metrics.
+
 #include "actors/manager/evaluation.h"
 
 #include <algorithm>
@@ -52,6 +54,7 @@ void Evaluation::add(const Rewards& rewards, const Rewards& judged, const Metric
   has_passes_ = has_passes_ || count_scored(judged) > 0;
   const auto passed = static_cast<int>(std::ranges::count_if(
       judged, [&](const std::optional<double>& score) { return score >= options_.pass_reward; }));
+  // pass@k is reported for each power of two, and for the full number of samples.
   for (int k = 1; k <= options_.samples; ++k) {
     if (!std::has_single_bit(static_cast<unsigned>(k)) && k != options_.samples) continue;
     means_.add("pass@" + std::to_string(k), pass_at(k, options_.samples, passed));
@@ -70,6 +73,7 @@ EvalRow Evaluation::row(Instant now) const {
     std::erase_if(metrics, [](const auto& metric) { return metric.first.starts_with("pass@"); });
   if (lowest_reward_) metrics["lowest_reward"] = *lowest_reward_;
   metrics.insert(counts_.begin(), counts_.end());
+  // These defaults apply only where the evaluation produced no value.
   metrics.insert({{"reward", NAN}, {"samples", 0}, {"failed_samples", 0}});
   metrics["seconds"] = in_seconds(now - start_);
   return {step_that_publishes(version_), metrics};

@@ -1,3 +1,6 @@
+// Counts consecutive failures of each kind, so that a trial that makes no progress stops with a
+// reason.
+
 #include "actors/manager/failure_streaks.h"
 
 #include <fmt/format.h>

@@ -1,3 +1,7 @@
+// Implements the gate: the rules for starting groups and forming batches, which keep staleness
+// within train.max_staleness. `forming` is the step whose batch is being filled, and `served` is
+// the newest version that a server has.
+
 #include "actors/manager/gate.h"
 
 #include <algorithm>
@@ -29,8 +33,9 @@ std::optional<RefusalReason> reason_to_refuse(const GateOptions& gate, const Led
 // keep a server equally busy.
 bool has_room_to_evaluate(const Config& config, const Ledger& ledger, const Attempt& attempt) {
   const int crashes = std::max(ledger.most_crashes(), attempt.crashes);
-  const bool is_free = !config.gate.max_concurrent && crashes <= 1;
-  const int factor = is_free ? std::max(1, config.sampling.group_size / config.eval.samples) : 1;
+  const bool may_raise_limit = !config.gate.max_concurrent && crashes <= 1;
+  const int factor =
+      may_raise_limit ? std::max(1, config.sampling.group_size / config.eval.samples) : 1;
   return ledger.in_flight() < std::min(kMaxInFlight, factor * capacity(config.gate, crashes));
 }
 

@@ -1,3 +1,6 @@
+// Implements the manager's table of open leases. A lease is the grant of one prompt to one rollout
+// actor. Each change takes the lease out of the derived totals, and then adds it again.
+
 #include "actors/manager/ledger.h"
 
 #include <algorithm>
@@ -101,6 +104,7 @@ void Ledger::update_totals(LeaseId id, const Lease& lease, int sign) {
   }
   if (lease.tokens > 0 && lease.state == LeaseState::kQueued) {
     std::set<LeaseId>& queue = queues_[lease.server.name];
+    // The calls for one lease alternate between adding and removing it, so a toggle follows `sign`.
     if (queue.erase(id) == 0) queue.insert(id);
     if (queue.empty()) queues_.erase(lease.server.name);
   }

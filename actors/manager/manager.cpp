@@ -1,3 +1,7 @@
+// Implements the manager, which leases prompts to rollout actors, routes them to generation
+// servers, and forms the learner's batches. A lease's `tokens` are its load on its server, which is
+// 0 once its group is generated.
+
 #include "actors/manager/manager.h"
 
 #include <spdlog/spdlog.h>
@@ -90,6 +94,8 @@ void Manager::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox&
       continue;
     }
     Attempt attempt = revoke(id, out).attempt;
+    // A death is traced to a prompt only if the actor had no other. Otherwise each prompt counts a
+    // crash, and repeated crashes make the gate run it with fewer others.
     if (lost.by_a_prompt) ++(orphans.size() == 1 ? attempt.strikes : attempt.crashes);
     try_again(attempt, lost.cause, out);
   }
@@ -209,12 +215,16 @@ void Manager::tick(Instant now, Outbox& out) {
   const Wait cause = evaluation_
                          ? waiting_for(*evaluation_, ledger_, servers_, last_event_, now)
                          : waiting_for(config_.gate, ledger_, servers_, forming_, last_event_, now);
+  // The last field says whether the learner waits for rewards: its batch is incomplete, and most
+  // groups in flight are being scored.
   out.send(kSupervisor,
            Waiting{cause, leases, std::exchange(productive_, {}),
                    holding_nothing(servers_.settings().draining, ledger_),
                    !is_whole_batch(forming_) && 2 * leases.scoring > ledger_.in_flight()});
 }
 
+// Notes that a rollout actor is alive, and returns its record. Returns null if the sender is a
+// process that has been replaced.
 Manager::Client* Manager::hear(const ActorId& from, Instant now) {
   Client& client = clients_[from.name];
   if (from.start < client.start) return nullptr;
@@ -263,6 +273,7 @@ std::int64_t Manager::load_of(PromptId prompt) const {
                          config_.sampling.max_new_tokens);
 }
 
+// Takes every action that the current state allows.
 void Manager::advance(Instant now, Outbox& out) {
   if (given_up_) return;
   if (const auto cause = failure_streaks_.reason_to_stop()) {
@@ -282,6 +293,7 @@ void Manager::fill_batch(Instant now, Outbox& out) {
   if (forming_ > config_.gate.last_step()) return;
   std::vector<LeaseId> leases;
   while (const auto id = next_for_batch(config_.gate, ledger_, forming_)) {
+    // The batch is kept one group short, so that the weights do not change during an evaluation.
     if (evaluation_ && ledger_.batch_size() + 1 == config_.gate.groups_per_step) break;
     INVARIANT(ledger_.find(*id)->due >= forming_);
     ledger_.add_to_batch(*id);
@@ -294,23 +306,25 @@ void Manager::fill_batch(Instant now, Outbox& out) {
 
 void Manager::grant_leases(Instant now, Outbox& out) {
   const std::optional<PolicyVersion> served = servers_.served();
-  // Every rollout actor keeps its requests plus its leases constant, so the actor with the most
-  // open requests has the least work.
-  const auto appetite = [&](const auto& entry) {
+  // Ranks a rollout actor by whether it can take a lease at all, then by whether it is trusted with
+  // the next prompt, and then by its open requests. Every rollout actor keeps its requests plus its
+  // leases constant, so the actor with the most open requests has the least work.
+  const auto priority_of = [&](const auto& entry) {
     const auto& [name, client] = entry;
     if (now - client.heard > kMaxReportAge || client.asked == 0)
       return std::tuple(false, false, client.asked);
     const ActorId id{name, client.start};
     const Attempt* next = next_held_out() != nullptr ? next_held_out() : ledger_.next_waiting();
-    const bool is_biased = next != nullptr &&
-                           cross_host_retry_.needs_retry_elsewhere(next->prompt) &&
-                           cross_host_retry_.is_suspect(id);
-    return std::tuple(!servers_.settings().draining.contains(id), !is_biased, client.asked);
+    // A prompt that is being retried should not go to an actor that has only ever failed.
+    const bool should_avoid = next != nullptr &&
+                              cross_host_retry_.needs_retry_elsewhere(next->prompt) &&
+                              cross_host_retry_.is_suspect(id);
+    return std::tuple(!servers_.settings().draining.contains(id), !should_avoid, client.asked);
   };
   while (served && !refusal_reason()) {
-    const auto hungriest = std::ranges::max_element(clients_, {}, appetite);
-    if (hungriest == clients_.end() || !std::get<0>(appetite(*hungriest))) return;
-    auto& [name, client] = *hungriest;
+    const auto chosen = std::ranges::max_element(clients_, {}, priority_of);
+    if (chosen == clients_.end() || !std::get<0>(priority_of(*chosen))) return;
+    auto& [name, client] = *chosen;
     --client.asked;
     const Attempt attempt = next_attempt(out);
     const ActorId holder{name, client.start};
@@ -445,6 +459,8 @@ void Manager::record_success(const Lease& lease) {
   productive_.insert({lease.holder.name, lease.server.name});
 }
 
+// Notes that the lease's holder can score groups. That may prove that an actor which failed the
+// same prompt is faulty.
 void Manager::confirm_healthy(const Lease& lease, Outbox& out) {
   if (auto faulty = cross_host_retry_.scored(lease.holder, lease.attempt.prompt))
     out.send(kSupervisor, *faulty);

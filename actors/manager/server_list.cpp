@@ -1,3 +1,5 @@
+// Tracks which version of the weights each generation server has, and routes groups to the servers.
+
 #include "actors/manager/server_list.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Divides each step's wall time among the trial's activities, for the `*_time` metrics.
+
 #include "actors/manager/step_clock.h"
 
 #include <fmt/format.h>
@@ -27,6 +29,7 @@ void StepClock::enter(Activity activity, Instant now, Outbox& out) {
 
 void StepClock::end_step(Instant now, double copying_seconds, Metrics& metrics) {
   count_up_to(now);
+  // The manager saw the learner's copying of the weights as learning, but it belongs to publishing.
   Duration& learning = times_[place_of(Activity::kLearning)];
   const auto copying = std::chrono::duration_cast<Duration>(
       std::chrono::duration<double>(std::clamp(copying_seconds, 0.0, in_seconds(learning))));

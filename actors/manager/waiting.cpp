@@ -1,3 +1,5 @@
+// Describes what the manager is waiting for and the state of its leases, for status reports.
+
 #include "actors/manager/waiting.h"
 
 #include <fmt/format.h>

@@ -1,3 +1,6 @@
+// Chooses the leases that an idle generation server, the thief, takes over: up to half of the
+// longest queue, newest first, and none that needs newer weights than the thief has.
+
 #include "actors/manager/work_stealing.h"
 
 #include <algorithm>

@@ -1,3 +1,6 @@
+// Tracks the actors that a trial should have, and decides when a dead actor is replaced. A member's
+// `at` is its host and GPU while it has a process, and `due` is when its next process is to start.
+
 #include "actors/supervisor/actor_registry.h"
 
 #include <fmt/format.h>
@@ -31,6 +34,8 @@ ActorView view_of_worker(const ActorRegistry::Member& rollout, Instant now) {
 
 }  // namespace
 
+// Orders actors by the initial of their role: learners, the manager, generation servers, and then
+// rollout actors. Comparing lengths next puts rollout-2 before rollout-10.
 bool ActorRegistry::Precedence::operator()(const std::string& left,
                                            const std::string& right) const {
   const auto rank = [](const std::string& name) {

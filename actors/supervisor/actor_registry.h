@@ -39,8 +39,8 @@ class ActorRegistry {
       return {id, recovery, at.value_or(DeviceAssignment()).gpu};
     }
   };
-  // DesiredState the actors so that the hardest to place and slowest to start come first: learners,
-  // the manager, generation servers, and then rollout actors.
+  // Orders the actors so that the hardest to place and slowest to start come first: learners, the
+  // manager, generation servers, and then rollout actors.
   struct Precedence {
     bool operator()(const std::string& left, const std::string& right) const;
   };

@@ -1,3 +1,6 @@
+// Tracks the agents that have joined a trial, and tells each one which actors to run and where all
+// the others are.
+
 #include "actors/supervisor/agent_registry.h"
 
 #include <fmt/format.h>
@@ -15,6 +18,9 @@ std::string ip_in(const std::string& address) {
 
 }  // namespace
 
+// A name is available if no host has it, or if its agent is silent, in which case the joining agent
+// is taken for a restart. An agent that accepts any name tries NAME, NAME-2 and so on, and takes
+// over a silent agent's name only if it has the same IP address.
 std::optional<std::string> AgentRegistry::name_for(const Join& join, Instant now) const {
   for (int number = 1;; ++number) {
     std::string name = number == 1 ? join.name : fmt::format("{}-{}", join.name, number);
@@ -63,6 +69,8 @@ std::string AgentRegistry::address_of(const std::string& host) const {
   return ip_in(host == head_ ? here_.relay() : agents_.at(host).relay);
 }
 
+// Builds the next revision of the routes, and each agent's list of actors. The supervisor, the
+// manager and the agents are urgent, so their messages do not queue behind bulk data.
 void AgentRegistry::reroute(const ActorRegistry& actor_registry, const Placer& placer) {
   routes_ = {routes_.revision + 1, {{here_.relay(), {kSupervisor}}}, {kSupervisor, kManager}};
   for (auto& [host, agent] : agents_) {

@@ -1,3 +1,6 @@
+// Keeps a trial's actors running where they belong: it places them on hosts, starts and drains
+// them, and tells the autoscaler which actors lack room. The head is the launcher's own host.
+
 #include "actors/supervisor/deployment.h"
 
 #include <fmt/format.h>
@@ -13,7 +16,7 @@ namespace {
 
 // Returns whether the actor is in the smallest set that can train: every learner, and one actor of
 // each other role.
-bool is_first(const std::string& actor) {
+bool is_in_minimal_set(const std::string& actor) {
   return loss_requires_recovery(actor) || index_of(actor) == 0;
 }
 
@@ -23,6 +26,7 @@ std::vector<const ActorRegistry::Member*> pickiest_first(const ActorRegistry& ac
                                                          const Demands& demands) {
   std::map<Role, int> ranks;
   for (const auto& [role, demand] : demands) {
+    // Roles that need a GPU come first, and then roles that need a custom resource.
     ranks[role] = demand.needs_gpu() ? 0 : 1 + static_cast<int>(demand.amounts.named().empty());
   }
   std::vector<const ActorRegistry::Member*> members;
@@ -61,6 +65,8 @@ void Deployment::tick(Instant now, Outbox& out) {
   agent_registry_.send_orders(placer_, out);
 }
 
+// Drains the actors that are unwanted or assigned elsewhere, and starts those that are due. The
+// routes are updated before a process starts, since it looks up its own address in them.
 void Deployment::arrange(Instant now, Outbox& out) {
   std::vector<Assignment> to_start_here;
   if (!ending_) {
@@ -83,6 +89,7 @@ void Deployment::arrange(Instant now, Outbox& out) {
   }
 }
 
+// Places the actors that have no host, and records a shortage for each role that does not fit.
 void Deployment::assign_devices(Instant now) {
   std::vector<std::string> gone;
   for (const auto& [name, member] : actor_registry_.members()) {
@@ -93,18 +100,22 @@ void Deployment::assign_devices(Instant now) {
     actor_registry_.forget(name);
   }
   const std::optional<Wait> wait = waiting_for_host(now);
+  // If training has long stood still while a node is queued, this trial's other nodes may be what
+  // fills the cluster. The actors outside the minimal set then give up their places, so that their
+  // nodes can be released.
   releasing_nodes_ = wait && wait->seconds > in_seconds(timeout_) && autoscaler_.has_queued_nodes();
   auto before = std::exchange(shortages_, {});
   for (const ActorRegistry::Member* each : pickiest_first(actor_registry_, demands_)) {
     const ActorRegistry::Member& member = *each;
     const std::string& name = member.id.name;
     const Role role = role_of(name);
-    const bool held_back = releasing_nodes_ && !is_first(name);
+    const bool held_back = releasing_nodes_ && !is_in_minimal_set(name);
     if (held_back) placer_.release(name);
     if (!member.wanted || shortages_.contains(role) || placer_.device_of(name)) continue;
     if (!held_back && placer_.place(name, demand_for(name))) continue;
     if (!held_back && is_essential(name) && placer_.place_by_displacing(name, demand_for(name)))
       continue;
+    // A shortage that continues keeps its start time, and is not announced again.
     shortages_[role] = before.try_emplace(role, Shortage{name, now}).first->second;
     shortages_[role].actor = name;
   }
@@ -112,11 +123,12 @@ void Deployment::assign_devices(Instant now) {
 
 // Gives the actors that oversubscribe the head their own CPUs, wherever there is room.
 void Deployment::move_actors_off_head() {
-  std::set<Role> stuck;
+  std::set<Role> roles_without_room;
   for (const auto& [name, member] : actor_registry_.members()) {
-    if (!member.wanted || !placer_.is_oversubscribed(name) || stuck.contains(role_of(name)))
+    if (!member.wanted || !placer_.is_oversubscribed(name) ||
+        roles_without_room.contains(role_of(name)))
       continue;
-    if (!placer_.relocate(name)) stuck.insert(role_of(name));
+    if (!placer_.relocate(name)) roles_without_room.insert(role_of(name));
   }
 }
 
@@ -137,8 +149,9 @@ void Deployment::dismiss_all() {
   for (const auto& [name, host] : placer_.hosts()) placer_.close_host(name);
 }
 
-// A single death may be chance, unless it is fatal. A death by a signal or by silence says nothing
-// about the host.
+// Bars an actor's kind from a host on which the actor reported an error before it had started. Such
+// a death is the host's fault, so it does not count against the actor. A single death may be
+// chance, unless it is fatal. A death by a signal or by silence says nothing about the host.
 void Deployment::trace_to_host(const std::string& actor, ExitInfo& death) {
   const ActorRegistry::Member& member = actor_registry_.members().at(actor);
   const std::string host = member.at.value_or(DeviceAssignment()).host;
@@ -175,6 +188,7 @@ void Deployment::add_host(const std::string& host, const Join& join, Recovery re
 
 void Deployment::heard(const std::string& host, const HostReport& report, Instant now) {
   agent_registry_.heard(host, report, now);
+  // An agent that reports a revision of the routes has shown that the launcher's messages reach it.
   if (report.revision > 0) placer_.reach(host);
   for (const ProcessReport& process : report.processes) {
     if (process.pid) actor_registry_.runs_as(process.actor, *process.pid);
@@ -223,7 +237,7 @@ void Deployment::finished(const NodeList& list, Instant now) {
     }
     const bool lacks_room = !device || (placer_.is_oversubscribed(name) && !demand_for(name).stays);
     if (member.wanted && lacks_room &&
-        (!stands_still || (!device && is_first(name) && is_essential(name)))) {
+        (!stands_still || (!device && is_in_minimal_set(name) && is_essential(name)))) {
       cluster_state.unmet.push_back(demand_for(name));
     }
   }
@@ -253,15 +267,14 @@ std::vector<std::string> Deployment::placed(Role role) const {
 
 std::string Deployment::why_unplaced(const std::string& actor) const {
   const Demand& demand = demand_for(actor);
-  if (releasing_nodes_ && !is_first(actor))
+  if (releasing_nodes_ && !is_in_minimal_set(actor))
     return "It makes room for an actor that training cannot do without";
-  std::string describe_plan = autoscaler_.describe_plan(demand);
-  if (describe_plan.empty())
-    describe_plan =
-        listens_ ? "`sluice agent` adds a host" : "With cluster.listen, other hosts can join";
+  std::string plan = autoscaler_.describe_plan(demand);
+  if (plan.empty())
+    plan = listens_ ? "`sluice agent` adds a host" : "With cluster.listen, other hosts can join";
   return fmt::format("It needs {}{}, but {}. {}", demand.amounts.text(),
                      demand.gpu == Demand::Gpu::kByShare ? "" : " and a GPU",
-                     placer_.why_not(demand), describe_plan);
+                     placer_.why_not(demand), plan);
 }
 
 std::optional<Wait> Deployment::waiting_for_host(Instant now) const {

@@ -1,3 +1,6 @@
+// Implements an agent's logic: it runs exactly the actors that the supervisor's latest orders name,
+// reports on them, and ends them all if the supervisor falls silent.
+
 #include "actors/supervisor/node_agent.h"
 
 #include <algorithm>

@@ -1,3 +1,6 @@
+// Adjusts the number of rollout actors to how long the learner waits for rewards. A window is calm
+// if the learner hardly waited in it.
+
 #include "actors/supervisor/rollout_scaler.h"
 
 #include <utility>
@@ -24,6 +27,8 @@ void RolloutScaler::step_ended() {
   const bool shrank = std::exchange(just_shrank_, false);
   calm_windows_ = share < kNegligible ? calm_windows_ + 1 : 0;
   if (share > kTooLong) {
+    // A long wait right after shrinking shows that it was a mistake. The scaler undoes only that
+    // change, and requires more calm before it shrinks again.
     if (shrank) calm_windows_required_ = std::min(4 * calm_windows_required_, kMaxCalmWindows);
     count_ = std::min(most_, count_ + (shrank ? 1 : std::max(1, count_ / 2)));
   } else if (calm_windows_ >= calm_windows_required_ && count_ > least_) {

@@ -19,7 +19,7 @@ constexpr Duration kLongLife = std::chrono::hours(1);
 
 Origin first_origin(Recovery recovery) { return {{kSupervisor, recovery.value}, recovery}; }
 
-std::string going_on(Step checkpoint, Step from) {
+std::string resume_message(Step checkpoint, Step from) {
   const std::string place = checkpoint > Step{}
                                 ? fmt::format("the checkpoint of step {}", checkpoint.value)
                                 : "the start";
@@ -84,6 +84,7 @@ void Supervisor::on(const ActorId& from, const WorkerReport& report, Instant now
   if (report.death) replace(from, *report.death, /*by_a_prompt=*/true, now, out);
 }
 
+// A generation server's death may have been caused by a prompt that it was generating.
 void Supervisor::died(const ActorId& actor, const ExitInfo& death, Instant now, Outbox& out) {
   replace(actor, death, role_of(actor.name) == Role::kGeneration, now, out);
 }
@@ -129,6 +130,8 @@ void Supervisor::recover_from_checkpoint(Instant now, Outbox& out) {
   });
 }
 
+// Asks the learner to load the newest usable checkpoint, or the newest before `limit` if a later
+// one has proved damaged.
 void Supervisor::restore_before(std::optional<Step> limit, Instant now, Outbox& out) {
   store([&] {
     std::vector<std::string> damage;
@@ -148,7 +151,7 @@ void Supervisor::restore_before(std::optional<Step> limit, Instant now, Outbox& 
     learner_report_ = {};
     stopped_at_.reset();
     handing_over_ = false;
-    tuned_.reset();
+    sent_settings_.reset();
     scaler_.restart_window();
     out.send(kLearner, Restore{checkpoint->step});
   });
@@ -167,7 +170,7 @@ void Supervisor::on(const ActorId& /*from*/, const Restored& restored, Instant /
   store([&] {
     const auto [from, too_short, set_aside] = history_.rewind(restoring_);
     reporter_.show_rewind();
-    if (from > Step{}) reporter_.note_restart(from, going_on(restoring_.step, from));
+    if (from > Step{}) reporter_.note_restart(from, resume_message(restoring_.step, from));
     for (const std::string& folder : set_aside)
       reporter_.note("A newer checkpoint is now " + folder);
     for (const std::string& file : too_short) {
@@ -196,6 +199,8 @@ void Supervisor::on(const ActorId& /*from*/, const StepTrained& step, Instant no
   });
   scale_rollouts();
   deployment_.step_trained();
+  // Only a new step counts as progress. Otherwise a learner that always dies at the same step would
+  // be replaced forever.
   if (step.record.step <= furthest_) return;
   furthest_ = step.record.step;
   for (const auto& [name, member] : actor_registry_.members()) {
@@ -328,6 +333,7 @@ void Supervisor::end_unsaved(const std::string& cause) {
   stage_ = Stage::kOver;
 }
 
+// Runs `write` unless the trial is over, and fails the trial if the disk reports an error.
 template <class Write>
 void Supervisor::store(Write write) {
   if (stage_ == Stage::kOver) return;

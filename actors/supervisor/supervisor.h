@@ -114,7 +114,7 @@ class Supervisor {
   std::string last_recovery_cause_;  // The reason why the trial last went back to a checkpoint.
   // Whether the learner is making a checkpoint so that a rank can move to another host.
   bool handing_over_ = false;
-  std::optional<LiveSettings> tuned_;
+  std::optional<LiveSettings> sent_settings_;
   Waiting manager_report_;
   LearnerWaitReport learner_report_;
   std::optional<Termination> termination_;

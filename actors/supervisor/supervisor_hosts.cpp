@@ -107,7 +107,7 @@ void Supervisor::send_live_settings(Outbox& out) {
   for (const auto& [name, member] : actor_registry_.members()) {
     if (member.draining) settings.draining.insert(member.id);
   }
-  if (std::exchange(tuned_, settings) != settings) out.send(kManager, std::move(settings));
+  if (std::exchange(sent_settings_, settings) != settings) out.send(kManager, std::move(settings));
 }
 
 // Ends the draining actors that have no work left. Outside training, no actor has any work. A

@@ -51,8 +51,8 @@ Access access_for(const Contact& contact, const std::string& chosen_ip) {
 
 // Joins the trial, and retries for up to `wait` after any error except a UserError. Such an error
 // may be temporary: a restart of Redis, a network partition, or a resume.
-ExitStatus stay_in_touch(const TrialLocator& trial, OfferedHost offered, const std::string& ip,
-                         Duration wait, StopRequests& stop) {
+ExitStatus serve_with_retries(const TrialLocator& trial, OfferedHost offered, const std::string& ip,
+                              Duration wait, StopRequests& stop) {
   const auto now = std::chrono::steady_clock::now;
   std::string last_trouble;
   for (Instant deadline = now() + wait;; stop.pause(kTick)) {
@@ -98,8 +98,8 @@ ExitStatus agent_command(const TrialLocator& trial, const AgentFlags& flags) try
   const gpu::Survey gpus = offer.gpus != 0 && may_have_gpus() ? survey_gpus(stop) : gpu::Survey();
   const fs::path scratch =
       flags.folder.empty() ? fs::temp_directory_path() : fs::absolute(flags.folder);
-  return stay_in_touch(trial, {{name, capacity_here(offer, gpus)}, flags.name.empty(), scratch}, ip,
-                       wait, stop);
+  return serve_with_retries(
+      trial, {{name, capacity_here(offer, gpus)}, flags.name.empty(), scratch}, ip, wait, stop);
 } catch (const Interrupted&) {
   return ExitStatus::kSignalled;
 }

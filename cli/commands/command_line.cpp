@@ -195,6 +195,8 @@ class CommandLine {
   std::map<const CLI::App*, Action> actions_;
   std::string group_;  // The help heading for the commands that are being added.
 
+  // Only one subcommand runs, so they all parse into these fields. subject_ is the first positional
+  // argument, such as a config or a trial, and words_ is a list of positional arguments.
   std::string subject_;
   std::vector<std::string> words_;
   std::string step_ = "last";

@@ -56,6 +56,7 @@ Config config_for_evaluating(const TrialFolder& trial, Overrides overrides) {
   read_overrides(config.options(), overrides);
 
   TaskOptions& task = config.task;
+  // No training rows are needed, so the held-out data stands in for them.
   if (!task.data.empty()) {
     task.data = task.eval_data;
     task.data_split = task.eval_split;
@@ -87,6 +88,8 @@ ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
       step == "0" ? Step{} : export_checkpoint(source, step, exported, has_adapter, {}, stop);
   Preparation what{.trial = identity.stored(), .evaluates_only = true};
   what.trial.data_fingerprint.clear();  // The training rows are not read.
+  // A LoRA trial loads its starting model and then the adapter. Any other language model is loaded
+  // from the export.
   if (has_adapter && identity.names_model(config.model.path)) {
     config.model.path = AdaptedModel::read(source).folder;
   } else if (!reads_starting_model && config.task.traits().trains_language_model) {

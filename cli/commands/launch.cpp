@@ -64,6 +64,7 @@ class Launch {
     fs::remove(folder_.adapted_model());
     write_base(prepared, folder_.base());
     real_disk().replace(folder_.format(), fmt::format("{{\"format\": {}}}\n", kTrialFormat));
+    // Syncing the two parent folders makes the names of a new trial and experiment durable.
     for (const char* above : {"..", "../.."}) real_disk().sync(folder_.root() / above);
     return train(prepared, Identity(), std::nullopt);
   }
@@ -89,6 +90,8 @@ class Launch {
     };
     if (has_nothing_to_do(config.gate)) return say_finished(state);
 
+    // The starting model is read only if it is needed: to start from, as the KL reference, under a
+    // LoRA adapter, or to check that a new model.path names the same model.
     const bool starting_model = checkpoint == Step{} || config.objective.kl_coef > 0 ||
                                 config.model.lora_rank || !identity.names_model(config.model.path);
     Prepared prepared =
@@ -129,6 +132,7 @@ class Launch {
            (fs::exists(folder_.model() / kWeightsFile) || store_.newest() == Step{});
   }
 
+  // Returns whether the trial finished before its last step, by reaching train.stop_at_reward.
   static bool stopped_early(const TrialState& state) {
     return state.phase == Phase::kFinished && state.checkpoint > Step{} &&
            state.checkpoint < state.last_step;

@@ -62,6 +62,7 @@ NodeAgent::DisconnectReason serve(const Admitted& admitted, Duration timeout,
                                   LocalProcesses& processes, const TrialFolder& folder,
                                   LogTails& logs, StopRequests& stop) {
   const std::string& self = admitted.agent.name;
+  // Until the supervisor sends the real routes, this agent needs to reach only the supervisor.
   processes.route(
       {0, {{processes.relay(), {self}}, {admitted.relay, {kSupervisor}}}, {self, kSupervisor}});
   NodeAgent agent(processes, timeout);
@@ -98,6 +99,7 @@ NodeAgent::DisconnectReason serve_trial(const Contact& contact, OfferedHost& off
     const OrphanReaper reaper;
     LocalProcesses processes(config, host, folder);
     admitted = join(contact, {host.name, offered.any_name, processes.relay(), host.capacity}, stop);
+    // If the agent has to join again, it asks for the name that it was given.
     offered.host.name = host_in(admitted.agent.name);
     offered.any_name = false;
     name_host(folder, offered.host.name);

@@ -27,7 +27,7 @@ JoinInfo join_info_of(const Prepared& prepared, const TrialFolder& folder,
   return join_info;
 }
 
-Config with(const Change& change, Config config) {
+Config apply_change(const Change& change, Config config) {
   // The overrides are parsed first, so that a misspelt key gets a suggestion.
   read_overrides(config.options(), change.settings);
   for (const std::string& setting : change.settings) {
@@ -121,7 +121,7 @@ void ControlEndpoint::serve(Supervisor& supervisor, Reporter& reporter, Instant 
 std::string ControlEndpoint::apply(const Change& change, Supervisor& supervisor, Instant now,
                                    Outbox& out) {
   const Config before = supervisor.config();
-  const Config after = with(change, before);
+  const Config after = apply_change(change, before);
   check_room(prepared_, after);
   Config stored = after;
   if (after.rollout_count == 0) stored.rollout_count = stored_.rollout_count;

@@ -1,3 +1,6 @@
+// Surveys this machine's GPUs, and describes for the user where the actors will run. The survey
+// runs in a child process, because the launcher does not load LibTorch.
+
 #include "cli/launcher/gpus.h"
 
 #include <fmt/format.h>
@@ -24,6 +27,7 @@ bool wants_gpus(const Config& config) {
   // The survey runs even if it can only explain why there is no GPU.
   if (asked && !config.cluster.is_open()) return true;
   if (!config.task.traits().trains_language_model && !asked) return false;
+  // An unset `gpus` means auto, which uses a GPU if there is one.
   return (asked || !learner.gpus || !server.gpus) && may_have_gpus();
 }
 

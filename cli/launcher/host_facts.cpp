@@ -1,3 +1,6 @@
+// Works out what this machine offers to a trial, and the address and key by which other hosts reach
+// it.
+
 #include "cli/launcher/host_facts.h"
 
 #include "runtime/base/errors.h"
@@ -9,7 +12,7 @@
 namespace sluice {
 namespace {
 
-void blaming(const char* key, auto check) {
+void with_key_in_errors(const char* key, auto check) {
   try {
     check();
   } catch (const std::runtime_error& error) {
@@ -35,16 +38,16 @@ HostFacts facts_of_head(const ClusterOptions& cluster, const gpu::Survey& gpus) 
     declared.gpus = declared.gpus.value_or(0);
   }
   HostFacts head{host_name(), capacity_here(declared, gpus)};
-  blaming("cluster.discovery", [&] {
+  with_key_in_errors("cluster.discovery", [&] {
     if (!cluster.discovery.empty()) static_cast<void>(listing_in(cluster.discovery, "")->look_up());
   });
   if (cluster.listen.empty() && !has_scheduler) return head;
-  blaming("cluster.listen", [&] {
+  with_key_in_errors("cluster.listen", [&] {
     head.access = {own_ip(cluster.listen.empty() ? "auto" : split_address(cluster.listen).host),
                    cluster.key_file};
     check_port_is_free(head.access.ip, listen_port(cluster));
   });
-  blaming("cluster.key_file", [&] {
+  with_key_in_errors("cluster.key_file", [&] {
     if (fs::exists(cluster.key_file)) read_key(cluster.key_file);
   });
   return head;
@@ -55,7 +58,7 @@ void bind_to_trial_folder(const TrialFolder& folder, HostFacts& head) {
   if (head.access.ip.empty()) return;
   std::string& key_file = head.access.key_file;
   if (key_file.empty()) key_file = folder.key();
-  blaming("cluster.key_file", [&] {
+  with_key_in_errors("cluster.key_file", [&] {
     create_key_unless_there(key_file);
     read_key(key_file);
   });

@@ -1,3 +1,5 @@
+// Starts and watches the actor processes of one host, for the launcher or for an agent.
+
 #include "cli/launcher/local_processes.h"
 
 #include <spdlog/spdlog.h>
@@ -11,8 +13,11 @@
 namespace sluice {
 namespace {
 
+// Returns the command that runs an actor on this host, with its GPU and its number of threads.
 Command command_for(Assignment assignment, const Config& config, const Capacity& host,
                     const TrialFolder& folder) {
+  // A host may declare more GPUs than it really has. An actor that is assigned such a GPU uses the
+  // CPU.
   if (assignment.gpu >= std::ssize(host.gpu_bytes)) assignment.gpu.reset();
   const Role role = role_of(assignment.actor.name);
   const bool has_tensors =
@@ -25,8 +30,10 @@ Command command_for(Assignment assignment, const Config& config, const Capacity&
   const ResourceOptions& needs =
       role == Role::kLearner ? config.learner_needs : config.generation_needs;
   // A control task's matmuls are too small to split across threads.
-  const double usual = config.task.traits().trains_language_model ? host.amounts[kCpus] : 1;
-  const double threads = std::clamp<double>(std::ceil(needs.cpus.value_or(usual)), 1, cpu_count());
+  const double default_threads =
+      config.task.traits().trains_language_model ? host.amounts[kCpus] : 1;
+  const double threads =
+      std::clamp<double>(std::ceil(needs.cpus.value_or(default_threads)), 1, cpu_count());
   if (threads < schedulable_cpus())
     command.defaults["OMP_NUM_THREADS"] = fmt::format("{}", threads);
   return command;
@@ -34,13 +41,18 @@ Command command_for(Assignment assignment, const Config& config, const Capacity&
 
 }  // namespace
 
+// A standby is an engine process that starts early, so that it loads LibTorch while Python checks
+// the task. It waits until start() sends it an actor's arguments.
 Standbys start_standbys(const Config& config, const TrialFolder& folder) {
   Standbys standbys;
+  // Without a Python check there is no time to gain, and in an open cluster the actors may be
+  // placed on other hosts.
   if (!config.task.traits().has_python_worker || config.cluster.is_open()) return standbys;
   const auto start = [&](const std::string& name) {
     const Capacity host = capacity_here(config.cluster.head, {});
     Command command = command_for({{name}, {}}, config, host, folder);
-    // The folder and the name are there for `ps` to show.
+    // kWord is the subcommand that makes the engine wait as a standby. The folder and the name are
+    // there for `ps` to show.
     command.arguments = {engine_program(), Standby::kWord, folder.root(), name};
     standbys.emplace(name, command);
   };

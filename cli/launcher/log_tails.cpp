@@ -1,3 +1,5 @@
+// Reads the new part of each log in a folder, so that an agent can forward it to the launcher.
+
 #include "cli/launcher/log_tails.h"
 
 #include <fcntl.h>
@@ -8,6 +10,7 @@ namespace sluice {
 
 std::vector<LogText> LogTails::take() {
   constexpr std::int64_t kBytesInAll = 256 << 10;
+  // The logs share a budget for each call, so that sending them does not delay a heartbeat.
   const std::int64_t share = kBytesInAll / (std::ssize(taken_) + 1);
   std::vector<LogText> texts;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {

@@ -20,6 +20,8 @@ std::unique_ptr<NodeProvider> provider_for(const ClusterOptions& cluster, const 
     return ray_nodes({{find_program(cluster.ray_python).value_or(""), python_script("run_ray.py")}},
                      folder.log("ray"));
   }
+  // The job name depends only on the trial's folder, so a later launch finds the jobs that this one
+  // leaves behind.
   const std::string mark = Checksum().add(folder.root().native()).text();
   return slurm_nodes("sluice-" + mark.substr(0, 10), cluster.slurm_options);
 }

@@ -97,6 +97,7 @@ std::string headline(const TrialFolder& folder, const Termination& termination, 
 void write_trace(const TrialFolder& folder) try {
   std::vector<fs::path> parts;
   for (const fs::path& log : fs::directory_iterator(folder.logs())) {
+    // An actor's trace is named ACTOR.trace.log.
     if (log == folder.trace_of(log.stem().stem())) parts.push_back(log);
   }
   std::ranges::sort(parts);

@@ -37,6 +37,8 @@ std::vector<std::string> files_in(std::deque<fs::path> folders, std::string_view
   return {files.begin(), files.end()};
 }
 
+// Returns the settings that name the user's Python functions, each of which may start with a file's
+// path.
 std::vector<std::string*> functions_of(TaskOptions& task) {
   std::vector<std::string*> functions{&task.filter, &task.environment, &task.gymnasium};
   for (std::string& tool : task.tools) functions.push_back(&tool);
@@ -44,6 +46,8 @@ std::vector<std::string*> functions_of(TaskOptions& task) {
   return functions;
 }
 
+// Returns whether this host sees the launcher's own trial folder. A folder that merely has the same
+// path would not hold this launch's address.
 bool is_shared(const JoinInfo& join_info) {
   std::string address;
   return std::ifstream(TrialFolder(join_info.folder).address()) >> address &&
@@ -67,6 +71,8 @@ void list_staged_files(const Config& config, const Inputs& inputs, const TrialFo
   join_info.files = files_in({folder.base()});
   join_info.files.insert(join_info.files.end(), {folder.inputs(), folder.live_config()});
   for (std::string& file : join_info.files) file = fs::path(file).lexically_relative(folder.root());
+  // A built-in task has no files of the user's. A launcher without an IP address can be joined only
+  // from its own machine, where those files are already.
   if (config.task.builtin != BuiltinTask::kNone || inputs.host.access.ip.empty()) return;
   std::set<fs::path> importable{config.task.import_folder};
   for (const auto& [source, text] : inputs.sources)
@@ -83,6 +89,7 @@ StagedTrial stage_files(const JoinInfo& join_info,
                         const std::function<Frame(const std::string&)>& fetch, HostFacts host,
                         const TrialFolder& folder) {
   const bool shared = is_shared(join_info);
+  // A copy keeps its absolute path below this folder, so a setting needs only a prefix.
   const std::string mirror = folder.root() / "files";
   const auto copy_unless_here = [&](const std::vector<std::string>& files) {
     if (files.empty() || (shared && std::ranges::all_of(files, is_visible))) return false;
@@ -111,6 +118,8 @@ StagedTrial stage_files(const JoinInfo& join_info,
     for (auto& [source, text] : std::exchange(inputs.sources, {}))
       inputs.sources[mirror + source] = text;
   }
+  // The model's weights and the trial's folder are not copied. If this host cannot see one of them,
+  // it reports the path as `unseen`, and gets no actor that needs those files, such as a learner.
   const std::string& model = inputs.model_folder;
   if (config.model.init == Init::kPretrained && !model.empty() && !is_visible(model)) {
     host.capacity.unseen = model;

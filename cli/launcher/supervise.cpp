@@ -101,6 +101,7 @@ void wait_for_agents_to_leave(const Supervisor& supervisor, SupervisorLoop& loop
 
 }  // namespace
 
+// Writes the config and inputs that every actor of this launch reads when it starts.
 void go_live(Prepared& prepared, const TrialFolder& folder) {
   bind_to_trial_folder(folder, prepared.inputs.host);
   prepared.inputs.launch = unique_word();

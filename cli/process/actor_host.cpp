@@ -1,3 +1,5 @@
+// Implements the setup that every actor process shares: its arguments, signals, log and config.
+
 #include "cli/process/actor_host.h"
 
 #include <fcntl.h>
@@ -20,6 +22,8 @@ Inputs read_inputs(const TrialFolder& folder) {
   return from_msgpack<Inputs>(File(folder.inputs(), O_RDONLY).read_from(0));
 }
 
+// The arguments are the trial's folder, the recovery number, the start number, the GPU's index or
+// "cpu", and the actor's name.
 ActorHost::ActorHost(const std::vector<std::string>& arguments)
     : folder(arguments.at(0)),
       origin{{arguments.at(4), std::stoll(arguments.at(2))}, {std::stoll(arguments.at(1))}},

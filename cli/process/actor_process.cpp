@@ -1,3 +1,5 @@
+// Builds an actor's command line, starts its process, and explains its death from its log.
+
 #include "cli/process/actor_process.h"
 
 #include <fmt/format.h>

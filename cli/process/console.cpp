@@ -89,6 +89,8 @@ void Console::show_step(const StepRecord& step) {
   last_ = {metrics.contains("failed_samples") ? metrics.at("failed_samples") : 0,
            metrics.at("failed_groups")};
   total_ = {total_.samples + last_.samples, total_.groups + last_.groups};
+  // Steps without a gradient are no cause for a warning if the reward is at least as high as in any
+  // step that had one, since the model may simply have mastered the task.
   const bool taught = metrics.at("grad_norm") != 0;
   if (taught) best_taught_reward_ = std::max(best_taught_reward_.value_or(reward_), reward_);
   const bool mastered = best_taught_reward_ && reward_ >= *best_taught_reward_;

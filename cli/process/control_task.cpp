@@ -26,13 +26,14 @@ std::vector<std::string> environments_program(const TaskOptions& task) {
   return {*python, python_script("run_environments.py")};
 }
 
-Command environments_command(const Config& config, const Inputs& inputs, int count, bool is_trial) {
+Command environments_command(const Config& config, const Inputs& inputs, int count,
+                             bool is_dry_run) {
   const TaskOptions& task = config.task;
   const Json setup{{"name", task.gymnasium},
                    {"import_folder", task.import_folder},
                    {"files", inputs.sources},
                    {"count", count},
-                   {"try", is_trial}};
+                   {"try", is_dry_run}};
   // OpenBLAS and OpenMP would each start a thread for every core, on top of the trial's own
   // threads.
   return {.arguments = environments_program(task),
@@ -40,6 +41,8 @@ Command environments_command(const Config& config, const Inputs& inputs, int cou
           .input = setup.dump() + "\n"};
 }
 
+// Runs one environment briefly to learn its observation and action spaces, and adds its source
+// files to `inputs`.
 Spaces ask_environment(const Config& config, Inputs& inputs, StopRequests& stop) {
   const std::string& name = config.task.gymnasium;
   if (const std::size_t end = name.rfind(".py:"); end != std::string::npos) {
@@ -47,8 +50,8 @@ Spaces ask_environment(const Config& config, Inputs& inputs, StopRequests& stop)
     const std::string text = read_file(file, kMaxJsonBytes);
     inputs.sources[file] = {text.begin(), text.end()};
   }
-  const std::string output =
-      stop.output_of(environments_command(config, inputs, 1, /*is_trial=*/true), "the environment");
+  const std::string output = stop.output_of(
+      environments_command(config, inputs, 1, /*is_dry_run=*/true), "the environment");
   const nlohmann::json spaces =
       nlohmann::json::parse(ChildEnvironments::first_answer(output, config.task.control_key()));
   for (const std::string& file : spaces.value("files", std::vector<std::string>())) {
@@ -93,6 +96,7 @@ Inputs control_inputs(const Config& config, StopRequests& stop) {
           : fmt::format("actions from [{:g}] to [{:g}]", fmt::join(spaces.low, ", "),
                         fmt::join(spaces.high, ", "));
   inputs.data_fingerprint = fmt::format("{} observed values, {}", spaces.observation_size, actions);
+  // The manager treats each evaluation episode as a held-out prompt of no tokens.
   inputs.eval_prompt_tokens.resize(config.eval.episodes);
   return inputs;
 }
@@ -121,7 +125,7 @@ std::unique_ptr<Environments> make_environments(const Config& config, const Inpu
   const std::int64_t width =
       Environments::width_for(inputs.spaces.value_or(Spaces()).observation_size);
   return std::make_unique<ChildEnvironments>(
-      environments_command(config, inputs, count, /*is_trial=*/false),
+      environments_command(config, inputs, count, /*is_dry_run=*/false),
       ChildEnvironments::Limits{count * width, config.deadlines.startup,
                                 config.control.step_timeout});
 }

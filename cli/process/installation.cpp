@@ -1,3 +1,6 @@
+// Finds the files and the Python that are installed with Sluice, and builds the commands that run
+// its Python worker.
+
 #include "cli/process/installation.h"
 
 #include <cstdlib>

@@ -69,6 +69,7 @@ void run_light_actor(const std::vector<std::string>& arguments) {
     const ActorHost host(arguments);
     const std::string& name = host.name;
     const auto nothing = [](auto& /*loop*/) {};
+    // None of these calls returns, so only the manager gets past them.
     if (role_of(name) == Role::kRollout) run_rollout(host);
     if (role_of(name) == Role::kGeneration) run_remote_generation(host);
     if (role_of(name) == Role::kWorker) {

@@ -1,3 +1,7 @@
+// Implements both ends of a standby: an engine process that starts early to load LibTorch, and then
+// reads an actor's arguments from its standard input. The first argument is the trial's folder, and
+// the last is the actor's name.
+
 #include "cli/process/standby.h"
 
 #include <fcntl.h>

@@ -1,3 +1,6 @@
+// Turns signals and the file that `sluice stop` writes into a request to stop. A Ctrl-C after that
+// request means to stop at once.
+
 #include "cli/process/stop_requests.h"
 
 #include <fcntl.h>

@@ -1,3 +1,5 @@
+// Finds the address and key of a running trial's control endpoint, and sends requests to it.
+
 #include "cli/trials/contact.h"
 
 #include "cli/trials/trial_names.h"

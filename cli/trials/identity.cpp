@@ -132,6 +132,8 @@ std::vector<std::string> Identity::changes(Config config, const Inputs& inputs) 
   return changes;
 }
 
+// launched_with_ has the value at launch of each key that `sluice scale` or `sluice set` changed.
+// The live change is kept only if the user's file still has that value.
 std::vector<std::string> Identity::keep_live_changes(Config& config) {
   const json asked = settings_of(config);
   json kept = json::object();
@@ -146,6 +148,9 @@ std::vector<std::string> Identity::keep_live_changes(Config& config) {
   return overrides;
 }
 
+// Records this launch's settings and inputs, and chooses its evaluation revision. A revision is an
+// index into a list of fingerprints of whatever shapes held-out scores, so undoing a change returns
+// to the earlier revision.
 void Identity::note_launch(Config config, const Inputs& inputs) {
   const bool has_sliced_held_out_data = config.task.eval_split.find('[') != std::string::npos;
   const json before = std::exchange(settings_, settings_of(std::move(config)));
@@ -160,6 +165,7 @@ void Identity::note_launch(Config config, const Inputs& inputs) {
     may_be_revised |=
         shapes_held_out_scores(key) || is_among(key, {"task.eval_data", "task.eval_split"});
   }
+  // An empty fingerprint reserves revision 0 for such a trial's earlier scores.
   if (eval_revisions_.empty() && !before.empty() && may_be_revised) eval_revisions_.emplace_back();
   eval_revision_ = std::ranges::find(eval_revisions_, scoring.text()) - eval_revisions_.begin();
   if (eval_revision_ == std::ssize(eval_revisions_)) eval_revisions_.push_back(scoring.text());

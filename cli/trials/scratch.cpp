@@ -1,3 +1,6 @@
+// Implements temporary folders that are locked while in use, so that a later process can remove
+// those that a killed process left behind.
+
 #include "cli/trials/scratch.h"
 
 #include <fcntl.h>

@@ -74,6 +74,7 @@ bool TrialClaim::has_moved() const {
   return now && !fs::equivalent(now->root(), folder_.root(), error) && !error;
 }
 
+// Returns where the trial's folder is now. The link to the open lock file in /proc follows renames.
 std::optional<TrialFolder> TrialClaim::present_folder() const {
   std::error_code ignored;
   const fs::path lock =
@@ -89,6 +90,8 @@ TrialClaim::~TrialClaim() {
     return;
   }
   fs::remove_all(folder_.live(), ignored);
+  // A trial with neither a config nor a state never began, so what the launch made for it is
+  // removed.
   if (fs::exists(folder_.config(), ignored) || fs::exists(folder_.state(), ignored)) return;
   fs::remove_all(folder_.base(), ignored);
   for (const fs::path& path :

@@ -1,3 +1,6 @@
+// Finds the trials, experiments and checkpoints that a user names, and suggests a name after a
+// typo.
+
 #include "cli/trials/trial_names.h"
 
 #include <fmt/format.h>

@@ -1,3 +1,6 @@
+// Runs one job at a time on a thread of its own. A job returns a continuation, which collect() runs
+// on the caller's thread once the event counter signals that the job has ended.
+
 #include "runtime/actor/compute_thread.h"
 
 #include <sys/eventfd.h>

@@ -1,4 +1,5 @@
-// Implements Directory. Each entry is replaced by a rename, so no reader sees half an address.
+// Implements the folder that maps each actor's name to its address, with a file for each name. Each
+// entry is replaced by a rename, so no reader sees half an address.
 
 #include "runtime/actor/directory.h"
 
@@ -43,6 +44,7 @@ std::string Directory::address_of(const std::string& name) const {
   throw_errno("read " + (folder_ / name).string());
 }
 
+// This file grows by one byte with each change, so its size tells a reader when to look again.
 File Directory::changes() const {
   return {folder_.string() + ".changes", O_WRONLY | O_CREAT | O_APPEND};
 }

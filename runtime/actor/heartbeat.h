@@ -8,7 +8,8 @@ namespace sluice {
 // Each process sends a heartbeat to the process that started it on every tick, to show that it is
 // alive.
 struct Heartbeat {
-  // A heartbeat is timeless because a process that has not heard of a recovery is still alive.
+  // A heartbeat counts in any recovery, because a process that has not heard of a recovery is still
+  // alive.
   static constexpr MessageType kType{.name = "heartbeat", .numbered = false, .any_recovery = true};
   double job_seconds = 0;            // How long the current computation has run.
   bool waits_in_collective = false;  // Whether that computation is waiting for other ranks.

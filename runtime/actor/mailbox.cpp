@@ -1,3 +1,6 @@
+// Implements an actor's sockets: one inbox, and an outgoing queue for each address that it sends
+// to.
+
 #include "runtime/actor/mailbox.h"
 
 #include <utility>
@@ -16,6 +19,8 @@ bool Mailbox::knows(const std::string& name) {
   return known_.contains(name) || (directory_.find(name) && known_.insert(name).second);
 }
 
+// If the directory has changed, looks up every addressee again and drops the queues to addresses
+// that are no longer in use.
 void Mailbox::follow_moves() {
   if (const std::int64_t size = changes_.size(); std::exchange(changes_seen_, size) == size) return;
   std::set<std::string> in_use;
@@ -34,6 +39,7 @@ void Mailbox::send(const std::string& to, Packet packet) {
     queue = unbounded_queue(context_);
     connect_once_there(queue, entry->address);
   }
+  // The relay needs the addressee's name in order to forward the packet to another host.
   if (entry->relayed) packet.insert(packet.begin(), frame_of(to));
   send_packet(queue, packet);
 }

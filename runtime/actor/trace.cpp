@@ -1,3 +1,7 @@
+// Writes each process's trace as lines of Chrome trace events, and merges the traces into one file.
+// An event's "ph" is B or E for the beginning or end of a span, X for a whole span, and M for a
+// name. Its "tid" is the row on which it is drawn.
+
 #include "runtime/actor/trace.h"
 
 #include <fcntl.h>
@@ -22,11 +26,11 @@ std::int64_t time_of_day() {
 
 std::string trace_line(const Event& event) { return event.dump() + "\n"; }
 
-std::string ending(int row, std::int64_t now) {
+std::string end_event(int row, std::int64_t now) {
   return trace_line({{"ph", "E"}, {"tid", row}, {"ts", now}});
 }
 
-std::string naming(const char* what, int row, std::string_view name, std::int64_t now) {
+std::string name_event(const char* what, int row, std::string_view name, std::int64_t now) {
   return trace_line(
       {{"ph", "M"}, {"name", what}, {"tid", row}, {"ts", now}, {"args", {{"name", name}}}});
 }
@@ -85,22 +89,24 @@ class Merger {
 
 // The leading newline ends any partial line that a killed predecessor left in the file.
 Trace::Trace(const fs::path& path, const std::string& process) : file_(open_log(path)) {
-  write("\n" + naming("process_name", 0, process, time_of_day()));
+  write("\n" + name_event("process_name", 0, process, time_of_day()));
 }
 
+// Each item occupies a row while it is at some stage. Freed rows are reused by items of the same
+// kind.
 void Trace::add(std::span<const TraceEvent> marks) {
   const std::int64_t now = time_of_day();
   std::string lines;
   for (const auto& [kind, id, stage] : marks) {
     Rows& rows = kinds_[kind];
     if (const auto taken = rows.taken.extract(id)) {
-      lines += ending(taken.mapped(), now);
+      lines += end_event(taken.mapped(), now);
       rows.free.insert(taken.mapped());
     }
     if (stage.empty()) continue;
     if (rows.free.empty()) {
       rows.free.insert(++row_count_);
-      lines += naming("thread_name", row_count_, kind, now);
+      lines += name_event("thread_name", row_count_, kind, now);
     }
     const int row = rows.taken[id] = rows.free.extract(rows.free.begin()).value();
     Event event{{"ph", "B"}, {"name", stage}, {"tid", row}, {"ts", now}};
@@ -108,7 +114,7 @@ void Trace::add(std::span<const TraceEvent> marks) {
     lines += trace_line(event);
   }
   // An end event on the unused row 0 records that the process is still alive.
-  if (lines.empty() && now - written_ > kSignOfLife) lines = ending(0, now);
+  if (lines.empty() && now - written_ > kSignOfLife) lines = end_event(0, now);
   if (lines.empty()) return;
   write(lines);
   written_ = now;

@@ -1,3 +1,6 @@
+// Decides from heartbeats whether a process has missed its deadline to start, to report, or to
+// finish a job.
+
 #include "runtime/actor/watchdog.h"
 
 #include <fmt/format.h>

@@ -15,10 +15,11 @@ constexpr int kMaxFailedNodes = 4;
 
 bool has_gpus(const NodeType* type) { return type->resources.gpus > 0; }
 
+// Returns whether an empty node of this type could run the demand, and such a node may be started.
 bool fits(const NodeType& type, const Demand& demand) {
-  Placer alone;
-  alone.add_host(type.name, {type.resources.amounts()});
-  return type.max > 0 && alone.place("it", demand);
+  Placer one_node;
+  one_node.add_host(type.name, {type.resources.amounts()});
+  return type.max > 0 && one_node.place("it", demand);
 }
 
 }  // namespace
@@ -47,44 +48,53 @@ std::vector<std::string> Autoscaler::finished(const NodeList& list,
   }
   has_listed_ = true;
   refresh_nodes(list, cluster_state, now);
-  satisfied_ = cluster_state.unmet.empty();
+  all_demands_met_ = cluster_state.unmet.empty();
   Resize request;
   for (const NodeType& type : settings_.types) request.counts[type.name] = 0;
   for (const auto& [name, node] : nodes_) {
     if (!node.type.empty()) ++request.counts[node.type];
   }
+  // A request is made only if it removes a node or differs from these counts.
   const std::map<std::string, int> listed = request.counts;
   for (const auto& [name, node] : nodes_) {
     if (!should_terminate(name, request, cluster_state, now)) continue;
     request.remove.push_back(name);
     if (!node.type.empty()) --request.counts[node.type];
   }
+  // The terminated nodes are forgotten first, so that make_room() does not count on them.
   for (const std::string& name : request.remove) nodes_.erase(name);
   if (now >= hold_until_) make_room(cluster_state, request);
+  // make_room() may have cancelled queued nodes. They are forgotten too, or the next round would
+  // report that they ended before they joined.
   for (const std::string& name : request.remove) nodes_.erase(name);
   if (!request.remove.empty() || request.counts != listed) job_ = request;
   return request.remove;
 }
 
 void Autoscaler::finished(const Resized& resized, Instant now) {
-  for (const Node& node : resized.started) nodes_[node.name] = {.type = node.type, .since = now};
+  for (const Node& node : resized.started)
+    nodes_[node.name] = {.type = node.type, .idle_since = now};
   if (!resized.error.empty()) fail(resized.error, now);
 }
 
 void Autoscaler::joined(const std::string& host, Instant now) {
   if (!nodes_.contains(host)) return;
   nodes_[host].joined = true;
-  nodes_[host].since = now;
+  nodes_[host].idle_since = now;
 }
 
+// Replaces the known nodes with the listed ones. A node that has vanished without joining counts as
+// a failure.
 void Autoscaler::refresh_nodes(const NodeList& list, const ClusterState& cluster_state,
                                Instant now) {
   std::map<std::string, Known> before = std::exchange(nodes_, {});
   for (const auto& [name, type, running] : list.nodes) {
     const auto old = before.extract(name);
-    Known& node = nodes_[name] = old ? old.mapped() : Known{.since = now};
+    Known& node = nodes_[name] = old ? old.mapped() : Known{.idle_since = now};
     const bool busy = cluster_state.busy.contains(name);
-    if (busy || !running || !node.running) node.since = now;
+    // A node is idle while it runs without an actor, so time in the queue counts toward neither the
+    // startup deadline nor the idle timeout.
+    if (busy || !running || !node.running) node.idle_since = now;
     node.used |= busy;
     node.type = type;
     node.running = running;
@@ -97,12 +107,16 @@ void Autoscaler::refresh_nodes(const NodeList& list, const ClusterState& cluster
   }
 }
 
+// Returns whether the node is left over, late to join, lost, or idle and above its type's minimum.
+// Call this once for each node in a round, because it also records a failure for a node that is
+// late or was of no use.
 bool Autoscaler::should_terminate(const std::string& name, const Resize& so_far,
                                   const ClusterState& cluster_state, Instant now) {
   const Known& node = nodes_.at(name);
+  // A node without a type was left behind by an earlier launch.
   if (node.type.empty()) return true;
   if (!node.joined) {
-    if (now - node.since <= settings_.startup) return false;
+    if (now - node.idle_since <= settings_.startup) return false;
     fail(fmt::format("the node {0} did not join within {1} (deadlines.startup). See "
                      "logs/agent-{0}.log",
                      name, duration_text(settings_.startup)),
@@ -111,11 +125,14 @@ bool Autoscaler::should_terminate(const std::string& name, const Resize& so_far,
   }
   if (!cluster_state.placer.hosts().contains(name)) return true;  // The node was lost, or has left.
   const NodeType& type = type_named(node.type);
-  if (now - node.since < settings_.idle_timeout || so_far.counts.at(type.name) <= type.min) {
+  if (now - node.idle_since < settings_.idle_timeout || so_far.counts.at(type.name) <= type.min) {
     return false;
   }
-  const auto meant_for_it = [&](const Demand& demand) { return fits(type, demand); };
-  if (const auto demand = std::ranges::find_if(cluster_state.unmet, meant_for_it);
+  // An idle node was of no use if a demand that its type should fit is still unmet, and the node
+  // never had an actor or is barred to some kind of actor that failed there. Counting that as a
+  // failure makes the autoscaler back off before it adds another.
+  const auto fits_this_type = [&](const Demand& demand) { return fits(type, demand); };
+  if (const auto demand = std::ranges::find_if(cluster_state.unmet, fits_this_type);
       demand != cluster_state.unmet.end() &&
       (!node.used || !cluster_state.placer.hosts().at(name).barred.empty())) {
     fail(fmt::format("the node {} was of no use: {}", name, cluster_state.placer.why_not(*demand)),
@@ -130,17 +147,19 @@ bool Autoscaler::should_terminate(const std::string& name, const Resize& so_far,
 void Autoscaler::make_room(const ClusterState& cluster_state, Resize& request) const {
   std::vector<Demand> demands = cluster_state.unmet;
   Placer future;
-  const auto expect = [&](const NodeType& type, const std::string& name = "") {
+  // A node that is yet to be requested has no name, so it gets a number. The leading space keeps
+  // that number apart from real host names, which cannot contain a space.
+  const auto add_future_host = [&](const NodeType& type, const std::string& name = "") {
     future.add_host(name.empty() ? fmt::format(" {}", future.hosts().size()) : name,
                     {type.resources.amounts()});
   };
   for (const auto& [name, node] : nodes_) {
     // A node that has just joined takes no actor until it has heard from the launcher.
     if (!node.joined || !cluster_state.placer.hosts().at(name).reached)
-      expect(type_named(node.type), name);
+      add_future_host(type_named(node.type), name);
   }
   for (const NodeType& type : settings_.types) {
-    for (int& count = request.counts[type.name]; count < type.min; ++count) expect(type);
+    for (int& count = request.counts[type.name]; count < type.min; ++count) add_future_host(type);
   }
   std::ranges::stable_sort(demands, std::greater(), [](const Demand& demand) {
     return std::pair(demand.needs_gpu(), demand.amounts[kCpus]);
@@ -152,7 +171,7 @@ void Autoscaler::make_room(const ClusterState& cluster_state, Resize& request) c
     for (const NodeType* type : candidates(demands[index])) {
       if (request.counts[type->name] >= type->max) continue;
       ++request.counts[type->name];
-      expect(*type);
+      add_future_host(*type);
       place();
       break;
     }
@@ -208,8 +227,10 @@ bool Autoscaler::has_queued_nodes() const {
       nodes_, [](const auto& node) { return !node.second.running && !node.second.joined; });
 }
 
+// This is called after each trained step. Training may go on while some actor still lacks a host,
+// so a step shows that adding nodes works only if every demand is met.
 void Autoscaler::reset_failures() {
-  if (!satisfied_) return;
+  if (!all_demands_met_) return;
   failures_ = 0;
   last_failure_.clear();
 }

@@ -59,7 +59,7 @@ class Autoscaler {
     bool running = false;
     bool joined = false;
     bool used = false;
-    Instant since{};  // When the node was last queued, or last had an actor.
+    Instant idle_since{};  // When the node was last queued, joined, or had an actor.
   };
 
   void refresh_nodes(const NodeList& list, const ClusterState& cluster_state, Instant now);
@@ -76,8 +76,8 @@ class Autoscaler {
   Instant next_round_;
   Instant hold_until_;  // No node is added before this time, which backs off after a failure.
   bool has_listed_ = false;
-  bool satisfied_ = false;  // Whether every demand was met in the last round.
-  int failures_ = 0;        // The number of consecutive failures to add a node.
+  bool all_demands_met_ = false;  // Whether every demand was met in the last round.
+  int failures_ = 0;              // The number of consecutive failures to add a node.
   std::string last_failure_;
   std::vector<std::string> warnings_;
 };

@@ -1,3 +1,6 @@
+// Carries out the autoscaler's requests through a node provider, such as Slurm. The provider knows
+// nodes only by name, so the pool remembers their types.
+
 #include "runtime/cluster/node_pool.h"
 
 #include <fmt/format.h>
@@ -15,6 +18,7 @@ NodePool::NodePool(std::unique_ptr<NodeProvider> provider, Settings settings)
 
 std::string NodePool::release() {
   const std::scoped_lock lock(mutex_);
+  // Without types, no request can start another node.
   settings_.types.clear();
   Resize request;
   for (const auto& [name, type] : types_) request.remove.push_back(name);
@@ -27,6 +31,7 @@ NodeList NodePool::run(ListNodes /*job*/) {
   try {
     const std::map<std::string, bool> listed = provider_->list();
     std::erase_if(types_, [&](const auto& node) { return !listed.contains(node.first); });
+    // A node that this pool did not start gets an empty type, which marks it as left over.
     for (const auto& [name, running] : listed) list.nodes.push_back({name, types_[name], running});
   } catch (const std::runtime_error& error) {
     list.error = error.what();

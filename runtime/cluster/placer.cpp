@@ -1,3 +1,6 @@
+// Assigns actors to hosts and GPUs. A host's tenants are the actors assigned to it, and the head is
+// the launcher's host. An oversubscribed actor runs on the head without CPUs of its own.
+
 #include "runtime/cluster/placer.h"
 
 #include <fmt/format.h>
@@ -57,21 +60,23 @@ bool Placer::place(const std::string& actor, const Demand& demand) {
   return true;
 }
 
+// For each host, moves cheap tenants off it until the actor fits. The work is done on a copy, which
+// is kept only if the displaced tenants all find a place again.
 bool Placer::place_by_displacing(const std::string& actor, const Demand& demand) {
   for (const auto& [name, host] : hosts_) {
     if (host.capacity.amounts.lacks(demand.amounts)) continue;
-    Placer trial = *this;
+    Placer tentative = *this;
     std::vector<std::string> displaced;
     for (const std::string& other : host.tenants | std::views::reverse) {
       const Demand& theirs = tenants_.at(other).demand;
       if (theirs.stays || theirs.needs_gpu() || theirs.kind == demand.kind) continue;
-      if (trial.why_unfit(name, demand)) trial.release(displaced.emplace_back(other));
+      if (tentative.why_unfit(name, demand)) tentative.release(displaced.emplace_back(other));
     }
     const auto place_again = [&](const auto& other) {
-      return trial.place(other, tenants_.at(other).demand);
+      return tentative.place(other, tenants_.at(other).demand);
     };
-    if (!trial.place(actor, demand) || !std::ranges::all_of(displaced, place_again)) continue;
-    *this = std::move(trial);
+    if (!tentative.place(actor, demand) || !std::ranges::all_of(displaced, place_again)) continue;
+    *this = std::move(tentative);
     return true;
   }
   return false;
@@ -142,6 +147,7 @@ std::optional<std::string> Placer::why_unfit(const std::string& name, const Dema
   return std::nullopt;
 }
 
+// Prefers the least loaded host, then a host on which an actor holds the model, and then the head.
 std::optional<std::string> Placer::best_host(const Demand& demand) const {
   const auto has_model = [&](const std::string& actor) {
     return tenants_.at(actor).demand.holds_model;
@@ -156,6 +162,7 @@ std::optional<std::string> Placer::best_host(const Demand& demand) const {
   return best ? std::optional(std::get<std::string>(*best)) : std::nullopt;
 }
 
+// Among the GPUs with room, prefers the fewest tenants, and then the most whole GiB of free memory.
 std::optional<int> Placer::best_gpu(const Host& host, const Demand& demand) const {
   struct Use {
     int tenants = 0;
@@ -171,6 +178,7 @@ std::optional<int> Placer::best_gpu(const Host& host, const Demand& demand) cons
     Use& use = uses[*device.gpu];
     ++use.tenants;
     use.shares += theirs.amounts[kGpus];
+    // An actor that takes a whole GPU shares it with no other, even one that reserves no share.
     use.barred |= share == 1 || theirs.amounts[kGpus] == 1 ||
                   (demand.gpu == Demand::Gpu::kApartFromItsKind && theirs.kind == demand.kind);
   }

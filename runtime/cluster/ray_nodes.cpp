@@ -54,6 +54,8 @@ class RayNodes final : public NodeProvider {
       auto [ours, theirs] = connected_sockets();
       driver_ = std::make_unique<Driver>(command_, std::move(ours), theirs, log_);
     }
+    // The driver is taken out of driver_, so that an exception ends it. It is put back after an
+    // answer, provided that some request to it has succeeded.
     std::unique_ptr<Driver> driver = std::move(driver_);
     driver->line.write(request.dump() + "\n");
     std::string text;

@@ -18,6 +18,7 @@
 namespace sluice {
 namespace {
 
+// Amounts are kept as whole ten-thousandths, so that reserving and releasing them is exact.
 constexpr double kUnitsInOne = 1e4;
 constexpr double kMaxAmount = 1e6;
 constexpr double kMaxMemory = 1e14;

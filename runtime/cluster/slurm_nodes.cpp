@@ -98,6 +98,7 @@ class SlurmNodes final : public NodeProvider {
     std::map<std::string, bool> nodes;
     std::map<std::string, SlurmJob> jobs;
     for (const std::string& cluster : clusters_) {
+      // Each line has a job's id, its state, and its comment, which is the node's name.
       std::istringstream lines(run_slurm(
           on_cluster(cluster, {"squeue", "--noheader", "--all", "--name=" + job_name_,
                                fmt::format("--user={}", ::getuid()), "--format=%i %T %k"})));

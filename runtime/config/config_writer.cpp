@@ -1,3 +1,5 @@
+// Writes a set of options as JSON, as YAML, or as the reference table of config keys.
+
 #include "runtime/config/config_writer.h"
 
 #include <fmt/format.h>

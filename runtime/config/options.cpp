@@ -225,6 +225,7 @@ Option& OptionSet::add(std::string key, std::optional<double>& field, Range<doub
               std::move(help), read, [&field, unset] { return written(field, unset); }});
 }
 
+// A text option may be left blank only if its default is blank.
 Option& OptionSet::add_text(std::string key, std::string& field, std::string values,
                             std::function<std::string(const Setting&)> resolve, std::string help) {
   const auto read = [&field, resolve = std::move(resolve),

@@ -1,3 +1,5 @@
+// Builds the JSON Schema of a config, with which editors check and complete its keys.
+
 #include "runtime/config/schema.h"
 
 #include <fmt/ranges.h>

@@ -1,3 +1,5 @@
+// Suggests the config key that a user probably meant.
+
 #include "runtime/config/spelling.h"
 
 #include <algorithm>
@@ -21,6 +23,8 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
+// The part after the last dot is compared first, so that a key in the wrong section is found. An
+// option also matches the names by which other tools know it.
 std::string nearest_key(std::string_view typed, const OptionSet& options) {
   const auto last_part = [](std::string_view key) { return key.substr(key.rfind('.') + 1); };
   constexpr std::size_t kMaxKey = 80;

@@ -1,3 +1,5 @@
+// Implements the wait for a collective operation, which ends at a deadline or on a stop request.
+
 #include "runtime/network/communicator.h"
 
 #include "runtime/config/options.h"

@@ -1,4 +1,6 @@
-// Implements the delta encoding with which a stream sends only the values that have changed.
+// Implements the delta encoding with which a stream sends only the values that have changed. Each
+// change is the number of unchanged values before it, as a LEB128 varint, and then the new value's
+// bytes.
 
 #include "runtime/network/delta.h"
 

@@ -1,4 +1,6 @@
-// Implements discovery through a file, and the thread that keeps a listing renewed.
+// Implements service discovery through a file, and the thread that keeps a listing renewed. A
+// trial's listing is the one entry that maps its name to its launcher's address, and a
+// DiscoveryStore reads and writes one listing.
 
 #include "runtime/network/discovery.h"
 

@@ -1,3 +1,5 @@
+// Parses HOST:PORT, and chooses and checks the IPv4 address on which this machine listens.
+
 #include "runtime/network/interfaces.h"
 
 #include <arpa/inet.h>
@@ -55,7 +57,7 @@ std::optional<sockaddr> resolve(const std::string& host) {
   return *found->ai_addr;
 }
 
-std::string listing(const std::vector<Interface>& all) {
+std::string describe_interfaces(const std::vector<Interface>& all) {
   std::vector<std::string> parts;
   parts.reserve(all.size());
   for (const auto& [name, ip] : all) parts.push_back(fmt::format("{} ({})", ip, name));
@@ -81,7 +83,7 @@ std::string own_ip(const std::string& host) {
     if (all.size() == 1) return all.front().ip;
     throw UserError(
         "name the address at which other hosts reach this one. Besides loopback it has: {}",
-        listing(all));
+        describe_interfaces(all));
   }
   for (const Interface& each : all) {
     if (each.name == host) return each.ip;
@@ -90,11 +92,11 @@ std::string own_ip(const std::string& host) {
   std::string ip = address ? dotted(*address) : "";
   if (is_loopback(ip) && host != ip && host != "localhost") {
     throw UserError("here '{}' means {}, which no other host reaches. This machine has: {}", host,
-                    ip, listing(all));
+                    ip, describe_interfaces(all));
   }
   if (is_loopback(ip) || std::ranges::count(all, ip, &Interface::ip) > 0) return ip;
   throw UserError("'{}' is no address or interface of this machine, which has: {}", host,
-                  listing(all));
+                  describe_interfaces(all));
 }
 
 std::string own_ip_towards(const std::string& host) {

@@ -1,3 +1,5 @@
+// Creates and reads a trial's key file, which holds a ZeroMQ CURVE secret key in Z85 text.
+
 #include "runtime/network/key.h"
 
 #include <zmq.h>
@@ -28,6 +30,7 @@ void create_key_unless_there(const fs::path& file) {
   const File created = File::adopt(::mkstemp(partial.data()), file);
   created.write(std::string(secret_half.data()) + "\n");
   created.sync();
+  // Unlike a rename, a link does not replace a key that another process has just created.
   std::error_code another_was_first;
   fs::create_hard_link(partial, file, another_was_first);
   if (!fs::exists(file)) fs::rename(partial, file);  // Not every file system has hard links.

@@ -1,3 +1,6 @@
+// Binds and connects a trial's ZeroMQ sockets. TCP connections are encrypted with CURVE. Both ends
+// use the trial's one key pair, and a server admits only clients that have it.
+
 #include "runtime/network/network.h"
 
 #include <system_error>

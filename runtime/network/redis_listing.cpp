@@ -1,4 +1,6 @@
-// Implements the discovery of a running trial's address through a Redis key that expires.
+// Implements service discovery through Redis. A trial's listing is the one entry that maps its name
+// to its launcher's address, and a DiscoveryStore reads and writes one listing. Here the listing is
+// a Redis key, which expires unless the launcher renews it.
 
 #include "runtime/network/redis_listing.h"
 

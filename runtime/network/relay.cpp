@@ -1,3 +1,7 @@
+// Implements the relay, which carries messages between this host's actors and the relays of other
+// hosts. Each packet bears the revision of its sender's routes, and waits if this host has not
+// received that revision yet.
+
 #include "runtime/network/relay.h"
 
 #include <sys/eventfd.h>
@@ -97,6 +101,7 @@ bool Relay::is_early(const Packet& packet) const {
   return route == routes_.end() || !route->second.urgent;
 }
 
+// Urgent actors have a connection of their own, so that heartbeats do not queue behind bulk data.
 zmq::socket_t& Relay::queue_for(const Route& route) {
   zmq::socket_t& queue = queues_[{route.address, route.urgent}];
   if (!queue) {

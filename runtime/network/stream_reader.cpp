@@ -1,3 +1,6 @@
+// Fetches a blob, such as the weights, from a StreamSource in chunks. The last blob fetched is kept
+// as the base, so that the source can send only the changes from it.
+
 #include "runtime/network/stream_reader.h"
 
 #include <spdlog/spdlog.h>
@@ -66,6 +69,7 @@ std::optional<StreamReader::Fetched> StreamReader::attempt(Caller& caller, const
   std::span<char> bytes;
   std::int64_t received = 0;
   std::int64_t asked = 0;
+  // The number of chunks is unknown until the first one arrives with the blob's size.
   for (std::int64_t index = 0, count = 1; index < count; ++index) {
     for (; asked < std::min(count, index + kChunksAsked); ++asked) {
       caller.send({Frame(to_msgpack(AskChunk{name, base_name_, asked}))});

@@ -1,3 +1,6 @@
+// Serves blobs, such as the weights, in chunks. A chunk is sent as a delta if the reader's previous
+// blob, its base, is still in memory here.
+
 #include "runtime/network/stream_source.h"
 
 #include "runtime/base/checksum.h"
@@ -25,6 +28,8 @@ Packet StreamSource::answer(const std::string& caller, const Packet& question) {
   const std::int64_t size = blob->bytes.size();
   if (ask.index < 0 || ask.index > size / kChunkBytes) throw MalformedMessage("no such chunk");
   const bool last = (ask.index + 1) * kChunkBytes >= size;
+  // Only these entries keep blobs in memory. A reader's blob stays as the base of its next fetch,
+  // and its old base is let go with the last chunk.
   readers_[caller] = {blob, last ? nullptr : base, now};
 
   const Frame whole(chunk_of(blob->bytes.span(), ask.index), blob->bytes.owner());

@@ -98,18 +98,18 @@ class ZmqCommunicator final : public Communicator {
   }
 
   void send(int rank, auto piece) {
-    line_to(rank).send(zmq::const_buffer(piece.data(), piece.size_bytes()));
+    socket_to(rank).send(zmq::const_buffer(piece.data(), piece.size_bytes()));
   }
   void receive(int rank, auto piece) {
-    const auto size = line_to(rank).recv(zmq::mutable_buffer(piece.data(), piece.size_bytes()));
+    const auto size = socket_to(rank).recv(zmq::mutable_buffer(piece.data(), piece.size_bytes()));
     if (!size || size->untruncated_size != piece.size_bytes()) {
       throw CollectiveFailed(fmt::format("rank {} sent something of another size", rank));
     }
   }
 
   // Each pair of ranks has its own connection, so that data arrives in the order of the operations.
-  zmq::socket_t& line_to(int rank) {
-    if (const auto found = lines_.find(rank); found != lines_.end()) return found->second;
+  zmq::socket_t& socket_to(int rank) {
+    if (const auto found = sockets_.find(rank); found != sockets_.end()) return found->second;
     zmq::socket_t line(network_.context(), zmq::socket_type::dealer);
     line.set(zmq::sockopt::sndhwm, kPiecesQueued);
     line.set(zmq::sockopt::rcvhwm, kPiecesQueued);
@@ -124,14 +124,14 @@ class ZmqCommunicator final : public Communicator {
       rendezvous_.send({pair});
       network_.connect(line, text_in(rendezvous_.receive(2 * timeout_.deadline).front()));
     }
-    return lines_.emplace(rank, std::move(line)).first->second;
+    return sockets_.emplace(rank, std::move(line)).first->second;
   }
 
   GroupRank group_rank_;
   CollectiveTimeout timeout_;
   Network network_;
   Caller rendezvous_;
-  std::map<int, zmq::socket_t> lines_;
+  std::map<int, zmq::socket_t> sockets_;
   // The last queued operation. Each operation waits for its predecessor, and the future's
   // destructor waits too.
   std::future<void> last_;
@@ -139,6 +139,8 @@ class ZmqCommunicator final : public Communicator {
 
 }  // namespace
 
+// Of each pair of ranks, the lower sends the address that it listens on, and the higher asks for
+// it. The answer goes out once both have called.
 Rendezvous::Rendezvous(const Access& access)
     : service_(access,
                [this](Responder& responder, const std::string& caller, const Packet& question) {
@@ -152,8 +154,9 @@ Rendezvous::Rendezvous(const Access& access)
                  if (pair.address.empty() || pair.caller.empty()) return;
                  responder.reply(pair.caller, {frame_of(pair.address)});
                  pairs_.erase(place);
-                 // The random word keeps the id unique when a port is reused.
                }),
+      // The group's id starts with this service's address. The random word keeps the id unique when
+      // a port is reused.
       process_group_(service_.address() + " " + unique_word()) {}
 
 std::unique_ptr<Communicator> join_zmq_group(const GroupRank& group_rank,

@@ -1,3 +1,5 @@
+// Implements the Disk interface on the real file system, and the durable replacement of a file.
+
 #include "runtime/os/disk.h"
 
 #include <fcntl.h>
@@ -41,6 +43,7 @@ class RealDisk final : public Disk {
     try {
       target.write(bytes);
     } catch (const std::system_error&) {
+      // A failed append is undone, so that the file does not end in a partial record.
       [[maybe_unused]] const int best_effort = ::ftruncate(target.descriptor(), size);
       throw;
     }

@@ -1,3 +1,5 @@
+// Implements File, which owns a file descriptor, and helpers that read or replace a whole file.
+
 #include "runtime/os/files.h"
 
 #include <fcntl.h>

@@ -1,3 +1,5 @@
+// Sets up a process's log, and finds in a log the error with which its process ended.
+
 #include "runtime/os/log.h"
 
 #include <fcntl.h>
@@ -25,6 +27,8 @@ File open_log(const fs::path& path) {
   return {path, O_RDWR | O_CREAT | O_APPEND};
 }
 
+// Returns the log's tail from its last critical message on, or failing that from an error of the
+// dynamic loader. The first `earlier` bytes belong to earlier processes, and are ignored.
 std::string last_log_lines(const File& log, std::int64_t earlier) {
   constexpr std::int64_t kTailBytes = 16 << 10;
   constexpr std::string_view kMark = "[critical] ";

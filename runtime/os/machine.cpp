@@ -1,3 +1,6 @@
+// Reports this machine's CPUs, memory, GPUs and name, within the limits that are set on this
+// process.
+
 #include "runtime/os/machine.h"
 
 #include <fmt/format.h>
@@ -73,6 +76,8 @@ std::int64_t memory_bytes() {
   return bytes;
 }
 
+// Returns a child's CUDA_VISIBLE_DEVICES. `gpus` are indices among the devices that this process
+// sees.
 std::string visible_devices(const std::vector<int>& gpus) {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible == nullptr) return fmt::to_string(fmt::join(gpus, ","));

@@ -1,3 +1,5 @@
+// Starts, watches and ends child processes, so that none outlives its parent.
+
 #include "runtime/os/process.h"
 
 #include <sys/prctl.h>
@@ -61,7 +63,7 @@ std::set<pid_t>& owned_children() {
   return children;
 }
 
-std::vector<pid_t> own_children() {
+std::vector<pid_t> all_children() {
   std::vector<pid_t> children;
   for (const fs::directory_entry& entry : fs::directory_iterator("/proc")) {
     pid_t pid = 0;
@@ -102,7 +104,9 @@ ChildProcess::ChildProcess(const Command& command, const File& input, const File
   // Other threads may have held locks at the fork, so the child makes only system calls from here
   // on.
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // The parent may have died before the death signal was set.
   if (::getppid() != parent) ::_exit(EXIT_FAILURE);
+  // In a session of its own, the child does not get the terminal's Ctrl-C.
   ::setsid();
   ::sigprocmask(SIG_SETMASK, &no_signals, nullptr);
   ::dup2(input.descriptor(), STDIN_FILENO);
@@ -141,13 +145,13 @@ bool ChildProcess::exited_with(int status) const {
 
 OrphanReaper::OrphanReaper() {
   if (::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) throw_errno("adopt orphaned processes");
-  inherited_ = own_children();
+  inherited_ = all_children();
 }
 
 OrphanReaper::~OrphanReaper() {
   // The loop repeats because this process inherits the children of each process that it kills.
   while (true) {
-    std::vector<pid_t> orphans = own_children();
+    std::vector<pid_t> orphans = all_children();
     std::erase_if(orphans, [&](pid_t pid) { return std::ranges::count(inherited_, pid) > 0; });
     if (orphans.empty()) return;
     for (const pid_t orphan : orphans) ::kill(orphan, SIGKILL);
@@ -156,7 +160,7 @@ OrphanReaper::~OrphanReaper() {
 }
 
 void OrphanReaper::collect() {
-  for (const pid_t pid : own_children()) {
+  for (const pid_t pid : all_children()) {
     if (!owned_children().contains(pid)) ::waitpid(pid, nullptr, WNOHANG | __WNOTHREAD);
   }
 }

@@ -1,5 +1,6 @@
-// Implements publications as sealed memfd files, which readers open through /proc and lock with
-// flock.
+// Publishes bytes to other processes in sealed memfd files, which readers open through /proc and
+// lock with flock. A file is reused for new bytes once no reader has it locked. Its edition counter
+// tells a reader whether it still holds the bytes that a handle names.
 
 #include "runtime/os/shared_memory.h"
 

@@ -1,3 +1,5 @@
+// Makes text from outside safe to print, and checks that paths are UTF-8.
+
 #include "runtime/os/text.h"
 
 #include <nlohmann/json.hpp>
@@ -20,6 +22,7 @@ std::string printable(std::string_view text) {
   std::string shown;
   unsigned char previous = 0;
   for (const unsigned char byte : as_utf8(text)) {
+    // U+0080 to U+009F are control characters too, and take two bytes.
     if (previous == kLatin1Lead && byte < 0xA0) {
       shown.back() = '?';
     } else {

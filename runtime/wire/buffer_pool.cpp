@@ -1,3 +1,6 @@
+// Implements a pool of reusable buffers. A borrowed buffer returns to the pool when its last copy
+// is destroyed, which may be after the pool itself has gone.
+
 #include "runtime/wire/buffer_pool.h"
 
 #include <algorithm>
