@@ -1,6 +1,8 @@
 """Runs commands on a Ray cluster, in any Python from 3.9 on that has `ray`.
 
-Each line of JSON on standard input gets one on standard output, with just an "error" on failure:
+Sluice uses it to start nodes. A node is one `sluice agent` command, which offers its host to a
+training run. Each line of JSON on standard input gets a reply on standard output, which has just an
+"error" on failure:
 
     {"op": "start", "name", "bundle", "command", "key_file", "log"}  ->  {}
     {"op": "list"}                                                   ->  {"nodes": {name: placed}}
@@ -44,7 +46,7 @@ def guard(lifeline: int, command: list[str], key: bytes, grace: float) -> None:
     import tempfile
     import time
 
-    if os.fork():
+    if os.fork():  # The fork carries on as an orphan, so Ray does not find it among the children.
         os._exit(0)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])  # Ray's threads block some signals.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("the command's guard got SIGTERM"))
@@ -80,7 +82,7 @@ def guard(lifeline: int, command: list[str], key: bytes, grace: float) -> None:
                 read_output(0.1)
         finally:
             child.terminate()
-            child.send_signal(signal.SIGCONT)
+            child.send_signal(signal.SIGCONT)  # A suspended process cannot act on SIGTERM.
             end = time.monotonic() + grace
             while child.poll() is None and time.monotonic() < end:
                 read_output(0.02)
@@ -93,13 +95,17 @@ def guard(lifeline: int, command: list[str], key: bytes, grace: float) -> None:
 
 
 class Keeper:
-    """The Ray actor that runs one command. Its end of the lifeline closes however it dies."""
+    """The Ray actor that runs one command, under `guard`.
+
+    It holds the write end of the pipe `lifeline`. That end closes however the actor dies, which
+    tells the guard to stop the command.
+    """
 
     def __init__(self, guard_source: str, has_gpus: bool) -> None:
         self.program = f"{guard_source}\nimport pickle, sys\nguard(*pickle.load(sys.stdin.buffer))"
         self.lifeline, self.held_end = os.pipe()
         # Newer versions of Ray leave all GPUs visible to an actor that reserved none.
-        self.masks = {} if has_gpus else {"CUDA_VISIBLE_DEVICES": ""}
+        self.extra_env = {} if has_gpus else {"CUDA_VISIBLE_DEVICES": ""}
 
     def run(self, command: list[str], key: bytes) -> str:
         done = subprocess.run(
@@ -107,7 +113,7 @@ class Keeper:
             input=pickle.dumps((self.lifeline, command, key, GRACE_SECONDS)),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=os.environ | self.masks,
+            env=os.environ | self.extra_env,
             pass_fds=[self.lifeline],
             start_new_session=True,
         )
@@ -131,7 +137,7 @@ class Node:
             self.keeper = keeper_class.options(
                 num_cpus=bundle.get("CPU", 0),
                 num_gpus=bundle.get("GPU", 0),
-                max_concurrency=2,
+                max_concurrency=2,  # Keeper.stop must get through while Keeper.run blocks.
                 max_restarts=0,
                 scheduling_strategy=ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(
                     self.group
@@ -143,6 +149,7 @@ class Node:
         self.ended = in_background(lambda: self.follow(command, key))
 
     def follow(self, command: list[str], key: bytes) -> None:
+        """Runs the command once Ray has placed the node, and logs an end that nobody asked for."""
         try:
             self.ray.get(self.group.ready())
             self.placed = True
@@ -178,7 +185,7 @@ class Driver:
         except ImportError as error:
             raise ImportError(f"cannot import ray in {sys.executable}: {error}") from None
         try:
-            patiently(lambda: ray.init(address=address, log_to_driver=False))
+            call_with_timeout(lambda: ray.init(address=address, log_to_driver=False))
         except Exception as error:
             raise ConnectionError(f"cannot reach Ray at {address}: {describe(error)}") from None
         self.ray = ray
@@ -190,9 +197,9 @@ class Driver:
         if request["op"] == "list":
             return {"nodes": {name: node.placed for name, node in self.nodes.items()}}
         if request["op"] == "start":
-            patiently(lambda: self.start(request))
+            call_with_timeout(lambda: self.start(request))
         elif request["op"] == "stop":
-            patiently(lambda: self.stop(request["names"]))
+            call_with_timeout(lambda: self.stop(request["names"]))
         else:
             raise ValueError(f"there is no op {request['op']!r}")
         return {}
@@ -228,7 +235,7 @@ def in_background(function: Callable[[], T]) -> futures.Future[T]:
     return future
 
 
-def patiently(function: Callable[[], T]) -> T:
+def call_with_timeout(function: Callable[[], T]) -> T:
     """Calls `function`, and raises TimeoutError if it takes more than TIMEOUT_SECONDS."""
     future = in_background(function)
     if not futures.wait([future], TIMEOUT_SECONDS).done:

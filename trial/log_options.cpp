@@ -37,17 +37,17 @@ std::string endpoint_address(const Setting& setting) {
 
 void LogOptions::declare(OptionSet& options) {
   options.add("log.tensorboard", tensorboard,
-              "Whether to write event files for [TensorBoard](watching.md).");
+              "If true, Sluice writes event files for [TensorBoard](watching.md).");
   options
       .add_text("log.wandb", wandb, "PROJECT or ENTITY/PROJECT", wandb_project,
                 "If set, the curves go to this Weights & Biases project.")
       .known_as = {"report_to", "logger", "wandb_project"};
   options.add_text("log.prometheus", prometheus, "PORT or HOST:PORT", endpoint_address,
-                   "If set, `/metrics` is served there. A port alone is on loopback, and 0 is any "
-                   "that is free.");
-  options.add_text(
-      "log.prometheus_token_file", prometheus_token_file, "a path", absolute_path,
-      "A file with the bearer token that a scrape must send. It is required beyond loopback.");
+                   "If set, Sluice serves `/metrics` for Prometheus at this address. A port "
+                   "without a host is on the loopback interface, and port 0 picks any free port.");
+  options.add_text("log.prometheus_token_file", prometheus_token_file, "a path", absolute_path,
+                   "This file holds the bearer token that Prometheus must send. It is required if "
+                   "`log.prometheus` is not a loopback address.");
 }
 
 std::string LogOptions::prometheus_token() const try {

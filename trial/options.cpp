@@ -34,17 +34,20 @@ void CheckpointOptions::declare(OptionSet& options) {
   options.add(
       {.key = "checkpoint.every",
        .values = kIntervals,
-       .help = "How much work a crash may cost. The last step and a stop are checkpointed too.",
+       .help = "A checkpoint is saved this often, which limits the work that a crash can cost. One "
+               "is also saved after the last step, and when the trial is stopped.",
        .read = [this](const Setting& setting) { every = read_interval(setting); },
        .write = write,
        .known_as = {"save_steps", "save_freq"},
        .schema = schema::any_of({schema::whole_number(1, 1 << 30), schema::duration()})});
-  options.add("checkpoint.keep", keep, {1, 1 << 20}, "How many of the newest checkpoints stay.")
+  options
+      .add("checkpoint.keep", keep, {1, 1 << 20},
+           "Sluice keeps this many of the newest checkpoints.")
       .known_as = {"save_total_limit"};
   options
       .add("checkpoint.keep_best", keep_best, {0, 1 << 20},
-           "How many of the best by [evaluation](evaluation.md) stay too. Unless 0, each "
-           "evaluated step is checkpointed.")
+           "Sluice also keeps this many of the checkpoints that scored best in "
+           "[evaluation](evaluation.md). Unless this is 0, each evaluated step is checkpointed.")
       .known_as = {"load_best_model_at_end"};
 }
 

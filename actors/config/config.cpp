@@ -91,26 +91,34 @@ void allow_harmless_changes(OptionSet& options) {
 void GateOptions::declare(OptionSet& options) {
   options
       .add("train.steps", steps, {1, kMaxSteps}, "null",
-           "Batches to train on. This or `train.epochs` is required.")
+           "The trial trains for this many steps, each on one batch. Set either this key or "
+           "`train.epochs`.")
       .known_as = {"max_steps", "total_training_steps"};
   options
       .add("train.epochs", epochs, {1, kMaxSteps}, "null",
-           "As many steps as train each row this often, rounded up. A filtered or failed group is "
-           "replaced, which takes further passes.")
+           "The trial takes enough steps to train on each row this many times, rounded up to a "
+           "whole step. A filtered or failed group is replaced by another, which takes further "
+           "passes over the data.")
       .known_as = {"num_train_epochs", "total_epochs"};
   options.add("train.stop_at_reward", stop_at_reward, {-1e30, 1e30}, "null",
               "The trial finishes early once a step's `reward` is this or more.");
-  options.add("train.groups_per_step", groups_per_step, {1, kMaxInFlight}, "Prompts in a batch.")
+  options
+      .add("train.groups_per_step", groups_per_step, {1, kMaxInFlight},
+           "Each step trains on a batch of this many groups, one for each prompt.")
       .known_as = {"batch_size", "train_batch_size"};
   options.add("train.max_staleness", max_staleness, {0, 1000},
-              "How many versions older than the trained weights a token's sampler may be.");
-  options.add("train.max_failed_in_a_row", max_failed_in_a_row, {1, kMaxSteps},
-              "The trial fails once this many groups have failed with no good one between.");
+              "The weights that sampled a token may be at most this many versions older than the "
+              "weights that train on it. 0 is on-policy training.");
+  options.add(
+      "train.max_failed_in_a_row", max_failed_in_a_row, {1, kMaxSteps},
+      "The trial fails once this many groups have failed, with no usable group between them.");
   options.add("train.max_filtered_in_a_row", max_filtered_in_a_row, {1, kMaxSteps},
-              "The same for groups that the filter rejects.");
+              "The trial fails once this many groups have been filtered out, with no usable group "
+              "between them.");
   options.add("rollout.max_concurrent", max_concurrent, {1, kMaxInFlight}, "auto",
-              "Groups in flight, over the whole trial. `auto`: as many as staleness allows, or "
-              "fewer if their environments would not fit in memory.");
+              "At most this many groups are in flight (handed out, but not yet at the learner) in "
+              "the whole trial. `auto` is as many as `train.max_staleness` allows, or fewer if "
+              "their environments would not fit in memory.");
 }
 
 Step GateOptions::last_step() const {
@@ -124,10 +132,13 @@ int GateOptions::most_in_flight() const {
 
 OptionSet Config::options() {
   OptionSet set;
-  set.add_text("experiment", experiment, "a name", folder_name, "Groups related trials.").required =
-      true;
-  set.add_text("trial", trial, "a name", folder_name, "Unless set, made from the date and time.");
-  set.add("seed", seed, {0, INT32_MAX}, "For the order of rows, sampling and random weights.");
+  set.add_text("experiment", experiment, "a name", folder_name,
+               "Related trials are kept together under this name.")
+      .required = true;
+  set.add_text("trial", trial, "a name", folder_name,
+               "This names the trial. Unless set, the name is made from the date and time.");
+  set.add("seed", seed, {0, INT32_MAX},
+          "This seeds the order of the rows, the sampling, and any random starting weights.");
   model.declare(set);
   task.declare(set);
   control.declare(set);
@@ -139,32 +150,42 @@ OptionSet Config::options() {
   checkpoint.declare(set);
   log.declare(set);
   set.add("rollout.count", rollout_count, {1, kMaxActorsOfARole},
-          "Rollout actors, each with its own worker.");
+          "The trial runs this many rollout actors, each with its own worker.");
   set.add("rollout.max_count", rollout_max_count, {1, kMaxActorsOfARole}, "null",
-          "If set, rollout actors are added up to this while the learner waits for rewards.");
-  rollout_needs.declare_needs(set, "rollout.",
-                              "Each actor's share of a GPU, for its rewards. `auto`: none.");
-  set.add("generation.count", generation_count, {1, kMaxActorsOfARole}, "Generation servers.");
+          "If set, Sluice adds rollout actors while the learner waits for rewards, until there are "
+          "this many.");
+  rollout_needs.declare_needs(
+      set, "rollout.",
+      "Each rollout actor reserves this share of a GPU for its rewards. `auto` reserves none.");
+  set.add("generation.count", generation_count, {1, kMaxActorsOfARole},
+          "The trial runs this many generation servers.");
   set.add(sglang_option(sglang));
   set.add_choice("generation.routing", routing, {"least_tokens", "least_requests", "round_robin"},
-                 "How a group's server is chosen.");
+                 "This chooses the server for each group: the one with the fewest tokens or "
+                 "requests outstanding, or each server in turn.");
   generation_needs.declare_needs(
       set, "generation.",
-      "Each server's share of a GPU; 0 is the CPU. `auto`: a GPU if any is visible, shared if "
-      "need be. For more GPUs, raise `generation.count`.");
-  set.add_choice("generation.transport", transport,
-                 {kTransportNames.begin(), kTransportNames.end()},
-                 "How weights reach the servers. `auto`: the fastest that the placement allows.");
+      "Each server reserves this share of a GPU, and 0 runs it on the CPU. On one machine, `auto` "
+      "uses a GPU if any is visible, and shares it if need be. [Several "
+      "hosts](clusters.md#what-gpus-auto-means) have further rules. To use more GPUs, raise "
+      "`generation.count`.");
+  set.add_choice(
+      "generation.transport", transport, {kTransportNames.begin(), kTransportNames.end()},
+      "This chooses [how new weights reach the servers](gpus.md#how-weights-reach-the-servers). "
+      "`auto` is the fastest way that the placement of the learner and the servers allows.");
   scheduler.declare(set);
   learner.declare(set);
   learner_needs.declare_needs(
       set, "learner.",
-      "Each rank's share of a GPU; 0 is the CPU. `auto`: a GPU of its own if any is visible. "
-      "For more GPUs, raise `learner.count`.");
+      "Each learner reserves this share of a GPU, and 0 runs it on the CPU. On one machine, `auto` "
+      "uses a GPU if any is visible, and gives each learner a different one. [Several "
+      "hosts](clusters.md#what-gpus-auto-means) have further rules. To use more GPUs, raise "
+      "`learner.count`.");
   cluster.declare(set);
   deadlines.declare(set);
   set.add("restarts.max", max_restarts, {0, 1 << 20},
-          "How often one actor is replaced without doing any work between, before the trial fails.")
+          "An actor that dies is replaced at most this many times in a row, and its next death "
+          "fails the trial. The count starts again whenever the actor gets work done.")
       .known_as = {"max_restarts", "max_failures"};
   allow_harmless_changes(set);
   for (const char* key : {"model.path", "sampling.max_new_tokens"}) {

@@ -48,6 +48,7 @@ def without_latex(text: str) -> str:
 
 
 def last_number(value: Any) -> Fraction | None:
+    """Returns the last number in a text, or None if there is none that stands on its own."""
     text = without_latex(str(value))
     matches = list(NUMBER.finditer(text))
     if not matches:
@@ -69,6 +70,7 @@ def is_one_number(answer: Any) -> bool:
     """
     if isinstance(answer, float):
         return math.isfinite(answer)
+    # As in GSM8K, the final answer may follow a worked solution and "####".
     final = without_latex(str(answer).rpartition("####")[2])
     match = NUMBER.fullmatch(final.strip().removeprefix("$").rstrip(".%"))
     return match is not None and not match["divisor"]

@@ -58,7 +58,7 @@ class Group(TypedDict):
     has_messages: bool  # Whether TRL's form gets each completion as messages.
     samples: list[Sample]
     rewards: list[float | None]  # Only the filter gets the rewards.
-    version: int
+    version: int  # The number of training steps behind the weights, which is TRL's global_step.
 
 
 class Caller:
@@ -79,6 +79,7 @@ class Caller:
             if kwargs:
                 raise BadFunctionError("a built-in reward takes no kwargs")
             return
+        # Binding the arguments of an empty group finds a wrong signature before training starts.
         sample = Sample(text="", answer="", messages=[], ids=[], turns=1)
         row = dict.fromkeys(setup["columns"])
         offered = self.arguments(
@@ -215,6 +216,7 @@ def plain(value: Any) -> Any:
 
 
 def accepted(function: Function, offered: dict[str, Any]) -> dict[str, Any]:
+    """Returns those of the offered keyword arguments that the function takes."""
     parameters = inspect.signature(function).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return offered
@@ -222,6 +224,7 @@ def accepted(function: Function, offered: dict[str, Any]) -> dict[str, Any]:
 
 
 def checked(value: Any) -> Outcome:
+    """Returns a valid reward as a float, None as it is, and otherwise the text of an error."""
     value = plain(value)
     if value is None:
         return None

@@ -1,6 +1,7 @@
 """Steps Gymnasium environments, and encodes the results as rows of floats.
 
-run_environments.py describes the protocol.
+A rollout actor (the process that collects transitions) sends the requests to reset and to step on
+standard input, and reads the rows from standard output. run_environments.py describes the protocol.
 """
 
 from __future__ import annotations
@@ -57,6 +58,7 @@ class VectorEnv:
         )
         bounds = [[], []] if self.is_discrete else [self.action_space.low, self.action_space.high]
         self.low, self.high = (numpy.nan_to_num(each).astype(float).ravel() for each in bounds)
+        # The policy's continuous actions are scaled so that -1 and 1 reach a bounded range's ends.
         half = self.high / 2 - self.low / 2
         is_bounded = 2 * half <= WIDEST_RANGE
         self.center = numpy.where(is_bounded, self.low + half, numpy.clip(0, self.low, self.high))

@@ -1,8 +1,9 @@
 """The main loop of a scorer, which is a child process that runs a user's code for the worker.
 
 Requests arrive pickled, which keeps the columns' types, and replies go back as JSON. The first
-request names the functions. Each later request has a function's index and a group of samples, or is
-for turns.py. A reply is a line that begins with its request's id.
+request names the functions. Each later request has a function's index and a group of samples, or
+names a method of the EnvironmentHost, which runs tools and environments. A reply is a line that
+begins with its request's id.
 """
 
 from __future__ import annotations
@@ -29,6 +30,7 @@ class Service:
         self.callers: list[Caller] = []
 
     def is_filter(self, index: int) -> bool:
+        """The functions are numbered with the rewards first, and then the filter."""
         return index == len(self.setup["rewards"])
 
     def load(self) -> dict[str, Any]:

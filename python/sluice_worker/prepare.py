@@ -1,4 +1,9 @@
-"""Downloads and checks the model, rows and reward before a run. See actors/config/inputs.h."""
+"""Downloads and checks the model, rows and reward before a run.
+
+The launcher (the `sluice` command) sends a request as JSON on standard input. The answer is msgpack
+on standard output, with any warnings, and either an error or the "inputs": the facts that the run
+needs, such as each prompt's length. actors/config/inputs.h declares those fields.
+"""
 
 import asyncio
 import json
@@ -25,9 +30,11 @@ from .scoring import NO_SCORE, read_sources
 from .task import Task, open_task
 
 ROWS_AT_ONCE = 1024
+# Up to this many prompt tokens are passed on to the run, which can then start generating before it
+# has loaded a tokenizer.
 MOST_IDS_KEPT = 1 << 20
 FEW_SAMPLES_IN_FLIGHT = 32
-TRIAL_COMPLETION = "42"
+DUMMY_COMPLETION = "42"  # The reward is tried on this text, since nothing has been sampled yet.
 
 
 def main() -> None:
@@ -130,7 +137,7 @@ def check_answers(table: Table, task: dict[str, Any]) -> None:
     used = {reward["function"] for reward in task["reward"]} & builtin.REWARDS.keys()
     for index in range(len(table.rows) if used else 0):
         answer = builtin.answer_of(table.row(index), task["answer_field"])
-        if type(answer) not in (str, int, float) or answer != answer:
+        if type(answer) not in (str, int, float) or answer != answer:  # NaN differs from itself.
             fault = "is missing or null" if answer is None else f"is {answer!r:.60}"
         elif "final_number" in used and not builtin.is_one_number(answer):
             fault = f"is not one plain number, alone or after ####: {answer!r:.60}"
@@ -146,9 +153,9 @@ def check_answers(table: Table, task: dict[str, Any]) -> None:
 async def try_row(parts: Task, prompts: Prompts, samples: int) -> int:
     """Plays and scores row 0. Returns its prompt's length, with what an environment adds to it."""
     row = prompts.table.row(0)
-    ids = prompts.tokenizer.encode(TRIAL_COMPLETION, add_special_tokens=False)
-    trial = (
-        f"with the completion {TRIAL_COMPLETION!r} for row 0 of {Path(prompts.table.source).name}"
+    ids = prompts.tokenizer.encode(DUMMY_COMPLETION, add_special_tokens=False)
+    context = (
+        f"with the completion {DUMMY_COMPLETION!r} for row 0 of {Path(prompts.table.source).name}"
     )
     episodes, observation = [], ""
     if parts.episodes:
@@ -162,13 +169,13 @@ async def try_row(parts: Task, prompts: Prompts, samples: int) -> int:
             await parts.episodes.play(episode, ids)
             await parts.episodes.end(episode)
             if episode.error:
-                raise UserError(f"task.environment: {trial}, {episode.error}")
+                raise UserError(f"task.environment: {context}, {episode.error}")
     read = read_samples(prompts, 0, [ids] * samples, episodes, in_thought=False)
     group = parts.scoring.group_of(row, read, 0)
     scores = await parts.scoring.score(group, episodes)
     if scores.error not in ("", NO_SCORE):
-        raise UserError(f"task.reward: {trial}, {scores.error}")
-    print(f"reward  {scores.rewards[0]} {trial}", file=sys.stderr)
+        raise UserError(f"task.reward: {context}, {scores.error}")
+    print(f"reward  {scores.rewards[0]} {context}", file=sys.stderr)
     if scores.error:
         print(f"warning: {NO_SCORE}; in a run, such a sample has failed", file=sys.stderr)
     return len(prompts.encode([0], observation)[0])

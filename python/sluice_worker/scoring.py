@@ -19,7 +19,7 @@ from .errors import UserError
 from .processes import variables
 from .processes.pool import Pool
 
-FEWEST_SCORED_SAMPLES = 2
+FEWEST_SCORED_SAMPLES = 2  # Fewer rewards than this cannot be compared, so the filter is skipped.
 MAX_METRICS = 256
 NO_SCORE = "every reward returned None for a sample"
 
@@ -28,7 +28,7 @@ NO_SCORE = "every reward returned None for a sample"
 class Scores:
     rewards: list[float | None]  # A failed sample has None, since a failure is never a zero.
     error: str = ""
-    filtered: str = ""
+    filtered: str = ""  # This says why the filter rejected the group, and is empty if it did not.
     metrics: dict[str, float] = field(default_factory=dict)
     # The scores from the reward that decides whether a sample passes.
     judged: list[float | None] = field(default_factory=list)
@@ -98,7 +98,7 @@ class Scoring:
         if held_out:
             scores.judged = self.judge(scores.rewards, results, episodes)
         else:
-            self.reward_failures(scores)
+            self.apply_failure_reward(scores)
         scored = count - scores.rewards.count(None)
         if self.filter and not held_out and scored >= FEWEST_SCORED_SAMPLES:
             group["rewards"] = scores.rewards
@@ -112,9 +112,9 @@ class Scoring:
     def judge(
         self, totals: list[float | None], results: list[Result], episodes: list[Episode]
     ) -> list[float | None]:
-        """Returns the scores that decide a pass.
+        """Returns the scores that decide whether each held-out sample passes, for pass@k.
 
-        A sum of rewards cannot decide it, since a well-formed wrong answer may reach 1.
+        A sum of rewards cannot decide that, since a well-formed wrong answer may reach 1.
         """
         if not self.pass_by:
             return totals if len(self.parts) == 1 else []
@@ -125,7 +125,7 @@ class Scoring:
             for outcome, total in zip(outcomes, totals, strict=True)
         ]
 
-    def reward_failures(self, scores: Scores) -> None:
+    def apply_failure_reward(self, scores: Scores) -> None:
         """Gives task.failure_reward to failed samples, unless all of them have failed.
 
         In that case the fault is more likely in the reward's code, and the group fails.

@@ -1,6 +1,7 @@
 """The worker's main loop, which gives its rollout actor prompts, observations and scores.
 
-actors/protocol/protocol.h defines the messages.
+A rollout actor is the C++ process that takes each prompt through generation and scoring. The worker
+is its child, and does the parts that need Python. actors/protocol/protocol.h defines the messages.
 """
 
 import asyncio
@@ -51,9 +52,11 @@ class Worker:
         self.task = task
         self.first_step = inputs["evaluated_step"]
         self.end_tokens = inputs["end_tokens"]
-        self.known_ids = memoryview(inputs["prompt_ids"]).cast("i")
-        lengths = inputs["prompt_tokens"] if self.known_ids else []
+        # For a small data set, the launcher has tokenized all the training prompts, end to end.
+        self.pretokenized_ids = memoryview(inputs["prompt_ids"]).cast("i")
+        lengths = inputs["prompt_tokens"] if self.pretokenized_ids else []
         self.starts = [0, *itertools.accumulate(lengths)]
+        # This list, like task.prompts, is indexed by `held_out`: training first, then evaluation.
         self.samples = [config["sampling"]["group_size"], config["eval"]["samples"]]
         self.leases: dict[int, Lease] = {}
         self.sender = {"name": request["name"], "start": request["start"]}
@@ -67,7 +70,11 @@ class Worker:
         self.rollout.connect(request["rollout_address"])
 
     async def run(self) -> None:
-        """Starts handlers in message order. Each must use `leases` before it first waits."""
+        """Starts handlers in message order.
+
+        A handler must look up its lease before it first waits, or a later message could replace or
+        drop that lease.
+        """
         handlers = {
             "fetch_prompt": self.fetch,
             "play_turn": self.play,
@@ -75,7 +82,7 @@ class Worker:
             "score": self.score,
         }
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.beat())
+            tasks.create_task(self.send_heartbeats())
             while True:
                 frames = await self.inbox.recv_multipart()
                 try:
@@ -86,15 +93,15 @@ class Worker:
                 except (ValueError, LookupError, TypeError) as error:
                     log("warning", f"ignored a malformed message: {error!r:.200}")
 
-    async def beat(self) -> None:
+    async def send_heartbeats(self) -> None:
         while True:
             await self.send("heartbeat", 0, {})
             await asyncio.sleep(TICK_SECONDS)
 
     async def fetch(self, recovery: int, body: dict[str, Any], _arrays: list[bytes]) -> None:
         held_out = body["held_out"]
-        if self.known_ids and not held_out:
-            known = self.known_ids[self.starts[body["row"]] : self.starts[body["row"] + 1]]
+        if self.pretokenized_ids and not held_out:
+            known = self.pretokenized_ids[self.starts[body["row"]] : self.starts[body["row"] + 1]]
             return await self.send("prompt", recovery, {"lease": body["lease"]}, known)
         prompts, lease = (await self.task.prompts)[held_out], Lease([])
         try:
@@ -164,7 +171,11 @@ class Worker:
         )
 
     async def send(self, kind: str, recovery: int, body: dict[str, Any], *arrays: Any) -> None:
-        """Sends a message. An answer must carry the `recovery` number of its request."""
+        """Sends a message. An answer must carry the `recovery` number of its request.
+
+        That number rises whenever the run returns to a checkpoint, so that answers to requests from
+        before the return can be ignored.
+        """
         header = {"protocol": PROTOCOL, "type": kind, "sender": self.sender, "recovery": recovery}
         packed = [msgpack.packb(part, unicode_errors="replace") for part in (header, body)]
         await self.rollout.send_multipart([*packed, *arrays], copy=False)
@@ -189,7 +200,7 @@ async def serve(request: dict[str, Any]) -> None:
             os._exit(FATAL_STATUS)
     async with open_task(request, tables, Path(request["base"]), inputs["sources"]) as task:
         if not inputs["prompt_ids"] or len(tables) > 1:
-            # In the other case, generation can start before the tokenizer has loaded.
+            # The wait is skipped if every prompt is already tokenized, so generation starts sooner.
             await task.prompts
         worker = Worker(request, inputs, task)
         log("info", f"{request['name']} has started")

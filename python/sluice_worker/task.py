@@ -49,9 +49,9 @@ async def open_task(
         tools = episodes.pool.loaded["schemas"] if episodes else []
 
         async def read_prompts() -> list[Prompts]:
-            words = await tokenizer
+            loaded_tokenizer = await tokenizer
             stop_template_clock(request["started"])
-            return [Prompts(table, words, task, tools) for table in tables]
+            return [Prompts(table, loaded_tokenizer, task, tools) for table in tables]
 
         columns = [name for name in tables[0].columns if name in tables[-1].columns]
         scoring = Scoring(request, columns, len(tables[0].rows), sources)

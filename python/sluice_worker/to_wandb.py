@@ -32,8 +32,8 @@ class Cursor:
             file.seek(start)
             return file.read(count)
 
-    def holds(self) -> bool:
-        """Returns false if a recovery has cut off a row that was already sent."""
+    def is_intact(self) -> bool:
+        """Returns false if a return to a checkpoint has cut off a row that was already sent."""
         size = len(self.last_line)
         return self.read_from(self.end - size, size) == self.last_line
 
@@ -49,8 +49,8 @@ class Cursor:
 class Uploader:
     """Mirrors a trial's metrics to a W&B run.
 
-    W&B cannot take steps back, so if a recovery loses steps, a new run gets the history that
-    survived.
+    W&B cannot take steps back, so if the trial returns to a checkpoint and loses steps, a new run
+    gets the history that survived.
     """
 
     def __init__(self, trial: Path, project: str, console: BinaryIO) -> None:
@@ -61,13 +61,16 @@ class Uploader:
         self.entity, _, self.project = project.rpartition("/")
         self.config = yaml.safe_load((trial / "config.yaml").read_bytes())
         self.run: Any = None
-        # Only a run that was closed cleanly has a bookmark.
+        # The bookmark holds the W&B run's id and how much of each file has been sent, so that a
+        # resumed trial continues that run. Only a run that was closed cleanly has a bookmark.
         self.bookmark = trial / "wandb" / "bookmark.json"
         saved = json.loads(self.bookmark.read_text()) if self.bookmark.exists() else {}
         self.bookmark.unlink(missing_ok=True)
-        self.go_on_from(saved if saved.get("of") == [self.project, self.entity, str(trial)] else {})
+        self.resume_from(
+            saved if saved.get("of") == [self.project, self.entity, str(trial)] else {}
+        )
 
-    def go_on_from(self, saved: dict[str, Any]) -> None:
+    def resume_from(self, saved: dict[str, Any]) -> None:
         self.run_id = saved.get("id")
         self.cursors = {
             series: Cursor(self.trial / file, *saved.get(series, []))
@@ -75,12 +78,12 @@ class Uploader:
         }
 
     def catch_up(self) -> None:
-        if not all(cursor.holds() for cursor in self.cursors.values()):
+        if not all(cursor.is_intact() for cursor in self.cursors.values()):
             if self.run:
                 self.run.tags += ("superseded",)
                 self.run.finish()
             self.run = None
-            self.go_on_from({})
+            self.resume_from({})
         self.run = self.run or self.start()
         for series, cursor in self.cursors.items():
             for row in cursor.new_rows():
@@ -125,10 +128,10 @@ def say(console: BinaryIO, text: str) -> None:
 
 def main(trial: str, project: str) -> None:
     leave_signals_to_the_launcher()
-    news, console = private_pipes()
+    notices, console = private_pipes()
     try:
         uploader, failed = Uploader(Path(trial), project, console), False
-        while latest := os.read(news.fileno(), 1 << 20):
+        while latest := os.read(notices.fileno(), 1 << 20):
             failed = latest.endswith(b"!")
             uploader.catch_up()
         uploader.finish(failed=failed)

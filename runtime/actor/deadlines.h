@@ -14,17 +14,21 @@ struct Deadlines {
   Duration placement = std::chrono::hours(6);
 
   void declare(OptionSet& options) {
-    options.add("deadlines.startup", startup, std::chrono::seconds(1),
-                "How long a process may take to start, or a reward to be imported.");
+    options.add(
+        "deadlines.startup", startup, std::chrono::seconds(1),
+        "A process may take this long to start, and a reward may take this long to be imported.");
     options.add("deadlines.heartbeat", heartbeat, std::chrono::seconds(2),
-                "How long a process may be silent, or a lease go unreported.");
+                "A process that is silent for longer than this counts as dead, and a lease that "
+                "goes unreported for as long expires.");
     options.add("deadlines.computation", computation, std::chrono::seconds(1),
-                "How long one decode step, micro-batch, load or save may take.");
+                "One decode step, micro-batch, load or save may take this long, after which its "
+                "process counts as dead.");
     options.add("deadlines.broadcast", broadcast, std::chrono::seconds(1),
-                "How long a broadcast of weights, or one chunk of a stream, may take. A process "
-                "that is in one transfer for twice as long is replaced.");
+                "A broadcast of weights, or one chunk of a stream of weights, may take this long. "
+                "A process that is in one transfer for twice as long is replaced.");
     options.add("deadlines.placement", placement, std::chrono::seconds(1),
-                "How long training may stand still because no host fits an actor.");
+                "The trial fails once training has stood still for this long because no host fits "
+                "an actor.");
   }
 };
 

@@ -26,15 +26,15 @@ Option sbatch_option(std::string key, std::vector<std::string>& words) {
       throw UserError("write each as --name=value, not '{:.60}'", words.back());
     }
   };
-  return {
-      .key = std::move(key),
-      .values = "a list",
-      .help =
-          "Further options for each node's sbatch, such as `[--partition=gpu, --time=4:00:00]`.",
-      .read = read,
-      .write = [&words] { return Json(words); },
-      .structured = true,
-      .schema = schema::one_or_list_of(schema::text())};
+  return {.key = std::move(key),
+          .values = "a list",
+          .help =
+              "Each node's `sbatch` command gets these further options, such as `[--partition=gpu, "
+              "--time=4:00:00]`.",
+          .read = read,
+          .write = [&words] { return Json(words); },
+          .structured = true,
+          .schema = schema::one_or_list_of(schema::text())};
 }
 
 OptionSet options_of(NodeType& type) {
@@ -92,8 +92,8 @@ Option node_types_option(std::vector<NodeType>& types) {
               "a map of names to `cpus`, `gpus`, `memory`, `resources`, `min`, `max`, `cost` "
               "and `slurm_options`",
           .help =
-              "The kinds of node that the autoscaler may start. Without any, Slurm and Ray get one "
-              "for each role.",
+              "The autoscaler may start these types of node. If none is given, Slurm and Ray get "
+              "one type for each kind of actor.",
           .read = read,
           .write = write,
           .structured = true,
@@ -114,27 +114,36 @@ std::string discovery_store(const Setting& setting) {
 }  // namespace
 
 void ClusterOptions::declare(OptionSet& options) {
-  options.add_choice("cluster.launcher", launcher, {"local", "slurm", "ray"},
-                     "The system that starts further nodes.");
-  options.add_text("cluster.listen", listen, "HOST or HOST:PORT", listen_address,
-                   "Lets other machines join. HOST is an address, a name, an interface or `auto`, "
-                   "which Slurm and Ray imply.");
+  options.add_choice(
+      "cluster.launcher", launcher, {"local", "slurm", "ray"},
+      "This system starts *nodes*, which are [further "
+      "hosts](clusters.md#slurm-ray-and-the-autoscaler) that Sluice's autoscaler asks for.");
+  options.add_text(
+      "cluster.listen", listen, "HOST or HOST:PORT", listen_address,
+      "Other machines can join the trial at this address. HOST is an IP address, a host name, a "
+      "network interface or `auto`. With Slurm or Ray, the default is `auto`.");
   options.add_text("cluster.key_file", key_file, "a path", absolute_path,
-                   "The key that other machines need in order to join. The file is made if it is "
-                   "missing. The default is `key` in the trial's folder.");
+                   "This file holds the secret key that other machines need in order to join, and "
+                   "is made if it is missing. The default is `key` in the trial's folder.");
   options.add_text("cluster.discovery", discovery, "a folder, or redis://HOST:PORT",
-                   discovery_store, "Where the trial is listed by name, besides its own folder.");
+                   discovery_store,
+                   "The trial lists its address here as well as in its own folder, so that other "
+                   "machines can find it by name.");
   head.declare_offer(options, "cluster.");
   options.add(node_types_option(node_types));
   options.add("cluster.poll", poll, std::chrono::milliseconds(100),
-              "The time between the autoscaler's rounds.");
+              "The autoscaler checks this often whether to add or remove nodes.");
   options.add("cluster.idle_timeout", idle_timeout, std::chrono::seconds(1),
-              "How long a node stays without an actor.");
+              "The autoscaler releases a node that has had no actor for this long. With "
+              "`rollout.max_count`, this is also the shortest time between changes to the number "
+              "of rollout actors.");
   options.add_text("cluster.program", program, "a path or a program's name", program_name,
-                   "The path of `sluice` on the nodes, if it differs from the launcher's.");
+                   "This is the path of `sluice` on the nodes. Set it if that path differs from "
+                   "the launcher's.");
   options.add(sbatch_option("cluster.slurm_options", slurm_options));
-  options.add_text("cluster.ray_python", ray_python, "a path or a program's name", program_name,
-                   "A Python that has the cluster's `ray`.");
+  options.add_text(
+      "cluster.ray_python", ray_python, "a path or a program's name", program_name,
+      "Sluice talks to Ray through this Python, which must have the cluster's `ray` package.");
 }
 
 void check_host_name(const std::string& name) {

@@ -171,22 +171,26 @@ std::string amount_text(const std::string& name, double amount) {
 
 void ResourceOptions::declare_needs(OptionSet& options, const std::string& prefix,
                                     std::string gpus_help) {
-  options.add(
-      cpus_option(prefix, cpus, "The CPUs that each actor reserves on its host. `auto`: 1."));
+  options.add(cpus_option(
+      prefix, cpus,
+      "Each actor of this kind reserves this many CPUs on its host. `auto` is 1, unless Sluice "
+      "[sizes a Slurm node](clusters.md#slurm-ray-and-the-autoscaler) for the actor."));
   options.add(prefix + kGpus, gpus, {0, 1}, "auto", std::move(gpus_help));
-  options.add(
-      automatic(prefix + kMemory, kSizeForms, schema::text(),
-                "The memory that each actor reserves on its host. `auto`: none is set aside.",
-                memory, read_size, exact_size));
-  options.add(named_option(prefix, named,
-                           "Custom resources that each actor reserves on its host. A small amount, "
-                           "such as 0.001, works as a label."));
+  options.add(automatic(
+      prefix + kMemory, kSizeForms, schema::text(),
+      "Each actor of this kind reserves this much memory on its host. `auto` reserves none, unless "
+      "Sluice [sizes a Slurm node](clusters.md#slurm-ray-and-the-autoscaler) for the actor.",
+      memory, read_size, exact_size));
+  options.add(named_option(
+      prefix, named,
+      "Each actor of this kind reserves these custom resources on its host. A small amount, such "
+      "as 0.001, works as a label that picks the hosts with that resource."));
 }
 
 void ResourceOptions::declare_offer(OptionSet& options, const std::string& prefix) {
-  constexpr auto kHelp = "The CPUs that the launcher's machine offers to actors.";
-  options.add(cpus_option(
-      prefix, cpus, fmt::format("{} `auto`: all it has, but none with Slurm or Ray.", kHelp)));
+  options.add(cpus_option(prefix, cpus,
+                          "The launcher's machine offers this many CPUs to actors. `auto` is all "
+                          "that it has, or none with Slurm or Ray."));
   const auto read_count = [](const Setting& setting) {
     const double count = setting.number(0, 1024);
     if (count != std::floor(count)) throw UserError("a host has whole GPUs");
@@ -194,15 +198,15 @@ void ResourceOptions::declare_offer(OptionSet& options, const std::string& prefi
   };
   options.add(automatic(prefix + kGpus, "a whole number from 0 to 1024",
                         schema::whole_number(0, 1024),
-                        "The GPUs that the launcher's machine offers to actors. `auto`: all it "
-                        "has, but none with Slurm or Ray.",
+                        "The launcher's machine offers this many GPUs to actors. `auto` is all "
+                        "that it has, or none with Slurm or Ray.",
                         gpus, read_count, std::identity()));
-  options.add(
-      automatic(prefix + kMemory, kSizeForms, schema::text(),
-                "The memory that the launcher's machine offers to actors. `auto`: all it has.",
-                memory, read_size, exact_size));
+  options.add(automatic(
+      prefix + kMemory, kSizeForms, schema::text(),
+      "The launcher's machine offers this much memory to actors. `auto` is all that it has.",
+      memory, read_size, exact_size));
   options.add(named_option(prefix, named,
-                           "Custom resources that the launcher's machine offers to actors."));
+                           "The launcher's machine offers these custom resources to actors."));
 }
 
 Resources ResourceOptions::amounts() const {

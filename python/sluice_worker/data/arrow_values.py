@@ -29,6 +29,7 @@ def decoded(value: Any, kind: Any) -> Any:
 
 
 def without_padding(value: Any, kind: Any) -> Any:
+    """Drops the null fields that Arrow adds to give all of a column's dicts the same keys."""
     value = with_parts_changed(value, kind, without_padding)
     if isinstance(value, dict) and hasattr(kind, "fields"):
         return {key: part for key, part in value.items() if part is not None}

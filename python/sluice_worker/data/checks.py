@@ -11,9 +11,15 @@ HELD_OUT_KEYS = ("eval_data", "eval_split")
 
 
 def check_tables(tables: list[Table], request: dict[str, Any]) -> Iterator[str]:
-    """Yields warnings. A suspected mistake is an error unless the trial already used the source."""
+    """Yields warnings about the training table and any held-out table, which come in that order.
+
+    A suspected mistake is an error in new data, but only a warning in data that the trial has
+    already used, so that it cannot block a resume.
+    """
     task, stored = request["config"]["task"], request["stored_settings"]
+    # `stored` holds the settings of the trial's earlier launch, and is empty for a new trial.
     is_known = [bool(stored), all(stored.get(f"task.{key}") == task[key] for key in HELD_OUT_KEYS)]
+    # A launch that only evaluates skips the first table, since it trains on nothing.
     for table, known in list(zip(tables, is_known, strict=False))[request["evaluates_only"] :]:
         if table.warnings and not known:
             raise UserError(table.warnings[0])

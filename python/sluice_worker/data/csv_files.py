@@ -82,6 +82,7 @@ def check_shape(table: Table, names: list[str], rows: list[list[str]], delimiter
 
 
 def warnings_about(table: Table, texts: dict[str, tuple[str, ...]], prompts: str) -> Iterator[str]:
+    """Warns of summary rows, a second header row, and stray text in a column of numbers."""
     for index, row in enumerate(zip(*texts.values(), strict=True)):
         label = next((cell for cell in row if cell.strip()), "")
         is_label = (SUMMARY if index == len(table.rows) - 1 else TOTAL).fullmatch(label)
@@ -99,6 +100,7 @@ def warnings_about(table: Table, texts: dict[str, tuple[str, ...]], prompts: str
         is_stray = len(words) <= max(1, numbers // 50) or all(
             NO_VALUE.fullmatch(cells[i]) for i in words
         )
+        # A fraction or a piece of LaTeX is a plausible answer, so it is not reported.
         words = [
             i for i in words if NO_VALUE.fullmatch(cells[i]) or not MATHEMATICS.search(cells[i])
         ]

@@ -28,17 +28,18 @@ def read_tables(task: dict[str, Any], known_fingerprint: str = "") -> list[Table
 
 
 def as_first_read(task: dict[str, Any], fingerprint: str) -> Table | None:
-    """Returns the whole of a lone file if `fingerprint` matches it with Arrow's JSON undecoded.
+    """Returns all rows of a source without named splits, if a resumed trial was trained on them.
 
-    A stored trial with such a fingerprint counts its position over all those rows, so it continues
-    with all of them, decoded.
+    A trial's stored `fingerprint` may be the hash of the whole source, with no split taken and with
+    Arrow's JSON columns left as text. Such a trial counts its position over all those rows, so it
+    continues with all of them, decoded. Returns None if the fingerprint is not that hash.
     """
     source = Source(task, "data", "data_split")
-    if not source.is_lone():
+    if not source.is_unsplit():
         return None
-    if dataclasses.replace(source, decodes_json=False).read_lone().fingerprint() != fingerprint:
+    if dataclasses.replace(source, decodes_json=False).read_unsplit().fingerprint() != fingerprint:
         return None
-    table = source.read_lone()
+    table = source.read_unsplit()
     table.stored_fingerprint = fingerprint
     return table
 
@@ -60,14 +61,14 @@ class Source:
     def split(self) -> str:
         return str(self.task[self.split_key])
 
-    def is_lone(self) -> bool:
+    def is_unsplit(self) -> bool:
         """Returns whether the source is one file or one saved Dataset, without named splits."""
         return Path(self.name).is_file() or Path(self.name, "state.json").exists()
 
     def read(self) -> Table:
         path = Path(self.name)
-        if self.is_lone():
-            table = self.split_of_lone(self.read_lone())
+        if self.is_unsplit():
+            table = self.take_split(self.read_unsplit())
         elif path.is_dir() or not (path.is_absolute() or format_of(path) in SUFFIXES):
             table = self.read_data_set()
         else:
@@ -85,15 +86,15 @@ class Source:
             )
         return table
 
-    def read_lone(self) -> Table:
+    def read_unsplit(self) -> Table:
         if Path(self.name).is_file():
             field = self.task["prompt_field"]
             return read_file(Path(self.name), field, decodes_json=self.decodes_json)
         with self.using_datasets() as datasets:
             return self.table_of(datasets.load_from_disk(self.name))
 
-    def split_of_lone(self, whole: Table) -> Table:
-        """Takes the split from a lone source, which `datasets` calls "train".
+    def take_split(self, whole: Table) -> Table:
+        """Takes the split from a source without named splits, whose rows `datasets` calls "train".
 
         Held-out data also answers to "test", the default of task.eval_split.
         """
@@ -120,6 +121,7 @@ class Source:
             config = self.task["data_config"]
             if not (files := Path(self.name).is_dir() and self.plain_files(datasets)):
                 return self.table_of(datasets.load_dataset(self.name, config, split=self.split))
+            # Only the splits' names are needed here, so any length will do.
             wanted = {name for name, _ in self.ranges(dict.fromkeys(files, 1000))}
         splits = {name: self.read_files(files[name]) for name in wanted}
         return self.joined(self.slices(splits))

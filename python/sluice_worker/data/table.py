@@ -40,6 +40,7 @@ class Table:
         return replace(self, rows=self.rows[chosen], lines=self.lines[chosen])
 
     def place(self, index: int) -> str:
+        """Says where a row is in its source, for an error message."""
         line = self.lines[index]
         return f"{self.source}: row {index} ({f'line {line}' if line else 'counting from 0'})"
 

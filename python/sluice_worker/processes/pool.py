@@ -23,8 +23,8 @@ from .pool_memory import PoolMemory
 SCORER = Path(__file__).parents[2] / "run_scorer.py"
 MAX_REPLY_BYTES = 64 << 20
 SHORTEST_WAIT = 0.02
-ATTEMPTS = 3
-SECONDS_BETWEEN_LOOKS = 0.1  # A call that waits for room checks the memory this often.
+ATTEMPTS = 3  # A call is tried at most this many times if its process keeps dying.
+MEMORY_POLL_SECONDS = 0.1  # A call that waits for room checks the memory this often.
 
 Process = asyncio.subprocess.Process
 
@@ -52,9 +52,11 @@ class Pool:
         self.key = key
         self.call_seconds = request["reward_seconds"]
         self.startup_seconds = request["startup_seconds"]
-        self.places = asyncio.Semaphore(task["reward_processes"])
+        # Each call holds a slot, which limits how many calls run at once.
+        self.call_slots = asyncio.Semaphore(task["reward_processes"])
         self.idle: asyncio.Queue[Process] = asyncio.Queue()
         self.memory = PoolMemory(request.get("memory_bytes", math.inf))
+        # A call waits this many seconds for an idle process before it starts another process.
         self.wait_budget = SHORTEST_WAIT
         # A process's report on the loaded code, set once the pool is open.
         self.loaded: dict[str, Any] = {}
@@ -69,7 +71,7 @@ class Pool:
 
     async def call(self, request: dict[str, Any], attempts: int = ATTEMPTS) -> dict[str, Any]:
         """Returns the process's reply, or a reply with only an "error". A death is retried."""
-        async with self.places:
+        async with self.call_slots:
             for _ in range(attempts):
                 try:
                     return await self.attempt(request)
@@ -83,7 +85,7 @@ class Pool:
         process = await self.acquire()
         self.memory.note_call()
         reply = await self.ask(process, request)
-        if self.memory.should_end(process):
+        if self.memory.should_shrink(process):  # The processes have outgrown their memory budget.
             await stop(process)
         else:
             self.idle.put_nowait(process)
@@ -100,14 +102,15 @@ class Pool:
         return await self.start()
 
     async def acquire(self) -> Process:
+        """Takes an idle process, or starts one if none becomes idle soon and memory allows."""
         begun = time.monotonic()
         process = await self.idle_within(self.wait_budget)
         while process is None:
             if self.memory.may_start():
                 return await self.start()
-            process = await self.idle_within(SECONDS_BETWEEN_LOOKS)
-        # Waits add up, or a reward that is slightly quicker than a process's startup would never
-        # get another process.
+            process = await self.idle_within(MEMORY_POLL_SECONDS)
+        # Each wait shortens the next one. Otherwise, the pool would never grow for a reward that is
+        # slightly quicker than a process's startup.
         if (waited := time.monotonic() - begun) > SHORTEST_WAIT:
             self.wait_budget = max(SHORTEST_WAIT, self.wait_budget - waited)
         return process
@@ -116,7 +119,7 @@ class Pool:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while (process := await self.idle.get()).returncode is not None:
-                    pass
+                    pass  # This process died while it was idle.
             return process
         return None
 
@@ -149,7 +152,7 @@ class Pool:
             await stop(process)
             raise UserError(reply["error"])
         self.loaded = reply
-        # Waiting for a busy process is worth as long as starting another takes.
+        # A call should wait for a busy process only as long as it takes to start a new one.
         self.wait_budget = max(SHORTEST_WAIT, time.monotonic() - begun)
         return process
 
@@ -187,5 +190,6 @@ async def stop(process: Process) -> None:
     if process.returncode is None:
         with contextlib.suppress(ProcessLookupError):
             os.kill(process.pid, signal.SIGTERM)
+            # A suspended process cannot act on SIGTERM until it is continued.
             os.kill(process.pid, signal.SIGCONT)
     await process.wait()

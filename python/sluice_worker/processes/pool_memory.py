@@ -6,8 +6,9 @@ import re
 import time
 from collections.abc import Iterator
 
+# A process's size counts as settled once this long has passed without a new call or any growth.
 SETTLING_SECONDS = 0.5
-LEAST_GROWTH = 8 << 20
+LEAST_GROWTH = 8 << 20  # A rise of fewer bytes than this does not count as growth.
 SPARE_SHARE = 0.1  # This fraction of the host's memory is left to everything else.
 
 
@@ -19,9 +20,9 @@ class PoolMemory:
         self.starting = 0
         # Maps each process to the pid that runs the user's code.
         self.processes: dict[asyncio.subprocess.Process, int] = {}
-        self.size = 0
+        self.size = 0  # The most bytes that any one process has been seen to use.
         self.has_answered = False
-        self.unsettled_at = 0.0
+        self.last_activity = 0.0
 
     def add(self, process: asyncio.subprocess.Process, pid: int) -> None:
         self.processes[process] = pid
@@ -36,7 +37,7 @@ class PoolMemory:
             self.starting -= 1
 
     def note_call(self) -> None:
-        self.unsettled_at = time.monotonic()
+        self.last_activity = time.monotonic()
 
     def count(self) -> int:
         self.processes = {
@@ -53,7 +54,7 @@ class PoolMemory:
         pids = {process.pid, self.processes.get(process, process.pid)}
         size = sum(bytes_in(f"/proc/{pid}/status", "RssAnon") for pid in pids)
         if size > self.size + LEAST_GROWTH:
-            self.unsettled_at = time.monotonic()
+            self.last_activity = time.monotonic()
         self.size = max(self.size, size)
 
     def may_start(self) -> bool:
@@ -64,12 +65,12 @@ class PoolMemory:
         if self.count() == 0:
             return True
         size = self.largest()
-        is_settled = not self.starting and time.monotonic() > self.unsettled_at + SETTLING_SECONDS
+        is_settled = not self.starting and time.monotonic() > self.last_activity + SETTLING_SECONDS
         if not (self.has_answered or is_settled):
             return False
         return (self.count() + 1) * size <= self.budget and (self.starting + 1) * size <= spare()
 
-    def should_end(self, process: asyncio.subprocess.Process) -> bool:
+    def should_shrink(self, process: asyncio.subprocess.Process) -> bool:
         """Returns whether to end a process that has just answered, because the pool is too big.
 
         Processes may have been started before their memory grew.
