@@ -10,6 +10,8 @@
 
 namespace sluice {
 
+// Brings the running processes in line with the actors that the trial should have: places and
+// starts those that are missing, and tells the manager the outcome.
 void Supervisor::arrange(Instant now, Outbox& out) {
   try {
     deployment_.arrange(now, out);
@@ -28,6 +30,7 @@ EndpointMessage Supervisor::admit(const Join& join, Instant now, Outbox& out) {
   const std::optional<std::string> host = agent_registry.name_for(join, now);
   if (!host) return Refused{fmt::format("the trial has a host named {} already", join.name)};
   if (deployment_.is_silent(*host, now)) lose_host(*host, "has started anew", now, out);
+  // The host's actors start in the current recovery, which counts the returns to a checkpoint.
   deployment_.add_host(*host, join, out.recovery(), now);
   arrange(now, out);
   return agent_registry.admission_of(join).value_or(Admitted());
@@ -64,6 +67,7 @@ void Supervisor::left(const Leave& leave, Instant now, Outbox& out) {
 void Supervisor::lose_host(const std::string& host, const std::string& how, Instant now,
                            Outbox& out) {
   if (!termination_) reporter_.note(fmt::format("The host {} {}.", host, how));
+  // The loss of a host is not counted against the prompts that its actors were working on.
   for (const ActorId& actor : deployment_.remove_host(host)) {
     replace(actor, {fmt::format("Its host {} {}", host, how)}, /*by_a_prompt=*/false, now, out);
   }
@@ -98,6 +102,7 @@ void Supervisor::scale_rollouts() {
 
 void Supervisor::send_live_settings(Outbox& out) {
   if (stage_ != Stage::kTraining) return;
+  // The first lease waits for all servers only in a closed cluster, where no host joins later.
   LiveSettings settings{
       config_.routing, rollout_memory_.max_concurrent(config_),
       deployment_.placed(config_.task.traits().has_generation_servers ? Role::kGeneration
@@ -112,7 +117,8 @@ void Supervisor::send_live_settings(Outbox& out) {
 
 // Ends the draining actors that have no work left. Outside training, no actor has any work. A
 // learner's work is the steps since the last checkpoint, so a learner is drained once those steps
-// are committed.
+// are committed. To get there, the learner is asked once (`handing_over_`) to stop and write a
+// checkpoint, and `stopped_at_` is the step at which it did.
 void Supervisor::retire_the_drained(Instant now, Outbox& out) {
   if (termination_) return;
   for (const auto& [name, member] : actor_registry_.members()) {

@@ -16,7 +16,7 @@ struct StoredTrial {
   fs::path base;  // The folder that holds the model's config and tokenizer.
   std::string data_fingerprint;
   std::string model_fingerprint;
-  std::string started;
+  std::string started;  // The time of the first launch, which chat templates print as the date.
   std::map<std::string, std::string> settings;  // The settings of the last launch, as text.
 };
 
@@ -38,8 +38,10 @@ class Identity {
   // The revision identifies the reward and held-out data under which scores are comparable. See
   // trial/evaluations.h.
   [[nodiscard]] int eval_revision() const { return eval_revision_; }
+  // These two return whether the last launch had this train.stop_at_reward, or this model.path.
   [[nodiscard]] bool has_target(std::optional<double> reward) const;
   [[nodiscard]] bool names_model(const std::string& path) const;
+  // Describes, for people, how a new launch differs from the last one.
   [[nodiscard]] std::vector<std::string> changes(Config config, const Inputs& inputs) const;
 
   // Applies the changes made by `sluice scale` and `sluice set` to a config from the user's file,
@@ -56,7 +58,7 @@ class Identity {
   // For each key that was changed while the trial ran, the value at launch.
   nlohmann::json launched_with_ = nlohmann::json::object();
   StoredTrial stored_;
-  std::string reward_;
+  std::string reward_;  // A fingerprint of the user's code: rewards, filter, tools and environment.
   // For each revision, a fingerprint of everything that affects its held-out scores.
   std::vector<std::string> eval_revisions_;
   int eval_revision_ = 0;

@@ -22,13 +22,14 @@ namespace {
 constexpr double kUnitsInOne = 1e4;
 constexpr double kMaxAmount = 1e6;
 constexpr double kMaxMemory = 1e14;
-constexpr std::array<std::pair<std::string_view, double>, 8> kSizes{{{"TiB", 0x1p40},
+constexpr std::array<std::pair<std::string_view, double>, 9> kSizes{{{"TiB", 0x1p40},
                                                                      {"TB", 1e12},
                                                                      {"GiB", 0x1p30},
                                                                      {"GB", 1e9},
                                                                      {"MiB", 0x1p20},
                                                                      {"MB", 1e6},
                                                                      {"KiB", 0x1p10},
+                                                                     {"KB", 1e3},
                                                                      {"B", 1}}};
 constexpr auto kSizeForms = "a size up to 100TB, such as 500MB or 16GiB";
 

@@ -14,7 +14,8 @@
 #include "model/ops/cpu/vectors.h"
 
 // The multiply-add of the CPU matmuls. Its operands are words of 32 bits, each a float or a pair of
-// bfloat16 that are adjacent in depth. Both kinds of word are moved about as floats.
+// bfloat16 that are consecutive terms of one dot product. Both kinds of word are moved about as
+// floats.
 namespace sluice::cpu {
 
 template <class Value>
@@ -72,7 +73,8 @@ with_native_pairs(const auto& work) {
 }
 #endif
 
-// Works like `vectorized`, but passes `work` the fastest of the arithmetic types above for Value.
+// Calls `work` with the fastest of the arithmetic types above for Value. Everything that `work`
+// calls is compiled for the widest vectors that this CPU has, which hold `lanes_in_use()` floats.
 template <class Value>
 void with_arithmetic_for(const auto& work) {
   constexpr bool kPairs = kPerWord<Value> == 2;

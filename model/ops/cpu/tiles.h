@@ -15,7 +15,7 @@ inline constexpr std::int64_t kTileTokens = 16;
 
 // A few consecutive tokens of a span, with the context of the last of those tokens.
 struct Tile {
-  std::int64_t first;
+  std::int64_t first;  // The batch row of the first token.
   std::int64_t count;
   std::span<const std::int64_t> context;
   // The length of the common prefix of this tile's context and the previous tile's.
@@ -24,7 +24,7 @@ struct Tile {
 
 // Tiles that together have at most kTileTokens consecutive tokens, such as the samples of one
 // prompt in a decode step. One matmul serves them all for their `common` places, whose count is a
-// whole number of vectors. A bundle of one tile has no common places.
+// multiple of 16, the floats in the widest SIMD vector. A bundle of one tile has no common places.
 struct TileGroup {
   std::span<const Tile> tiles;
   std::int64_t tokens;
