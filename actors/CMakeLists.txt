@@ -1,5 +1,5 @@
 sluice_library(actors
-  SOURCES config/config.cpp config/config_rules.cpp config/demands.cpp config/memory_needs.cpp
+  SOURCES config/cache_sizes.cpp config/config.cpp config/config_rules.cpp config/demands.cpp config/memory_needs.cpp
           config/memory_plan.cpp config/node_sizes.cpp config/placement.cpp
           config/rollout_memory.cpp
           generation/requesters.cpp generation/generation.cpp generation/remote_generation.cpp

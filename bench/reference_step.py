@@ -11,8 +11,10 @@ from support.trials import ON_CPU
 from support.workload import WORKLOADS, matrix_limit
 
 
-def compare_time(folder: Path, name: str, steps: int, target: float) -> Iterator[Ratio]:
-    """Times `steps` steps, after one to warm up."""
+def compare_time(
+    folder: Path, name: str, steps: int, target: float | None = None, share: float | None = None
+) -> Iterator[Ratio]:
+    """Times `steps` steps, after one to warm up. The targets are over TRL, and of the limit."""
     work = WORKLOADS[name]
     work.write_model(folder / "model")
     work.write_prompts(folder / "prompts.jsonl", steps + 1)
@@ -20,7 +22,12 @@ def compare_time(folder: Path, name: str, steps: int, target: float) -> Iterator
     assert all(row["tokens"] == work.tokens_per_step for row in rows)
     sluice = Figure("Sluice", [row["step_time"] for row in rows[1:]])
     title = f"{name.capitalize()} step"
-    yield Ratio(f"{title}, share of the limit", matrix_limit(4 * work.forward_flop, dtype), sluice)
+    yield Ratio(
+        f"{title}, share of the limit",
+        matrix_limit(4 * work.forward_flop, dtype),
+        sluice,
+        at_least=share,
+    )
     trl = ask_peer("trl_peer.py", folder, name, f"--steps={steps + 1}", f"--dtype={dtype}")
     yield Ratio(f"{title} in {dtype}", Figure("TRL", trl[1:]), sluice, at_least=target)
 

@@ -3,6 +3,7 @@
 from itertools import chain
 
 import cartpole
+import family_steps
 import generation
 import growth
 import launch
@@ -16,6 +17,7 @@ if __name__ == "__main__":
     parts = [
         reference_step,
         long_prompt_step,
+        family_steps,
         generation,
         long_tail,
         launch,

@@ -1,10 +1,12 @@
 sluice_library(generation
   SOURCES control/env_runner.cpp
           remote/sglang_api.cpp remote/sglang_options.cpp remote/weight_disk_cache.cpp
-          scheduler/block_pool.cpp scheduler/model_limits.cpp scheduler/options.cpp
+          scheduler/block_pool.cpp scheduler/cached_sequence.cpp scheduler/model_limits.cpp
+          scheduler/options.cpp
           scheduler/samples.cpp scheduler/scheduler.cpp scheduler/sequence_group.cpp
   USES sluice_fetcher sluice_rollout sluice_model)
 
 sluice_library(generation_tensors
-  SOURCES engine/block_tables.cpp engine/paged_attention.cpp engine/model_runner.cpp engine/sampler.cpp
+  SOURCES engine/block_tables.cpp engine/paged_attention.cpp engine/model_runner.cpp
+          engine/recurrent_cache.cpp engine/sampler.cpp
   USES sluice_generation sluice_model_tensors sluice_transfer)

@@ -20,6 +20,9 @@ struct WeightsSwapped {
 
 struct TokensSampled {
   std::vector<SampledToken> drawn;
+  // If the server records routing, the experts that each token of the batch used, layer after
+  // layer.
+  std::vector<ExpertId> routing{};
 };
 
 // A remote generation actor asks for these weights to be written to a folder that its SGLang server

@@ -19,7 +19,8 @@ namespace sluice::gpu {
 // The threads in a block, and the context positions in a tile.
 inline constexpr int kThreads = 128;
 inline constexpr int kWarps = kThreads / kWarp;
-inline constexpr int kColumns = 4;  // The columns of the values that each thread of a warp sums.
+// The kernel is compiled for heads of up to this size, and again for those up to kMaxHeadSize.
+inline constexpr int kUsualHeadSize = 128;
 // The most query heads in a thread block. Loops over heads are unrolled this far, since a count of
 // 1 would forbid unrolling, and so push the thread's arrays out of its registers.
 inline constexpr int kMaxHeads = 8;
@@ -38,17 +39,20 @@ struct alignas(kCount * sizeof(Value)) Packet {
 // One thread block's work: kHeads query heads of one sequence that share a KV head, so that keys
 // and values are read once for them all. The block goes through the context a tile at a time. Each
 // warp takes a quarter of each tile and keeps its own online softmax, and the four are merged at
-// the end.
-template <class Value, int kHeads>
+// the end. A head has at most kWidth values.
+template <class Value, int kHeads, int kWidth>
 class DecodeBlock {
  public:
+  // Each thread of a warp sums this many columns of the values.
+  static constexpr int kColumns = kWidth / kWarp;
+
   struct Shared {
-    alignas(16) float queries[kHeads][kMaxHeadSize];
+    alignas(16) float queries[kHeads][kWidth];
     alignas(16) float weights[kThreads][kHeads];
     std::int64_t offsets[kThreads];
     float largest[kWarps][kHeads];
     float totals[kWarps][kHeads];
-    float sums[kWarps][kHeads][kMaxHeadSize];
+    float sums[kWarps][kHeads][kWidth];
   };
 
   __device__ DecodeBlock(const DecodeProblem& problem, Shared& shared)
@@ -81,6 +85,9 @@ class DecodeBlock {
   }
 
  private:
+  static constexpr int kValuesAtOnce =
+      64 / kColumns;  // More loads in flight would spill registers.
+
   // Each thread scores one slot. An unused slot may hold NaN, so a thread whose position is empty
   // reads a slot of the context instead, and gives that slot a weight of 0.
   __device__ void weigh(std::int64_t slot, bool counts) {
@@ -114,7 +121,7 @@ class DecodeBlock {
   __device__ void add_values() {
     if (column_ >= size_) return;
     const Value* values = static_cast<const Value*>(problem_.values) + column_;
-    UNROLL(16)
+    UNROLL(kValuesAtOnce)
     for (int place = 0; place < kWarp; ++place) {
       const int scorer = (warp_ * kWarp) + place;
       const auto part = Packet<Value, kColumns>::at(values + shared_.offsets[scorer]);
@@ -162,12 +169,11 @@ class DecodeBlock {
   float sums_[kHeads][kColumns] = {};
 };
 
-template <class Value, int kHeads>
+template <class Value, int kHeads, int kWidth>
 __global__ void __launch_bounds__(kThreads, kBlocksAtOnce)
     decode_kernel(const DecodeProblem problem) {
-  static_assert(kWarp * kColumns == kMaxHeadSize);
-  __shared__ typename DecodeBlock<Value, kHeads>::Shared shared;
-  DecodeBlock<Value, kHeads>(problem, shared).run();
+  __shared__ typename DecodeBlock<Value, kHeads, kWidth>::Shared shared;
+  DecodeBlock<Value, kHeads, kWidth>(problem, shared).run();
 }
 
 }  // namespace sluice::gpu

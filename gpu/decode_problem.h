@@ -6,7 +6,7 @@
 // token.
 namespace sluice::gpu {
 
-inline constexpr int kMaxHeadSize = 128;
+inline constexpr int kMaxHeadSize = 256;
 inline constexpr int kHeadSizeUnit = 8;
 
 inline bool decode_kernel_takes(std::int64_t head_dim) {

@@ -34,16 +34,24 @@ void launch_rows(const kernels::RowKernel& kernel, kernels::Extent extent, Launc
       kernel);
 }
 
-// A thread block takes the largest number of query heads, up to kMaxHeads, that evenly divides the
+// A thread block takes the largest number of query heads, up to kHeads, that evenly divides the
 // query heads of one KV head.
-template <class Value, int kHeads = kMaxHeads, class Launch>
-void launch_decode(const DecodeProblem& problem, Launch launch) {
+template <class Value, int kWidth, int kHeads, class Launch>
+void launch_decode_of_width(const DecodeProblem& problem, Launch launch) {
   if constexpr (kHeads > 1) {
-    const int sharers = problem.heads / problem.kv_heads;
-    if (sharers % kHeads != 0) return launch_decode<Value, kHeads - 1>(problem, launch);
+    if (problem.heads / problem.kv_heads % kHeads != 0)
+      return launch_decode_of_width<Value, kWidth, kHeads - 1>(problem, launch);
   }
-  launch(decode_kernel<Value, kHeads>, Grid{problem.count, problem.heads / kHeads, kThreads},
-         problem);
+  launch(decode_kernel<Value, kHeads, kWidth>,
+         Grid{problem.count, problem.heads / kHeads, kThreads}, problem);
+}
+
+// A head of twice the size needs twice the registers, so a thread block takes half as many.
+template <class Value, class Launch>
+void launch_decode(const DecodeProblem& problem, Launch launch) {
+  if (problem.head_dim <= kUsualHeadSize)
+    return launch_decode_of_width<Value, kUsualHeadSize, kMaxHeads>(problem, launch);
+  launch_decode_of_width<Value, kMaxHeadSize, kMaxHeads / 2>(problem, launch);
 }
 
 }  // namespace sluice::gpu

@@ -14,13 +14,16 @@ enum class Kernel : std::uint8_t {
   kRope,
   kSwiglu,
   kSoftmax,
-  kAdamW,
+  kAdamW,  // The kernels up to this one have their twins in model/ops/row_twins.cpp.
   kAttention,
   kDecodeAttention,
+  kDeltaRule,
+  kGroupedMatmul,
 };
 
-inline constexpr std::array kKernelNames{"rms_norm", "rope",      "swiglu",          "softmax",
-                                         "adamw",    "attention", "decode_attention"};
+inline constexpr std::array kKernelNames{"rms_norm",         "rope",       "swiglu",
+                                         "softmax",          "adamw",      "attention",
+                                         "decode_attention", "delta_rule", "grouped_matmul"};
 
 inline std::string_view name_of(Kernel kernel) {
   return kKernelNames.at(static_cast<std::size_t>(kernel));

@@ -17,6 +17,7 @@ struct Norm {
   Matrix output;
   int width;
   float epsilon;
+  float offset;  // This is added to the weight. It is 1 in a zero-centred norm, and otherwise 0.
 
   template <class Value, class Threads>
   KERNEL_CODE float scale_of(const Value* x, const Threads& threads) const {
@@ -29,8 +30,9 @@ struct Norm {
     const Value* x = input.row<Value>(row);
     const Value* w = weight.row<Value>(0);
     const float scale = scale_of(x, threads);
+    const float base = offset;
     threads.fill(output.row<Value>(row), width,
-                 [=](int i) { return float{x[i]} * scale * float{w[i]}; });
+                 [=](int i) { return float{x[i]} * scale * (base + float{w[i]}); });
   }
 };
 
@@ -49,17 +51,18 @@ struct NormBackward {
   KERNEL_CODE void run(std::int64_t run, const Threads& threads) const {
     const int width = norm.width;
     const Value* w = norm.weight.row<Value>(0);
+    const auto gain = [w, base = norm.offset](int i) { return base + float{w[i]}; };
     auto* dw = weight_sums.row<float>(run);
     for (std::int64_t row = run * kRun; row < (run + 1) * kRun && row < input_rows; ++row) {
       const Value* x = norm.input.row<Value>(row);
       const Value* dy = norm.output.row<Value>(row);
       const float scale = norm.scale_of(x, threads);
       const float along = threads.sum(width, [=](int i) {
-        return float{dy[i]} * float{w[i]} * float{x[i]};
+        return float{dy[i]} * gain(i) * float{x[i]};
       }) * scale * scale / static_cast<float>(width);
       threads.fill(dw, width, [=](int i) { return dw[i] + (float{dy[i]} * float{x[i]} * scale); });
       threads.fill(input_gradient.row<Value>(row), width, [=](int i) {
-        return scale * ((float{dy[i]} * float{w[i]}) - (float{x[i]} * along));
+        return scale * ((float{dy[i]} * gain(i)) - (float{x[i]} * along));
       });
     }
   }
@@ -70,18 +73,19 @@ struct NormBackward {
 struct Rotate {
   static constexpr Kernel kKernel = Kernel::kRope;
 
-  Matrix input;  // [tokens, heads * 2 * half]
+  Matrix input;  // [tokens, heads * head_dim]
   Matrix cos;    // [tokens, half], in float32.
   Matrix sin;
   Matrix output;
   int heads;
-  int half;
+  int head_dim;
+  int half;  // The first 2 * half values of a head rotate, and any others are copied.
   float sign;
 
   template <class Value, class Threads>
   KERNEL_CODE void run(std::int64_t row, const Threads& threads) const {
     const std::int64_t token = row / heads;
-    const std::int64_t start = (row % heads) * 2 * half;
+    const std::int64_t start = (row % heads) * head_dim;
     const Value* low = input.row<Value>(token) + start;
     const Value* high = low + half;
     const float* c = cos.row<float>(token);
@@ -92,22 +96,33 @@ struct Rotate {
                  [=](int i) { return (float{low[i]} * c[i]) - (float{high[i]} * turn * s[i]); });
     threads.fill(y + half, half,
                  [=](int i) { return (float{high[i]} * c[i]) + (float{low[i]} * turn * s[i]); });
+    const Value* rest = high + half;
+    threads.fill(y + half + half, head_dim - (2 * half), [=](int i) { return float{rest[i]}; });
   }
 };
 
+// Computes gate * sigmoid(gate * (linear + cubic * gate^2)) * up. That is SwiGLU with the default
+// coefficients, and with others it is the gating by GELU in its tanh form.
 struct Swiglu {
   static constexpr Kernel kKernel = Kernel::kSwiglu;
 
   Matrix gate_up;  // [tokens, 2 * width]
   Matrix output;
   int width;
+  float linear = 1;
+  float cubic = 0;
+
+  template <class Threads>
+  [[nodiscard]] KERNEL_CODE float sigmoid_at(float x) const {
+    return 1 / (1 + Threads::exp(-x * (linear + (cubic * x * x))));
+  }
 
   template <class Value, class Threads>
   KERNEL_CODE void run(std::int64_t row, const Threads& threads) const {
     const Value* gate = gate_up.row<Value>(row);
     const Value* up = gate + width;
-    threads.fill(output.row<Value>(row), width, [=](int i) {
-      return float{gate[i]} * float{up[i]} / (1 + Threads::exp(-float{gate[i]}));
+    threads.fill(output.row<Value>(row), width, [gate, up, self = *this](int i) {
+      return float{gate[i]} * float{up[i]} * self.sigmoid_at<Threads>(float{gate[i]});
     });
   }
 };
@@ -125,13 +140,16 @@ struct SwigluBackward {
     const Value* up = gate + width;
     const Value* dy = swiglu.output.row<Value>(row);
     auto* dx = input_gradient.row<Value>(row);
-    const auto openness = [=](int i) { return 1 / (1 + Threads::exp(-float{gate[i]})); };
+    const Swiglu forward = swiglu;
     threads.fill(dx, width, [=](int i) {
-      const float open = openness(i);
-      return float{dy[i]} * float{up[i]} * open * (1 + (float{gate[i]} * (1 - open)));
+      const float x{gate[i]};
+      const float sigmoid = forward.sigmoid_at<Threads>(x);
+      const float slope = forward.linear + (3 * forward.cubic * x * x);
+      return float{dy[i]} * float{up[i]} * sigmoid * (1 + (x * slope * (1 - sigmoid)));
     });
-    threads.fill(dx + width, width,
-                 [=](int i) { return float{dy[i]} * float{gate[i]} * openness(i); });
+    threads.fill(dx + width, width, [=](int i) {
+      return float{dy[i]} * float{gate[i]} * forward.sigmoid_at<Threads>(float{gate[i]});
+    });
   }
 };
 

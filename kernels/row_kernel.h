@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "kernels/adamw.h"
+#include "kernels/delta_step.h"
 #include "kernels/layer.h"
 #include "kernels/softmax.h"
 
@@ -10,7 +11,7 @@ namespace sluice::kernels {
 
 // The closed set of row kernels (see rows.h), which both the CPU and the GPU can run.
 using RowKernel = std::variant<Norm, NormBackward, Rotate, Swiglu, SwigluBackward, SoftmaxMass,
-                               SoftmaxEntropy, SoftmaxBackward, AdamWUpdate>;
+                               SoftmaxEntropy, SoftmaxBackward, AdamWUpdate, ConvStep, DeltaStep>;
 
 // Returns the name under which `model.disable_kernels` turns this kernel off.
 inline Kernel kind_of(const RowKernel& kernel) {

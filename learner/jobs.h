@@ -43,22 +43,39 @@ struct LossSums {  // Sums over the sampled tokens, or over a control task's tra
   double entropy = 0;
   double divisor = 0;  // The denominator of the loss.
   double value_loss = 0;
+  // In a mixture of experts, the replayed choices of an expert that the learner's router would not
+  // have made, and for each layer the tokens that each expert took.
+  double overruled = 0;
+  std::vector<std::vector<double>> expert_load{};
 
   [[nodiscard]] std::vector<double> values() const {
-    return {tokens, loss, kl, logprob_gap, dropped, clipped, entropy, divisor, value_loss};
+    std::vector<double> all{tokens,  loss,    kl,      logprob_gap, dropped,
+                            clipped, entropy, divisor, value_loss,  overruled};
+    for (const auto& layer : expert_load) all.insert(all.end(), layer.begin(), layer.end());
+    return all;
   }
-  static LossSums of(const std::vector<double>& v) {
-    return {v.at(0), v.at(1), v.at(2), v.at(3), v.at(4), v.at(5), v.at(6), v.at(7), v.at(8)};
+  // Sets every sum from a list that starts like that of values().
+  LossSums& assign(const std::vector<double>& values) {
+    std::size_t next = 0;
+    for (double* sum : {&tokens, &loss, &kl, &logprob_gap, &dropped, &clipped, &entropy, &divisor,
+                        &value_loss, &overruled})
+      *sum = values.at(next++);
+    for (auto& layer : expert_load) {
+      for (double& sum : layer) sum = values.at(next++);
+    }
+    return *this;
   }
-  LossSums& operator+=(const LossSums& other) {
+  // Either side may lack `expert_load`.
+  LossSums& operator+=(LossSums other) {
+    if (expert_load.empty()) std::swap(*this, other);
     std::vector<double> sums = values();
-    std::ranges::transform(sums, other.values(), sums.begin(), std::plus());
-    return *this = of(sums);
+    std::ranges::transform(other.values(), sums, sums.begin(), std::plus());
+    return assign(sums);
   }
   LossSums& operator/=(double count) {
     std::vector<double> sums = values();
     for (double& sum : sums) sum /= count;
-    return *this = of(sums);
+    return assign(sums);
   }
 };
 

@@ -73,6 +73,11 @@ void LearnerOptions::declare(OptionSet& options) {
            "backward pass. `auto` does so if the longest prompt and sample would not fit "
            "otherwise. TRL calls it `gradient_checkpointing`.")
       .known_as = {"gradient_checkpointing"};
+  options
+      .add("train.replay_routing", replay_routing,
+           "If true, the learner sends each token to the [experts](models.md#mixtures-of-experts) "
+           "that it used when it was sampled. `auto` does so for every mixture of experts.")
+      .known_as = {"router_replay", "use_rollout_routing_replay"};
 }
 
 }  // namespace sluice

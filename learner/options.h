@@ -33,7 +33,8 @@ struct OptimizerOptions {
 struct LearnerOptions {
   int count = 1;
   int micro_batch_tokens = 1024;
-  std::optional<bool> recompute{};  // The memory plan resolves `auto` at each launch.
+  std::optional<bool> recompute{};       // The memory plan resolves `auto` at each launch.
+  std::optional<bool> replay_routing{};  // `auto` is true for a mixture of experts.
 
   void declare(OptionSet& options);
 };

@@ -62,6 +62,7 @@ VersionRange version_range(const Group& group) {
 
 bool TextGroup::well_formed() const {
   return prompt.size() > 0 && completions.well_formed() &&
+         completions.routing.size() % input_tokens() == 0 &&
          rewards.size() == completions.lengths.size() &&
          count_scored(rewards) >= kFewestScoredSamples;
 }

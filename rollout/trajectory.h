@@ -17,6 +17,7 @@
 namespace sluice {
 
 using Token = std::int32_t;
+using ExpertId = std::int16_t;
 
 // A version numbers the weights. Version 0 is the starting model, and step n trains version n - 1
 // and publishes version n.
@@ -60,12 +61,17 @@ struct Completions {
   Array<PolicyVersion> versions;  // The version of the weights that gave that distribution.
   // The observations are in order, and no sample starts or ends with one.
   std::vector<Observation> observations{};
+  // In a mixture of experts, the experts that each input token used when the server sampled from
+  // it, layer after layer. The input tokens are the prompt, and then each sample without its last
+  // token. The array is empty unless the learner replays this routing.
+  Array<ExpertId> routing{};
   WIRE_FIELDS(lengths, truncated, observations);
 
   static void visit_arrays(auto& self, auto visit) {
     visit(self.tokens);
     visit(self.logprobs);
     visit(self.versions);
+    visit(self.routing);
   }
   [[nodiscard]] bool well_formed() const;
   [[nodiscard]] VersionRange version_range() const;
@@ -126,6 +132,10 @@ struct TextGroup {
     Completions::visit_arrays(self.completions, visit);
   }
   [[nodiscard]] bool well_formed() const;
+  // Returns the number of tokens that the model reads. A sample's last token predicts nothing.
+  [[nodiscard]] std::int64_t input_tokens() const {
+    return prompt.size() + completions.tokens.size() - std::ssize(completions.lengths);
+  }
   [[nodiscard]] VersionRange version_range() const { return completions.version_range(); }
 };
 

@@ -28,7 +28,8 @@ add_library(faults MODULE support/faults.cpp)
 set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 
 add_executable(tensor-tests
-  tensor/attention_test.cpp tensor/kernels_test.cpp tensor/mathematics_test.cpp
+  tensor/attention_test.cpp tensor/delta_rule_test.cpp tensor/kernels_test.cpp
+  tensor/mathematics_test.cpp
   tensor/memory_test.cpp tensor/policy_test.cpp tensor/publisher_test.cpp tensor/ranks_test.cpp
   tensor/self_test_test.cpp tensor/strict_test.cpp support/quiet_log.cpp)
 target_link_libraries(tensor-tests PRIVATE

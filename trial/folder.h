@@ -30,6 +30,8 @@ class TrialFolder {
   [[nodiscard]] fs::path samples() const { return root_ / "samples.jsonl"; }
   [[nodiscard]] fs::path evaluations() const { return root_ / "eval.jsonl"; }
   [[nodiscard]] fs::path base() const { return root_ / "base"; }
+  // Only a trial whose starting model has weights that text does not use has this file.
+  [[nodiscard]] fs::path untrained() const { return root_ / "untrained.safetensors"; }
   [[nodiscard]] fs::path checkpoints() const { return root_ / "checkpoints"; }
   [[nodiscard]] fs::path model() const { return root_ / "model"; }
   // Only a LoRA trial has an adapter and an adapted_model.json.

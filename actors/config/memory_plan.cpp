@@ -55,7 +55,9 @@ class Planner {
   [[nodiscard]] MemoryPlan plan(double host_bytes) const {
     const double spare_on_host = check_host(host_bytes);
     const bool recompute = config_.learner.recompute.value_or(needs_recompute(spare_on_host));
-    double cache = servers_are_on_gpus() ? kMaxCacheTokens * needs_.cached_token()
+    const double per_token = needs_.cache().bytes_per_token();
+    // This leaves out the cache's fixed bytes, which `spare_on` counts.
+    double cache = servers_are_on_gpus() ? kMaxCacheTokens * per_token
                                          : host_bytes / 4 / config_.generation_count;
     for (const GpuBudget& card : cards_) {
       const double spare = spare_on(card, recompute);
@@ -63,7 +65,7 @@ class Planner {
       if (const int servers = card.count(Role::kGeneration); servers > 0)
         cache = std::min(cache, least_cache() + (kUsableShare * spare / servers));
     }
-    return {placement_, recompute, std::llround(cache / needs_.cached_token())};
+    return {placement_, recompute, std::llround(cache / per_token)};
   }
 
  private:
@@ -75,7 +77,7 @@ class Planner {
   [[nodiscard]] double least_cache() const {
     const SchedulerOptions& scheduling = config_.scheduler;
     const int one = static_cast<int>(needs_.longest_sequence()) + (2 * scheduling.block_size);
-    return scheduling.cache_tokens.value_or(one) * needs_.cached_token();
+    return scheduling.cache_tokens.value_or(one) * needs_.cache().bytes_per_token();
   }
 
   [[nodiscard]] std::vector<MemoryUse> uses_of(const GpuBudget& card, bool recompute) const {
@@ -98,7 +100,7 @@ class Planner {
         {servers * needs_.served_weights(), "the weights being served", "generation.count"},
         {servers * needs_.server_step(cache, true) / kUsableShare, "a server's step",
          "generation.token_budget"},
-        {servers * least_cache(), "the KV cache",
+        {servers * (least_cache() + needs_.cache().fixed_bytes()), "the KV cache",
          config_.scheduler.cache_tokens ? "generation.cache_tokens" : "sampling.max_new_tokens"},
         {card.count(Role::kRollout) * config_.rollout_needs.gpus.value_or(0) * card.free,
          "the rewards", "rollout.gpus"},
@@ -140,7 +142,8 @@ class Planner {
   }
 
   void check_cache(double room) const {
-    const double asked = config_.scheduler.cache_tokens.value_or(0) * needs_.cached_token();
+    const double asked =
+        config_.scheduler.cache_tokens ? needs_.cache().bytes(*config_.scheduler.cache_tokens) : 0;
     if (asked <= room) return;
     throw UserError("generation.cache_tokens takes {:.1f} GB for each server, and there are {:.1f}",
                     asked / 1e9, room / 1e9);
@@ -230,7 +233,7 @@ double planned_bytes(const Config& config, const ModelSpec& model, int longest_p
   const MemoryNeeds needs(config, model, longest_prompt);
   if (role_of(actor) == Role::kGeneration)
     return needs.served_weights() + needs.server_step(plan.cache_tokens, true) +
-           (plan.cache_tokens * needs.cached_token());
+           needs.cache().bytes(plan.cache_tokens);
   return needs.learner_state() + needs.activations(plan.recompute, true) +
          (actor == kLearner ? needs.publishing(plan.placement.transport) : 0);
 }
@@ -241,8 +244,9 @@ int cache_tokens_here(const Config& config, const ModelSpec& model, const Inputs
   const MemoryNeeds needs(config, model, inputs.longest_prompt);
   const double own = share_of_host(config, inputs, Role::kGeneration, gpu, 0.25, host_bytes);
   const double tokens =
-      (own - needs.served_weights() - needs.server_step(inputs.cache_tokens, gpu.has_value())) /
-      needs.cached_token();
+      (own - needs.served_weights() - needs.server_step(inputs.cache_tokens, gpu.has_value()) -
+       needs.cache().fixed_bytes()) /
+      needs.cache().bytes_per_token();
   return static_cast<int>(
       std::clamp<double>(tokens, inputs.least_cache_tokens, inputs.cache_tokens));
 }

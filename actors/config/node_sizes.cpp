@@ -39,7 +39,7 @@ std::int64_t most_cache_on_a_node(const Config& config, const ModelSpec& model,
       demands_of(config, placement).at(Role::kGeneration).needs_gpu()) {
     return kMaxCacheTokens;
   }
-  return std::llround(8 * kGiB / MemoryNeeds(config, model, 0).cached_token());
+  return std::llround(8 * kGiB / MemoryNeeds(config, model, 0).cache().bytes_per_token());
 }
 
 std::map<Role, Resources> size_nodes(const Config& config, const ModelSpec& model,
@@ -60,7 +60,7 @@ std::map<Role, Resources> size_nodes(const Config& config, const ModelSpec& mode
   const double in_transit = 3 * needs.weights();
   const double activations = needs.activations(config.learner.recompute.value_or(true), false);
   const double serving = needs.served_weights() + needs.server_step(inputs.cache_tokens, false) +
-                         (inputs.cache_tokens * needs.cached_token());
+                         needs.cache().bytes(inputs.cache_tokens);
   return {
       {Role::kLearner,
        size(Role::kLearner, copies + in_transit, needs.learner_state() + (2 * activations))},

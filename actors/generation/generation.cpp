@@ -79,7 +79,7 @@ void Generation::finished(const TokensSampled& tokens, Instant now, Outbox& out)
     spdlog::info("the update held decoding up for {:.1f} ms, until every sample had a new token",
                  in_seconds(*pause) * 1e3);
   }
-  for (auto& whole : scheduler_.apply(tokens.drawn))
+  for (auto& whole : scheduler_.apply(tokens.drawn, tokens.routing))
     requesters_.answer(whole.id, std::move(whole.completions), out);
   for (const Turn& turn : scheduler_.take_ended_turns())
     requesters_.tell(turn.request, TurnEnded{turn}, out);

@@ -1,6 +1,7 @@
 #include "actors/learner/step_summary.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "learner/loss/advantages.h"
 
@@ -36,6 +37,21 @@ void add_samples(std::span<const GroupReady> batch, const LossSums& sums, Metric
   metrics.merge(users.values());
 }
 
+// `expert_imbalance` is the busiest expert's load over the mean load, averaged over the layers.
+void add_experts(const LossSums& sums, Metrics& metrics) {
+  Means means;
+  double choices = 0;
+  for (const std::vector<double>& load : sums.expert_load) {
+    const double total = std::accumulate(load.begin(), load.end(), 0.0);
+    const auto experts = static_cast<double>(load.size());
+    means.add("expert_imbalance", std::ranges::max(load) * experts / total);
+    means.add("idle_experts", static_cast<double>(std::ranges::count(load, 0)) / experts);
+    choices += total;
+  }
+  metrics.merge(means.values());
+  metrics["routing_mismatch"] = sums.overruled / choices;
+}
+
 void add_episodes(std::span<const GroupReady> batch, const LossSums& sums, StepSummary& summary) {
   Means means;
   for (const GroupReady& ready : batch) {
@@ -69,6 +85,7 @@ StepSummary summarize(Step step, std::span<const GroupReady> batch, const Update
                       batch.front().prompt,
                       batch.front().shown};
   if (sums.entropy != 0) summary.metrics["entropy"] = sums.entropy / sums.tokens;
+  if (!sums.expert_load.empty()) add_experts(sums, summary.metrics);
   if (std::holds_alternative<TransitionBatch>(batch.front().group)) {
     add_episodes(batch, sums, summary);
   } else {

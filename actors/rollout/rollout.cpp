@@ -178,8 +178,10 @@ void Rollout::on(const ActorId& from, const Generated& generated, Instant /*now*
   active->stage = Stage::kScoring;
   out.trace({kGroupTrack, lease.value, "scoring"});
   active->group.completions = generated.completions;
-  out.send(worker_, Score{lease, active->grant.prompt.row, active->grant.version,
-                          generated.completions, active->grant.prompt.held_out});
+  Score score{lease, active->grant.prompt.row, active->grant.version, generated.completions,
+              active->grant.prompt.held_out};
+  score.completions.routing = {};  // It is large, and only the learner needs it.
+  out.send(worker_, std::move(score));
   out.send(kManager, LeaseHeartbeat{{{lease, LeaseState::kRunning, 0}}});
 }
 

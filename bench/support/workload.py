@@ -36,12 +36,17 @@ class Workload:
     @property
     def forward_flop(self) -> float:
         """Of a step's matrix products going forward once, with each prompt counted once."""
-        shape = self.shape
-        hidden, inner = shape["hidden_size"], shape["intermediate_size"]
-        kv_size = hidden * shape["num_key_value_heads"] / shape["num_attention_heads"]
-        layers = shape["num_hidden_layers"] * hidden * (2 * hidden + 2 * kv_size + 3 * inner)
+        with torch.device("meta"):
+            model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**self.shape))
+        used = self.shape.get("num_experts_per_tok", 1) / self.shape.get("num_experts", 1)
+        layers = sum(
+            matrix.numel() * (used if ".experts." in name else 1)
+            for name, matrix in model.model.layers.named_parameters()
+            if matrix.ndim == 2 or ".experts." in name
+        )
+        head = self.shape["hidden_size"] * self.shape["vocab_size"]
         tokens = self.groups_per_step * self.prompt_tokens + self.tokens_per_step
-        return float(2 * (layers * tokens + hidden * shape["vocab_size"] * self.tokens_per_step))
+        return float(2 * (layers * tokens + head * self.tokens_per_step))
 
     def write_model(self, folder: Path, dtype: torch.dtype = torch.float32) -> None:
         """With a tokenizer of one letter a token, so that prompt lengths are exact."""
@@ -108,12 +113,30 @@ def shape(model_type: str, *sizes: int) -> dict[str, Any]:
 
 SMOLLM2_135M = shape("llama", 49152, 576, 1536, 30, 9, 3)
 QWEN25_1_5B = shape("qwen2", 151936, 1536, 8960, 28, 12, 2)
+# These two have a published model's proportions, and about SmolLM2-135M's work for each token.
+HALF_QWEN35_0_8B = shape("qwen3_5_text", 49152, 512, 1792, 24, 4, 1) | {
+    "head_dim": 256,
+    "linear_num_key_heads": 8,
+    "linear_num_value_heads": 8,
+}
+SMALL_QWEN3_30B_A3B = shape("qwen3_moe", 49152, 512, 1536, 8, 8, 1) | {
+    "head_dim": 128,
+    "num_experts": 128,
+    "num_experts_per_tok": 8,
+    "moe_intermediate_size": 192,
+    "norm_topk_prob": True,
+}
 
 REFERENCE = Workload(
     SMOLLM2_135M, groups_per_step=8, group_size=8, prompt_tokens=128, new_tokens=64
 )
 LONG_PROMPT = replace(REFERENCE, groups_per_step=4, prompt_tokens=512, new_tokens=32)
-WORKLOADS = {"reference": REFERENCE, "long-prompt": LONG_PROMPT}
+WORKLOADS = {
+    "reference": REFERENCE,
+    "long-prompt": LONG_PROMPT,
+    "qwen3.5": replace(REFERENCE, shape=HALF_QWEN35_0_8B),
+    "qwen3-moe": replace(REFERENCE, shape=SMALL_QWEN3_30B_A3B),
+}
 TINY = Workload(
     shape("llama", 260, 32, 64, 1, 2, 1),
     groups_per_step=8,

@@ -51,7 +51,10 @@ Config config_for_evaluating(const TrialFolder& trial, Overrides overrides) {
   config.rollout_needs = {{}, config.rollout_needs.gpus, {}, {}};
   config.generation_needs = config.learner_needs = {};
   config.transport = Transport::kAuto;
-  if (config.task.traits().trains_language_model) config.learner.recompute.reset();
+  if (config.task.traits().trains_language_model) {
+    config.learner.recompute.reset();
+    config.learner.replay_routing = false;
+  }
   config.sglang.clear();  // A running trial may be using those SGLang servers.
   read_overrides(config.options(), overrides);
 

@@ -62,7 +62,7 @@ class Launch {
     config.trial = folder_.root().filename();
     Prepared prepared = check(std::move(config), {});
     fs::remove(folder_.adapted_model());
-    write_base(prepared, folder_.base());
+    write_base(prepared, folder_);
     real_disk().replace(folder_.format(), fmt::format("{{\"format\": {}}}\n", kTrialFormat));
     // Syncing the two parent folders makes the names of a new trial and experiment durable.
     for (const char* above : {"..", "../.."}) real_disk().sync(folder_.root() / above);

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "actors/config/cache_sizes.h"
 #include "actors/config/memory_plan.h"
 #include "actors/generation/generation.h"
 #include "actors/learner/learner.h"
@@ -95,8 +96,8 @@ std::unique_ptr<EngineGpu> tested_gpu(const ActorHost& host, const ModelSpec& mo
   const StartingModel start = starting_model(host);
   const ModelSpec& model = start.spec;
   const int cache = cache_tokens_here(config, model, host.inputs, gpu, memory_bytes());
-  SchedulerOptions scheduling = config.scheduler;
-  scheduling.cache_tokens = cache;
+  const SchedulerOptions scheduling =
+      CacheSizes(config, model, host.inputs.longest_prompt).scheduling(cache);
   spdlog::info("the cache has {} tokens", cache);
   OnDevice<ModelRunner> runner(tested_gpu(host, model, {.cache_tokens = cache}),
                                "Lower generation.cache_tokens or generation.token_budget", [&] {

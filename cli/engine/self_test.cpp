@@ -17,9 +17,11 @@
 
 #include "cli/engine/out_of_memory.h"
 #include "generation/engine/paged_attention.h"
+#include "generation/engine/recurrent_cache.h"
 #include "learner/trainer/adamw.h"
 #include "model/ops/differentiable.h"
 #include "model/ops/functional.h"
+#include "model/ops/grouped_linear.h"
 #include "model/ops/token_distribution.h"
 #include "model/spec/working_set.h"
 #include "model/tensors/tensors.h"
@@ -51,6 +53,10 @@ class Exercise {
         return attention();
       case Kernel::kDecodeAttention:
         return decoding();
+      case Kernel::kDeltaRule:
+        return delta_rule();
+      case Kernel::kGroupedMatmul:
+        return experts();
     }
     return {};
   }
@@ -73,12 +79,15 @@ class Exercise {
     return results;
   }
 
+  static void append(Tensors& results, const Tensors& more) {
+    results.insert(results.end(), more.begin(), more.end());
+  }
+
   Tensors norms() {
     Tensors results;
     for (const std::int64_t width : {model_.hidden, model_.attention().head_dim}) {
       const Tensors x{leaf({kTokens, width}), leaf({width})};
-      std::ranges::copy(with_gradients(ops::rms_norm(x[0], x[1], model_.final_norm.epsilon), x),
-                        std::back_inserter(results));
+      append(results, with_gradients(ops::rms_norm(x[0], x[1], model_.final_norm), x));
     }
     return results;
   }
@@ -87,15 +96,18 @@ class Exercise {
   Tensors rope() {
     const at::Tensor all =
         heads(5, model_.attention().heads + (2 * model_.attention().kv_heads)).requires_grad_();
-    const at::Tensor angles = floats({5, model_.attention().head_dim / 2});
+    const RopeSpec rope =
+        model_.attention().rope.value_or(RopeSpec{.dims = model_.attention().head_dim});
+    const at::Tensor angles = floats({5, rope.dims / 2});
     return with_gradients(
         ops::rotate(all.narrow(1, 0, model_.attention().heads), angles.cos(), angles.sin()), {all});
   }
 
   Tensors activation() {
-    const at::Tensor gate_up =
-        leaf({kTokens, 2 * std::get<MlpSpec>(model_.layers.front().ffn).intermediate});
-    return with_gradients(ops::swiglu(gate_up), {gate_up});
+    const auto* mlp = std::get_if<MlpSpec>(&model_.layers.front().ffn);
+    const MlpSpec spec = mlp != nullptr ? *mlp : MlpSpec{model_.moe()->intermediate};
+    const at::Tensor gate_up = leaf({kTokens, 2 * spec.intermediate});
+    return with_gradients(ops::swiglu(gate_up, spec.activation), {gate_up});
   }
 
   // The sampler sums probabilities over blocks of the vocabulary, and the learner takes the whole
@@ -143,8 +155,15 @@ class Exercise {
     for (const std::int64_t count :
          {model_.attention().heads, model_.attention().kv_heads, model_.attention().kv_heads})
       x.push_back(heads(batch.size(), count).requires_grad_());
-    return with_gradients(
-        span_attention(batch.spans, model_.attention(), options_)(x[0], x[1], x[2]), x);
+    AttentionSpec spec = model_.attention();
+    spec.window.reset();
+    Tensors results =
+        with_gradients(span_attention(batch.spans, spec, options_)(x[0], x[1], x[2]), x);
+    if (!model_.window()) return results;
+    spec.window = 50;  // The model's own window is longer than this batch.
+    append(results,
+           with_gradients(span_attention(batch.spans, spec, options_)(x[0], x[1], x[2]), x));
+    return results;
   }
 
   // Runs two decode steps after a prefill. A sample's KV cache blocks follow its prompt's blocks,
@@ -155,9 +174,12 @@ class Exercise {
     const std::array lengths{0, 130};
     const int room = round_up(lengths.back() + kSteps, block_size_);
     ModelSpec layer = model_;
-    layer.layers.resize(1);
+    AttentionSpec spec = model_.attention();
+    spec.window.reset();
+    layer.layers = {{spec, MlpSpec(), {}}};
     layer.context = kPrompt + room;
-    PagedAttention paged(layer, {.cache_tokens = 3 * room, .block_size = block_size_}, options_);
+    PagedAttention paged(layer, CacheKind::kFull,
+                         {.cache_tokens = 3 * room, .block_size = block_size_}, options_);
     const auto extend = [&](KvSlots context, int first, int count) {
       for (int done = 0; done < count; done += block_size_)
         context.append(first + done, std::min(block_size_, count - done));
@@ -173,13 +195,54 @@ class Exercise {
         if (length > 0)
           batch.add(std::vector(step == 0 ? length : 1, 0), extend(prompt, sample * room, length));
       }
-      paged.begin(batch);
+      paged.begin(batch.spans);
       const Tensors x{heads(batch.size(), model_.attention().heads),
                       heads(batch.size(), model_.attention().kv_heads),
                       heads(batch.size(), model_.attention().kv_heads)};
       const at::Tensor output = paged(0, x[0], x[1], x[2]);
       if (step > 0) results.push_back(output);
     }
+    return results;
+  }
+
+  // A prompt is prefilled, and two samples fork from it and decode for two steps. On a CPU, which
+  // has a kernel for it, a prompt and its samples also go forward and backward by chunks.
+  Tensors delta_rule() {
+    const DeltaNetSpec& spec = *model_.delta_net();
+    const at::Tensor weight = floats({spec.conv_taps, spec.channels()});
+    const auto inputs_for = [&](std::int64_t tokens) {
+      return DeltaInputs{values({tokens, spec.channels()}), weight,
+                         floats({tokens, spec.value_heads}).square().mul(-0.1),
+                         floats({tokens, spec.value_heads}).sigmoid()};
+    };
+    RecurrentCache cache(spec, /*layers=*/1, /*slots=*/3, options_);
+    Tensors results;
+    for (const std::vector<Span>& spans : {std::vector<Span>{{0, 5, {}, {.to = 1}}},
+                                           {{0, 1, {}, {1, 0}}, {1, 1, {}, {1, 2}}},
+                                           {{0, 1, {}, {2, 2}}, {1, 1, {}, {0, 0}}}}) {
+      cache.begin(spans);
+      results.push_back(cache(0, inputs_for(spans.back().first + spans.back().count)));
+    }
+    if (!options_.device().is_cpu()) return results;
+    const std::vector<Span> tree{
+        {0, 70, {}, {.to = 0}}, {70, 2, {}, {.from = 0}}, {72, 67, {}, {.from = 0}}};
+    const DeltaInputs inputs = inputs_for(139);
+    const Tensors x{inputs.qkv, inputs.conv_weight, inputs.log_decay, inputs.beta};
+    for (const at::Tensor& input : x) input.requires_grad_();
+    append(results, with_gradients(ChunkedDeltaRule(tree, spec, at::kCPU)(inputs, {}).output, x));
+    return results;
+  }
+
+  // Of the four experts, one has no rows.
+  Tensors experts() {
+    const std::int64_t width = model_.moe()->intermediate;
+    const ops::ExpertRows rows(to_tensor(std::vector{3, 3, 40, 41}, options_.device()));
+    const at::Tensor input = leaf({41, model_.hidden});
+    const at::Tensor weight_grad = floats({4, width, model_.hidden});
+    const at::Tensor output =
+        ops::grouped_linear(input, {values(weight_grad.sizes()), {}, weight_grad}, rows);
+    Tensors results = with_gradients(output, {input});
+    results.push_back(weight_grad);
     return results;
   }
 
@@ -212,14 +275,18 @@ KernelError compare(Kernel kernel, const ModelSpec& model, int block_size,
   const Tensors expected = Exercise(model, block_size, options).run(kernel);
   KernelError worst{kernel, 0, 1};
   for (std::size_t i = 0; i < found.size(); ++i) {
+    // A grouped matmul on a GPU rounds even the weights' gradient to the model's dtype.
+    const auto type = kernel == Kernel::kGroupedMatmul ? options.dtype() : found[i].dtype();
     const KernelError next{kernel, relative_error(found[i], expected[i]),
-                           found[i].scalar_type() == at::kFloat ? 2e-4 : 3e-2};
+                           type == at::kFloat ? 2e-4 : 3e-2};
     if (next.error / next.tolerance >= worst.error / worst.tolerance) worst = next;
   }
   return worst;
 }
 
 bool is_used(Kernel kernel, const ModelSpec& model, const at::TensorOptions& options) {
+  if (kernel == Kernel::kDeltaRule) return model.delta_net() != nullptr;
+  if (kernel == Kernel::kGroupedMatmul) return model.moe() != nullptr;
   if (options.device().is_cpu()) return kernel != Kernel::kDecodeAttention;
   if (kernel == Kernel::kDecodeAttention)
     return gpu::decode_kernel_takes(model.attention().head_dim);

@@ -12,6 +12,7 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "actors/config/cache_sizes.h"
 #include "actors/config/demands.h"
 #include "actors/config/memory_plan.h"
 #include "actors/config/node_sizes.h"
@@ -80,7 +81,13 @@ Inputs builtin_inputs(const Config& config, const Preparation& what) {
 std::string check_starting_model(const Config& config, const fs::path& folder,
                                  const StoredTrial& trial) {
   const Layout layout(read_model_spec(folder));
-  if (config.model.init == Init::kRandom) return fingerprint_without_weights(folder);
+  if (config.model.init == Init::kRandom) {
+    if (layout.names.body == TensorNames().body) return fingerprint_without_weights(folder);
+    throw UserError(
+        "model.init: Sluice makes no random vision tower, which the exported model would need. "
+        "Make a config.json of the text_config in {}",
+        (folder / "config.json").string());
+  }
   const StoredModel model = read_stored_model(folder, layout, trial.model_fingerprint);
   if (model.has_adapter() && config.model.lora_rank) {
     throw UserError(
@@ -99,6 +106,30 @@ std::string local_time() {
 void settle_precision(Config& config, const Placement& placement) {
   if (config.model.dtype != Precision::kAuto) return;
   config.model.dtype = placement.all_on_gpus ? Precision::kBfloat16 : fastest_precision_on_cpu();
+}
+
+// Routing is replayed by default, so a trial that cannot replay it must say that it does not want
+// to.
+void check_routing_replay(const Config& config, const ModelSpec& model, const Inputs& inputs) {
+  if (model.moe() == nullptr && config.learner.replay_routing.value_or(false))
+    throw UserError("train.replay_routing is for a mixture of experts, and this model is dense");
+  if (routing_width(config, model) == 0) return;
+  if (config.backend().is_remote) {
+    throw UserError(
+        "generation.sglang: Sluice does not get the experts' routing from SGLang, so the learner "
+        "cannot replay it. Set train.replay_routing=false to train without it");
+  }
+  const int prompt =
+      config.task.environment.empty() ? inputs.longest_prompt : inputs.max_prompt_tokens;
+  const std::int64_t bytes =
+      tokens_promised(prompt, std::max(config.sampling.group_size, config.eval.samples),
+                      config.sampling.max_new_tokens) *
+      routing_width(config, model) * std::int64_t{sizeof(ExpertId)};
+  if (bytes <= kMaxFrameBytes) return;
+  throw UserError(
+      "the experts' routing of one group may take {} MiB, over the limit of {}. Lower "
+      "sampling.group_size or sampling.max_new_tokens, or set train.replay_routing=false",
+      bytes >> 20, kMaxFrameBytes >> 20);
 }
 
 std::string describe_adapters(const Config& config, const ModelSpec& model) {
@@ -201,6 +232,7 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   inputs.host = head;
   settle_precision(config, placement);
   limit_prompts(config, model, inputs);
+  check_routing_replay(config, model, inputs);
   epochs_to_steps(config.gate, inputs);
   RolloutMemory(inputs).check(config);
   std::int64_t affordable = most_cache_on_a_node(config, model, placement);
@@ -219,13 +251,20 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   return {std::move(config), std::move(inputs), std::move(description), model, gpus, trained};
 }
 
-void write_base(const Prepared& prepared, const fs::path& base) {
+void write_base(const Prepared& prepared, const TrialFolder& trial) {
+  const fs::path base = trial.base();
   fs::remove_all(base);
+  fs::remove(trial.untrained());
   if (prepared.config.task.traits().trains_language_model) {
     const fs::path model = prepared.inputs.model_folder;
     copy_all_but_weights(model, base);
-    if (prepared.config.model.init == Init::kPretrained && !declares_type(base))
+    if (prepared.config.model.init == Init::kRandom) return;
+    if (!declares_type(base))
       declare_type(base, index_model(model, Layout(prepared.model)).begin()->second.type);
+    const TensorIndex untrained = index_untrained(model, prepared.model.names);
+    if (untrained.empty()) return;
+    write_safetensors(trial.untrained(), {}, StoredType::kFloat32, untrained, [] {});
+    real_disk().sync(trial.untrained());
     return;
   }
   fs::create_directories(base);

@@ -35,8 +35,9 @@ struct Preparation {
 Prepared prepare(Config config, const Preparation& what, StopRequests& stop);
 
 // Writes a new trial's base/ folder, which holds the files that accompany the weights: config.json
-// and any tokenizer.
-void write_base(const Prepared& prepared, const fs::path& base);
+// and any tokenizer. It also copies the weights that are not trained, so that an export does not
+// need the starting model.
+void write_base(const Prepared& prepared, const TrialFolder& trial);
 
 // Throws UserError if the actors of `changed` do not fit beside those that were planned.
 void check_room(const Prepared& prepared, Config changed);

@@ -96,9 +96,13 @@ StagedTrial stage_files(const JoinInfo& join_info,
     for (const std::string& file : files) save(mirror + file, fetch(file).span());
     return true;
   };
-  if (!shared && join_info.data.size() >= kMaxFiles) {
-    throw UserError("task.data has {} files or more, so this host must share its folder",
-                    kMaxFiles);
+  // A list that reached the limit may be cut short, so its files must not be copied.
+  if (join_info.data.size() >= kMaxFiles &&
+      !(shared && std::ranges::all_of(join_info.data, is_visible))) {
+    throw UserError(
+        "task.data and task.eval_data have {} files or more, so this host must see both them and "
+        "the trial's folder",
+        kMaxFiles);
   }
   // The launcher keeps the last fetched file in memory, so the large data files are fetched first.
   const bool has_own_data = copy_unless_here(join_info.data);

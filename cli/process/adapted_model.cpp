@@ -1,5 +1,8 @@
 #include "cli/process/adapted_model.h"
 
+#include <set>
+
+#include "model/spec/layer_params.h"
 #include "runtime/os/disk.h"
 #include "runtime/os/json_file.h"
 
@@ -26,17 +29,25 @@ void AdaptedModel::write(const TrialFolder& trial) const {
   real_disk().replace(trial.adapted_model(), stored.dump(2) + "\n");
 }
 
-std::string AdaptedModel::peft_config() const {
-  const nlohmann::json config{
-      {"peft_type", "LORA"},
-      {"task_type", "CAUSAL_LM"},
-      {"base_model_name_or_path", name},
-      {"r", lora_config.rank},
-      {"lora_alpha", lora_config.alpha},
-      {"lora_dropout", 0.0},
-      {"bias", "none"},
-      {"target_modules",
-       {"q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"}}};
+// PEFT adapts each module whose name ends with one of `target_modules`. In a mixture of experts it
+// takes a bare "gate_proj" to mean the experts' matrices, so there the names keep their parents.
+std::string AdaptedModel::peft_config(const ModelSpec& model) const {
+  std::set<std::string> modules;
+  for (const LayerSpec& layer : model.layers) {
+    for (const ParamSpec& param : params_of(layer, model.hidden).all) {
+      if (param.kind != ParamSpec::kLinear) continue;
+      for (const auto& [module, rows] : param.parts)
+        modules.insert(model.moe() != nullptr ? module : module.substr(module.rfind('.') + 1));
+    }
+  }
+  nlohmann::json config{
+      {"peft_type", "LORA"},   {"task_type", "CAUSAL_LM"},        {"base_model_name_or_path", name},
+      {"r", lora_config.rank}, {"lora_alpha", lora_config.alpha}, {"lora_dropout", 0.0},
+      {"bias", "none"},        {"target_modules", modules}};
+  if (model.moe() != nullptr)
+    config["target_parameters"] = {"mlp.experts.gate_up_proj", "mlp.experts.down_proj"};
+  if (!model.names.untrained.empty())
+    config["exclude_modules"] = R"(.*\.(vision_tower|visual)\..*)";
   return config.dump(2) + "\n";
 }
 

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "model/spec/model_spec.h"
 #include "model/spec/options.h"
 #include "trial/folder.h"
 
@@ -17,7 +18,7 @@ struct AdaptedModel {
 
   static AdaptedModel read(const TrialFolder& trial);  // Throws UserError.
   void write(const TrialFolder& trial) const;
-  [[nodiscard]] std::string peft_config() const;
+  [[nodiscard]] std::string peft_config(const ModelSpec& model) const;
 };
 
 }  // namespace sluice

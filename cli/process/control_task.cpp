@@ -72,17 +72,19 @@ Spaces ask_environment(const Config& config, Inputs& inputs, StopRequests& stop)
 
 Inputs control_inputs(const Config& config, StopRequests& stop) {
   constexpr std::int64_t kMaxParameters = 1 << 26;
+  constexpr std::int64_t kMaxGroupBytes = 64 << 20;
   Inputs inputs;
   const Spaces spaces = config.task.control_source().empty()
                             ? Spaces{CartPoles::kObservationSize, CartPoles::kActions}
                             : ask_environment(config, inputs, stop);
   const auto bytes = config.control.steps_per_group() *
-                     TransitionBatch::width_for(spaces.observation_size, spaces.action_width()) * 4;
-  if (bytes > kMaxFrameBytes) {
+                     TransitionBatch::width_for(spaces.observation_size, spaces.action_width()) *
+                     std::int64_t{sizeof(float)};
+  if (bytes > kMaxGroupBytes) {
     throw UserError(
         "a group would take {} MiB, over the limit of {}. Lower control.steps or "
         "control.environments, and raise train.groups_per_step",
-        bytes >> 20, kMaxFrameBytes >> 20);
+        bytes >> 20, kMaxGroupBytes >> 20);
   }
   inputs.spaces = spaces;
   if (network_of(config, inputs).layout.size > kMaxParameters) {

@@ -12,6 +12,7 @@
 #include "cli/trials/trial_names.h"
 #include "model/io/companion_files.h"
 #include "model/io/model_folder.h"
+#include "model/spec/families/families.h"
 #include "runtime/base/errors.h"
 #include "runtime/wire/serialize.h"
 #include "trial/checkpoint_store.h"
@@ -49,7 +50,8 @@ Export::Export(const TrialFolder& trial, Step step, StopRequests& stop,
 void Export::write_model(const fs::path& target, std::optional<StoredType> type) const {
   write_folder(target, kWeightsFile, [&](const fs::path& file) {
     has_adapter() ? merge_weights(file) : copy_weights(file);
-    narrow(file, type);
+    const bool has_untrained = fs::exists(trial_.untrained());
+    rewrite(file, type, has_untrained ? index_safetensors(trial_.untrained()) : TensorIndex());
     copy_all_but_weights(trial_.base(), target);
     if (type) declare_type(target, *type);
   });
@@ -58,8 +60,9 @@ void Export::write_model(const fs::path& target, std::optional<StoredType> type)
 void Export::write_adapter(const fs::path& target, std::optional<StoredType> type) const {
   write_folder(target, kAdapterFile, [&](const fs::path& file) {
     copy_weights(file);
-    narrow(file, type);
-    real_disk().replace(target / "adapter_config.json", AdaptedModel::read(trial_).peft_config());
+    rewrite(file, type, {});
+    real_disk().replace(target / "adapter_config.json",
+                        AdaptedModel::read(trial_).peft_config(read_model_spec(trial_.base())));
   });
 }
 
@@ -71,12 +74,16 @@ void Export::copy_weights(const fs::path& file) const {
   });
 }
 
-void Export::narrow(const fs::path& file, std::optional<StoredType> type) const {
-  if (!type || type == StoredType::kFloat32) return;
-  // The float32 file is unlinked while it is open, so it cannot be left behind.
-  const File wide(file, O_RDONLY);
+// Rounds a float32 file to `type`, and adds the `untrained` tensors to it unchanged.
+void Export::rewrite(const fs::path& file, std::optional<StoredType> type,
+                     const TensorIndex& untrained) const {
+  const StoredType stored = type.value_or(StoredType::kFloat32);
+  if (stored == StoredType::kFloat32 && untrained.empty()) return;
+  // The old file is unlinked while it is open, so it cannot be left behind.
+  const File old(file, O_RDONLY);
   fs::remove(file);
-  narrow_safetensors(fmt::format("/proc/self/fd/{}", wide.descriptor()), file, *type, meanwhile_);
+  write_safetensors(file, index_safetensors(fmt::format("/proc/self/fd/{}", old.descriptor())),
+                    stored, untrained, meanwhile_);
 }
 
 // sluice-engine reads a verified copy of the adapters, since a live trial may remove the

@@ -28,7 +28,8 @@ class Export {
  private:
   void copy_weights(const fs::path& file) const;
   void merge_weights(const fs::path& file) const;
-  void narrow(const fs::path& file, std::optional<StoredType> type) const;
+  void rewrite(const fs::path& file, std::optional<StoredType> type,
+               const TensorIndex& untrained) const;
 
   const TrialFolder& trial_;
   fs::path checkpoint_;

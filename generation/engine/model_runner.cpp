@@ -2,6 +2,7 @@
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
+#include <ATen/ops/zeros.h>
 #include <c10/core/InferenceMode.h>
 
 #include <algorithm>
@@ -13,25 +14,41 @@
 #include "model/tensors/tensors.h"
 
 namespace sluice {
-namespace {
 
-// A forward pass whose keys and values are kept in the paged cache.
-class CachedPass final : public DecoderPass {
+// A forward pass whose keys, values and recurrent states are kept in the runner's caches.
+class ModelRunner::CachedPass final : public DecoderPass {
  public:
-  CachedPass(const ModelSpec& model, const ParamStore& params, const TokenBatch& batch,
-             const std::vector<std::int64_t>& rows, at::Device device, const PagedAttention& cache)
-      : DecoderPass(model, params, batch, rows, device), cache_(cache) {}
+  // The pass writes each token's experts into `routing`, unless that is undefined.
+  CachedPass(const ModelRunner& runner, const ParamStore& params, const TokenBatch& batch,
+             const std::vector<std::int64_t>& rows, at::Tensor routing)
+      : DecoderPass(runner.model_, params, batch, rows, runner.options_.device()),
+        runner_(runner),
+        routing_(std::move(routing)) {}
 
  private:
   at::Tensor attend(int layer, const at::Tensor& queries, const at::Tensor& keys,
                     const at::Tensor& values) override {
-    return cache_(layer, queries, keys, values);
+    const bool has_window = cache_kind(model_.layers[layer]) == CacheKind::kWindow;
+    const auto& cache = has_window ? runner_.window_attention_ : runner_.full_attention_;
+    return (*cache)(cache_index(model_, layer), queries, keys, values);
   }
 
-  const PagedAttention& cache_;
-};
+  at::Tensor recur(int layer, const DeltaInputs& inputs) override {
+    return (*runner_.recurrence_)(cache_index(model_, layer), inputs);
+  }
 
-}  // namespace
+  at::Tensor choose_experts(int layer, const at::Tensor& preferred,
+                            const ForwardContext& context) override {
+    if (!routing_.defined()) return preferred;
+    const at::Tensor own = routing_.select(1, model_.moe_layers(layer));
+    const at::Tensor ids = preferred.to(own.dtype());
+    context.wanted_rows.defined() ? own.index_copy_(0, context.wanted_rows, ids) : own.copy_(ids);
+    return preferred;
+  }
+
+  const ModelRunner& runner_;
+  at::Tensor routing_;
+};
 
 ModelRunner::ModelRunner(const StartingModel& start, const SchedulerOptions& scheduling,
                          const at::TensorOptions& options, const Route& route)
@@ -40,7 +57,19 @@ ModelRunner::ModelRunner(const StartingModel& start, const SchedulerOptions& sch
       options_(options),
       subscriber_(route, !options.device().is_cpu(), layout_.size * options.dtype().itemsize()),
       frozen_(start.frozen(options)),
-      attention_(model_, scheduling, options) {}
+      records_routing_(scheduling.model.routing_width > 0) {
+  const auto attention_of = [&](CacheKind kind) {
+    return count_layers(model_, kind) == 0
+               ? nullptr
+               : std::make_unique<PagedAttention>(model_, kind, scheduling, options);
+  };
+  full_attention_ = attention_of(CacheKind::kFull);
+  window_attention_ = attention_of(CacheKind::kWindow);
+  if (const DeltaNetSpec* spec = model_.delta_net()) {
+    recurrence_ = std::make_unique<RecurrentCache>(*spec, count_layers(model_, CacheKind::kState),
+                                                   scheduling.model.states, options);
+  }
+}
 
 WeightsSwapped ModelRunner::run(const StagedWeights& staged) {
   const std::span<const char> bytes = staged.bytes.span();
@@ -56,9 +85,7 @@ WeightsSwapped ModelRunner::run(const StagedWeights& staged) {
 TokensSampled ModelRunner::run(const StepPlan& plan) {
   INVARIANT(weights_.has_value());
   const c10::InferenceMode inference;
-  std::vector<std::int64_t> rows(plan.sample_requests.size());
-  std::ranges::transform(plan.sample_requests, rows.begin(), &SampleRequest::row);
-  const at::Tensor hidden = forward(*weights_, plan.batch, rows);
+  const auto [hidden, routing] = forward(*weights_, plan);
   std::vector<at::Tensor> chunks;
   const std::int64_t at_once = logit_chunk(model_, !options_.device().is_cpu());
   for (std::int64_t start = 0; start < hidden.size(0); start += at_once) {
@@ -66,11 +93,12 @@ TokensSampled ModelRunner::run(const StepPlan& plan) {
     chunks.push_back(draw(weights_->gather_head(), chunk,
                           std::span(plan.sample_requests).subspan(start, chunk.size(0))));
   }
-  if (chunks.empty()) return {};
 
-  // This is the step's only copy to the host.
-  const std::vector<float> pairs = to_vector<float>(at::cat(chunks));
+  // The step waits for the device only here, after all of its work is queued.
   TokensSampled result;
+  if (routing.defined()) result.routing = to_vector<ExpertId>(routing);
+  if (chunks.empty()) return result;
+  const std::vector<float> pairs = to_vector<float>(at::cat(chunks));
   for (std::size_t i = 0; i < pairs.size(); i += 2) {
     if (!std::isfinite(pairs[i + 1])) {
       throw UserError(
@@ -81,10 +109,19 @@ TokensSampled ModelRunner::run(const StepPlan& plan) {
   return result;
 }
 
-at::Tensor ModelRunner::forward(const ParamStore& weights, const TokenBatch& batch,
-                                const std::vector<std::int64_t>& rows) {
-  attention_.begin(batch);
-  return CachedPass(model_, weights, batch, rows, options_.device(), attention_).forward();
+ModelRunner::Forward ModelRunner::forward(const ParamStore& weights, const StepPlan& plan) {
+  if (full_attention_) full_attention_->begin(plan.batch.spans);
+  if (window_attention_) window_attention_->begin(plan.window_spans);
+  if (recurrence_) recurrence_->begin(plan.batch.spans);
+  std::vector<std::int64_t> rows(plan.sample_requests.size());
+  std::ranges::transform(plan.sample_requests, rows.begin(), &SampleRequest::row);
+  // The last layer computes only the wanted rows, and the learner reads the routing of no others.
+  at::Tensor routing;
+  if (records_routing_) {
+    routing = at::zeros({plan.batch.size(), model_.moe_layers(), model_.moe()->top_k},
+                        options_.dtype<ExpertId>());
+  }
+  return {CachedPass(*this, weights, plan.batch, rows, routing).forward(), routing};
 }
 
 at::Tensor ModelRunner::draw(const HeadWeights& head, const at::Tensor& hidden,
@@ -99,7 +136,7 @@ at::Tensor ModelRunner::draw(const HeadWeights& head, const at::Tensor& hidden,
   const at::Tensor normed = final_norm(model_, hidden, head.norm);
   const auto choose = std::ranges::count(temperatures, 0) > 0 ? sample_or_take_likeliest : sample;
   const Sampled sampled =
-      choose(logits_of(normed, head), to_tensor(temperatures, device).unsqueeze(1),
+      choose(logits_of(model_, normed, head), to_tensor(temperatures, device).unsqueeze(1),
              to_tensor(uniforms, device).view({-1, 2}));
   return at::stack({sampled.tokens.to(at::kFloat), sampled.logprobs}, 1);
 }

@@ -12,60 +12,54 @@ namespace sluice {
 namespace {
 
 // A CPU core reads one head at a time, and is fastest if that head's slots are adjacent.
-at::Tensor empty_cache(const ModelSpec& model, const SchedulerOptions& scheduling,
+at::Tensor empty_cache(const AttentionSpec& spec, std::int64_t layers, std::int64_t slots,
                        const at::TensorOptions& options) {
-  const auto [kv_heads, head_dim] = cache_spec(model.layers.front());
-  const std::int64_t slots = std::int64_t{scheduling.block_count()} * scheduling.block_size;
   if (!options.device().is_cpu())
-    return at::empty({model.layer_count(), slots, kv_heads, head_dim}, options);
-  return at::empty({model.layer_count(), kv_heads, slots, head_dim}, options).transpose(1, 2);
+    return at::empty({layers, slots, spec.kv_heads, spec.head_dim}, options);
+  return at::empty({layers, spec.kv_heads, slots, spec.head_dim}, options).transpose(1, 2);
 }
 
 }  // namespace
 
-PagedAttention::PagedAttention(const ModelSpec& model, const SchedulerOptions& scheduling,
-                               const at::TensorOptions& options)
-    : spec_(model.attention()),
-      keys_(empty_cache(model, scheduling, options)),
-      values_(empty_cache(model, scheduling, options)) {
+PagedAttention::PagedAttention(const ModelSpec& model, CacheKind kind,
+                               const SchedulerOptions& scheduling, const at::TensorOptions& options)
+    : spec_(model.attention()) {
+  const bool has_window = kind == CacheKind::kWindow;
+  spec_.window = has_window ? model.window() : std::nullopt;
+  const std::int64_t blocks =
+      has_window ? scheduling.model.window_blocks : scheduling.block_count();
+  for (at::Tensor* cache : {&keys_, &values_})
+    *cache = empty_cache(spec_, count_layers(model, kind), blocks * scheduling.block_size, options);
   if (options.device().is_cpu() || !gpu::decode_kernel_takes(spec_.head_dim) ||
       !is_enabled(Kernel::kDecodeAttention)) {
     return;
   }
-  tables_.emplace(scheduling.most_spans(), scheduling.most_blocks(model.context),
-                  scheduling.block_size, options.device());
+  // A window may start in the middle of a block.
+  const std::int64_t context = spec_.window ? *spec_.window + scheduling.block_size : model.context;
+  tables_.emplace(scheduling.most_spans(), scheduling.most_blocks(context), scheduling.block_size,
+                  options.device());
 }
 
-void PagedAttention::begin(const TokenBatch& batch) {
+// The decode kernel knows no window, because the scheduler lists just the tokens that are in it.
+void PagedAttention::begin(std::span<const Span> spans) {
   const at::Device device = keys_.device();
-  std::vector<std::int64_t> slots;
-  std::vector<const Span*> decodes;
-  for (const Span& span : batch.spans) {
-    std::ranges::copy(span.context.slots(span.context.size() - span.count),
-                      std::back_inserter(slots));
-    if (tables_ && span.count == 1) decodes.push_back(&span);
-  }
-  slots_ = to_tensor(slots, device);
-  has_decodes_ = !decodes.empty();
+  slots_ = to_tensor(own_slots(spans), device);
+  has_decodes_ = tables_ && std::ranges::count(spans, 1, &Span::count) > 0;
   attention_ = {};
   if (!tables_ || !has_decodes_) {
     // The CPU has one kernel for decoding and prefill, so disabling either kernel disables it here.
     attention_ = device.is_cpu() && !is_enabled(Kernel::kDecodeAttention)
-                     ? plain_attention(batch.spans, spec_.heads, device)
-                     : span_attention(batch.spans, spec_, keys_.options());
+                     ? plain_attention(spans, spec_, device)
+                     : span_attention(spans, spec_, keys_.options());
     return;
   }
+  std::vector<const Span*> decodes;
+  SpanSubset others;
+  for (const Span& span : spans) span.count == 1 ? decodes.push_back(&span) : others.add(span);
   tables_->update(decodes);
-  std::vector<Span> others;
-  std::vector<std::int64_t> other_rows;
-  for (const Span& span : batch.spans) {
-    if (span.count == 1) continue;
-    others.push_back({std::ssize(other_rows), span.count, span.context});
-    for (std::int64_t i = 0; i < span.count; ++i) other_rows.push_back(span.first + i);
-  }
-  if (others.empty()) return;
-  attention_ = span_attention(others, spec_, keys_.options());
-  other_rows_ = to_tensor(other_rows, device);
+  if (others.spans.empty()) return;
+  attention_ = span_attention(others.spans, spec_, keys_.options());
+  other_rows_ = to_tensor(others.rows, device);
 }
 
 at::Tensor PagedAttention::operator()(int layer, const at::Tensor& queries, const at::Tensor& keys,

@@ -12,18 +12,19 @@
 
 namespace sluice {
 
-// Owns a generation server's paged KV cache, and computes attention over it. A slot is the cache
-// position of one token, and a span is a run of consecutive tokens of one sequence.
+// Owns a generation server's paged KV cache for the layers of one kind, either those with a sliding
+// window or those without, and computes attention over it. A slot is the cache position of one
+// token, and a span is a run of consecutive tokens of one sequence.
 class PagedAttention {
  public:
-  PagedAttention(const ModelSpec& model, const SchedulerOptions& scheduling,
+  PagedAttention(const ModelSpec& model, CacheKind kind, const SchedulerOptions& scheduling,
                  const at::TensorOptions& options);
 
   // Call this once for each batch, before its layers.
-  void begin(const TokenBatch& batch);
+  void begin(std::span<const Span> spans);
 
   // Writes the batch's `keys` and `values` into that layer's cache, and attends to the cached
-  // contexts.
+  // contexts. `layer` counts only the layers of this kind.
   at::Tensor operator()(int layer, const at::Tensor& queries, const at::Tensor& keys,
                         const at::Tensor& values) const;
 

@@ -32,10 +32,20 @@ void BlockPool::release(BlockTable& table) {
   }
 }
 
-void BlockPool::append_slots(const BlockTable& table, int tokens, KvSlots& context) const {
-  INVARIANT(blocks_for(tokens) <= std::ssize(table));
-  for (auto block = table.begin(); tokens > 0; ++block, tokens -= block_size_)
-    context.append(block->value * block_size_, std::min(tokens, block_size_));
+void BlockPool::release_first(BlockTable& table, int blocks) {
+  BlockTable first(table.begin(), table.begin() + blocks);
+  table.erase(table.begin(), table.begin() + blocks);
+  release(first);
+}
+
+void BlockPool::append_slots(const BlockTable& table, int begin, int end, KvSlots& context) const {
+  INVARIANT(begin >= 0 && blocks_for(end) <= std::ssize(table));
+  while (begin < end) {
+    const int offset = begin % block_size_;
+    const int count = std::min(end - begin, block_size_ - offset);
+    context.append((table[begin / block_size_].value * block_size_) + offset, count);
+    begin += count;
+  }
 }
 
 }  // namespace sluice

@@ -29,8 +29,10 @@ class BlockPool {
   // Returns a new table that shares these blocks of another table.
   [[nodiscard]] BlockTable share(std::span<const BlockId> blocks);
   void release(BlockTable& table);  // Empties `table`. A block is free once no table holds it.
+  void release_first(BlockTable& table, int blocks);
 
-  void append_slots(const BlockTable& table, int tokens, KvSlots& context) const;
+  // Appends the slots of the table's tokens from `begin` up to `end`.
+  void append_slots(const BlockTable& table, int begin, int end, KvSlots& context) const;
 
  private:
   int total_;

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "runtime/base/errors.h"
+#include "runtime/base/number.h"
 
 namespace sluice {
 namespace {
@@ -86,6 +87,12 @@ int SchedulerOptions::most_spans() const { return std::min(token_budget, block_c
 // Both the prompt and the sample may end in a partly filled block.
 int SchedulerOptions::most_blocks(std::int64_t context) const {
   return static_cast<int>(std::min<std::int64_t>((context / block_size) + 2, block_count()));
+}
+
+// A step runs one chunk, whose first token sees window - 1 earlier ones. These may start anywhere
+// in a block.
+int SchedulerOptions::most_window_blocks(int window) const {
+  return divide_rounding_up(window - 1 + long_prompt_tokens, block_size) + 1;
 }
 
 }  // namespace sluice

@@ -27,18 +27,30 @@ struct SamplingOptions {
   void check() const;  // Throws UserError for values that cannot train.
 };
 
+// What a server keeps for some models, besides every token's keys and values. The memory plan
+// derives these sizes from the model and from `cache_tokens`.
+struct ModelCache {
+  std::optional<int> window{};  // The size of the model's sliding window, if it has one.
+  int window_blocks = 0;        // The cache blocks of the layers that have the window.
+  int states = 0;               // The slots for recurrent states, or 0 if the model has none.
+  int routing_width = 0;        // The experts to record for each token, or 0 to record none.
+};
+
 struct SchedulerOptions {
   std::optional<int> cache_tokens;  // The launcher resolves `auto` before a server starts.
   int block_size = 16;
   int token_budget = 2048;
   int long_prompt_tokens = 1024;
   int max_long_prompts = 1;
+  ModelCache model{};  // This member is not a config option.
 
   void declare(OptionSet& options);
   [[nodiscard]] int block_count() const;
   [[nodiscard]] int most_spans() const;  // Returns the most sequences that one step can hold.
   // Returns the most blocks that a sequence of up to `context` tokens can use.
   [[nodiscard]] int most_blocks(std::int64_t context) const;
+  // Returns the most blocks that a prompt or a sample holds in the layers with a sliding window.
+  [[nodiscard]] int most_window_blocks(int window) const;
 };
 
 }  // namespace sluice

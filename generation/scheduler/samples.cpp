@@ -63,8 +63,7 @@ void Samples::resume(int sample, std::span<const Token> reply) {
 bool Samples::ends(Token token) const { return std::ranges::count(request_.end_tokens, token) > 0; }
 
 Completions Samples::completions() const {
-  const auto joined = [this]<class T>(std::vector<T> Sample::* field) {
-    std::vector<T> all;
+  const auto joined = [this]<class T>(std::vector<T> Sample::* field, std::vector<T> all = {}) {
     for (const Sample& sample : samples_) {
       all.insert(all.end(), (sample.*field).begin(), (sample.*field).end());
     }
@@ -72,6 +71,7 @@ Completions Samples::completions() const {
   };
   Completions result{
       {}, 0, joined(&Sample::tokens), joined(&Sample::logprobs), joined(&Sample::versions)};
+  result.routing = joined(&Sample::routing, prompt_routing_);
   std::int64_t offset = 0;
   for (const Sample& sample : samples_) {
     for (const auto& [start, length] : sample.observations)

@@ -32,6 +32,10 @@ class Samples {
   [[nodiscard]] Turn last_turn(int sample) const;
   void resume(int sample, std::span<const Token> reply);
 
+  // These return the parts of Completions::routing, for the caller to extend.
+  [[nodiscard]] std::vector<ExpertId>& prompt_routing() { return prompt_routing_; }
+  [[nodiscard]] std::vector<ExpertId>& routing(int sample) { return samples_[sample].routing; }
+
   [[nodiscard]] Completions completions() const;
 
  private:
@@ -40,6 +44,7 @@ class Samples {
     std::vector<float> logprobs;
     std::vector<PolicyVersion> versions;
     std::vector<Observation> observations;
+    std::vector<ExpertId> routing;
     bool paused = false;
     bool finished = false;
 
@@ -51,6 +56,7 @@ class Samples {
   [[nodiscard]] bool ends(Token token) const;
 
   Request request_;
+  std::vector<ExpertId> prompt_routing_;
   std::vector<Sample> samples_;
 };
 

@@ -7,7 +7,7 @@
 namespace sluice {
 
 Scheduler::Scheduler(const SchedulerOptions& options, ModelLimits limits)
-    : options_(options), limits_(limits), pool_(options.block_count(), options.block_size) {}
+    : options_(options), limits_(limits), pools_(options), routing_(options.model.routing_width) {}
 
 std::optional<Rejection> Scheduler::submit(const Request& request) {
   if (auto fault = validate(request)) return fault;
@@ -19,13 +19,13 @@ std::optional<Rejection> Scheduler::validate(const Request& request) const {
   if (places_.contains(request.id)) return duplicate(request.id);
   if (auto fault = limits_.validate(request)) return fault;
   // Samples can run one after another, so the cache needs room for only one of them.
-  const int blocks = pool_.blocks_for(static_cast<int>(request.prompt.size())) +
-                     pool_.blocks_for(request.max_new_tokens);
-  if (blocks > pool_.total()) {
+  BlockCounts blocks = pools_.blocks_for(static_cast<int>(request.prompt.size()));
+  blocks += pools_.blocks_for(request.max_new_tokens);
+  if (!blocks.fits_in(pools_.total())) {
     return Rejection{
         Rejection::Cause::kNeverFits,
-        fmt::format("it needs {} blocks and the cache has {} (generation.cache_tokens)", blocks,
-                    pool_.total())};
+        fmt::format("it needs {} blocks and the cache has {} (generation.cache_tokens)",
+                    blocks.full, pools_.full.total())};
   }
   return std::nullopt;
 }
@@ -34,7 +34,7 @@ void Scheduler::cancel(RequestId id) {
   const auto place = places_.extract(id);
   if (!place) return;
   const auto [group, running] = place.mapped();
-  group->evict(pool_);
+  group->evict(pools_);
   (running ? running_ : waiting_).erase(group);
 }
 
@@ -60,6 +60,7 @@ std::optional<StepPlan> Scheduler::plan() {
   if (!short_of_blocks_) admit(*version_, plan);
   if (plan.batch.size() == 0) return std::nullopt;
   draws_ = plan.sample_requests;
+  routing_.expect(plan.batch);
   return plan;
 }
 
@@ -67,14 +68,16 @@ void Scheduler::plan_samples(SequenceGroup& group, StepPlan& plan) {
   for (int sample = 0; sample < group.request().samples && budget_left(plan) > 0; ++sample) {
     if (group.samples().finished(sample) || group.samples().paused(sample)) continue;
     if (!make_room(group, sample)) return;
-    group.plan_sample(sample, budget_left(plan), pool_, plan);
+    // With a sliding window, a sequence has room for only one chunk beyond the window.
+    const int chunk = pools_.window ? options_.long_prompt_tokens : options_.token_budget;
+    group.plan_sample(sample, std::min(chunk, budget_left(plan)), pools_, plan);
   }
 }
 
 void Scheduler::plan_prompt(SequenceGroup& group, StepPlan& plan) {
   if (is_long(group)) ++long_prompts_;
   const int budget = std::min(budget_left(plan), options_.long_prompt_tokens);
-  if (budget > 0) group.plan_prompt(budget, pool_, plan);
+  if (budget > 0) group.plan_prompt(budget, pools_, plan);
 }
 
 // A group may be overtaken while it waits for weights, or because `max_long_prompts` are
@@ -85,11 +88,11 @@ void Scheduler::admit(PolicyVersion version, StepPlan& plan) {
     const auto group = next++;
     if (group->request().min_version > version) continue;
     if (is_long(*group) && long_prompts_ >= options_.max_long_prompts) continue;
-    if (!running_.empty() && !group->match_prefix(running_.back(), pool_)) return;
+    if (!running_.empty() && !group->match_prefix(running_.back(), pools_)) return;
     const int shared = group->prompt_cached();
     running_.splice(running_.end(), waiting_, group);
     places_.at(group->request().id).running = true;
-    group->start(pool_);
+    group->start(pools_);
     plan_prompt(*group, plan);
     shared_tokens_ += shared;
   }
@@ -97,11 +100,11 @@ void Scheduler::admit(PolicyVersion version, StepPlan& plan) {
 
 // Preempts younger groups, and then this group's later samples, until the sample has its blocks.
 bool Scheduler::make_room(SequenceGroup& group, int sample) {
-  while (!group.reserve(sample, pool_)) {
+  while (!group.reserve(sample, pools_)) {
     short_of_blocks_ = true;
     if (&group != &running_.back()) {
       requeue_youngest();
-    } else if (!group.evict_last_sample_after(sample, pool_)) {
+    } else if (!group.evict_last_sample_after(sample, pools_)) {
       return false;
     }
     ++preemptions_;
@@ -110,13 +113,15 @@ bool Scheduler::make_room(SequenceGroup& group, int sample) {
 }
 
 void Scheduler::requeue_youngest() {
-  running_.back().evict(pool_);
+  running_.back().evict(pools_);
   places_.at(running_.back().request().id).running = false;
   waiting_.splice(waiting_.begin(), running_, std::prev(running_.end()));
 }
 
-std::vector<Scheduler::Finished> Scheduler::apply(std::span<const SampledToken> drawn) {
+std::vector<Scheduler::Finished> Scheduler::apply(std::span<const SampledToken> drawn,
+                                                  std::span<const ExpertId> routing) {
   INVARIANT(version_ && drawn.size() == draws_.size());
+  routing_.store(routing);
   std::vector<Finished> finished;
   for (std::size_t i = 0; i < drawn.size(); ++i) {
     const SampleRequest& draw = draws_[i];
@@ -124,7 +129,8 @@ std::vector<Scheduler::Finished> Scheduler::apply(std::span<const SampledToken> 
     // The request was cancelled during the step.
     if (place == places_.end() || !place->second.running) continue;
     SequenceGroup& group = *place->second.group;
-    group.append(draw.sample, drawn[i], *version_, pool_);
+    if (routing_.is_in_use()) group.record_routing(draw.sample, routing_, pools_);
+    group.append(draw.sample, drawn[i], *version_, pools_);
     if (group.samples().paused(draw.sample))
       ended_turns_.push_back(group.samples().last_turn(draw.sample));
     if (auto whole = take_if_finished(group, draw.sample)) finished.push_back(std::move(*whole));
@@ -138,7 +144,7 @@ std::optional<Scheduler::Finished> Scheduler::resume(const Turn& reply) {
   if (place == places_.end()) return std::nullopt;
   SequenceGroup& group = *place->second.group;
   if (!group.samples().paused(reply.sample)) return std::nullopt;
-  group.resume(reply.sample, limits_.readable(reply), pool_);
+  group.resume(reply.sample, limits_.readable(reply), pools_);
   return take_if_finished(group, reply.sample);
 }
 

@@ -7,7 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include "generation/scheduler/block_pool.h"
 #include "generation/scheduler/model_limits.h"
 #include "generation/scheduler/options.h"
 #include "generation/scheduler/request.h"
@@ -38,8 +37,10 @@ class Scheduler {
   [[nodiscard]] std::optional<PolicyVersion> version() const { return version_; }
 
   [[nodiscard]] std::optional<StepPlan> plan();  // Returns nothing if there is no work.
-  // Takes one token for each sample request of the last plan, and returns the finished groups.
-  [[nodiscard]] std::vector<Finished> apply(std::span<const SampledToken> drawn);
+  // Takes one token for each sample request of the last plan, and returns the finished groups. If
+  // routing is recorded, `routing` has the experts of every token in that plan's batch.
+  [[nodiscard]] std::vector<Finished> apply(std::span<const SampledToken> drawn,
+                                            std::span<const ExpertId> routing = {});
   [[nodiscard]] std::vector<Turn> take_ended_turns() { return std::exchange(ended_turns_, {}); }
   // Resumes a paused sample with an observation, and ignores a sample that is not paused. Returns
   // the group if this ended its last sample.
@@ -49,7 +50,7 @@ class Scheduler {
   [[nodiscard]] std::vector<SampleId> decoding() const;
   // Returns the samples that get a token from the last plan.
   [[nodiscard]] std::vector<SampleId> drawing() const;
-  [[nodiscard]] const BlockPool& pool() const { return pool_; }
+  [[nodiscard]] const CachePools& pools() const { return pools_; }
   [[nodiscard]] std::int64_t preemptions() const { return preemptions_; }
 
  private:
@@ -71,7 +72,8 @@ class Scheduler {
 
   SchedulerOptions options_;
   ModelLimits limits_;
-  BlockPool pool_;
+  CachePools pools_;
+  RoutingCache routing_;
   std::optional<PolicyVersion> version_;
   Queue waiting_;
   Queue running_;

@@ -14,74 +14,102 @@ int SequenceGroup::slots_needed(int sample) const {
   return samples_.finished(sample) ? 0 : std::max(samples_.length(sample), 1);
 }
 
-bool SequenceGroup::match_prefix(const SequenceGroup& other, BlockPool& pool) {
-  // The last token is never shared, since it must run to give the first logits.
+// A recurrent state cannot be taken back to the end of the common prefix, and a prompt that
+// outgrows the sliding window frees its first blocks. The last token is never shared, since it must
+// run to give the first logits.
+int SequenceGroup::shareable_blocks(const SequenceGroup& other, const CachePools& pools) const {
+  if (pools.states.total() > 0) return 0;
+  if (pools.window && std::max(prompt_length(), other.prompt_length()) >= *pools.window) return 0;
   const auto own = request().prompt.span().first(prompt_length() - 1);
-  const auto cached = other.request().prompt.span().first(other.prompt_.cached);
+  const auto cached = other.request().prompt.span().first(other.prompt_.cached());
   const auto common = static_cast<int>(std::ranges::mismatch(own, cached).in1 - own.begin());
-  const int shared = common / pool.block_size();
-  int needed = pool.blocks_for(prompt_length()) - shared;
+  return common / pools.full.block_size();
+}
+
+bool SequenceGroup::match_prefix(const SequenceGroup& other, CachePools& pools) {
+  const int shared = shareable_blocks(other, pools);
+  BlockCounts needed = pools.blocks_for(prompt_length() - (shared * pools.full.block_size()));
   for (int sample = 0; sample < request().samples; ++sample)
-    needed += pool.blocks_for(slots_needed(sample));
-  if (needed > pool.free()) return false;
-  prompt_ = {pool.share(std::span(other.prompt_.blocks).first(shared)), shared * pool.block_size()};
+    needed += pools.blocks_for(slots_needed(sample));
+  if (!needed.fits_in(pools.free())) return false;
+  prompt_.share(other.prompt_, shared, pools);
   return true;
 }
 
-void SequenceGroup::start(BlockPool& pool) {
-  const bool fits = pool.grow(prompt_.blocks, prompt_length());
+void SequenceGroup::start(CachePools& pools) {
+  const bool fits = prompt_.reserve(prompt_length(), pools);
   INVARIANT(fits);
   for (int sample = 0; sample < request().samples; ++sample) {
-    if (!reserve(sample, pool)) return;
+    if (!reserve(sample, pools)) return;
   }
 }
 
-bool SequenceGroup::reserve(int sample, BlockPool& pool) {
-  return pool.grow(sequences_[sample].blocks, slots_needed(sample));
+// The prompt takes nothing new here, but frees what its last chunk has moved out of the window.
+bool SequenceGroup::reserve(int sample, CachePools& pools) {
+  return prompt_.reserve(prompt_length(), pools) &&
+         sequences_[sample].reserve(slots_needed(sample), pools);
 }
 
-void SequenceGroup::evict(BlockPool& pool) {
-  for (CachedSequence& run : sequences_) run.evict(pool);
-  prompt_.evict(pool);
+void SequenceGroup::evict(CachePools& pools) {
+  for (CachedSequence& sequence : sequences_) sequence.evict(pools);
+  prompt_.evict(pools);
 }
 
-bool SequenceGroup::evict_last_sample_after(int sample, BlockPool& pool) {
+bool SequenceGroup::evict_last_sample_after(int sample, CachePools& pools) {
   for (int victim = request().samples - 1; victim > sample; --victim) {
-    if (sequences_[victim].blocks.empty()) continue;
-    sequences_[victim].evict(pool);
+    if (!sequences_[victim].holds_blocks()) continue;
+    sequences_[victim].evict(pools);
     return true;
   }
   return false;
 }
 
-void SequenceGroup::plan_prompt(int budget, const BlockPool& pool, StepPlan& plan) {
-  const int count = std::min(budget, prompt_length() - prompt_.cached);
-  const auto chunk = request().prompt.span().subspan(prompt_.cached, count);
-  prompt_.cached += count;
-  KvSlots context;
-  pool.append_slots(prompt_.blocks, prompt_.cached, context);
-  plan.batch.add(chunk, std::move(context));
+void SequenceGroup::plan_prompt(int budget, CachePools& pools, StepPlan& plan) {
+  const bool fits = prompt_.reserve(prompt_length(), pools);
+  INVARIANT(fits);
+  const int count = std::min(budget, prompt_length() - prompt_.cached());
+  plan_span(request().prompt.span().subspan(prompt_.cached(), count), prompt_, nullptr, pools,
+            plan);
   if (prefilling()) return;
   for (int sample = 0; sample < request().samples; ++sample) {
     if (samples_.length(sample) == 0) request_sample(sample, plan);
   }
 }
 
-void SequenceGroup::plan_sample(int sample, int budget, const BlockPool& pool, StepPlan& plan) {
-  CachedSequence& run = sequences_[sample];
-  const int count = std::min(budget, samples_.length(sample) - run.cached);
-  const auto chunk = samples_.tokens(sample).subspan(run.cached, count);
-  run.cached += count;
+void SequenceGroup::plan_sample(int sample, int budget, const CachePools& pools, StepPlan& plan) {
+  CachedSequence& sequence = sequences_[sample];
+  const int count = std::min(budget, samples_.length(sample) - sequence.cached());
+  plan_span(samples_.tokens(sample).subspan(sequence.cached(), count), sequence, &prompt_, pools,
+            plan);
+  if (sequence.cached() == samples_.length(sample)) request_sample(sample, plan);
+}
+
+// Adds the next `tokens` of `sequence` to the plan. `prompt` is what a sample follows, and is null
+// if the sequence is the prompt itself.
+void SequenceGroup::plan_span(std::span<const Token> tokens, CachedSequence& sequence,
+                              const CachedSequence* prompt, const CachePools& pools,
+                              StepPlan& plan) {
+  const auto count = static_cast<int>(tokens.size());
+  const CachedSequence* previous = sequence.cached() > 0 ? &sequence : prompt;
+  sequence.advance(count);
+  if (pools.window) {
+    const int seen = count + *pools.window - 1;
+    KvSlots context;
+    if (prompt != nullptr) prompt->append_window_slots(seen - sequence.cached(), pools, context);
+    sequence.append_window_slots(seen, pools, context);
+    plan.window_spans.push_back({plan.batch.size(), count, std::move(context)});
+  }
   KvSlots context;
-  pool.append_slots(prompt_.blocks, prompt_length(), context);
-  pool.append_slots(run.blocks, run.cached, context);
-  plan.batch.add(chunk, std::move(context));
-  if (run.cached == samples_.length(sample)) request_sample(sample, plan);
+  if (prompt != nullptr) prompt->append_slots(pools, context);
+  sequence.append_slots(pools, context);
+  plan.batch.add(
+      tokens, std::move(context),
+      {previous != nullptr ? previous->state_slot() : std::nullopt, sequence.state_slot()});
 }
 
 bool SequenceGroup::is_decoding(int sample) const {
   return !samples_.finished(sample) && !samples_.paused(sample) && samples_.length(sample) > 0 &&
-         !prefilling() && sequences_[sample].cached + 1 == samples_.length(sample);
+         !prefilling() && sequences_[sample].cached() + 1 == samples_.length(sample);
 }
 
 void SequenceGroup::request_sample(int sample, StepPlan& plan) const {
@@ -93,14 +121,22 @@ void SequenceGroup::request_sample(int sample, StepPlan& plan) const {
                                   {samples_.uniform(sample, 0), samples_.uniform(sample, 1)}});
 }
 
-void SequenceGroup::append(int sample, SampledToken drawn, PolicyVersion version, BlockPool& pool) {
-  samples_.append(sample, drawn, version);
-  if (samples_.finished(sample)) sequences_[sample].evict(pool);
+void SequenceGroup::record_routing(int sample, const RoutingCache& cache, const CachePools& pools) {
+  const bool follows_prompt = samples_.length(sample) == 0;
+  KvSlots context;
+  (follows_prompt ? prompt_ : sequences_[sample]).append_slots(pools, context);
+  cache.complete(follows_prompt ? samples_.prompt_routing() : samples_.routing(sample), context);
 }
 
-void SequenceGroup::resume(int sample, std::span<const Token> observation, BlockPool& pool) {
+void SequenceGroup::append(int sample, SampledToken drawn, PolicyVersion version,
+                           CachePools& pools) {
+  samples_.append(sample, drawn, version);
+  if (samples_.finished(sample)) sequences_[sample].evict(pools);
+}
+
+void SequenceGroup::resume(int sample, std::span<const Token> observation, CachePools& pools) {
   samples_.resume(sample, observation);
-  if (samples_.finished(sample)) sequences_[sample].evict(pool);
+  if (samples_.finished(sample)) sequences_[sample].evict(pools);
 }
 
 }  // namespace sluice

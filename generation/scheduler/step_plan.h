@@ -30,6 +30,9 @@ struct StepPlan {
   static constexpr auto kName = "generate";
   TokenBatch batch;
   std::vector<SampleRequest> sample_requests;
+  // With a sliding window, the batch's spans as the layers with the window see them. These contexts
+  // list slots of those layers' own cache, and reach back only as far as the window.
+  std::vector<Span> window_spans{};
 };
 
 struct SampledToken {

@@ -1,7 +1,9 @@
 #include "learner/text/forward_backward.h"
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/ones.h>
 #include <ATen/ops/stack.h>
+#include <ATen/ops/zeros.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include <utility>
@@ -13,13 +15,29 @@ namespace sluice {
 ForwardBackward::ForwardBackward(const ModelSpec& model, const ParamStore& params,
                                  const at::TensorOptions& options, const MicroBatch& micro,
                                  ActivationMode mode, ForwardBackward* prefix,
-                                 const ParamStore* gradients)
+                                 const ParamStore* gradients, ExpertChoice experts)
     : DecoderPass(model, params, micro.batch, micro.rows, options.device()),
       gradients_(gradients),
       mode_(mode),
       prefix_(prefix),
-      attention_(span_attention(micro.batch.spans, model.attention(), options)),
       layers_(model.layers.size()) {
+  const std::vector<Span>& spans = micro.batch.spans;
+  AttentionSpec attention = model.attention();
+  attention.window.reset();
+  if (count_layers(model, CacheKind::kFull) > 0)
+    full_attention_ = span_attention(spans, attention, options);
+  attention.window = model.window();
+  if (attention.window) window_attention_ = span_attention(spans, attention, options);
+  if (const DeltaNetSpec* spec = model.delta_net())
+    delta_rule_.emplace(spans, *spec, options.device());
+  if (const MoeSpec* moe = model.moe()) {
+    expert_load_ = at::zeros({model.moe_layers(), moe->experts}, options.dtype(at::kDouble));
+    overruled_ = at::zeros({}, expert_load_.options());
+    if (experts == ExpertChoice::kReplayed && !micro.routing.empty()) {
+      replayed_ = to_tensor(micro.routing, options.device())
+                      .view({micro.batch.size(), model.moe_layers(), moe->top_k});
+    }
+  }
   output_ = forward();
 }
 
@@ -33,8 +51,8 @@ at::Tensor ForwardBackward::run_layer(int index, const at::Tensor& input) {
   return output;
 }
 
-// The graph's leaves are the layer's input, the prefix's keys and values, and the trained norms and
-// biases.
+// The graph's leaves are the layer's input, the prefix's cache, and the trained parameters that are
+// not matrices.
 void ForwardBackward::compute(int index, bool with_graph) {
   const auto make_leaf = [&](at::Tensor& tensor) {
     tensor = tensor.detach().requires_grad_(with_graph);
@@ -45,20 +63,46 @@ void ForwardBackward::compute(int index, bool with_graph) {
   const LayerWeights grads = with_graph ? gradients_->gather_layer(index) : LayerWeights();
   for (std::size_t i = 0; i < grads.all.size(); ++i) {
     const Param<at::Tensor>& grad = grads.all[i];
-    if (grad.weight.defined() && grad.weight.dim() == 1) make_leaf(layer.weights.all[i].weight);
+    if (grad.weight.defined() && grad.weight.dim() != 2) make_leaf(layer.weights.all[i].weight);
     if (grad.bias.defined()) make_leaf(layer.weights.all[i].bias);
   }
-  if (prefix_ != nullptr) make_leaf(layer.prefix_kv = prefix_->layers_[index].kv);
+  if (prefix_ != nullptr) layer.prefix_cache = prefix_->layers_[index].cache;
+  for (at::Tensor& tensor : layer.prefix_cache) make_leaf(tensor);
   layer.output = apply_layer(index, layer.weights, layer.input, grads);
 }
 
 at::Tensor ForwardBackward::attend(int index, const at::Tensor& queries, const at::Tensor& keys,
                                    const at::Tensor& values) {
   Layer& layer = layers_[index];
-  layer.kv = at::stack({keys, values});
-  if (prefix_ == nullptr) return attention_(queries, keys, values);
-  const auto whole = at::cat({layer.prefix_kv, layer.kv}, 1).unbind();
-  return attention_(queries, whole[0], whole[1]);
+  const bool has_window = cache_kind(model_.layers[index]) == CacheKind::kWindow;
+  const Attend& attention = has_window ? window_attention_ : full_attention_;
+  layer.cache = {at::stack({keys, values})};
+  if (prefix_ == nullptr) return attention(queries, keys, values);
+  const auto whole = at::cat({layer.prefix_cache[0], layer.cache[0]}, 1).unbind();
+  return attention(queries, whole[0], whole[1]);
+}
+
+at::Tensor ForwardBackward::recur(int index, const DeltaInputs& inputs) {
+  INVARIANT(delta_rule_.has_value());
+  Layer& layer = layers_[index];
+  RecurrentStates stored;
+  if (prefix_ != nullptr) stored = {layer.prefix_cache[0], layer.prefix_cache[1]};
+  const auto [output, written] = (*delta_rule_)(inputs, stored);
+  layer.cache = {written.history, written.memory};
+  return output;
+}
+
+at::Tensor ForwardBackward::choose_experts(int index, const at::Tensor& preferred,
+                                           const ForwardContext& context) {
+  const int moe_index = model_.moe_layers(index);
+  at::Tensor chosen = preferred;
+  if (replayed_.defined()) chosen = context.wanted(replayed_.select(1, moe_index)).to(at::kLong);
+  const bool is_recomputing = output_.defined();
+  if (is_recomputing) return chosen;
+  expert_load_[moe_index].index_add_(0, chosen.flatten(),
+                                     at::ones({chosen.numel()}, expert_load_.options()));
+  overruled_.add_(chosen.unsqueeze(2).ne(preferred.unsqueeze(1)).all(2).sum());
+  return chosen;
 }
 
 void ForwardBackward::backward(at::Tensor output_gradient, const AfterLayer& after_layer) {
@@ -73,16 +117,16 @@ void ForwardBackward::backward(at::Tensor output_gradient, const AfterLayer& aft
   if (!of_embedding.defined()) return;
   if (model_.padding_token)
     gradient.masked_fill_(tokens_.eq(*model_.padding_token).unsqueeze(1), 0);
-  of_embedding.index_add_(0, tokens_, gradient.to(at::kFloat));
+  of_embedding.index_add_(0, tokens_, scale_embeddings(gradient).to(at::kFloat));
 }
 
 at::Tensor ForwardBackward::backward_through(int index, const at::Tensor& gradient) {
   const Layer layer = std::exchange(layers_[index], {});
   std::vector<at::Tensor> results{layer.output};
   std::vector<at::Tensor> result_gradients{gradient};
-  if (layer.kv_gradient.defined()) {
-    results.push_back(layer.kv);
-    result_gradients.push_back(layer.kv_gradient.to(layer.kv.dtype()));
+  for (std::size_t i = 0; i < layer.cache_gradients.size(); ++i) {
+    results.push_back(layer.cache[i]);
+    result_gradients.push_back(layer.cache_gradients[i].to(layer.cache[i].dtype()));
   }
   torch::autograd::backward(results, result_gradients);
 
@@ -95,9 +139,12 @@ at::Tensor ForwardBackward::backward_through(int index, const at::Tensor& gradie
     add_if_leaf(grads.all[i].bias, layer.weights.all[i].bias);
   }
   if (prefix_ != nullptr) {
-    at::Tensor& sum = prefix_->layers_[index].kv_gradient;
-    const at::Tensor& share = layer.prefix_kv.grad();
-    sum = sum.defined() ? sum.add_(share) : share.to(at::kFloat);
+    Tensors& sums = prefix_->layers_[index].cache_gradients;
+    sums.resize(layer.prefix_cache.size());
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      const at::Tensor& share = layer.prefix_cache[i].grad();
+      sums[i] = sums[i].defined() ? sums[i].add_(share) : share.to(at::kFloat);
+    }
   }
   return layer.input.grad();
 }

@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "learner/text/packing.h"
@@ -15,6 +16,9 @@ namespace sluice {
 // What a forward pass keeps of each layer for the backward pass. kInputs is gradient checkpointing.
 enum class ActivationMode : std::uint8_t { kNothing, kInputs, kActivations };
 
+// Whether a mixture of experts uses the micro-batch's recorded routing, if it has one.
+enum class ExpertChoice : std::uint8_t { kReplayed, kOwn };
+
 // A backward pass calls this with each layer's index, once it has added that layer's gradients. The
 // function may be empty.
 using AfterLayer = std::function<void(int)>;
@@ -24,13 +28,20 @@ using AfterLayer = std::function<void(int)>;
 class ForwardBackward final : private DecoderPass {
  public:
   // Runs the forward pass. A `prefix` is an earlier pass whose tokens come before this pass's
-  // tokens. This pass reads the prefix's keys and values, and must go backward before the prefix
-  // does. With ActivationMode::kNothing, `gradients` may be null.
+  // tokens. This pass reads the prefix's keys, values and recurrent states, and must go backward
+  // before the prefix does. With ActivationMode::kNothing, `gradients` may be null.
   ForwardBackward(const ModelSpec& model, const ParamStore& params,
                   const at::TensorOptions& options, const MicroBatch& micro, ActivationMode mode,
-                  ForwardBackward* prefix, const ParamStore* gradients = nullptr);
+                  ForwardBackward* prefix, const ParamStore* gradients = nullptr,
+                  ExpertChoice experts = ExpertChoice::kReplayed);
 
   [[nodiscard]] const at::Tensor& output() const { return output_; }  // [targets, hidden]
+
+  // For a mixture of experts, these return the number of tokens that each expert took, [MoE layers,
+  // experts], and how many of those choices were replayed against the router's preference. Both are
+  // float64.
+  [[nodiscard]] const at::Tensor& expert_load() const { return expert_load_; }
+  [[nodiscard]] const at::Tensor& overruled() const { return overruled_; }
 
   // Takes the loss's gradient with respect to output(), and adds to the parameters' gradients. Call
   // this at most once.
@@ -40,15 +51,21 @@ class ForwardBackward final : private DecoderPass {
   struct Layer {
     at::Tensor input;
     LayerWeights weights;
-    at::Tensor prefix_kv;  // The prefix's `kv`, as an input of this layer's graph.
     at::Tensor output;
-    at::Tensor kv;  // Keys and values: [2, tokens, kv_heads, head_dim].
-    // The gradient of `kv`, summed over the passes that have this pass as their prefix.
-    at::Tensor kv_gradient;
+    // What later tokens need of this layer. For attention that is one tensor of keys and values,
+    // [2, tokens, kv_heads, head_dim], and for DeltaNet the two tensors of the prompts'
+    // RecurrentStates.
+    Tensors cache;
+    Tensors prefix_cache;  // The prefix's `cache`, as inputs of this layer's graph.
+    // The gradients of `cache`, summed over the passes that have this pass as their prefix.
+    Tensors cache_gradients;
   };
 
   at::Tensor attend(int index, const at::Tensor& queries, const at::Tensor& keys,
                     const at::Tensor& values) override;
+  at::Tensor recur(int index, const DeltaInputs& inputs) override;
+  at::Tensor choose_experts(int index, const at::Tensor& preferred,
+                            const ForwardContext& context) override;
   at::Tensor run_layer(int index, const at::Tensor& input) override;
   void compute(int index, bool with_graph);
   at::Tensor backward_through(int index, const at::Tensor& gradient);
@@ -56,7 +73,13 @@ class ForwardBackward final : private DecoderPass {
   const ParamStore* gradients_;
   ActivationMode mode_;
   ForwardBackward* prefix_;
-  Attend attention_;
+  // Each of these three is set if the model has layers of its kind.
+  Attend full_attention_;
+  Attend window_attention_;
+  std::optional<ChunkedDeltaRule> delta_rule_;
+  at::Tensor replayed_;  // The experts to use, [tokens, MoE layers, top_k], or undefined.
+  at::Tensor expert_load_;
+  at::Tensor overruled_;
   std::vector<Layer> layers_;
   at::Tensor output_;
 };

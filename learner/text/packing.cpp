@@ -19,10 +19,18 @@ void add_group(const TextGroup& group, int budget, const Objective& objective, P
   const bool split = packed_size(group) > budget;
   KvSlots prompt;
   prompt.append(pack.first.batch.size(), group.prompt.size());
-  pack.first.batch.add(group.prompt.span(), prompt);
+  const int prompts_state = pack.prompts++;
+  pack.first.batch.add(group.prompt.span(), prompt, {.to = prompts_state});
   const std::int64_t prompts_last_row = pack.first.batch.size() - 1;
 
   const Completions& completions = group.completions;
+  // `first` counts the group's input tokens, as Completions::routing does.
+  const auto add_routing = [&](MicroBatch& micro, std::int64_t first, std::int64_t count) {
+    const std::int64_t width = completions.routing.size() / group.input_tokens();
+    std::copy_n(completions.routing.begin() + (first * width), count * width,
+                std::back_inserter(micro.routing));
+  };
+  add_routing(pack.first, 0, group.prompt.size());
   const Rewards advantages = group_advantages(group.rewards, objective.advantage);
   const std::vector<bool> sampled = completions.sampled();
   std::int64_t end = 0;
@@ -51,7 +59,9 @@ void add_group(const TextGroup& group, int budget, const Objective& objective, P
     const std::int64_t row = micro.batch.size();
     KvSlots context = prompt;
     context.append(row + (split ? pack.first.batch.size() : 0), inputs);
-    micro.batch.add(completions.tokens.span().subspan(start, inputs), std::move(context));
+    micro.batch.add(completions.tokens.span().subspan(start, inputs), std::move(context),
+                    {.from = prompts_state});
+    add_routing(micro, group.prompt.size() + start - static_cast<std::int64_t>(sample), inputs);
     for (std::int64_t i = 0; i < inputs; ++i) add_target(micro, row + i, start + i + 1);
   }
 }

@@ -12,8 +12,8 @@
 // the most tokens in one micro-batch.
 namespace sluice {
 
-// The input of one forward and backward pass. Every member except `batch` has an entry for each
-// sampled token.
+// The input of one forward and backward pass. Every member except `batch` and `routing` has an
+// entry for each sampled token.
 struct MicroBatch {
   TokenBatch batch;
   std::vector<std::int64_t> rows;  // The batch row that predicts the token.
@@ -24,16 +24,20 @@ struct MicroBatch {
   std::vector<std::int64_t> samples;  // The index, within the pack, of the token's sample.
   // Empty unless the weights will change before this micro-batch is trained on.
   std::vector<float> old_logprobs;
+  // The experts to replay for each row of the batch, layer after layer. Without replay it is empty.
+  std::vector<ExpertId> routing;
 };
 
 // A pack holds whole groups, with each prompt stored once. Usually all of them are in `first`. If a
 // single group is over the budget, `first` holds its prompt and `rest` holds its samples, whose
-// contexts number the rows of `first` before their own rows.
+// contexts number the rows of `first` before their own rows. The recurrent state after a pack's
+// n-th prompt has slot n.
 struct Pack {
   MicroBatch first;
   std::vector<MicroBatch> rest;
   std::vector<float> lengths;  // The number of sampled tokens in each sample.
-  double divisor = 0;          // This pack's share of the loss denominator.
+  int prompts = 0;
+  double divisor = 0;  // This pack's share of the loss denominator.
 };
 
 // Returns the number of tokens that a group takes in a pack. A sample's last token predicts

@@ -44,7 +44,12 @@ void PolicyGradient::note_old_logprobs(Pack& pack) const {
 // sample's entry in `log_ratio_sums` is complete before either micro-batch goes backward.
 LossSums PolicyGradient::add(const Pack& pack, const AfterLayer& after_layer) {
   const at::Device device = temperature_.device();
-  Totals totals{to_tensor(LossSums{.divisor = pack.divisor}.values(), device), {}, {}};
+  constexpr std::int64_t kOfLoss = 7;  // These are the sums from `tokens` to `entropy`.
+  constexpr std::int64_t kFirstOfExperts = 9;
+  LossSums sums = zero_sums();
+  sums.divisor = pack.divisor;
+  const at::Tensor values = to_tensor(sums.values(), device);
+  Totals totals{values.slice(0, 0, kOfLoss), values.slice(0, kFirstOfExperts), {}, {}};
   if (settings_.objective.ratio == Ratio::kSequence && !pack.first.old_logprobs.empty()) {
     totals.lengths = to_tensor(pack.lengths, device);
     totals.log_ratio_sums = at::zeros(totals.lengths.sizes(), totals.lengths.options());
@@ -55,7 +60,13 @@ LossSums PolicyGradient::add(const Pack& pack, const AfterLayer& after_layer) {
     backward(micro, passes, totals, {});
   }
   backward(pack.first, first, totals, after_layer);
-  return LossSums::of(to_vector<double>(totals.sums));
+  return sums.assign(to_vector<double>(values));
+}
+
+LossSums PolicyGradient::zero_sums() const {
+  if (model_.moe() == nullptr) return {};
+  return {.expert_load =
+              std::vector(model_.moe_layers(), std::vector<double>(model_.moe()->experts))};
 }
 
 PolicyGradient::Forward PolicyGradient::forward(const MicroBatch& micro, Forward* prefix,
@@ -65,11 +76,15 @@ PolicyGradient::Forward PolicyGradient::forward(const MicroBatch& micro, Forward
   Forward passes{{model_, weights_, weights_.flat().options(), micro, mode,
                   prefix != nullptr ? &prefix->policy : nullptr, &gradients_},
                  {}};
+  if (const ForwardBackward& policy = passes.policy; policy.expert_load().defined())
+    totals.of_experts.add_(
+        at::cat({policy.overruled().unsqueeze(0), policy.expert_load().flatten()}));
+  // The reference is another model than the sampler, so it chooses its own experts.
   if (reference_) {
     ForwardBackward* earlier =
         prefix != nullptr && prefix->reference ? &*prefix->reference : nullptr;
     passes.reference.emplace(model_, *reference_, weights_.flat().options(), micro,
-                             ActivationMode::kNothing, earlier);
+                             ActivationMode::kNothing, earlier, nullptr, ExpertChoice::kOwn);
   }
   if (totals.log_ratio_sums.defined()) {
     const at::Device device = temperature_.device();
@@ -103,7 +118,7 @@ void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const To
                                .reference = chunk(all.reference),
                                .advantages = chunk(all.advantages),
                                .sequence_log_ratio = chunk(all.sequence_log_ratio)},
-                              totals.sums));
+                              totals.of_loss));
   }
   normed.backward(at::cat(normed_gradients));
   if (const at::Tensor sum = gradients_.gather_head().norm; sum.defined())
@@ -133,7 +148,9 @@ at::Tensor PolicyGradient::backward_through_head(const at::Tensor& normed,
                                                  const at::Tensor& targets,
                                                  const at::Tensor& loss_weights, TokenScores scores,
                                                  const at::Tensor& sums) {
-  TokenDistribution distribution = distribution_of(weights_, normed);
+  at::Tensor logits = logits_of(model_, normed, weights_.gather_head());
+  const at::Tensor slopes = slopes_of_cap(model_, logits);
+  TokenDistribution distribution(std::move(logits), temperature_);
   scores.current = distribution.logprobs(targets).squeeze(1).detach().requires_grad_();
   if (!scores.old_logprobs.defined()) scores.old_logprobs = scores.current.detach();
   if (settings_.objective.entropy_coef > 0)
@@ -148,13 +165,13 @@ at::Tensor PolicyGradient::backward_through_head(const at::Tensor& normed,
   };
   sums.add_(at::stack({constant(targets.size(0)), total(loss), total(losses.kl),
                        total((scores.old_logprobs - scores.rollout_logprobs).abs()),
-                       total(losses.dropped), total(losses.clipped), total(scores.entropies),
-                       constant(0), constant(0)}));
+                       total(losses.dropped), total(losses.clipped), total(scores.entropies)}));
 
   const at::Tensor logit_gradient =
       std::move(distribution)
           .backward(normed.scalar_type(), targets, scores.current.grad(),
                     scores.entropies.defined() ? scores.entropies.grad() : at::Tensor());
+  if (slopes.defined()) logit_gradient.mul_(slopes);
   if (const at::Tensor sum = gradients_.gather_head().matrix; sum.defined())
     ops::add_matmul(sum, logit_gradient.t(), normed);
   return ops::matmul(logit_gradient, weights_.gather_head().matrix);
@@ -166,14 +183,11 @@ at::Tensor PolicyGradient::logprobs(const ParamStore& weights, const ForwardBack
   const std::int64_t at_once = logit_chunk(model_, !device.is_cpu());
   const auto targets = to_tensor(micro.targets, device).unsqueeze(1).split(at_once);
   auto chunks = final_norm(model_, pass.output(), weights.gather_head().norm).split(at_once);
-  for (std::size_t i = 0; i < chunks.size(); ++i)
-    chunks[i] = distribution_of(weights, chunks[i]).logprobs(targets[i]);
+  for (std::size_t i = 0; i < chunks.size(); ++i) {
+    chunks[i] = TokenDistribution(logits_of(model_, chunks[i], weights.gather_head()), temperature_)
+                    .logprobs(targets[i]);
+  }
   return at::cat(chunks).squeeze(1);
-}
-
-TokenDistribution PolicyGradient::distribution_of(const ParamStore& weights,
-                                                  const at::Tensor& normed) const {
-  return {logits_of(normed, weights.gather_head()), temperature_};
 }
 
 }  // namespace sluice

@@ -36,6 +36,8 @@ class PolicyGradient {
   // Adds the pack's gradient to sum(). This waits for the device once, at the end. Only the pack's
   // last backward pass calls `after_layer`.
   LossSums add(const Pack& pack, const AfterLayer& after_layer = {});
+  // Returns zeros in the shape of `add`'s result. A rank with no packs must contribute these.
+  [[nodiscard]] LossSums zero_sums() const;
   [[nodiscard]] const at::Tensor& sum() const { return gradients_.flat(); }  // The sum is float32.
 
  private:
@@ -43,8 +45,10 @@ class PolicyGradient {
     ForwardBackward policy;
     std::optional<ForwardBackward> reference;
   };
-  struct Totals {        // One pack's running totals, on the device.
-    at::Tensor sums;     // The values of LossSums, in the same order.
+  struct Totals {  // One pack's running totals, on the device.
+    // These two are parts of LossSums::values(): the loss's sums, and those from `overruled` on.
+    at::Tensor of_loss;
+    at::Tensor of_experts;
     at::Tensor lengths;  // The length of each sample; defined only for a sequence-level ratio.
     // Each sample's sum of `current - old_logprobs` over the tokens that have gone forward so far.
     at::Tensor log_ratio_sums;
@@ -61,8 +65,6 @@ class PolicyGradient {
   // Returns the log-probs of the micro-batch's targets, without a gradient.
   [[nodiscard]] at::Tensor logprobs(const ParamStore& weights, const ForwardBackward& pass,
                                     const MicroBatch& micro) const;
-  [[nodiscard]] TokenDistribution distribution_of(const ParamStore& weights,
-                                                  const at::Tensor& normed) const;
 
   ModelSpec model_;
   Settings settings_;

@@ -60,7 +60,8 @@ void TrainableLanguageModel::begin_step(const UpdateJob& job, GradientSync& /*sy
 // The last pack's backward pass overlaps with the gradient sync.
 LossSums TrainableLanguageModel::complete_gradient(int update, GradientSync& sync,
                                                    const ShouldContinue& should_continue) {
-  LossSums sums = std::exchange(sums_, {});
+  LossSums sums = gradient_->zero_sums();
+  sums += std::exchange(sums_, {});
   const AfterLayer reduce = [&](int layer) { sync.reduce_down_to(unit_of_layer(layer)); };
   const std::vector<Pack>& packs = minibatches_[update % optimizer_.minibatches];
   for (const Pack& pack : packs) {

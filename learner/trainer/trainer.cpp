@@ -129,13 +129,14 @@ Updated Trainer::update(const UpdateJob& job, Communicator* process_group) {
 // Adds to `result`, and returns whether the update was finite and therefore applied.
 bool Trainer::update_once(int index, const TrainableModel::ShouldContinue& should_continue,
                           GradientSync& sync, Updated& result) {
-  std::vector<double> totals = model_->complete_gradient(index, sync, should_continue).values();
+  LossSums sums = model_->complete_gradient(index, sync, should_continue);
+  std::vector<double> totals = sums.values();
   sync.finish_reducing();
   const at::Tensor gradient = part_of(model_->gradient(), shard_);
   // The NaN tells every rank that this rank has given up.
   totals.push_back(should_continue() ? squared_norm(gradient) : NAN);
   sync.all_reduce_sum(totals);
-  const LossSums sums = LossSums::of(totals);
+  sums.assign(totals);
   const double norm = std::isfinite(sums.loss) ? std::sqrt(totals.back()) / sums.divisor : NAN;
   result.sums += sums;
   result.grad_norm += norm;

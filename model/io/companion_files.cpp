@@ -11,9 +11,17 @@ namespace sluice {
 namespace {
 
 bool goes_with_the_weights(const std::string& name) {
-  constexpr std::array kStarts{
-      "tokenizer",     "special_tokens_map",        "added_tokens",     "vocab", "merges",
-      "chat_template", "additional_chat_templates", "generation_config"};
+  constexpr std::array kStarts{"tokenizer",
+                               "special_tokens_map",
+                               "added_tokens",
+                               "vocab",
+                               "merges",
+                               "chat_template",
+                               "additional_chat_templates",
+                               "generation_config",
+                               "preprocessor_config",
+                               "video_preprocessor_config",
+                               "processor_config"};
   return std::ranges::any_of(kStarts, [&](const char* start) { return name.starts_with(start); });
 }
 
@@ -44,8 +52,18 @@ bool declares_type(const fs::path& folder) {
 
 void declare_type(const fs::path& folder, StoredType type) {
   nlohmann::json config = read_object(folder / "config.json");
-  config["dtype"] = kDtypeNames.at(static_cast<std::size_t>(type));
-  if (config.contains("torch_dtype")) config["torch_dtype"] = config["dtype"];
+  const char* name = kDtypeNames.at(static_cast<std::size_t>(type));
+  const auto replace_in = [&](nlohmann::json& part) {
+    for (const char* key : {"dtype", "torch_dtype"}) {
+      if (part.contains(key)) part[key] = name;
+    }
+  };
+  config["dtype"] = name;
+  replace_in(config);
+  // Each part of a multimodal model may declare a dtype of its own.
+  for (const char* part : {"text_config", "vision_config"}) {
+    if (config.contains(part)) replace_in(config[part]);
+  }
   real_disk().replace(folder / "config.json", config.dump(2) + "\n");
 }
 

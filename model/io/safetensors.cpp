@@ -57,14 +57,20 @@ StoredTensor locate(const std::string& name, const json& entry, const fs::path& 
   return {file, type, shape, data_start + begin, bytes};
 }
 
-Frame header_of(const std::vector<Layout::Named>& tensors, StoredType type) {
+// A tensor as a header lists it.
+struct Entry {
+  std::string name;
+  Shape shape;
+  StoredType type;
+};
+
+Frame header_of(const std::vector<Entry>& entries) {
   json header{{"__metadata__", {{"format", "pt"}}}};
   std::size_t end = 0;
-  for (const auto& [name, region] : tensors) {
-    const std::size_t begin =
-        std::exchange(end, end + (element_count(region.shape) * bytes_of(type)));
+  for (const auto& [name, shape, type] : entries) {
+    const std::size_t begin = std::exchange(end, end + (element_count(shape) * bytes_of(type)));
     header[name] = {{"dtype", kTypeNames[static_cast<int>(type)]},
-                    {"shape", region.shape},
+                    {"shape", shape},
                     {"data_offsets", {begin, end}}};
   }
   std::string text = header.dump();
@@ -79,6 +85,32 @@ std::uint16_t narrowed(float value, StoredType type) {
     return std::bit_cast<std::uint16_t>(static_cast<_Float16>(value));
   const auto bits = std::bit_cast<std::uint32_t>(value);
   return (bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U;
+}
+
+// Appends a tensor's values to `output`. Unless `type` is the tensor's own, they must be float32.
+void copy_values(const std::string& name, const StoredTensor& tensor, StoredType type,
+                 const File& output, const std::function<void()>& meanwhile) {
+  constexpr std::int64_t kBytesAtOnce = 1 << 22;
+  constexpr float kLargestFloat16 = 65504;
+  const File input(tensor.file, O_RDONLY);
+  for (std::int64_t done = 0; done < tensor.bytes; done += kBytesAtOnce) {
+    meanwhile();
+    const std::int64_t size = std::min(kBytesAtOnce, tensor.bytes - done);
+    std::vector<float> values(divide_rounding_up<std::int64_t>(size, sizeof(float)));
+    const std::span bytes(reinterpret_cast<char*>(values.data()), size);
+    input.read_at(tensor.offset + done, bytes);
+    if (type == tensor.type) {
+      output.write(bytes);
+      continue;
+    }
+    const auto is_too_large = [](float value) { return std::abs(value) > kLargestFloat16; };
+    if (type == StoredType::kFloat16 && std::ranges::any_of(values, is_too_large))
+      throw UserError("{} has a value that float16 cannot hold. Choose bfloat16", name);
+    std::vector<std::uint16_t> rounded(values.size());
+    std::ranges::transform(values, rounded.begin(),
+                           [&](float value) { return narrowed(value, type); });
+    output.write({reinterpret_cast<const char*>(rounded.data()), 2 * rounded.size()});
+  }
 }
 
 }  // namespace
@@ -127,7 +159,12 @@ std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors, con
                                   StoredType type, std::int64_t first) {
   const std::int64_t each = bytes_of(type);
   std::vector<Frame> pieces;
-  if (first == 0) pieces.push_back(header_of(tensors, type));
+  if (first == 0) {
+    std::vector<Entry> entries;
+    entries.reserve(tensors.size());
+    for (const auto& tensor : tensors) entries.push_back({tensor.name, tensor.region.shape, type});
+    pieces.push_back(header_of(entries));
+  }
   for (const auto& tensor : tensors) {
     const Slice slice =
         slice_of(tensor.region).within({first, first + (values.size() / each)}).from(first);
@@ -137,30 +174,19 @@ std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors, con
   return pieces;
 }
 
-void narrow_safetensors(const fs::path& source, const fs::path& target, StoredType type,
-                        const std::function<void()>& meanwhile) {
-  constexpr std::int64_t kValuesAtOnce = 1 << 20;
-  constexpr float kLargestFloat16 = 65504;
-  const TensorIndex index = index_safetensors(source);
-  std::vector<Layout::Named> tensors;
-  for (const auto& [name, tensor] : index) tensors.push_back({name, {0, tensor.shape}});
-  const File input(source, O_RDONLY);
+void write_safetensors(const fs::path& target, const TensorIndex& converted, StoredType type,
+                       const TensorIndex& copied, const std::function<void()>& meanwhile) {
+  std::vector<Entry> entries;
+  for (const auto& [name, tensor] : converted) entries.push_back({name, tensor.shape, type});
+  for (const auto& [name, tensor] : copied) entries.push_back({name, tensor.shape, tensor.type});
+  // The wider values come first, so that every tensor is aligned for a reader that maps the file.
+  std::ranges::stable_partition(entries,
+                                [](const Entry& entry) { return bytes_of(entry.type) == 4; });
   const File output(target, O_WRONLY | O_CREAT | O_TRUNC);
-  output.write(header_of(tensors, type).span());
-  for (const auto& [name, tensor] : index) {
-    for (std::int64_t done = 0; done < tensor.bytes / 4; done += kValuesAtOnce) {
-      meanwhile();
-      std::vector<float> values(std::min(kValuesAtOnce, (tensor.bytes / 4) - done));
-      input.read_at(tensor.offset + (4 * done),
-                    {reinterpret_cast<char*>(values.data()), 4 * values.size()});
-      const auto is_too_large = [](float value) { return std::abs(value) > kLargestFloat16; };
-      if (type == StoredType::kFloat16 && std::ranges::any_of(values, is_too_large))
-        throw UserError("{} has a value that float16 cannot hold. Choose bfloat16", name);
-      std::vector<std::uint16_t> rounded(values.size());
-      std::ranges::transform(values, rounded.begin(),
-                             [&](float value) { return narrowed(value, type); });
-      output.write({reinterpret_cast<const char*>(rounded.data()), 2 * rounded.size()});
-    }
+  output.write(header_of(entries).span());
+  for (const Entry& entry : entries) {
+    const TensorIndex& source = converted.contains(entry.name) ? converted : copied;
+    copy_values(entry.name, source.at(entry.name), entry.type, output, meanwhile);
   }
 }
 

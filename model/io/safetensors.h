@@ -44,9 +44,10 @@ std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors,
 std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors, const Frame& values,
                                   StoredType type, std::int64_t first);
 
-// Rewrites a file of float32 tensors, rounded to a 16-bit type. `meanwhile` is called often during
-// the work. Throws UserError for a value that the type cannot hold.
-void narrow_safetensors(const fs::path& source, const fs::path& target, StoredType type,
-                        const std::function<void()>& meanwhile);
+// Writes tensors of other files into one new file, a piece at a time. Those in `converted` must be
+// float32, and are stored as `type`. Those in `copied` are stored as they are. `meanwhile` is
+// called often during the work. Throws UserError for a value that `type` cannot hold.
+void write_safetensors(const fs::path& target, const TensorIndex& converted, StoredType type,
+                       const TensorIndex& copied, const std::function<void()>& meanwhile);
 
 }  // namespace sluice

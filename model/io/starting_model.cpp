@@ -17,10 +17,11 @@ namespace {
 at::Tensor random_weights(const ModelSpec& model, const Layout& layout, int seed) {
   at::Tensor flat = at::zeros({layout.size}, at::kFloat);
   const at::Generator generator = at::detail::createCPUGenerator(seed);
-  for (const auto& [name, region] : layout.tensors) {
+  for (const auto& [name, region, initializer] : layout.tensors) {
     const at::Tensor values = part_of(flat, slice_of(region));
-    if (region.shape.size() == 2) values.normal_(0, model.init_deviation, generator);
-    if (name.ends_with("norm.weight")) values.fill_(1);
+    if (initializer == Initializer::kNormal) values.normal_(0, model.init_deviation, generator);
+    if (initializer == Initializer::kOnes) values.fill_(1);
+    if (initializer == Initializer::kLogUniform) values.uniform_(0.01, 16, generator).log_();
   }
   return flat;
 }
@@ -38,6 +39,20 @@ at::Tensor new_adapters(const Layout& layout, int seed) {
     }
   }
   return weights.flat();
+}
+
+// Adds an adapter to the matrix that it adapts. All tensors are float32.
+void merge_into(const at::Tensor& matrix, const Adapter<at::Tensor>& adapter, int rank) {
+  const std::int64_t count = adapter.lora_a.size(0) / rank;
+  const at::Tensor lora_a = adapter.lora_a.unflatten(0, {count, rank});
+  const bool is_for_experts = count > std::ssize(adapter.lora_b);
+  std::int64_t row = 0;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const at::Tensor lora_b =
+        is_for_experts ? lora_b_by_expert(adapter.lora_b[0], count)[i] : adapter.lora_b[i];
+    matrix.narrow(0, row, lora_b.size(0)).addmm_(lora_b, lora_a[i], 1, adapter.scale);
+    row += lora_b.size(0);
+  }
 }
 
 }  // namespace
@@ -69,18 +84,25 @@ std::optional<ReplicatedParams> StartingModel::frozen(const at::TensorOptions& l
 
 void StartingModel::write_merged(const fs::path& file) const {
   const Layout layout(spec);
-  const TensorIndex model = checked(layout).tensors;
-  const TensorIndex changes = index_model(adapters, trained_layout());
-  const double scale = options.lora_config().value_or(LoraConfig()).scale();
+  const StoredModel model = checked(layout);
+  const Layout of_adapters = trained_layout();
+  const ReplicatedParams changes(of_adapters, trained(of_adapters.whole(), at::kFloat));
   const File output(file, O_WRONLY | O_CREAT | O_TRUNC);
-  for (const auto& [name, region] : layout.tensors) {
-    const auto [lora_a, lora_b] = adapter_names(name);
-    const at::Tensor merged =
-        name.ends_with("weight") && changes.contains(lora_a)
-            ? read_merged(model.at(name), {changes.at(lora_a), changes.at(lora_b), scale})
-            : read_tensor(model.at(name)).to(at::kFloat);
-    const Array<float> values(memory_of<float>(merged), nullptr);
-    for (const Frame& piece : to_safetensors(layout.tensors, values, region.offset))
+  for (int unit = 0; unit < std::ssize(layout.units); ++unit) {
+    const Slice slice = layout.units[unit].slice;
+    const at::Tensor values = at::zeros({slice.size()}, at::kFloat);
+    load_weights(model, layout, slice, values);
+    if (const int layer = unit - unit_of_layer(0); layer >= 0 && layer < spec.layer_count()) {
+      const LayerWeights own = changes.gather_layer(layer);
+      for (std::size_t i = 0; i < own.all.size(); ++i) {
+        if (own.all[i].adapter.lora_b.empty()) continue;
+        const Region& matrix = layout.layers[layer].all[i].weight;
+        merge_into(view_of(values, {matrix.offset - slice.begin, matrix.shape}), own.all[i].adapter,
+                   options.lora_rank.value_or(1));
+      }
+    }
+    const Array<float> floats(memory_of<float>(values), nullptr);
+    for (const Frame& piece : to_safetensors(layout.tensors, floats, slice.begin))
       output.write(piece.span());
   }
 }

@@ -27,7 +27,7 @@ struct StartingModel {
 
   // Returns the frozen base model under LoRA, and otherwise nothing.
   [[nodiscard]] std::optional<ReplicatedParams> frozen(const at::TensorOptions& like) const;
-  // Writes the base model with `adapters` merged into it, in float32, one tensor at a time.
+  // Writes the base model with `adapters` merged into it, in float32, one layer at a time.
   void write_merged(const fs::path& file) const;
 
  private:

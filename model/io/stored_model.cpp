@@ -41,14 +41,15 @@ double read_adapter_scale(const fs::path& file) try {
 }
 
 std::map<std::string, StoredAdapter> read_adapters(const fs::path& folder,
-                                                   const TensorIndex& tensors) {
+                                                   const TensorIndex& tensors,
+                                                   const TensorNames& names) {
   if (!has_adapter_config(folder)) return {};
   const double scale = read_adapter_scale(folder / kAdapterConfigFile);
   const fs::path file = folder / kAdapterFile;
   TensorIndex found = index_safetensors(file);
   std::map<std::string, StoredAdapter> adapters;
   for (const auto& [name, tensor] : tensors) {
-    const auto [lora_a, lora_b] = adapter_names(name);
+    const auto [lora_a, lora_b] = adapter_names(name, names);
     if (tensor.shape.size() != 2 || !found.contains(lora_a) || !found.contains(lora_b)) continue;
     const StoredAdapter adapter{found.extract(lora_a).mapped(), found.extract(lora_b).mapped(),
                                 scale};
@@ -87,7 +88,7 @@ StoredModel read_stored_model(const fs::path& folder, const Layout& layout,
   constexpr std::int64_t kSampledBytes = 4096;
   const bool is_sampled = known.size() == Checksum().text().size();
   StoredModel model{index_model(folder, layout), {}, is_sampled ? "" : "whole-"};
-  if (!is_sampled) model.adapters = read_adapters(folder, model.tensors);
+  if (!is_sampled) model.adapters = read_adapters(folder, model.tensors, layout.names);
   Checksum checksum = checksum_of_config(folder);
   for (const auto& [name, tensor] : model.tensors)
     hash_tensor(tensor, is_sampled ? kSampledBytes : INT64_MAX, checksum);

@@ -33,7 +33,7 @@ void load_weights(const fs::path& folder, const Layout& layout, Slice slice,
 
 void load_weights(const StoredModel& model, const Layout& layout, Slice slice,
                   const at::Tensor& values) {
-  for (const auto& [name, region] : layout.tensors) {
+  for (const auto& [name, region, initializer] : layout.tensors) {
     const Slice wanted = slice_of(region).within(slice);
     if (wanted.size() == 0) continue;
     const StoredTensor& stored = model.tensors.at(name);

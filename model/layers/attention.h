@@ -6,7 +6,7 @@
 namespace sluice {
 
 // The attention sublayer. It takes hidden states [tokens, hidden], and returns what attention adds
-// to the rows that `context` wants.
+// to the rows that `context` wants. If it wants none, the result is undefined.
 at::Tensor mix(const AttentionSpec& spec, const Sublayer& params, const at::Tensor& input,
                const ForwardContext& context);
 

@@ -2,15 +2,22 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <functional>
+
 #include "model/layers/rotary_embedding.h"
 #include "model/ops/attend.h"
+#include "model/ops/delta_rule.h"
 
 namespace sluice {
 
 // What a layer needs to know about its batch, besides the hidden states.
 struct ForwardContext {
-  const RotaryEmbedding& rope;
-  Attend attend;  // This function knows where the layer's keys and values are kept.
+  const RotaryEmbeddings& rope;
+  // These two functions know where the layer's keys and values, or its recurrent states, are kept.
+  Attend attend;
+  std::function<at::Tensor(const DeltaInputs&)> recur;
+  // Takes the experts that the router prefers, [tokens, top_k], and returns those to use.
+  std::function<at::Tensor(const at::Tensor&)> choose_experts;
   // The indices of the tokens whose results are wanted, or undefined if all are wanted. For most of
   // a prompt, the last layer needs to compute only keys and values.
   at::Tensor wanted_rows;

@@ -4,10 +4,10 @@
 
 namespace sluice {
 
-at::Tensor feed_forward(const MlpSpec& /*spec*/, const Sublayer& params, const at::Tensor& input) {
+at::Tensor feed_forward(const MlpSpec& spec, const Sublayer& params, const at::Tensor& input,
+                        const ForwardContext& /*context*/) {
   using enum MlpSpec::Param;
-  const at::Tensor gate_up = params.linear(kGateUp, params.rms_norm(kInputNorm, input));
-  return params.linear(kDown, ops::swiglu(gate_up));
+  return params.linear(kDown, ops::swiglu(params.linear(kGateUp, input), spec.activation));
 }
 
 }  // namespace sluice

@@ -4,7 +4,7 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/pow.h>
 
-#include <numbers>
+#include <algorithm>
 
 #include "model/ops/functional.h"
 #include "model/tensors/tensors.h"
@@ -14,30 +14,33 @@ namespace {
 
 // The frequencies are float32 as in transformers, since at long positions the rounding is part of
 // the model.
-at::Tensor inverse_frequencies(const AttentionSpec& attention) {
-  const at::Tensor exponents =
-      at::arange(0, attention.head_dim, 2, at::kFloat).div(attention.head_dim);
-  at::Tensor plain = at::pow(attention.rope.theta, exponents).reciprocal();
-  if (!attention.rope.scaling) return plain;
-  // Llama 3 lowers the frequencies that turn few times within the original context, keeps the
-  // frequencies that turn many times, and interpolates between the two.
-  const auto& [factor, few, many, original_context] = *attention.rope.scaling;
-  const at::Tensor turns = plain.mul(original_context / (2 * std::numbers::pi));
-  return plain.div(factor).lerp(plain, turns.sub(few).div(many - few).clamp(0, 1));
+at::Tensor inverse_frequencies(const RopeSpec& rope) {
+  const at::Tensor exponents = at::arange(0, rope.dims, 2, at::kFloat).div(rope.dims);
+  const at::Tensor plain = at::pow(rope.theta, exponents).reciprocal();
+  return rope.divisors.empty() ? plain : plain / to_tensor(rope.divisors, at::kCPU);
 }
 
 }  // namespace
 
-RotaryEmbedding::RotaryEmbedding(const AttentionSpec& attention,
-                                 const std::vector<std::int64_t>& positions, at::Device device) {
-  const at::Tensor angles = to_tensor(positions, device).to(at::kFloat).unsqueeze(1) *
-                            send_to(device, inverse_frequencies(attention));
-  cos_ = angles.cos();
-  sin_ = angles.sin();
+RotaryEmbeddings::RotaryEmbeddings(const ModelSpec& model,
+                                   const std::vector<std::int64_t>& positions, at::Device device) {
+  const at::Tensor column = to_tensor(positions, device).to(at::kFloat).unsqueeze(1);
+  for (const LayerSpec& layer : model.layers) {
+    const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
+    if (attention == nullptr || !attention->rope) continue;
+    const RopeSpec& rope = *attention->rope;
+    if (std::ranges::count(tables_, rope, &Tables::rope) > 0) continue;
+    const at::Tensor angles = column * send_to(device, inverse_frequencies(rope));
+    const Tables& tables = tables_.emplace_back(Tables{rope, angles.cos(), angles.sin()});
+    if (rope.amplitude == 1) continue;
+    tables.cos.mul_(rope.amplitude);
+    tables.sin.mul_(rope.amplitude);
+  }
 }
 
-at::Tensor RotaryEmbedding::operator()(const at::Tensor& heads) const {
-  return ops::rotate(heads, cos_, sin_);
+at::Tensor RotaryEmbeddings::operator()(const RopeSpec& rope, const at::Tensor& heads) const {
+  const Tables& tables = *std::ranges::find(tables_, rope, &Tables::rope);
+  return ops::rotate(heads, tables.cos, tables.sin);
 }
 
 }  // namespace sluice

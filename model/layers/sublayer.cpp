@@ -4,6 +4,7 @@
 #include <ATen/ops/cat.h>
 
 #include "model/ops/functional.h"
+#include "model/tensors/params.h"
 
 namespace sluice {
 namespace {
@@ -21,18 +22,42 @@ at::Tensor through_adapter(const at::Tensor& input, const Adapter<at::Tensor>& a
   return parts.size() == 1 ? parts[0] : at::cat(parts, 1);
 }
 
+const Param<at::Tensor>& grad_of(const Sublayer& sublayer, int param) {
+  static const Param<at::Tensor> untrained;
+  return sublayer.grads.empty() ? untrained : sublayer.grads[param];
+}
+
 }  // namespace
 
 at::Tensor Sublayer::linear(int param, const at::Tensor& input) const {
-  static const Param<at::Tensor> untrained;
   const auto& [weight, bias, adapter] = weights[param];
-  const Param<at::Tensor>& grad = grads.empty() ? untrained : grads[param];
+  const Param<at::Tensor>& grad = grad_of(*this, param);
   const at::Tensor output = ops::linear(input, {weight, bias, grad.weight});
   return adapter.lora_b.empty() ? output : output + through_adapter(input, adapter, grad.adapter);
 }
 
+at::Tensor Sublayer::experts(int param, const at::Tensor& input,
+                             const ops::ExpertRows& rows) const {
+  const auto& [weight, bias, adapter] = weights[param];
+  const Param<at::Tensor>& grad = grad_of(*this, param);
+  const auto by_expert = [&](const at::Tensor& stacked) {
+    return stacked.defined() ? stacked.unflatten(0, {rows.experts(), -1}) : stacked;
+  };
+  at::Tensor output =
+      ops::grouped_linear(input, {by_expert(weight), {}, by_expert(grad.weight)}, rows);
+  if (adapter.lora_b.empty()) return output;
+
+  const at::Tensor narrow = ops::grouped_linear(
+      input, {by_expert(adapter.lora_a), {}, by_expert(grad.adapter.lora_a)}, rows);
+  ops::LinearWeights lora_b{lora_b_by_expert(adapter.lora_b[0], rows.experts()).contiguous()};
+  if (!grad.adapter.lora_b.empty())
+    lora_b.weight_grad = lora_b_by_expert(grad.adapter.lora_b[0], rows.experts());
+  return output + ops::grouped_linear(narrow * adapter.scale, lora_b, rows);
+}
+
 at::Tensor Sublayer::rms_norm(int param, const at::Tensor& input) const {
-  return ops::rms_norm(input, weights[param].weight, norm.epsilon);
+  const at::Tensor& weight = weights[param].weight;
+  return weight.defined() ? ops::rms_norm(input, weight, norm) : input;
 }
 
 }  // namespace sluice

@@ -10,8 +10,8 @@
 namespace sluice {
 namespace {
 
-Attend attention_on_cpu(std::span<const Span> spans) {
-  return [attention = std::make_shared<const cpu::Attention>(spans)](
+Attend attention_on_cpu(std::span<const Span> spans, std::optional<std::int64_t> window) {
+  return [attention = std::make_shared<const cpu::Attention>(spans, window)](
              const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values) {
     return differentiable(
         {queries, keys, values}, [&] { return attention->forward(queries, keys, values); },
@@ -27,12 +27,20 @@ Attend attention_on_cpu(std::span<const Span> spans) {
 Attend span_attention(std::span<const Span> spans, const AttentionSpec& attention,
                       const at::TensorOptions& options) {
   const at::Device device = options.device();
-  if (is_enabled(Kernel::kAttention)) {
-    if (device.is_cpu()) return attention_on_cpu(spans);
-    if (flash_attention_takes(attention.head_dim, options.dtype() == at::kBFloat16))
-      return flash_attention(spans, device);
+  // A kernel is not given the tokens that are outside the window of a span's every token.
+  std::vector<Span> trimmed;
+  if (attention.window) {
+    for (const Span& span : spans)
+      trimmed.push_back(
+          {span.first, span.count, span.context.last(span.count + *attention.window - 1)});
+    spans = trimmed;
   }
-  return plain_attention(spans, attention.heads, device);
+  if (is_enabled(Kernel::kAttention)) {
+    if (device.is_cpu()) return attention_on_cpu(spans, attention.window);
+    if (flash_attention_takes(attention.head_dim, options.dtype() == at::kBFloat16))
+      return flash_attention(spans, attention.window, device);
+  }
+  return plain_attention(spans, attention, device);
 }
 
 }  // namespace sluice

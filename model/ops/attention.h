@@ -12,8 +12,9 @@ namespace sluice {
 
 // Returns causal attention for all of a batch's spans, with or without gradients, using the
 // device's fastest kernel. A span is consecutive tokens of one sequence, and it attends to the key
-// and value slots that its context lists. Make the function once for a batch and use it in every
-// layer. Its keys and values are [slots, kv_heads, head_dim].
+// and value slots that its context lists, as far back as a sliding window reaches. Make the
+// function once for a batch, and use it in every layer that has this window. Its keys and values
+// are [slots, kv_heads, head_dim].
 Attend span_attention(std::span<const Span> spans, const AttentionSpec& attention,
                       const at::TensorOptions& options);
 

@@ -16,7 +16,8 @@ namespace {
 // end, which is where a span's tokens are.
 class FlashChunk final : public AttentionChunk {
  public:
-  FlashChunk(std::span<const Span> spans, at::Device device) {
+  FlashChunk(std::span<const Span> spans, std::optional<std::int64_t> window, at::Device device) {
+    if (window) std::tie(seen_before_, seen_after_) = std::pair(*window - 1, 0);
     std::vector<std::int32_t> gathered;
     std::vector<std::int32_t> query_ends{0};
     std::vector<std::int32_t> context_ends{0};
@@ -38,7 +39,8 @@ class FlashChunk final : public AttentionChunk {
                                 const at::Tensor& values) const override {
     const auto [output, logsumexp, random_state, unused, debug_mask] = at::_flash_attention_forward(
         queries, keys, values, query_bounds_, context_bounds_, most_queries_, longest_context_,
-        /*dropout_p=*/0, /*is_causal=*/true, /*return_debug_mask=*/false);
+        /*dropout_p=*/0, /*is_causal=*/true, /*return_debug_mask=*/false, /*scale=*/std::nullopt,
+        seen_before_, seen_after_);
     return {output, logsumexp, random_state, unused};
   }
 
@@ -48,7 +50,8 @@ class FlashChunk final : public AttentionChunk {
                                                    const at::Tensor& gradient) const override {
     const auto [of_queries, of_keys, of_values] = at::_flash_attention_backward(
         gradient, queries, keys, values, kept[0], kept[1], query_bounds_, context_bounds_,
-        most_queries_, longest_context_, /*dropout_p=*/0, /*is_causal=*/true, kept[2], kept[3]);
+        most_queries_, longest_context_, /*dropout_p=*/0, /*is_causal=*/true, kept[2], kept[3],
+        /*scale=*/std::nullopt, seen_before_, seen_after_);
     return {of_queries, of_keys, of_values};
   }
 
@@ -59,11 +62,15 @@ class FlashChunk final : public AttentionChunk {
   // take a path that is meant for inference. It needs only an upper bound, so this starts at 2.
   std::int64_t most_queries_ = 2;
   std::int64_t longest_context_ = 0;
+  // With a sliding window, these count the other tokens that a token sees on each side.
+  std::optional<std::int64_t> seen_before_;
+  std::optional<std::int64_t> seen_after_;
 };
 
 }  // namespace
 
-Attend flash_attention(std::span<const Span> spans, at::Device device) {
+Attend flash_attention(std::span<const Span> spans, std::optional<std::int64_t> window,
+                       at::Device device) {
   AttentionChunks chunks;
   while (!spans.empty()) {
     std::size_t taken = 0;
@@ -71,7 +78,7 @@ Attend flash_attention(std::span<const Span> spans, at::Device device) {
       tokens += spans[taken].context.size() + kFlashSpanPadding;
       if (taken > 0 && tokens > kMaxGatheredTokens) break;
     }
-    chunks.push_back(std::make_unique<FlashChunk>(spans.first(taken), device));
+    chunks.push_back(std::make_unique<FlashChunk>(spans.first(taken), window, device));
     spans = spans.subspan(taken);
   }
   return attend_in_chunks(std::move(chunks));

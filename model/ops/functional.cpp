@@ -3,6 +3,8 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/zeros.h>
 
+#include <numbers>
+
 #include "model/ops/differentiable.h"
 #include "model/ops/matmul.h"
 #include "model/ops/rows.h"
@@ -19,19 +21,23 @@ at::Tensor as_rows(const at::Tensor& tensor) {
   return tensor.contiguous().view({-1, tensor.size(-1)});
 }
 
-kernels::Norm norm_kernel(const at::Tensor& rows, const at::Tensor& weight, double epsilon,
+kernels::Norm norm_kernel(const at::Tensor& rows, const at::Tensor& weight, const NormSpec& norm,
                           const at::Tensor& output) {
-  return {matrix_of(rows), matrix_of(weight), matrix_of(as_rows(output)),
-          static_cast<int>(rows.size(1)), static_cast<float>(epsilon)};
+  return {matrix_of(rows),
+          matrix_of(weight),
+          matrix_of(as_rows(output)),
+          static_cast<int>(rows.size(1)),
+          static_cast<float>(norm.epsilon),
+          norm.zero_centered ? 1.0F : 0.0F};
 }
 
-Tensors norm_backward(const at::Tensor& input, const at::Tensor& weight, double epsilon,
+Tensors norm_backward(const at::Tensor& input, const at::Tensor& weight, const NormSpec& norm,
                       const at::Tensor& gradient) {
   const at::Tensor rows = as_rows(input);
   const auto runs = divide_rounding_up<std::int64_t>(rows.size(0), kernels::NormBackward::kRun);
   const at::Tensor of_input = shaped_like(rows);
   const at::Tensor sums = at::zeros({runs, rows.size(1)}, rows.options().dtype(at::kFloat));
-  run_rows(kernels::NormBackward{norm_kernel(rows, weight, epsilon, gradient), rows.size(0),
+  run_rows(kernels::NormBackward{norm_kernel(rows, weight, norm, gradient), rows.size(0),
                                  matrix_of(of_input), matrix_of(sums)},
            runs, rows.size(1), rows);
   return {of_input.view(input.sizes()), sums.sum(0).to(weight.dtype())};
@@ -40,13 +46,20 @@ Tensors norm_backward(const at::Tensor& input, const at::Tensor& weight, double 
 at::Tensor turn(const at::Tensor& heads, const at::Tensor& cos, const at::Tensor& sin, float sign) {
   at::Tensor output = shaped_like(heads);
   run_rows(kernels::Rotate{matrix_of(heads), matrix_of(cos), matrix_of(sin), matrix_of(output),
-                           static_cast<int>(heads.size(1)), static_cast<int>(cos.size(1)), sign},
+                           static_cast<int>(heads.size(1)), static_cast<int>(heads.size(2)),
+                           static_cast<int>(cos.size(1)), sign},
            heads.size(0) * heads.size(1), cos.size(1), heads);
   return output;
 }
 
-kernels::Swiglu swiglu_kernel(const at::Tensor& gate_up, const at::Tensor& output) {
-  return {matrix_of(gate_up), matrix_of(output), static_cast<int>(output.size(1))};
+kernels::Swiglu swiglu_kernel(const at::Tensor& gate_up, const at::Tensor& output,
+                              Activation activation) {
+  kernels::Swiglu kernel{matrix_of(gate_up), matrix_of(output), static_cast<int>(output.size(1))};
+  if (activation == Activation::kSilu) return kernel;
+  // GELU's (1 + tanh(u)) / 2 equals sigmoid(2 * u), where u = sqrt(2 / pi) * (x + 0.044715 * x^3).
+  kernel.linear = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
+  kernel.cubic = 0.044715F * kernel.linear;
+  return kernel;
 }
 
 }  // namespace
@@ -62,16 +75,16 @@ at::Tensor linear(const at::Tensor& input, const LinearWeights& weights) {
   return weights.bias.defined() ? product.add(weights.bias) : product;
 }
 
-at::Tensor rms_norm(const at::Tensor& input, const at::Tensor& weight, double epsilon) {
+at::Tensor rms_norm(const at::Tensor& input, const at::Tensor& weight, const NormSpec& norm) {
   const auto forward = [&] {
     const at::Tensor rows = as_rows(input);
     at::Tensor output = shaped_like(input);
-    run_rows(norm_kernel(rows, weight, epsilon, output), rows.size(0), rows.size(1), rows);
+    run_rows(norm_kernel(rows, weight, norm, output), rows.size(0), rows.size(1), rows);
     return output;
   };
   return differentiable({input, weight}, forward,
-                        [epsilon](const Tensors& x, const at::Tensor& gradient) {
-                          return norm_backward(x[0], x[1], epsilon, gradient);
+                        [norm](const Tensors& x, const at::Tensor& gradient) {
+                          return norm_backward(x[0], x[1], norm, gradient);
                         });
 }
 
@@ -83,16 +96,17 @@ at::Tensor rotate(const at::Tensor& heads, const at::Tensor& cos, const at::Tens
       });
 }
 
-at::Tensor swiglu(const at::Tensor& gate_up) {
+at::Tensor swiglu(const at::Tensor& gate_up, Activation activation) {
   const auto forward = [&] {
     at::Tensor output = at::empty({gate_up.size(0), gate_up.size(1) / 2}, gate_up.options());
-    run_rows(swiglu_kernel(gate_up, output), output.size(0), output.size(1), output);
+    run_rows(swiglu_kernel(gate_up, output, activation), output.size(0), output.size(1), output);
     return output;
   };
-  return differentiable({gate_up}, forward, [](const Tensors& x, const at::Tensor& gradient) {
+  return differentiable({gate_up}, forward, [=](const Tensors& x, const at::Tensor& gradient) {
     const at::Tensor of_input = shaped_like(x[0]);
-    run_rows(kernels::SwigluBackward{swiglu_kernel(x[0], gradient), matrix_of(of_input)},
-             gradient.size(0), gradient.size(1), gradient);
+    run_rows(
+        kernels::SwigluBackward{swiglu_kernel(x[0], gradient, activation), matrix_of(of_input)},
+        gradient.size(0), gradient.size(1), gradient);
     return Tensors{of_input};
   });
 }

@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "model/spec/layer_spec.h"
+
 // The operations of a layer, like torch.nn.functional, on any device and with or without gradients.
 namespace sluice::ops {
 
@@ -14,9 +16,11 @@ struct LinearWeights {
 };
 
 at::Tensor linear(const at::Tensor& input, const LinearWeights& weights);
-at::Tensor rms_norm(const at::Tensor& input, const at::Tensor& weight, double epsilon);
-// heads: [tokens, heads, head_dim]. cos and sin: [tokens, head_dim / 2], in float32.
+at::Tensor rms_norm(const at::Tensor& input, const at::Tensor& weight, const NormSpec& norm);
+// heads: [tokens, heads, head_dim]. cos and sin: [tokens, pairs], in float32. Only the first
+// 2 * pairs values of each head rotate.
 at::Tensor rotate(const at::Tensor& heads, const at::Tensor& cos, const at::Tensor& sin);
-at::Tensor swiglu(const at::Tensor& gate_up);  // Maps [tokens, 2 * n] to [tokens, n].
+// Maps [tokens, 2 * n] to [tokens, n], which is the activation of the first half times the second.
+at::Tensor swiglu(const at::Tensor& gate_up, Activation activation = Activation::kSilu);
 
 }  // namespace sluice::ops

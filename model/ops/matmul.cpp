@@ -53,13 +53,13 @@ cpu::LargeMatmul<Value, Result> described(const at::Tensor& left, const at::Tens
 // The result is float32 if `in_float` is set, or if the matmul is so deep that it is summed in
 // parts.
 at::Tensor own_matmul(const at::Tensor& left, const at::Tensor& right, bool in_float) {
-  const bool is_short =
-      left.size(0) <= cpu::kMaxShortRows && left.stride(1) == 1 && right.stride(0) == 1;
-  const bool is_float = in_float || (!is_short && left.size(1) > cpu::kDeepestInOneGo);
+  const bool is_skinny =
+      left.size(0) <= cpu::kMaxSkinnyRows && left.stride(1) == 1 && right.stride(0) == 1;
+  const bool is_float = in_float || (!is_skinny && left.size(1) > cpu::kDeepestInOneGo);
   at::Tensor result =
       at::empty({left.size(0), right.size(1)}, is_float ? at::kFloat : left.scalar_type());
   const auto multiply = [&](const auto& product) {
-    is_short ? cpu::skinny_matmul(product) : cpu::multiply(product);
+    is_skinny ? cpu::skinny_matmul(product) : cpu::multiply(product);
   };
   cpu::with_value_type(left, [&]<class Value>(Value) {
     is_float ? multiply(described<Value, float>(left, right, result, false))
@@ -84,7 +84,9 @@ at::Tensor matmul_float32(const at::Tensor& left, const at::Tensor& right) {
 }
 
 void add_matmul(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right) {
-  if (is_for_own_kernels(left, right)) {
+  if (sum.stride(1) != 1) {
+    sum.add_(matmul_float32(left, right));
+  } else if (is_for_own_kernels(left, right)) {
     cpu::with_value_type(left, [&]<class Value>(Value) {
       cpu::multiply(described<Value, float>(left, right, sum, /*adds=*/true));
     });

@@ -50,8 +50,8 @@ struct PaddedParts {
 // them. Queries are then [parts, kv_heads, heads / kv_heads * tokens, head_dim].
 class PlainChunk final : public AttentionChunk {
  public:
-  PlainChunk(const PaddedParts& padded, at::Device device)
-      : parts_(std::ssize(padded.parts)), tokens_(padded.tokens) {
+  PlainChunk(const PaddedParts& padded, std::optional<std::int64_t> window, at::Device device)
+      : parts_(std::ssize(padded.parts)), tokens_(padded.tokens), window_(window) {
     std::vector<std::int32_t> gathered;
     std::vector<std::int64_t> padded_rows;
     std::vector<std::int64_t> last_seen;
@@ -63,7 +63,7 @@ class PlainChunk final : public AttentionChunk {
         gathered.push_back(static_cast<std::int32_t>(context[std::min(i, part.context() - 1)]));
       for (std::int64_t i = 0; i < tokens_; ++i) {
         if (i < part.count()) padded_rows.push_back(std::ssize(last_seen));
-        last_seen.push_back(part.context() - part.count() + i);
+        last_seen.push_back(part.context() - part.count() + std::min(i, part.count() - 1));
       }
     }
     slots = to_tensor(gathered, device);
@@ -97,7 +97,9 @@ class PlainChunk final : public AttentionChunk {
 
   [[nodiscard]] at::Tensor attention_weights(const at::Tensor& q, const at::Tensor& k) const {
     const at::Tensor scores = q.matmul(k.mT()).mul_(scale_of(q));
-    const at::Tensor hidden = at::arange(k.size(2), last_seen_.options()).gt(last_seen_);
+    const at::Tensor places = at::arange(k.size(2), last_seen_.options());
+    const at::Tensor hidden = places.gt(last_seen_);
+    if (window_) hidden.logical_or_(places.le(last_seen_.sub(*window_)));
     scores.unflatten(2, {-1, tokens_}).masked_fill_(hidden, -INFINITY);
     return scores.softmax(-1);
   }
@@ -126,13 +128,16 @@ class PlainChunk final : public AttentionChunk {
 
   std::int64_t parts_;
   std::int64_t tokens_;
+  std::optional<std::int64_t> window_;
   at::Tensor padded_rows_;  // The row of each real token among the padded rows.
   at::Tensor last_seen_;    // The last context position that each padded token attends to.
 };
 
 }  // namespace
 
-Attend plain_attention(std::span<const Span> spans, std::int64_t heads, at::Device device) {
+Attend plain_attention(std::span<const Span> spans, const AttentionSpec& attention,
+                       at::Device device) {
+  const std::int64_t heads = attention.heads;
   const std::int64_t batch_tokens = spans.back().first + spans.back().count;
   AttentionChunks chunks;
   PaddedParts next;
@@ -141,11 +146,12 @@ Attend plain_attention(std::span<const Span> spans, std::int64_t heads, at::Devi
     for (std::int64_t begin = 0; begin < span.count; begin += at_once) {
       const SpanPart part{&span, begin, std::min(span.count, begin + at_once)};
       if (!next.parts.empty() && !next.has_room_for(part, heads, batch_tokens))
-        chunks.push_back(std::make_unique<PlainChunk>(std::exchange(next, {}), device));
+        chunks.push_back(
+            std::make_unique<PlainChunk>(std::exchange(next, {}), attention.window, device));
       next.add(part);
     }
   }
-  chunks.push_back(std::make_unique<PlainChunk>(next, device));
+  chunks.push_back(std::make_unique<PlainChunk>(next, attention.window, device));
   return attend_in_chunks(std::move(chunks));
 }
 

@@ -7,12 +7,15 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/from_blob.h>
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/gelu_backward.h>
 #include <ATen/ops/silu.h>
 #include <ATen/ops/silu_backward.h>
 
 #include <algorithm>
 
 #include "model/spec/working_set.h"
+#include "runtime/base/errors.h"
 
 namespace sluice {
 namespace {
@@ -56,7 +59,7 @@ struct Twins {
   }
 
   [[nodiscard]] at::Tensor weight_of(const kernels::Norm& k) const {
-    return RowBlock{0, 1, options}.read(k.weight, k.width);
+    return RowBlock{0, 1, options}.read(k.weight, k.width) + k.offset;
   }
   static at::Tensor inverse_rms(const at::Tensor& x, const kernels::Norm& k) {
     return x.square().mean(1, /*keepdim=*/true).add(k.epsilon).rsqrt();
@@ -85,20 +88,27 @@ struct Twins {
   }
 
   void operator()(const kernels::Rotate& k) const {
-    const int width = k.heads * 2 * k.half;
+    const int width = k.heads * k.head_dim;
     in_blocks(rows / k.heads, width, [&](const RowBlock& block) {
-      const auto x = block.read(k.input, width).unflatten(1, {k.heads, -1}).chunk(2, 2);
+      const auto x = block.read(k.input, width)
+                         .unflatten(1, {k.heads, -1})
+                         .tensor_split({k.half, 2L * k.half}, 2);
       const at::Tensor cos = block.floats(k.cos, k.half).unsqueeze(1);
       const at::Tensor sin = block.floats(k.sin, k.half).unsqueeze(1) * k.sign;
       block.values(k.output, width)
-          .copy_(at::cat({(x[0] * cos) - (x[1] * sin), (x[1] * cos) + (x[0] * sin)}, 2).flatten(1));
+          .copy_(at::cat({(x[0] * cos) - (x[1] * sin), (x[1] * cos) + (x[0] * sin), x[2]}, 2)
+                     .flatten(1));
     });
+  }
+
+  static at::Tensor activation(const kernels::Swiglu& k, const at::Tensor& gate) {
+    return k.cubic == 0 ? at::silu(gate) : at::gelu(gate, "tanh");
   }
 
   void operator()(const kernels::Swiglu& k) const {
     in_blocks(rows, 2L * k.width, [&](const RowBlock& block) {
       const auto x = block.read(k.gate_up, 2L * k.width).chunk(2, 1);
-      block.values(k.output, k.width).copy_(at::silu(x[0]) * x[1]);
+      block.values(k.output, k.width).copy_(activation(k, x[0]) * x[1]);
     });
   }
 
@@ -107,8 +117,10 @@ struct Twins {
     in_blocks(rows, 2 * width, [&](const RowBlock& block) {
       const auto x = block.read(k.swiglu.gate_up, 2 * width).chunk(2, 1);
       const at::Tensor dy = block.read(k.swiglu.output, width);
+      const at::Tensor of_gate = k.swiglu.cubic == 0 ? at::silu_backward(dy * x[1], x[0])
+                                                     : at::gelu_backward(dy * x[1], x[0], "tanh");
       block.values(k.input_gradient, 2 * width)
-          .copy_(at::cat({at::silu_backward(dy * x[1], x[0]), dy * at::silu(x[0])}, 1));
+          .copy_(at::cat({of_gate, dy * activation(k.swiglu, x[0])}, 1));
     });
   }
 
@@ -163,6 +175,10 @@ struct Twins {
       if (k.working != nullptr) block.values({k.working, 1}, 1).copy_(w);
     });
   }
+
+  // While these two are disabled, the server decodes with the delta rule's chunked form.
+  void operator()(const kernels::ConvStep& k) const { INVARIANT(is_enabled(k.kKernel)); }
+  void operator()(const kernels::DeltaStep& k) const { INVARIANT(is_enabled(k.kKernel)); }
 };
 
 }  // namespace

@@ -12,126 +12,229 @@ constexpr double kFloat32Bytes = 4;
 constexpr double kSlotIndexBytes = 4;
 constexpr double kIndexBytesPerToken = 64;  // An allowance for ids, positions and similar indices.
 
-// Returns how many tensors of a matmul's output size are alive at once. A bias and an adapter each
-// need temporaries of that size.
-double outputs_per_matmul(const MlpSpec& mlp, const ModelOptions& options) {
-  if (options.lora_rank) return 3;
-  return mlp.bias ? 2 : 1;
+// What the formulas of every sublayer depend on.
+struct Pass {
+  const BatchShape& batch;
+  const ModelOptions& options;
+  bool on_gpu;
+  double hidden;
+  double rows;  // The rows that this layer outputs.
+  double value = options.dtype == Precision::kBfloat16 ? 2 : 4;  // The bytes of one value.
+  double lora_rank = options.lora_rank.value_or(0);
+
+  [[nodiscard]] bool uses(Kernel kernel) const { return !options.disable_kernels.contains(kernel); }
+  // Returns how many tensors of a matmul's output size are alive at once. A bias and an adapter
+  // each need temporaries of that size.
+  [[nodiscard]] double outputs_per_matmul(bool has_bias) const {
+    if (lora_rank > 0) return 3;
+    return has_bias ? 2 : 1;
+  }
+};
+
+class AttentionMemory {
+ public:
+  AttentionMemory(const AttentionSpec& spec, const Pass& pass)
+      : spec_(spec), pass_(pass), batch_(pass.batch) {
+    if (!spec.window) return;
+    batch_.longest_context = std::min(batch_.longest_context, batch_.longest_span + *spec.window);
+    batch_.contexts = std::min(batch_.contexts, batch_.tokens + (batch_.spans * *spec.window));
+  }
+
+  [[nodiscard]] Footprint footprint() const {
+    const double tokens = batch_.tokens;
+    const double normed = spec_.qk_norm != QkNorm::kNone ? q_size_ + kv_size_ : 0;
+    const double gated = spec_.output_gate ? 3 * q_size_ : 0;
+    const double with_prefix = batch_.prefix > 0 ? batch_.prefix + tokens : 0;
+    // This counts the QKV matmul's output, the rotated queries and keys, the copy of keys and
+    // values that the learner stacks, and the result with its log-sum-exp.
+    const double own = (3 * q_size_) + (4 * kv_size_) + normed + gated + (3 * pass_.lora_rank);
+    const double read = with_prefix > 0 ? 2 * kv_size_ * with_prefix : kv_size_ * tokens;
+    const double selected = pass_.rows != tokens ? pass_.rows * q_size_ : 0;
+    const double parts = batch_.spans + (tokens * heads_ * batch_.longest_context / kMaxScores);
+    return {.kept = (((tokens * own) + read + selected) * pass_.value) +
+                    (tokens * heads_ * kFloat32Bytes),
+            .forward = (tokens * ((4 * q_size_) + (3 * kv_size_) + normed + gated) * pass_.value) +
+                       kernel_forward() + (with_prefix * key_and_value_),
+            .backward = (tokens * q_size_ * pass_.value) + kernel_backward(),
+            .cached = tokens * key_and_value_,
+            .indices =
+                (tokens * kFloat32Bytes * spec_.head_dim) +
+                (kSlotIndexBytes * (is_plain_ ? parts * batch_.longest_context : batch_.contexts))};
+  }
+
+ private:
+  // Returns the number of context tokens that the largest attention chunk gathers.
+  [[nodiscard]] double gathered() const {
+    return std::min(is_plain_ ? batch_.spans * batch_.longest_context : batch_.contexts,
+                    std::max<double>(kMaxGatheredTokens, batch_.longest_context));
+  }
+
+  // Returns the bytes of plain attention's largest chunk: two tensors of scores, their mask, and
+  // the queries and results in their several forms.
+  [[nodiscard]] double scores() const {
+    const double count =
+        std::min<double>(heads_ * batch_.tokens * batch_.longest_context, kMaxScores);
+    return (count * ((2 * kFloat32Bytes) + (1 / heads_))) +
+           (batch_.tokens * 4 * q_size_ * kFloat32Bytes);
+  }
+
+  [[nodiscard]] double kernel_forward() const {
+    if (is_plain_)
+      return (gathered() * (key_and_value_ + (2 * kv_size_ * kFloat32Bytes))) + scores();
+    if (!is_flash_) return 0;
+    return (gathered() * key_and_value_) +
+           (std::min(batch_.tokens, gathered()) * q_size_ * pass_.value);
+  }
+
+  [[nodiscard]] double kernel_backward() const {
+    const double sums =
+        (batch_.tokens * q_size_ * pass_.value) +
+        ((batch_.prefix + batch_.tokens) * 2 * kv_size_ * (kFloat32Bytes + pass_.value));
+    if (is_plain_)
+      return sums + (gathered() * (key_and_value_ + (4 * kv_size_ * kFloat32Bytes))) + scores();
+    if (!is_flash_) return sums;
+    // FlashAttention makes the gradients of keys and values for each query head, before it sums the
+    // heads that share a KV head. It sums the queries' gradients in float32, with head_dim padded
+    // to a multiple of 32.
+    const double for_each_head = q_size_ > kv_size_ ? 2 * q_size_ * pass_.value : 0;
+    const double padded_tokens =
+        std::min(batch_.tokens + (kFlashSpanPadding * batch_.spans),
+                 std::max<double>(kMaxGatheredTokens, batch_.longest_context + kFlashSpanPadding));
+    return sums + (gathered() * ((2 * key_and_value_) + for_each_head)) +
+           (std::min(batch_.tokens, gathered()) * q_size_ * pass_.value) +
+           (padded_tokens * heads_ * ((32 * std::ceil(spec_.head_dim / 32.0)) + 1) * kFloat32Bytes);
+  }
+
+  const AttentionSpec& spec_;
+  const Pass& pass_;
+  BatchShape batch_;  // A sliding window shortens the contexts.
+  double heads_ = spec_.heads;
+  double q_size_ = heads_ * spec_.head_dim;
+  double kv_size_ = spec_.kv_heads * spec_.head_dim;
+  double key_and_value_ = 2 * kv_size_ * pass_.value;
+  bool is_flash_ = pass_.on_gpu && pass_.uses(Kernel::kAttention) &&
+                   flash_attention_takes(spec_.head_dim, pass_.value == 2);
+  // If neither flag is set, attention uses the CPU kernel, which copies nothing.
+  bool is_plain_ = pass_.on_gpu ? !is_flash_ : !pass_.uses(Kernel::kAttention);
+};
+
+Footprint footprint_of(const AttentionSpec& spec, const Pass& pass) {
+  return AttentionMemory(spec, pass).footprint();
+}
+
+Footprint footprint_of(const DeltaNetSpec& spec, const Pass& pass) {
+  const BatchShape& batch = pass.batch;
+  const double channels = spec.channels();
+  const double values = spec.value_size();
+  const double state = state_bytes(spec, pass.value);
+  const double per_head = batch.tokens * spec.value_heads * kFloat32Bytes;
+  // The layer keeps the convolution's input, the recurrence's output, the gate beside that output's
+  // norm, and their product.
+  Footprint bytes{
+      .kept = (batch.tokens * (channels + (4 * pass.lora_rank)) * pass.value) +
+              (pass.rows * 4 * values * pass.value) + (5 * per_head) + (batch.states * state),
+      .forward = batch.tokens * pass.value *
+                 std::max((channels + values) * pass.outputs_per_matmul(false),
+                          (3 * channels) + (5 * values)),
+      .backward =
+          batch.tokens * ((channels * (kFloat32Bytes + pass.value)) + (2 * values * pass.value)),
+      .cached = batch.states * state};
+  bytes.forward += 2 * batch.states * state;
+  if (!pass.on_gpu && pass.uses(Kernel::kDeltaRule)) return bytes;
+
+  // The plain form pads each span to whole chunks, and its float32 temporaries are those of one
+  // wave.
+  const double chunks = std::min((batch.tokens / kDeltaChunkTokens) + batch.spans,
+                                 batch.spans * std::ceil(batch.longest_span / kDeltaChunkTokens));
+  const double pieces = batch.spans + std::floor(chunks / kMaxDeltaChunks);
+  const double in_wave = std::min<double>(chunks, kMaxDeltaChunks);
+  const double wave = in_wave * kDeltaChunkTokens * kFloat32Bytes;
+  const double keys = spec.value_heads * spec.key_dim;
+  const double squares = spec.value_heads * kDeltaChunkTokens;
+  const double convolution = (2.0 * spec.conv_taps + 1) * channels;
+  const double padded_output = chunks * kDeltaChunkTokens * values * pass.value;
+  bytes.kept += pieces * state;
+  bytes.forward += (2 * pieces * state) + (2 * padded_output) +
+                   (batch.tokens * channels * kFloat32Bytes) +
+                   (wave * std::max(convolution, (5 * keys) + (5 * values) + (4 * squares))) +
+                   (3 * std::min(pieces, in_wave) * state);
+  bytes.backward +=
+      padded_output + (in_wave * state) + (4 * std::min(pieces, in_wave) * state) +
+      (wave * (((spec.conv_taps + 2.0) * channels) + (10 * keys) + (6 * values) + (6 * squares)));
+  bytes.indices = chunks * kDeltaChunkTokens * 8 * (spec.conv_taps + 3);
+  return bytes;
+}
+
+// A gated network keeps the gate and up matmul's output, and their product. An adapter adds a third
+// gradient of that width to the network's two.
+Footprint gated_network(double rows, double width, bool has_bias, const Pass& pass) {
+  return {
+      .kept = rows * ((3 * width) + (4 * pass.lora_rank)) * pass.value,
+      .forward = rows * width * pass.value * std::max(3.0, 2 * pass.outputs_per_matmul(has_bias)),
+      .backward = rows * width * pass.value * (pass.lora_rank > 0 ? 3 : 2)};
+}
+
+Footprint footprint_of(const MlpSpec& spec, const Pass& pass) {
+  return gated_network(pass.rows, spec.intermediate, spec.bias, pass);
+}
+
+Footprint footprint_of(const MoeSpec& spec, const Pass& pass) {
+  constexpr double kIndexBytesPerPair = 48;
+  const double pairs = pass.rows * spec.top_k;  // Each token is copied to each of its experts.
+  const double copies = pairs * pass.hidden * pass.value;
+  const double inner = pairs * spec.intermediate * pass.value;
+  const double routing =
+      (pass.rows * spec.experts * 2 * kFloat32Bytes) + (pairs * kIndexBytesPerPair);
+  const Footprint experts = gated_network(pairs, spec.intermediate, false, pass);
+  const Footprint shared = gated_network(pass.rows, spec.shared_intermediate, false, pass);
+  const double shared_output =
+      spec.shared_intermediate > 0 ? pass.rows * pass.hidden * pass.value : 0;
+  // A GPU makes the gradient of all experts' matrices in the model's dtype, before it adds them up.
+  // With LoRA, a pass instead has a reordered copy of the adapters' second matrices.
+  const double rows_of_matrices = spec.experts * 2 * spec.intermediate * pass.value;
+  const double adapters =
+      (rows_of_matrices + (spec.experts * pass.hidden * pass.value)) * pass.lora_rank;
+  const double matrices = pass.lora_rank > 0 ? adapters : rows_of_matrices * pass.hidden;
+  const bool is_grouped = pass.on_gpu && pass.uses(Kernel::kGroupedMatmul) && pass.value == 2;
+  return {
+      .kept = routing + copies + experts.kept + inner + shared.kept + shared_output + adapters,
+      .forward = routing + adapters +
+                 std::max({copies + experts.forward,
+                           inner + (copies * std::max(2.0, pass.outputs_per_matmul(false))),
+                           inner + shared.forward + (2 * shared_output)}),
+      .backward = (pass.lora_rank > 0 ? 2 * copies : copies) + inner + (is_grouped ? matrices : 0),
+      .indices = pass.batch.tokens * spec.top_k * 2};
 }
 
 }  // namespace
 
-ActivationMemory::ActivationMemory(const LayerSpec& layer, std::int64_t hidden,
-                                   const ModelOptions& options, bool on_gpu)
-    : ActivationMemory(std::get<AttentionSpec>(layer.mixer), std::get<MlpSpec>(layer.ffn), hidden,
-                       options, on_gpu) {}
+Footprint layer_footprint(const ModelSpec& model, int layer, const BatchShape& batch,
+                          const ModelOptions& options, bool on_gpu) {
+  const LayerSpec& spec = model.layers[layer];
+  const Pass pass{batch, options, on_gpu, static_cast<double>(model.hidden),
+                  layer + 1 == model.layer_count() ? batch.outputs : batch.tokens};
+  const auto of = [&](const auto& sublayer) { return footprint_of(sublayer, pass); };
+  const Footprint mixer = std::visit(of, spec.mixer);
+  Footprint ffn = std::visit(of, spec.ffn);
 
-ActivationMemory::ActivationMemory(const AttentionSpec& attention, const MlpSpec& mlp,
-                                   std::int64_t hidden, const ModelOptions& options, bool on_gpu)
-    : hidden_(hidden),
-      intermediate_size_(mlp.intermediate),
-      heads_(attention.heads),
-      head_dim_(attention.head_dim),
-      q_size_(heads_ * head_dim_),
-      kv_size_(attention.kv_heads * head_dim_),
-      qk_norm_size_(attention.qk_norm ? q_size_ + kv_size_ : 0),
-      lora_rank_(options.lora_rank.value_or(0)),
-      element_bytes_(options.dtype == Precision::kBfloat16 ? 2 : 4),
-      outputs_per_matmul_(outputs_per_matmul(mlp, options)),
-      is_flash_(on_gpu && !options.disable_kernels.contains(Kernel::kAttention) &&
-                flash_attention_takes(attention.head_dim, element_bytes_ == 2)),
-      is_plain_(on_gpu ? !is_flash_ : options.disable_kernels.contains(Kernel::kAttention)) {}
-
-double ActivationMemory::inputs(const BatchShape& batch) const {
-  const double parts = batch.spans + (batch.tokens * heads_ * batch.longest_context / kMaxScores);
-  const double slots = is_plain_ ? parts * batch.longest_context : batch.contexts;
-  return (batch.tokens * (kIndexBytesPerToken + (kFloat32Bytes * head_dim_))) +
-         (kSlotIndexBytes * slots);
+  // Each sublayer keeps its input, and one more hidden state for each of its norms.
+  const double hidden = pass.hidden * pass.value;
+  const double around = hidden * (spec.norms_inputs && spec.norms_outputs ? 3 : 2);
+  ffn.kept += pass.rows * around;
+  const double most_rows = std::max(batch.tokens, pass.rows);
+  // By the time that the mixer goes backward, what the feed-forward network kept has been freed.
+  return {.kept = (batch.tokens * around) + mixer.kept + ffn.kept,
+          .forward = std::max((2 * batch.tokens * hidden) + mixer.forward,
+                              (4 * most_rows * hidden) + ffn.forward),
+          .backward = (2 * most_rows * hidden) + std::max(ffn.backward, mixer.backward - ffn.kept),
+          .cached = mixer.cached,
+          .indices = (batch.tokens * kIndexBytesPerToken) + mixer.indices +
+                     (ffn.indices * model.moe_layers())};
 }
 
-double ActivationMemory::forward(const BatchShape& batch) const {
-  const double live_elements = hidden_ + (2 * q_size_) + (2 * kv_size_) + qk_norm_size_;
-  const double attention = (batch.tokens * ((2 * q_size_) + kv_size_) * element_bytes_) +
-                           attention_forward(batch) +
-                           ((batch.prefix > 0 ? batch.prefix + batch.tokens : 0) * key_and_value());
-  const double mlp = std::max(batch.tokens, batch.outputs) * element_bytes_ *
-                     ((3 * hidden_) + std::max(3 * intermediate_size_,
-                                               2 * intermediate_size_ * outputs_per_matmul_));
-  return (batch.tokens * live_elements * element_bytes_) + std::max(attention, mlp);
-}
-
-// Counts the input and its norm, the QKV matmul's output, the rotated queries and keys, the copy of
-// keys and values that the learner stacks, and the result with its log-sum-exp.
-double ActivationMemory::attention_saved_bytes(const BatchShape& batch) const {
-  const double own =
-      (2 * hidden_) + (3 * q_size_) + (4 * kv_size_) + qk_norm_size_ + (3 * lora_rank_);
-  const double read =
-      batch.prefix > 0 ? 2 * kv_size_ * (batch.prefix + batch.tokens) : kv_size_ * batch.tokens;
-  return (((batch.tokens * own) + read) * element_bytes_) + (batch.tokens * heads_ * kFloat32Bytes);
-}
-
-// Counts the input and its norm, the gate and up matmul's output, and SwiGLU's result.
-double ActivationMemory::mlp_saved_bytes(double rows) const {
-  return rows * ((2 * hidden_) + (3 * intermediate_size_) + (4 * lora_rank_)) * element_bytes_;
-}
-
-double ActivationMemory::kept(const BatchShape& batch, bool is_last) const {
-  if (!is_last) return attention_saved_bytes(batch) + mlp_saved_bytes(batch.tokens);
-  return attention_saved_bytes(batch) + mlp_saved_bytes(batch.outputs) +
-         (batch.outputs * q_size_ * element_bytes_);
-}
-
-// By the time that attention goes backward, what the MLP kept has been freed.
-double ActivationMemory::backward(const BatchShape& batch) const {
-  const double gradients = batch.tokens * 2 * hidden_ * element_bytes_;
-  // An adapter adds a third gradient of the intermediate size to the MLP's two.
-  const double mlp =
-      batch.tokens * 2 * intermediate_size_ * element_bytes_ * (lora_rank_ > 0 ? 1.5 : 1);
-  const double attention = (batch.tokens * q_size_ * element_bytes_) + attention_backward(batch) -
-                           mlp_saved_bytes(std::min(batch.tokens, batch.outputs));
-  return gradients + std::max(mlp, attention);
-}
-
-// Returns the number of context tokens that the largest attention chunk gathers.
-double ActivationMemory::gathered(const BatchShape& batch) const {
-  return std::min(is_plain_ ? batch.spans * batch.longest_context : batch.contexts,
-                  std::max<double>(kMaxGatheredTokens, batch.longest_context));
-}
-
-// Returns the bytes of plain attention's largest chunk: two tensors of scores, their mask, and the
-// queries and results in their several forms.
-double ActivationMemory::scores(const BatchShape& batch) const {
-  const double count = std::min<double>(heads_ * batch.tokens * batch.longest_context, kMaxScores);
-  return (count * ((2 * kFloat32Bytes) + (1 / heads_))) +
-         (batch.tokens * 4 * q_size_ * kFloat32Bytes);
-}
-
-double ActivationMemory::attention_forward(const BatchShape& batch) const {
-  if (is_plain_)
-    return (gathered(batch) * (key_and_value() + (2 * kv_size_ * kFloat32Bytes))) + scores(batch);
-  if (!is_flash_) return 0;
-  const double tokens = std::min(batch.tokens, gathered(batch));
-  return (gathered(batch) * key_and_value()) + (tokens * q_size_ * element_bytes_);
-}
-
-double ActivationMemory::attention_backward(const BatchShape& batch) const {
-  const double sums =
-      (batch.tokens * q_size_ * element_bytes_) +
-      ((batch.prefix + batch.tokens) * 2 * kv_size_ * (kFloat32Bytes + element_bytes_));
-  if (is_plain_)
-    return sums + (gathered(batch) * (key_and_value() + (4 * kv_size_ * kFloat32Bytes))) +
-           scores(batch);
-  if (!is_flash_) return sums;
-  // FlashAttention makes the gradients of keys and values for each query head, before it sums the
-  // heads that share a KV head. It sums the queries' gradients in float32, with head_dim padded to
-  // a multiple of 32.
-  const double for_each_head = q_size_ > kv_size_ ? 2 * q_size_ * element_bytes_ : 0;
-  const double padded_tokens =
-      std::min(batch.tokens + (kFlashSpanPadding * batch.spans),
-               std::max<double>(kMaxGatheredTokens, batch.longest_context + kFlashSpanPadding));
-  return sums + (gathered(batch) * ((2 * key_and_value()) + for_each_head)) +
-         (std::min(batch.tokens, gathered(batch)) * q_size_ * element_bytes_) +
-         (padded_tokens * heads_ * ((32 * std::ceil(head_dim_ / 32)) + 1) * kFloat32Bytes);
+double state_bytes(const DeltaNetSpec& spec, double value_bytes) {
+  return (kFloat32Bytes * spec.value_size() * spec.key_dim) +
+         (value_bytes * (spec.conv_taps - 1) * spec.channels());
 }
 
 }  // namespace sluice

@@ -2,99 +2,105 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <variant>
 #include <vector>
 
 // What one decoder layer computes, described without tensors. A layer has two sublayers, each with
-// a norm before it and a residual connection around it: a mixer, which moves information between
-// tokens, and a feed-forward network.
+// a residual connection around it: a mixer, which moves information between tokens, and a
+// feed-forward network. A sublayer's `Param` enum names its parameters, which layer_params.h lists.
 namespace sluice {
 
-// Llama 3 lowers the low frequencies of the rotary embedding, to reach a longer context.
-struct Llama3Scaling {
-  double factor = 1;
-  double low_frequency_factor = 1;
-  double high_frequency_factor = 1;
-  double original_context = 1;
-  bool operator==(const Llama3Scaling&) const = default;
-};
-
+// The rotary position embedding. It rotates the first `dims` values of each head, and pairs value i
+// with value i + dims / 2.
 struct RopeSpec {
   double theta = 0;
-  std::optional<Llama3Scaling> scaling{};
+  std::int64_t dims = 0;
+  // RoPE scaling, which extends the context, divides each pair's frequency by its entry here.
+  // Without scaling the list is empty.
+  std::vector<float> divisors{};
+  double amplitude = 1;  // YaRN and LongRoPE also multiply the rotated values by this factor.
   bool operator==(const RopeSpec&) const = default;
 };
 
+// What a norm of the queries and keys covers. The norm comes before the rotation.
+enum class QkNorm : std::uint8_t { kNone, kEachHead, kAllHeads };
+
 // Causal grouped-query attention.
 struct AttentionSpec {
-  enum Param : std::uint8_t { kInputNorm, kQkv, kOutput, kQueryNorm, kKeyNorm };
+  enum Param : std::uint8_t { kQkv, kOutput, kQueryNorm, kKeyNorm };
 
   std::int64_t heads = 0;
   std::int64_t kv_heads = 0;
   std::int64_t head_dim = 0;
-  RopeSpec rope{};
+  std::optional<RopeSpec> rope{};
   bool qkv_bias = false;
   bool output_bias = false;
-  bool qk_norm = false;  // Whether each head's query and key are normalized before the rotation.
-  bool operator==(const AttentionSpec&) const = default;
+  QkNorm qk_norm = QkNorm::kNone;
+  // With a sliding window, a token attends to only this many tokens, itself included.
+  std::optional<std::int64_t> window{};
+  std::optional<double> score_scale{};  // The default is 1 / sqrt(head_dim).
+  // Whether each head's query is followed by a gate, whose sigmoid multiplies the head's result.
+  bool output_gate = false;
+  bool fused_qkv = false;  // Whether a checkpoint stores Q, K and V as one matrix.
 };
 
-// A SwiGLU network.
+// Gated DeltaNet (Yang, Kautz and Hatamizadeh, 2024), a linear attention. In place of a KV cache,
+// each sequence has a recurrent state of a fixed size. model/ops/delta_rule.h has the mathematics.
+struct DeltaNetSpec {
+  enum Param : std::uint8_t { kInput, kOutput, kConv, kLogDecayRate, kStepBias, kOutputNorm };
+
+  std::int64_t key_heads = 0;
+  std::int64_t value_heads = 0;  // This is a multiple of `key_heads`.
+  std::int64_t key_dim = 0;
+  std::int64_t value_dim = 0;
+  std::int64_t conv_taps = 0;  // The number of tokens that the causal convolution covers.
+
+  [[nodiscard]] std::int64_t key_size() const { return key_heads * key_dim; }
+  [[nodiscard]] std::int64_t value_size() const { return value_heads * value_dim; }
+  // The convolution has a channel for each value of the queries, keys and values.
+  [[nodiscard]] std::int64_t channels() const { return (2 * key_size()) + value_size(); }
+};
+
+enum class Activation : std::uint8_t { kSilu, kGeluTanh };
+
+// A gated feed-forward network: down(activation(gate(x)) * up(x)).
 struct MlpSpec {
-  enum Param : std::uint8_t { kInputNorm, kGateUp, kDown };
+  enum Param : std::uint8_t { kGateUp, kDown };
 
   std::int64_t intermediate = 0;
   bool bias = false;
+  Activation activation = Activation::kSilu;
+  bool fused_gate_up = false;  // Whether a checkpoint stores the gate and up matrices as one.
 };
 
-// RMSNorm.
+// A mixture of experts. A router chooses `top_k` of the experts, which are SwiGLU networks, for
+// each token, and weighs their results by its probabilities.
+struct MoeSpec {
+  enum Param : std::uint8_t { kRouter, kGateUp, kDown, kSharedGateUp, kSharedDown, kSharedGate };
+
+  std::int64_t experts = 0;
+  std::int64_t top_k = 0;
+  std::int64_t intermediate = 0;
+  bool normalizes = false;  // Whether the chosen experts' weights are rescaled to sum to 1.
+  // The width of a further expert that every token uses, behind a sigmoid gate, or 0 for none.
+  std::int64_t shared_intermediate = 0;
+};
+
+// RMSNorm. A zero-centred norm multiplies by 1 + weight.
 struct NormSpec {
   double epsilon = 0;
+  bool zero_centered = false;
 };
 
 struct LayerSpec {
-  std::variant<AttentionSpec> mixer;
-  std::variant<MlpSpec> ffn;
+  enum Norm : std::uint8_t { kMixerInput, kMixerOutput, kFfnInput, kFfnOutput };
+
+  std::variant<AttentionSpec, DeltaNetSpec> mixer;
+  std::variant<MlpSpec, MoeSpec> ffn;
   NormSpec norm;
+  bool norms_inputs = true;    // Whether a norm comes before each sublayer.
+  bool norms_outputs = false;  // Whether a norm comes after each sublayer.
+  double residual_scale = 1;   // This multiplies what each sublayer adds to the hidden state.
 };
-
-// A matrix, or the weight of a norm. One matrix may stack the rows of several modules of the
-// checkpoint, such as Q, K and V, so that they take one matmul.
-struct ParamSpec {
-  struct Module {
-    const char* name;  // The name in a Hugging Face checkpoint, after the layer's prefix.
-    std::int64_t rows;
-  };
-
-  std::vector<Module> modules;
-  std::int64_t inputs = 0;  // The matrix's input width, or 0 for a norm.
-  bool has_bias = false;
-
-  [[nodiscard]] bool is_matrix() const { return inputs > 0; }
-};
-
-// Holds one T for each parameter of a layer. A sublayer's `Param` enum indexes that sublayer's
-// part.
-template <class T>
-struct LayerParams {
-  std::vector<T> all;
-  std::size_t mixer_count = 0;
-
-  [[nodiscard]] std::span<const T> mixer() const { return std::span(all).first(mixer_count); }
-  [[nodiscard]] std::span<const T> ffn() const { return std::span(all).subspan(mixer_count); }
-};
-
-LayerParams<ParamSpec> params_of(const LayerSpec& layer, std::int64_t hidden);
-
-// The shape of one token's entry in one layer's KV cache.
-struct CacheSpec {
-  std::int64_t kv_heads = 0;
-  std::int64_t head_dim = 0;
-
-  [[nodiscard]] std::int64_t values_per_token() const { return 2 * kv_heads * head_dim; }
-};
-
-CacheSpec cache_spec(const LayerSpec& layer);
 
 }  // namespace sluice

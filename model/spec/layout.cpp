@@ -12,30 +12,26 @@ namespace {
 
 constexpr std::int64_t kAlignment = 64;
 
-using Modules = std::vector<ParamSpec::Module>;
-
 void pad(Layout& layout, std::int64_t multiple) { layout.size = round_up(layout.size, multiple); }
 
-// Appends tensors one below the other, and returns the region of them all. `row` is the shape of a
-// row: one width for a matrix, nothing for a vector.
-Region append(Layout& layout, const std::string& prefix, const Modules& parts, const char* suffix,
-              const Shape& row) {
+// Appends a parameter's parts one below the other, and returns the region of them all.
+Region append(Layout& layout, const std::string& prefix, const ParamSpec& param) {
   pad(layout, kAlignment);
   Region whole{layout.size, {0}};
-  whole.shape.insert(whole.shape.end(), row.begin(), row.end());
-  for (const ParamSpec::Module& part : parts) {
+  whole.shape.insert(whole.shape.end(), param.row.begin(), param.row.end());
+  for (const ParamSpec::Part& part : param.parts) {
     Region region{layout.size, whole.shape};
     region.shape[0] = part.rows;
     whole.shape[0] += part.rows;
     layout.size += element_count(region.shape);
-    layout.tensors.push_back({fmt::format("{}{}.{}", prefix, part.name, suffix), region});
+    layout.tensors.push_back({prefix + part.module + param.suffix, region, param.initializer});
   }
   return whole;
 }
 
 constexpr auto kAdapted = "base_model.model.";
-constexpr auto kLoraASuffix = "lora_A.weight";
-constexpr auto kLoraBSuffix = "lora_B.weight";
+constexpr auto kLoraASuffix = ".lora_A.weight";
+constexpr auto kLoraBSuffix = ".lora_B.weight";
 
 // Makes a unit of whatever the two functions append.
 void append_unit(Layout& layout, const auto& append_matrices, const auto& append_vectors) {
@@ -55,39 +51,53 @@ void pad_last_unit(Layout& layout) {
 
 Adapter<Region> append_adapter(Layout& layout, const std::string& prefix, const ParamSpec& matrix,
                                const LoraConfig& lora) {
-  Modules narrow = matrix.modules;
-  for (ParamSpec::Module& module : narrow) module.rows = lora.rank;
-  Adapter<Region> adapter{
-      append(layout, prefix, narrow, kLoraASuffix, {matrix.inputs}), {}, lora.scale()};
-  for (const ParamSpec::Module& module : matrix.modules)
-    adapter.lora_b.push_back(append(layout, prefix, {module}, kLoraBSuffix, {lora.rank}));
+  std::vector<ParamSpec::Part> adapted = matrix.parts;
+  std::int64_t rank = lora.rank;
+  if (matrix.kind == ParamSpec::kExperts) {
+    std::int64_t rows = 0;
+    for (const ParamSpec::Part& part : matrix.parts) rows += part.rows;
+    adapted = {{matrix.peft_module, rows / matrix.experts}};
+    rank *= matrix.experts;
+  }
+  ParamSpec lora_a{.parts = adapted, .row = matrix.row, .suffix = kLoraASuffix};
+  for (ParamSpec::Part& part : lora_a.parts) part.rows = rank;
+  Adapter<Region> adapter{append(layout, prefix, lora_a), {}, lora.scale()};
+  for (const ParamSpec::Part& part : adapted) {
+    adapter.lora_b.push_back(
+        append(layout, prefix, {.parts = {part}, .row = {rank}, .suffix = kLoraBSuffix}));
+  }
   return adapter;
 }
 
 void append_layer(Layout& layout, const LayerParams<ParamSpec>& specs,
                   const std::optional<LoraConfig>& lora) {
-  const std::string prefix = fmt::format("model.layers.{}.", layout.layers.size());
+  const std::string prefix =
+      fmt::format("{}layers.{}.", lora ? kAdapted + layout.names.loaded_body : layout.names.body,
+                  layout.layers.size());
   std::vector<Param<Region>> params(specs.all.size());
   const auto append_matrices = [&] {
     for (std::size_t i = 0; i < params.size(); ++i) {
       const ParamSpec& spec = specs.all[i];
-      if (!spec.is_matrix()) continue;
-      if (lora) {
-        params[i].adapter = append_adapter(layout, kAdapted + prefix, spec, *lora);
-      } else {
-        params[i].weight = append(layout, prefix, spec.modules, "weight", {spec.inputs});
+      if (spec.kind == ParamSpec::kAbsent || spec.kind == ParamSpec::kSmall) continue;
+      if (!lora) {
+        params[i].weight = append(layout, prefix, spec);
+      } else if (spec.kind != ParamSpec::kGating) {
+        params[i].adapter = append_adapter(layout, prefix, spec, *lora);
       }
     }
   };
   const auto append_vectors = [&] {
     for (std::size_t i = 0; i < params.size() && !lora; ++i) {
       const ParamSpec& spec = specs.all[i];
-      if (!spec.is_matrix()) params[i].weight = append(layout, prefix, spec.modules, "weight", {});
-      if (spec.has_bias) params[i].bias = append(layout, prefix, spec.modules, "bias", {});
+      if (spec.kind == ParamSpec::kSmall) params[i].weight = append(layout, prefix, spec);
+      if (!spec.has_bias) continue;
+      params[i].bias =
+          append(layout, prefix,
+                 {.parts = spec.parts, .initializer = Initializer::kZeros, .suffix = ".bias"});
     }
   };
   append_unit(layout, append_matrices, append_vectors);
-  layout.layers.push_back({params, specs.mixer_count});
+  layout.layers.push_back({params, specs.ffn_start});
 }
 
 }  // namespace
@@ -96,14 +106,15 @@ std::int64_t element_count(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies<>());
 }
 
-std::array<std::string, 2> adapter_names(const std::string& name) {
-  const std::string module = kAdapted + name.substr(0, name.rfind('.') + 1);
-  return {module + kLoraASuffix, module + kLoraBSuffix};
+std::array<std::string, 2> adapter_names(const std::string& name, const TensorNames& names) {
+  std::string module = name.substr(0, name.rfind('.'));
+  if (module.starts_with(names.body)) module.replace(0, names.body.size(), names.loaded_body);
+  return {kAdapted + module + kLoraASuffix, kAdapted + module + kLoraBSuffix};
 }
 
 Layout::Layout(const std::vector<Named>& shapes) {
   const auto append_all = [&](std::size_t dimensions) {
-    for (const auto& [name, region] : shapes) {
+    for (const auto& [name, region, initializer] : shapes) {
       if (region.shape.size() != dimensions) continue;
       pad(*this, kAlignment);
       tensors.push_back({name, {size, region.shape}});
@@ -115,19 +126,23 @@ Layout::Layout(const std::vector<Named>& shapes) {
 }
 
 // With LoRA the embedding and the head are frozen, so their units are empty.
-Layout::Layout(const ModelSpec& model, const std::optional<LoraConfig>& lora_config) {
-  const auto append_frozen_by_lora = [&](const char* module, std::int64_t rows, const Shape& row) {
-    return lora_config ? Region() : append(*this, "", {{module, rows}}, "weight", row);
+Layout::Layout(const ModelSpec& model, const std::optional<LoraConfig>& lora_config)
+    : names(model.names) {
+  if (lora_config) names.untrained.clear();  // A file of adapters holds nothing else.
+  const auto unless_lora = [&](const ParamSpec& param) {
+    return lora_config ? Region() : append(*this, "", param);
   };
-  const auto token_table = [&](const char* module) {
-    return append_frozen_by_lora(module, model.vocabulary, {model.hidden});
+  const auto token_table = [&](const std::string& module) {
+    return unless_lora({.parts = {{module, model.vocabulary}}, .row = {model.hidden}});
   };
-  append_unit(*this, [&] { embedding = token_table("model.embed_tokens"); }, [] {});
+  const ParamSpec norm{.parts = {{names.body + "norm", model.hidden}},
+                       .initializer = initializer_of(model.final_norm)};
+  append_unit(*this, [&] { embedding = token_table(names.body + "embed_tokens"); }, [] {});
   for (const LayerSpec& layer : model.layers)
     append_layer(*this, params_of(layer, model.hidden), lora_config);
   append_unit(
-      *this, [&] { head = model.tied ? embedding : token_table("lm_head"); },
-      [&] { final_norm = append_frozen_by_lora("model.norm", model.hidden, {}); });
+      *this, [&] { head = model.tied ? embedding : token_table(names.head); },
+      [&] { final_norm = unless_lora(norm); });
   pad_last_unit(*this);
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "model/spec/layer_params.h"
 #include "model/spec/model_spec.h"
 #include "model/spec/options.h"
 
@@ -38,6 +39,10 @@ inline Slice slice_of(const Region& region) {
 
 // A matrix's LoRA adapter. Each module that the matrix stacks, such as Q, K and V, has some rows of
 // `lora_a` and one entry of `lora_b`. If the matrix has no adapter, `lora_b` is empty.
+//
+// The adapters of all experts of a matrix are one Adapter, in PEFT's form: `lora_a` is [experts *
+// rank, inputs], and the one `lora_b` is [outputs, rank * experts], with the expert varying
+// fastest.
 template <class T>
 struct Adapter {
   T lora_a{};               // [modules * rank, inputs]
@@ -66,6 +71,7 @@ struct Layout {
   struct Named {
     std::string name;  // The tensor's name in a Hugging Face checkpoint.
     Region region;
+    Initializer initializer = Initializer::kNormal;
   };
 
   // The buffer is padded with zeros to a multiple of this.
@@ -85,11 +91,12 @@ struct Layout {
   // A language model's units are the embedding, each layer, and the head. They cover the buffer.
   std::vector<ParamUnit> units;
   std::int64_t size = 0;
+  TensorNames names;
 };
 
 inline int unit_of_layer(int layer) { return layer + 1; }
 
 // Returns PEFT's names for the `lora_a` and the `lora_b` that adapt the tensor `name`.
-std::array<std::string, 2> adapter_names(const std::string& name);
+std::array<std::string, 2> adapter_names(const std::string& name, const TensorNames& names);
 
 }  // namespace sluice

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -36,9 +37,28 @@ class KvSlots {
     return slots;
   }
 
+  // Returns the slots of the last `count` tokens, or of all tokens if there are fewer.
+  [[nodiscard]] KvSlots last(std::int64_t count) const {
+    KvSlots rest;
+    std::int64_t to_skip = std::max<std::int64_t>(0, size_ - count);
+    for (const SlotRange range : ranges_) {
+      const std::int64_t skipped = std::min<std::int64_t>(to_skip, range.count);
+      to_skip -= skipped;
+      if (skipped < range.count) rest.append(range.first + skipped, range.count - skipped);
+    }
+    return rest;
+  }
+
  private:
   std::vector<SlotRange> ranges_;
   std::int64_t size_ = 0;
+};
+
+// For a recurrent layer, the slots of the states before and after some tokens of a sequence. A
+// sample forks from its prompt by starting from the prompt's slot.
+struct StateSlots {
+  std::optional<int> from{};  // This is empty at the start of a sequence.
+  std::optional<int> to{};    // This is empty if nothing continues from these tokens.
 };
 
 // Consecutive tokens of one sequence. `context` is the whole sequence so far, and so it ends with
@@ -47,7 +67,17 @@ struct Span {
   std::int64_t first = 0;  // The batch row of the span's first token.
   std::int64_t count = 0;
   KvSlots context;
+  StateSlots state{};
 };
+
+// Returns the slots of the spans' own tokens, in the order of the batch's rows.
+inline std::vector<std::int64_t> own_slots(std::span<const Span> spans) {
+  std::vector<std::int64_t> slots;
+  for (const Span& span : spans)
+    std::ranges::copy(span.context.slots(span.context.size() - span.count),
+                      std::back_inserter(slots));
+  return slots;
+}
 
 // The input of one forward pass: spans, packed without padding.
 struct TokenBatch {
@@ -57,12 +87,24 @@ struct TokenBatch {
 
   [[nodiscard]] std::int64_t size() const { return std::ssize(tokens); }
 
-  void add(std::span<const std::int32_t> ids, KvSlots context) {
+  void add(std::span<const std::int32_t> ids, KvSlots context, StateSlots state = {}) {
     for (auto position = context.size() - std::ssize(ids); position < context.size();) {
       positions.push_back(position++);
     }
-    spans.push_back({size(), std::ssize(ids), std::move(context)});
+    spans.push_back({size(), std::ssize(ids), std::move(context), state});
     tokens.insert(tokens.end(), ids.begin(), ids.end());
+  }
+};
+
+// Some of a batch's spans, renumbered as a batch of their own.
+struct SpanSubset {
+  std::vector<Span> spans;
+  std::vector<std::int64_t> rows;  // The row that each of their tokens has in the whole batch.
+
+  void add(Span span) {
+    const std::int64_t first = std::exchange(span.first, std::ssize(rows));
+    for (std::int64_t i = 0; i < span.count; ++i) rows.push_back(first + i);
+    spans.push_back(std::move(span));
   }
 };
 

@@ -14,7 +14,7 @@ ReplicatedParams::ReplicatedParams(const Layout& layout, at::Tensor flat,
                  : HeadWeights{view_of(flat_, layout.final_norm), view_of(flat_, layout.head)}) {
   INVARIANT(flat_.numel() == layout.size);
   for (std::size_t layer = 0; layer < layout.layers.size(); ++layer) {
-    const auto& [regions, mixer_count] = layout.layers[layer];
+    const auto& [regions, ffn_start] = layout.layers[layer];
     std::vector<Param<at::Tensor>> params;
     for (const auto& [weight, bias, adapter] : regions) {
       Param<at::Tensor> param =
@@ -25,7 +25,7 @@ ReplicatedParams::ReplicatedParams(const Layout& layout, at::Tensor flat,
         param.adapter.lora_b.push_back(view_of(flat_, region));
       params.push_back(param);
     }
-    layers_.push_back({params, mixer_count});
+    layers_.push_back({params, ffn_start});
   }
 }
 

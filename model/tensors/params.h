@@ -11,6 +11,11 @@ namespace sluice {
 
 using LayerWeights = LayerParams<Param<at::Tensor>>;
 
+// Views the `lora_b` of a matrix of experts (see Adapter) as [experts, outputs, rank].
+inline at::Tensor lora_b_by_expert(const at::Tensor& lora_b, std::int64_t experts) {
+  return lora_b.unflatten(1, {-1, experts}).permute({2, 0, 1});
+}
+
 struct HeadWeights {
   at::Tensor norm;
   at::Tensor matrix;  // [vocabulary, hidden]

@@ -12,7 +12,7 @@ from .errors import UserError
 from .processes import variables
 from .processes.pool import LostError, Pool, Process
 
-MALFORMED = 'a call must be JSON: {"name": ..., "arguments": {...}}'
+MALFORMED = "the call is malformed. Write it in exactly the form that was described"
 
 
 @dataclass

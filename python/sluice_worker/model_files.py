@@ -12,7 +12,7 @@ from typing import Any
 from .errors import UserError, brief
 
 SMALL_FILES = ["*.json", "*.jinja", "*.txt", "tokenizer.model"]
-WEIGHTS = ["model.safetensors", "model-*.safetensors", "adapter_model.safetensors"]
+WEIGHTS = ["model.safetensors", "model*-*.safetensors", "adapter_model.safetensors"]
 
 
 def fetch(source: str, patterns: list[str]) -> Path:

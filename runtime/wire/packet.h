@@ -15,7 +15,7 @@ namespace sluice {
 // The types that carry a message between actors: its sender, its envelope and its encoded form.
 
 inline constexpr int kProtocolVersion = 2;
-inline constexpr std::int64_t kMaxFrameBytes = 64 << 20;
+inline constexpr std::int64_t kMaxFrameBytes = 1 << 30;
 inline constexpr std::size_t kMaxFrames = 16;
 
 // The number of a recovery, which rises each time that the trial starts, resumes or returns to a

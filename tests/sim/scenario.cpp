@@ -66,6 +66,11 @@ void Scenario::change_what_is_free(Rng& rng) {
   config.learner.count = rng.among({1, 1, 2, 3});
   config.transport = rng.among({Transport::kSharedMemory, Transport::kNccl});
   config.scheduler.cache_tokens = rng.among({8, 256});
+  // The model may have a sliding window, recurrent states and experts.
+  if (rng.chance(0.3))
+    config.scheduler.model = {.window = 2, .window_blocks = config.scheduler.block_count()};
+  config.scheduler.model.states = rng.among({0, 0, 3, 64});
+  config.scheduler.model.routing_width = rng.among({0, 2});
   config.learner.micro_batch_tokens = rng.among({1, 100});
   config.checkpoint = {rng.from(1, 4), rng.from(1, 3)};
   if (rng.chance(0.3)) config.checkpoint.every = 10ms + rng.up_to(5s);

@@ -52,7 +52,9 @@ struct ServerHost final : Host<Generation> {
   }
   [[nodiscard]] TokensSampled run(const StepPlan& plan) const {
     if (reads(plan, Row::kKillsServer)) throw Crash();
-    return {std::vector(plan.sample_requests.size(), SampledToken{weights, -1})};
+    return {std::vector(plan.sample_requests.size(), SampledToken{weights, -1}),
+            std::vector<ExpertId>(plan.batch.size() *
+                                  stage.scenario.config.scheduler.model.routing_width)};
   }
 
   Duration deadline = stage.scenario.config.deadlines.broadcast;

@@ -55,13 +55,15 @@ def pytest(file, words):
 def checks(device):
     on_gpu = device != "cpu"
     collective, fetched = ("nccl", "cuda_ipc") if on_gpu else ("zeromq", "stream")
-    models = "(logits_match or gradient_matches) and (qwen2-tied or llama3)"
+    models = "(logits_match or gradient_matches) and (llama3 or gemma3_text or qwen3_5_moe_text)"
     gpu_step = [sys.executable, "bench/gpu_step.py", f"--device={device}"]
     kill = f"during_an_update and killed and {collective}"
     rows = [
         Check("kernels against their twins", 70, tensor_tests("[device]~[memory]")),
         Check(
-            "logits and gradient against transformers", 40, pytest("models/test_models.py", models)
+            "logits and gradient against transformers",
+            40,
+            pytest("models/test_families.py", models),
         ),
         Check("the quickstart", 30, pytest("models/test_training.py", "quickstart_learns")),
         Check(

@@ -1,8 +1,10 @@
 // The operators that Sluice uses and that LibTorch has for CUDA alone. Each makes the checks that
 // CUDA's makes, takes the device memory that CUDA's takes, and computes in float32 on the CPU.
 
+#include <ATen/TensorOperators.h>
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu_backward.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/zeros.h>
@@ -60,6 +62,40 @@ Tensor& addmm_dtype_out(const Tensor& self, const Tensor& left, const Tensor& ri
   return out;
 }
 
+// ---- The grouped matmul, in the two forms that a mixture of experts takes
+
+void check_grouped_operand(const Tensor& matrix) {
+  TORCH_CHECK(matrix.scalar_type() == at::kBFloat16, "A grouped matmul takes only bfloat16");
+  TORCH_CHECK(matrix.stride(-1) == 1 || matrix.stride(-2) == 1, "Invalid strides");
+  const std::int64_t other = matrix.stride(matrix.stride(-1) == 1 ? -2 : -1);
+  TORCH_CHECK(other % 8 == 0 && (matrix.dim() == 2 || matrix.stride(0) % 8 == 0),
+              "strides should be multiple of 16 bytes");
+  TORCH_CHECK(reinterpret_cast<std::uintptr_t>(matrix.const_data_ptr()) % 16 == 0,
+              "expected data_ptr to be aligned to 16 bytes");
+}
+
+// If `right` has a matrix for each group, `offsets` cuts the rows of `left`. Otherwise it cuts the
+// depth, and each group has a result of its own.
+Tensor grouped_mm(const Tensor& left, const Tensor& right, const MaybeTensor& offsets,
+                  const MaybeTensor& bias, std::optional<at::ScalarType> type) {
+  TORCH_CHECK(offsets && !bias && !type && left.dim() == 2, "The strict device lacks this form");
+  check_one_gpu({left, right, *offsets});
+  TORCH_CHECK(offsets->scalar_type() == at::kInt, "Offsets have to be int32");
+  for (const Tensor& operand : {left, right}) check_grouped_operand(operand);
+  count(&Counts::launches);
+  const auto* ends = static_cast<const int*>(host_address(offsets->const_data_ptr()));
+  std::vector<Tensor> parts;
+  for (std::int64_t group = 0, first = 0; group < offsets->numel(); first = ends[group++]) {
+    const auto cut = [&](const Tensor& all, int dim) {
+      return on_host(all).slice(dim, first, ends[group]).to(at::kFloat);
+    };
+    parts.push_back(right.dim() == 3 ? cut(left, 0).mm(on_host(right)[group].to(at::kFloat))
+                                     : cut(left, 1).mm(cut(right, 0)).unsqueeze(0));
+  }
+  const Tensor result = at::cat(parts).mul_(is_broken(Kernel::kGroupedMatmul) ? 1.2 : 1);
+  return copy_to_device(result.to(at::kBFloat16), left.device());
+}
+
 // ---- FlashAttention, in its variable-length and causal form
 
 // A sequence's queries with some of its keys. The CPU's operator aligns a causal mask with the
@@ -70,6 +106,7 @@ struct KeyBlock {
   std::int64_t first_key;
   std::int64_t keys;
   bool is_causal;
+  MaybeTensor mask{};  // With a sliding window, this is added to the scores.
 
   // That operator takes [1, heads, tokens, head_dim].
   [[nodiscard]] Tensor of_queries(const Tensor& all) const {
@@ -79,6 +116,22 @@ struct KeyBlock {
     return all.narrow(0, first_key, keys).transpose(0, 1).unsqueeze(0);
   }
 };
+
+// Cuts a sequence into runs of queries, each with the keys that any of its queries sees. A query
+// sees its own key and `left` earlier ones.
+void add_sliding_blocks(const KeyBlock& sequence, std::int64_t left,
+                        std::vector<KeyBlock>& blocks) {
+  constexpr std::int64_t kQueriesAtOnce = 256;
+  for (std::int64_t done = 0; done < sequence.queries; done += kQueriesAtOnce) {
+    const std::int64_t queries = std::min(kQueriesAtOnce, sequence.queries - done);
+    const std::int64_t own_key = sequence.keys - sequence.queries + done;
+    const std::int64_t before = std::min(left, own_key);
+    const Tensor unseen = at::full({queries, before + queries}, -INFINITY);
+    blocks.push_back({sequence.first_query + done, queries, sequence.first_key + own_key - before,
+                      before + queries, false,
+                      unseen.triu(before + 1) + unseen.tril(before - left - 1)});
+  }
+}
 
 void check_flash_operand(const Tensor& tensor, const Tensor& queries) {
   check_one_gpu({tensor, queries});
@@ -94,9 +147,10 @@ void check_flash_operand(const Tensor& tensor, const Tensor& queries) {
 
 std::vector<KeyBlock> checked_blocks(const Tensor& q, const Tensor& k, const Tensor& v,
                                      const Tensor& query_bounds, const Tensor& key_bounds,
-                                     std::int64_t max_q, std::int64_t max_k, bool is_plain_causal) {
-  TORCH_CHECK(is_plain_causal,
-              "The strict device has causal FlashAttention alone, with no options");
+                                     std::int64_t max_q, std::int64_t max_k, Window left,
+                                     Window right, bool is_plain_causal) {
+  TORCH_CHECK(is_plain_causal && right.value_or(0) == 0,
+              "The strict device has causal FlashAttention alone, with no option but a window");
   for (const Tensor& operand : {q, k, v}) check_flash_operand(operand, q);
   TORCH_CHECK(q.size(2) % 8 == 0 && q.size(2) <= 256, "The head size is not FlashAttention's");
   TORCH_CHECK(k.sizes() == v.sizes() && q.size(1) % k.size(1) == 0, "The heads do not agree");
@@ -115,6 +169,10 @@ std::vector<KeyBlock> checked_blocks(const Tensor& q, const Tensor& k, const Ten
     const std::int64_t keys = k_ends[i + 1] - k_ends[i];
     // CUDA's operator does not check this either, and leaves the rest out.
     TORCH_CHECK(queries <= max_q && keys <= max_k && queries <= keys, "A sequence is too long");
+    if (left) {
+      add_sliding_blocks({q_ends[i], queries, k_ends[i], keys, false}, *left, blocks);
+      continue;
+    }
     if (keys > queries) blocks.push_back({q_ends[i], queries, k_ends[i], keys - queries, false});
     blocks.push_back({q_ends[i], queries, k_ends[i + 1] - queries, queries, true});
   }
@@ -131,10 +189,11 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> flash_forward(
     const MaybeTensor& key_bounds, std::int64_t max_q, std::int64_t max_k, double dropout,
     bool is_causal, bool debug_mask, std::optional<double> scale, Window left, Window right,
     const MaybeTensor& used_keys, const MaybeTensor& alibi) {
-  const bool is_plain = is_causal && dropout == 0 && !debug_mask && !left && !right && !used_keys &&
-                        !alibi && query_bounds && key_bounds;
-  const auto blocks = checked_blocks(q, k, v, query_bounds.value_or(Tensor()),
-                                     key_bounds.value_or(Tensor()), max_q, max_k, is_plain);
+  const bool is_plain = is_causal && dropout == 0 && !debug_mask && !used_keys && !alibi &&
+                        query_bounds && key_bounds;
+  const auto blocks =
+      checked_blocks(q, k, v, query_bounds.value_or(Tensor()), key_bounds.value_or(Tensor()), max_q,
+                     max_k, left, right, is_plain);
   if (is_broken(Kernel::kAttention)) scale = 1.2 / std::sqrt(q.size(2));
   const std::array all{floats_of(q), for_each_head(k, q), for_each_head(v, q)};
   const Tensor sums = at::zeros(q.sizes());
@@ -142,7 +201,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> flash_forward(
   for (const KeyBlock& block : blocks) {
     const auto [out, lse] = at::_scaled_dot_product_flash_attention_for_cpu(
         block.of_queries(all[0]), block.of_keys(all[1]), block.of_keys(all[2]), 0, block.is_causal,
-        std::nullopt, scale);
+        block.mask, scale);
     const Tensor total = block.of_queries(totals.t());
     total.copy_(total.logaddexp(lse));
     block.of_queries(sums).lerp_(out, lse.sub(total).exp().unsqueeze(3));
@@ -160,8 +219,8 @@ std::tuple<Tensor, Tensor, Tensor> flash_backward(
     std::int64_t max_q, std::int64_t max_k, double dropout, bool is_causal,
     const Tensor& /*random_state*/, const Tensor& /*unused*/, std::optional<double> scale,
     Window left, Window right) {
-  const auto blocks = checked_blocks(q, k, v, query_bounds, key_bounds, max_q, max_k,
-                                     is_causal && dropout == 0 && !left && !right);
+  const auto blocks = checked_blocks(q, k, v, query_bounds, key_bounds, max_q, max_k, left, right,
+                                     is_causal && dropout == 0);
   for (const Tensor& operand : {gradient, output}) {
     check_flash_operand(operand, q);
     TORCH_CHECK(operand.sizes() == q.sizes(), "The shapes do not agree");
@@ -185,7 +244,7 @@ std::tuple<Tensor, Tensor, Tensor> flash_backward(
     const auto [dq, dk, dv] = at::_scaled_dot_product_flash_attention_for_cpu_backward(
         block.of_queries(all[4]), block.of_queries(all[0]), block.of_keys(all[1]),
         block.of_keys(all[2]), block.of_queries(all[3]), block.of_queries(on_host(logsumexp).t()),
-        0, block.is_causal, std::nullopt, scale);
+        0, block.is_causal, block.mask, scale);
     block.of_queries(sums[0]).add_(dq);
     block.of_keys(sums[1]).add_(dk);
     block.of_keys(sums[2]).add_(dv);
@@ -202,6 +261,7 @@ std::tuple<Tensor, Tensor, Tensor> flash_backward(
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("mm.dtype", mm_dtype);
   library.impl("addmm.dtype_out", addmm_dtype_out);
+  library.impl("_grouped_mm", grouped_mm);
   library.impl("_flash_attention_forward", flash_forward);
   library.impl("_flash_attention_backward", flash_backward);
 }

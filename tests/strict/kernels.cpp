@@ -66,6 +66,13 @@ void translate(kernels::AdamWUpdate& k) {
   translate_all(k.master, k.gradient, k.first_moment, k.second_moment, k.working);
 }
 
+void translate(kernels::ConvStep& k) {
+  translate_all(k.sequences, k.input, k.weight, k.history, k.output);
+}
+void translate(kernels::DeltaStep& k) {
+  translate_all(k.sequences, k.qkv, k.log_decay, k.beta, k.memory, k.scratch, k.output);
+}
+
 std::mutex one_at_a_time;  // As on one stream.
 
 struct Emulation {

@@ -12,19 +12,22 @@
 #include "generation/engine/paged_attention.h"
 #include "model/ops/cpu/tiles.h"
 #include "model/spec/working_set.h"
-#include "tests/support/dense_shape.h"
+#include "tests/support/model_shape.h"
 #include "tests/tensor/twins.h"
 
 namespace sluice {
 namespace {
 
 // LibTorch's own attention on the CPU, a span at a time.
-at::Tensor attention_of_each_span(const TokenBatch& batch, const std::vector<at::Tensor>& x) {
+at::Tensor attention_of_each_span(const TokenBatch& batch, const std::vector<at::Tensor>& x,
+                                  std::optional<std::int64_t> window = {}) {
   std::vector<at::Tensor> outputs;
   for (const Span& span : batch.spans) {
     const at::Tensor slots = to_tensor(span.context.slots(), at::kCPU);
-    const at::Tensor seen =
-        at::ones({span.count, slots.numel()}, at::kBool).tril(slots.numel() - span.count);
+    const std::int64_t before = slots.numel() - span.count;
+    const at::Tensor seen = at::ones({span.count, slots.numel()}, at::kBool)
+                                .tril(before)
+                                .triu(before + 1 - window.value_or(slots.numel()));
     outputs.push_back(at::scaled_dot_product_attention(
                           x[0].narrow(0, span.first, span.count).transpose(0, 1),
                           x[1].index_select(0, slots).transpose(0, 1),
@@ -35,8 +38,8 @@ at::Tensor attention_of_each_span(const TokenBatch& batch, const std::vector<at:
   return at::cat(outputs);
 }
 
-DenseShape with_heads(std::int64_t heads, std::int64_t kv_heads, std::int64_t head_dim) {
-  DenseShape model;
+ModelShape with_heads(std::int64_t heads, std::int64_t kv_heads, std::int64_t head_dim) {
+  ModelShape model;
   model.layers = 1;
   model.context = 400;
   model.heads = heads;
@@ -48,15 +51,17 @@ DenseShape with_heads(std::int64_t heads, std::int64_t kv_heads, std::int64_t he
 // FlashAttention also rounds the attention weights, and their gradients, to bfloat16.
 double attention_slack() { return test_gpu() ? 4 : 1; }
 
-void check_span_attention(const TokenBatch& batch, std::int64_t slots, const DenseShape& model) {
+void check_span_attention(const TokenBatch& batch, std::int64_t slots, const ModelShape& model) {
+  AttentionSpec spec = model.spec().attention();
+  spec.window = model.window;
   const Shape keys{slots, model.kv_heads, model.head_dim};
   check_twins(
       {{batch.size(), model.heads, model.head_dim}, keys, keys},
       [&](const auto& x) {
-        return span_attention(batch.spans, model.spec().attention(), x[0].options())(x[0], x[1],
-                                                                                     x[2]);
+        return span_attention(batch.spans, spec, x[0].options())(x[0], x[1], x[2]);
       },
-      [&](const auto& x) { return attention_of_each_span(batch, x); }, attention_slack());
+      [&](const auto& x) { return attention_of_each_span(batch, x, model.window); },
+      attention_slack());
 }
 
 // Adds a prompt, and samples that all read it.
@@ -74,10 +79,10 @@ void add_group(TokenBatch& batch, int prompt_length, const std::vector<int>& len
 TEST_CASE("paged attention matches LibTorch's as sequences come, grow and go", "[device]") {
   constexpr int kBlock = 16;
   constexpr int kBlocks = 128;
-  const DenseShape model = with_heads(2L * GENERATE(1, 3, 14), 2, GENERATE(2, 20, 64, 128, 256));
+  const ModelShape model = with_heads(2L * GENERATE(1, 3, 14), 2, GENERATE(2, 20, 64, 128, 256));
   const Precision precision = GENERATE(precisions());
   const at::TensorOptions options = compute_options(precision, test_gpu());
-  PagedAttention paged(model.spec(), {.cache_tokens = kBlocks * kBlock}, options);
+  PagedAttention paged(model.spec(), CacheKind::kFull, {.cache_tokens = kBlocks * kBlock}, options);
   std::vector<int> free_blocks(kBlocks);
   std::iota(free_blocks.begin(), free_blocks.end(), 0);
   std::ranges::shuffle(free_blocks, std::mt19937(model.head_dim));
@@ -110,7 +115,7 @@ TEST_CASE("paged attention matches LibTorch's as sequences come, grow and go", "
     const at::Tensor queries = at::randn({batch.size(), model.heads, model.head_dim}).to(options);
     const at::Tensor fresh = at::randn({2, batch.size(), 2, model.head_dim}).to(options);
     cache.index_copy_(1, to_tensor(written, at::kCPU), fresh.to(cache.options()));
-    paged.begin(batch);
+    paged.begin(batch.spans);
     CHECK(largest_difference(
               paged(0, queries, fresh[0], fresh[1]),
               attention_of_each_span(batch, {queries.to(cache.options()), cache[0], cache[1]})) <
@@ -122,12 +127,20 @@ TEST_CASE("attention over shared prompts, and its gradient, match LibTorch's", "
   TokenBatch batch;
   for (const int prompt_length : {37, 1, 16}) add_group(batch, prompt_length, {1, 20, 5, 133});
   check_span_attention(batch, batch.size(),
-                       with_heads(GENERATE(2, 6), 2, GENERATE(8, 20, 80, 128)));
+                       with_heads(GENERATE(2, 6), 2, GENERATE(8, 20, 80, 128, 256)));
+}
+
+TEST_CASE("attention in a sliding window, and its gradient, match LibTorch's", "[device]") {
+  TokenBatch batch;
+  for (const int prompt_length : {150, 1, 16}) add_group(batch, prompt_length, {1, 20, 5, 133});
+  ModelShape model = with_heads(4, 2, 16);
+  model.window = GENERATE(2, 17, 100);
+  check_span_attention(batch, batch.size(), model);
 }
 
 TEST_CASE("attention matches LibTorch's where it takes several chunks", "[device]") {
   TokenBatch batch;
-  DenseShape model = with_heads(2, 1, 8);
+  ModelShape model = with_heads(2, 1, 8);
   SECTION("for its copies of a prompt") {
     add_group(batch, 1000, std::vector(2 * kMaxGatheredTokens / 1000, 1));
   }
@@ -185,12 +198,14 @@ TEST_CASE("attention over decode steps whose contexts begin alike matches plain 
     for (int left = one_of({1, 2, 8, 19}); left > 0; --left)
       batch.add(std::vector(one_of({1, 1, 1, 2}), 0), longer(prompt, one_of({2, 5, 16, 33})));
   }
-  const cpu::Tiles tiles(batch.spans);
-  const auto bundles = [](std::span<const cpu::Tile> run) {
-    return cpu::first_bundle(run).common > 0;
+  const cpu::Tiles tiles(batch.spans, std::nullopt);
+  const auto is_grouped = [](std::span<const cpu::Tile> run) {
+    return cpu::first_group(run).common > 0;
   };
-  REQUIRE(std::ranges::any_of(tiles.runs(2), bundles));
-  check_span_attention(batch, slots, with_heads(6, 2, 24));
+  REQUIRE(std::ranges::any_of(tiles.runs(2), is_grouped));
+  ModelShape model = with_heads(6, 2, 24);
+  if (random() % 2 == 0) model.window = 40;
+  check_span_attention(batch, slots, model);
 }
 
 }  // namespace

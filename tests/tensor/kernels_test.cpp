@@ -1,6 +1,7 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/gelu.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/rand.h>
@@ -9,9 +10,10 @@
 
 #include "model/layers/decoder.h"
 #include "model/ops/functional.h"
+#include "model/ops/grouped_linear.h"
 #include "model/ops/matmul.h"
 #include "model/ops/token_distribution.h"
-#include "tests/support/dense_shape.h"
+#include "tests/support/model_shape.h"
 #include "tests/tensor/twins.h"
 
 namespace sluice {
@@ -49,14 +51,15 @@ TEST_CASE("products match at::mm, in any shape and either way round", "[device]"
 
 TEST_CASE("logits from bfloat16 are not rounded to it", "[device]") {
   const at::TensorOptions options = compute_options(Precision::kBfloat16, test_gpu());
-  DenseShape model;
+  ModelShape model;
   model.vocabulary = 1;
   model.layers = 0;
   model.hidden = 2;
   const Layout layout(model.spec());
   const ReplicatedParams weights(layout, at::ones({layout.size}, options));
   const at::Tensor normed = to_tensor(std::vector{20.0F, 0.03125F}, options.device()).to(options);
-  CHECK(logits_of(normed.unsqueeze(0), weights.gather_head()).item<double>() == 20.03125);
+  CHECK(logits_of(model.spec(), normed.unsqueeze(0), weights.gather_head()).item<double>() ==
+        20.03125);
 }
 
 TEST_CASE("a projection matches at::linear, and adds to its sum", "[device]") {
@@ -82,8 +85,71 @@ TEST_CASE("a projection matches at::linear, and adds to its sum", "[device]") {
 TEST_CASE("the norm matches its plain twin", "[device]") {
   const std::int64_t width = GENERATE(5, 576, 5000);
   check_twins(
-      {{70, 2, width}, {width}}, [](const auto& x) { return ops::rms_norm(x[0], x[1], 1e-5); },
+      {{70, 2, width}, {width}}, [](const auto& x) { return ops::rms_norm(x[0], x[1], {1e-5}); },
       [](const auto& x) { return plain_norm(x[0], x[1]); });
+}
+
+TEST_CASE("a zero-centred norm multiplies by one plus its weight", "[device]") {
+  check_twins(
+      {{70, 37}, {37}}, [](const auto& x) { return ops::rms_norm(x[0], x[1], {1e-5, true}); },
+      [](const auto& x) { return plain_norm(x[0], x[1] + 1); });
+}
+
+TEST_CASE("a partial rotation leaves the rest of each head as it is", "[device]") {
+  const at::Tensor angles = at::randn({9, 4});
+  check_twins(
+      {{9, 3, 30}},
+      [&](const auto& x) {
+        const at::Tensor there = angles.to(x[0].device());
+        return ops::rotate(x[0], there.cos(), there.sin());
+      },
+      [&](const auto& x) {
+        const auto parts = x[0].split_with_sizes({4, 4, 22}, -1);
+        const at::Tensor cos = angles.cos().unsqueeze(1);
+        const at::Tensor sin = angles.sin().unsqueeze(1);
+        return at::cat(
+            {(parts[0] * cos) - (parts[1] * sin), (parts[1] * cos) + (parts[0] * sin), parts[2]},
+            -1);
+      });
+}
+
+TEST_CASE("the gating by GELU matches LibTorch's tanh form, also far from zero", "[device]") {
+  const int scale = GENERATE(1, 64);
+  check_twins(
+      {{70, 202}},
+      [=](const auto& x) { return ops::swiglu(x[0].mul(scale), Activation::kGeluTanh); },
+      [=](const auto& x) {
+        const auto halves = x[0].mul(scale).chunk(2, 1);
+        return at::gelu(halves[0], "tanh") * halves[1];
+      });
+}
+
+TEST_CASE("a grouped matmul matches one matmul for each expert, and adds to its sums", "[device]") {
+  const auto [outputs, inputs] =
+      GENERATE(std::pair(48L, 72L), std::pair(6L, 10L), std::pair(7L, 9L));
+  const std::vector ends{0, 1, 1, 20, 170, 170};
+  const at::Tensor matrices = at::randn({6, outputs, inputs}).to(at::kBFloat16).to(at::kDouble);
+  at::Tensor sums;
+  check_twins(
+      {{ends.back(), inputs}},
+      [&](const auto& x) {
+        const at::Tensor weight = matrices.to(x[0].options());
+        sums = weight.new_ones(weight.sizes(), at::kFloat);
+        return ops::grouped_linear(x[0], {weight, {}, sums},
+                                   ops::ExpertRows(to_tensor(ends, x[0].device())));
+      },
+      [&](const auto& x) {
+        std::vector<at::Tensor> parts;
+        for (int expert = 0, first = 0; expert < 6; first = ends[expert++]) {
+          const at::Tensor rows = x[0].slice(0, first, ends[expert]);
+          parts.push_back(rows.mm(matrices[expert].t()));
+          parts.back().register_hook(
+              [&sums, expert, input = rows.detach()](const at::Tensor& grad) {
+                check_close(sums[expert], grad.t().mm(input) + 1, Precision::kBfloat16);
+              });
+        }
+        return at::cat(parts);
+      });
 }
 
 TEST_CASE("the rotation matches its plain twin", "[device]") {

@@ -6,6 +6,7 @@
 
 #include <random>
 
+#include "actors/config/cache_sizes.h"
 #include "actors/config/memory_plan.h"
 #include "actors/protocol/names.h"
 #include "generation/engine/model_runner.h"
@@ -13,8 +14,8 @@
 #include "model/io/model_folder.h"
 #include "model/tensors/gpu_memory.h"
 #include "model/tensors/tensors.h"
-#include "tests/support/dense_shape.h"
 #include "tests/support/groups.h"
+#include "tests/support/model_shape.h"
 #include "tests/support/policy.h"
 #include "tests/support/requests.h"
 #include "tests/support/tensor_catch.h"
@@ -46,6 +47,19 @@ struct FullTrial : SmallPolicy {
     model.heads = 2;
     model.kv_heads = 1;
   }
+
+  void use_gemmas_layers() {
+    model.window = 40;
+    model.norms_outputs = true;
+    model.head_dim = 256;
+    model.heads = 2;
+    model.kv_heads = 1;
+  }
+  void use_delta_net() {
+    model.delta_net = {2, 4, 64, 64, 4};
+    model.output_gate = true;
+  }
+  void use_experts() { model.moe = {16, 4, 64, true, 64}; }
 
   // LoRA adapts a model on the disk.
   void use_lora() {
@@ -117,8 +131,8 @@ struct FullTrial : SmallPolicy {
   // The samples are filled in without the model, and then an update has them all prefilled.
   void check_server() {
     check_peak_of(generation_name(0), [&](const at::TensorOptions& options) {
-      SchedulerOptions scheduling = config.scheduler;
-      scheduling.cache_tokens = static_cast<int>(plan.cache_tokens);
+      const SchedulerOptions scheduling =
+          CacheSizes(config, start.spec, prompt).scheduling(static_cast<int>(plan.cache_tokens));
       ModelRunner runner(start, scheduling, options, {});
       const at::Tensor weights =
           start.trained(start.trained_layout().whole(), options.device(at::kCPU));
@@ -135,16 +149,20 @@ struct FullTrial : SmallPolicy {
       for (int step = 0; step < length - 2; ++step) {
         const StepPlan next = present(scheduler.plan());
         if (step < 3) runner.run(next);
-        static_cast<void>(scheduler.apply(std::vector<SampledToken>(next.sample_requests.size())));
+        static_cast<void>(scheduler.apply(
+            std::vector<SampledToken>(next.sample_requests.size()),
+            std::vector<ExpertId>(next.batch.size() * scheduling.model.routing_width)));
       }
       scheduler.set_version({1});
-      while (const auto next = scheduler.plan())
-        static_cast<void>(scheduler.apply(runner.run(*next).drawn));
+      while (const auto next = scheduler.plan()) {
+        const auto [drawn, routing] = runner.run(*next);
+        static_cast<void>(scheduler.apply(drawn, routing));
+      }
     });
   }
 
   StartingModel& start = settings.text.start;
-  DenseShape model{.heads = 4, .kv_heads = 2, .tied = true, .qk_norm = true};
+  ModelShape model{.heads = 4, .kv_heads = 2, .tied = true, .qk_norm = true};
   Config config;
   MemoryPlan plan;
   int prompt = 100;
@@ -167,6 +185,13 @@ TEST_CASE_METHOD(FullTrial, "a learner's peak is within its plan", "[.][device][
   }
   SECTION("with heads that share no keys") { model.kv_heads = model.heads; }
   SECTION("with heads too wide for FlashAttention") { model.head_dim = 160; }
+  SECTION("with sliding windows") { use_gemmas_layers(); }
+  SECTION("with DeltaNet") { use_delta_net(); }
+  SECTION("with experts") { use_experts(); }
+  SECTION("with experts and LoRA") {
+    use_experts();
+    use_lora();
+  }
   SECTION("a group over the budget") { config.sampling.max_new_tokens = 500; }
   SECTION("a long prompt with many short samples") {
     prompt = 1500;
@@ -188,7 +213,7 @@ TEST_CASE_METHOD(FullTrial, "a learner's peak is within its plan with a sample o
 
 TEST_CASE_METHOD(FullTrial, "no peak is over its plan, whatever the shapes and settings",
                  "[.][device][memory]") {
-  const int seed = GENERATE(range(0, 30));
+  const int seed = GENERATE(range(0, 60));
   CAPTURE(seed);
   std::mt19937 rng(seed);
   random = rng;
@@ -214,6 +239,14 @@ TEST_CASE_METHOD(FullTrial, "no peak is over its plan, whatever the shapes and s
   config.optimizer.passes = maybe() ? 2 : 1;
   if (maybe()) config.objective.algorithm = Algorithm::kGspo;
   if (maybe()) config.model.dtype = Precision::kFloat32;
+  if (seed >= 30) {
+    model.output_gate = maybe();
+    model.norms_outputs = maybe();
+    if (maybe()) model.window = one_of({5, 64});
+    if (seed % 2 == 0) model.delta_net = {1, one_of({1, 3}), one_of({8, 32}), one_of({16, 40}), 4};
+    if (seed % 3 == 0)
+      model.moe = {one_of({4, 32}), one_of({1, 4}), one_of({8, 50}), true, one_of({0, 64})};
+  }
   if (maybe()) use_lora();
   plan.recompute = maybe();
   check_learner();
@@ -226,6 +259,9 @@ TEST_CASE_METHOD(FullTrial, "a server's peak is within its plan", "[.][device][m
   SECTION("in float32") { config.model.dtype = Precision::kFloat32; }
   SECTION("with LoRA") { use_lora(); }
   SECTION("with a large vocabulary") { model.vocabulary = 50'000; }
+  SECTION("with sliding windows") { use_gemmas_layers(); }
+  SECTION("with DeltaNet") { use_delta_net(); }
+  SECTION("with experts") { use_experts(); }
   SECTION("with samples of 16k tokens") {
     use_narrow_layers();
     config.sampling = {.group_size = 2, .max_new_tokens = 16'384};

@@ -6,10 +6,11 @@
 #include <fcntl.h>
 
 #include <iostream>
+#include <map>
 #include <nlohmann/json.hpp>
-#include <numeric>
 
 #include "generation/engine/model_runner.h"
+#include "generation/scheduler/scheduler.h"
 #include "learner/text/policy_gradient.h"
 #include "model/io/safetensors.h"
 #include "model/spec/families/families.h"
@@ -18,6 +19,7 @@
 #include "runtime/base/random.h"
 #include "tests/support/device.h"
 #include "tests/support/groups.h"
+#include "tests/support/requests.h"
 
 namespace sluice {
 namespace {
@@ -54,34 +56,153 @@ struct Probe {
     for (const Frame& piece : to_safetensors(tensors, floats, 0)) file.write(piece.span());
   }
 
-  // The learner's way, in one pass, and the generator's: two chunks, then token by token.
-  void logits() const {
-    static constexpr std::size_t kBlock = SchedulerOptions().block_size;
-    const auto tokens = request["tokens"].get<std::vector<Token>>();
-    const auto batch_of = [&](std::size_t begin, std::size_t end) {
-      KvSlots context;
-      for (std::size_t first = 0; first < end; first += kBlock)
-        context.append(first, std::min(kBlock, end - first));
-      MicroBatch micro;
-      micro.batch.add(std::span(tokens).subspan(begin, end - begin), context);
-      micro.rows.resize(end - begin);
-      std::iota(micro.rows.begin(), micro.rows.end(), 0);
-      return micro;
-    };
-    const ReplicatedParams weights(layout, trained(), frozen());
-    std::vector hidden{ForwardBackward(model, weights, options, batch_of(0, tokens.size()),
-                                       ActivationMode::kNothing, nullptr)
-                           .output()};
-    ModelRunner runner({model, {}}, {.cache_tokens = 4096}, options, {});
-    for (std::size_t begin = 0; begin < tokens.size();) {
-      const std::size_t end = begin + (begin < tokens.size() / 2 ? tokens.size() / 3 : 1);
-      const MicroBatch micro = batch_of(std::exchange(begin, end), end);
-      hidden.push_back(runner.forward(weights, micro.batch, micro.rows));
+  [[nodiscard]] at::Tensor logits_from(const ParamStore& weights, const at::Tensor& hidden) const {
+    return logits_of(model, final_norm(model, hidden, weights.gather_head().norm),
+                     weights.gather_head());
+  }
+
+  // A cache in which two groups cannot both finish, with chunks that cut through everything.
+  [[nodiscard]] SchedulerOptions cramped(int prompt, int samples, int length) const {
+    SchedulerOptions scheduling{.cache_tokens = (2 * prompt) + (samples * (length + 8)),
+                                .block_size = 4,
+                                .token_budget = 90,
+                                .long_prompt_tokens = 75};
+    if (const auto window = model.window()) {
+      scheduling.model.window = static_cast<int>(*window);
+      scheduling.model.window_blocks = 3 * scheduling.most_window_blocks(static_cast<int>(*window));
     }
-    const at::Tensor both = logits_of(
-        final_norm(model, at::cat(hidden), weights.gather_head().norm), weights.gather_head());
-    const Shape shape{std::ssize(tokens), model.vocabulary};
-    write({{"learner", {0, shape}}, {"generator", {element_count(shape), shape}}}, both);
+    scheduling.model.states = model.delta_net() != nullptr ? 2 * (1 + samples) : 0;
+    scheduling.model.routing_width = model.experts_per_token();
+    return scheduling;
+  }
+
+  struct Generated {
+    at::Tensor logits;                                // [groups * samples * length, vocabulary]
+    Completions completions;                          // These are of the group that finished last.
+    std::vector<std::vector<std::int64_t>> versions;  // For each group, each token's version.
+    std::int64_t preemptions;
+  };
+
+  // Runs `groups` requests for one prompt through the real scheduler, but forces the samples'
+  // tokens. Once any sample has `swap_at` tokens, the weights change from `before` to `after`.
+  [[nodiscard]] Generated generate(const std::vector<Token>& prompt,
+                                   const std::vector<std::vector<Token>>& samples, int groups,
+                                   int swap_at, const ParamStore& before,
+                                   const ParamStore& after) const {
+    const auto count = static_cast<int>(samples.size());
+    const auto length = static_cast<int>(samples[0].size());
+    const SchedulerOptions scheduling = cramped(static_cast<int>(prompt.size()), count, length);
+    ModelRunner runner({model, {}}, scheduling, options, {});
+    Scheduler scheduler(scheduling, {static_cast<int>(model.vocabulary), INT32_MAX});
+    scheduler.set_version({0});
+    for (int id = 0; id < groups; ++id) {
+      Request group = request_for(id, 1, count, length);
+      group.prompt = Array<Token>(prompt);
+      INVARIANT(!scheduler.submit(group));
+    }
+    std::map<SampleId, Tensors> logits;
+    Completions last;
+    std::vector<std::vector<std::int64_t>> versions(groups);
+    while (const auto plan = scheduler.plan()) {
+      const ParamStore& weights = scheduler.version() == PolicyVersion{0} ? before : after;
+      const auto [hidden, routing] = runner.forward(weights, *plan);
+      std::vector<SampledToken> forced;
+      bool swaps = false;
+      for (const SampleRequest& draw : plan->sample_requests) {
+        Tensors& own = logits[{draw.request, draw.sample}];
+        own.push_back(logits_from(weights, hidden.narrow(0, std::ssize(forced), 1)));
+        forced.push_back({samples[draw.sample][own.size() - 1], 0});
+        swaps |= std::ssize(own) == swap_at && scheduler.version() == PolicyVersion{0};
+      }
+      const auto experts =
+          routing.defined() ? to_vector<ExpertId>(routing) : std::vector<ExpertId>();
+      for (const auto& [id, completions] : scheduler.apply(forced, experts)) {
+        last = completions;
+        for (const PolicyVersion version : completions.versions)
+          versions[id.value].push_back(version.value);
+      }
+      if (swaps) scheduler.set_version({1});
+    }
+    Tensors all;
+    for (const auto& [sample, own] : logits) all.insert(all.end(), own.begin(), own.end());
+    return {at::cat(all), last, versions, scheduler.preemptions()};
+  }
+
+  // The logits after each of `tokens`: the learner's, in one pass, and the generator's, which
+  // decodes them all and prefills the first half again on the way.
+  void logits() const {
+    auto tokens = request["tokens"].get<std::vector<Token>>();
+    const ReplicatedParams weights(layout, trained(), frozen());
+    KvSlots context;
+    context.append(0, std::ssize(tokens));
+    MicroBatch micro;
+    micro.batch.add(tokens, context);
+    micro.rows = micro.batch.positions;
+    const at::Tensor learner = logits_from(
+        weights, ForwardBackward(model, weights, options, micro, ActivationMode::kNothing, nullptr)
+                     .output());
+    const Shape shape = learner.sizes().vec();
+    const std::vector prompt{tokens.front()};
+    std::ranges::rotate(tokens, tokens.begin() + 1);
+    const Generated generated =
+        generate(prompt, {tokens}, 1, static_cast<int>(tokens.size() / 2), weights, weights);
+    write({{"learner", {0, shape}}, {"generator", {element_count(shape), shape}}},
+          at::cat({learner, generated.logits}));
+  }
+
+  // The logits from which each token of `samples` would be drawn: the generator's for two groups,
+  // and the learner's for the group that finished last, with its routing replayed.
+  void logits_of_groups() const {
+    const ReplicatedParams weights(layout, trained());
+    const ReplicatedParams earlier(layout, load("earlier", layout));
+    const Generated generated =
+        generate(request["prompt"], request["samples"], 2, request["swap_at"], earlier, weights);
+    const std::vector<Group> groups{
+        TextGroup{Array<Token>(request["prompt"].get<std::vector<Token>>()), generated.completions,
+                  Rewards(request["samples"].size(), 0)}};
+    const Pack pack = pack_groups(groups, request["budget"], {});
+    std::map<std::int64_t, Tensors> by_sample;
+    const auto run = [&](const MicroBatch& micro, ForwardBackward* prefix) {
+      ForwardBackward pass(model, weights, options, micro, ActivationMode::kNothing, prefix);
+      const Tensors rows = logits_from(weights, pass.output()).split(1);
+      for (std::size_t i = 0; i < rows.size(); ++i) by_sample[micro.samples[i]].push_back(rows[i]);
+      return pass;
+    };
+    ForwardBackward first = run(pack.first, nullptr);
+    for (const MicroBatch& micro : pack.rest) run(micro, &first);
+    Tensors all{generated.logits};
+    for (const auto& [sample, rows] : by_sample) all.insert(all.end(), rows.begin(), rows.end());
+    const std::int64_t rows = generated.logits.size(0);
+    write({{"generator", {0, {rows, model.vocabulary}}},
+           {"learner", {generated.logits.numel(), {rows / 2, model.vocabulary}}}},
+          at::cat(all));
+    std::cout << Json{{"versions", generated.versions},
+                      {"preemptions", generated.preemptions},
+                      {"routing", values_of(generated.completions.routing)}};
+  }
+
+  // Prints the greedy continuation of each prompt, which a server decodes in one batch.
+  void greedy() const {
+    const SchedulerOptions scheduling = cramped(1000, 0, 0);
+    ModelRunner runner({model, {}}, scheduling, options, {});
+    const at::Tensor weights = trained();
+    runner.run(StagedWeights{{0}, Frame(memory_of<char>(weights), nullptr)});
+    Scheduler scheduler(scheduling, {static_cast<int>(model.vocabulary), INT32_MAX});
+    scheduler.set_version({0});
+    Json texts = request["prompts"];
+    for (int id = 0; id < std::ssize(texts); ++id) {
+      Request group = request_for(id, 1, 1, request["new_tokens"]);
+      group.prompt = Array<Token>(texts[id].get<std::vector<Token>>());
+      group.temperature = 0;
+      group.end_tokens = model.end_tokens;
+      INVARIANT(!scheduler.submit(group));
+    }
+    while (const auto plan = scheduler.plan()) {
+      const auto [drawn, routing] = runner.run(*plan);
+      for (const auto& [id, completions] : scheduler.apply(drawn, routing))
+        texts[id.value] = values_of(completions.tokens);
+    }
+    std::cout << texts;
   }
 
   void gradient() const {
@@ -103,6 +224,7 @@ struct Probe {
   static TextGroup read_group(const Json& json) {
     TextGroup group = group_of(json["prompt"], json["samples"], {});
     group.completions.logprobs = Array<float>(json["logprobs"].get<std::vector<float>>());
+    group.completions.routing = Array<ExpertId>(json.value("routing", std::vector<ExpertId>()));
     for (const Json& reward : json["rewards"]) {
       group.rewards.push_back(reward.is_null() ? std::nullopt
                                                : std::optional(reward.get<double>()));
@@ -144,7 +266,10 @@ int main() try {
     return 0;
   }
   const sluice::Probe probe(request);
-  probe.request.contains("packs") ? probe.gradient() : probe.logits();
+  if (request.contains("prompts")) probe.greedy();
+  if (request.contains("packs")) probe.gradient();
+  if (request.contains("tokens")) probe.logits();
+  if (request.contains("samples")) probe.logits_of_groups();
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";
   return 1;

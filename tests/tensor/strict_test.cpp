@@ -54,7 +54,7 @@ TEST_CASE("the strict device refuses what CUDA refuses", "[.][strict]") {
   CHECK_THROWS(x.index_select(0, at::ones({1}, at::kLong)));
   CHECK_THROWS(x.to(at::kLong).mm(x.to(at::kLong)));
   CHECK_THROWS(at::mm(x, x, at::kBFloat16));
-  CHECK_THROWS(ops::rms_norm(x, at::ones({2}), 1e-5));
+  CHECK_THROWS(ops::rms_norm(x, at::ones({2}), {1e-5}));
   float on_host = 0;
   CHECK_THROWS(at::from_blob(&on_host, {1}, x.options()));
   CHECK(at::empty({1}, x.options()).isnan().item<bool>());

@@ -4,7 +4,7 @@
 #include "cli/launcher/gpus.h"
 #include "runtime/base/errors.h"
 #include "tests/support/catch.h"
-#include "tests/support/dense_shape.h"
+#include "tests/support/model_shape.h"
 
 namespace sluice {
 namespace {
@@ -42,7 +42,7 @@ struct Fixture {
   }
 
   Config config;
-  DenseShape model;
+  ModelShape model;
 };
 
 TEST_CASE_METHOD(Fixture,

@@ -20,10 +20,33 @@ SchedulerOptions blocks_of_four(int blocks) {
   return options;
 }
 
+using Slots = std::map<std::int64_t, std::int64_t>;
+
+std::int64_t mixed(std::int64_t digest, std::int64_t value) {
+  return static_cast<std::int64_t>(random_bits({digest, value}) >> 1U);
+}
+
+// Caches the spans' tokens, and returns a digest of what each span's last token sees, by its row.
+Slots attend(const std::vector<Span>& spans, const TokenBatch& batch, Slots& cache,
+             std::optional<int> window = {}) {
+  std::size_t row = 0;
+  for (const std::int64_t slot : own_slots(spans)) cache[slot] = batch.tokens[row++];
+  Slots digests;
+  for (const Span& span : spans) {
+    const std::int64_t last = span.first + span.count - 1;
+    const std::int64_t length = batch.positions[last] + 1;
+    REQUIRE(span.context.size() == std::min(length, span.count - 1 + window.value_or(length)));
+    for (const std::int64_t slot : span.context.last(window.value_or(length)).slots())
+      digests[last] = mixed(digests[last], cache.at(slot));
+  }
+  return digests;
+}
+
 // Runs plans as a model would: each token depends on all that its context holds in the cache, so a
 // slot that is wrong, stale or overwritten changes the result.
 struct Server {
-  explicit Server(const SchedulerOptions& options) : scheduler(options, kLimits) {
+  explicit Server(const SchedulerOptions& options)
+      : scheduler(options, kLimits), model(options.model) {
     scheduler.set_version({0});
   }
 
@@ -32,18 +55,24 @@ struct Server {
   std::optional<StepPlan> step() {
     std::optional<StepPlan> plan = scheduler.plan();
     if (!plan) return plan;
-    std::map<std::int64_t, std::int64_t> digest_at;
+    std::map<std::int64_t, std::int64_t> digest_at = attend(plan->batch.spans, plan->batch, cache);
+    for (const auto& [row, digest] :
+         attend(plan->window_spans, plan->batch, window_cache, model.window))
+      digest_at[row] = mixed(digest_at[row], digest);
     for (const Span& span : plan->batch.spans) {
-      const std::vector<std::int64_t> own = span.context.slots(span.context.size() - span.count);
-      for (std::int64_t i = 0; i < span.count; ++i) {
-        cache[own[i]] = plan->batch.tokens[span.first + i];
-      }
-    }
-    for (const Span& span : plan->batch.spans) {
+      if (!span.state.to) continue;
+      std::int64_t state = span.state.from ? states.at(*span.state.from) : 0;
+      for (std::int64_t i = 0; i < span.count; ++i)
+        state = mixed(state, plan->batch.tokens[span.first + i]);
+      states[*span.state.to] = state;
       std::int64_t& digest = digest_at[span.first + span.count - 1];
-      for (const std::int64_t slot : span.context.slots()) {
-        digest = static_cast<std::int64_t>(random_bits({digest, cache.at(slot)}) >> 1U);
-      }
+      digest = mixed(digest, state);
+    }
+    // A token's two experts are its own id, and the version of the weights.
+    std::vector<ExpertId> routing;
+    for (std::int64_t row = 0; model.routing_width > 0 && row < plan->batch.size(); ++row) {
+      routing.push_back(static_cast<ExpertId>(plan->batch.tokens[row]));
+      routing.push_back(static_cast<ExpertId>(present(scheduler.version()).value));
     }
     std::vector<SampledToken> drawn;
     for (const SampleRequest& draw : plan->sample_requests) {
@@ -51,7 +80,8 @@ struct Server {
       drawn.push_back(
           {static_cast<Token>(random_bits({digest_at.at(draw.row), uniform}) % 10), -1});
     }
-    for (auto& [id, completions] : scheduler.apply(drawn)) finished[id.value] = completions;
+    for (auto& [id, completions] : scheduler.apply(drawn, routing))
+      finished[id.value] = completions;
     return plan;
   }
 
@@ -70,7 +100,10 @@ struct Server {
   }
 
   Scheduler scheduler;
-  std::map<std::int64_t, std::int64_t> cache;
+  ModelCache model;
+  Slots cache;
+  Slots window_cache;
+  Slots states;
   std::map<std::int64_t, Completions> finished;
 };
 
@@ -92,11 +125,11 @@ TEST_CASE("a group's prompt is computed once and its blocks are shared") {
   Server server(blocks_of_four(100));
   server.submit(request_for(1, 17, 8, 3));
   CHECK(present(server.step()).batch.size() == 17);
-  CHECK(server.scheduler.pool().free() == 100 - 5 - 8);
+  CHECK(server.scheduler.pools().full.free() == 100 - 5 - 8);
   CHECK(server.drain() == 8 * 2);
   CHECK(server.finished.at(1).lengths == std::vector(8, 3));
   CHECK(server.finished.at(1).truncated == 8);
-  CHECK(server.scheduler.pool().free() == 100);
+  CHECK(server.scheduler.pools().full.free() == 100);
 }
 
 TEST_CASE("prompts that begin alike share whole blocks, which outlast the group that made them") {
@@ -105,7 +138,7 @@ TEST_CASE("prompts that begin alike share whole blocks, which outlast the group 
   server.submit(request_for(2, 13, 1, 5));
   CHECK(present(server.step()).batch.size() == 10 + (13 - 8));
   CHECK(server.running() == std::vector{2});
-  CHECK(server.scheduler.pool().free() == 100 - 4 - 1);
+  CHECK(server.scheduler.pools().full.free() == 100 - 4 - 1);
 
   SECTION("but not the block of the last token") {
     server.submit(request_for(3, 12, 1, 5));
@@ -116,7 +149,7 @@ TEST_CASE("prompts that begin alike share whole blocks, which outlast the group 
     CHECK(present(server.step()).batch.size() == 13);
   }
   server.drain();
-  CHECK(server.scheduler.pool().free() == 100);
+  CHECK(server.scheduler.pools().full.free() == 100);
 }
 
 TEST_CASE("shared tokens take no room in the cache, but count in a step's budget") {
@@ -130,7 +163,7 @@ TEST_CASE("shared tokens take no room in the cache, but count in a step's budget
   CHECK(server.running() == std::vector{1, 2, 3});
   server.drain();
   CHECK(server.finished.size() == 4);
-  CHECK(server.scheduler.pool().free() == 16);
+  CHECK(server.scheduler.pools().full.free() == 16);
 }
 
 TEST_CASE("a server with no free blocks admits nothing and loses nothing") {
@@ -139,7 +172,7 @@ TEST_CASE("a server with no free blocks admits nothing and loses nothing") {
   server.submit(request_for(2, 1, 1, 1));
   for (int step = 0; step < 3; ++step) {
     server.step();
-    CHECK(server.scheduler.pool().free() == 0);
+    CHECK(server.scheduler.pools().full.free() == 0);
     CHECK(server.running() == std::vector{1});
   }
   server.drain();
@@ -207,6 +240,51 @@ TEST_CASE("a request waits for the version of its lease") {
   CHECK(server.finished.at(1).version_range().oldest == PolicyVersion{1});
 }
 
+TEST_CASE("a sliding window frees the blocks that it has passed") {
+  SchedulerOptions options = blocks_of_four(200);
+  options.long_prompt_tokens = 8;
+  options.model = {.window = 9, .window_blocks = 2 * options.most_window_blocks(9)};
+  Server server(options);
+  server.submit(request_for(1, 200, 1, 200));
+  for (int step = 0; step < 150; ++step) server.step();
+  const BlockPool& windowed = server.scheduler.pools().windowed;
+  CHECK(windowed.total() - windowed.free() <= 2 + 3);  // The prompt's end, and the sample's.
+  server.drain();
+  CHECK(server.finished.at(1).lengths == std::vector{200});
+  CHECK(server.scheduler.preemptions() == 0);
+}
+
+TEST_CASE("a recurrent model's prompt is computed once, and its samples fork from its state") {
+  SchedulerOptions options = blocks_of_four(100);
+  options.model.states = 4;
+  Server server(options);
+  server.submit(request_for(1, 17, 3, 3));
+  const std::optional<int> prompts_slot = present(server.step()).batch.spans.at(0).state.to;
+  const StepPlan forking = present(server.step());
+  REQUIRE(forking.batch.size() == 3);
+  for (const Span& span : forking.batch.spans) {
+    CHECK(span.state.from == prompts_slot);
+    CHECK(span.state.to != prompts_slot);
+  }
+}
+
+// What Server's routing must be: each input token, with the version that drew the token after it.
+std::vector<ExpertId> routing_when_sampled(const Request& request, const Completions& result) {
+  std::vector<ExpertId> routing;
+  const auto add = [&](Token token, PolicyVersion version) {
+    routing.insert(routing.end(),
+                   {static_cast<ExpertId>(token), static_cast<ExpertId>(version.value)});
+  };
+  for (const Token token : request.prompt) add(token, result.versions[0]);
+  std::size_t start = 0;
+  for (const int length : result.lengths) {
+    for (std::size_t i = start; i + 1 < start + length; ++i)
+      add(result.tokens[i], result.versions[i + 1]);
+    start += length;
+  }
+  return routing;
+}
+
 TEST_CASE("chunking, sharing, preemption and swaps change no sample") {
   std::int64_t preemptions = 0;
   for (int seed = 0; seed < 300; ++seed) {
@@ -217,8 +295,19 @@ TEST_CASE("chunking, sharing, preemption and swaps change no sample") {
     options.token_budget = up_to(30);
     options.long_prompt_tokens = up_to(15);
     options.max_long_prompts = up_to(2);
+    SchedulerOptions roomy = blocks_of_four(10'000);
+    if (seed % 2 == 1) {
+      const int window = up_to(24);
+      options.model.window = roomy.model.window = window;
+      options.model.window_blocks = (2 * options.most_window_blocks(window)) + up_to(8) - 1;
+      roomy.model.window_blocks = 10'000;
+    }
+    if (seed % 3 == 1) options.model.states = 1 + up_to(12);
+    if (seed % 3 == 1) roomy.model.states = 100;
+    if (seed % 5 < 2) options.model.routing_width = 2;
     Server cramped(options);
-    Server alone(blocks_of_four(10'000));
+    Server alone(roomy);
+    std::vector<Request> requests;
 
     for (int id = 0; id < 8; ++id) {
       Request request = request_for(id, up_to(20), up_to(5), up_to(20));
@@ -226,7 +315,7 @@ TEST_CASE("chunking, sharing, preemption and swaps change no sample") {
       prompt[random() % prompt.size()] += up_to(2) - 1;
       request.prompt = Array<Token>(std::move(prompt));
       request.end_tokens = {0};
-      cramped.submit(request);
+      cramped.submit(requests.emplace_back(request));
       alone.submit(request);
       alone.drain();
       for (int steps = up_to(8); steps > 0; --steps) {
@@ -237,8 +326,11 @@ TEST_CASE("chunking, sharing, preemption and swaps change no sample") {
     cramped.drain();
     for (int id = 0; id < 8; ++id) {
       REQUIRE(values_of(cramped.finished.at(id).tokens) == values_of(alone.finished.at(id).tokens));
+      if (options.model.routing_width == 0) continue;
+      REQUIRE(values_of(cramped.finished.at(id).routing) ==
+              routing_when_sampled(requests[id], cramped.finished.at(id)));
     }
-    REQUIRE(cramped.scheduler.pool().free() == cramped.scheduler.pool().total());
+    REQUIRE(cramped.scheduler.pools().free() == cramped.scheduler.pools().total());
     preemptions += cramped.scheduler.preemptions();
   }
   CHECK(preemptions > 0);
@@ -277,7 +369,7 @@ TEST_CASE("an episode's earlier turns stay in the cache, and its replies are mar
   CHECK(result.lengths == std::vector{12, 12});
   const std::vector<bool> sampled = result.sampled();
   for (int i = 0; i < 24; ++i) CHECK(sampled[i] == (result.tokens[i] < 50));
-  CHECK(server.scheduler.pool().free() == 100);
+  CHECK(server.scheduler.pools().full.free() == 100);
 }
 
 TEST_CASE("episodes come out the same when blocks are short or the weights change between turns") {

@@ -15,7 +15,8 @@ namespace sluice::cpu {
 class Attention {
  public:
   // `spans` must be all of a batch's spans.
-  explicit Attention(std::span<const Span> spans) : tiles_(spans) {}
+  Attention(std::span<const Span> spans, std::optional<std::int64_t> window)
+      : tiles_(spans, window) {}
 
   [[nodiscard]] at::Tensor forward(const at::Tensor& queries, const at::Tensor& keys,
                                    const at::Tensor& values) const;

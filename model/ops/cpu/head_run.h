@@ -79,7 +79,7 @@ class HeadRun {
   void forward(std::span<const Tile> tiles, const Heads<Value>& output) {
     vectorized([&](auto /*lanes*/) {
       while (!tiles.empty()) {
-        const TileGroup tile_group = first_bundle(tiles);
+        const TileGroup tile_group = first_group(tiles);
         attend(tile_group, output);
         tiles = tiles.subspan(tile_group.tiles.size());
       }
@@ -114,6 +114,12 @@ class HeadRun {
     std::int64_t rows;
     std::int64_t first_place;
     std::int64_t places;
+  };
+
+  // The places that one row attends to.
+  struct Seen {
+    std::int64_t begin;
+    std::int64_t end;
   };
 
   void attend(const TileGroup& tile_group, const Heads<Value>& output) {
@@ -173,8 +179,9 @@ class HeadRun {
   [[nodiscard]] std::int64_t shared_with_last(const Tile& tile) const {
     return last_.empty() ? 0 : tile.shared;
   }
-  [[nodiscard]] std::int64_t seen_by(const Tile& tile, std::int64_t row) const {
-    return places() - tile.count + (row / heads_per_kv_) + 1;
+  [[nodiscard]] Seen seen_by(const Tile& tile, std::int64_t row) const {
+    const std::int64_t end = places() - tile.count + (row / heads_per_kv_) + 1;
+    return {std::max<std::int64_t>(0, end - tile.window), end};
   }
   // Rows are counted from token `first`.
   [[nodiscard]] Value* head_of(const Heads<Value>& tensor, std::int64_t first,
@@ -234,17 +241,18 @@ class HeadRun {
                      width_, sums.data(), width_, /*adds=*/true});
   }
 
-  // Masks the places after the first `seen`. Returns a function that gives a place's unnormalized
+  // Masks the places that are not `seen`. Returns a function that gives a place's unnormalized
   // softmax weight.
-  [[nodiscard]] auto terms_of(std::int64_t row, std::int64_t seen) const {
+  [[nodiscard]] auto terms_of(std::int64_t row, Seen seen) const {
     float* scores = &w_.scores[row * stride_];
-    std::fill(scores + seen, scores + padded(), -INFINITY);
+    std::fill(scores, scores + seen.begin, -INFINITY);
+    std::fill(scores + seen.end, scores + padded(), -INFINITY);
     const float largest = largest_of(padded(), [=](int i) { return scores[i]; });
     return [=, scale = scale_](int i) { return exponential((scores[i] - largest) * scale); };
   }
 
   // Computes the row's softmax weights and their total, but leaves the division to the caller.
-  void weigh(std::int64_t row, std::int64_t seen) const {
+  void weigh(std::int64_t row, Seen seen) const {
     const auto term = terms_of(row, seen);
     Value* weights = w_.weights[row];
     const std::int64_t count = padded();
@@ -258,7 +266,7 @@ class HeadRun {
     w_.totals[row] = total;
   }
 
-  void softmax_backward_row(std::int64_t row, std::int64_t seen) const {
+  void softmax_backward_row(std::int64_t row, Seen seen) const {
     const auto term = terms_of(row, seen);
     float* terms = &w_.scores[row * stride_];
     const float* grads = &w_.weight_grads[row * stride_];

@@ -9,6 +9,7 @@
 
 #include "model/ops/cpu/matmul_block.h"
 #include "model/ops/cpu/panels.h"
+#include "model/ops/cpu/skinny_matmul.h"
 #include "runtime/base/errors.h"
 
 namespace sluice::cpu {
@@ -186,6 +187,21 @@ void multiply(const LargeMatmul<Value, Result>& matmul) {
   }
 }
 
+template <class Value, class Result>
+void multiply_each(std::span<const LargeMatmul<Value, Result>> matmuls) {
+#pragma omp parallel for schedule(dynamic) if (matmuls.size() > 1)
+  for (std::size_t index = 0; index < matmuls.size(); ++index) {
+    const LargeMatmul<Value, Result>& p = matmuls[index];
+    const bool is_skinny =
+        p.rows <= kMaxSkinnyRows && p.left.column_stride == 1 && p.right.row_stride == 1 && !p.adds;
+    // A parallel region inside this loop has only the calling thread.
+    is_skinny ? skinny_matmul(p) : multiply_part(p);
+  }
+}
+
+template void multiply_each(std::span<const LargeMatmul<float, float>>);
+template void multiply_each(std::span<const LargeMatmul<c10::BFloat16, float>>);
+template void multiply_each(std::span<const LargeMatmul<c10::BFloat16, c10::BFloat16>>);
 template void multiply(const LargeMatmul<float, float>&);
 template void multiply(const LargeMatmul<c10::BFloat16, float>&);
 template void multiply(const LargeMatmul<c10::BFloat16, c10::BFloat16>&);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "model/ops/cpu/matmul.h"
 
@@ -27,5 +28,9 @@ inline constexpr std::int64_t kDeepestInOneGo = 3072;
 // Runs the matmul on all cores.
 template <class Value, class Result>
 void multiply(const LargeMatmul<Value, Result>& matmul);
+
+// Runs many small matmuls, such as one for each expert of a mixture, each on a single core.
+template <class Value, class Result>
+void multiply_each(std::span<const LargeMatmul<Value, Result>> matmuls);
 
 }  // namespace sluice::cpu

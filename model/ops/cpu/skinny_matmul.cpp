@@ -16,8 +16,8 @@ constexpr std::int64_t kOutputsAtOnce = 8L * kBlockRows;
 template <class Arithmetic, int kWidth, class Value, class Result>
 void multiply_outputs(const LargeMatmul<Value, Result>& p, const float* tokens,
                       std::int64_t first) {
-  alignas(64) std::array<float, kOutputsAtOnce * kMaxShortRows> sums;
-  alignas(64) std::array<float, kOutputsAtOnce * kMaxShortRows> by_token;
+  alignas(64) std::array<float, kOutputsAtOnce * kMaxSkinnyRows> sums;
+  alignas(64) std::array<float, kOutputsAtOnce * kMaxSkinnyRows> by_token;
   const std::int64_t words = words_in<Value>(p.depth);
   const std::int64_t stride = divide_rounding_up<std::int64_t>(p.rows, kWidth) * kWidth;
   const std::int64_t outputs = std::min(kOutputsAtOnce, p.columns - first);
@@ -53,7 +53,7 @@ void with_panels_for(std::int64_t rows, const auto& work) {
 template <class Value, class Result>
 const float* transposed_tokens(const LargeMatmul<Value, Result>& p) {
   thread_local ScratchBuffer scratch;
-  float* tokens = scratch.fit(words_in<Value>(p.depth) * kMaxShortRows);
+  float* tokens = scratch.fit(words_in<Value>(p.depth) * kMaxSkinnyRows);
   with_panels_for<Value>(p.rows, [&]<int kWidth>(auto /*arithmetic*/, Lanes<kWidth>) {
     copy_to_panels<kWidth>(p.left.transposed(), p.depth, p.rows, tokens);
   });

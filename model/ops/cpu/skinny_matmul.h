@@ -6,9 +6,9 @@
 
 namespace sluice::cpu {
 
-inline constexpr std::int64_t kMaxShortRows = 128;
+inline constexpr std::int64_t kMaxSkinnyRows = 128;
 
-// The CPU matmul of a decode step: at most kMaxShortRows tokens times the transpose of a weight,
+// The CPU matmul of a decode step: at most kMaxSkinnyRows tokens times the transpose of a weight,
 // overwriting the result. Packing the weight would take about as long as the matmul, so this
 // transposes the tokens instead, and reads the weight once, in place.
 template <class Value, class Result>

@@ -9,7 +9,7 @@
 
 namespace sluice::cpu {
 
-TileGroup first_bundle(std::span<const Tile> tiles) {
+TileGroup first_group(std::span<const Tile> tiles) {
   TileGroup tile_group{tiles.first(1), tiles.front().count, 0};
   for (const Tile& next : tiles.subspan(1)) {
     const std::int64_t common = next.shared / kWidestVector * kWidestVector;
@@ -21,19 +21,25 @@ TileGroup first_bundle(std::span<const Tile> tiles) {
   return tile_group;
 }
 
-Tiles::Tiles(std::span<const Span> spans) {
+Tiles::Tiles(std::span<const Span> spans, std::optional<std::int64_t> window) {
+  const std::int64_t reach = window.value_or(INT32_MAX);
+  // With a sliding window, a context starts at a multiple of this. Consecutive tiles then mostly
+  // start at the same place, and so share the keys and values that were gathered for the first.
+  const std::int64_t start_step = std::max(kTileTokens, reach / 4);
   std::span<const std::int64_t> last;
   for (const Span& span : spans) {
     const std::span<const std::int64_t> slots = contexts_.emplace_back(span.context.slots());
-    longest_context_ = std::max(longest_context_, span.context.size());
     for (std::int64_t done = 0; done < span.count; done += kTileTokens) {
       const std::int64_t count = std::min(kTileTokens, span.count - done);
-      const std::int64_t places = span.context.size() - span.count + done + count;
-      const auto context = slots.first(places);
-      const std::int64_t shared =
-          done > 0 ? std::ssize(last) : std::ranges::mismatch(last, context).in1 - last.begin();
-      tiles_.push_back({span.first + done, count, context, shared});
-      work_ += count * places;
+      const std::int64_t before = span.context.size() - span.count + done;
+      const std::int64_t start = std::max<std::int64_t>(0, before + 1 - reach);
+      const auto context = slots.first(before + count).subspan(start - (start % start_step));
+      const std::int64_t shared = context.data() == last.data()
+                                      ? std::ssize(last)
+                                      : std::ranges::mismatch(last, context).in1 - last.begin();
+      tiles_.push_back({span.first + done, count, context, shared, reach});
+      longest_context_ = std::max(longest_context_, std::ssize(context));
+      work_ += count * std::ssize(context);
       last = context;
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -20,21 +21,23 @@ struct Tile {
   std::span<const std::int64_t> context;
   // The length of the common prefix of this tile's context and the previous tile's.
   std::int64_t shared;
+  std::int64_t window;  // A token attends to at most this many places, which end with its own.
 };
 
 // Tiles that together have at most kTileTokens consecutive tokens, such as the samples of one
 // prompt in a decode step. One matmul serves them all for their `common` places, whose count is a
-// multiple of 16, the floats in the widest SIMD vector. A bundle of one tile has no common places.
+// multiple of 16, the floats in the widest SIMD vector. A group of one tile has no common places.
 struct TileGroup {
   std::span<const Tile> tiles;
   std::int64_t tokens;
   std::int64_t common;
 };
-TileGroup first_bundle(std::span<const Tile> tiles);
+// Returns the longest group that `tiles` starts with.
+TileGroup first_group(std::span<const Tile> tiles);
 
 class Tiles {
  public:
-  explicit Tiles(std::span<const Span> spans);
+  Tiles(std::span<const Span> spans, std::optional<std::int64_t> window);
   Tiles(const Tiles&) = delete;
   Tiles& operator=(const Tiles&) = delete;
 

@@ -6,8 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "model/spec/families/model_config.h"
-#include "runtime/base/errors.h"
+#include "model/spec/readers/model_config.h"
 
 namespace sluice {
 namespace families {
@@ -20,15 +19,41 @@ struct Family {
 
 // Each family has a file in this folder. docs/adding-a-model.md says how to write one.
 // NOLINTBEGIN(misc-use-internal-linkage): the functions are defined in those files.
+ModelSpec gemma3(const ModelConfig& config);
+ModelSpec gemma3_text(const ModelConfig& config);
+ModelSpec granite(const ModelConfig& config);
 ModelSpec llama(const ModelConfig& config);
+ModelSpec mistral(const ModelConfig& config);
+ModelSpec olmo2(const ModelConfig& config);
+ModelSpec olmo3(const ModelConfig& config);
+ModelSpec phi3(const ModelConfig& config);
 ModelSpec qwen2(const ModelConfig& config);
 ModelSpec qwen3(const ModelConfig& config);
+ModelSpec qwen3_5(const ModelConfig& config);
+ModelSpec qwen3_5_moe(const ModelConfig& config);
+ModelSpec qwen3_5_moe_text(const ModelConfig& config);
+ModelSpec qwen3_5_text(const ModelConfig& config);
+ModelSpec qwen3_moe(const ModelConfig& config);
+ModelSpec smollm3(const ModelConfig& config);
 // NOLINTEND(misc-use-internal-linkage)
 
 constexpr std::array kAll{
+    Family{"gemma3", "Gemma3ForConditionalGeneration", gemma3},
+    Family{"gemma3_text", "Gemma3ForCausalLM", gemma3_text},
+    Family{"granite", "GraniteForCausalLM", granite},
     Family{"llama", "LlamaForCausalLM", llama},
+    Family{"mistral", "MistralForCausalLM", mistral},
+    Family{"olmo2", "Olmo2ForCausalLM", olmo2},
+    Family{"olmo3", "Olmo3ForCausalLM", olmo3},
+    Family{"phi3", "Phi3ForCausalLM", phi3},
     Family{"qwen2", "Qwen2ForCausalLM", qwen2},
     Family{"qwen3", "Qwen3ForCausalLM", qwen3},
+    Family{"qwen3_5", "Qwen3_5ForConditionalGeneration", qwen3_5},
+    Family{"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", qwen3_5_moe},
+    Family{"qwen3_5_moe_text", "Qwen3_5MoeForCausalLM", qwen3_5_moe_text},
+    Family{"qwen3_5_text", "Qwen3_5ForCausalLM", qwen3_5_text},
+    Family{"qwen3_moe", "Qwen3MoeForCausalLM", qwen3_moe},
+    Family{"smollm3", "SmolLM3ForCausalLM", smollm3},
 };
 
 }  // namespace families
@@ -56,15 +81,19 @@ ModelSpec read_model_spec(const fs::path& folder) {
   const auto* const family = std::ranges::find_if(families::kAll, [&](const auto& each) {
     return config.get("model_type") == nlohmann::json(each.model_type);
   });
-  if (family == families::kAll.end())
-    config.reject("model_type", fmt::format("Sluice has only {}", fmt::join(model_types(), ", ")));
+  if (family == families::kAll.end()) {
+    config.reject("model_type",
+                  fmt::format("Sluice has only {}. To add a family, see \"Adding a model\" in "
+                              "docs/adding-a-model.md",
+                              fmt::join(model_types(), ", ")));
+  }
   config.only("architectures", nlohmann::json::array({family->class_name}));
   config.only("quantization_config", nullptr);
-  config.only("auto_map", nullptr);
+  // Phi's published configs still name the code that they had before `transformers` took it in.
+  if (family->model_type != "phi3") config.only("auto_map", nullptr);
 
   ModelSpec model = family->read(config);
-  for (const LayerSpec& layer : model.layers)
-    INVARIANT(std::get<AttentionSpec>(layer.mixer) == model.attention());
+  add_end_tokens(config.within("text_config"), model);
   add_end_tokens(config, model);
   if (const fs::path file = folder / "generation_config.json"; fs::exists(file))
     add_end_tokens(ModelConfig(file), model);

@@ -11,15 +11,12 @@ import transformers
 from safetensors.torch import load_file
 
 import tiny
+from families import build
 from harness import ENDLESS
 from outcomes import RECORDING_REWARD, recorded_groups, trained_model
-from probing import TOKENS, build, probe, random_groups
+from probing import TOKENS, logits_of, probe, random_groups
 
 LORA = ["model.lora_rank=4", "model.lora_alpha=12", "train.lr=0.01"]
-
-
-def logits_of(model):
-    return model(torch.tensor([TOKENS])).logits[0]
 
 
 def adapted(base, adapter, **options):
@@ -27,7 +24,10 @@ def adapted(base, adapter, **options):
     return peft.PeftModel.from_pretrained(model, adapter, **options)
 
 
-@pytest.mark.parametrize(("name", "rank"), [("llama-tied-biased", 1), ("qwen2", 3), ("qwen3", 8)])
+@pytest.mark.parametrize(
+    ("name", "rank"),
+    [("llama-tied-biased", 1), ("qwen2", 3), ("qwen3", 8), ("phi3", 2), ("qwen3_5_text", 4)],
+)
 def test_logits_and_gradient_match_pefts(name, rank, tmp_path):
     base = build(name)
     base.save_pretrained(tmp_path)

@@ -1,4 +1,4 @@
-"""Sluice's model and gradient against transformers and plain PyTorch."""
+"""Model folders and configs: what is read, however it is spelled, and what is refused."""
 
 import copy
 import json
@@ -6,31 +6,18 @@ import shutil
 
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file, save_file
 
 import tiny
+from families import LLAMA3_ROPE, YARN, build
 from harness import QUICKSTART
-from probing import LLAMA3_ROPE, MODELS, TOKENS, build, probe, random_groups
-
-
-def assert_logits_match(folder, model, tolerance=1e-4, **request):
-    expected = model(torch.tensor([TOKENS])).logits[0]
-    found, _ = probe(folder, tokens=TOKENS, **request)
-    for way in ("learner", "generator"):
-        assert (found[way] - expected).abs().max() < tolerance, way
+from probing import assert_logits_match
 
 
 def edit_config(folder, **fields):
     path = folder / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | fields))
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_logits_match_transformers(name, tmp_path):
-    model = build(name)
-    model.save_pretrained(tmp_path)
-    assert_logits_match(tmp_path, model)
-    assert_logits_match(tmp_path, model, tolerance=0.1, bfloat16=True)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
@@ -50,44 +37,79 @@ def test_the_hubs_spelling_of_rope(tmp_path):
     assert_logits_match(tmp_path, model)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_gradient_matches_grpo_on_each_sample_separately(name, tmp_path):
-    policy, reference = build(name), build(name, seed=1)
-    policy.save_pretrained(tmp_path)
-    reference.save_pretrained(tmp_path / "reference")
-    groups = random_groups(policy, 0.8)
-    apart = [[group] for group in groups]
+ROPE_KEYS = ["rope_parameters", "layer_types"]
 
-    for kl_coef, packs, budget, recompute, bfloat16 in [
-        (0.0, [groups], 1000, False, False),
-        (0.1, [groups], 1000, True, False),
-        (0.1, apart, 10, False, False),
-        (0.0, apart, 15, True, False),
-        (0.1, apart, 15, False, True),
-    ]:
-        policy.zero_grad()
-        loss = tiny.grpo_loss(policy, groups, temperature=0.8, reference=reference, kl_coef=kl_coef)
-        loss.backward()
-        gradients, printed = probe(
-            tmp_path,
-            reference=str(tmp_path / "reference"),
-            packs=packs,
-            budget=budget,
-            temperature=0.8,
-            kl_coef=kl_coef,
-            recompute=recompute,
-            bfloat16=bfloat16,
-        )
-        expected = {key: parameter.grad for key, parameter in policy.named_parameters()}
-        assert gradients.keys() == expected.keys()  # A tied head is one tensor.
-        if bfloat16:
-            flat = [
-                torch.cat([g[key].flatten() for key in expected]) for g in (gradients, expected)
-            ]
-            assert torch.cosine_similarity(*flat, dim=0) > 0.95
-        else:
-            assert float(printed) == pytest.approx(loss.item(), rel=1e-4, abs=1e-5)
-            torch.testing.assert_close(gradients, expected, rtol=1e-4, atol=1e-5)
+
+@pytest.mark.parametrize(
+    ("name", "left_out", "fields"),
+    [
+        (
+            "gemma3_text",
+            [*ROPE_KEYS, "head_dim", "query_pre_attn_scalar", "tie_word_embeddings"],
+            {
+                "sliding_window_pattern": 2,
+                "rope_theta": 300,
+                "rope_local_base_freq": 50,
+                "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+            },
+        ),
+        ("gemma3_text", [*ROPE_KEYS, "hidden_activation", "sliding_window"], {}),
+        ("olmo3", ["rope_parameters"], {"rope_theta": 300, "rope_scaling": YARN}),
+        ("olmo2", ["rope_parameters", "rms_norm_eps"], {"rope_theta": 300}),
+        ("smollm3", [*ROPE_KEYS, "no_rope_layers", "tie_word_embeddings"], {}),
+        ("smollm3", ["layer_types"], {"use_sliding_window": True, "sliding_window": 9}),
+        ("mistral", ["head_dim"], {"sliding_window": None}),
+        ("qwen2-tied-sliding", ["layer_types"], {}),
+        ("qwen2", ["rope_parameters"], {"rope_scaling": {"type": "yarn", "factor": 4.0}}),
+        ("llama", [], {"rope_parameters": YARN | {"mscale": 2.0, "mscale_all_dim": 0.5}}),
+        ("qwen3_5_text", [*ROPE_KEYS, "partial_rotary_factor"], {"full_attention_interval": 2}),
+        ("qwen3_moe", ["num_local_experts", "norm_topk_prob"], {"num_experts": 6}),
+        (
+            "phi3",
+            ["rope_parameters"],
+            {
+                "partial_rotary_factor": 0.5,
+                "rope_scaling": {"type": "longrope", "short_factor": [1, 2], "long_factor": [3, 4]},
+                "auto_map": {"AutoConfig": "configuration_phi3.Phi3Config"},
+            },
+        ),
+    ],
+)
+def test_a_config_as_the_hub_spells_it_means_what_it_does_in_transformers(
+    tmp_path, name, left_out, fields
+):
+    build(name).save_pretrained(tmp_path)
+    path = tmp_path / "config.json"
+    kept = {
+        key: value for key, value in json.loads(path.read_text()).items() if key not in left_out
+    }
+    path.write_text(json.dumps(kept | fields))
+    assert_logits_match(tmp_path, transformers.AutoModelForCausalLM.from_pretrained(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "message"),
+    [
+        ("gemma3_text", {"use_bidirectional_attention": True}, "use_bidirectional_attention is"),
+        ("gemma3_text", {"hidden_activation": "gelu"}, 'hidden_activation is "gelu"'),
+        ("gemma3_text", {"layer_types": ["full_attention"]}, "a list of 3 items"),
+        ("olmo3", {"rope_parameters": YARN}, "an entry for each type of layer"),
+        ("phi3", {"resid_pdrop": 0.1}, "resid_pdrop is 0.1"),
+        ("phi3", {"original_max_position_embeddings": 2}, "in the model's context of 2"),
+        ("qwen3", {"rope_scaling": YARN | {"truncate": False}}, "truncate is false"),
+        ("mistral", {"layer_types": ["full_attention"] * 2}, "layer_types is"),
+        ("qwen3_moe", {"num_experts_per_tok": 7}, "from 1 to 6"),
+        ("qwen3_5_text", {"layer_types": ["mamba"] * 3}, "full_attention and linear_attention"),
+        ("qwen3_5_text", {"linear_num_key_heads": 3}, "it must divide linear_num_value_heads"),
+        ("qwen3_5_moe_text", {"hidden_act": "relu"}, 'hidden_act is "relu"'),
+        ("qwen3_5", {"text_config": None}, "text_config is missing"),
+    ],
+)
+def test_what_a_family_does_not_implement_is_refused_by_name(project, name, fields, message):
+    build(name).save_pretrained(project.folder / "m")
+    edit_config(project.folder / "m", **fields)
+    output = project.check("model.path=m", "model.init=pretrained", config=QUICKSTART, status=2)
+    assert message in output
 
 
 @pytest.fixture
@@ -102,16 +124,14 @@ def refusal(project):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        (
-            {"model_type": "gemma2"},
-            'model_type is "gemma2", but Sluice has only llama, qwen2, qwen3',
-        ),
+        ({"model_type": "gemma2"}, 'is "gemma2", but Sluice has only gemma3, gemma3_text, granite'),
+        ({"model_type": "gemma2"}, 'see "Adding a model" in docs/adding-a-model.md'),
         ({"architectures": ["LlamaForSequenceClassification"]}, "architectures is"),
         ({"hidden_act": "gelu"}, 'hidden_act is "gelu"'),
         ({"use_sliding_window": True}, "use_sliding_window is true"),
         ({"layer_types": ["full_attention", "sliding_attention"]}, "layer_types is"),
-        ({"rope_scaling": {"type": "yarn", "factor": 4}}, 'type is "yarn"'),
-        ({"rope_parameters": {"rope_type": "linear"}}, 'rope_type is "linear"'),
+        ({"rope_scaling": {"type": "dynamic", "factor": 4}}, 'type is "dynamic"'),
+        ({"rope_parameters": {"rope_type": "linear"}}, "factor is missing"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor is 0.5"),
         ({"attention_dropout": 0.1}, "attention_dropout is 0.1"),
         ({"quantization_config": {"bits": 4}}, "quantization_config is"),

@@ -31,8 +31,7 @@ def tokenizer(*, adds_start=True, template=TEMPLATE):
     )
 
 
-def model(model_type="llama", seed=0, **fields):
-    torch.manual_seed(seed)
+def config(model_type="llama", **fields):
     shape = {
         "vocab_size": 259,
         "hidden_size": 48,
@@ -45,13 +44,23 @@ def model(model_type="llama", seed=0, **fields):
         "bos_token_id": START,
         "eos_token_id": END,
     }
-    config = transformers.AutoConfig.for_model(model_type, **(shape | fields))
-    result = transformers.AutoModelForCausalLM.from_config(config)
-    with torch.no_grad():  # Norms start at one and biases at zero, which would hide a mix-up.
-        for parameter in result.parameters():
+    return transformers.AutoConfig.for_model(model_type, **(shape | fields))
+
+
+def randomized(result):
+    """Norms start at one and biases at zero, which would hide a mix-up."""
+    with torch.no_grad():
+        for name, parameter in result.named_parameters():
+            if name.endswith("A_log"):  # Some heads must remember more than two chunks.
+                parameter.copy_(torch.linspace(-6, 1, len(parameter)))
             if parameter.ndim == 1:
                 parameter.add_(0.2 * torch.randn_like(parameter))
     return result
+
+
+def model(model_type="llama", seed=0, **fields):
+    torch.manual_seed(seed)
+    return randomized(transformers.AutoModelForCausalLM.from_config(config(model_type, **fields)))
 
 
 def model_that_says(text, *, special=(), template=TEMPLATE):

@@ -7,14 +7,14 @@ from typing import Literal
 import pytest
 import torch
 from transformers.utils import get_json_schema
-from trl.chat_template_utils import qwen3_5_template
+from trl.chat_template_utils import qwen3_5_template, qwen3_5_think_chat_template
 
 import tiny
 from harness import ROOT, wait_until
 from outcomes import RECORDING_REWARD, recorded_groups, trained_model
 from sluice_scorer.tool_schemas import schema_of
 from sluice_worker.chat.thoughts import split_thought
-from sluice_worker.chat.tool_calls import find_json_calls
+from sluice_worker.chat.tool_calls import find_known_calls
 from sluice_worker.chat.turn_codec import TurnCodec
 from sluice_worker.errors import UserError
 
@@ -296,7 +296,7 @@ def test_a_tools_schema_is_the_one_that_transformers_makes():
     ],
 )
 def test_calls_are_found_in_both_forms(text, expected):
-    assert find_json_calls(split_thought(text)[1]) == expected
+    assert find_known_calls(split_thought(text)[1]) == expected
 
 
 def test_a_reply_closes_the_turn_once_and_cannot_close_its_own():
@@ -307,6 +307,41 @@ def test_a_reply_closes_the_turn_once_and_cannot_close_its_own():
     rest = "<s>tool a< /s></s><s>assistant "
     assert tokenizer.decode(codec.encode(messages, tiny.END)) == rest
     assert tokenizer.decode(codec.encode(messages, 50)) == "</s>" + rest
+
+
+def test_qwen3_5s_calls_get_their_types_from_the_tools_schema():
+    def search(text: str, limit: int, exact: bool, tags: list[str], note: str | None, other=0):
+        """Searches."""
+
+    tools = [schema_of("search", search)]
+    codec = TurnCodec(tiny.tokenizer(template=qwen3_5_think_chat_template), {"tools": tools})
+    codec.check("tool")
+    arguments = {"limit": 3, "exact": True, "tags": ["a", "1"], "note": None, "other": 0.5}
+    for text in ("12", "true", "None", '"a"', "  two\nlines\n", ""):
+        call = {"name": "search", "arguments": {"text": text, **arguments}}
+        message = {"role": "assistant", "content": "Hm.", "tool_calls": [{"function": call}] * 2}
+        turn = codec.chat([message], goes_on=False).rpartition("</think>")[2]
+        assert codec.find_calls(turn.removesuffix("<|im_end|>\n")) == ("Hm.", [call, call])
+    for broken in ("<parameter=text>\ncut", "stray</function>", "<parameter=a>1</function>"):
+        assert codec.find_calls(f"<tool_call>\n<function=search>\n{broken}")[1] == [None]
+
+
+def test_a_model_with_qwen3_5s_chat_template_calls_tools(project):
+    arguments = "<parameter=a>\n1\n</parameter>\n<parameter=b>\n2\n</parameter>\n"
+    turn = f"Hm.\n</think>\n\n<tool_call>\n<function=add>\n{arguments}</function>\n</tool_call>"
+    for part in tiny.model_that_says(turn, template=qwen3_5_think_chat_template):
+        part.save_pretrained(project.folder / "m")
+    config = project.folder / "m" / "config.json"
+    config.write_text(config.read_text().replace('embeddings": 256', 'embeddings": 4096'))
+    (project.folder / "tools.py").write_text(TOOL)
+    project.write_reward("""
+        def reward(completions, **_):
+            return [float(messages[1]["content"]) for messages in completions]
+    """)
+    project.write_rows([{"prompt": [{"role": "user", "content": "add"}]}])
+    settings = ["task.max_turns=2", "sampling.max_new_tokens=150", "train.steps=1"]
+    project.run("model.path=m", "task.tools=[tools.py:add]", "train.groups_per_step=1", *settings)
+    assert project.column("metrics", "reward") == [3]
 
 
 def test_a_response_template_says_how_calls_are_read(project):

@@ -1,4 +1,4 @@
-#include "model/spec/families/model_config.h"
+#include "model/spec/readers/model_config.h"
 
 #include <fmt/format.h>
 
@@ -12,6 +12,18 @@ ModelConfig::ModelConfig(json object, fs::path file)
     : object_(std::move(object)), file_(std::move(file)) {}
 
 ModelConfig::ModelConfig(const fs::path& file) : ModelConfig(read_object(file), file) {}
+
+ModelConfig ModelConfig::with_defaults(const json& defaults) const {
+  json object = defaults;
+  object.update(object_);
+  return {object, file_};
+}
+
+ModelConfig ModelConfig::with(const char* key, const json& value) const {
+  ModelConfig changed = *this;
+  changed.object_[key] = value;
+  return changed;
+}
 
 nlohmann::json ModelConfig::get(const char* key, const json& fallback) const {
   const auto found = object_.find(key);
@@ -35,6 +47,12 @@ double ModelConfig::positive(const char* key, const json& fallback) const {
   const json value = get(key, fallback);
   if (!value.is_number() || value <= 0) reject(key, "it must be a positive number");
   return value;
+}
+
+nlohmann::json ModelConfig::list(const char* key, std::int64_t count) const {
+  if (!get(key).is_array() || std::ssize(get(key)) != count)
+    reject(key, fmt::format("it must be a list of {} items", count));
+  return get(key);
 }
 
 bool ModelConfig::flag(const char* key) const {

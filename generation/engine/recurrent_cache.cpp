@@ -1,0 +1,80 @@
+#include "generation/engine/recurrent_cache.h"
+
+#include <ATen/ops/empty.h>
+
+#include "model/ops/rows.h"
+#include "model/tensors/tensors.h"
+
+namespace sluice {
+
+RecurrentCache::RecurrentCache(const DeltaNetSpec& spec, int layers, int slots,
+                               const at::TensorOptions& options)
+    : spec_(spec) {
+  const RecurrentStates all = empty_states(spec, std::int64_t{layers} * slots, options);
+  for (std::int64_t layer = 0; layer < layers; ++layer)
+    layers_.push_back(
+        {all.history.narrow(0, layer * slots, slots), all.memory.narrow(0, layer * slots, slots)});
+}
+
+void RecurrentCache::begin(std::span<const Span> spans) {
+  const at::Device device = layers_.front().memory.device();
+  std::vector<std::int32_t> decodes;
+  SpanSubset others;
+  for (const Span& span : spans) {
+    const auto [from, to] = span.state;
+    if (span.count == 1 && from && to && is_enabled(Kernel::kDeltaRule)) {
+      decodes.insert(decodes.end(), {static_cast<std::int32_t>(span.first), *from, *to});
+    } else {
+      others.add({span.first, span.count, {}, span.state});
+    }
+  }
+  decodes_ = to_tensor(decodes, device).view({std::ssize(decodes) / 3, 3});
+  others_.reset();
+  if (others.spans.empty()) return;
+  others_.emplace(others.spans, spec_, device);
+  other_rows_ = to_tensor(others.rows, device);
+}
+
+at::Tensor RecurrentCache::operator()(int layer, const DeltaInputs& inputs) const {
+  const RecurrentStates& states = layers_[layer];
+  if (!others_) return decode(states, inputs);
+  if (decodes_.numel() == 0) return prefill(*others_, states, inputs);
+  const auto of_others = [&](const at::Tensor& all) { return all.index_select(0, other_rows_); };
+  const DeltaInputs others{of_others(inputs.qkv), inputs.conv_weight, of_others(inputs.log_decay),
+                           of_others(inputs.beta)};
+  return decode(states, inputs).index_copy_(0, other_rows_, prefill(*others_, states, others));
+}
+
+// Only the decoding sequences' rows of the result are written.
+at::Tensor RecurrentCache::decode(const RecurrentStates& states, const DeltaInputs& inputs) const {
+  const std::int64_t count = decodes_.size(0);
+  const std::int64_t heads = count * spec_.value_heads;
+  const auto* sequences = memory_of<kernels::DecodedState>(decodes_).data();
+  const at::Tensor convolved = at::empty({count, spec_.channels()}, inputs.beta.options());
+  run_rows(kernels::ConvStep{sequences, matrix_of(inputs.qkv), matrix_of(inputs.conv_weight),
+                             matrix_of(states.history), matrix_of(convolved),
+                             static_cast<int>(spec_.channels()), static_cast<int>(spec_.conv_taps)},
+           count, spec_.channels(), inputs.qkv);
+
+  const at::Tensor scratch = at::empty({heads, spec_.value_dim}, inputs.beta.options());
+  at::Tensor output = at::empty({inputs.qkv.size(0), spec_.value_size()}, inputs.qkv.options());
+  // On a GPU, this width gives each column of the memory a thread of its own.
+  constexpr std::int64_t kWidthOfAColumn = 8;
+  run_rows(kernels::DeltaStep{sequences, matrix_of(convolved), matrix_of(inputs.log_decay),
+                              matrix_of(inputs.beta), matrix_of(states.memory), matrix_of(scratch),
+                              matrix_of(output), static_cast<int>(spec_.key_heads),
+                              static_cast<int>(spec_.value_heads), static_cast<int>(spec_.key_dim),
+                              static_cast<int>(spec_.value_dim)},
+           heads, kWidthOfAColumn * spec_.value_dim, output);
+  return output;
+}
+
+at::Tensor RecurrentCache::prefill(const ChunkedDeltaRule& rule, const RecurrentStates& states,
+                                   const DeltaInputs& inputs) {
+  const auto [output, written] = rule(inputs, states);
+  states.history.index_copy_(0, rule.written_slots(), written.history);
+  states.memory.index_copy_(0, rule.written_slots(), written.memory);
+  return output;
+}
+
+}  // namespace sluice

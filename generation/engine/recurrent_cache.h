@@ -1,0 +1,43 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "model/ops/delta_rule.h"
+#include "model/spec/model_spec.h"
+
+namespace sluice {
+
+// Owns a generation server's recurrent states for the Gated DeltaNet layers, and runs those layers'
+// recurrence from them. A slot holds the state of one prompt or one sample. A sequence with one new
+// token takes a step in place, and a longer span of tokens goes by chunks.
+class RecurrentCache {
+ public:
+  RecurrentCache(const DeltaNetSpec& spec, int layers, int slots, const at::TensorOptions& options);
+
+  // Call this once for each batch, before its layers. No span may start from a slot that another
+  // span of the batch writes.
+  void begin(std::span<const Span> spans);
+
+  // Advances that layer's states over the batch, and returns the recurrence's output. `layer`
+  // counts only the DeltaNet layers.
+  at::Tensor operator()(int layer, const DeltaInputs& inputs) const;
+
+ private:
+  [[nodiscard]] at::Tensor decode(const RecurrentStates& states, const DeltaInputs& inputs) const;
+  [[nodiscard]] static at::Tensor prefill(const ChunkedDeltaRule& rule,
+                                          const RecurrentStates& states, const DeltaInputs& inputs);
+
+  DeltaNetSpec spec_;
+  std::vector<RecurrentStates> layers_;
+
+  // The remaining members describe the current batch.
+  at::Tensor decodes_;  // [sequences, 3] in int32, with a DecodedState in each row.
+  std::optional<ChunkedDeltaRule> others_;  // This covers the spans that are not in `decodes_`.
+  at::Tensor other_rows_;                   // The batch rows of those spans.
+};
+
+}  // namespace sluice
