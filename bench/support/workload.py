@@ -92,6 +92,8 @@ class Workload:
     ) -> tuple[list[dict[str, float]], str]:
         """On the CPU, to the end. Returns the metrics, and the type that it chose."""
         finish(self.start_sluice(folder, trial, *ON_CPU, *overrides))
+        restarts = folder / "bench" / trial / "logs" / "restarts.jsonl"
+        assert not restarts.exists() or not restarts.read_text(), restarts.read_text()
         return read_metrics(folder / "bench" / trial), self.dtype_of(folder, trial)
 
     @staticmethod
@@ -113,7 +115,7 @@ def shape(model_type: str, *sizes: int) -> dict[str, Any]:
 
 SMOLLM2_135M = shape("llama", 49152, 576, 1536, 30, 9, 3)
 QWEN25_1_5B = shape("qwen2", 151936, 1536, 8960, 28, 12, 2)
-# These two have a published model's proportions, and about SmolLM2-135M's work for each token.
+# These two have a published model's proportions, at a half and a quarter of its width.
 HALF_QWEN35_0_8B = shape("qwen3_5_text", 49152, 512, 1792, 24, 4, 1) | {
     "head_dim": 256,
     "linear_num_key_heads": 8,

@@ -38,6 +38,25 @@ void write_folder(const fs::path& target, const std::string& weights, const auto
   }
 }
 
+// The tensors of a file that is about to be written anew. The file is unlinked while it is open, so
+// it cannot be left behind.
+struct OldWeights {
+  explicit OldWeights(const fs::path& path) : file(path, O_RDONLY) { fs::remove(path); }
+
+  File file;
+  TensorIndex tensors = index_safetensors(fmt::format("/proc/self/fd/{}", file.descriptor()));
+};
+
+// A multimodal checkpoint also loads as a text-only class, whose layers have other names. PEFT only
+// warns about an adapter that it cannot find, and ignores one that it has no place for. Each
+// adapter is therefore stored under both names.
+TensorIndex for_both_classes(TensorIndex adapters, const TensorNames& names) {
+  const std::string prefix = adapter_prefix(names);
+  for (const auto& [name, tensor] : TensorIndex(adapters))
+    adapters[adapter_prefix(TensorNames()) + name.substr(prefix.size())] = tensor;
+  return adapters;
+}
+
 }  // namespace
 
 Export::Export(const TrialFolder& trial, Step step, StopRequests& stop,
@@ -48,21 +67,30 @@ Export::Export(const TrialFolder& trial, Step step, StopRequests& stop,
       meanwhile_(std::move(meanwhile)) {}
 
 void Export::write_model(const fs::path& target, std::optional<StoredType> type) const {
+  const StoredType stored = type.value_or(StoredType::kFloat32);
   write_folder(target, kWeightsFile, [&](const fs::path& file) {
     has_adapter() ? merge_weights(file) : copy_weights(file);
     const bool has_untrained = fs::exists(trial_.untrained());
-    rewrite(file, type, has_untrained ? index_safetensors(trial_.untrained()) : TensorIndex());
+    if (stored != StoredType::kFloat32 || has_untrained) {
+      const OldWeights old(file);
+      write_safetensors(file, old.tensors, stored,
+                        has_untrained ? index_safetensors(trial_.untrained()) : TensorIndex(),
+                        meanwhile_);
+    }
     copy_all_but_weights(trial_.base(), target);
     if (type) declare_type(target, *type);
   });
 }
 
 void Export::write_adapter(const fs::path& target, std::optional<StoredType> type) const {
+  const ModelSpec model = read_model_spec(trial_.base());
   write_folder(target, kAdapterFile, [&](const fs::path& file) {
     copy_weights(file);
-    rewrite(file, type, {});
+    const OldWeights old(file);
+    write_safetensors(file, for_both_classes(old.tensors, model.names),
+                      type.value_or(StoredType::kFloat32), {}, meanwhile_);
     real_disk().replace(target / "adapter_config.json",
-                        AdaptedModel::read(trial_).peft_config(read_model_spec(trial_.base())));
+                        AdaptedModel::read(trial_).peft_config(model));
   });
 }
 
@@ -72,18 +100,6 @@ void Export::copy_weights(const fs::path& file) const {
     meanwhile_();
     real_disk().append(file, piece);
   });
-}
-
-// Rounds a float32 file to `type`, and adds the `untrained` tensors to it unchanged.
-void Export::rewrite(const fs::path& file, std::optional<StoredType> type,
-                     const TensorIndex& untrained) const {
-  const StoredType stored = type.value_or(StoredType::kFloat32);
-  if (stored == StoredType::kFloat32 && untrained.empty()) return;
-  // The old file is unlinked while it is open, so it cannot be left behind.
-  const File old(file, O_RDONLY);
-  fs::remove(file);
-  write_safetensors(file, index_safetensors(fmt::format("/proc/self/fd/{}", old.descriptor())),
-                    stored, untrained, meanwhile_);
 }
 
 // sluice-engine reads a verified copy of the adapters, since a live trial may remove the

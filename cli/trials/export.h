@@ -28,8 +28,6 @@ class Export {
  private:
   void copy_weights(const fs::path& file) const;
   void merge_weights(const fs::path& file) const;
-  void rewrite(const fs::path& file, std::optional<StoredType> type,
-               const TensorIndex& untrained) const;
 
   const TrialFolder& trial_;
   fs::path checkpoint_;

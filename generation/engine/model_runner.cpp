@@ -119,7 +119,7 @@ ModelRunner::Forward ModelRunner::forward(const ParamStore& weights, const StepP
   at::Tensor routing;
   if (records_routing_) {
     routing = at::zeros({plan.batch.size(), model_.moe_layers(), model_.moe()->top_k},
-                        options_.dtype<ExpertId>());
+                        options_.dtype(c10::CppTypeToScalarType<ExpertId>::value));
   }
   return {CachedPass(*this, weights, plan.batch, rows, routing).forward(), routing};
 }

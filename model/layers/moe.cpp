@@ -1,6 +1,7 @@
 #include "model/layers/moe.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/_embedding_bag_forward_only.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/searchsorted.h>
@@ -53,7 +54,9 @@ class Dispatch {
     return rows.index_select(0, tokens_);
   }
   [[nodiscard]] at::Tensor summed(const at::Tensor& pairs) const {
-    return pairs.index_select(0, places_).unflatten(0, {-1, top_k_}).sum(1);
+    // An embedding bag gathers and sums in one pass, in float32.
+    const at::Tensor starts = at::arange(0, places_.numel(), top_k_, places_.options());
+    return std::get<0>(at::_embedding_bag_forward_only(pairs.detach(), places_, starts));
   }
 
   std::int64_t top_k_;

@@ -139,25 +139,31 @@ Footprint footprint_of(const DeltaNetSpec& spec, const Pass& pass) {
       .backward =
           batch.tokens * ((channels * (kFloat32Bytes + pass.value)) + (2 * values * pass.value)),
       .cached = batch.states * state};
-  bytes.forward += 2 * batch.states * state;
-  if (!pass.on_gpu && pass.uses(Kernel::kDeltaRule)) return bytes;
+  bytes.forward += batch.states * state;
+  if (!pass.on_gpu && pass.uses(Kernel::kDeltaRule)) {
+    bytes.forward += batch.states * state;
+    return bytes;
+  }
 
   // The plain form pads each span to whole chunks, and its float32 temporaries are those of one
   // wave.
   const double chunks = std::min((batch.tokens / kDeltaChunkTokens) + batch.spans,
                                  batch.spans * std::ceil(batch.longest_span / kDeltaChunkTokens));
   const double pieces = batch.spans + std::floor(chunks / kMaxDeltaChunks);
-  const double in_wave = std::min<double>(chunks, kMaxDeltaChunks);
+  // A learner's prompts, which are the spans that produce a state, run before their samples.
+  const double prompts = batch.spans >= 2 * batch.states ? batch.states : 0;
+  const double in_wave = std::min<double>(chunks - prompts, kMaxDeltaChunks);
   const double wave = in_wave * kDeltaChunkTokens * kFloat32Bytes;
   const double keys = spec.value_heads * spec.key_dim;
   const double squares = spec.value_heads * kDeltaChunkTokens;
   const double convolution = (2.0 * spec.conv_taps + 1) * channels;
   const double padded_output = chunks * kDeltaChunkTokens * values * pass.value;
   bytes.kept += pieces * state;
-  bytes.forward += (2 * pieces * state) + (2 * padded_output) +
-                   (batch.tokens * channels * kFloat32Bytes) +
-                   (wave * std::max(convolution, (5 * keys) + (5 * values) + (4 * squares))) +
-                   (3 * std::min(pieces, in_wave) * state);
+  const double convolving = (batch.tokens * channels * kFloat32Bytes) + (wave * convolution);
+  const double solving = (wave * ((5 * keys) + (5 * values) + (4 * squares))) +
+                         (3 * std::min(pieces, in_wave) * state);
+  bytes.forward += (pieces * state) + padded_output +
+                   std::max({convolving, solving, padded_output + (pieces * state)});
   bytes.backward +=
       padded_output + (in_wave * state) + (4 * std::min(pieces, in_wave) * state) +
       (wave * (((spec.conv_taps + 2.0) * channels) + (10 * keys) + (6 * values) + (6 * squares)));

@@ -72,7 +72,7 @@ Adapter<Region> append_adapter(Layout& layout, const std::string& prefix, const 
 void append_layer(Layout& layout, const LayerParams<ParamSpec>& specs,
                   const std::optional<LoraConfig>& lora) {
   const std::string prefix =
-      fmt::format("{}layers.{}.", lora ? kAdapted + layout.names.loaded_body : layout.names.body,
+      fmt::format("{}{}.", lora ? adapter_prefix(layout.names) : layout.names.body + "layers.",
                   layout.layers.size());
   std::vector<Param<Region>> params(specs.all.size());
   const auto append_matrices = [&] {
@@ -106,6 +106,10 @@ std::int64_t element_count(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies<>());
 }
 
+std::string adapter_prefix(const TensorNames& names) {
+  return kAdapted + names.loaded_body + "layers.";
+}
+
 std::array<std::string, 2> adapter_names(const std::string& name, const TensorNames& names) {
   std::string module = name.substr(0, name.rfind('.'));
   if (module.starts_with(names.body)) module.replace(0, names.body.size(), names.loaded_body);
@@ -128,7 +132,11 @@ Layout::Layout(const std::vector<Named>& shapes) {
 // With LoRA the embedding and the head are frozen, so their units are empty.
 Layout::Layout(const ModelSpec& model, const std::optional<LoraConfig>& lora_config)
     : names(model.names) {
-  if (lora_config) names.untrained.clear();  // A file of adapters holds nothing else.
+  if (lora_config) {
+    // A multimodal model's exported adapters have a second copy, under the text-only class's names.
+    names.untrained.clear();
+    if (names.loaded_body != TensorNames().loaded_body) names.untrained = {adapter_prefix({})};
+  }
   const auto unless_lora = [&](const ParamSpec& param) {
     return lora_config ? Region() : append(*this, "", param);
   };

@@ -96,6 +96,9 @@ struct Layout {
 
 inline int unit_of_layer(int layer) { return layer + 1; }
 
+// Returns what the name of every adapter starts with in PEFT's files, up to the layer's number.
+std::string adapter_prefix(const TensorNames& names);
+
 // Returns PEFT's names for the `lora_a` and the `lora_b` that adapt the tensor `name`.
 std::array<std::string, 2> adapter_names(const std::string& name, const TensorNames& names);
 

@@ -13,7 +13,9 @@
 #include <array>
 #include <bit>
 #include <cerrno>
+#include <thread>
 #include <utility>
+#include <vector>
 
 #include "runtime/base/errors.h"
 
@@ -49,6 +51,17 @@ bool is_gone(const SharedHandle& handle) {
   return error == std::errc::no_such_file_or_directory;
 }
 
+// One core cannot use all of the memory's bandwidth, so a large copy is cut into a few parts.
+void copy_in_parallel(std::span<const char> from, char* to) {
+  constexpr std::size_t kLeastPart = 32 << 20;
+  constexpr std::size_t kMostParts = 4;
+  const std::size_t part = std::max(kLeastPart, (from.size() / kMostParts) + 1);
+  std::vector<std::jthread> helpers;
+  for (; from.size() > part; from = from.subspan(part), to += part)
+    helpers.emplace_back([=] { std::ranges::copy(from.first(part), to); });
+  std::ranges::copy(from, to);
+}
+
 }  // namespace
 
 SharedMemorySegment::SharedMemorySegment(std::span<const char> bytes)
@@ -73,7 +86,7 @@ bool SharedMemorySegment::renew(std::span<const char> bytes) {
   withdraw();
   if (std::cmp_not_equal(kEditionBytes + bytes.size(), file_->size()) || !file_->try_lock(LOCK_EX))
     return false;
-  std::ranges::copy(bytes, memory_.get() + kEditionBytes);
+  copy_in_parallel(bytes, memory_.get() + kEditionBytes);
   ++edition_;
   return file_->try_lock(LOCK_UN);
 }

@@ -55,7 +55,11 @@ struct FullTrial : SmallPolicy {
     model.heads = 2;
     model.kv_heads = 1;
   }
+  // The plan allows for the most padding, which is that of spans just over one chunk long.
   void use_delta_net() {
+    prompt = 65;
+    config.sampling.max_new_tokens = 67;
+    config.gate.groups_per_step = 3;
     model.delta_net = {2, 4, 64, 64, 4};
     model.output_gate = true;
   }

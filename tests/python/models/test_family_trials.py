@@ -44,6 +44,7 @@ def test_a_family_trains_resumes_on_two_learners_and_exports(project, name):
     policy = load_whole(type(start), project.trial / "model")
     project.resume("train.steps=2", "learner.count=2")
 
+    assert not project.rows("logs/restarts")
     first, second = project.rows("metrics")
     assert max(first["logprob_gap"], second["logprob_gap"]) < 1e-4
     assert first["kl"] == 0 < second["kl"]
@@ -76,6 +77,7 @@ def test_a_familys_adapter_loads_in_peft(project, name):
     start = start_from(project, name)
     lora = ["model.lora_rank=4", "model.lora_alpha=12", "train.lr=0.01", "train.kl_coef=0.1"]
     project.run(*SETTINGS, *lora)
+    assert not project.rows("logs/restarts")
     assert max(project.column("metrics", "logprob_gap")) < 1e-4
     recorded_groups(project)
     adapter = project.trial / "adapter"
@@ -91,6 +93,9 @@ def test_a_familys_adapter_loads_in_peft(project, name):
     ):
         assert (learners["learner"] - logits_of(model)).abs().max() < 1e-4
 
+    if name in MULTIMODAL:
+        assert '"reward"' in project.sluice("eval", "e/t", "task.eval_data=data.jsonl")
+        recorded_groups(project)
     if "moe" not in name:
         return
     project.resume("train.steps=3")
@@ -111,6 +116,7 @@ def test_in_bfloat16_it_outlives_its_server_and_its_learner(project, name):
     project.train_on(2)
     project.stop(launcher)
     project.finish_history(16)
+    assert len(project.rows("logs/restarts")) == 2
     assert max(project.column("metrics", "logprob_gap")) < 0.05
 
 

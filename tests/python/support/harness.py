@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -160,6 +161,8 @@ class Project:
         output, _ = process.communicate(timeout=DEADLINE)
         assert process.returncode == status, output
         assert not self.processes()
+        # A trial outlives an actor that aborts or segfaults, so only this line shows such a bug.
+        assert not re.search(r"ended by signal (6|11) ", output), output
         return output
 
     def run(self, *overrides, status=0, **options):
