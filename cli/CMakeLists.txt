@@ -29,7 +29,7 @@ target_include_directories(sluice SYSTEM PRIVATE "${CLI11_INCLUDE_DIR}")
 target_link_libraries(sluice PRIVATE sluice_cli)
 
 sluice_library(engine_tensors
-  SOURCES engine/engine_gpu.cpp engine/self_test.cpp
+  SOURCES engine/engine_gpu.cpp engine/kernel_exercises.cpp engine/self_test.cpp
   USES sluice_actors sluice_generation_tensors sluice_learner_tensors)
 
 add_executable(sluice-engine engine/engine_main.cpp)

@@ -221,15 +221,14 @@ void Rollout::tick(Instant now, Outbox& out) {
 
   // The leases that wait on the worker are always reported. The worker gives each call its own
   // deadline, so a living worker answers every Score and starts every episode.
-  LeaseHeartbeat heartbeat;
+  LeaseHeartbeat report;
   for (const auto& [lease, active] : active_leases_) {
-    if (active.stage == Stage::kScoring)
-      heartbeat.leases.push_back({lease, LeaseState::kRunning, 0});
+    if (active.stage == Stage::kScoring) report.leases.push_back({lease, LeaseState::kRunning, 0});
     if (active.stage == Stage::kFetching && config_.task.has_turns()) {
-      heartbeat.leases.push_back({lease, LeaseState::kScheduled, INT64_MAX});
+      report.leases.push_back({lease, LeaseState::kScheduled, INT64_MAX});
     }
   }
-  out.send(kManager, std::move(heartbeat));
+  out.send(kManager, std::move(report));
 }
 
 void Rollout::recover(Outbox& out) {

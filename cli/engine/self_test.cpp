@@ -3,254 +3,23 @@
 
 #include "cli/engine/self_test.h"
 
-#include <ATen/CPUGeneratorImpl.h>
-#include <ATen/ops/arange.h>
-#include <ATen/ops/randn.h>
-#include <ATen/ops/zeros.h>
 #include <c10/util/ScopeExit.h>
 #include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
-#include <torch/csrc/autograd/autograd.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "cli/engine/kernel_exercises.h"
 #include "cli/engine/out_of_memory.h"
-#include "generation/engine/paged_attention.h"
-#include "generation/engine/recurrent_cache.h"
-#include "learner/trainer/adamw.h"
+#include "gpu/decode_problem.h"
 #include "model/ops/differentiable.h"
-#include "model/ops/functional.h"
-#include "model/ops/grouped_linear.h"
-#include "model/ops/token_distribution.h"
 #include "model/spec/working_set.h"
-#include "model/tensors/tensors.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/errors.h"
 
 namespace sluice {
 namespace {
-
-// Each method returns the results of one kernel, on random input that is the same for every
-// Exercise. Sizes that do not come from the model are irregular, so that every loop ends with a
-// partial block.
-class Exercise {
- public:
-  Exercise(const ModelSpec& model, int block_size, const at::TensorOptions& options)
-      : model_(model), block_size_(block_size), options_(options) {}
-
-  Tensors run(Kernel kernel) {
-    switch (kernel) {
-      case Kernel::kRmsNorm:
-        return norms();
-      case Kernel::kRope:
-        return rope();
-      case Kernel::kSwiglu:
-        return activation();
-      case Kernel::kSoftmax:
-        return softmax();
-      case Kernel::kAdamW:
-        return optimizer();
-      case Kernel::kAttention:
-        return attention();
-      case Kernel::kDecodeAttention:
-        return decoding();
-      case Kernel::kDeltaRule:
-        return delta_rule();
-      case Kernel::kGroupedMatmul:
-        return experts();
-    }
-    return {};
-  }
-
- private:
-  static constexpr std::int64_t kTokens = 19;
-
-  at::Tensor floats(at::IntArrayRef shape) {
-    return at::randn(shape, generator_).to(options_.device());
-  }
-  at::Tensor values(at::IntArrayRef shape) { return floats(shape).to(options_); }
-  at::Tensor leaf(at::IntArrayRef shape) { return values(shape).requires_grad_(); }
-  at::Tensor heads(std::int64_t tokens, std::int64_t count) {
-    return values({tokens, count, model_.attention().head_dim});
-  }
-
-  Tensors with_gradients(const at::Tensor& output, const Tensors& inputs) {
-    Tensors results = torch::autograd::grad({output}, inputs, {values(output.sizes())});
-    results.push_back(output.detach());
-    return results;
-  }
-
-  static void append(Tensors& results, const Tensors& more) {
-    results.insert(results.end(), more.begin(), more.end());
-  }
-
-  Tensors norms() {
-    Tensors results;
-    for (const std::int64_t width : {model_.hidden, model_.attention().head_dim}) {
-      const Tensors x{leaf({kTokens, width}), leaf({width})};
-      append(results, with_gradients(ops::rms_norm(x[0], x[1], model_.final_norm), x));
-    }
-    return results;
-  }
-
-  // As in the model, the queries are a slice of each row of a wider matmul's output.
-  Tensors rope() {
-    const at::Tensor all =
-        heads(5, model_.attention().heads + (2 * model_.attention().kv_heads)).requires_grad_();
-    const RopeSpec rope =
-        model_.attention().rope.value_or(RopeSpec{.dims = model_.attention().head_dim});
-    const at::Tensor angles = floats({5, rope.dims / 2});
-    return with_gradients(
-        ops::rotate(all.narrow(1, 0, model_.attention().heads), angles.cos(), angles.sin()), {all});
-  }
-
-  Tensors activation() {
-    const auto* mlp = std::get_if<MlpSpec>(&model_.layers.front().ffn);
-    const MlpSpec spec = mlp != nullptr ? *mlp : MlpSpec{model_.moe()->intermediate};
-    const at::Tensor gate_up = leaf({kTokens, 2 * spec.intermediate});
-    return with_gradients(ops::swiglu(gate_up, spec.activation), {gate_up});
-  }
-
-  // The sampler sums probabilities over blocks of the vocabulary, and the learner takes the whole
-  // vocabulary at once. Both paths are tested.
-  Tensors softmax() {
-    constexpr std::int64_t kRows = 3;
-    const at::Tensor logits = floats({kRows, model_.vocabulary}).mul(3);
-    const at::Tensor temperatures = floats({kRows, 1}).abs().add(0.5);
-    const at::Tensor targets = logits.argmin(1, /*keepdim=*/true);
-    const auto type = options_.dtype().toScalarType();
-    Tensors results{
-        TokenDistribution(logits, temperatures, 128).block_probs(),
-        TokenDistribution(logits.clone(), temperatures).backward(type, targets, floats({kRows}))};
-    TokenDistribution policy(logits, temperatures);
-    results.push_back(policy.logprobs(targets));
-    results.push_back(policy.entropies());
-    const at::Tensor grads = floats({2, kRows});
-    results.push_back(std::move(policy).backward(type, targets, grads[0], grads[1]));
-    return results;
-  }
-
-  Tensors optimizer() {
-    constexpr std::int64_t kSize = 3333;
-    const at::Tensor master = floats({kSize});
-    const at::Tensor working = at::zeros({kSize}, options_);
-    const at::Tensor gradient = at::zeros({kSize}, master.options());
-    AdamW adamw(master, {{0, kSize / 2}}, {.weight_decay = 0.1});
-    for (int step = 0; step < 2; ++step)
-      adamw.step(gradient.add_(floats({kSize})), /*divisor=*/2, /*norm=*/3, /*rate=*/0.5, working);
-    return {master, working, adamw.first_moment(), adamw.second_moment(), gradient.add(1)};
-  }
-
-  // The batch has one prompt, and several samples that all attend to that prompt.
-  Tensors attention() {
-    TokenBatch batch;
-    KvSlots prompt;
-    prompt.append(0, 37);
-    batch.add(std::vector(37, 0), prompt);
-    for (const int length : {1, 130, 9}) {
-      KvSlots context = prompt;
-      context.append(batch.size(), length);
-      batch.add(std::vector(length, 0), context);
-    }
-    Tensors x;
-    for (const std::int64_t count :
-         {model_.attention().heads, model_.attention().kv_heads, model_.attention().kv_heads})
-      x.push_back(heads(batch.size(), count).requires_grad_());
-    AttentionSpec spec = model_.attention();
-    spec.window.reset();
-    Tensors results =
-        with_gradients(span_attention(batch.spans, spec, options_)(x[0], x[1], x[2]), x);
-    if (!model_.window()) return results;
-    spec.window = 50;  // The model's own window is longer than this batch.
-    append(results,
-           with_gradients(span_attention(batch.spans, spec, options_)(x[0], x[1], x[2]), x));
-    return results;
-  }
-
-  // Runs two decode steps after a prefill. A sample's KV cache blocks follow its prompt's blocks,
-  // the last of which is not full.
-  Tensors decoding() {
-    constexpr int kPrompt = 21;
-    constexpr int kSteps = 2;
-    const std::array lengths{0, 130};
-    const int room = round_up(lengths.back() + kSteps, block_size_);
-    ModelSpec layer = model_;
-    AttentionSpec spec = model_.attention();
-    spec.window.reset();
-    layer.layers = {{spec, MlpSpec(), {}}};
-    layer.context = kPrompt + room;
-    PagedAttention paged(layer, CacheKind::kFull,
-                         {.cache_tokens = 3 * room, .block_size = block_size_}, options_);
-    const auto extend = [&](KvSlots context, int first, int count) {
-      for (int done = 0; done < count; done += block_size_)
-        context.append(first + done, std::min(block_size_, count - done));
-      return context;
-    };
-    const KvSlots prompt = extend({}, 2 * room, kPrompt);
-    Tensors results;
-    for (int step = 0; step <= kSteps; ++step) {
-      TokenBatch batch;
-      if (step == 0) batch.add(std::vector(kPrompt, 0), prompt);
-      for (int sample = 0; sample < std::ssize(lengths); ++sample) {
-        const int length = lengths[sample] + step;
-        if (length > 0)
-          batch.add(std::vector(step == 0 ? length : 1, 0), extend(prompt, sample * room, length));
-      }
-      paged.begin(batch.spans);
-      const Tensors x{heads(batch.size(), model_.attention().heads),
-                      heads(batch.size(), model_.attention().kv_heads),
-                      heads(batch.size(), model_.attention().kv_heads)};
-      const at::Tensor output = paged(0, x[0], x[1], x[2]);
-      if (step > 0) results.push_back(output);
-    }
-    return results;
-  }
-
-  // A prompt is prefilled, and two samples fork from it and decode for two steps. On a CPU, which
-  // has a kernel for it, a prompt and its samples also go forward and backward by chunks.
-  Tensors delta_rule() {
-    const DeltaNetSpec& spec = *model_.delta_net();
-    const at::Tensor weight = floats({spec.conv_taps, spec.channels()});
-    const auto inputs_for = [&](std::int64_t tokens) {
-      return DeltaInputs{values({tokens, spec.channels()}), weight,
-                         floats({tokens, spec.value_heads}).square().mul(-0.1),
-                         floats({tokens, spec.value_heads}).sigmoid()};
-    };
-    RecurrentCache cache(spec, /*layers=*/1, /*slots=*/3, options_);
-    Tensors results;
-    for (const std::vector<Span>& spans : {std::vector<Span>{{0, 5, {}, {.to = 1}}},
-                                           {{0, 1, {}, {1, 0}}, {1, 1, {}, {1, 2}}},
-                                           {{0, 1, {}, {2, 2}}, {1, 1, {}, {0, 0}}}}) {
-      cache.begin(spans);
-      results.push_back(cache(0, inputs_for(spans.back().first + spans.back().count)));
-    }
-    if (!options_.device().is_cpu()) return results;
-    const std::vector<Span> tree{
-        {0, 70, {}, {.to = 0}}, {70, 2, {}, {.from = 0}}, {72, 67, {}, {.from = 0}}};
-    const DeltaInputs inputs = inputs_for(139);
-    const Tensors x{inputs.qkv, inputs.conv_weight, inputs.log_decay, inputs.beta};
-    for (const at::Tensor& input : x) input.requires_grad_();
-    append(results, with_gradients(ChunkedDeltaRule(tree, spec, at::kCPU)(inputs, {}).output, x));
-    return results;
-  }
-
-  // Of the four experts, one has no rows.
-  Tensors experts() {
-    const std::int64_t width = model_.moe()->intermediate;
-    const ops::ExpertRows rows(to_tensor(std::vector{3, 3, 40, 41}, options_.device()));
-    const at::Tensor input = leaf({41, model_.hidden});
-    const at::Tensor weight_grad = floats({4, width, model_.hidden});
-    const at::Tensor output =
-        ops::grouped_linear(input, {values(weight_grad.sizes()), {}, weight_grad}, rows);
-    Tensors results = with_gradients(output, {input});
-    results.push_back(weight_grad);
-    return results;
-  }
-
-  const ModelSpec& model_;
-  int block_size_;
-  at::TensorOptions options_;
-  at::Generator generator_ = at::detail::createCPUGenerator(1);
-};
 
 // A few wrong values show up in the largest difference, and many slightly wrong values in the norm
 // of the difference.
@@ -270,9 +39,9 @@ KernelError compare(Kernel kernel, const ModelSpec& model, int block_size,
   // The attention kernel is disabled because the decode kernel's twin would otherwise use that
   // tuned kernel.
   if (kernel == Kernel::kDecodeAttention) disabled_kernels().insert(Kernel::kAttention);
-  const Tensors found = Exercise(model, block_size, options).run(kernel);
+  const Tensors found = exercise(kernel, model, block_size, options);
   disabled_kernels().insert(kernel);
-  const Tensors expected = Exercise(model, block_size, options).run(kernel);
+  const Tensors expected = exercise(kernel, model, block_size, options);
   KernelError worst{kernel, 0, 1};
   for (std::size_t i = 0; i < found.size(); ++i) {
     // A grouped matmul on a GPU rounds even the weights' gradient to the model's dtype.

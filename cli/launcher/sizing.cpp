@@ -7,7 +7,10 @@
 
 #include <algorithm>
 
+#include "actors/config/cache_sizes.h"
+#include "generation/scheduler/request.h"
 #include "runtime/base/errors.h"
+#include "runtime/wire/packet.h"
 
 namespace sluice {
 namespace {
@@ -60,6 +63,30 @@ void limit_prompts(const Config& config, const ModelSpec& model, Inputs& inputs)
   constexpr int kUsualObservation = 4096;
   inputs.longest_prompt = std::min(
       room, config.task.max_prompt_tokens.value_or(inputs.longest_prompt + kUsualObservation));
+}
+
+// Routing is replayed by default, so a trial that cannot replay it must say that it does not want
+// to.
+void check_routing_replay(const Config& config, const ModelSpec& model, const Inputs& inputs) {
+  if (model.moe() == nullptr && config.learner.replay_routing.value_or(false))
+    throw UserError("train.replay_routing is for a mixture of experts, and this model is dense");
+  if (routing_width(config, model) == 0) return;
+  if (config.backend().is_remote) {
+    throw UserError(
+        "generation.sglang: Sluice does not get the experts' routing from SGLang, so the learner "
+        "cannot replay it. Set train.replay_routing=false to train without it");
+  }
+  const int prompt =
+      config.task.environment.empty() ? inputs.longest_prompt : inputs.max_prompt_tokens;
+  const std::int64_t bytes =
+      tokens_promised(prompt, std::max(config.sampling.group_size, config.eval.samples),
+                      config.sampling.max_new_tokens) *
+      routing_width(config, model) * std::int64_t{sizeof(ExpertId)};
+  if (bytes <= kMaxFrameBytes) return;
+  throw UserError(
+      "the experts' routing of one group may take {} MiB, over the limit of {}. Lower "
+      "sampling.group_size or sampling.max_new_tokens, or set train.replay_routing=false",
+      bytes >> 20, kMaxFrameBytes >> 20);
 }
 
 void epochs_to_steps(GateOptions& gate, const Inputs& inputs) {

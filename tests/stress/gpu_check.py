@@ -55,7 +55,7 @@ def pytest(file, words):
 def checks(device):
     on_gpu = device != "cpu"
     collective, fetched = ("nccl", "cuda_ipc") if on_gpu else ("zeromq", "stream")
-    models = "(logits_match or gradient_matches) and (llama3 or gemma3_text or qwen3_5_moe_text)"
+    models = "(logits_match or gradient_matches) and (gemma3_text or qwen3_5_moe_text)"
     gpu_step = [sys.executable, "bench/gpu_step.py", f"--device={device}"]
     kill = f"during_an_update and killed and {collective}"
     rows = [

@@ -85,11 +85,11 @@ actors/generation/generation.cpp:
     - ""
 actors/rollout/rollout.cpp:
   a lease that is being scored is reported:
-    - if (active.stage == Stage::kScoring) heartbeat
-    - if (false) heartbeat
+    - if (active.stage == Stage::kScoring) report
+    - if (false) report
   only the server's word keeps a request alive:
-    - if (active.stage == Stage::kScoring) heartbeat
-    - heartbeat
+    - if (active.stage == Stage::kScoring) report
+    - report
   a rollout actor asks again after a recovery:
     - if (worker_report_.ready) out.send(kManager, AskLeases{kMaxInFlight});
     - ""

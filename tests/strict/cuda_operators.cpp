@@ -82,6 +82,9 @@ Tensor grouped_mm(const Tensor& left, const Tensor& right, const MaybeTensor& of
   check_one_gpu({left, right, *offsets});
   TORCH_CHECK(offsets->scalar_type() == at::kInt, "Offsets have to be int32");
   for (const Tensor& operand : {left, right}) check_grouped_operand(operand);
+  // If the groups cut a contiguous dimension, CUDA's kernel asserts that each has a multiple of 8.
+  TORCH_CHECK(right.dim() == 3 ? left.stride(1) == 1 : left.stride(0) == 1 && right.stride(1) == 1,
+              "The strict device takes groups only along a dimension that is not contiguous");
   count(&Counts::launches);
   const auto* ends = static_cast<const int*>(host_address(offsets->const_data_ptr()));
   std::vector<Tensor> parts;

@@ -47,7 +47,7 @@ TEST_CASE("attention matches its twin with 1 to 8 heads for each KV head", "[dev
 }
 
 TEST_CASE("attention matches its twin with wide heads and a window", "[device][kernels]") {
-  ModelShape model{
+  const ModelShape model{
       .layers = 2, .heads = GENERATE(1, 3, 8), .kv_heads = 1, .head_dim = 256, .window = 512};
   check_kernels(
       model, 16, GENERATE(precisions()),

@@ -6,6 +6,7 @@
 
 #include <cmath>
 #include <memory>
+#include <ranges>
 
 #include "kernels/delta_step.h"
 #include "model/ops/cpu/delta_chunk.h"
@@ -179,7 +180,7 @@ class DeltaHead {
     }
   }
 
-  const float* convolve(std::int64_t token, const Channels& own, const PaddedMatrix& sums,
+  [[nodiscard]] const float* convolve(std::int64_t token, const Channels& own, const PaddedMatrix& sums,
                         std::int64_t i) const {
     constexpr std::int64_t kRowsAhead = 4;  // Rows are too far apart for the hardware to prefetch.
     sums.set_row(i, [](int /*j*/) { return 0.0F; });
@@ -309,8 +310,7 @@ std::vector<at::Tensor> DeltaRule::backward(const std::vector<at::Tensor>& input
       Arrays<Value> arrays = shared;
       arrays.conv_weight_grad += tree * spec_.conv_taps * spec_.channels();
       DeltaHead<Value> head(links_, spec_, arrays, index);
-      for (auto span = trees_[tree].rbegin(); span != trees_[tree].rend(); ++span)
-        head.backward(*span);
+      for (const Link& span : std::views::reverse(trees_[tree])) head.backward(span);
     });
   });
   return {of_rows.to(inputs[0].dtype()), of_weight.sum(0), of_log_decay, of_beta,

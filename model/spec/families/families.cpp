@@ -11,30 +11,32 @@
 namespace sluice {
 namespace families {
 
+using Reader = ModelSpec(const ModelConfig&);
+
 struct Family {
   std::string_view model_type;
   std::string_view class_name;  // The model's class in `transformers`.
-  ModelSpec (*read)(const ModelConfig&);
+  Reader* read;
 };
 
 // Each family has a file in this folder. docs/adding-a-model.md says how to write one.
 // NOLINTBEGIN(misc-use-internal-linkage): the functions are defined in those files.
-ModelSpec gemma3(const ModelConfig& config);
-ModelSpec gemma3_text(const ModelConfig& config);
-ModelSpec granite(const ModelConfig& config);
-ModelSpec llama(const ModelConfig& config);
-ModelSpec mistral(const ModelConfig& config);
-ModelSpec olmo2(const ModelConfig& config);
-ModelSpec olmo3(const ModelConfig& config);
-ModelSpec phi3(const ModelConfig& config);
-ModelSpec qwen2(const ModelConfig& config);
-ModelSpec qwen3(const ModelConfig& config);
-ModelSpec qwen3_5(const ModelConfig& config);
-ModelSpec qwen3_5_moe(const ModelConfig& config);
-ModelSpec qwen3_5_moe_text(const ModelConfig& config);
-ModelSpec qwen3_5_text(const ModelConfig& config);
-ModelSpec qwen3_moe(const ModelConfig& config);
-ModelSpec smollm3(const ModelConfig& config);
+Reader gemma3;
+Reader gemma3_text;
+Reader granite;
+Reader llama;
+Reader mistral;
+Reader olmo2;
+Reader olmo3;
+Reader phi3;
+Reader qwen2;
+Reader qwen3;
+Reader qwen3_5;
+Reader qwen3_5_moe;
+Reader qwen3_5_moe_text;
+Reader qwen3_5_text;
+Reader qwen3_moe;
+Reader smollm3;
 // NOLINTEND(misc-use-internal-linkage)
 
 constexpr std::array kAll{

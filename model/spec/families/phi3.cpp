@@ -14,7 +14,7 @@ ModelSpec phi3(const ModelConfig& file) {
   for (const char* key : {"rope_scaling", "rope_parameters"}) {
     const ModelConfig rope = config.within(key);
     if (rope.get("rope_type", rope.get("type")) == "yarn")
-      config.reject(key, "in this family \"yarn\" stands for LongRoPE. Write \"longrope\"");
+      config.reject(key, "in this family yarn stands for LongRoPE. Write longrope in its place");
   }
   AttentionSpec attention = read_heads(config);
   attention.rope = read_partial_rope(config, attention.head_dim);

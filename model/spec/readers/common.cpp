@@ -8,7 +8,7 @@ namespace sluice::families {
 namespace {
 
 constexpr std::int64_t kMaxContext = 1 << 24;
-constexpr std::int64_t kMaxExperts = 4096;
+constexpr std::int64_t kMaxExperts = 1023;  // LibTorch's grouped matmul takes no more on a GPU.
 
 std::int64_t read_context(const ModelConfig& config) {
   const std::int64_t context = config.size("max_position_embeddings", kMaxContext, 2048);

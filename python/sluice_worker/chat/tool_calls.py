@@ -1,7 +1,7 @@
 """Finds the tool calls in a turn.
 
-A tokenizer's response template says how its model writes a call. Without one, a call is bare JSON as
-in Llama, or stands in <tool_call> tags, as JSON in Qwen3 and as further tags in Qwen3.5.
+A tokenizer's response template says how its model writes a call. Without one, a call is bare JSON
+as in Llama, or stands in <tool_call> tags: as JSON in Qwen3, and as further tags in Qwen3.5.
 """
 
 import json
@@ -54,7 +54,7 @@ def parse(body: str, tools: Any) -> Call:
 def parse_parameters(name: str, text: str, tools: Any) -> Call:
     """Reads the <parameter=KEY>VALUE</parameter> tags that `text` must consist of."""
     functions = [tool.get("function", tool) for tool in tools or []]
-    own = next((function for function in functions if function.get("name") == name), {})
+    own: Any = next((function for function in functions if function.get("name") == name), {})
     schemas = own.get("parameters", {}).get("properties", {})
     arguments, end = {}, 0
     while tag := PARAMETER.match(text, end):

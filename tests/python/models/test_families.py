@@ -2,29 +2,13 @@
 
 import json
 import random
-import re
 
 import pytest
 import torch
 
 import tiny
-from families import MODELS, MULTIMODAL, build, save_as_published
-from probing import assert_logits_match, probe, random_groups
-
-EACH_EXPERT = re.compile(r"(.*\.experts)\.\d+\.(gate|up|down)_proj\.weight")
-
-
-def with_fused_experts(tensors):
-    """Returns the tensors as a loaded model has them, with one of each kind for all experts."""
-    result = {name: value for name, value in tensors.items() if not EACH_EXPERT.fullmatch(name)}
-    for module in {found[1] for name in tensors if (found := EACH_EXPERT.fullmatch(name))}:
-        count = sum(name.startswith(module) for name in tensors) // 3
-        gate, up, down = (
-            torch.stack([tensors[f"{module}.{i}.{kind}_proj.weight"] for i in range(count)])
-            for kind in ("gate", "up", "down")
-        )
-        result |= {f"{module}.gate_up_proj": torch.cat([gate, up], 1), f"{module}.down_proj": down}
-    return result
+from families import MODELS, MULTIMODAL, build, save_as_published, with_fused_experts
+from probing import TOKENS, assert_logits_match, probe, random_groups
 
 
 @pytest.mark.parametrize("name", [*MODELS, *MULTIMODAL])
@@ -32,9 +16,7 @@ def test_logits_match_transformers(name, tmp_path):
     model = save_as_published(name, tmp_path)
     assert_logits_match(tmp_path, model)
     # Rounding may choose another expert, so for such a model only most logits stay close.
-    exact, rounded = (
-        probe(tmp_path, tokens=[7] + [*range(59)], bfloat16=b)[0] for b in (False, True)
-    )
+    exact, rounded = (probe(tmp_path, tokens=TOKENS, bfloat16=b)[0] for b in (False, True))
     for way in ("learner", "generator"):
         assert (rounded[way] - exact[way]).abs().quantile(0.8 if "moe" in name else 1) < 0.15
 

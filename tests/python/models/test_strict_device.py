@@ -10,15 +10,22 @@ import shutil
 import subprocess
 
 import pytest
+import torch
 import yaml
 
 import tiny
+from families import MODELS, save_as_published, with_fused_experts
 from harness import BIN, ROOT
+from probing import assert_logits_match, probe, random_groups
 
 KERNELS = ["rms_norm", "rope", "swiglu", "softmax", "adamw", "attention", "decode_attention"]
 RESERVE = 1.5e9  # Of each process on a GPU.
 # For each kernel, the threads of its largest block, and the registers and shared bytes it may use.
-RESOURCES = {"row_kernel": (512, 64, 128), "decode_kernel": (128, 168, 26_000)}
+RESOURCES = {
+    "row_kernel": (512, 64, 128),
+    "decode_kernel": (128, 168, 26_000),
+    "DeltaStep": (512, 128, 128),
+}
 
 
 @pytest.fixture
@@ -41,6 +48,29 @@ def test_a_wrong_kernel_ends_the_launch_and_its_twin_trains(project, kernel):
     [setting] = set(re.findall(r"Add (model.disable_kernels=\w+) ", output))
     project.resume(setting, "train.max_staleness=0")
     assert max(project.column("metrics", "logprob_gap")) < 0.02
+
+
+@pytest.mark.parametrize("kernel", ["delta_rule", "grouped_matmul"])
+def test_a_wrong_kernel_of_qwen3_5_moe_ends_the_launch_and_its_twin_trains(project, kernel):
+    save_as_published("qwen3_5_moe", project.folder / "m")
+    project.environment["SLUICE_STRICT_BREAK"] = kernel
+    output = project.run("model.path=m", "model.dtype=bfloat16", status=1)
+    assert f"the {kernel} kernel differs" in output
+    project.resume(f"model.disable_kernels={kernel}")
+    assert max(project.column("metrics", "logprob_gap")) < 0.05
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_family_matches_transformers(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLUICE_TEST_DEVICE", "strict")
+    policy = save_as_published(name, tmp_path)
+    assert_logits_match(tmp_path, policy)
+    groups = random_groups(policy, 1)[-1:]
+    tiny.grpo_loss(policy, groups).backward()
+    expected = {key: parameter.grad for key, parameter in policy.named_parameters()}
+    request = {"reference": str(tmp_path), "temperature": 1, "kl_coef": 0, "recompute": False}
+    found = with_fused_experts(probe(tmp_path, packs=[groups], budget=100, **request)[0])
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-5)
 
 
 def test_an_unknown_kernel_is_refused_with_the_names(project):
@@ -132,10 +162,10 @@ def test_no_kernel_spills_or_outgrows_its_block(architecture, tmp_path):
     done = subprocess.run([*command, ROOT / "gpu" / "kernels.cu"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     entries = done.stderr.split("Compiling entry function")[1:]
-    assert len(entries) == 2 * (9 + 8)  # Two types of nine row kernels, and of eight for decoding.
+    assert len(entries) == 2 * (11 + 12)  # Two types of 11 row kernels, and of 12 for decoding.
     for entry in entries:
         threads, most_registers, most_shared = RESOURCES[
-            re.search("row_kernel|decode_kernel", entry)[0]
+            re.findall("|".join(RESOURCES), entry.splitlines()[0])[-1]
         ]
         assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in entry
         assert (

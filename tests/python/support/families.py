@@ -1,6 +1,7 @@
 """A tiny random model of each family, with its options turned on, as transformers builds it."""
 
 import copy
+import re
 
 import torch
 import transformers
@@ -136,6 +137,8 @@ MULTIMODAL = {
     "qwen3_5_moe": (("qwen3_5_moe_text", QWEN3_5_MOE), QWEN_VISION | {"out_hidden_size": 48}),
 }
 
+EACH_EXPERT = re.compile(r"(.*\.experts)\.\d+\.(gate|up|down)_proj\.weight")
+
 
 def build(name, seed=0):
     if name in MODELS:
@@ -157,6 +160,19 @@ def save_as_published(name, folder):
         tensors = dict(model.state_dict()) | {"mtp.fc.weight": torch.randn(3, 7).bfloat16()}
         save_file(tensors, folder / "model.safetensors", {"format": "pt"})
     return model
+
+
+def with_fused_experts(tensors):
+    """Returns the tensors as a loaded model has them, with one of each kind for all experts."""
+    result = {name: value for name, value in tensors.items() if not EACH_EXPERT.fullmatch(name)}
+    for module in {found[1] for name in tensors if (found := EACH_EXPERT.fullmatch(name))}:
+        count = sum(name.startswith(module) for name in tensors) // 3
+        gate, up, down = (
+            torch.stack([tensors[f"{module}.{i}.{kind}_proj.weight"] for i in range(count)])
+            for kind in ("gate", "up", "down")
+        )
+        result |= {f"{module}.gate_up_proj": torch.cat([gate, up], 1), f"{module}.down_proj": down}
+    return result
 
 
 def stored_tensors(folder):
