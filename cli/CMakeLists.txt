@@ -20,7 +20,7 @@ sluice_library(cli
           launcher/open_loggers.cpp launcher/shutdown.cpp
           process/console.cpp process/light_actors.cpp process/sglang_actor.cpp
           trials/contact.cpp trials/export.cpp trials/identity.cpp trials/scratch.cpp
-          trials/status_json.cpp trials/trial_claim.cpp trials/trial_names.cpp
+          trials/status_json.cpp trials/trial_claim.cpp trials/trial_names.cpp trials/untrained.cpp
   USES sluice_hosting sluice_http sluice_watch)
 target_compile_definitions(sluice_cli PUBLIC SLUICE_VERSION="${PROJECT_VERSION}")
 

@@ -48,6 +48,9 @@ struct LossSums {  // Sums over the sampled tokens, or over a control task's tra
   double overruled = 0;
   std::vector<std::vector<double>> expert_load{};
 
+  // In values(), this many sums come before `divisor`, and this many before `overruled`.
+  static constexpr std::int64_t kBeforeDivisor = 7;
+  static constexpr std::int64_t kBeforeOverruled = 9;
   [[nodiscard]] std::vector<double> values() const {
     std::vector<double> all{tokens,  loss,    kl,      logprob_gap, dropped,
                             clipped, entropy, divisor, value_loss,  overruled};

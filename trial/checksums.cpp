@@ -13,8 +13,6 @@
 namespace sluice {
 namespace {
 
-constexpr auto kList = "checksums.txt";
-
 std::string line_for(const std::string& name, const std::string& checksum) {
   return fmt::format("{}  {}\n", checksum, name);
 }
@@ -37,16 +35,17 @@ void read_stored(const Disk& disk, const fs::path& file, const Disk::Reader& rea
 void write_checksums(Disk& disk, const fs::path& folder, const Checksums& checksums) {
   std::string text;
   for (const auto& [name, checksum] : checksums) text += line_for(name, checksum);
-  disk.append(folder / kList, text);
-  disk.sync(folder / kList);
+  disk.append(folder / kChecksumsFile, text);
+  disk.sync(folder / kChecksumsFile);
 }
 
 void read_checked(const Disk& disk, const fs::path& folder, const std::string& name,
                   const Disk::Reader& reader) {
   std::string list;
-  read_stored(disk, folder / kList, [&](auto piece) { list.append(piece.data(), piece.size()); });
+  read_stored(disk, folder / kChecksumsFile,
+              [&](auto piece) { list.append(piece.data(), piece.size()); });
   if (list.find(line_for(name, "")) == std::string::npos) {
-    throw Damaged(fmt::format("{} does not list {}", (folder / kList).string(), name));
+    throw Damaged(fmt::format("{} does not list {}", (folder / kChecksumsFile).string(), name));
   }
   Checksum checksum;
   read_stored(disk, folder / name, [&](std::span<const char> piece) {

@@ -10,6 +10,8 @@
 // -c` checks.
 namespace sluice {
 
+inline constexpr auto kChecksumsFile = "checksums.txt";
+
 using Checksums = std::map<std::string, std::string>;  // The keys are file names.
 
 // Thrown when stored data differs from what was written. The message names the file.

@@ -17,35 +17,42 @@ int routing_width(const Config& config, const ModelSpec& model) {
 }
 
 CacheSizes::CacheSizes(const Config& config, const ModelSpec& model, std::int64_t longest_prompt)
-    : config_(config), model_(model) {
-  const auto blocks_for = [&](std::int64_t tokens) {
-    return static_cast<double>(
-        divide_rounding_up<std::int64_t>(tokens, config.scheduler.block_size));
-  };
-  const double samples = config.sampling.group_size;
-  const double prompt = blocks_for(longest_prompt);
-  const double sample = blocks_for(config.sampling.max_new_tokens);
-  const double group = prompt + (samples * sample);
-  if (model.delta_net() != nullptr) state_share_ = (1 + samples) / group;
-  if (const auto window = model.window()) {
-    const double most = blocks_for(*window) + 1;
-    window_share_ = (std::min(prompt, most) + (samples * std::min(sample, most))) / group;
-    spare_window_blocks_ = 2 * config.scheduler.most_window_blocks(static_cast<int>(*window));
-  }
+    : config_(config),
+      model_(model),
+      prompt_blocks_(divide_rounding_up<std::int64_t>(longest_prompt, config.scheduler.block_size)),
+      sample_blocks_(
+          divide_rounding_up(config.sampling.max_new_tokens, config.scheduler.block_size)) {}
+
+// The pool is at least what groups of the greatest length use. Shorter samples use more of it for
+// each full block, and nobody knows how long the samples will be. A pool of as many bytes as the
+// full blocks wastes at most half of the memory at any length.
+int CacheSizes::pool_size(CacheKind kind, double per_group, int blocks) const {
+  const double for_long_samples =
+      per_group * blocks / (prompt_blocks_ + (config_.sampling.group_size * sample_blocks_));
+  const double of_equal_bytes = blocks * bytes_of_block(CacheKind::kFull) / bytes_of_block(kind);
+  const double in_flight = per_group * config_.gate.most_in_flight();
+  return static_cast<int>(std::max(for_long_samples, std::min(of_equal_bytes, in_flight)));
 }
 
 SchedulerOptions CacheSizes::scheduling(int cache_tokens) const {
   SchedulerOptions options = config_.scheduler;
   options.cache_tokens = cache_tokens;
   const int blocks = options.block_count();
+  const double samples = config_.sampling.group_size;
   options.model.routing_width = routing_width(config_, model_);
-  if (const auto window = model_.window()) {
-    options.model.window = static_cast<int>(*window);
+  if (const auto span = model_.window()) {
+    const auto window = static_cast<int>(*span);
+    const double most = divide_rounding_up(window, options.block_size) + 1;
+    const double per_group =
+        std::min(prompt_blocks_, most) + (samples * std::min(sample_blocks_, most));
+    // The spare blocks hold the chunks of one prompt and one sample while they are prefilled.
+    const int spare = 2 * options.most_window_blocks(window);
+    options.model.window = window;
     options.model.window_blocks =
-        std::min(blocks, static_cast<int>(window_share_ * blocks) + spare_window_blocks_);
+        std::min(blocks, pool_size(CacheKind::kWindow, per_group, blocks) + spare);
   }
-  if (state_share_ > 0)
-    options.model.states = static_cast<int>(state_share_ * blocks) + kLeastStates;
+  if (model_.delta_net() != nullptr)
+    options.model.states = pool_size(CacheKind::kState, 1 + samples, blocks) + kLeastStates;
   return options;
 }
 
@@ -66,16 +73,12 @@ double CacheSizes::bytes(int cache_tokens) const {
          (options.model.states * bytes_of_block(CacheKind::kState));
 }
 
-double CacheSizes::bytes_per_token() const {
-  return (bytes_of_block(CacheKind::kFull) + (window_share_ * bytes_of_block(CacheKind::kWindow)) +
-          (state_share_ * bytes_of_block(CacheKind::kState))) /
-         config_.scheduler.block_size;
-}
-
-// If every token has a slot in the window layers anyway, there is no room for spare blocks.
-double CacheSizes::fixed_bytes() const {
-  return ((window_share_ < 1 ? spare_window_blocks_ : 0) * bytes_of_block(CacheKind::kWindow)) +
-         (kLeastStates * bytes_of_block(CacheKind::kState));
+int CacheSizes::tokens_within(double room) const {
+  int tokens = 0;
+  for (int step = kMaxCacheTokens; step > 0; step /= 2) {
+    if (tokens + step <= kMaxCacheTokens && bytes(tokens + step) <= room) tokens += step;
+  }
+  return tokens / config_.scheduler.block_size * config_.scheduler.block_size;
 }
 
 }  // namespace sluice

@@ -13,8 +13,7 @@ int routing_width(const Config& config, const ModelSpec& model);
 
 // Sizes the parts of a generation server's cache from one number, the tokens that it holds. Layers
 // with a sliding window need slots for only some of those tokens, and recurrent layers need a state
-// for each sequence. Both get what groups of the greatest length would use beside that many tokens,
-// and never less than one sample needs. The config and the model must outlive this object.
+// for each sequence. The config and the model must outlive this object.
 class CacheSizes {
  public:
   CacheSizes(const Config& config, const ModelSpec& model, std::int64_t longest_prompt);
@@ -23,20 +22,20 @@ class CacheSizes {
   [[nodiscard]] SchedulerOptions scheduling(int cache_tokens) const;
 
   [[nodiscard]] double bytes(int cache_tokens) const;
-  // A cache takes at most fixed_bytes(), and bytes_per_token() for each of its tokens.
-  [[nodiscard]] double bytes_per_token() const;
-  [[nodiscard]] double fixed_bytes() const;
+  [[nodiscard]] int tokens_within(double room) const;  // Returns the largest cache that fits.
 
  private:
-  // The bytes of one block in all layers of this kind, or of one recurrent state.
+  // Returns the bytes of one block in all layers of this kind, or of one recurrent state.
   [[nodiscard]] double bytes_of_block(CacheKind kind) const;
+  // Returns the size of a pool that goes with `blocks` full blocks, if a group of the greatest
+  // length uses `per_group` of it.
+  [[nodiscard]] int pool_size(CacheKind kind, double per_group, int blocks) const;
 
   const Config& config_;
   const ModelSpec& model_;
-  // These are the window blocks and the states that go with each block of the full cache.
-  double window_share_ = 0;
-  double state_share_ = 0;
-  int spare_window_blocks_ = 0;  // These hold the chunks of one prompt and one sample in prefill.
+  // These are the full blocks that the longest prompt and the longest sample use.
+  double prompt_blocks_;
+  double sample_blocks_;
 };
 
 }  // namespace sluice

@@ -55,17 +55,14 @@ class Planner {
   [[nodiscard]] MemoryPlan plan(double host_bytes) const {
     const double spare_on_host = check_host(host_bytes);
     const bool recompute = config_.learner.recompute.value_or(needs_recompute(spare_on_host));
-    const double per_token = needs_.cache().bytes_per_token();
-    // This leaves out the cache's fixed bytes, which `spare_on` counts.
-    double cache = servers_are_on_gpus() ? kMaxCacheTokens * per_token
-                                         : host_bytes / 4 / config_.generation_count;
+    double cache = servers_are_on_gpus() ? INFINITY : host_bytes / 4 / config_.generation_count;
     for (const GpuBudget& card : cards_) {
       const double spare = spare_on(card, recompute);
       if (spare < 0) refuse(card, recompute);
       if (const int servers = card.count(Role::kGeneration); servers > 0)
         cache = std::min(cache, least_cache() + (kUsableShare * spare / servers));
     }
-    return {placement_, recompute, std::llround(cache / per_token)};
+    return {placement_, recompute, needs_.cache().tokens_within(cache)};
   }
 
  private:
@@ -77,7 +74,7 @@ class Planner {
   [[nodiscard]] double least_cache() const {
     const SchedulerOptions& scheduling = config_.scheduler;
     const int one = static_cast<int>(needs_.longest_sequence()) + (2 * scheduling.block_size);
-    return scheduling.cache_tokens.value_or(one) * needs_.cache().bytes_per_token();
+    return needs_.cache().bytes(scheduling.cache_tokens.value_or(one));
   }
 
   [[nodiscard]] std::vector<MemoryUse> uses_of(const GpuBudget& card, bool recompute) const {
@@ -100,7 +97,7 @@ class Planner {
         {servers * needs_.served_weights(), "the weights being served", "generation.count"},
         {servers * needs_.server_step(cache, true) / kUsableShare, "a server's step",
          "generation.token_budget"},
-        {servers * (least_cache() + needs_.cache().fixed_bytes()), "the KV cache",
+        {servers * least_cache(), "the KV cache",
          config_.scheduler.cache_tokens ? "generation.cache_tokens" : "sampling.max_new_tokens"},
         {card.count(Role::kRollout) * config_.rollout_needs.gpus.value_or(0) * card.free,
          "the rewards", "rollout.gpus"},
@@ -243,12 +240,9 @@ int cache_tokens_here(const Config& config, const ModelSpec& model, const Inputs
   if (!config.cluster.is_open() || config.scheduler.cache_tokens) return inputs.cache_tokens;
   const MemoryNeeds needs(config, model, inputs.longest_prompt);
   const double own = share_of_host(config, inputs, Role::kGeneration, gpu, 0.25, host_bytes);
-  const double tokens =
-      (own - needs.served_weights() - needs.server_step(inputs.cache_tokens, gpu.has_value()) -
-       needs.cache().fixed_bytes()) /
-      needs.cache().bytes_per_token();
-  return static_cast<int>(
-      std::clamp<double>(tokens, inputs.least_cache_tokens, inputs.cache_tokens));
+  const int tokens = needs.cache().tokens_within(
+      own - needs.served_weights() - needs.server_step(inputs.cache_tokens, gpu.has_value()));
+  return std::clamp(tokens, inputs.least_cache_tokens, inputs.cache_tokens);
 }
 
 bool recompute_here(const Config& config, const ModelSpec& model, const Inputs& inputs,

@@ -39,7 +39,7 @@ std::int64_t most_cache_on_a_node(const Config& config, const ModelSpec& model,
       demands_of(config, placement).at(Role::kGeneration).needs_gpu()) {
     return kMaxCacheTokens;
   }
-  return std::llround(8 * kGiB / MemoryNeeds(config, model, 0).cache().bytes_per_token());
+  return CacheSizes(config, model, 0).tokens_within(8 * kGiB);
 }
 
 std::map<Role, Resources> size_nodes(const Config& config, const ModelSpec& model,

@@ -182,8 +182,11 @@ class Exercise {
       if (step == 0) batch.add(std::vector(kPrompt, 0), prompt);
       for (int sample = 0; sample < std::ssize(lengths); ++sample) {
         const int length = lengths[sample] + step;
-        if (length > 0)
-          batch.add(std::vector(step == 0 ? length : 1, 0), extend(prompt, sample * room, length));
+        if (length == 0) continue;
+        const KvSlots context = extend(prompt, sample * room, length);
+        // A sliding window's context may start in the middle of a block.
+        batch.add(std::vector(step == 0 ? length : 1, 0),
+                  step > 0 && model_.window() ? context.last(140) : context);
       }
       paged.begin(batch.spans);
       const Tensors x{heads(batch.size(), model_.attention().heads),

@@ -25,6 +25,7 @@
 #include "cli/process/control_task.h"
 #include "cli/process/installation.h"
 #include "cli/process/sglang_actor.h"
+#include "cli/trials/untrained.h"
 #include "model/io/companion_files.h"
 #include "model/io/model_folder.h"
 #include "model/io/stored_model.h"
@@ -233,13 +234,11 @@ void write_base(const Prepared& prepared, const TrialFolder& trial) {
   if (prepared.config.task.traits().trains_language_model) {
     const fs::path model = prepared.inputs.model_folder;
     copy_all_but_weights(model, base);
+    forget_remote_code(base);
     if (prepared.config.model.init == Init::kRandom) return;
     if (!declares_type(base))
       declare_type(base, index_model(model, Layout(prepared.model)).begin()->second.type);
-    const TensorIndex untrained = index_untrained(model, prepared.model.names);
-    if (untrained.empty()) return;
-    write_safetensors(trial.untrained(), {}, StoredType::kFloat32, untrained, [] {});
-    real_disk().sync(trial.untrained());
+    store_untrained(trial, index_untrained(model, prepared.model.names));
     return;
   }
   fs::create_directories(base);

@@ -50,8 +50,9 @@ void limit_prompts(const Config& config, const ModelSpec& model, Inputs& inputs)
   const int room = static_cast<int>(model.context) - config.sampling.max_new_tokens;
   if (room < 1) {
     throw UserError(
-        "sampling.max_new_tokens leaves no room for a prompt in the model's context of {}",
-        model.context);
+        "sampling.max_new_tokens leaves no room for a prompt in the model's context of {}{}",
+        model.context,
+        model.has_long_rope ? ", which with LongRoPE is original_max_position_embeddings" : "");
   }
   inputs.max_prompt_tokens = std::min(room, config.task.max_prompt_tokens.value_or(room));
   check_lengths(config, config.task.data, inputs.prompt_tokens, inputs.max_prompt_tokens);

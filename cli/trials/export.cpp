@@ -10,6 +10,7 @@
 #include "cli/process/actor_process.h"
 #include "cli/process/adapted_model.h"
 #include "cli/trials/trial_names.h"
+#include "cli/trials/untrained.h"
 #include "model/io/companion_files.h"
 #include "model/io/model_folder.h"
 #include "model/spec/families/families.h"
@@ -68,14 +69,16 @@ Export::Export(const TrialFolder& trial, Step step, StopRequests& stop,
 
 void Export::write_model(const fs::path& target, std::optional<StoredType> type) const {
   const StoredType stored = type.value_or(StoredType::kFloat32);
+  TensorIndex unchanged = read_untrained(trial_, meanwhile_);
   write_folder(target, kWeightsFile, [&](const fs::path& file) {
     has_adapter() ? merge_weights(file) : copy_weights(file);
-    const bool has_untrained = fs::exists(trial_.untrained());
-    if (stored != StoredType::kFloat32 || has_untrained) {
-      const OldWeights old(file);
-      write_safetensors(file, old.tensors, stored,
-                        has_untrained ? index_safetensors(trial_.untrained()) : TensorIndex(),
-                        meanwhile_);
+    if (stored != StoredType::kFloat32 || !unchanged.empty()) {
+      OldWeights old(file);
+      // DeltaNet's decay rates are exponents, and published checkpoints keep them in float32.
+      std::erase_if(old.tensors, [&](const auto& entry) {
+        return entry.first.ends_with(".A_log") && unchanged.insert(entry).second;
+      });
+      write_safetensors(file, old.tensors, stored, unchanged, meanwhile_);
     }
     copy_all_but_weights(trial_.base(), target);
     if (type) declare_type(target, *type);

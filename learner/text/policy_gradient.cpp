@@ -44,12 +44,13 @@ void PolicyGradient::note_old_logprobs(Pack& pack) const {
 // sample's entry in `log_ratio_sums` is complete before either micro-batch goes backward.
 LossSums PolicyGradient::add(const Pack& pack, const AfterLayer& after_layer) {
   const at::Device device = temperature_.device();
-  constexpr std::int64_t kOfLoss = 7;  // These are the sums from `tokens` to `entropy`.
-  constexpr std::int64_t kFirstOfExperts = 9;
   LossSums sums = zero_sums();
   sums.divisor = pack.divisor;
   const at::Tensor values = to_tensor(sums.values(), device);
-  Totals totals{values.slice(0, 0, kOfLoss), values.slice(0, kFirstOfExperts), {}, {}};
+  Totals totals{values.slice(0, 0, LossSums::kBeforeDivisor),
+                values.slice(0, LossSums::kBeforeOverruled),
+                {},
+                {}};
   if (settings_.objective.ratio == Ratio::kSequence && !pack.first.old_logprobs.empty()) {
     totals.lengths = to_tensor(pack.lengths, device);
     totals.log_ratio_sums = at::zeros(totals.lengths.sizes(), totals.lengths.options());

@@ -67,6 +67,12 @@ void declare_type(const fs::path& folder, StoredType type) {
   real_disk().replace(folder / "config.json", config.dump(2) + "\n");
 }
 
+void forget_remote_code(const fs::path& folder) {
+  nlohmann::json config = read_object(folder / "config.json");
+  if (config.erase("auto_map") > 0)
+    real_disk().replace(folder / "config.json", config.dump(2) + "\n");
+}
+
 void declare_end_tokens(const fs::path& folder, const std::vector<std::int32_t>& tokens) {
   const std::set distinct(tokens.begin(), tokens.end());
   for (const fs::path& file : {folder / "config.json", folder / "generation_config.json"}) {

@@ -17,6 +17,9 @@ void copy_all_but_weights(const fs::path& source, const fs::path& target);
 bool declares_type(const fs::path& folder);
 void declare_type(const fs::path& folder, StoredType type);
 
+// Removes `auto_map` from config.json, since the Python files that it names are not copied.
+void forget_remote_code(const fs::path& folder);
+
 // Makes the configs list every token that ends a sample in training, so that other tools stop there
 // too.
 void declare_end_tokens(const fs::path& folder, const std::vector<std::int32_t>& tokens);

@@ -59,6 +59,8 @@ std::map<std::string, StoredAdapter> read_adapters(const fs::path& folder,
       throw UserError("{}: {} does not have the shape of this model's matrix", file.string(),
                       lora_a);
     adapters[name] = adapter;
+    // Sluice's own export of a multimodal model has each adapter under its text-only name too.
+    for (const std::string& copy : adapter_names(name, {.body = names.body})) found.erase(copy);
   }
   if (found.empty()) return adapters;
   throw UserError("{}: Sluice cannot merge {:.100}. Merge it with PEFT's merge_and_unload",

@@ -42,6 +42,7 @@ struct ModelSpec {
   double logit_scale = 1;
   std::optional<double> logit_cap{};  // If set, each logit z becomes cap * tanh(z / cap).
   TensorNames names{};
+  bool has_long_rope = false;  // Whether LongRoPE keeps `context` below what the config declares.
 
   [[nodiscard]] int layer_count() const { return static_cast<int>(layers.size()); }
 

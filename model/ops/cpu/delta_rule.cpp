@@ -180,8 +180,8 @@ class DeltaHead {
     }
   }
 
-  [[nodiscard]] const float* convolve(std::int64_t token, const Channels& own, const PaddedMatrix& sums,
-                        std::int64_t i) const {
+  [[nodiscard]] const float* convolve(std::int64_t token, const Channels& own,
+                                      const PaddedMatrix& sums, std::int64_t i) const {
     constexpr std::int64_t kRowsAhead = 4;  // Rows are too far apart for the hardware to prefetch.
     sums.set_row(i, [](int /*j*/) { return 0.0F; });
     const Value* x = nullptr;

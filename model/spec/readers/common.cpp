@@ -102,6 +102,7 @@ ModelSpec read_model(const ModelConfig& config, const AttentionSpec& attention,
   ModelSpec model;
   model.vocabulary = config.size("vocab_size", kMaxWidth);
   model.context = read_context(config);
+  model.has_long_rope = long_rope_context(config).has_value();
   model.hidden = config.size("hidden_size", kMaxWidth);
   model.final_norm = {config.positive("rms_norm_eps", 1e-6)};
   model.layers.assign(config.size("num_hidden_layers", kMaxLayers),

@@ -123,6 +123,11 @@ ModelConfig with_rope_of(const ModelConfig& config, bool is_sliding) {
     if (by_type.has(key))
       config.reject("rope_parameters", "this family needs an entry for each type of layer");
   }
+  // Here `transformers` 5 ignores the older spelling, which earlier versions obeyed.
+  if (const ModelConfig scaling = config.within("rope_scaling");
+      !scaling.has("rope_type") && scaling.has("type"))
+    scaling.reject("type", "in this family that key must be spelled rope_type");
+  config.only("original_max_position_embeddings", nullptr);
   const char* type = is_sliding ? "sliding_attention" : "full_attention";
   const ModelConfig own =
       config.with("rope_parameters", by_type.get(type))

@@ -39,11 +39,25 @@ class Prompts:
             raise UserError(
                 f"task.chat_template_kwargs: no chat template in use has {min(unused)!r}"
             )
-        if tools and "tools" not in template and not self.system_prompt:
+        if tools and not self.system_prompt and not (template and self.shows_tools()):
             raise UserError(
                 "task.tools: the model's chat template has no place for them."
                 " Describe them, and how to call them, in task.system_prompt"
             )
+
+    def shows_tools(self) -> bool:
+        """Returns whether the chat template writes the tools into a prompt."""
+        chat = [{"role": "user", "content": "?"}]
+        try:
+            texts = {
+                self.tokenizer.apply_chat_template(
+                    chat, tools=tools, tokenize=False, **self.variables
+                )
+                for tools in (self.tools, None)
+            }
+        except Exception:  # Rendering the rows shows such an error, with the row that has it.
+            return "tools" in str(self.tokenizer.chat_template)
+        return len(texts) == 2
 
     def encode(self, rows: Iterable[int], observation: str = "") -> list[list[int]]:
         rendered = {row: self.render(row, observation) for row in rows}

@@ -77,8 +77,15 @@ class TurnCodec:
 
     def check(self, role: str) -> None:
         """Raises UserError if the template drops this role, or has an unknown tool call format."""
-        if "REPLY" not in self.render([{"role": role, "name": "name", "content": "REPLY"}]):
-            raise UserError(f"model.path: the chat template leaves out a {role}'s reply to a turn")
+        advice = ". A task.environment can answer as the user instead" if role == "tool" else ""
+        try:
+            reply = self.render([{"role": role, "name": "name", "content": "REPLY"}])
+        except UserError as error:
+            raise UserError(f"{error}{advice}") from None
+        if "REPLY" not in reply:
+            raise UserError(
+                f"model.path: the chat template leaves out a {role}'s reply to a turn{advice}"
+            )
         if role != "tool":
             return
         call = {"name": MARK, "arguments": {"a": "b"}}

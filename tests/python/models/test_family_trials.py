@@ -96,6 +96,9 @@ def test_a_familys_adapter_loads_in_peft(project, name):
     if name in MULTIMODAL:
         assert '"reward"' in project.sluice("eval", "e/t", "task.eval_data=data.jsonl")
         recorded_groups(project)
+    if name == "gemma3":
+        shutil.copytree(adapter, project.folder / "m", dirs_exist_ok=True)
+        project.check("model.path=m", "trial=merged")
     if "moe" not in name:
         return
     project.resume("train.steps=3")
@@ -150,6 +153,33 @@ def test_routing_is_replayed_unless_that_is_turned_off(project):
         shutil.rmtree(project.trial)
         project.run(*settings, *overrides)
         assert max(project.column("metrics", "routing_mismatch")) < 1e-3
+
+
+def test_an_export_never_lacks_the_vision_tower_silently(project):
+    start_from(project, "qwen3_5")
+    project.run(*SETTINGS, "train.steps=1")
+    project.sluice("export", "e/t", "narrow", "--dtype=bfloat16")
+    types = {
+        k: t.dtype for k, t in stored_tensors(project.folder / "narrow").items() if "A_log" in k
+    }
+    assert set(types.values()) == {torch.float32}
+    kept = project.trial / "untrained.safetensors"
+    kept.write_bytes(kept.read_bytes()[:-4] + b"\1\2\3\4")
+    for damage in (lambda: None, kept.unlink):
+        damage()
+        assert "weights that are not trained" in project.sluice("export", "e/t", "x", status=1)
+        assert not (project.folder / "x").exists()
+    (project.trial / "base" / "checksums.txt").unlink()
+    project.sluice("export", "e/t", "x")
+
+
+def test_phis_export_names_no_remote_code(project):
+    start_from(project, "phi3")
+    path = project.folder / "m" / "config.json"
+    remote = {"auto_map": {"AutoConfig": "configuration_phi3.Phi3Config"}}
+    path.write_text(json.dumps(json.loads(path.read_text()) | remote))
+    project.run(*SETTINGS, "train.steps=1")
+    assert "auto_map" not in json.loads((project.trial / "model" / "config.json").read_text())
 
 
 def test_what_cannot_be_replayed_or_exported_is_refused(project):

@@ -7,7 +7,11 @@ from typing import Literal
 import pytest
 import torch
 from transformers.utils import get_json_schema
-from trl.chat_template_utils import qwen3_5_template, qwen3_5_think_chat_template
+from trl.chat_template_utils import (
+    gemma3_chat_template,
+    qwen3_5_template,
+    qwen3_5_think_chat_template,
+)
 
 import tiny
 from harness import ROOT, wait_until
@@ -256,6 +260,16 @@ def test_a_template_whose_calls_cannot_be_read_is_refused():
 def test_tools_need_a_description_that_reaches_the_model(project):
     project.write_reward(RECORDING_REWARD + TOOL)
     assert "in task.system_prompt" in project.check("task.tools=rewards.py:add", status=2)
+    # Phi-4-mini's template names `tools` only as a field of a message, and Gemma's has no such role.
+    phis = "{% for m in messages %}{{ m.tools }}{% endfor %}" + tiny.TEMPLATE
+    for template, settings, advice in (
+        (phis, [], "in task.system_prompt"),
+        (gemma3_chat_template, ["task.system_prompt=Add"], "task.environment can answer"),
+    ):
+        for part in (tiny.model(), tiny.tokenizer(template=template)):
+            part.save_pretrained(project.folder / "m")
+        tools = ["task.tools=rewards.py:add", "model.path=m"]
+        assert advice in project.check(*tools, *settings, status=2)
     assert "needs a docstring" in project.check("task.tools=rewards.py:reward", status=2)
     assert "needs task.environment or task.tools" in project.check("task.max_turns=2", status=2)
 
