@@ -260,7 +260,7 @@ def test_a_template_whose_calls_cannot_be_read_is_refused():
 def test_tools_need_a_description_that_reaches_the_model(project):
     project.write_reward(RECORDING_REWARD + TOOL)
     assert "in task.system_prompt" in project.check("task.tools=rewards.py:add", status=2)
-    # Phi-4-mini's template names `tools` only as a field of a message, and Gemma's has no such role.
+    # Phi-4-mini's template has `tools` only as a message's field, and Gemma's has no tool role.
     phis = "{% for m in messages %}{{ m.tools }}{% endfor %}" + tiny.TEMPLATE
     for template, settings, advice in (
         (phis, [], "in task.system_prompt"),
