@@ -206,7 +206,7 @@ trial/snapshot.cpp:
     - ""
 trial/checksums.cpp:
   checksums are durable before the commit:
-    - disk.sync(folder / kList);
+    - disk.sync(folder / kChecksumsFile);
     - ""
 trial/checkpoint_store.cpp:
   the manifest is durable before the commit:
