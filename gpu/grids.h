@@ -17,8 +17,16 @@ struct Grid {
   unsigned threads;
 };
 
+// The thread blocks of the largest size that must fit on one multiprocessor, which bounds a
+// thread's registers. Left to choose for itself, the compiler spills some.
+template <class Kernel>
+inline constexpr int kRowBlocksAtOnce = 2;
+template <>
+inline constexpr int kRowBlocksAtOnce<kernels::DeltaStep> = 1;
+
 template <class Value, class Kernel>
-__global__ void __launch_bounds__(BlockThreads::kMaxThreads) row_kernel(const Kernel kernel) {
+__global__ void __launch_bounds__(BlockThreads::kMaxThreads, kRowBlocksAtOnce<Kernel>)
+    row_kernel(const Kernel kernel) {
   kernel.template run<Value>(blockIdx.x, BlockThreads());
 }
 

@@ -69,7 +69,7 @@ struct DeltaStep {
   template <class Threads>
   KERNEL_CODE void recall(const float* weights, const float* state, float* sums,
                           const Threads& threads) const {
-    constexpr int kRowsAtOnce = 8;
+    constexpr int kRowsAtOnce = 4;  // With more, a GPU thread would spill registers.
     const std::int64_t width = value_dim;
     threads.fill(sums, value_dim, [](int /*i*/) { return 0.0F; });
     int first = 0;
@@ -80,7 +80,7 @@ struct DeltaStep {
         const auto pair = [=](int j) {
           return (w[j] * rows[(j * width) + i]) + (w[j + 1] * rows[((j + 1) * width) + i]);
         };
-        return sums[i] + ((pair(0) + pair(2)) + (pair(4) + pair(6)));
+        return sums[i] + (pair(0) + pair(2));
       });
     }
     for (; first < key_dim; ++first) {

@@ -49,8 +49,8 @@ struct OldWeights {
 };
 
 // A multimodal checkpoint also loads as a text-only class, whose layers have other names. PEFT only
-// warns about an adapter that it cannot find, and ignores one that it has no place for. Each
-// adapter is therefore stored under both names.
+// warns about an adapter that it cannot find, and then leaves the model untrained. Each adapter is
+// therefore stored under both names.
 TensorIndex for_both_classes(TensorIndex adapters, const TensorNames& names) {
   const std::string prefix = adapter_prefix(names);
   for (const auto& [name, tensor] : TensorIndex(adapters))

@@ -53,11 +53,12 @@ struct ServerHost final : Host<Generation> {
   [[nodiscard]] TokensSampled run(const StepPlan& plan) const {
     if (reads(plan, Row::kKillsServer)) throw Crash();
     return {std::vector(plan.sample_requests.size(), SampledToken{weights, -1}),
-            std::vector<ExpertId>(plan.batch.size() *
-                                  stage.scenario.config.scheduler.model.routing_width)};
+            std::vector<ExpertId>(plan.batch.size() * routing_width)};
   }
 
   Duration deadline = stage.scenario.config.deadlines.broadcast;
+  // A later launch may change the config while this process lives.
+  int routing_width = stage.scenario.config.scheduler.model.routing_width;
   WeightsId weights = 0;
 };
 

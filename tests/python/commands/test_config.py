@@ -121,7 +121,7 @@ def test_a_bad_file_names_the_place_and_the_cause(check, text, message):
         ("cluster.slurm_options=[-p, gpu]", "--name=value"),
         ("learner.gpus=1", "learner.gpus asks for a GPU, but there is none"),
         ("generation.gpus=0.5", "generation.gpus asks for a GPU, but there is none"),
-        ("learner.gpus=2", "For more GPUs, raise `learner.count`"),
+        ("learner.gpus=2", "To use more GPUs, raise `learner.count`"),
         ("generation.transport=nccl", "nccl needs the learner and the servers on GPUs"),
         ("trial=../elsewhere", "trial: use up to 100 letters"),
     ],

@@ -106,5 +106,5 @@ def test_the_packages_to_install_are_those_of_the_build():
 
 
 def test_the_family_that_the_manual_shows_is_the_real_one():
-    family = (ROOT / "model" / "spec" / "families" / "qwen3.cpp").read_text()
+    family = (ROOT / "model" / "spec" / "families" / "mistral.cpp").read_text()
     assert family in (ROOT / "docs" / "adding-a-model.md").read_text()

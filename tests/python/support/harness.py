@@ -162,7 +162,7 @@ class Project:
         assert process.returncode == status, output
         assert not self.processes()
         # A trial outlives an actor that aborts or segfaults, so only this line shows such a bug.
-        assert not re.search(r"ended by signal (6|11) ", output), output
+        assert not re.search(r"ended by signal (6|11) ", output or ""), output
         return output
 
     def run(self, *overrides, status=0, **options):

@@ -77,7 +77,8 @@ def test_evaluating_changes_nothing_that_is_trained(project):
     expected = project.column("metrics", "reward")
     project.trial.rename(project.trial.with_name("plain"))
     project.run("train.steps=3", EVAL, "eval.every=1", "eval.samples=3")
-    assert project.column("metrics", "reward") == expected
+    # The mean's last bit depends on the order in which the groups arrive.
+    assert project.column("metrics", "reward") == pytest.approx(expected, abs=1e-12)
 
 
 def test_sluice_eval_gives_pass_at_k_for_a_trial_that_never_evaluated(project):

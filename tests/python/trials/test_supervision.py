@@ -192,7 +192,7 @@ def test_garbage_at_every_socket_is_refused_and_training_goes_on(project, connec
             )
         wait_until(lambda name=name: "ignored a malformed message" in project.log(name))
         events = socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
-        socket.send(bytes((64 << 20) + 1))
+        socket.send(bytes((1 << 30) + 1), copy=False)
         assert events.poll(60_000)
         socket.disable_monitor()
     project.train_on(5)
