@@ -1,6 +1,5 @@
 sluice_library(actors
-  SOURCES config/cache_sizes.cpp config/config.cpp config/config_rules.cpp config/demands.cpp config/memory_needs.cpp
-          config/memory_plan.cpp config/node_sizes.cpp config/placement.cpp
+  SOURCES config/config.cpp config/config_rules.cpp config/demands.cpp config/placement.cpp
           config/rollout_memory.cpp
           generation/requesters.cpp generation/generation.cpp generation/remote_generation.cpp
           generation/sglang_server.cpp generation/weight_receiver.cpp
@@ -9,6 +8,9 @@ sluice_library(actors
           manager/evaluation.cpp manager/gate.cpp manager/ledger.cpp manager/manager.cpp
           manager/cross_host_retry.cpp manager/server_list.cpp manager/failure_streaks.cpp
           manager/step_clock.cpp manager/waiting.cpp manager/work_stealing.cpp
+          plan/cache_sizes.cpp plan/host_share.cpp plan/learner_memory.cpp plan/memory_budget.cpp
+          plan/memory_plan.cpp plan/node_sizes.cpp plan/remedies.cpp plan/server_memory.cpp
+          plan/workload.cpp
           protocol/endpoint_protocol.cpp protocol/lease.cpp protocol/protocol.cpp
           rollout/builtin_worker.cpp rollout/control_rollout.cpp rollout/rollout.cpp
           supervisor/node_agent.cpp supervisor/blocking_actor.cpp supervisor/deployment.cpp

@@ -53,14 +53,15 @@ folder(generation/control USES generation model/control)
 
 folder(learner/loss USES rollout)
 folder(learner/parallel USES model/tensors)
-folder(learner USES learner/parallel transfer trial)
-folder(learner/text USES learner learner/loss model/io model/layers)
-folder(learner/control USES learner learner/loss model/control model/io)
+folder(learner USES learner/parallel model/io transfer trial)
+folder(learner/text USES learner learner/loss model/layers)
+folder(learner/control USES learner learner/loss model/control)
 folder(learner/trainer USES learner/control learner/text)
 
 # The control plane. No role may use another: they share only messages and settings.
 folder(actors/protocol USES generation runtime/cluster trial)
 folder(actors/config USES actors/protocol generation/remote learner learner/loss model/control)
+folder(actors/plan USES actors/config)
 folder(actors/manager USES actors/config)
 folder(actors/supervisor USES actors/config)
 folder(actors/rollout USES actors/config)
@@ -69,7 +70,8 @@ folder(actors/learner USES actors/config learner/text)
 
 # The programs.
 folder(watch USES actors/protocol)
-folder(cli/process USES actors/generation actors/manager actors/rollout generation/control)
+folder(cli/process USES actors/generation actors/manager actors/plan actors/rollout
+       generation/control)
 folder(cli/engine USES cli/process actors/learner generation/engine learner/trainer)
 folder(cli/trials USES cli/process)
 folder(cli/launcher USES cli/trials actors/supervisor watch)

@@ -12,7 +12,13 @@
 // that holds the weights and does the slow work.
 namespace sluice {
 
-using GenerationJob = std::variant<StagedWeights, StepPlan>;
+// Frees the cache and lets go of the weights, for the learner's turn on the same GPU.
+struct SuspendJob {
+  static constexpr auto kName = "suspend";
+};
+struct MemoryFreed {};
+
+using GenerationJob = std::variant<StagedWeights, StepPlan, SuspendJob>;
 
 struct WeightsSwapped {
   PolicyVersion version;

@@ -21,7 +21,7 @@ class Absent final : public Backend {
   void load_libtorch() override { absent(); }
   std::string device_type() override { absent(); }
   std::shared_ptr<char> allocate(std::size_t /*bytes*/) override { absent(); }
-  std::size_t bytes_allocated() override { absent(); }
+  std::size_t bytes_allocated(int /*index*/) override { absent(); }
   std::size_t free_bytes() override { absent(); }
   std::shared_ptr<char> allocate_pinned(std::size_t /*bytes*/) override { absent(); }
   void copy(std::span<const char> /*from*/, char* /*to*/) override { absent(); }

@@ -24,13 +24,26 @@ void check(cudaError_t result, const char* action) {
   throw std::runtime_error(fmt::format("CUDA cannot {}: {}", action, cudaGetErrorString(result)));
 }
 
-SideStream::SideStream() {
+namespace {
+
+std::shared_ptr<CUevent_st> new_event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "make an event");
+  return {event, cudaEventDestroy};
+}
+
+}  // namespace
+
+SideStream::SideStream() : event_(new_event()) {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream");
   stream_.reset(stream, cudaStreamDestroy);
-  cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "make an event");
-  event_.reset(event, cudaEventDestroy);
+}
+
+std::shared_ptr<CUevent_st> SideStream::record() const {
+  std::shared_ptr<CUevent_st> event = new_event();
+  check(cudaEventRecord(event.get(), get()), "record an event");
+  return event;
 }
 
 void SideStream::follow_queued_work() const {
@@ -95,11 +108,13 @@ class Cuda final : public Backend {
   std::shared_ptr<char> allocate(std::size_t bytes) override {
     void* start = nullptr;
     check(cudaMalloc(&start, bytes), "allocate memory");
-    bytes_allocated_ += bytes;
+    int index = 0;
+    check(cudaGetDevice(&index), "name its GPU");
+    bytes_allocated_.at(index) += bytes;
     return {static_cast<char*>(start), cudaFree};
   }
 
-  std::size_t bytes_allocated() override { return bytes_allocated_; }
+  std::size_t bytes_allocated(int index) override { return bytes_allocated_.at(index); }
 
   std::size_t free_bytes() override {
     std::size_t free = 0;
@@ -153,7 +168,8 @@ class Cuda final : public Backend {
   }
 
  private:
-  std::atomic<std::size_t> bytes_allocated_ = 0;
+  // LibTorch numbers its devices with 7 bits.
+  std::array<std::atomic<std::size_t>, 128> bytes_allocated_{};
 };
 
 }  // namespace

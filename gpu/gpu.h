@@ -34,8 +34,8 @@ class Backend {
 
   // This memory is outside LibTorch's allocator, whose small tensors would otherwise fragment it.
   virtual std::shared_ptr<char> allocate(std::size_t bytes) = 0;
-  // Returns the total of all calls of `allocate` so far.
-  virtual std::size_t bytes_allocated() = 0;
+  // Returns the total of all calls of `allocate` so far on that GPU.
+  virtual std::size_t bytes_allocated(int index) = 0;
   // Returns the memory of this GPU that no process has taken.
   virtual std::size_t free_bytes() = 0;
   // Allocates page-locked host memory of exactly this size, which LibTorch would round up to a

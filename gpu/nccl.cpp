@@ -28,7 +28,7 @@ void check(ncclResult_t result) {
 class NcclCommunicator final : public Communicator {
  public:
   NcclCommunicator(const GroupRank& group_rank, CollectiveTimeout timeout)
-      : timeout_(std::move(timeout)) {
+      : rank_(group_rank.rank), size_(group_rank.size), timeout_(std::move(timeout)) {
     ncclUniqueId id{};
     if (group_rank.process_group.size() != sizeof id.internal)
       throw CollectiveFailed("the process group's id is not NCCL's");
@@ -52,10 +52,34 @@ class NcclCommunicator final : public Communicator {
     }
   }
 
-  void reduce(std::span<float> values, int root) override {
+  Work all_gather(std::span<const char> own, std::span<char> whole,
+                  std::size_t part_size) override {
     stream_.follow_queued_work();
-    launch(ncclReduce(values.data(), values.data(), values.size(), ncclFloat32, ncclSum, root,
-                      communicator_.get(), stream_.get()));
+    if (whole.size() == part_size * size_) {
+      launch(ncclAllGather(own.data(), whole.data(), part_size, ncclChar, communicator_.get(),
+                           stream_.get()));
+    } else {
+      launch_for_each_part(whole, part_size, [&](std::span<char> part, int root) {
+        return ncclBroadcast(root == rank_ ? own.data() : part.data(), part.data(), part.size(),
+                             ncclChar, root, communicator_.get(), stream_.get());
+      });
+    }
+    return work_so_far();
+  }
+
+  Work reduce_scatter(std::span<float> whole, std::size_t part_size) override {
+    stream_.follow_queued_work();
+    if (whole.size() == part_size * size_) {
+      launch(ncclReduceScatter(whole.data(), part_of_rank(rank_, whole, part_size).data(),
+                               part_size, ncclFloat32, ncclSum, communicator_.get(),
+                               stream_.get()));
+    } else {
+      launch_for_each_part(whole, part_size, [&](std::span<float> part, int root) {
+        return ncclReduce(part.data(), part.data(), part.size(), ncclFloat32, ncclSum, root,
+                          communicator_.get(), stream_.get());
+      });
+    }
+    return work_so_far();
   }
 
   void all_reduce(std::span<double> values) override {
@@ -64,14 +88,14 @@ class NcclCommunicator final : public Communicator {
                          communicator_.get(), stream_.get()));
   }
 
-  void wait() override {
-    poll([this] {
-      const cudaError_t state = cudaStreamQuery(stream_.get());
-      if (state != cudaErrorNotReady) gpu::check(state, "finish an NCCL operation");
-      // A failed kernel also ends, so NCCL's error state is checked too.
-      return is_ready() && state == cudaSuccess;
-    });
+  void all_reduce_in_order(std::span<float> values) override {
+    stream_.follow_queued_work();
+    launch(ncclAllReduce(values.data(), values.data(), values.size(), ncclFloat32, ncclSum,
+                         communicator_.get(), stream_.get()));
+    gpu::check(cudaStreamWaitEvent(cudaStreamLegacy, stream_.record().get()), "wait for an event");
   }
+
+  void wait() override { work_so_far()(); }
 
  private:
   struct Abort {
@@ -95,6 +119,28 @@ class NcclCommunicator final : public Communicator {
     for (AwakeClock clock; !is_quiet(); std::this_thread::sleep_for(kPollInterval)) {
       if (clock.now() > Instant(kMaxAbort)) give_up_on_the_gpu();
     }
+  }
+
+  // NCCL's own all-gather and reduce-scatter need parts of one size. For any others, a group of one
+  // operation for each rank does the same work.
+  void launch_for_each_part(auto whole, std::size_t part_size, auto operation) {
+    check(ncclGroupStart());
+    for (int root = 0; root < size_; ++root) {
+      const auto part = part_of_rank(root, whole, part_size);
+      if (!part.empty()) check(operation(part, root));
+    }
+    launch(ncclGroupEnd());
+  }
+
+  [[nodiscard]] Work work_so_far() const {
+    return [this, event = stream_.record()] {
+      poll([&] {
+        const cudaError_t state = cudaEventQuery(event.get());
+        if (state != cudaErrorNotReady) gpu::check(state, "finish an NCCL operation");
+        // A failed kernel also ends, so NCCL's error state is checked too.
+        return is_ready() && state == cudaSuccess;
+      });
+    };
   }
 
   void launch(ncclResult_t result) {
@@ -126,6 +172,8 @@ class NcclCommunicator final : public Communicator {
     });
   }
 
+  int rank_;
+  int size_;
   CollectiveTimeout timeout_;
   SideStream stream_;
   int device_ = 0;

@@ -17,6 +17,8 @@ class SideStream {
   [[nodiscard]] cudaStream_t get() const { return stream_.get(); }
   // Makes later work on this stream wait for what the default stream has queued so far.
   void follow_queued_work() const;
+  // Returns an event that completes with the work that this stream has queued so far.
+  [[nodiscard]] std::shared_ptr<CUevent_st> record() const;
 
  private:
   std::shared_ptr<CUstream_st> stream_;

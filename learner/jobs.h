@@ -91,8 +91,8 @@ struct UpdateJob {
   std::stop_token stop{};
   // The minibatch of each group that this rank was given, in order of arrival.
   std::vector<int> minibatches{};
-  // A step of several updates may take long, so this token abandons the step as if its gradient
-  // were not finite.
+  // If the whole step runs in this job it may take long, so this token abandons the step as if its
+  // gradient were not finite.
   std::stop_token give_up{};
 };
 struct Updated {
@@ -109,11 +109,16 @@ struct SnapshotJob {
 };
 struct SnapshotTaken {
   std::shared_ptr<Snapshot> snapshot;
+  int parts =
+      1;  // The number of WriteJobs that the snapshot takes, which is the same on all ranks.
 };
 
 using LearnerJob = std::variant<LoadJob, AccumulateJob, UpdateJob, SnapshotJob>;
+// Rank 0 gathers within its SendJob.
+using RankJob = std::variant<LoadJob, AccumulateJob, UpdateJob, SnapshotJob, GatherJob>;
 
-// This job runs in the background, concurrently with the jobs above.
+// This job writes a snapshot's next part. It runs in the background, concurrently with the jobs
+// above.
 struct WriteJob {
   static constexpr auto kName = "write checkpoint";
   std::shared_ptr<Snapshot> snapshot;

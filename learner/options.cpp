@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "runtime/base/errors.h"
+
 namespace sluice {
 
 void OptimizerOptions::declare(OptionSet& options) {
@@ -59,13 +61,16 @@ double OptimizerOptions::rate_at(Step step, Step last) const {
 }
 
 void LearnerOptions::declare(OptionSet& options) {
-  options.add("learner.count", count, {1, 256},
-              "This many data-parallel ranks split each batch, and shard the master weights and "
-              "optimizer moments as in ZeRO-1.");
+  options.add(
+      "learner.count", count, {1, 256}, "auto",
+      "This many data-parallel ranks split each batch. `auto` is what the "
+      "[plan](sizes.md#what-auto-chooses) chooses for this machine's GPUs, and otherwise 1.");
   options
-      .add("learner.micro_batch_tokens", micro_batch_tokens, {1, 1 << 20},
-           "One forward and backward pass takes up to this many tokens, which affects memory but "
-           "not the result. verl calls it `ppo_max_token_len_per_gpu`.")
+      .add(
+          "learner.micro_batch_tokens", micro_batch_tokens, {1, 1 << 20}, "auto",
+          "One forward and backward pass takes up to this many tokens, which affects memory but "
+          "not the result. `auto` is 1024, or on a GPU up to 16384 if there is room. verl calls it "
+          "`ppo_max_token_len_per_gpu`.")
       .known_as = {"per_device_train_batch_size", "micro_batch_size"};
   options
       .add("learner.recompute", recompute,
@@ -74,10 +79,34 @@ void LearnerOptions::declare(OptionSet& options) {
            "otherwise. TRL calls it `gradient_checkpointing`.")
       .known_as = {"gradient_checkpointing"};
   options
+      .add("learner.shard", shard,
+           "If true, the ranks [split the weights and the gradient](sizes.md#sharding) between "
+           "them, "
+           "as in ZeRO-3 or FSDP. They always split the optimizer's state. `auto` shards if the "
+           "model would not fit otherwise.")
+      .known_as = {"fsdp", "deepspeed", "zero_stage"};
+  options
+      .add("learner.offload", offload,
+           "If true, the master weights and the optimizer's moments [lie in host "
+           "memory](sizes.md#offloading), as they always do on a CPU. `auto` offloads if the model "
+           "would not fit otherwise. verl calls it `optimizer_offload`.")
+      .known_as = {"optimizer_offload", "cpu_offload"};
+  options
+      .add("learner.offload_inputs", offload_inputs,
+           "If true, the layers' inputs that `learner.recompute` keeps lie in host memory. `auto` "
+           "adds this to `learner.offload` if that is not enough. TRL calls it "
+           "`activation_offloading`.")
+      .known_as = {"activation_offloading"};
+  options
       .add("train.replay_routing", replay_routing,
            "If true, the learner sends each token to the [experts](models.md#mixtures-of-experts) "
            "that it used when it was sampled. `auto` does so for every mixture of experts.")
       .known_as = {"router_replay", "use_rollout_routing_replay"};
+}
+
+void LearnerOptions::check() const {
+  if (offload_inputs.value_or(false) && !recompute.value_or(true))
+    throw UserError("learner.offload_inputs needs learner.recompute, which is false");
 }
 
 }  // namespace sluice

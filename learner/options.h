@@ -30,13 +30,29 @@ struct OptimizerOptions {
   [[nodiscard]] double rate_at(Step step, Step last) const;
 };
 
+// An empty value is `auto`, which the memory plan resolves at each launch.
 struct LearnerOptions {
-  int count = 1;
-  int micro_batch_tokens = 1024;
-  std::optional<bool> recompute{};       // The memory plan resolves `auto` at each launch.
-  std::optional<bool> replay_routing{};  // `auto` is true for a mixture of experts.
+  std::optional<int> count{};
+  std::optional<int> micro_batch_tokens{};
+  std::optional<bool> recompute{};
+  std::optional<bool> shard{};
+  std::optional<bool> offload{};
+  std::optional<bool> offload_inputs{};
+  std::optional<bool> replay_routing{};  // This `auto` is simply true for a mixture of experts.
+
+  // This is the range in which `auto` chooses `micro_batch_tokens`.
+  static constexpr int kLeastAutoTokens = 1024;
+  static constexpr int kMostAutoTokens = 16384;
 
   void declare(OptionSet& options);
+  void check() const;  // Throws UserError if the keys do not go together.
+
+  [[nodiscard]] int ranks() const { return count.value_or(1); }
+  [[nodiscard]] int token_budget() const { return micro_batch_tokens.value_or(kLeastAutoTokens); }
+  [[nodiscard]] bool recomputes() const {
+    return recompute.value_or(offload_inputs.value_or(false));
+  }
+  [[nodiscard]] bool is_sharded() const { return shard.value_or(false) && ranks() > 1; }
 };
 
 }  // namespace sluice

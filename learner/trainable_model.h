@@ -7,6 +7,7 @@
 
 #include "learner/jobs.h"
 #include "learner/parallel/gradient_sync.h"
+#include "model/io/weights.h"
 #include "model/spec/layout.h"
 
 namespace sluice {
@@ -16,21 +17,22 @@ namespace sluice {
 // checkpoints and publishing to the Trainer.
 class TrainableModel {
  public:
-  using ReadWeights = std::function<at::Tensor(Step)>;
   // Call this before each piece of a long step, and stop if it returns false.
   using ShouldContinue = std::function<bool()>;
 
   virtual ~TrainableModel() = default;
 
   [[nodiscard]] virtual const Layout& layout() const = 0;
-  [[nodiscard]] virtual at::Tensor starting_weights(Slice slice,
-                                                    const at::TensorOptions& like) const = 0;
+  [[nodiscard]] virtual WeightReader starting_weights() const = 0;
   [[nodiscard]] virtual bool starts_in_bfloat16() const { return false; }
 
-  // Forgets all groups, and returns that step's weights. The model computes with the returned
-  // tensor from then on.
-  virtual at::Tensor load(Step step, const ReadWeights& read) = 0;
-  [[nodiscard]] virtual const at::Tensor& gradient() const = 0;  // The caller zeroes the gradient.
+  // These are this rank's flat buffers (see Shard::buffer_size). The weights keep their memory for
+  // as long as the model exists, and the caller fills and updates them. The gradient is allocated
+  // when it is first needed, and the caller zeroes it.
+  [[nodiscard]] virtual const at::Tensor& weights() const = 0;
+  [[nodiscard]] virtual const at::Tensor& gradient() = 0;
+  virtual void reset() = 0;                  // Forgets all groups, and frees the gradient.
+  virtual void after_load(Step /*step*/) {}  // Call this once the weights are those of `step`.
 
   // A step calls these methods in order. All ranks call the last three together.
   virtual void take(std::span<const Group> groups) = 0;

@@ -5,7 +5,7 @@ sluice_library(model
           control/control_network.cpp
           io/companion_files.cpp io/model_folder.cpp io/safetensors.cpp io/stored_model.cpp
           spec/activation_memory.cpp spec/layer_params.cpp spec/layout.cpp spec/model_spec.cpp
-          spec/options.cpp spec/precision.cpp spec/span_links.cpp
+          spec/options.cpp spec/precision.cpp spec/span_links.cpp spec/tensor_parallel.cpp
           spec/readers/common.cpp spec/readers/model_config.cpp spec/readers/rope.cpp
   USES sluice_runtime)
 
@@ -25,9 +25,11 @@ sluice_library(model_tensors
   SOURCES io/starting_model.cpp io/weights.cpp
           layers/attention.cpp layers/decoder.cpp layers/delta_net.cpp layers/mlp.cpp
           layers/moe.cpp layers/rotary_embedding.cpp layers/sublayer.cpp
+          layers/tensor_parallel_rank.cpp
           ops/attention.cpp ops/chunked_attention.cpp ops/differentiable.cpp
           ops/delta_rule.cpp ops/plain_delta_rule.cpp ops/grouped_linear.cpp
           ops/flash_attention.cpp ops/plain_attention.cpp ops/token_distribution.cpp ops/matmul.cpp
           ops/row_twins.cpp ops/functional.cpp
           tensors/flat_zeros.cpp tensors/gpu_libraries.cpp tensors/params.cpp
+          tensors/split_weights.cpp
   USES sluice_cpu_tensors sluice_gpu)

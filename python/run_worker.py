@@ -1,4 +1,4 @@
-"""Runs in Sluice's own Python: `run_worker.py prepare|serve|survey|to_wandb [ARGUMENT ...]`."""
+"""Runs in Sluice's own Python: `run_worker.py prepare|fetch|serve|survey|to_wandb [ARGUMENT ...]`."""
 
 import importlib
 import os

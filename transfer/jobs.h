@@ -26,10 +26,10 @@ inline std::string stream_name(const SharedHandle& handle) {
          std::to_string(handle.edition);
 }
 
-// The weights that the learner published after one step. No later update changes them.
+// Says where servers that fetch their weights find those of one step. It is empty if the weights
+// are broadcast.
 struct Offer {
-  SharedHandle handle{};  // Set if the servers fetch the weights themselves.
-  Frame bytes{};          // Set if the weights are broadcast.
+  SharedHandle handle{};
   WeightSource source{};
 };
 
@@ -40,11 +40,20 @@ struct ProcessGroupCreated {
   std::string process_group;
 };
 
+// Has every rank of a sharded learner gather the weights, one unit at a time, for rank 0 to send.
+struct GatherJob {
+  static constexpr auto kName = "gather weights";
+  GroupRank group_rank;
+  std::stop_token stop{};
+};
+struct Gathered {};
+
+// Broadcasts the learner's own weights, so no update may run until the job has ended.
 struct SendJob {
   static constexpr auto kName = "send weights";
   GroupRank group_rank;
   std::stop_token stop;
-  Frame bytes;
+  std::optional<GatherJob> gather{};  // This is set if the weights are sharded.
 };
 struct Sent {
   std::string error{};
@@ -70,7 +79,8 @@ struct ReceiveJob {
   PolicyVersion version;
 };
 
-// A complete set of weights, in the memory that the server computes from.
+// A complete set of weights. They are in the memory that the server computes from, unless it
+// updates in place. Then fetched weights are still on the host, and broadcast ones need no `bytes`.
 struct StagedWeights {
   static constexpr auto kName = "swap weights";
   PolicyVersion version;

@@ -1,20 +1,18 @@
-// Implements the learner's end of each weight transport. Weights go into shared memory, into a
-// buffer to be broadcast, or into a GPU buffer whose CUDA IPC handle goes into shared memory.
+// Implements the learner's end of each weight transport. Weights are copied into shared memory,
+// broadcast from where they lie, or opened to the servers by CUDA IPC.
 
 #include "transfer/publisher.h"
 
-#include <algorithm>
-
 #include "gpu/gpu.h"
+#include "runtime/base/errors.h"
 #include "runtime/network/stream_source.h"
-#include "transfer/weight_buffers.h"
 
 namespace sluice {
 
 Publisher::Publisher(const Route& route, bool on_gpu, std::size_t values, int value_bytes)
     : route_(route),
       on_gpu_(on_gpu),
-      pool_(weight_buffers(on_gpu, values * value_bytes, learner_buffers(route.transport))),
+      bytes_(values * value_bytes),
       membership_(on_gpu, route.deadline, route.access) {
   if (!is_published_on_host(route.transport)) return;
   stream_ = std::make_unique<StreamSource>(
@@ -23,36 +21,30 @@ Publisher::Publisher(const Route& route, bool on_gpu, std::size_t values, int va
 
 Publisher::~Publisher() = default;
 
-Offer Publisher::publish(std::span<const char> weights) {
+Offer Publisher::publish(const Pieces& weights) {
   const std::scoped_lock lock(mutex_);
-  // Withdraw first, since that is how a server learns that the buffer it was copying has changed.
-  if (publication_) publication_->withdraw();
-  if (is_published_on_host(route_.transport)) {
-    if (!on_gpu_) return share(weights);
-    on_host_.resize(weights.size());
-    gpu::backend().copy(weights, on_host_.data());
-    return share(on_host_);
-  }
-  const BufferPool::Buffer buffer = pool_.borrow();
-  if (on_gpu_) {
-    gpu::backend().copy(weights, buffer.get());
-  } else {
-    std::ranges::copy(weights, buffer.get());
-  }
-  if (is_broadcast(route_.transport)) return {.bytes = {{buffer.get(), weights.size()}, buffer}};
-  return share(gpu::backend().share(buffer.get()));  // The pool never frees the buffer.
+  find_free_segment();
+  std::size_t written = 0;
+  weights([&](std::span<const char> piece) {
+    INVARIANT(written + piece.size() <= bytes_);
+    if (on_gpu_) {
+      gpu::backend().copy(piece, publication_->memory().subspan(written).data());
+    } else {
+      publication_->write(written, piece);
+    }
+    written += piece.size();
+  });
+  INVARIANT(written == bytes_);
+  return {publication_->handle(), {route_.host, stream_->address()}};
 }
 
 // A segment cannot be rewritten while a server maps it, so two segments take turns. A new one is
 // made only if neither can be reused.
-Offer Publisher::share(std::span<const char> bytes) {
-  const auto renew = [&] { return publication_ && publication_->renew(bytes); };
-  if (!renew()) {
-    std::swap(publication_, spare_);
-    if (!renew()) publication_ = std::make_unique<SharedMemorySegment>(bytes);
-  }
-  return {.handle = publication_->handle(),
-          .source = {route_.host, stream_ ? stream_->address() : ""}};
+void Publisher::find_free_segment() {
+  const auto renew = [&] { return publication_ && publication_->renew(); };
+  if (renew()) return;
+  std::swap(publication_, spare_);
+  if (!renew()) publication_ = std::make_unique<SharedMemorySegment>(bytes_);
 }
 
 std::optional<Frame> Publisher::look_up(const std::string& name) {
@@ -61,16 +53,26 @@ std::optional<Frame> Publisher::look_up(const std::string& name) {
   return map_publication(publication_->handle());
 }
 
-Sent Publisher::run(const SendJob& job) {
-  try {
-    membership_.run_collective(job.group_rank, job.stop, [&](Communicator& process_group) {
-      process_group.broadcast({const_cast<char*>(job.bytes.span().data()), job.bytes.span().size()},
-                              0);
-    });
-    return {};
-  } catch (const CollectiveFailed& error) {
-    return {error.what()};
-  }
+ProcessGroupCreated Publisher::create_process_group(char* own_weights) {
+  if (route_.transport != Transport::kCudaIpc) return {membership_.create_process_group()};
+  const std::vector<char> handle = gpu::backend().share(own_weights);
+  return {{handle.begin(), handle.end()}};
+}
+
+Sent Publisher::send(const SendJob& job, const Pieces& units) {
+  Sent result;
+  if (route_.transport == Transport::kCudaIpc) return result;
+  units([&](std::span<const char> unit) {
+    if (unit.empty() || !result.error.empty()) return;
+    try {
+      membership_.run_collective(job.group_rank, job.stop, [&](Communicator& process_group) {
+        process_group.broadcast({const_cast<char*>(unit.data()), unit.size()}, 0);
+      });
+    } catch (const CollectiveFailed& error) {
+      result.error = error.what();
+    }
+  });
+  return result;
 }
 
 }  // namespace sluice

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <mutex>
-#include <optional>
 #include <span>
 
-#include "runtime/wire/buffer_pool.h"
 #include "transfer/jobs.h"
 #include "transfer/membership.h"
 #include "transfer/route.h"
@@ -14,34 +14,39 @@ namespace sluice {
 class StreamSource;
 
 // The learner's end of every weight transport. It publishes each new version of the weights for the
-// generation servers.
+// generation servers, and keeps no copy of them on a GPU.
 class Publisher {
  public:
+  // Passes all the weights to a function, in consecutive pieces. A piece may be on the learner's
+  // GPU or on the host, and needs to stay valid only during that call.
+  using Pieces = std::function<void(const std::function<void(std::span<const char>)>&)>;
+
   Publisher(const Route& route, bool on_gpu, std::size_t values, int value_bytes);
   Publisher(const Publisher&) = delete;
   Publisher& operator=(const Publisher&) = delete;
   ~Publisher();
 
-  // Copies the weights, and waits for no server. A server that has yet to fetch the previous
-  // version finds that version gone, and takes this version instead.
-  Offer publish(std::span<const char> weights);
+  // For servers that fetch. This copies the weights to the host, and waits for no server. A server
+  // that has yet to fetch the previous version finds that version gone, and takes this one instead.
+  Offer publish(const Pieces& weights);
 
-  [[nodiscard]] ProcessGroupCreated run(CreateProcessGroupJob /*job*/) {
-    return {membership_.create_process_group()};
-  }
-  Sent run(const SendJob& job);
+  // For a broadcast. With CUDA IPC the servers read `own_weights` themselves, so the group's id is
+  // that memory's handle, and there is nothing to send.
+  [[nodiscard]] ProcessGroupCreated create_process_group(char* own_weights);
+  // The pieces must be the units that the servers expect. All are taken even after a failure,
+  // since sharded ranks are gathering them.
+  Sent send(const SendJob& job, const Pieces& units);
 
  private:
-  Offer share(std::span<const char> bytes);
+  void find_free_segment();
   [[nodiscard]] std::optional<Frame> look_up(const std::string& name);
 
   Route route_;
-  bool on_gpu_;  // Whether the weights passed to `publish` are on a GPU.
-  BufferPool pool_;
+  bool on_gpu_;
+  std::size_t bytes_;
   Membership membership_;
-  std::vector<char> on_host_;
+
   std::mutex mutex_;  // Guards the publications against the stream's thread.
-  // The shared memory that holds the weights, or with CUDA IPC their buffer's handle.
   std::unique_ptr<SharedMemorySegment> publication_;
   // A withdrawn publication, for reuse. A server still maps one version while it fetches the next.
   std::unique_ptr<SharedMemorySegment> spare_;

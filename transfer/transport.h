@@ -17,22 +17,11 @@ inline std::string_view name_of(Transport transport) {
   return kTransportNames.at(static_cast<std::size_t>(transport));
 }
 
-// Returns whether the learner sends the weights to a process group of servers. Otherwise each
-// server fetches the weights itself.
-inline bool is_broadcast(Transport transport) {
-  return transport == Transport::kNccl || transport == Transport::kZeroMq;
-}
-
-// Returns whether the learner puts the weights in host memory.
+// Returns whether the learner copies each version into host memory, from which each server fetches
+// it. Otherwise the servers get the learner's own weights, in a broadcast that the learner directs.
 inline bool is_published_on_host(Transport transport) {
   return transport == Transport::kSharedMemory || transport == Transport::kStream;
 }
-
-// The number of copies of the weights that each end usually keeps on its GPU for transfers.
-inline constexpr int kServerBuffers = 2;  // One copy is being served while the next arrives.
-inline int learner_buffers(Transport transport) {
-  if (is_published_on_host(transport)) return 0;
-  return is_broadcast(transport) ? 2 : 1;
-}
+inline bool is_broadcast(Transport transport) { return !is_published_on_host(transport); }
 
 }  // namespace sluice

@@ -55,9 +55,10 @@ Checkpoint CheckpointStore::read(Step step, std::int64_t rows) const {
   return checkpoint;
 }
 
-void CheckpointStore::check_tensors(Step step) const {
+void CheckpointStore::check_tensors(Step step, const std::function<void()>& meanwhile) const {
   for (const char* name : kTensorFiles) {
-    read_checked(disk_, folder_of(step), name, [](std::span<const char> /*piece*/) {});
+    read_checked(disk_, folder_of(step), name,
+                 [&](std::span<const char> /*piece*/) { meanwhile(); });
   }
 }
 

@@ -157,8 +157,9 @@ OptionSet Config::options() {
   rollout_needs.declare_needs(
       set, "rollout.",
       "Each rollout actor reserves this share of a GPU for its rewards. `auto` reserves none.");
-  set.add("generation.count", generation_count, {1, kMaxActorsOfARole},
-          "The trial runs this many generation servers.");
+  set.add("generation.count", generation_count, {1, kMaxActorsOfARole}, "auto",
+          "The trial runs this many generation servers. `auto` is what the "
+          "[plan](sizes.md#what-auto-chooses) chooses for this machine's GPUs, and otherwise 1.");
   set.add(sglang_option(sglang));
   set.add_choice("generation.routing", routing, {"least_tokens", "least_requests", "round_robin"},
                  "This chooses the server for each group: the one with the fewest tokens or "
@@ -167,20 +168,19 @@ OptionSet Config::options() {
       set, "generation.",
       "Each server reserves this share of a GPU, and 0 runs it on the CPU. On one machine, `auto` "
       "uses a GPU if any is visible, and shares it if need be. [Several "
-      "hosts](clusters.md#what-gpus-auto-means) have further rules. To use more GPUs, raise "
-      "`generation.count`.");
+      "hosts](clusters.md#what-gpus-auto-means) have further rules.");
   set.add_choice(
       "generation.transport", transport, {kTransportNames.begin(), kTransportNames.end()},
       "This chooses [how new weights reach the servers](gpus.md#how-weights-reach-the-servers). "
       "`auto` is the fastest way that the placement of the learner and the servers allows.");
+  serving.declare(set);
   scheduler.declare(set);
   learner.declare(set);
   learner_needs.declare_needs(
       set, "learner.",
       "Each learner reserves this share of a GPU, and 0 runs it on the CPU. On one machine, `auto` "
       "uses a GPU if any is visible, and gives each learner a different one. [Several "
-      "hosts](clusters.md#what-gpus-auto-means) have further rules. To use more GPUs, raise "
-      "`learner.count`.");
+      "hosts](clusters.md#what-gpus-auto-means) have further rules.");
   cluster.declare(set);
   deadlines.declare(set);
   set.add("restarts.max", max_restarts, {0, 1 << 20},

@@ -7,6 +7,7 @@
 
 #include "actors/protocol/routing.h"
 #include "generation/scheduler/options.h"
+#include "generation/serving_options.h"
 #include "learner/loss/objective_options.h"
 #include "learner/options.h"
 #include "model/spec/options.h"
@@ -71,14 +72,15 @@ struct Config {
   LogOptions log;
   int rollout_count = 1;
   std::optional<int> rollout_max_count;
-  ResourceOptions rollout_needs;  // The resources that each rollout actor reserves.
-  int generation_count = 1;
+  ResourceOptions rollout_needs;        // The resources that each rollout actor reserves.
+  std::optional<int> generation_count;  // The memory plan resolves `auto`.
   // The URLs of SGLang servers. If there are any, each gets a remote generation actor, and Sluice
   // starts no servers of its own.
   std::vector<std::string> sglang;
   Routing routing = Routing::kLeastTokens;
   ResourceOptions generation_needs;
   Transport transport = Transport::kAuto;
+  ServingOptions serving;
   SchedulerOptions scheduler;
   LearnerOptions learner;
   ResourceOptions learner_needs;
@@ -96,9 +98,17 @@ struct Config {
   // engines() counts the generation servers that run the model themselves, and servers() adds the
   // remote ones. A control task has neither, because its policy runs in the rollout actors.
   [[nodiscard]] int engines() const {
-    return task.traits().has_generation_servers && !backend().is_remote ? generation_count : 0;
+    return task.traits().has_generation_servers && !backend().is_remote
+               ? generation_count.value_or(1)
+               : 0;
   }
   [[nodiscard]] int servers() const { return engines() + static_cast<int>(sglang.size()); }
+  // Returns whether the learner starts on a batch only once it is whole. Otherwise it computes each
+  // group's gradient as the group arrives.
+  [[nodiscard]] bool learns_from_whole_batches() const {
+    return task.traits().trains_language_model &&
+           (optimizer.updates_per_step() > 1 || learner.is_sharded() || serving.takes_turns());
+  }
   [[nodiscard]] bool evaluates() const { return eval.every || !task.eval_data.empty(); }
   [[nodiscard]] bool evaluates_after(Step step, Step last) const {
     return evaluates() && (step == last || step.value % eval.every.value_or(kMaxSteps) == 0);

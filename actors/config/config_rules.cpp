@@ -87,7 +87,9 @@ void check_control(const Config& config) {
   }
 }
 
-void check_sglang(const Config& config) {
+void check_sglang(Config config) {
+  // Format 1 stored this count, which was the default.
+  if (config.generation_count == 1) config.generation_count.reset();
   const auto is_for_an_engine = [](const Option& option) {
     return is_among(option.key, {"generation"}) &&
            !is_among(option.key, {"generation.sglang", "generation.routing", "generation.cpus",
@@ -116,6 +118,11 @@ void check_text(const Config& config) {
   }
   config.model.check();
   config.sampling.check();
+  config.learner.check();
+  config.serving.check();
+  if (config.serving.ranks() > 1 && std::fmod(config.generation_needs.gpus.value_or(1), 1) > 0)
+    throw UserError(
+        "generation.tensor_parallel takes whole GPUs, so generation.gpus cannot be a fraction");
   if (config.gate.groups_per_step % config.optimizer.minibatches != 0) {
     throw UserError("train.minibatches must divide train.groups_per_step, which is {}",
                     config.gate.groups_per_step);
@@ -162,6 +169,8 @@ Config control_defaults() {
   // A control task has no use for these keys, and format 1 stored them with these values.
   config.task.answer_field = "answer";
   config.learner.recompute = false;
+  config.learner.micro_batch_tokens = 1024;
+  config.generation_count = 1;
   config.optimizer = {
       .lr = 3e-4, .epsilon = 1e-5, .max_grad_norm = 0.5, .minibatches = 8, .passes = 10};
   return config;

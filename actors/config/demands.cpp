@@ -26,6 +26,8 @@ Demands demands_of(const Config& config, const Placement& placement) {
   using enum Demand::Gpu;
   Demand learner = demand(Role::kLearner, config.learner_needs, kApartFromItsKind);
   Demand server = demand(Role::kGeneration, config.generation_needs, kAny);
+  if (server.needs_gpu() && config.serving.ranks() > 1)
+    server.amounts.set(kGpus, config.serving.ranks());
   learner.holds_model = server.holds_model = true;
   learner.needs_files = learner.stays = true;
   // With LoRA a server is sent only the adapters, so it must read the frozen model itself. With
@@ -48,7 +50,7 @@ std::vector<NodeType> node_types_of(const Config& config, const Placement& place
     if (role == Role::kManager) continue;
     const Resources& amounts = demand.amounts;
     ResourceOptions resources{.cpus = amounts[kCpus] > 0 ? amounts[kCpus] : 1,
-                              .gpus = demand.needs_gpu() ? 1 : 0,
+                              .gpus = demand.needs_gpu() ? demand.gpu_count() : 0,
                               .memory = std::nullopt,
                               .named = amounts.named()};
     if (amounts[kMemory] > 0) resources.memory = amounts[kMemory];

@@ -44,8 +44,7 @@ struct Inputs {
   int least_cache_tokens = 0;  // The cache size that the longest prompt needs.
   // The prompt length that memory is planned for, including what an environment adds.
   int longest_prompt = 0;
-  // Whether the learner recomputes activations. The config keeps `auto` for this too.
-  bool recompute = false;
+  bool has_room_for_checkpoint = true;  // As in MemoryPlan.
   HostFacts host{};
   bool trace = false;
   // The prompt length of each held-out row. A control task has one entry for each episode.
@@ -66,9 +65,9 @@ struct Inputs {
   std::string starting_adapters{};     // The file of the LoRA checkpoint that is being evaluated.
   WIRE_FIELDS(model_folder, end_tokens, prompt_tokens, max_prompt_tokens, largest_token,
               model_fingerprint, data_fingerprint, sources, placement, cache_tokens,
-              least_cache_tokens, longest_prompt, recompute, host, trace, eval_prompt_tokens,
-              eval_fingerprint, evaluates_only, spaces, prompt_ids, launch, started,
-              environment_bytes, evaluated_step, starting_adapters);
+              least_cache_tokens, longest_prompt, has_room_for_checkpoint, host, trace,
+              eval_prompt_tokens, eval_fingerprint, evaluates_only, spaces, prompt_ids, launch,
+              started, environment_bytes, evaluated_step, starting_adapters);
 
   [[nodiscard]] Step last_step(const GateOptions& gate) const {
     return evaluates_only ? Step{} : gate.last_step();

@@ -25,13 +25,13 @@ AutoGpu settle_auto(const Config& config, const gpu::Survey& survey, Role role) 
     return AutoGpu::kNone;
   const ClusterOptions& cluster = config.cluster;
   Resources needed = demands_of(config, {}).at(role).amounts;
-  needed.set(kGpus, 1);
+  needed.set(kGpus, role == Role::kGeneration ? config.serving.ranks() : 1);
   const auto fits = [&](const NodeType& type) { return !type.resources.amounts().lacks(needed); };
   const double here = cluster.head.gpus.value_or(survey.cards.size());
   if (std::ranges::any_of(cluster.node_types, fits)) return AutoGpu::kWhole;
   if (here == 0) return AutoGpu::kNone;
   const bool plenty =
-      cluster.launcher != Launcher::kLocal || (cluster.is_open() && here > config.learner.count);
+      cluster.launcher != Launcher::kLocal || (cluster.is_open() && here > config.learner.ranks());
   return plenty ? AutoGpu::kWhole : AutoGpu::kShared;
 }
 
@@ -40,7 +40,7 @@ void assign_gpus(const Config& config, const gpu::Survey& survey, Placement& pla
   Placer placer;
   placer.add_host("here", {Resources({{kGpus, survey.cards.size()}}), free_bytes_of(survey)});
   const Demands demands = demands_of(config, placement);
-  for (const auto& [role, count] : {std::pair{Role::kLearner, config.learner.count},
+  for (const auto& [role, count] : {std::pair{Role::kLearner, config.learner.ranks()},
                                     {Role::kGeneration, config.servers()},
                                     {Role::kRollout, config.rollout_count}}) {
     Demand demand = demands.at(role);
@@ -55,6 +55,11 @@ void assign_gpus(const Config& config, const gpu::Survey& survey, Placement& pla
       } else if (demand.gpu == Demand::Gpu::kApartFromItsKind) {
         throw UserError("learner.count is {}, but each needs a GPU of its own, and {} are visible",
                         count, survey.cards.size());
+      } else if (demand.gpu_count() > 1) {
+        throw UserError(
+            "generation.tensor_parallel gives {} {} neighbouring GPUs of its own, and the {} that "
+            "are visible leave it none beside the other actors",
+            actor, demand.gpu_count(), survey.cards.size());
       } else {
         throw UserError(
             "the roles' `gpus` leave no room for {} among {} visible GPU{}. A share of 1 keeps all "
@@ -82,7 +87,7 @@ GpuSpread spread_here(const Config& config, const gpu::Survey& survey, const Pla
   const bool on_gpus = !gpus.contains(std::nullopt);
   return {on_gpus, !on_gpus && gpus.size() == 1,
           on_gpus && std::ssize(gpus) == config.servers() + 1, on_gpus && gpus.size() == 1,
-          placement.gpu_of(kLearner) && config.learner.count > std::ssize(survey.cards)};
+          placement.gpu_of(kLearner) && config.learner.ranks() > std::ssize(survey.cards)};
 }
 
 // Returns what will hold whichever hosts join the trial.
@@ -92,15 +97,16 @@ GpuSpread spread_anywhere(const Config& config, const Placement& placement) {
   const Demand& server = demands.at(Role::kGeneration);
   const double share = learner.amounts[kGpus];
   return {learner.needs_gpu() && server.needs_gpu(), !learner.needs_gpu() && !server.needs_gpu(),
-          learner.needs_gpu() && server.amounts[kGpus] == 1, false,
-          config.learner.count > 1 && share > 0 && share < 1};
+          learner.needs_gpu() && server.amounts[kGpus] >= 1, false,
+          config.learner.ranks() > 1 && share > 0 && share < 1};
 }
 
 void choose_transport(const Config& config, const GpuSpread& spread, Placement& placement) {
   using enum Transport;
   Transport best = kSharedMemory;
   if (spread.apart) best = kNccl;
-  if (spread.together) best = kCudaIpc;
+  const bool can_share_weights = spread.together && !config.learner.is_sharded();
+  if (can_share_weights) best = kCudaIpc;
   placement.transport = config.transport == kAuto ? best : config.transport;
   const auto need = [&](Transport transport, bool met, const char* where) {
     if (placement.transport != transport || met) return;
@@ -109,7 +115,14 @@ void choose_transport(const Config& config, const GpuSpread& spread, Placement& 
   };
   need(kNccl, spread.on_gpus, "on GPUs");
   need(kCudaIpc, spread.together, "on one GPU");
+  need(kCudaIpc, can_share_weights, "to have the whole model, without learner.shard");
   need(kZeroMq, spread.on_cpus, "on the CPU");
+  if (config.serving.takes_turns() &&
+      (placement.transport != kCudaIpc || config.learner.ranks() > 1 || config.engines() > 1)) {
+    throw UserError(
+        "generation.take_turns needs one learner and one server on the same GPU of this machine, "
+        "with generation.transport=cuda_ipc. CUDA_VISIBLE_DEVICES can hide other GPUs");
+  }
   placement.all_on_gpus = config.backend().is_remote
                               ? demands_of(config, placement).at(Role::kLearner).needs_gpu()
                               : spread.on_gpus;
@@ -127,7 +140,8 @@ std::optional<int> Placement::gpu_of(const std::string& actor) const {
 std::vector<std::string> Placement::tenants_of(int gpu) const {
   std::vector<std::string> tenants;
   for (const auto& [actor, index] : gpus) {
-    if (index == gpu) tenants.push_back(actor);
+    const int count = role_of(actor) == Role::kGeneration ? gpus_of_a_server : 1;
+    if (index <= gpu && gpu < index + count) tenants.push_back(actor);
   }
   return tenants;
 }
@@ -148,6 +162,7 @@ std::vector<std::int64_t> free_bytes_of(const gpu::Survey& survey) {
 Placement place(const Config& config, const gpu::Survey& survey) {
   const ClusterOptions& cluster = config.cluster;
   Placement placement;
+  placement.gpus_of_a_server = config.serving.ranks();
   for (const Role role : {Role::kLearner, Role::kGeneration}) {
     placement.automatic[role] = settle_auto(config, survey, role);
   }

@@ -19,8 +19,8 @@ enum class AutoGpu : std::uint8_t { kNone, kShared, kWhole };
 // The decisions made at launch about GPUs, and about the transport that carries weights from the
 // learner to the generation servers.
 struct Placement {
-  // The GPU of each actor. The map is empty if other hosts may join the trial, because each actor
-  // then gets its GPU together with its host.
+  // The first GPU of each actor. The map is empty if other hosts may join the trial, because each
+  // actor then gets its GPU together with its host.
   std::map<std::string, int> gpus;
   Transport transport = Transport::kSharedMemory;
   std::map<Role, AutoGpu> automatic;
@@ -30,7 +30,9 @@ struct Placement {
   bool nccl_shares_a_gpu = false;
   // The resources that each role asks of a node (see node_sizes.h).
   std::map<Role, Resources> node_sizes;
-  WIRE_FIELDS(gpus, transport, automatic, all_on_gpus, nccl_shares_a_gpu, node_sizes);
+  int gpus_of_a_server = 1;
+  WIRE_FIELDS(gpus, transport, automatic, all_on_gpus, nccl_shares_a_gpu, node_sizes,
+              gpus_of_a_server);
 
   [[nodiscard]] std::optional<int> gpu_of(const std::string& actor) const;
   [[nodiscard]] std::vector<std::string> tenants_of(int gpu) const;

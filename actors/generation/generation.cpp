@@ -47,6 +47,12 @@ void Generation::on(const ActorId& /*from*/, const DestroyProcessGroup& /*destro
   receiver_.cancel();
 }
 
+void Generation::on(const ActorId& /*from*/, const Suspend& /*suspend*/, Instant /*now*/,
+                    Outbox& /*out*/) {
+  receiver_.drop_weights();
+  must_suspend_ = true;
+}
+
 void Generation::tick(Instant /*now*/, Outbox& out) {
   out.send(kManager, Serving{scheduler_.version()});
   receiver_.report(out);
@@ -55,14 +61,23 @@ void Generation::tick(Instant /*now*/, Outbox& out) {
 
 void Generation::recover(Outbox& out) {
   receiver_.cancel();
-  *this = Generation(options_, limits_, transport_);
+  *this = Generation(options_, limits_, receiving_);
   out.send(kManager, Serving{});
   receiver_.report(out);
 }
 
 std::optional<GenerationJob> Generation::next_job() {
+  if (std::exchange(must_suspend_, false)) return SuspendJob{};
   if (auto weights = receiver_.begin_swap()) return weights;
-  return scheduler_.plan();
+  if (!receiver_.may_decode()) return std::nullopt;
+  std::optional<StepPlan> plan = scheduler_.plan();
+  is_decoding_ = plan.has_value();
+  return plan;
+}
+
+// The scheduler still counts on the cache, until the next swap makes it compute everything again.
+void Generation::finished(const MemoryFreed& /*freed*/, Instant /*now*/, Outbox& out) {
+  out.send(kLearner, Suspended{});
 }
 
 void Generation::finished(const WeightsSwapped& swapped, Instant /*now*/, Outbox& out) {
@@ -75,6 +90,7 @@ void Generation::finished(const WeightsSwapped& swapped, Instant /*now*/, Outbox
 }
 
 void Generation::finished(const TokensSampled& tokens, Instant now, Outbox& out) {
+  is_decoding_ = false;
   if (const auto pause = pause_.drew(scheduler_.drawing(), now)) {
     spdlog::info("the update held decoding up for {:.1f} ms, until every sample had a new token",
                  in_seconds(*pause) * 1e3);

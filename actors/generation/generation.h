@@ -21,14 +21,15 @@ class Generation {
   static constexpr ActorTraits kTraits{
       .recovers = true, .compute_lane = true, .transfer_lane = true};
   using Inbox = std::variant<Generate, Continue, Cancel, LoadWeights, BroadcastBegin,
-                             BroadcastCommit, DestroyProcessGroup>;
+                             BroadcastCommit, DestroyProcessGroup, Suspend>;
 
-  Generation(const SchedulerOptions& options, ModelLimits limits, Transport transport)
+  Generation(const SchedulerOptions& options, ModelLimits limits,
+             const WeightReceiver::Settings& receiving)
       : options_(options),
         limits_(limits),
-        transport_(transport),
+        receiving_(receiving),
         scheduler_(options, limits),
-        receiver_(transport) {}
+        receiver_(receiving) {}
 
   void on(const ActorId& from, const Generate& generate, Instant now, Outbox& out);
   void on(const ActorId& from, const Continue& next, Instant now, Outbox& out);
@@ -37,6 +38,7 @@ class Generation {
   void on(const ActorId& from, const BroadcastBegin& broadcast, Instant now, Outbox& out);
   void on(const ActorId& from, const BroadcastCommit& commit, Instant now, Outbox& out);
   void on(const ActorId& from, const DestroyProcessGroup& destroy, Instant now, Outbox& out);
+  void on(const ActorId& from, const Suspend& suspend, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
   // Drops all state when the trial returns to a checkpoint. The server serves nothing until it has
   // that checkpoint's weights.
@@ -45,8 +47,11 @@ class Generation {
   [[nodiscard]] std::optional<GenerationJob> next_job();
   void finished(const WeightsSwapped& swapped, Instant now, Outbox& out);
   void finished(const TokensSampled& tokens, Instant now, Outbox& out);
+  static void finished(const MemoryFreed& freed, Instant now, Outbox& out);
 
-  [[nodiscard]] std::optional<SubscriberJob> next_transfer_job() { return receiver_.next_job(); }
+  [[nodiscard]] std::optional<SubscriberJob> next_transfer_job() {
+    return receiver_.next_job(is_decoding_);
+  }
   void finished(const Staged& staged, Instant /*now*/, Outbox& out) {
     receiver_.finished(staged, out);
   }
@@ -54,11 +59,13 @@ class Generation {
  private:
   SchedulerOptions options_;
   ModelLimits limits_;
-  Transport transport_;
+  WeightReceiver::Settings receiving_;
   Scheduler scheduler_;
   Requesters requesters_;
   WeightReceiver receiver_;
   UpdatePause pause_;
+  bool is_decoding_ = false;
+  bool must_suspend_ = false;
 };
 
 }  // namespace sluice

@@ -187,7 +187,7 @@ void RemoteGeneration::finished(const CachedOnDisk& cached, Instant /*now*/, Out
 void RemoteGeneration::recover(Outbox& out) {
   while (!groups_.empty()) drop(groups_.begin()->first);
   receiver_.cancel();
-  receiver_ = WeightReceiver(Transport::kSharedMemory);
+  receiver_ = WeightReceiver({});
   server_.recover(recovery_ = out.recovery());
   report(out);
 }

@@ -64,7 +64,7 @@ class RemoteGeneration {
   Recovery recovery_;
   HttpOutbox http_;
   SglangServer server_;
-  WeightReceiver receiver_{Transport::kSharedMemory};
+  WeightReceiver receiver_{WeightReceiver::Settings()};
 
   Requesters requesters_;
   std::map<RequestId, Samples> groups_;

@@ -13,6 +13,7 @@ void WeightReceiver::offered(const PublishedWeights& weights) {
 }
 
 void WeightReceiver::invited(const BroadcastBegin& broadcast) {
+  if (broadcast.start != start_) return;
   if (std::exchange(process_group_, broadcast.group_rank.process_group) !=
       broadcast.group_rank.process_group) {
     cancel();
@@ -35,8 +36,15 @@ void WeightReceiver::report(Outbox& out) const {
   out.send(kLearner, BroadcastReady{round_done_});
 }
 
-std::optional<SubscriberJob> WeightReceiver::next_job() {
-  if (!job_ || swapping_) return std::nullopt;
+void WeightReceiver::drop_weights() {
+  unconfirmed_.reset();
+  staged_.reset();
+  swapped_in_.reset();
+}
+
+std::optional<SubscriberJob> WeightReceiver::next_job(bool is_decoding) {
+  if (!job_ || swapping_ || (overwrites_ && is_decoding)) return std::nullopt;
+  if (overwrites_) swapped_in_.reset();
   unconfirmed_.reset();
   staged_.reset();
   round_begun_ = round_invited_;

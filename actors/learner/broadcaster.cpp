@@ -18,6 +18,29 @@ constexpr int kMaxFailures = 5;
 
 }  // namespace
 
+void Broadcaster::set_latest(PolicyVersion version, std::optional<GatherJob> gather) {
+  latest_ = version;
+  gather_ = std::move(gather);
+}
+
+// Silence does not end a server's turn, because the server may wake up. Only its death does.
+bool Broadcaster::acquire(Outbox& out) {
+  if (round_start_ || busy_) return false;
+  const bool is_new = !std::exchange(acquired_, true);
+  bool is_free = true;
+  for (auto& [name, server] : servers_) {
+    if (!server.has_turn) continue;
+    is_free = false;
+    server.holds.reset();
+    if (is_new) out.send(name, Suspend{});
+  }
+  return is_free;
+}
+
+void Broadcaster::on_suspended(const ActorId& server) {
+  if (Server& entry = servers_[server.name]; entry.start == server.start) entry.has_turn = false;
+}
+
 void Broadcaster::on_ready(const ActorId& server, const BroadcastReady& report, Instant now) {
   Server& entry = servers_[server.name];
   if (server.start < entry.start) return;
@@ -52,9 +75,9 @@ void Broadcaster::on_sent(const Sent& sent, Outbox& out) {
 void Broadcaster::advance(Instant now, Outbox& out) {
   const std::vector<ActorId> servers = live_servers(now);
   if (round_start_) watch_round(servers, now, out);
-  if (round_start_ || busy_ || !latest_ || failures_ == kMaxFailures) return;
+  if (round_start_ || busy_ || acquired_ || !latest_ || failures_ == kMaxFailures) return;
   const auto lacks_it = [&](const ActorId& server) {
-    return servers_.at(server.name).holds < latest_->version;
+    return servers_.at(server.name).holds < latest_;
   };
   if (std::ranges::none_of(servers, lacks_it)) return;
   busy_ = true;
@@ -65,6 +88,9 @@ void Broadcaster::advance(Instant now, Outbox& out) {
 // One stuck member may hold up all the other members. It then cannot be told from them, so the wait
 // names the learner.
 std::optional<Wait> Broadcaster::waiting_for() const {
+  for (const auto& [name, server] : servers_) {
+    if (acquired_ && server.has_turn) return Wait{name + " to end its turn on the GPU", name};
+  }
   if (!round_start_ && !busy_) return std::nullopt;
   std::vector<std::string> behind;
   for (const ActorId& member : members_) {
@@ -98,23 +124,28 @@ void Broadcaster::watch_round(const std::vector<ActorId>& servers, Instant now, 
 }
 
 void Broadcaster::begin_round(Instant now, Outbox& out) {
-  const StagedWeights weights = latest_.value_or(StagedWeights());
   ++round_;
-  round_version_ = weights.version;
+  round_version_ = latest_.value_or(PolicyVersion());
   round_start_ = now;
   GroupRank group_rank{process_group_, 0, static_cast<int>(members_.size()) + 1};
-  job_ = SendJob{group_rank, stop_.get_token(), weights.bytes};
+  job_ = SendJob{group_rank, stop_.get_token(), gather_};
+  if (gather_) {
+    for (GroupRank other = gather_->group_rank; ++other.rank < other.size;)
+      out.send(learner_name(other.rank), GatherWeights{other});
+  }
   for (const ActorId& member : members_) {
     ++group_rank.rank;
     // To make room, the server may drop weights that it has not yet swapped in.
     servers_.at(member.name).holds.reset();
-    out.send(member.name, BroadcastBegin{round_, group_rank, weights.version});
+    out.send(member.name, BroadcastBegin{round_, group_rank, round_version_, member.start});
   }
 }
 
 void Broadcaster::end_round(Outbox& out) {
   for (const ActorId& member : members_) {
-    servers_.at(member.name).holds = round_version_;
+    Server& server = servers_.at(member.name);
+    server.holds = round_version_;
+    server.has_turn = takes_turns_;
     out.send(member.name, BroadcastCommit{round_});
   }
   round_start_.reset();

@@ -18,11 +18,23 @@ namespace sluice {
 // One round runs at a time, always with the newest version, for as long as some server lacks that
 // version. The process group consists of the servers that report in. A new process group is created
 // when that set changes or a round fails.
+//
+// A round reads the learner's own weights, so rounds and updates exclude each other. The weights
+// belong to an update from `acquire` until `release`.
 class Broadcaster {
  public:
-  explicit Broadcaster(Duration deadline) : deadline_(deadline) {}
+  // If they take turns, a server computes from the learner's own weights between updates.
+  explicit Broadcaster(Duration deadline, bool takes_turns = false)
+      : deadline_(deadline), takes_turns_(takes_turns) {}
 
-  void set_latest_weights(const StagedWeights& weights) { latest_ = weights; }
+  // `gather` is set if the weights are sharded, so that each round needs all of the learner's
+  // ranks.
+  void set_latest(PolicyVersion version, std::optional<GatherJob> gather = {});
+  // Returns whether the weights may be changed now. If not, call this again after the next event.
+  [[nodiscard]] bool acquire(Outbox& out);
+  void release() { acquired_ = false; }
+
+  void on_suspended(const ActorId& server);
   void on_ready(const ActorId& server, const BroadcastReady& report, Instant now);
   void lost(const ActorId& server);
   void on_missed_round(const ActorId& server, const MissedRound& missed, Outbox& out);
@@ -43,6 +55,7 @@ class Broadcaster {
     std::optional<Instant> heard{};
     std::int64_t round = 0;  // The last round that the server completed.
     std::optional<PolicyVersion> holds{};
+    bool has_turn = false;  // Whether the server may be computing from the learner's own weights.
   };
 
   [[nodiscard]] std::vector<ActorId> live_servers(Instant now) const;
@@ -53,8 +66,11 @@ class Broadcaster {
   void destroy_process_group(Outbox& out);
 
   Duration deadline_;
+  bool takes_turns_;
   std::map<std::string, Server> servers_;
-  std::optional<StagedWeights> latest_;
+  std::optional<PolicyVersion> latest_;
+  std::optional<GatherJob> gather_;
+  bool acquired_ = false;
 
   std::string process_group_;
   // The servers in rank order, from rank 1. The list is empty if there is no process group.

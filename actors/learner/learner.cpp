@@ -13,19 +13,23 @@
 
 namespace sluice {
 
-Learner::Settings Learner::Settings::of(const Config& config) {
-  Settings settings{config.learner.micro_batch_tokens, config.checkpoint, config.gate.last_step(),
-                    config.learner.count, config.deadlines.broadcast};
-  if (config.optimizer.updates_per_step() > 1 && config.task.traits().trains_language_model) {
-    settings.minibatches = config.optimizer.minibatches;
-  }
+Learner::Settings Learner::Settings::of(const Config& config, bool waits_for_checkpoint) {
+  Settings settings{.micro_batch_tokens = config.learner.token_budget(),
+                    .checkpoint = config.checkpoint,
+                    .last_step = config.gate.last_step(),
+                    .ranks = config.learner.ranks(),
+                    .broadcast_deadline = config.deadlines.broadcast,
+                    .is_sharded = config.learner.is_sharded(),
+                    .takes_turns = config.serving.takes_turns(),
+                    .waits_for_checkpoint = waits_for_checkpoint};
+  if (config.learns_from_whole_batches()) settings.minibatches = config.optimizer.minibatches;
   if (config.checkpoint.keep_best > 0) settings.steps_between_evaluations = config.eval.every;
   return settings;
 }
 
 Learner::Learner(const Settings& settings)
     : settings_(settings),
-      broadcaster_(settings.broadcast_deadline),
+      broadcaster_(settings.broadcast_deadline, settings.takes_turns),
       tokens_shared_(settings.ranks),
       minibatches_(settings.ranks),
       queue_(settings.micro_batch_tokens) {}
@@ -56,7 +60,7 @@ std::set<int> Learner::ranks_from(int first) const {
 }
 
 void Learner::tick(Instant now, Outbox& out) {
-  broadcaster_.advance(now, out);
+  advance_broadcast(now, out);
   out.send(kSupervisor, LearnerWaitReport{wait(), broadcaster_.waiting_for()});
 }
 
@@ -66,11 +70,13 @@ std::optional<Wait> Learner::wait() const {
                 learner_name(rank)};
   };
   if (!ranks_loading_.empty()) return on(*ranks_loading_.begin(), "load version", trained_);
-  const bool writing = saving_ && shards_written_ < settings_.ranks;
-  if (writing && (snapshot_due_ || stopping_ || trained_ == settings_.last_step)) {
-    return on(shards_written_, "write the checkpoint of step", snapshot_of_);
+  if (is_writing() &&
+      (snapshot_due_ || stopping_ || trained_ == settings_.last_step || waiting_for_disk_since_)) {
+    return on(parts_written_ % settings_.ranks, "write the checkpoint of step", snapshot_of_);
   }
-  if (ranks_not_ready_.empty() || stopping_) return std::nullopt;
+  if (stopping_ || updating_) return std::nullopt;
+  if (ranks_not_ready_.empty())
+    return can_order_update() ? broadcaster_.waiting_for() : std::nullopt;
   return on(*ranks_not_ready_.begin(), "train step", trained_ + 1);
 }
 
@@ -114,7 +120,7 @@ void Learner::on(const ActorId& /*from*/, const Revoke& revoke, Instant /*now*/,
   stored_.erase(revoke.lease);
 }
 
-void Learner::on(const ActorId& /*from*/, const Train& train, Instant /*now*/, Outbox& out) {
+void Learner::on(const ActorId& /*from*/, const Train& train, Instant now, Outbox& out) {
   INVARIANT(train.step == trained_ + 1 && !batch_complete_);
   std::vector<Group> groups;
   for (const LeaseId lease : train.leases) {
@@ -132,7 +138,7 @@ void Learner::on(const ActorId& /*from*/, const Train& train, Instant /*now*/, O
     tell_other_ranks(BatchEnds{}, out);
   }
   say_if_caught_up(out);  // All of the new groups may have gone to other ranks.
-  update_if_ready(out);
+  update_if_ready(now, out);
 }
 
 void Learner::say_if_caught_up(Outbox& out) const {
@@ -176,13 +182,12 @@ void Learner::finished(const Accumulated& /*accumulated*/, Instant now, Outbox& 
   last_work_ = now;
   accumulating_ = false;
   say_if_caught_up(out);
-  update_if_ready(out);
+  update_if_ready(now, out);
 }
 
-void Learner::on(const ActorId& from, const ReadyToUpdate& /*ready*/, Instant /*now*/,
-                 Outbox& out) {
+void Learner::on(const ActorId& from, const ReadyToUpdate& /*ready*/, Instant now, Outbox& out) {
   ranks_not_ready_.erase(index_of(from.name));
-  update_if_ready(out);
+  update_if_ready(now, out);
 }
 
 // With several ranks, the backward pass of the last pack (the groups of one micro-batch) overlaps
@@ -192,9 +197,15 @@ bool Learner::can_order_update() const {
   return settings_.ranks > 1 ? queue_.is_one_pack_at_most() : queue_.empty();
 }
 
-void Learner::update_if_ready(Outbox& out) {
+void Learner::update_if_ready(Instant now, Outbox& out) {
   if (updating_ || stopping_ || !can_order_update()) return;
   if (!ranks_not_ready_.empty()) return;
+  if (settings_.waits_for_checkpoint && is_writing()) {
+    waiting_for_disk_since_ = waiting_for_disk_since_.value_or(now);
+    return;
+  }
+  held_up_ += now - std::exchange(waiting_for_disk_since_, std::nullopt).value_or(now);
+  if (!broadcaster_.acquire(out)) return;
   updating_ = true;
   GroupRank group_rank{loaded_.process_group, 0, settings_.ranks};
   const auto dealt = std::exchange(minibatches_, std::vector<std::vector<int>>(settings_.ranks));
@@ -211,6 +222,7 @@ void Learner::finished(Updated updated, Instant now, Outbox& out) {
   const std::vector<GroupReady> batch = std::exchange(batch_, {});
   std::ranges::fill(tokens_shared_, 0);
   batch_complete_ = updating_ = false;
+  broadcaster_.release();
   updated.checkpoint_wait += in_seconds(std::exchange(held_up_, {}));
   if (updated.weights) {
     spdlog::info("published version {}", step.value);
@@ -224,41 +236,55 @@ void Learner::finished(Updated updated, Instant now, Outbox& out) {
   } else if (!stopping_) {
     out.send(kManager, StepNotFinite{step});
   }
-  if (stopping_) become_idle(out);
+  if (stopping_) become_idle(now, out);
+  broadcaster_.advance(now, out);
 }
 
 // ---- Publishing
 // Servers that fetch their weights never send BroadcastReady, so no broadcast begins for them.
 
 PublishedWeights Learner::publish(const Offer& offer, Instant now, Outbox& out) {
-  broadcaster_.set_latest_weights({published_by(trained_), offer.bytes});
+  const GatherJob gather{{loaded_.process_group, 0, settings_.ranks}, stop_.get_token()};
+  broadcaster_.set_latest(published_by(trained_),
+                          settings_.is_sharded ? std::optional(gather) : std::nullopt);
   broadcaster_.advance(now, out);
   return {published_by(trained_), offer.handle, offer.source};
 }
 
+// An update may be waiting for the broadcast to end.
+void Learner::advance_broadcast(Instant now, Outbox& out) {
+  broadcaster_.advance(now, out);
+  update_if_ready(now, out);
+}
+
 void Learner::on(const ActorId& from, const BroadcastReady& report, Instant now, Outbox& out) {
   broadcaster_.on_ready(from, report, now);
-  broadcaster_.advance(now, out);
+  advance_broadcast(now, out);
 }
 
 void Learner::on(const ActorId& from, const MissedRound& missed, Instant now, Outbox& out) {
   broadcaster_.on_missed_round(from, missed, out);
-  broadcaster_.advance(now, out);
+  advance_broadcast(now, out);
+}
+
+void Learner::on(const ActorId& from, const Suspended& /*suspended*/, Instant now, Outbox& out) {
+  broadcaster_.on_suspended(from);
+  advance_broadcast(now, out);
 }
 
 void Learner::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox& out) {
   broadcaster_.lost(lost.actor);
-  broadcaster_.advance(now, out);
+  advance_broadcast(now, out);
 }
 
 void Learner::finished(const ProcessGroupCreated& created, Instant now, Outbox& out) {
   broadcaster_.on_group_created(created, now);
-  broadcaster_.advance(now, out);
+  advance_broadcast(now, out);
 }
 
 void Learner::finished(const Sent& sent, Instant now, Outbox& out) {
   broadcaster_.on_sent(sent, out);
-  broadcaster_.advance(now, out);
+  advance_broadcast(now, out);
 }
 
 // ---- Checkpoints
@@ -268,32 +294,37 @@ void Learner::finished(const SnapshotTaken& taken, Instant now, Outbox& out) {
   snapshot_of_ = trained_;
   snapshot_due_ = false;
   saving_ = true;
+  snapshot_ = taken;
   write_ = {taken.snapshot, out.recovery()};
-  shards_written_ = 0;
+  parts_written_ = 0;
   tell_other_ranks(TakeSnapshot{}, out);
-  update_if_ready(out);
+  update_if_ready(now, out);
 }
 
 std::optional<std::variant<WriteJob>> Learner::next_background_job() {
   return std::exchange(write_, std::nullopt);
 }
 
-void Learner::finished(const Written& written, Instant /*now*/, Outbox& out) {
+void Learner::finished(const Written& written, Instant now, Outbox& out) {
   if (!written.error.empty()) return out.send(kSupervisor, CannotWrite{written.error});
-  shard_written(written.so_far, out);
+  part_written(written.so_far, now, out);
 }
 
-void Learner::on(const ActorId& /*from*/, const ShardWritten& written, Instant /*now*/,
-                 Outbox& out) {
-  shard_written(written.so_far, out);
+void Learner::on(const ActorId& /*from*/, const ShardWritten& written, Instant now, Outbox& out) {
+  part_written(written.so_far, now, out);
 }
 
-void Learner::shard_written(const RunningChecksums& so_far, Outbox& out) {
-  if (++shards_written_ < settings_.ranks) {
-    return out.send(learner_name(shards_written_), WriteShard{so_far});
+void Learner::part_written(const RunningChecksums& so_far, Instant now, Outbox& out) {
+  const int next_rank = ++parts_written_ % settings_.ranks;
+  if (next_rank > 0) return out.send(learner_name(next_rank), WriteShard{so_far});
+  if (is_writing()) {
+    write_ = {snapshot_.snapshot, out.recovery(), so_far};
+    return;
   }
+  snapshot_.snapshot.reset();
   spdlog::info("wrote the tensors of step {}", snapshot_of_.value);
   out.send(kSupervisor, TensorsWritten{snapshot_of_, conclude(so_far)});
+  update_if_ready(now, out);
 }
 
 void Learner::on(const ActorId& /*from*/, const Committed& /*committed*/, Instant now,
@@ -302,14 +333,16 @@ void Learner::on(const ActorId& /*from*/, const Committed& /*committed*/, Instan
   saved_at_ = now;
 }
 
-void Learner::on(const ActorId& /*from*/, const StopTraining& /*stop*/, Instant /*now*/,
-                 Outbox& out) {
+void Learner::on(const ActorId& /*from*/, const StopTraining& /*stop*/, Instant now, Outbox& out) {
   stopping_ = true;
   give_up_.request_stop();
-  if (!updating_) become_idle(out);
+  if (!updating_) become_idle(now, out);
 }
 
-void Learner::become_idle(Outbox& out) {
+// The last weights may still have to be evaluated, so the servers get them back.
+void Learner::become_idle(Instant now, Outbox& out) {
+  broadcaster_.release();
+  broadcaster_.advance(now, out);
   snapshot_due_ = trained_ > snapshot_of_;
   out.send(kSupervisor, Stopped{trained_});
 }

@@ -21,14 +21,14 @@ namespace sluice {
 // weights. It stores finished groups (the samples of one prompt) until the manager puts them in a
 // batch. It then distributes the groups among the ranks, which start accumulating gradients at
 // once. Training continues while a checkpoint is written, unless the next checkpoint falls due
-// meanwhile.
+// meanwhile, or the state is too large to be copied before an update.
 class Learner {
  public:
   static constexpr ActorTraits kTraits{
       .recovers = true, .compute_lane = true, .background_lane = true, .transfer_lane = true};
   using Inbox =
       std::variant<Restore, GroupReady, Revoke, Train, Committed, StopTraining, ShardLoaded,
-                   ReadyToUpdate, ShardWritten, BroadcastReady, MissedRound, Lost>;
+                   ReadyToUpdate, ShardWritten, BroadcastReady, MissedRound, Suspended, Lost>;
 
   struct Settings {
     int micro_batch_tokens = 0;
@@ -42,7 +42,12 @@ class Learner {
     // This is set only if the evaluated steps must also be checkpointed.
     std::optional<int> steps_between_evaluations{};
 
-    static Settings of(const Config& config);
+    bool is_sharded = false;
+    bool takes_turns = false;
+    // Whether an update waits until the checkpoint is written, instead of copying what is left.
+    bool waits_for_checkpoint = false;
+
+    static Settings of(const Config& config, bool waits_for_checkpoint);
   };
 
   explicit Learner(const Settings& settings);
@@ -58,6 +63,7 @@ class Learner {
   void on(const ActorId& from, const ShardWritten& written, Instant now, Outbox& out);
   void on(const ActorId& from, const BroadcastReady& report, Instant now, Outbox& out);
   void on(const ActorId& from, const MissedRound& missed, Instant now, Outbox& out);
+  void on(const ActorId& from, const Suspended& suspended, Instant now, Outbox& out);
   void on(const ActorId& from, const Lost& lost, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
   // Cancels all jobs and forgets all state, for a return to a checkpoint.
@@ -81,14 +87,18 @@ class Learner {
   [[nodiscard]] std::set<int> ranks_from(int first) const;
   [[nodiscard]] std::optional<Wait> wait() const;
   void rank_loaded(int rank, const std::string& damage, Instant now, Outbox& out);
-  void shard_written(const RunningChecksums& so_far, Outbox& out);
+  void part_written(const RunningChecksums& so_far, Instant now, Outbox& out);
+  [[nodiscard]] bool is_writing() const {
+    return parts_written_ < snapshot_.parts * settings_.ranks;
+  }
   void assign_to_ranks(std::vector<Group> groups, int minibatch, Outbox& out);
   void share_out_minibatches(int count, Outbox& out);
   void say_if_caught_up(Outbox& out) const;
   [[nodiscard]] bool can_order_update() const;
-  void update_if_ready(Outbox& out);
+  void update_if_ready(Instant now, Outbox& out);
+  void advance_broadcast(Instant now, Outbox& out);
   PublishedWeights publish(const Offer& offer, Instant now, Outbox& out);
-  void become_idle(Outbox& out);
+  void become_idle(Instant now, Outbox& out);
 
   Settings settings_;
   Broadcaster broadcaster_;
@@ -118,11 +128,13 @@ class Learner {
   // Whether step trained_ needs a snapshot. No update may run until the snapshot is taken.
   bool snapshot_due_ = false;
   std::optional<WriteJob> write_;  // The checkpoint write that has yet to start.
-  int shards_written_ = 0;
-  bool saving_ = false;  // This is true from a snapshot until its checkpoint is committed.
+  SnapshotTaken snapshot_{nullptr, 0};
+  int parts_written_ = 0;  // This counts the parts of all ranks, which write one each in turn.
+  bool saving_ = false;    // This is true from a snapshot until its checkpoint is committed.
   Instant saved_at_;
   Instant last_work_;
   Duration held_up_{};
+  std::optional<Instant> waiting_for_disk_since_;
 };
 
 }  // namespace sluice

@@ -29,6 +29,11 @@ void LearnerRank::on(const ActorId& /*from*/, const Update& update, Instant /*no
   batch_ended_ = said_ready_ = false;
 }
 
+void LearnerRank::on(const ActorId& /*from*/, const GatherWeights& gather, Instant /*now*/,
+                     Outbox& /*out*/) {
+  orders_.emplace_back(GatherJob{gather.group_rank, stop_.get_token()});
+}
+
 void LearnerRank::on(const ActorId& /*from*/, const TakeSnapshot& /*order*/, Instant /*now*/,
                      Outbox& /*out*/) {
   orders_.emplace_back(SnapshotJob{});
@@ -44,9 +49,9 @@ void LearnerRank::recover(Outbox& /*out*/) {
   *this = LearnerRank(micro_batch_tokens_);
 }
 
-std::optional<LearnerJob> LearnerRank::next_job() {
+std::optional<RankJob> LearnerRank::next_job() {
   if (!orders_.empty()) {
-    LearnerJob job = std::move(orders_.front());
+    RankJob job = std::move(orders_.front());
     orders_.pop_front();
     return job;
   }
@@ -63,12 +68,13 @@ void LearnerRank::finished(const Accumulated& /*accumulated*/, Instant /*now*/, 
 }
 
 void LearnerRank::finished(const SnapshotTaken& taken, Instant /*now*/, Outbox& /*out*/) {
-  snapshot_ = taken.snapshot;
+  unwritten_ = taken;
 }
 
 std::optional<std::variant<WriteJob>> LearnerRank::next_background_job() {
-  if (!write_ || !snapshot_) return std::nullopt;
-  write_->snapshot = std::exchange(snapshot_, nullptr);
+  if (!write_ || !unwritten_.snapshot) return std::nullopt;
+  write_->snapshot = unwritten_.snapshot;
+  if (--unwritten_.parts == 0) unwritten_.snapshot.reset();
   return std::exchange(write_, std::nullopt);
 }
 

@@ -18,7 +18,8 @@ class LearnerRank {
  public:
   static constexpr ActorTraits kTraits{
       .recovers = true, .compute_lane = true, .background_lane = true};
-  using Inbox = std::variant<Restore, AssignGroup, BatchEnds, Update, TakeSnapshot, WriteShard>;
+  using Inbox = std::variant<Restore, AssignGroup, BatchEnds, Update, GatherWeights, TakeSnapshot,
+                             WriteShard>;
 
   explicit LearnerRank(int micro_batch_tokens)
       : micro_batch_tokens_(micro_batch_tokens), queue_(micro_batch_tokens) {}
@@ -27,16 +28,18 @@ class LearnerRank {
   void on(const ActorId& from, const AssignGroup& share, Instant now, Outbox& out);
   void on(const ActorId& from, const BatchEnds& end, Instant now, Outbox& out);
   void on(const ActorId& from, const Update& update, Instant now, Outbox& out);
+  void on(const ActorId& from, const GatherWeights& gather, Instant now, Outbox& out);
   void on(const ActorId& from, const TakeSnapshot& order, Instant now, Outbox& out);
   void on(const ActorId& from, const WriteShard& write, Instant now, Outbox& out);
   static void tick(Instant /*now*/, Outbox& /*out*/) {}
   // Cancels the update and forgets all state, for a return to a checkpoint.
   void recover(Outbox& out);
 
-  [[nodiscard]] std::optional<LearnerJob> next_job();
+  [[nodiscard]] std::optional<RankJob> next_job();
   static void finished(const Loaded& loaded, Instant now, Outbox& out);
   void finished(const Accumulated& accumulated, Instant now, Outbox& out);
   static void finished(const Updated& /*updated*/, Instant /*now*/, Outbox& /*out*/) {}
+  static void finished(const Gathered& /*gathered*/, Instant /*now*/, Outbox& /*out*/) {}
   void finished(const SnapshotTaken& taken, Instant now, Outbox& out);
 
   [[nodiscard]] std::optional<std::variant<WriteJob>> next_background_job();
@@ -47,12 +50,12 @@ class LearnerRank {
 
   int micro_batch_tokens_;
   PackQueue queue_;
-  std::deque<LearnerJob> orders_;
+  std::deque<RankJob> orders_;
   bool batch_ended_ = false;  // This is true from BatchEnds until rank 0 orders the update.
   bool said_ready_ = false;
   std::stop_source stop_;
-  std::shared_ptr<Snapshot> snapshot_;
-  std::optional<WriteJob> write_;  // A checkpoint write that waits for its snapshot.
+  SnapshotTaken unwritten_{nullptr, 0};  // The snapshot, and how many of its parts are left.
+  std::optional<WriteJob> write_;        // A checkpoint write that waits for its snapshot.
 };
 
 }  // namespace sluice

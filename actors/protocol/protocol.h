@@ -249,7 +249,10 @@ struct BroadcastBegin {
   std::int64_t round = 0;
   GroupRank group_rank;
   PolicyVersion version;
-  WIRE_FIELDS(round, group_rank, version);
+  // The start number of the invited process. Its replacement may get this message too, and must
+  // ignore it.
+  std::int64_t start = 0;
+  WIRE_FIELDS(round, group_rank, version, start);
   [[nodiscard]] bool well_formed() const { return group_rank.well_formed(); }
 };
 // Confirms that every member completed the round. A server must not serve the round's weights
@@ -268,6 +271,18 @@ struct MissedRound {
 };
 struct DestroyProcessGroup {
   static constexpr MessageType kType{"destroy_process_group"};
+  WIRE_FIELDS();
+};
+
+// If a server and the learner take turns on one GPU, this ends the server's turn. The server frees
+// its cache, answers Suspended, and leaves the weights alone until the next round is committed.
+struct Suspend {
+  static constexpr MessageType kType{"suspend"};
+  WIRE_FIELDS();
+};
+
+struct Suspended {
+  static constexpr MessageType kType{"suspended"};
   WIRE_FIELDS();
 };
 
@@ -335,18 +350,17 @@ struct MessageBatch {
   WIRE_FIELDS(messages);
 };
 
-using Message =
-    std::variant<Heartbeat, Recover, Probe, ProbeAck, AskLeases, Grant, LeaseRefused,
-                 LeaseHeartbeat, GiveUp, Revoke, FetchPrompt, Prompt, Score, Scored, Generate,
-                 Cancel, RequestRejected, Progress, Generated, Serving, LoadWeights, GroupReady,
-                 GroupStored, Train, Published, StepNotFinite, Restore, Restored, CannotRestore,
-                 Begin, StepTrained, PromptUntrained, TensorsWritten, CannotWrite, Committed,
-                 StopTraining, Stopped, Lost, WorkerReport, Waiting, LearnerWaitReport, Warning,
-                 FatalError, BroadcastReady, BroadcastBegin, BroadcastCommit, MissedRound,
-                 DestroyProcessGroup, ShardLoaded, AssignGroup, BatchEnds, ReadyToUpdate, Update,
-                 TakeSnapshot, WriteShard, ShardWritten, LiveSettings, Reroute, DesiredState,
-                 HostReport, LogText, FaultyRolloutActor, CaughtUp, EvalScored, Evaluated, PlayTurn,
-                 TurnPlayed, DropEpisodes, TurnEnded, Continue, MessageBatch>;
+using Message = std::variant<
+    Heartbeat, Recover, Probe, ProbeAck, AskLeases, Grant, LeaseRefused, LeaseHeartbeat, GiveUp,
+    Revoke, FetchPrompt, Prompt, Score, Scored, Generate, Cancel, RequestRejected, Progress,
+    Generated, Serving, LoadWeights, GroupReady, GroupStored, Train, Published, StepNotFinite,
+    Restore, Restored, CannotRestore, Begin, StepTrained, PromptUntrained, TensorsWritten,
+    CannotWrite, Committed, StopTraining, Stopped, Lost, WorkerReport, Waiting, LearnerWaitReport,
+    Warning, FatalError, BroadcastReady, BroadcastBegin, BroadcastCommit, MissedRound,
+    DestroyProcessGroup, ShardLoaded, AssignGroup, BatchEnds, ReadyToUpdate, Update, TakeSnapshot,
+    WriteShard, ShardWritten, LiveSettings, Reroute, DesiredState, HostReport, LogText,
+    FaultyRolloutActor, CaughtUp, EvalScored, Evaluated, PlayTurn, TurnPlayed, DropEpisodes,
+    TurnEnded, Continue, MessageBatch, GatherWeights, Suspend, Suspended>;
 using Outbox = BasicOutbox<Message>;
 
 // Turns `earlier` into a MessageBatch that ends with `later`. Returns false if the two cannot go in

@@ -10,7 +10,7 @@
 #include "trial/snapshot.h"
 
 // The messages between learner rank 0 and the other data-parallel ranks. Rank 0 also forwards
-// Restore to those ranks. A shard is one rank's part of the optimizer state.
+// Restore to those ranks. A shard is one rank's share of the parameters.
 namespace sluice {
 
 struct ShardLoaded {
@@ -49,12 +49,20 @@ struct Update {
   [[nodiscard]] bool well_formed() const { return group_rank.well_formed(); }
 };
 
+// Tells a rank with sharded weights to take part in gathering them for a broadcast.
+struct GatherWeights {
+  static constexpr MessageType kType{.name = "gather_weights", .is_checked = true};
+  GroupRank group_rank;
+  WIRE_FIELDS(group_rank);
+  [[nodiscard]] bool well_formed() const { return group_rank.well_formed(); }
+};
+
 struct TakeSnapshot {
   static constexpr MessageType kType{"take_snapshot"};
   WIRE_FIELDS();
 };
-// Tells a rank to write its shard. The ranks append their shards to the same files in turn, so a
-// checkpoint's files do not depend on the number of ranks.
+// Tells a rank to write the next part of its shard. The ranks append their parts to the same files
+// in turn, so a checkpoint's files do not depend on the number of ranks.
 struct WriteShard {
   static constexpr MessageType kType{.name = "write_shard", .is_checked = true};
   RunningChecksums so_far;

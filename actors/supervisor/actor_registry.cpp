@@ -47,7 +47,7 @@ bool ActorRegistry::Precedence::operator()(const std::string& left,
 ActorRegistry::ActorRegistry(const Config& config)
     : max_restarts_(config.max_restarts), watchdog_(config.deadlines) {
   members_[kManager] = {{kManager}};
-  resize(Role::kLearner, config.learner.count);
+  resize(Role::kLearner, config.learner.ranks());
   resize(Role::kGeneration, config.servers());
   resize(Role::kRollout, config.rollout_count);
 }

@@ -112,6 +112,12 @@ void Supervisor::replace(ActorId actor, ExitInfo death, bool by_a_prompt, Instan
 void Supervisor::on_actor_lost(const Lost& lost, Instant now, Outbox& out) {
   if (loss_requires_recovery(lost.actor.name)) {
     last_recovery_cause_ = lost.cause;
+    // This server computes from the lost learner's memory, and fills the GPU that the next needs.
+    if (const std::string server = generation_name(0); config_.serving.takes_turns() &&
+                                                       lost.actor.name == kLearner &&
+                                                       actor_registry_.members().contains(server)) {
+      deployment_.dismiss(server);
+    }
     return recover_from_checkpoint(now, out);
   }
   out.send(kManager, lost);

@@ -102,6 +102,13 @@ class CommandLine {
 
   void add_training() {
     group_ = "Training";
+    CLI::App& plan =
+        with_config(add("plan", "Say whether a trial fits a machine, and with which settings",
+                        "demo/config.yaml --gpus 8x80GB --memory 1TB",
+                        [&] { return plan_command(subject_, words_, plan_); }));
+    plan.add_option("--gpus", plan_.gpus, "Such as 8x80GB, or 0, if not this machine's");
+    plan.add_option("--memory", plan_.memory, "The host's, such as 1TB, if not this machine's");
+    plan.add_flag("--json", plan_.json, "Print JSON");
     with_config(add("check", "Check config, model, data and reward, and cache the downloads",
                     "demo/config.yaml", [&] { return check_command(subject_, words_); }));
     CLI::App& run = with_config(
@@ -204,6 +211,7 @@ class CommandLine {
   std::string page_ = "report.html";
   TrialLocator where_;
   AgentFlags agent_;
+  PlanFlags plan_;
   bool or_resume_ = false;
   bool trace_ = false;
   bool json_ = false;

@@ -24,6 +24,16 @@ ExitStatus resume_command(const std::string& trial, const Overrides& overrides,
                           const std::string& step, bool trace);
 ExitStatus check_command(const fs::path& config_file, const Overrides& overrides);
 
+// The flags of `sluice plan`, which is defined in plan_command.cpp. An empty one means this
+// machine's.
+struct PlanFlags {
+  std::string gpus;
+  std::string memory;
+  bool json = false;
+};
+ExitStatus plan_command(const fs::path& config_file, const Overrides& overrides,
+                        const PlanFlags& flags);
+
 // This command is defined in init_command.cpp.
 ExitStatus init_command(const fs::path& folder);
 

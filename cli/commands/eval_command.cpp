@@ -41,19 +41,21 @@ void refuse_what_has_no_effect(const Overrides& overrides, bool reads_starting_m
   }
 }
 
-// The evaluation runs one actor of each role on this machine, unless `overrides` say otherwise.
+// The evaluation runs on this machine, with a plan of its own, unless `overrides` say otherwise.
 Config config_for_evaluating(const TrialFolder& trial, Overrides overrides) {
   overrides.emplace_back("eval.every=1");
   Config config = load_config(trial.config(), overrides);
   config.cluster = ClusterOptions();
-  config.rollout_count = config.generation_count = config.learner.count = 1;
+  config.rollout_count = 1;
+  config.learner.count.reset();
   config.rollout_max_count.reset();
   config.rollout_needs = {{}, config.rollout_needs.gpus, {}, {}};
   config.generation_needs = config.learner_needs = {};
   config.transport = Transport::kAuto;
   if (config.task.traits().trains_language_model) {
-    config.learner.recompute.reset();
-    config.learner.replay_routing = false;
+    config.learner = {.replay_routing = false};
+    config.generation_count.reset();
+    config.serving = {};
   }
   config.sglang.clear();  // A running trial may be using those SGLang servers.
   read_overrides(config.options(), overrides);

@@ -180,7 +180,7 @@ class Launch {
   }
 
   ExitStatus train(Prepared& prepared, Identity identity, std::optional<Step> back_to) {
-    const Config& config = prepared.config;
+    const Config& config = prepared.stored;
     prepared.inputs.trace = trace_;
     go_live(prepared, folder_);
     const std::vector<std::string> changes = identity.changes(config, prepared.inputs);
@@ -297,8 +297,14 @@ ExitStatus check_command(const fs::path& config_file, const Overrides& overrides
   static_cast<void>(config.log.prometheus_token());
   StopRequests stop;
   const OrphanReaper reaper;
-  print(prepare(std::move(config), {.try_reward = true}, stop).description);
-  print(fmt::format("{} is ready to run.", config_file.string()));
+  const Prepared prepared = prepare(std::move(config), {.try_reward = true}, stop);
+  print(prepared.description);
+  print(
+      prepared.unchecked.empty()
+          ? fmt::format("{} is ready to run.", config_file.string())
+          : fmt::format(
+                "{} has passed these checks. Whether it fits in memory was not checked, since {}.",
+                config_file.string(), prepared.unchecked));
   return ExitStatus::kFinished;
 }
 

@@ -32,10 +32,15 @@ void EngineGpu::use() const { gpu::backend().use(index_); }
 void EngineGpu::log_peak() {
   const std::int64_t peak = meter_.peak();
   if (logged_bytes_.exchange(peak) >= peak) return;
+  use();
   spdlog::info(
       "GPU memory has peaked at {} bytes, of {} planned. The allocator now holds {} that are "
       "unused, and the GPU has {} free",
       peak, planned_bytes_, meter_.unused(), gpu::backend().free_bytes());
+}
+
+void EngineGpu::log_resting() const {
+  spdlog::info("between turns and steps, GPU memory rests at {} bytes", meter_.current());
 }
 
 }  // namespace sluice

@@ -19,6 +19,7 @@ class EngineGpu {
   // Logs the peak memory of this process's tensors beside the planned amount, if the peak has
   // risen.
   void log_peak();
+  void log_resting() const;  // Logs the memory that this process's tensors take right now.
 
  private:
   int index_;

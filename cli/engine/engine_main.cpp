@@ -9,11 +9,12 @@
 #include <cstdlib>
 #include <new>
 
-#include "actors/config/cache_sizes.h"
-#include "actors/config/memory_plan.h"
 #include "actors/generation/generation.h"
 #include "actors/learner/learner.h"
 #include "actors/learner/learner_rank.h"
+#include "actors/plan/host_share.h"
+#include "actors/plan/learner_memory.h"
+#include "actors/plan/server_memory.h"
 #include "cli/engine/nccl_settings.h"
 #include "cli/engine/on_device.h"
 #include "cli/process/actor_host.h"
@@ -21,10 +22,11 @@
 #include "cli/process/control_task.h"
 #include "cli/process/engine_facts.h"
 #include "cli/process/standby.h"
-#include "generation/engine/model_runner.h"
+#include "generation/engine/generation_engine.h"
 #include "gpu/gpu.h"
 #include "learner/trainer/trainer.h"
 #include "model/spec/families/families.h"
+#include "model/spec/tensor_parallel.h"
 #include "model/tensors/gpu_libraries.h"
 #include "model/tensors/tensors.h"
 #include "runtime/os/machine.h"
@@ -78,36 +80,39 @@ int answer(const auto& value) {
   return std::fwrite(bytes.data(), bytes.size(), 1, stdout) == 1 ? 0 : 1;
 }
 
-// Returns null for an actor on the CPU. `plan` holds the memory choices that were made for this
-// host.
-std::unique_ptr<EngineGpu> tested_gpu(const ActorHost& host, const ModelSpec& model,
-                                      MemoryPlan plan) {
-  if (!host.gpu) return nullptr;
-  plan.placement = host.inputs.placement;
-  return std::make_unique<EngineGpu>(
-      *host.gpu, host.config, model,
-      planned_bytes(host.config, model, host.inputs.longest_prompt, plan, host.name));
+// Self-tests the actor's GPUs, of which an actor on the CPU has none.
+std::list<EngineGpu> tested_gpus(const ActorHost& host, int count, const ModelSpec& model,
+                                 double planned_bytes) {
+  std::list<EngineGpu> gpus;
+  for (int index = 0; host.gpu && index < count; ++index)
+    gpus.emplace_back(*host.gpu + index, host.config, model, planned_bytes);
+  return gpus;
+}
+
+Config settled_config(const ActorHost& host, const Workload& workload) {
+  return settle_on_this_host(host.config, workload, host.inputs, role_of(host.name), host.gpu,
+                             memory_bytes());
 }
 
 [[noreturn]] void run_generation(const ActorHost& host) {
-  const Config& config = host.config;
-  const Placement& placement = host.inputs.placement;
-  const std::optional<int> gpu = host.gpu;
   const StartingModel start = starting_model(host);
   const ModelSpec& model = start.spec;
-  const int cache = cache_tokens_here(config, model, host.inputs, gpu, memory_bytes());
-  const SchedulerOptions scheduling =
-      CacheSizes(config, model, host.inputs.longest_prompt).scheduling(cache);
+  const Workload workload(model, host.inputs);
+  const Config config = settled_config(host, workload);
+  const ServerMemory memory(config, workload, host.gpu.has_value());
+  const int cache = config.scheduler.cache_tokens.value_or(0);
+  const SchedulerOptions scheduling = memory.cache().scheduling(cache);
   spdlog::info("the cache has {} tokens", cache);
-  OnDevice<ModelRunner> runner(tested_gpu(host, model, {.cache_tokens = cache}),
-                               "Lower generation.cache_tokens or generation.token_budget", [&] {
-                                 return ModelRunner(start, scheduling,
-                                                    compute_options(config.model.dtype, gpu),
-                                                    host.route());
-                               });
-  Generation generation(scheduling,
-                        {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
-                        placement.transport);
+  const int ranks = config.serving.ranks();
+  OnDevice<GenerationEngine> runner(
+      tested_gpus(host, ranks, split_model(model, ranks), memory.peak(cache)),
+      "Lower generation.cache_tokens or generation.token_budget", [&] {
+        return GenerationEngine({start, scheduling, compute_options(config.model.dtype, host.gpu),
+                                 config.serving, host.route(), 2 * config.deadlines.computation});
+      });
+  Generation generation(
+      scheduling, {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
+      {host.route().transport, config.serving.updates_in_place(), host.origin.sender.start});
   host.run(generation, kSupervisor, [&](auto& loop) {
     loop.compute_with(runner);
     if (cache > host.inputs.least_cache_tokens || cache == host.inputs.cache_tokens) return;
@@ -118,41 +123,54 @@ std::unique_ptr<EngineGpu> tested_gpu(const ActorHost& host, const ModelSpec& mo
   });
 }
 
+ActivationMode activation_mode(const LearnerOptions& learner) {
+  if (learner.offload_inputs.value_or(false)) return ActivationMode::kInputsOnHost;
+  return learner.recomputes() ? ActivationMode::kInputs : ActivationMode::kActivations;
+}
+
 [[noreturn]] void run_learner(const ActorHost& host) {
-  const Config& config = host.config;
+  Config config = host.config;
   Trainer::Settings settings{
       .checkpoints = TrialFolder(host.inputs.host.trial_folder).checkpoints(),
       .optimizer = config.optimizer,
       .last_step = config.gate.last_step(),
-      .rank = index_of(host.name),
-      .ranks = config.learner.count,
+      .sharding = {index_of(host.name), config.learner.ranks(), config.learner.is_sharded()},
       .gpu = host.gpu,
       .route = host.route(),
-      .collective_timeout = 2 * config.deadlines.computation};
-  std::unique_ptr<EngineGpu> gpu;
+      .collective_timeout = 2 * config.deadlines.computation,
+      .takes_turns = config.serving.takes_turns(),
+      .trains = !host.inputs.evaluates_only};
+  std::list<EngineGpu> gpus;
+  bool waits_for_checkpoint = false;
   if (config.task.kind() == TaskKind::kControl) {
     settings.control = {network_of(config, host.inputs), config.control, config.settled_objective(),
                         config.seed, host.inputs.model_folder};
   } else {
     const StartingModel start = starting_model(host);
-    const bool recompute =
-        recompute_here(config, start.spec, host.inputs, host.gpu, memory_bytes());
-    if (recompute) spdlog::info("layers are computed again going backward");
-    settings.text = {start,
-                     {config.settled_objective(), config.sampling.temperature, recompute},
-                     config.learner.micro_batch_tokens};
-    gpu = tested_gpu(host, start.spec, {.recompute = recompute});
+    const Workload workload(start.spec, host.inputs);
+    config = settled_config(host, workload);
+    const LearnerOptions& learner = config.learner;
+    if (learner.recomputes()) spdlog::info("layers are computed again going backward");
+    settings.offloads = learner.offload.value_or(false);
+    settings.text = {
+        start,
+        {config.settled_objective(), config.sampling.temperature, activation_mode(learner)},
+        learner.token_budget(),
+        config.learns_from_whole_batches()};
+    const LearnerMemory memory(config, workload, host.gpu.has_value());
+    waits_for_checkpoint = memory.checkpoint_copy() == 0 || !host.inputs.has_room_for_checkpoint;
+    gpus = tested_gpus(host, 1, start.spec, memory.state() + memory.step());
   }
-  OnDevice<Trainer> trainer(std::move(gpu),
-                            "Lower learner.micro_batch_tokens or set learner.recompute; beside a "
-                            "server, lower generation.cache_tokens",
+  OnDevice<Trainer> trainer(std::move(gpus),
+                            "Lower learner.micro_batch_tokens, or set learner.recompute or "
+                            "learner.offload; beside a server, lower generation.cache_tokens",
                             [&] { return Trainer(settings); });
   const auto attach = [&](auto& loop) { loop.compute_with(trainer); };
-  if (settings.rank > 0) {
-    LearnerRank learner_rank(config.learner.micro_batch_tokens);
+  if (settings.sharding.rank > 0) {
+    LearnerRank learner_rank(config.learner.token_budget());
     host.run(learner_rank, kSupervisor, attach);
   }
-  Learner learner(Learner::Settings::of(config));
+  Learner learner(Learner::Settings::of(config, waits_for_checkpoint));
   host.run(learner, kSupervisor, attach);
 }
 

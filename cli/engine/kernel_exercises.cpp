@@ -121,13 +121,14 @@ class Exercise {
 
   Tensors optimizer() {
     constexpr std::int64_t kSize = 3333;
-    const at::Tensor master = floats({kSize});
-    const at::Tensor working = at::zeros({kSize}, options_);
-    const at::Tensor gradient = at::zeros({kSize}, master.options());
-    AdamW adamw(master, {{0, kSize / 2}}, {.weight_decay = 0.1});
+    const at::Tensor weights = floats({kSize}).to(options_);
+    const at::Tensor gradient = at::zeros({kSize}, options_.dtype(at::kFloat));
+    AdamW adamw({{weights, kSize / 2}}, {.weight_decay = 0.1});
+    adamw.copy_weights_to_master();
     for (int step = 0; step < 2; ++step)
-      adamw.step(gradient.add_(floats({kSize})), /*divisor=*/2, /*norm=*/3, /*rate=*/0.5, working);
-    return {master, working, adamw.first_moment(), adamw.second_moment(), gradient.add(1)};
+      adamw.step({gradient.add_(floats({kSize}))}, /*divisor=*/2, /*norm=*/3, /*rate=*/0.5);
+    const auto& [master, first_moment, second_moment] = adamw.state()[0];
+    return {master, weights, first_moment, second_moment, gradient.add(1)};
   }
 
   // The batch has one prompt, and several samples that all attend to that prompt.

@@ -49,7 +49,7 @@ Config apply_change(const Change& change, Config config) {
         "list");
   }
   config.rollout_count = change.rollout_count.value_or(config.rollout_count);
-  config.generation_count = change.generation_count.value_or(config.generation_count);
+  if (change.generation_count) config.generation_count = change.generation_count;
   if (config.rollout_max_count.value_or(kMaxActorsOfARole) < config.rollout_count) {
     throw UserError("rollout={} is over rollout.max_count", config.rollout_count);
   }
@@ -75,7 +75,7 @@ std::string differences(Config before, Config after) {
 ControlEndpoint::ControlEndpoint(const Prepared& prepared, const TrialFolder& folder, Store store)
     : prepared_(prepared),
       store_(std::move(store)),
-      stored_(prepared.config),
+      stored_(prepared.stored),
       network_(prepared.inputs.host.access),
       responder_(network_, listen_port(prepared.config.cluster)),
       join_info_(join_info_of(prepared, folder, responder_.address())),
@@ -123,7 +123,7 @@ std::string ControlEndpoint::apply(const Change& change, Supervisor& supervisor,
   const Config before = supervisor.config();
   const Config after = apply_change(change, before);
   check_room(prepared_, after);
-  Config stored = after;
+  Config stored = apply_change(change, stored_);
   if (after.rollout_count == 0) stored.rollout_count = stored_.rollout_count;
   if (after.generation_count == 0) stored.generation_count = stored_.generation_count;
   store_(stored);

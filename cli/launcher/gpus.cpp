@@ -48,7 +48,7 @@ std::string describe_placement(const Config& config, const Placement& placement,
                                const gpu::Survey& survey) {
   std::string text =
       fmt::format("actors  manager, {} rollout, {} generation, {} learner{}", config.rollout_count,
-                  config.servers(), config.learner.count,
+                  config.servers(), config.learner.ranks(),
                   placement.gpus.empty() && !config.cluster.is_open() &&
                           config.cluster.head.cpus != 0 && !config.backend().is_remote
                       ? ", all on this machine's CPU"

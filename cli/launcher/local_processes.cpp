@@ -18,8 +18,9 @@ Command command_for(Assignment assignment, const Config& config, const Capacity&
                     const TrialFolder& folder) {
   // A host may declare more GPUs than it really has. An actor that is assigned such a GPU uses the
   // CPU.
-  if (assignment.gpu >= std::ssize(host.gpu_bytes)) assignment.gpu.reset();
   const Role role = role_of(assignment.actor.name);
+  const int gpus = role == Role::kGeneration ? config.serving.ranks() : 1;
+  if (assignment.gpu > std::ssize(host.gpu_bytes) - gpus) assignment.gpu.reset();
   const bool has_tensors =
       role == Role::kLearner || (role == Role::kGeneration && !config.backend().is_remote);
   Command command = actor_command(folder, assignment, has_tensors);

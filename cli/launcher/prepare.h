@@ -5,9 +5,8 @@
 
 #include "actors/config/config.h"
 #include "actors/config/inputs.h"
-#include "cli/process/stop_requests.h"
-#include "cli/trials/identity.h"
-#include "model/spec/model_spec.h"
+#include "actors/plan/memory_budget.h"
+#include "cli/launcher/task_inputs.h"
 
 namespace sluice {
 
@@ -15,20 +14,17 @@ namespace sluice {
 // settings that depend on them.
 
 struct Prepared {
-  Config config;  // The config, with the number of steps and the dtype resolved.
+  Config config;  // The config that the actors get, in which the plan has resolved each `auto`.
+  // The config that the trial stores. It keeps those `auto`s, so that a resume is planned afresh,
+  // but has the number of steps and the dtype resolved.
+  Config stored;
   Inputs inputs;
   std::string description;  // A summary of the trial for the console.
-  ModelSpec model;          // The language model's spec, which a control task leaves empty.
-  gpu::Survey gpus;
+  Workload workload;        // A control task leaves this empty.
+  Machine machine;
   std::int64_t trained_parameters = 0;
-};
-
-// The options of `prepare`.
-struct Preparation {
-  bool try_reward = false;
-  StoredTrial trial{};  // What earlier launches have fixed. The fields are empty for a new trial.
-  bool starting_model = true;  // Whether model.path is read.
-  bool evaluates_only = false;
+  // This is empty if the trial is known to fit in memory, and otherwise says what was not checked.
+  std::string unchecked{};
 };
 
 // Downloads and checks model, data and reward. Throws UserError or Interrupted.

@@ -1,5 +1,5 @@
-// Derives the prompt limit, the number of steps and the KV cache's size from the lengths of the
-// prompts.
+// Settles the dtype, and derives the prompt limit, the number of steps and the least KV cache from
+// the lengths of the prompts.
 
 #include "cli/launcher/sizing.h"
 
@@ -7,8 +7,9 @@
 
 #include <algorithm>
 
-#include "actors/config/cache_sizes.h"
+#include "actors/plan/cache_sizes.h"
 #include "generation/scheduler/request.h"
+#include "model/spec/precision.h"
 #include "runtime/base/errors.h"
 #include "runtime/wire/packet.h"
 
@@ -45,6 +46,11 @@ int longest_usable_prompt(const Inputs& inputs) {
 }
 
 }  // namespace
+
+void settle_precision(Config& config, const Placement& placement) {
+  if (config.model.dtype != Precision::kAuto) return;
+  config.model.dtype = placement.all_on_gpus ? Precision::kBfloat16 : fastest_precision_on_cpu();
+}
 
 void limit_prompts(const Config& config, const ModelSpec& model, Inputs& inputs) {
   const int room = static_cast<int>(model.context) - config.sampling.max_new_tokens;
@@ -99,19 +105,13 @@ void epochs_to_steps(GateOptions& gate, const Inputs& inputs) {
   gate.epochs.reset();
 }
 
-void size_cache(const Config& config, Inputs& inputs, std::int64_t tokens_that_fit) {
+void take_cache(const Config& config, int tokens, Inputs& inputs) {
   const SchedulerOptions& scheduler = config.scheduler;
-  const auto in_blocks = [&](std::int64_t tokens) {
-    return round_up<std::int64_t>(tokens, scheduler.block_size);
+  const auto in_blocks = [&](std::int64_t length) {
+    return round_up<std::int64_t>(length, scheduler.block_size);
   };
   const std::int64_t prompt = in_blocks(longest_usable_prompt(inputs));
   const std::int64_t sample = in_blocks(config.sampling.max_new_tokens);
-  const std::int64_t most =
-      config.task.environment.empty() ? prompt : in_blocks(inputs.max_prompt_tokens);
-  const std::int64_t max_tokens_in_flight =
-      config.gate.most_in_flight() * (most + (config.sampling.group_size * sample));
-  const int tokens = scheduler.cache_tokens.value_or(static_cast<int>(
-      std::min({max_tokens_in_flight, tokens_that_fit, std::int64_t{kMaxCacheTokens}})));
   inputs.cache_tokens = tokens;
   inputs.least_cache_tokens = static_cast<int>(prompt + sample);
   if (tokens >= prompt + sample) return;

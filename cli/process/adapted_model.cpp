@@ -36,7 +36,7 @@ std::string AdaptedModel::peft_config(const ModelSpec& model) const {
   for (const LayerSpec& layer : model.layers) {
     for (const ParamSpec& param : params_of(layer, model.hidden).all) {
       if (param.kind != ParamSpec::kLinear) continue;
-      for (const auto& [module, rows] : param.parts)
+      for (const auto& [module, rows, sections] : param.parts)
         modules.insert(model.moe() != nullptr ? module : module.substr(module.rfind('.') + 1));
     }
   }

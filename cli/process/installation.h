@@ -19,8 +19,8 @@ std::string worker_python();             // Throws UserError if the Python is mi
 // Returns the command that runs run_worker.py with these arguments.
 Command worker_command(const std::vector<std::string>& arguments);
 
-// Returns the command for the Python worker's `prepare` or `serve`. The worker reads `request` and
-// the config as JSON from its standard input.
+// Returns the command for the Python worker's `prepare`, `fetch` or `serve`. The worker reads
+// `request` and the config as JSON from its standard input.
 Command python_worker(const std::string& command, Config config, Json request);
 
 inline fs::path python_script(const char* name) { return shipped("python") / name; }

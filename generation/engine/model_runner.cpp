@@ -20,8 +20,9 @@ class ModelRunner::CachedPass final : public DecoderPass {
  public:
   // The pass writes each token's experts into `routing`, unless that is undefined.
   CachedPass(const ModelRunner& runner, const ParamStore& params, const TokenBatch& batch,
-             const std::vector<std::int64_t>& rows, at::Tensor routing)
-      : DecoderPass(runner.model_, params, batch, rows, runner.options_.device()),
+             const std::vector<std::int64_t>& rows, at::Tensor routing,
+             const TensorParallelRank& rank)
+      : DecoderPass(runner.model_, params, batch, rows, runner.options_.device(), rank),
         runner_(runner),
         routing_(std::move(routing)) {}
 
@@ -50,13 +51,10 @@ class ModelRunner::CachedPass final : public DecoderPass {
   at::Tensor routing_;
 };
 
-ModelRunner::ModelRunner(const StartingModel& start, const SchedulerOptions& scheduling,
-                         const at::TensorOptions& options, const Route& route)
-    : model_(start.spec),
-      layout_(start.trained_layout()),
+ModelRunner::ModelRunner(ModelSpec model, const SchedulerOptions& scheduling,
+                         const at::TensorOptions& options)
+    : model_(std::move(model)),
       options_(options),
-      subscriber_(route, !options.device().is_cpu(), layout_.size * options.dtype().itemsize()),
-      frozen_(start.frozen(options)),
       records_routing_(scheduling.model.routing_width > 0) {
   const auto attention_of = [&](CacheKind kind) {
     return count_layers(model_, kind) == 0
@@ -71,27 +69,15 @@ ModelRunner::ModelRunner(const StartingModel& start, const SchedulerOptions& sch
   }
 }
 
-WeightsSwapped ModelRunner::run(const StagedWeights& staged) {
-  const std::span<const char> bytes = staged.bytes.span();
-  INVARIANT(bytes.size() == layout_.size * options_.dtype().itemsize());
-  weights_.emplace(layout_,
-                   at::from_blob(
-                       const_cast<char*>(bytes.data()), {layout_.size},
-                       [owner = staged.bytes.owner()](void*) {}, options_),
-                   frozen_);
-  return {staged.version};
-}
-
-TokensSampled ModelRunner::run(const StepPlan& plan) {
-  INVARIANT(weights_.has_value());
-  const c10::InferenceMode inference;
-  const auto [hidden, routing] = forward(*weights_, plan);
+TokensSampled ModelRunner::sample_tokens(const HeadWeights& head, const Forward& forward,
+                                         const StepPlan& plan) const {
+  const auto& [hidden, routing] = forward;
   std::vector<at::Tensor> chunks;
   const std::int64_t at_once = logit_chunk(model_, !options_.device().is_cpu());
   for (std::int64_t start = 0; start < hidden.size(0); start += at_once) {
     const at::Tensor chunk = hidden.slice(0, start, start + at_once);
-    chunks.push_back(draw(weights_->gather_head(), chunk,
-                          std::span(plan.sample_requests).subspan(start, chunk.size(0))));
+    chunks.push_back(
+        draw(head, chunk, std::span(plan.sample_requests).subspan(start, chunk.size(0))));
   }
 
   // The step waits for the device only here, after all of its work is queued.
@@ -109,7 +95,8 @@ TokensSampled ModelRunner::run(const StepPlan& plan) {
   return result;
 }
 
-ModelRunner::Forward ModelRunner::forward(const ParamStore& weights, const StepPlan& plan) {
+ModelRunner::Forward ModelRunner::forward(const ParamStore& weights, const StepPlan& plan,
+                                          const TensorParallelRank& rank) {
   if (full_attention_) full_attention_->begin(plan.batch.spans);
   if (window_attention_) window_attention_->begin(plan.window_spans);
   if (recurrence_) recurrence_->begin(plan.batch.spans);
@@ -121,7 +108,7 @@ ModelRunner::Forward ModelRunner::forward(const ParamStore& weights, const StepP
     routing = at::zeros({plan.batch.size(), model_.moe_layers(), model_.moe()->top_k},
                         options_.dtype(c10::CppTypeToScalarType<ExpertId>::value));
   }
-  return {CachedPass(*this, weights, plan.batch, rows, routing).forward(), routing};
+  return {CachedPass(*this, weights, plan.batch, rows, routing, rank).forward(), routing};
 }
 
 at::Tensor ModelRunner::draw(const HeadWeights& head, const at::Tensor& hidden,

@@ -9,34 +9,27 @@
 #include "generation/engine/recurrent_cache.h"
 #include "generation/jobs.h"
 #include "generation/scheduler/options.h"
-#include "model/io/starting_model.h"
-#include "runtime/actor/engine_traits.h"
-#include "transfer/subscriber.h"
+#include "model/layers/tensor_parallel_rank.h"
+#include "model/tensors/params.h"
 
 namespace sluice {
 
-// Runs the scheduler's plans on the model. It owns a generation server's tensors: the weights being
-// served, the paged KV cache and any recurrent states. Weights must be swapped in before the first
-// plan.
+// Runs the scheduler's plans on the model, on one device. It owns the paged KV cache and any
+// recurrent states. With tensor parallelism each rank has a runner, for its share of the heads.
 class ModelRunner {
  public:
-  static constexpr EngineTraits kTraits{.counts_transfer = true};
-
-  ModelRunner(const StartingModel& start, const SchedulerOptions& scheduling,
-              const at::TensorOptions& options, const Route& route);
-
-  Staged run(const FetchJob& job) { return subscriber_.run(job); }
-  Staged run(const ReceiveJob& job) { return subscriber_.run(job); }
-  [[nodiscard]] std::int64_t transfer_progress() const { return subscriber_.progress(); }
-  WeightsSwapped run(const StagedWeights& staged);
-  TokensSampled run(const StepPlan& plan);
+  ModelRunner(ModelSpec model, const SchedulerOptions& scheduling,
+              const at::TensorOptions& options);
 
   struct Forward {
     at::Tensor hidden;   // The last layer's output, [sample requests, hidden].
     at::Tensor routing;  // [tokens, MoE layers, top_k], if the server records routing.
   };
   // Runs the plan's batch through the layers, and caches what later steps need of it.
-  Forward forward(const ParamStore& weights, const StepPlan& plan);
+  Forward forward(const ParamStore& weights, const StepPlan& plan, const TensorParallelRank& rank);
+  // Samples the plan's tokens from the result of its forward pass.
+  [[nodiscard]] TokensSampled sample_tokens(const HeadWeights& head, const Forward& forward,
+                                            const StepPlan& plan) const;
 
  private:
   class CachedPass;
@@ -47,12 +40,7 @@ class ModelRunner {
                                 std::span<const SampleRequest> sample_requests) const;
 
   ModelSpec model_;
-  Layout layout_;
   at::TensorOptions options_;
-  Subscriber subscriber_;
-  // The base model under LoRA, since only the adapters are published.
-  std::optional<ReplicatedParams> frozen_;
-  std::optional<ReplicatedParams> weights_;
   bool records_routing_;
   // Each of these is set if the model has layers of its kind.
   std::unique_ptr<PagedAttention> full_attention_;

@@ -34,10 +34,9 @@ PagedAttention::PagedAttention(const ModelSpec& model, CacheKind kind,
       !is_enabled(Kernel::kDecodeAttention)) {
     return;
   }
-  // A window may start in the middle of a block.
-  const std::int64_t context = spec_.window ? *spec_.window + scheduling.block_size : model.context;
-  tables_.emplace(scheduling.most_spans(), scheduling.most_blocks(context), scheduling.block_size,
-                  options.device());
+  const int width = spec_.window ? scheduling.window_table_width(*spec_.window)
+                                 : scheduling.table_width(model.context);
+  tables_.emplace(scheduling.most_spans(), width, scheduling.block_size, options.device());
 }
 
 // The decode kernel knows no window, because the scheduler lists just the tokens that are in it.

@@ -85,7 +85,7 @@ int SchedulerOptions::block_count() const {
 int SchedulerOptions::most_spans() const { return std::min(token_budget, block_count()); }
 
 // Both the prompt and the sample may end in a partly filled block.
-int SchedulerOptions::most_blocks(std::int64_t context) const {
+int SchedulerOptions::table_width(std::int64_t context) const {
   return static_cast<int>(std::min<std::int64_t>((context / block_size) + 2, block_count()));
 }
 

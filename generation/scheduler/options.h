@@ -47,8 +47,12 @@ struct SchedulerOptions {
   void declare(OptionSet& options);
   [[nodiscard]] int block_count() const;
   [[nodiscard]] int most_spans() const;  // Returns the most sequences that one step can hold.
-  // Returns the most blocks that a sequence of up to `context` tokens can use.
-  [[nodiscard]] int most_blocks(std::int64_t context) const;
+  // These two return the most blocks that a decoding sequence lists: one of up to `context` tokens,
+  // and one in a layer with a sliding window, which may start in the middle of a block.
+  [[nodiscard]] int table_width(std::int64_t context) const;
+  [[nodiscard]] int window_table_width(std::int64_t window) const {
+    return table_width(window + block_size);
+  }
   // Returns the most blocks that a prompt or a sample holds in the layers with a sliding window.
   [[nodiscard]] int most_window_blocks(int window) const;
 };

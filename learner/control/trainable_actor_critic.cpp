@@ -35,12 +35,18 @@ Moments moments_of(const at::Tensor& rows, GradientSync& sync) {
 
 }  // namespace
 
+TrainableActorCritic::TrainableActorCritic(Settings settings, const OptimizerOptions& optimizer)
+    : settings_(std::move(settings)),
+      minibatches_(optimizer.minibatches),
+      weights_(at::zeros({settings_.network.layout.size}, at::kFloat)),
+      gradient_(at::zeros_like(weights_)) {}
+
 // Each matrix has the scale of an orthogonal initialization. The policy's last matrix is small, so
 // that the policy starts near uniform.
-at::Tensor TrainableActorCritic::starting_weights(Slice slice,
-                                                  const at::TensorOptions& like) const {
+WeightReader TrainableActorCritic::starting_weights() const {
+  if (!settings_.start.empty()) return reader_of(settings_.start, layout());
   const ControlNetwork& network = settings_.network;
-  const at::Tensor flat = at::zeros({layout().size}, like);
+  const at::Tensor flat = at::zeros_like(weights_);
   const at::Generator generator = at::detail::createCPUGenerator(settings_.seed);
   for (const auto& [layers, last_gain] :
        {std::pair{&network.policy, 0.01}, {&network.value, 1.0}}) {
@@ -51,15 +57,12 @@ at::Tensor TrainableActorCritic::starting_weights(Slice slice,
     }
   }
   if (network.normalizes) view_of(flat, network.variance).fill_(1);
-  if (!settings_.start.empty()) load_weights(settings_.start, layout(), layout().whole(), flat);
-  return part_of(flat, slice);
+  return [flat](Slice slice, const at::Tensor& values) { values.copy_(part_of(flat, slice)); };
 }
 
-at::Tensor TrainableActorCritic::load(Step step, const ReadWeights& read) {
+void TrainableActorCritic::reset() {
   held_.clear();
-  weights_ = read(step);
-  gradient_ = at::zeros(weights_.sizes(), weights_.options());
-  return weights_;
+  gradient_.zero_();
 }
 
 void TrainableActorCritic::take(std::span<const Group> groups) {

@@ -22,15 +22,13 @@ class TrainableActorCritic final : public TrainableModel {
     fs::path start{};  // The folder with the starting weights, or empty for random weights.
   };
 
-  TrainableActorCritic(Settings settings, const OptimizerOptions& optimizer)
-      : settings_(std::move(settings)), minibatches_(optimizer.minibatches) {}
+  TrainableActorCritic(Settings settings, const OptimizerOptions& optimizer);
 
   [[nodiscard]] const Layout& layout() const override { return settings_.network.layout; }
-  [[nodiscard]] at::Tensor starting_weights(Slice slice,
-                                            const at::TensorOptions& like) const override;
-
-  at::Tensor load(Step step, const ReadWeights& read) override;
-  [[nodiscard]] const at::Tensor& gradient() const override { return gradient_; }
+  [[nodiscard]] WeightReader starting_weights() const override;
+  [[nodiscard]] const at::Tensor& weights() const override { return weights_; }
+  [[nodiscard]] const at::Tensor& gradient() override { return gradient_; }
+  void reset() override;
 
   void take(std::span<const Group> groups) override;
   void begin_step(const UpdateJob& job, GradientSync& sync,

@@ -19,6 +19,7 @@ ForwardBackward::ForwardBackward(const ModelSpec& model, const ParamStore& param
     : DecoderPass(model, params, micro.batch, micro.rows, options.device()),
       gradients_(gradients),
       mode_(mode),
+      is_prefix_(micro.is_prefix),
       prefix_(prefix),
       layers_(model.layers.size()) {
   const std::vector<Span>& spans = micro.batch.spans;
@@ -46,8 +47,16 @@ at::Tensor ForwardBackward::run_layer(int index, const at::Tensor& input) {
   layer.input = input;
   compute(index, mode_ == ActivationMode::kActivations);
   at::Tensor output = layer.output.detach();
-  if (mode_ != ActivationMode::kActivations) layer.weights = {};
-  if (mode_ == ActivationMode::kNothing) layer.input = layer.output = at::Tensor();
+  if (mode_ == ActivationMode::kActivations) return output;
+
+  Layer kept;
+  if (mode_ != ActivationMode::kNothing) kept.input = input;
+  if (mode_ == ActivationMode::kInputsOnHost && !input.is_cpu()) {
+    kept.input = at::empty(input.sizes(), input.options().device(at::kCPU).pinned_memory(true))
+                     .copy_(input, /*non_blocking=*/true);
+  }
+  if (is_prefix_) kept.cache = layer.cache;
+  layer = std::move(kept);
   return output;
 }
 
@@ -105,19 +114,28 @@ at::Tensor ForwardBackward::choose_experts(int index, const at::Tensor& preferre
   return chosen;
 }
 
-void ForwardBackward::backward(at::Tensor output_gradient, const AfterLayer& after_layer) {
+void ForwardBackward::backward(at::Tensor output_gradient, const AfterUnit& after_unit) {
   INVARIANT(mode_ != ActivationMode::kNothing);
   at::Tensor gradient = std::move(output_gradient);
   for (int index = model_.layer_count() - 1; index >= 0; --index) {
-    if (mode_ == ActivationMode::kInputs) compute(index, /*with_graph=*/true);
+    // A store of sharded weights must bring back the values that the layer's graph refers to.
+    params_.prefetch_layer(index);
+    if (index > 0) params_.prefetch_layer(index - 1);
+    if (mode_ == ActivationMode::kActivations) {
+      static_cast<void>(params_.gather_layer(index));
+    } else {
+      layers_[index].input = layers_[index].input.to(gradient.device(), /*non_blocking=*/true);
+      compute(index, /*with_graph=*/true);
+    }
     gradient = backward_through(index, gradient);
-    if (after_layer) after_layer(index);
+    after_unit(unit_of_layer(index));
   }
-  const at::Tensor of_embedding = gradients_->gather_embedding();
-  if (!of_embedding.defined()) return;
-  if (model_.padding_token)
-    gradient.masked_fill_(tokens_.eq(*model_.padding_token).unsqueeze(1), 0);
-  of_embedding.index_add_(0, tokens_, scale_embeddings(gradient).to(at::kFloat));
+  if (const at::Tensor of_embedding = gradients_->gather_embedding(); of_embedding.defined()) {
+    if (model_.padding_token)
+      gradient.masked_fill_(tokens_.eq(*model_.padding_token).unsqueeze(1), 0);
+    of_embedding.index_add_(0, tokens_, scale_embeddings(gradient).to(at::kFloat));
+  }
+  after_unit(0);
 }
 
 at::Tensor ForwardBackward::backward_through(int index, const at::Tensor& gradient) {

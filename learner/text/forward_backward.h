@@ -13,15 +13,16 @@
 
 namespace sluice {
 
-// What a forward pass keeps of each layer for the backward pass. kInputs is gradient checkpointing.
-enum class ActivationMode : std::uint8_t { kNothing, kInputs, kActivations };
+// What a forward pass keeps of each layer for the backward pass. kInputs is gradient checkpointing,
+// and kInputsOnHost also moves those inputs off the GPU.
+enum class ActivationMode : std::uint8_t { kNothing, kInputsOnHost, kInputs, kActivations };
 
 // Whether a mixture of experts uses the micro-batch's recorded routing, if it has one.
 enum class ExpertChoice : std::uint8_t { kReplayed, kOwn };
 
-// A backward pass calls this with each layer's index, once it has added that layer's gradients. The
-// function may be empty.
-using AfterLayer = std::function<void(int)>;
+// A backward pass calls this with the index of each unit (the head, a layer or the embedding), once
+// it has added that unit's gradients.
+using AfterUnit = std::function<void(int)>;
 
 // Runs one micro-batch forward and backward through the layers. Each layer has its own autograd
 // graph, so that gradients accumulate in float32 and a layer can be recomputed.
@@ -45,7 +46,7 @@ class ForwardBackward final : private DecoderPass {
 
   // Takes the loss's gradient with respect to output(), and adds to the parameters' gradients. Call
   // this at most once.
-  void backward(at::Tensor output_gradient, const AfterLayer& after_layer);
+  void backward(at::Tensor output_gradient, const AfterUnit& after_unit);
 
  private:
   struct Layer {
@@ -72,6 +73,7 @@ class ForwardBackward final : private DecoderPass {
 
   const ParamStore* gradients_;
   ActivationMode mode_;
+  bool is_prefix_;
   ForwardBackward* prefix_;
   // Each of these three is set if the model has layers of its kind.
   Attend full_attention_;

@@ -68,6 +68,17 @@ void add_group(const TextGroup& group, int budget, const Objective& objective, P
 
 }  // namespace
 
+MicroBatch padding() {
+  MicroBatch micro;
+  KvSlots context;
+  context.append(0, 1);
+  micro.batch.add(std::array<Token, 1>{}, context, {.to = 0});
+  micro.rows = micro.targets = micro.samples = {0};
+  micro.rollout_logprobs = micro.advantages = micro.weights = {0};
+  micro.is_padding = true;
+  return micro;
+}
+
 std::int64_t packed_size(const Group& group) {
   if (const auto* transitions = std::get_if<TransitionBatch>(&group)) return transitions->size();
   const auto& text = std::get<TextGroup>(group);
@@ -82,6 +93,7 @@ Pack pack_groups(std::span<const Group> groups, int budget, const Objective& obj
   Pack pack;
   for (const Group& group : groups) add_group(std::get<TextGroup>(group), budget, objective, pack);
   INVARIANT(groups.size() == 1 || (pack.rest.empty() && pack.first.batch.size() <= budget));
+  pack.first.is_prefix = !pack.rest.empty();
   return pack;
 }
 

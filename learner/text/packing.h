@@ -12,8 +12,8 @@
 // the most tokens in one micro-batch.
 namespace sluice {
 
-// The input of one forward and backward pass. Every member except `batch` and `routing` has an
-// entry for each sampled token.
+// The input of one forward and backward pass. Every list except `routing` has an entry for each
+// sampled token.
 struct MicroBatch {
   TokenBatch batch;
   std::vector<std::int64_t> rows;  // The batch row that predicts the token.
@@ -26,6 +26,8 @@ struct MicroBatch {
   std::vector<float> old_logprobs;
   // The experts to replay for each row of the batch, layer after layer. Without replay it is empty.
   std::vector<ExpertId> routing;
+  bool is_prefix = false;   // Whether later micro-batches continue from this one's tokens.
+  bool is_padding = false;  // Whether this is a padding().
 };
 
 // A pack holds whole groups, with each prompt stored once. Usually all of them are in `first`. If a
@@ -39,6 +41,10 @@ struct Pack {
   int prompts = 0;
   double divisor = 0;  // This pack's share of the loss denominator.
 };
+
+// Returns a micro-batch of one token that stands alone, and adds nothing to the loss or to any
+// metric. A sharded rank runs it while other ranks have real work.
+MicroBatch padding();
 
 // Returns the number of tokens that a group takes in a pack. A sample's last token predicts
 // nothing, and so is left out.

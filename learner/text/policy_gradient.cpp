@@ -12,37 +12,32 @@
 #include "model/layers/decoder.h"
 #include "model/ops/matmul.h"
 #include "model/spec/working_set.h"
-#include "model/tensors/flat_zeros.h"
 #include "model/tensors/tensors.h"
 
 namespace sluice {
 
-PolicyGradient::PolicyGradient(ModelSpec model, const Layout& layout, const at::Tensor& weights,
-                               const Settings& settings,
-                               const std::optional<ReplicatedParams>& frozen)
+PolicyGradient::PolicyGradient(ModelSpec model, Stores stores, const Settings& settings,
+                               const at::TensorOptions& options)
     : model_(std::move(model)),
       settings_(settings),
-      temperature_(at::full({}, settings.temperature, weights.options().dtype(at::kFloat))),
-      weights_(layout, weights, frozen),
-      gradients_(layout, flat_zeros(layout.size, temperature_.options())) {
-  if (settings.objective.kl_coef > 0)
-    reference_ = frozen ? *frozen : ReplicatedParams(layout, weights.clone());
-}
+      options_(options),
+      temperature_(at::full({}, settings.temperature, options.dtype(at::kFloat))),
+      stores_(std::move(stores)) {}
 
 void PolicyGradient::note_old_logprobs(Pack& pack) const {
   const auto note = [&](MicroBatch& micro, ForwardBackward* prefix) {
-    ForwardBackward pass(model_, weights_, weights_.flat().options(), micro,
-                         ActivationMode::kNothing, prefix);
-    micro.old_logprobs = to_vector<float>(logprobs(weights_, pass, micro));
+    ForwardBackward pass(model_, *stores_.weights, options_, micro, ActivationMode::kNothing,
+                         prefix);
+    micro.old_logprobs = to_vector<float>(logprobs(*stores_.weights, pass, micro));
     return pass;
   };
   ForwardBackward first = note(pack.first, nullptr);
-  for (MicroBatch& micro : pack.rest) note(micro, &first);
+  for (MicroBatch& micro : pack.rest) note(micro, micro.is_padding ? nullptr : &first);
 }
 
 // A sample's first token is in `first` and all its other tokens are in one micro-batch, so the
 // sample's entry in `log_ratio_sums` is complete before either micro-batch goes backward.
-LossSums PolicyGradient::add(const Pack& pack, const AfterLayer& after_layer) {
+LossSums PolicyGradient::add(const Pack& pack, const AfterUnitOfPack& after_unit) {
   const at::Device device = temperature_.device();
   LossSums sums = zero_sums();
   sums.divisor = pack.divisor;
@@ -57,10 +52,10 @@ LossSums PolicyGradient::add(const Pack& pack, const AfterLayer& after_layer) {
   }
   Forward first = forward(pack.first, nullptr, totals);
   for (const MicroBatch& micro : pack.rest) {
-    Forward passes = forward(micro, &first, totals);
-    backward(micro, passes, totals, {});
+    Forward passes = forward(micro, micro.is_padding ? nullptr : &first, totals);
+    backward(micro, passes, totals, [&](int unit) { after_unit(unit, false); });
   }
-  backward(pack.first, first, totals, after_layer);
+  backward(pack.first, first, totals, [&](int unit) { after_unit(unit, true); });
   return sums.assign(to_vector<double>(values));
 }
 
@@ -72,40 +67,52 @@ LossSums PolicyGradient::zero_sums() const {
 
 PolicyGradient::Forward PolicyGradient::forward(const MicroBatch& micro, Forward* prefix,
                                                 const Totals& totals) const {
-  const ActivationMode mode =
-      settings_.recompute ? ActivationMode::kInputs : ActivationMode::kActivations;
-  Forward passes{{model_, weights_, weights_.flat().options(), micro, mode,
-                  prefix != nullptr ? &prefix->policy : nullptr, &gradients_},
+  Forward passes{{model_, *stores_.weights, options_, micro, settings_.activations,
+                  prefix != nullptr ? &prefix->policy : nullptr, stores_.gradients.get()},
                  {}};
-  if (const ForwardBackward& policy = passes.policy; policy.expert_load().defined())
+  if (const ForwardBackward& policy = passes.policy;
+      policy.expert_load().defined() && !micro.is_padding) {
     totals.of_experts.add_(
         at::cat({policy.overruled().unsqueeze(0), policy.expert_load().flatten()}));
+  }
   // The reference is another model than the sampler, so it chooses its own experts.
-  if (reference_) {
+  if (settings_.objective.kl_coef > 0) {
     ForwardBackward* earlier =
         prefix != nullptr && prefix->reference ? &*prefix->reference : nullptr;
-    passes.reference.emplace(model_, *reference_, weights_.flat().options(), micro,
-                             ActivationMode::kNothing, earlier, nullptr, ExpertChoice::kOwn);
+    passes.reference.emplace(model_, *stores_.reference, options_, micro, ActivationMode::kNothing,
+                             earlier, nullptr, ExpertChoice::kOwn);
   }
   if (totals.log_ratio_sums.defined()) {
     const at::Device device = temperature_.device();
-    totals.log_ratio_sums.index_add_(
-        0, to_tensor(micro.samples, device),
-        logprobs(weights_, passes.policy, micro) - to_tensor(micro.old_logprobs, device));
+    const at::Tensor log_ratios =
+        logprobs(*stores_.weights, passes.policy, micro) - to_tensor(micro.old_logprobs, device);
+    if (!micro.is_padding)
+      totals.log_ratio_sums.index_add_(0, to_tensor(micro.samples, device), log_ratios);
   }
   return passes;
 }
 
 void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const Totals& totals,
-                              const AfterLayer& after_layer) {
-  const at::Device device = temperature_.device();
-  const at::Tensor hidden = passes.policy.output().detach().requires_grad_();
-  const at::Tensor norm_weight = weights_.gather_head().norm.detach().requires_grad_();
-  const at::Tensor normed = final_norm(model_, hidden, norm_weight);
+                              const AfterUnit& after_unit) {
+  at::Tensor gradient = hidden_gradient(micro, passes.policy.output(),
+                                        known_scores(micro, passes, totals), totals.of_loss);
+  after_unit(unit_of_layer(model_.layer_count()));
+  passes.policy.backward(std::move(gradient), after_unit);
+}
 
+// Returns the loss's gradient with respect to the last layer's output, and adds the head's.
+at::Tensor PolicyGradient::hidden_gradient(const MicroBatch& micro, const at::Tensor& output,
+                                           const TokenScores& scores, const at::Tensor& sums) {
+  const Head head{stores_.weights->gather_head(), stores_.gradients->gather_head()};
+  if (micro.is_padding) return at::zeros_like(output);
+
+  const at::Device device = temperature_.device();
+  const at::Tensor hidden = output.detach().requires_grad_();
+  const at::Tensor norm_weight = head.weights.norm.detach().requires_grad_();
+  const at::Tensor normed = final_norm(model_, hidden, norm_weight);
   const at::Tensor targets = to_tensor(micro.targets, device).unsqueeze(1);
   const at::Tensor loss_weights = to_tensor(micro.weights, device);
-  const TokenScores all = known_scores(micro, passes, totals);
+
   std::vector<at::Tensor> normed_gradients;
   const std::int64_t at_once = logit_chunk(model_, !device.is_cpu());
   for (std::int64_t start = 0; start < targets.size(0); start += at_once) {
@@ -113,18 +120,17 @@ void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const To
       return whole.defined() ? whole.slice(0, start, start + at_once) : whole;
     };
     normed_gradients.push_back(
-        backward_through_head(chunk(normed.detach()), chunk(targets), chunk(loss_weights),
-                              {.old_logprobs = chunk(all.old_logprobs),
-                               .rollout_logprobs = chunk(all.rollout_logprobs),
-                               .reference = chunk(all.reference),
-                               .advantages = chunk(all.advantages),
-                               .sequence_log_ratio = chunk(all.sequence_log_ratio)},
-                              totals.of_loss));
+        backward_through_head(head, chunk(normed.detach()), chunk(targets), chunk(loss_weights),
+                              {.old_logprobs = chunk(scores.old_logprobs),
+                               .rollout_logprobs = chunk(scores.rollout_logprobs),
+                               .reference = chunk(scores.reference),
+                               .advantages = chunk(scores.advantages),
+                               .sequence_log_ratio = chunk(scores.sequence_log_ratio)},
+                              sums));
   }
   normed.backward(at::cat(normed_gradients));
-  if (const at::Tensor sum = gradients_.gather_head().norm; sum.defined())
-    sum.add_(norm_weight.grad());
-  passes.policy.backward(hidden.grad(), after_layer);
+  if (head.gradients.norm.defined()) head.gradients.norm.add_(norm_weight.grad());
+  return hidden.grad();
 }
 
 // Returns the inputs of the loss that need no gradient.
@@ -134,8 +140,7 @@ TokenScores PolicyGradient::known_scores(const MicroBatch& micro, const Forward&
   TokenScores scores{.rollout_logprobs = to_tensor(micro.rollout_logprobs, device),
                      .advantages = to_tensor(micro.advantages, device)};
   if (!micro.old_logprobs.empty()) scores.old_logprobs = to_tensor(micro.old_logprobs, device);
-  if (reference_ && passes.reference)
-    scores.reference = logprobs(*reference_, *passes.reference, micro);
+  if (passes.reference) scores.reference = logprobs(*stores_.reference, *passes.reference, micro);
   if (totals.log_ratio_sums.defined()) {
     scores.sequence_log_ratio =
         (totals.log_ratio_sums / totals.lengths).index_select(0, to_tensor(micro.samples, device));
@@ -145,11 +150,11 @@ TokenScores PolicyGradient::known_scores(const MicroBatch& micro, const Forward&
 
 // Runs the head forward and backward together, so that a chunk's logits are computed once and never
 // kept.
-at::Tensor PolicyGradient::backward_through_head(const at::Tensor& normed,
+at::Tensor PolicyGradient::backward_through_head(const Head& head, const at::Tensor& normed,
                                                  const at::Tensor& targets,
                                                  const at::Tensor& loss_weights, TokenScores scores,
                                                  const at::Tensor& sums) {
-  at::Tensor logits = logits_of(model_, normed, weights_.gather_head());
+  at::Tensor logits = logits_of(model_, normed, head.weights);
   const at::Tensor slopes = slopes_of_cap(model_, logits);
   TokenDistribution distribution(std::move(logits), temperature_);
   scores.current = distribution.logprobs(targets).squeeze(1).detach().requires_grad_();
@@ -173,9 +178,9 @@ at::Tensor PolicyGradient::backward_through_head(const at::Tensor& normed,
           .backward(normed.scalar_type(), targets, scores.current.grad(),
                     scores.entropies.defined() ? scores.entropies.grad() : at::Tensor());
   if (slopes.defined()) logit_gradient.mul_(slopes);
-  if (const at::Tensor sum = gradients_.gather_head().matrix; sum.defined())
-    ops::add_matmul(sum, logit_gradient.t(), normed);
-  return ops::matmul(logit_gradient, weights_.gather_head().matrix);
+  if (head.gradients.matrix.defined())
+    ops::add_matmul(head.gradients.matrix, logit_gradient.t(), normed);
+  return ops::matmul(logit_gradient, head.weights.matrix);
 }
 
 at::Tensor PolicyGradient::logprobs(const ParamStore& weights, const ForwardBackward& pass,
@@ -183,10 +188,11 @@ at::Tensor PolicyGradient::logprobs(const ParamStore& weights, const ForwardBack
   const at::Device device = temperature_.device();
   const std::int64_t at_once = logit_chunk(model_, !device.is_cpu());
   const auto targets = to_tensor(micro.targets, device).unsqueeze(1).split(at_once);
-  auto chunks = final_norm(model_, pass.output(), weights.gather_head().norm).split(at_once);
+  const HeadWeights head = weights.gather_head();
+  auto chunks = final_norm(model_, pass.output(), head.norm).split(at_once);
   for (std::size_t i = 0; i < chunks.size(); ++i) {
-    chunks[i] = TokenDistribution(logits_of(model_, chunks[i], weights.gather_head()), temperature_)
-                    .logprobs(targets[i]);
+    chunks[i] =
+        TokenDistribution(logits_of(model_, chunks[i], head), temperature_).logprobs(targets[i]);
   }
   return at::cat(chunks).squeeze(1);
 }

@@ -21,29 +21,37 @@ class PolicyGradient {
   struct Settings {
     Objective objective;
     double temperature = 1;
-    bool recompute = false;
+    ActivationMode activations = ActivationMode::kActivations;
   };
+  struct Stores {
+    SharedParams weights;
+    SharedParams reference;  // This is read only with a KL term.
+    SharedParams gradients;  // These are float32.
+  };
+  // This is an AfterUnit, whose second argument says whether the pass is its pack's last.
+  using AfterUnitOfPack = std::function<void(int, bool)>;
 
-  // Each call of `add` reads the current values of `weights`. With a KL term, their values at
-  // construction are the reference model. If `weights` are LoRA adapters, the reference is instead
-  // the `frozen` model that they adapt.
-  PolicyGradient(ModelSpec model, const Layout& layout, const at::Tensor& weights,
-                 const Settings& settings, const std::optional<ReplicatedParams>& frozen = {});
+  PolicyGradient(ModelSpec model, Stores stores, const Settings& settings,
+                 const at::TensorOptions& options);
 
   // Records the pack's current log-probs as its old log-probs, for an `add` that comes after the
   // weights have changed.
   void note_old_logprobs(Pack& pack) const;
-  // Adds the pack's gradient to sum(). This waits for the device once, at the end. Only the pack's
-  // last backward pass calls `after_layer`.
-  LossSums add(const Pack& pack, const AfterLayer& after_layer = {});
+  // Adds the pack's gradient to the stores' `gradients`. Unless the weights are sharded, this waits
+  // for the device once, at the end. Packs of one shape make the same calls on the stores.
+  LossSums add(const Pack& pack, const AfterUnitOfPack& after_unit = [](int, bool) {});
+
   // Returns zeros in the shape of `add`'s result. A rank with no packs must contribute these.
   [[nodiscard]] LossSums zero_sums() const;
-  [[nodiscard]] const at::Tensor& sum() const { return gradients_.flat(); }  // The sum is float32.
 
  private:
   struct Forward {
     ForwardBackward policy;
     std::optional<ForwardBackward> reference;
+  };
+  struct Head {
+    HeadWeights weights;
+    HeadWeights gradients;
   };
   struct Totals {  // One pack's running totals, on the device.
     // These two are parts of LossSums::values(): the loss's sums, and those from `overruled` on.
@@ -56,22 +64,23 @@ class PolicyGradient {
 
   Forward forward(const MicroBatch& micro, Forward* prefix, const Totals& totals) const;
   void backward(const MicroBatch& micro, Forward& passes, const Totals& totals,
-                const AfterLayer& after_layer);
+                const AfterUnit& after_unit);
+  at::Tensor hidden_gradient(const MicroBatch& micro, const at::Tensor& output,
+                             const TokenScores& scores, const at::Tensor& sums);
   [[nodiscard]] TokenScores known_scores(const MicroBatch& micro, const Forward& passes,
                                          const Totals& totals) const;
-  at::Tensor backward_through_head(const at::Tensor& normed, const at::Tensor& targets,
-                                   const at::Tensor& loss_weights, TokenScores scores,
-                                   const at::Tensor& sums);
+  at::Tensor backward_through_head(const Head& head, const at::Tensor& normed,
+                                   const at::Tensor& targets, const at::Tensor& loss_weights,
+                                   TokenScores scores, const at::Tensor& sums);
   // Returns the log-probs of the micro-batch's targets, without a gradient.
   [[nodiscard]] at::Tensor logprobs(const ParamStore& weights, const ForwardBackward& pass,
                                     const MicroBatch& micro) const;
 
   ModelSpec model_;
   Settings settings_;
+  at::TensorOptions options_;
   at::Tensor temperature_;
-  ReplicatedParams weights_;
-  std::optional<ReplicatedParams> reference_;
-  ReplicatedParams gradients_;
+  Stores stores_;
 };
 
 }  // namespace sluice

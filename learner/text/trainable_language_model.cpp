@@ -1,43 +1,89 @@
 #include "learner/text/trainable_language_model.h"
 
-#include <utility>
+#include <algorithm>
 
+#include "model/tensors/flat_zeros.h"
 #include "runtime/base/errors.h"
 
 namespace sluice {
+namespace {
 
-TrainableLanguageModel::TrainableLanguageModel(Settings settings, const OptimizerOptions& optimizer,
-                                               const at::TensorOptions& options)
-    : settings_(std::move(settings)),
-      optimizer_(optimizer),
-      options_(options),
-      layout_(settings_.start.trained_layout()) {}
+// Sharded ranks gather each layer together, so all of them must run the same series of passes. This
+// pads each rank's packs to the most that any rank has, and each pack likewise. The largest go
+// first, so that the ranks have passes of similar length at the same time.
+void pad_to_one_shape(std::vector<Pack>& packs, GradientSync& sync) {
+  const auto tokens = [](const MicroBatch& micro) { return micro.batch.size(); };
+  std::ranges::stable_sort(packs, std::greater(), [&](const Pack& pack) {
+    return std::pair(pack.rest.size(), tokens(pack.first));
+  });
+  std::vector<double> count{static_cast<double>(packs.size())};
+  sync.all_reduce_max(count);
+  packs.resize(static_cast<std::size_t>(count[0]),
+               {.first = padding(), .rest = {}, .lengths = {1}});
 
-at::Tensor TrainableLanguageModel::load(Step step, const ReadWeights& read) {
-  sums_ = {};
-  held_.clear();
-  gradient_.reset();  // Free the old tensors first, so that a recovery takes no extra memory.
-  if (!frozen_) frozen_ = settings_.start.frozen(options_);
-  const Step reference = settings_.gradient.objective.kl_coef > 0 && !frozen_ ? Step{} : step;
-  at::Tensor weights = read(reference);
-  gradient_ = std::make_unique<PolicyGradient>(settings_.start.spec, layout_, weights,
-                                               settings_.gradient, frozen_);
-  if (reference != step) weights.copy_(read(step));
-  return weights;
-}
-
-void TrainableLanguageModel::take(std::span<const Group> groups) {
-  if (optimizer_.updates_per_step() > 1) {
-    held_.insert(held_.end(), groups.begin(), groups.end());
-  } else {
-    sums_ += gradient_->add(packed(groups));
+  std::vector<double> sizes;
+  sizes.reserve(packs.size());
+  for (const Pack& pack : packs) sizes.push_back(static_cast<double>(pack.rest.size()));
+  sync.all_reduce_max(sizes);
+  for (std::size_t i = 0; i < packs.size(); ++i) {
+    std::ranges::stable_sort(packs[i].rest, std::greater(), tokens);
+    packs[i].rest.resize(static_cast<std::size_t>(sizes[i]), padding());
   }
 }
 
-void TrainableLanguageModel::begin_step(const UpdateJob& job, GradientSync& /*sync*/,
+}  // namespace
+
+TrainableLanguageModel::TrainableLanguageModel(Settings settings, const OptimizerOptions& optimizer,
+                                               Sharding sharding, const at::TensorOptions& options)
+    : settings_(std::move(settings)),
+      optimizer_(optimizer),
+      options_(options),
+      weights_(settings_.start, settings_.gradient.objective.kl_coef > 0, sharding, options) {
+  settings_.waits_for_whole_batches |= optimizer.updates_per_step() > 1 || is_sharded();
+}
+
+const at::Tensor& TrainableLanguageModel::gradient() {
+  if (!gradient_.defined())
+    gradient_ = flat_zeros(weights_.shard().buffer_size(), options_.dtype(at::kFloat));
+  return gradient_;
+}
+
+void TrainableLanguageModel::reset() {
+  sums_ = {};
+  held_.clear();
+  policy_gradient_.reset();
+  sharded_gradient_.reset();
+  gradient_ = at::Tensor();
+}
+
+PolicyGradient& TrainableLanguageModel::policy_gradient(Communicator* process_group) {
+  if (policy_gradient_) return *policy_gradient_;
+  SharedParams sums;
+  if (is_sharded()) {
+    sums = sharded_gradient_ = std::make_shared<ShardedGradient>(
+        ShardedBuffer{layout(), weights_.shard(), gradient(), *process_group});
+  } else {
+    sums = std::make_shared<ReplicatedParams>(layout(), gradient());
+  }
+  const auto [policy, fixed] = weights_.stores(process_group);
+  policy_gradient_ = std::make_unique<PolicyGradient>(settings_.start.spec,
+                                                      PolicyGradient::Stores{policy, fixed, sums},
+                                                      settings_.gradient, options_);
+  return *policy_gradient_;
+}
+
+void TrainableLanguageModel::take(std::span<const Group> groups) {
+  if (settings_.waits_for_whole_batches) {
+    held_.insert(held_.end(), groups.begin(), groups.end());
+  } else {
+    sums_ += policy_gradient(nullptr).add(packed(groups));
+  }
+}
+
+void TrainableLanguageModel::begin_step(const UpdateJob& job, GradientSync& sync,
                                         const ShouldContinue& should_continue) {
   minibatches_.assign(optimizer_.minibatches, {});
-  if (optimizer_.updates_per_step() == 1) {
+  if (!settings_.waits_for_whole_batches) {
     if (!job.last_pack.empty()) minibatches_[0].push_back(packed(job.last_pack));
     return;
   }
@@ -47,26 +93,38 @@ void TrainableLanguageModel::begin_step(const UpdateJob& job, GradientSync& /*sy
   for (std::size_t i = 0; i < held_.size(); ++i) dealt.at(job.minibatches[i]).push_back(held_[i]);
   held_.clear();
   for (int index = 0; index < optimizer_.minibatches; ++index) {
-    const bool is_before_any_update = index == 0 && optimizer_.passes == 1;
-    for (std::span rest(dealt[index]); !rest.empty() && should_continue();) {
+    std::vector<Pack>& packs = minibatches_[index];
+    for (std::span rest(dealt[index]); !rest.empty();) {
       const std::size_t count = count_for_a_pack(rest, settings_.micro_batch_tokens);
-      Pack& pack = minibatches_[index].emplace_back(packed(rest.first(count)));
-      if (!is_before_any_update) gradient_->note_old_logprobs(pack);
+      packs.push_back(packed(rest.first(count)));
       rest = rest.subspan(count);
+    }
+    if (is_sharded()) pad_to_one_shape(packs, sync);
+    const bool is_before_any_update = index == 0 && optimizer_.passes == 1;
+    for (Pack& pack : packs) {
+      if (is_before_any_update || !should_continue()) break;
+      policy_gradient(sync.process_group()).note_old_logprobs(pack);
     }
   }
 }
 
-// The last pack's backward pass overlaps with the gradient sync.
+// With replicated weights, the last pack's last backward pass overlaps with the gradient sync.
 LossSums TrainableLanguageModel::complete_gradient(int update, GradientSync& sync,
                                                    const ShouldContinue& should_continue) {
-  LossSums sums = gradient_->zero_sums();
+  PolicyGradient& gradient = policy_gradient(sync.process_group());
+  LossSums sums = gradient.zero_sums();
   sums += std::exchange(sums_, {});
-  const AfterLayer reduce = [&](int layer) { sync.reduce_down_to(unit_of_layer(layer)); };
   const std::vector<Pack>& packs = minibatches_[update % optimizer_.minibatches];
   for (const Pack& pack : packs) {
     if (!should_continue()) break;
-    sums += gradient_->add(pack, &pack == &packs.back() ? reduce : AfterLayer());
+    sums += gradient.add(pack, [&](int unit, bool is_last_pass) {
+      if (is_sharded()) sharded_gradient_->reduce_scatter(unit);
+      if (is_last_pass && &pack == &packs.back()) sync.reduce_down_to(unit);
+    });
+  }
+  if (is_sharded()) {
+    policy_gradient_.reset();
+    sharded_gradient_.reset();
   }
   return sums;
 }

@@ -2,45 +2,62 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <array>
 #include <vector>
 
+#include "kernels/adamw.h"
 #include "learner/options.h"
 #include "model/spec/layout.h"
 
 namespace sluice {
 
-double squared_norm(const at::Tensor& flat);
+double squared_norm(const std::vector<at::Tensor>& flats);
 
-// Runs AdamW on one flat float32 tensor of master weights. Only the `decayed` slices, which must be
-// in ascending order, have weight decay.
+// Runs AdamW on one rank's shard, which is a list of flat parts. It keeps float32 master weights,
+// and rounds them into the weights that the model computes with.
 class AdamW {
  public:
-  AdamW(at::Tensor master, std::vector<Slice> decayed, const OptimizerOptions& options);
+  struct Part {
+    at::Tensor weights;    // These are updated in place.
+    std::int64_t decayed;  // This many of the first weights have weight decay.
+  };
+  // A part's master weights and two moments, in the order of a checkpoint's files.
+  using State = std::array<at::Tensor, 3>;
 
-  // The optimizer's state is the two moments and the number of updates applied. To load a
-  // checkpoint, fill the moments and call `count_steps`.
+  // With `offload`, the state of weights on a GPU lies in pinned host memory, and each update
+  // streams it through the GPU. Otherwise float32 weights serve as their own master weights.
+  AdamW(std::vector<Part> parts, const OptimizerOptions& options, bool offload = false);
+
+  // The state starts as zeros. Fill it and call `count_steps` to load a checkpoint, or call
+  // `copy_weights_to_master` to start from the weights.
+  [[nodiscard]] const std::vector<State>& state() const { return state_; }
   void count_steps(Step trained) { updates_ = trained.value * options_.updates_per_step(); }
-  [[nodiscard]] const at::Tensor& first_moment() const { return first_moment_; }
-  [[nodiscard]] const at::Tensor& second_moment() const { return second_moment_; }
+  void copy_weights_to_master();
+  [[nodiscard]] bool has_separate_master() const { return has_separate_master_; }
 
-  // Copies the state and the master weights to the host, for `restore` to return to. Every call
-  // reuses the same memory, which for a GPU is pinned, so that the copy is asynchronous and quick.
+  // Copies the state to the host, for `restore` to return to, with the weights. Every call reuses
+  // the same memory, which for a GPU is pinned, so that the copy is asynchronous and quick.
   void back_up();
   void restore();
 
-  // Applies `gradient / divisor`, and zeroes `gradient`. `norm` is the norm of that quotient over
-  // all shards. `working`, if given, receives the new weights in its own dtype.
-  void step(const at::Tensor& gradient, double divisor, double norm, double rate,
-            const at::Tensor& working = {});
+  // Applies `gradients / divisor`, and zeroes `gradients`, which has a tensor for each part. `norm`
+  // is the norm of that quotient over all shards.
+  void step(const std::vector<at::Tensor>& gradients, double divisor, double norm, double rate);
 
  private:
-  at::Tensor master_;
-  std::vector<Slice> decayed_;
+  // Cuts a flat tensor into the state of each part, which has `count` tensors there.
+  [[nodiscard]] std::vector<State> cut(const at::Tensor& flat, int count) const;
+  void update(std::size_t part, Slice slice, const at::Tensor& gradient,
+              kernels::AdamWUpdate kernel) const;
+
+  std::vector<Part> parts_;
   OptimizerOptions options_;
-  at::Tensor first_moment_;
-  at::Tensor second_moment_;
+  std::int64_t size_ = 0;
+  bool is_offloaded_;
+  bool has_separate_master_;
+  std::vector<State> state_;
   std::int64_t updates_ = 0;
-  at::Tensor backup_;  // [3, size]
+  std::vector<State> backup_;
   std::int64_t updates_at_backup_ = 0;
 };
 

@@ -6,18 +6,19 @@
 
 namespace sluice {
 
-std::optional<std::string> Checkpointer::before_load(Step step) {
+std::optional<std::string> Checkpointer::before_load(Step step,
+                                                     const std::function<void()>& meanwhile) {
   if (const auto snapshot = snapshot_.lock()) snapshot->abandon();
   try {
-    if (step > Step{}) store_.check_tensors(step);
+    if (step > Step{}) store_.check_tensors(step, meanwhile);
   } catch (const Damaged& error) {
     return error.what();
   }
   return std::nullopt;
 }
 
-std::shared_ptr<Snapshot> Checkpointer::new_snapshot() {
-  auto snapshot = std::make_shared<Snapshot>();
+std::shared_ptr<Snapshot> Checkpointer::new_snapshot(std::optional<Snapshot::Reader> reader) {
+  auto snapshot = std::make_shared<Snapshot>(std::move(reader));
   snapshot_ = snapshot;
   return snapshot;
 }
@@ -32,7 +33,7 @@ double Checkpointer::before_update() {
 
 Written Checkpointer::write(const WriteJob& job) const {
   try {
-    return {job.snapshot->write(disk_, store_.staging(job.recovery), job.so_far)};
+    return {job.snapshot->write_part(disk_, store_.staging(job.recovery), job.so_far)};
   } catch (const std::system_error& error) {
     return {{}, error.what()};
   }

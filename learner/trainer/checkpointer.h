@@ -18,11 +18,13 @@ class Checkpointer {
   Checkpointer(Disk& disk, const fs::path& folder) : disk_(disk), store_(disk, folder) {}
 
   // Call this before the tensors are replaced. Returns what is wrong with that step's checkpoint,
-  // if anything.
-  [[nodiscard]] std::optional<std::string> before_load(Step step);
+  // if anything. `meanwhile` is called often while the checkpoint is checked.
+  [[nodiscard]] std::optional<std::string> before_load(
+      Step step, const std::function<void()>& meanwhile = [] {});
   [[nodiscard]] fs::path folder_of(Step step) const { return store_.folder_of(step); }
 
-  [[nodiscard]] std::shared_ptr<Snapshot> new_snapshot();  // The caller fills the snapshot.
+  // The caller fills the snapshot.
+  [[nodiscard]] std::shared_ptr<Snapshot> new_snapshot(std::optional<Snapshot::Reader> reader = {});
   // Call this before an update changes the tensors, to copy what a snapshot has yet to write.
   // Returns the seconds that the copy took.
   double before_update();

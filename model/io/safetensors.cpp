@@ -159,7 +159,7 @@ std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors, con
                                   StoredType type, std::int64_t first) {
   const std::int64_t each = bytes_of(type);
   std::vector<Frame> pieces;
-  if (first == 0) {
+  if (first == 0 && values.size() > 0) {
     std::vector<Entry> entries;
     entries.reserve(tensors.size());
     for (const auto& tensor : tensors) entries.push_back({tensor.name, tensor.region.shape, type});
@@ -168,6 +168,7 @@ std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors, con
   for (const auto& tensor : tensors) {
     const Slice slice =
         slice_of(tensor.region).within({first, first + (values.size() / each)}).from(first);
+    if (slice.size() == 0) continue;
     pieces.emplace_back(values.span().subspan(slice.begin * each, slice.size() * each),
                         values.owner());
   }

@@ -37,8 +37,8 @@ using TensorIndex = std::map<std::string, StoredTensor>;
 TensorIndex index_safetensors(const fs::path& file);
 
 // Returns the pieces of a safetensors file of `tensors` that `values` covers. `values` holds the
-// flat buffer's elements from index `first` on, and the pieces point into it. If `first` is 0, the
-// file's header comes first.
+// flat buffer's elements from index `first` on, and the pieces point into it. The file's header
+// comes with the buffer's first element.
 std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors,
                                   const Array<float>& values, std::int64_t first);
 std::vector<Frame> to_safetensors(const std::vector<Layout::Named>& tensors, const Frame& values,

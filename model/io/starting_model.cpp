@@ -14,31 +14,57 @@
 namespace sluice {
 namespace {
 
-at::Tensor random_weights(const ModelSpec& model, const Layout& layout, int seed) {
-  at::Tensor flat = at::zeros({layout.size}, at::kFloat);
-  const at::Generator generator = at::detail::createCPUGenerator(seed);
-  for (const auto& [name, region, initializer] : layout.tensors) {
-    const at::Tensor values = part_of(flat, slice_of(region));
-    if (initializer == Initializer::kNormal) values.normal_(0, model.init_deviation, generator);
-    if (initializer == Initializer::kOnes) values.fill_(1);
-    if (initializer == Initializer::kLogUniform) values.uniform_(0.01, 16, generator).log_();
+// Draws the tensors in the layout's order from one generator, and keeps only the latest.
+class RandomWeights {
+ public:
+  RandomWeights(Layout layout, double deviation, int seed)
+      : layout_(std::move(layout)), deviation_(deviation), seed_(seed) {}
+
+  void operator()(Slice slice, const at::Tensor& values) {
+    for (const Layout::Named& tensor : layout_.tensors_in(slice)) {
+      const Slice wanted = slice_of(tensor.region).within(slice);
+      part_of(values, wanted.from(slice.begin))
+          .copy_(
+              part_of(drawn(&tensor - layout_.tensors.data()), wanted.from(tensor.region.offset)));
+    }
   }
-  return flat;
-}
+
+ private:
+  const at::Tensor& drawn(std::int64_t index) {
+    if (next_ > index + 1) next_ = 0;
+    if (next_ == 0) generator_ = at::detail::createCPUGenerator(seed_);
+    for (; next_ <= index; ++next_) {
+      const Layout::Named& tensor = layout_.tensors[next_];
+      latest_ = flat_zeros(element_count(tensor.region.shape), at::kFloat);
+      if (tensor.initializer == Initializer::kNormal) latest_.normal_(0, deviation_, generator_);
+      if (tensor.initializer == Initializer::kOnes) latest_.fill_(1);
+      if (tensor.initializer == Initializer::kLogUniform)
+        latest_.uniform_(0.01, 16, generator_).log_();
+    }
+    return latest_;
+  }
+
+  Layout layout_;
+  double deviation_;
+  int seed_;
+  at::Generator generator_;
+  std::int64_t next_ = 0;
+  at::Tensor latest_;
+};
 
 // Initializes adapters as PEFT does. Each lora_b is zero, so the policy starts as the base model.
 at::Tensor new_adapters(const Layout& layout, int seed) {
-  const ReplicatedParams weights(layout, at::zeros({layout.size}, at::kFloat));
+  at::Tensor flat = flat_zeros(layout.size, at::kFloat);
   const at::Generator generator = at::detail::createCPUGenerator(seed);
   for (int layer = 0; layer < std::ssize(layout.layers); ++layer) {
-    const LayerWeights own = weights.gather_layer(layer);
+    const LayerWeights own = view_layer(layout, layer, flat, 0);
     for (const auto& [weight, bias, adapter] : own.all) {
       if (adapter.lora_b.empty()) continue;
       const double bound = 1 / std::sqrt(adapter.lora_a.size(1));
       adapter.lora_a.uniform_(-bound, bound, generator);
     }
   }
-  return weights.flat();
+  return flat;
 }
 
 // Adds an adapter to the matrix that it adapts. All tensors are float32.
@@ -57,17 +83,15 @@ void merge_into(const at::Tensor& matrix, const Adapter<at::Tensor>& adapter, in
 
 }  // namespace
 
-at::Tensor StartingModel::trained(Slice slice, const at::TensorOptions& like) const {
-  const Layout layout = trained_layout();
-  if (options.init == Init::kPretrained && !options.lora_rank) return stored(layout, slice, like);
-  if (!adapters.empty()) {
-    at::Tensor values = flat_zeros(slice.size(), like);
-    load_weights(adapters, layout, slice, values);
-    return values;
+WeightReader StartingModel::trained() const {
+  if (!adapters.empty()) return reader_of(adapters, trained_layout());
+  if (options.lora_rank) {
+    return [all = new_adapters(trained_layout(), seed)](Slice slice, const at::Tensor& values) {
+      values.copy_(part_of(all, slice));
+    };
   }
-  const at::Tensor all =
-      options.lora_rank ? new_adapters(layout, seed) : random_weights(spec, layout, seed);
-  return part_of(all, slice).to(like, /*non_blocking=*/false, /*copy=*/slice.size() < layout.size);
+  if (options.init == Init::kPretrained) return stored();
+  return RandomWeights(trained_layout(), spec.init_deviation, seed);
 }
 
 bool StartingModel::trained_is_bfloat16() const {
@@ -76,48 +100,41 @@ bool StartingModel::trained_is_bfloat16() const {
          std::ranges::all_of(index_model(folder, trained_layout()), is_so);
 }
 
-std::optional<ReplicatedParams> StartingModel::frozen(const at::TensorOptions& like) const {
-  if (!options.lora_rank) return std::nullopt;
+WeightReader StartingModel::stored() const {
   const Layout layout(spec);
-  return ReplicatedParams(layout, stored(layout, layout.whole(), like));
+  StoredModel model = read_stored_model(folder, layout, fingerprint);
+  if (model.fingerprint == fingerprint) return reader_of(std::move(model), layout);
+  throw UserError("model.path: {} has changed since the trial started", folder.string());
 }
 
 void StartingModel::write_merged(const fs::path& file) const {
   const Layout layout(spec);
-  const StoredModel model = checked(layout);
   const Layout of_adapters = trained_layout();
-  const ReplicatedParams changes(of_adapters, trained(of_adapters.whole(), at::kFloat));
+  const auto read_unit = [](const WeightReader& read, Slice slice) {
+    at::Tensor values = at::zeros({slice.size()}, at::kFloat);
+    read(slice, values);
+    return values;
+  };
+  const WeightReader read_model = stored();
+  const WeightReader read_adapters = trained();
   const File output(file, O_WRONLY | O_CREAT | O_TRUNC);
   for (int unit = 0; unit < std::ssize(layout.units); ++unit) {
     const Slice slice = layout.units[unit].slice;
-    const at::Tensor values = at::zeros({slice.size()}, at::kFloat);
-    load_weights(model, layout, slice, values);
+    const at::Tensor values = read_unit(read_model, slice);
     if (const int layer = unit - unit_of_layer(0); layer >= 0 && layer < spec.layer_count()) {
-      const LayerWeights own = changes.gather_layer(layer);
-      for (std::size_t i = 0; i < own.all.size(); ++i) {
-        if (own.all[i].adapter.lora_b.empty()) continue;
-        const Region& matrix = layout.layers[layer].all[i].weight;
-        merge_into(view_of(values, {matrix.offset - slice.begin, matrix.shape}), own.all[i].adapter,
-                   options.lora_rank.value_or(1));
+      const Slice own = of_adapters.units[unit].slice;
+      const LayerWeights weights = view_layer(layout, layer, values, slice.begin);
+      const LayerWeights changes =
+          view_layer(of_adapters, layer, read_unit(read_adapters, own), own.begin);
+      for (std::size_t i = 0; i < changes.all.size(); ++i) {
+        if (changes.all[i].adapter.lora_b.empty()) continue;
+        merge_into(weights.all[i].weight, changes.all[i].adapter, options.lora_rank.value_or(1));
       }
     }
     const Array<float> floats(memory_of<float>(values), nullptr);
     for (const Frame& piece : to_safetensors(layout.tensors, floats, slice.begin))
       output.write(piece.span());
   }
-}
-
-StoredModel StartingModel::checked(const Layout& layout) const {
-  StoredModel model = read_stored_model(folder, layout, fingerprint);
-  if (model.fingerprint == fingerprint) return model;
-  throw UserError("model.path: {} has changed since the trial started", folder.string());
-}
-
-at::Tensor StartingModel::stored(const Layout& layout, Slice slice,
-                                 const at::TensorOptions& like) const {
-  at::Tensor values = flat_zeros(slice.size(), like);
-  load_weights(checked(layout), layout, slice, values);
-  return values;
 }
 
 }  // namespace sluice

@@ -22,18 +22,13 @@ struct StartingModel {
   fs::path adapters{};  // With LoRA, the file of adapters to start from, or empty for new adapters.
 
   [[nodiscard]] Layout trained_layout() const { return Layout(spec, options.lora_config()); }
-  [[nodiscard]] at::Tensor trained(Slice slice, const at::TensorOptions& like) const;
+  [[nodiscard]] WeightReader trained() const;
   [[nodiscard]] bool trained_is_bfloat16() const;
 
-  // Returns the frozen base model under LoRA, and otherwise nothing.
-  [[nodiscard]] std::optional<ReplicatedParams> frozen(const at::TensorOptions& like) const;
+  // Reads the model in `folder`, which under LoRA is the frozen model.
+  [[nodiscard]] WeightReader stored() const;
   // Writes the base model with `adapters` merged into it, in float32, one layer at a time.
   void write_merged(const fs::path& file) const;
-
- private:
-  [[nodiscard]] StoredModel checked(const Layout& layout) const;
-  [[nodiscard]] at::Tensor stored(const Layout& layout, Slice slice,
-                                  const at::TensorOptions& like) const;
 };
 
 }  // namespace sluice

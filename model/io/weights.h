@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <functional>
+
 #include "model/io/stored_model.h"
 #include "model/spec/layout.h"
 #include "runtime/os/files.h"
@@ -15,12 +17,13 @@ at::Tensor read_tensor(const StoredTensor& stored);
 // Returns the matrix plus its adapter, in float32.
 at::Tensor read_merged(const StoredTensor& matrix, const StoredAdapter& adapter);
 
-// Reads one slice of the flat buffer of all weights into `values`, which may have any device and
-// dtype. Padding is left unchanged.
-void load_weights(const StoredModel& model, const Layout& layout, Slice slice,
-                  const at::Tensor& values);
+// Reads one slice of the flat buffer of all weights into a tensor, which may have any device and
+// dtype. Padding is left unchanged. A reader holds at most one of the model's tensors at a time,
+// and is fastest if the slices come in ascending order.
+using WeightReader = std::function<void(Slice, const at::Tensor&)>;
+
+WeightReader reader_of(StoredModel model, Layout layout);
 // Does the same for a folder or file that Sluice wrote.
-void load_weights(const fs::path& folder, const Layout& layout, Slice slice,
-                  const at::Tensor& values);
+WeightReader reader_of(const fs::path& folder, const Layout& layout);
 
 }  // namespace sluice

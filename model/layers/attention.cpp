@@ -21,8 +21,13 @@ at::Tensor mix(const AttentionSpec& spec, const Sublayer& params, const at::Tens
   }
   const auto norm_and_rotate = [&](at::Tensor heads, AttentionSpec::Param norm) {
     if (spec.qk_norm == QkNorm::kEachHead) heads = params.rms_norm(norm, heads);
-    if (spec.qk_norm == QkNorm::kAllHeads)
-      heads = params.rms_norm(norm, heads.flatten(1)).view(heads.sizes());
+    if (spec.qk_norm == QkNorm::kAllHeads) {
+      const at::Tensor rows = heads.flatten(1);
+      const at::Tensor normed = params.rms_norm(norm, rows);
+      if (context.rank.count > 1)
+        normed.mul_(context.rank.norm_correction(rows, params.norm.epsilon));
+      heads = normed.view(heads.sizes());
+    }
     return spec.rope ? context.rope(*spec.rope, heads) : heads;
   };
   at::Tensor queries = norm_and_rotate(qkv[0], kQueryNorm);

@@ -13,16 +13,22 @@
 namespace sluice {
 
 DecoderPass::DecoderPass(const ModelSpec& model, const ParamStore& params, const TokenBatch& batch,
-                         const std::vector<std::int64_t>& rows, at::Device device)
+                         const std::vector<std::int64_t>& rows, at::Device device,
+                         const TensorParallelRank& rank)
     : model_(model),
       params_(params),
       tokens_(to_tensor(batch.tokens, device)),
       rows_(to_tensor(rows, device)),
-      rope_(model, batch.positions, device) {}
+      rope_(model, batch.positions, device),
+      rank_(rank) {}
 
 at::Tensor DecoderPass::forward() {
   at::Tensor hidden = scale_embeddings(params_.gather_embedding().index_select(0, tokens_));
-  for (int layer = 0; layer < model_.layer_count(); ++layer) hidden = run_layer(layer, hidden);
+  params_.prefetch_layer(0);
+  for (int layer = 0; layer < model_.layer_count(); ++layer) {
+    if (layer + 1 < model_.layer_count()) params_.prefetch_layer(layer + 1);
+    hidden = run_layer(layer, hidden);
+  }
   return hidden;
 }
 
@@ -35,7 +41,9 @@ at::Tensor DecoderPass::apply_layer(int layer, const LayerWeights& weights, cons
   using enum LayerSpec::Norm;
   const LayerSpec& spec = model_.layers[layer];
   const ForwardContext context{
-      rope_, [&](const auto& q, const auto& k, const auto& v) { return attend(layer, q, k, v); },
+      rope_,
+      rank_,
+      [&](const auto& q, const auto& k, const auto& v) { return attend(layer, q, k, v); },
       [&](const DeltaInputs& inputs) { return recur(layer, inputs); },
       [&](const at::Tensor& preferred) { return choose_experts(layer, preferred, context); },
       layer + 1 == model_.layer_count() ? rows_ : at::Tensor()};
@@ -48,9 +56,9 @@ at::Tensor DecoderPass::apply_layer(int layer, const LayerWeights& weights, cons
   };
   at::Tensor x = std::visit(run_mixer, spec.mixer);
   if (context.wants_nothing()) return context.wanted(input);
-  x = context.wanted(input).add(norms.rms_norm(kMixerOutput, x), spec.residual_scale);
+  x = context.wanted(input).add(norms.rms_norm(kMixerOutput, rank_.sum(x)), spec.residual_scale);
   const auto run_ffn = [&](const auto& kind) {
-    return feed_forward(kind, ffn, norms.rms_norm(kFfnInput, x), context);
+    return rank_.sum(feed_forward(kind, ffn, norms.rms_norm(kFfnInput, x), context));
   };
   return x.add(norms.rms_norm(kFfnOutput, std::visit(run_ffn, spec.ffn)), spec.residual_scale);
 }

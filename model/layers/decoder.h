@@ -19,7 +19,8 @@ class DecoderPass {
   // `rows` are the indices of the tokens whose results are wanted. The model and the parameters
   // must outlive this object.
   DecoderPass(const ModelSpec& model, const ParamStore& params, const TokenBatch& batch,
-              const std::vector<std::int64_t>& rows, at::Device device);
+              const std::vector<std::int64_t>& rows, at::Device device,
+              const TensorParallelRank& rank = {});
   DecoderPass(DecoderPass&&) = default;
   virtual ~DecoderPass() = default;
 
@@ -52,6 +53,7 @@ class DecoderPass {
  private:
   at::Tensor rows_;
   RotaryEmbeddings rope_;
+  TensorParallelRank rank_;
 };
 
 // Applies the norm that follows the last layer, and the model's logit scale.

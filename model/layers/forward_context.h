@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "model/layers/rotary_embedding.h"
+#include "model/layers/tensor_parallel_rank.h"
 #include "model/ops/attend.h"
 #include "model/ops/delta_rule.h"
 
@@ -13,6 +14,7 @@ namespace sluice {
 // What a layer needs to know about its batch, besides the hidden states.
 struct ForwardContext {
   const RotaryEmbeddings& rope;
+  const TensorParallelRank& rank;
   // These two functions know where the layer's keys and values, or its recurrent states, are kept.
   Attend attend;
   std::function<at::Tensor(const DeltaInputs&)> recur;

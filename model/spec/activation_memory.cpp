@@ -19,7 +19,7 @@ struct Pass {
   bool on_gpu;
   double hidden;
   double rows;  // The rows that this layer outputs.
-  double value = options.dtype == Precision::kBfloat16 ? 2 : 4;  // The bytes of one value.
+  double value = options.value_bytes();
   double lora_rank = options.lora_rank.value_or(0);
 
   [[nodiscard]] bool uses(Kernel kernel) const { return !options.disable_kernels.contains(kernel); }

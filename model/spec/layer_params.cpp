@@ -31,8 +31,8 @@ ParamSpec of_each_expert(const MoeSpec& spec, const Parts& parts, std::int64_t i
                   .experts = spec.experts,
                   .peft_module = peft_module};
   for (std::int64_t expert = 0; expert < spec.experts; ++expert) {
-    for (const auto& [module, rows] : parts)
-      param.parts.push_back({fmt::format("mlp.experts.{}.{}", expert, module), rows});
+    for (const ParamSpec::Part& part : parts)
+      param.parts.push_back({fmt::format("mlp.experts.{}.{}", expert, part.module), part.rows});
   }
   return param;
 }
@@ -54,7 +54,7 @@ Params sublayer_params(const AttentionSpec& spec, std::int64_t hidden, const Nor
   const std::int64_t queries = spec.heads * spec.head_dim;
   const std::int64_t keys = spec.kv_heads * spec.head_dim;
   const std::int64_t with_gates = spec.output_gate ? 2 * queries : queries;
-  const Parts fused{{"self_attn.qkv_proj", with_gates + (2 * keys)}};
+  const Parts fused{{"self_attn.qkv_proj", with_gates + (2 * keys), {with_gates, keys, keys}}};
   const Parts apart{
       {"self_attn.q_proj", with_gates}, {"self_attn.k_proj", keys}, {"self_attn.v_proj", keys}};
   Params params{linear(spec.fused_qkv ? fused : apart, hidden, spec.qkv_bias),
@@ -67,20 +67,23 @@ Params sublayer_params(const AttentionSpec& spec, std::int64_t hidden, const Nor
 }
 
 Params sublayer_params(const DeltaNetSpec& spec, std::int64_t hidden, const NormSpec& norm) {
-  return {linear({{"linear_attn.in_proj_qkv", spec.channels()},
-                  {"linear_attn.in_proj_z", spec.value_size()},
-                  {"linear_attn.in_proj_b", spec.value_heads},
-                  {"linear_attn.in_proj_a", spec.value_heads}},
-                 hidden),
-          linear({{"linear_attn.out_proj", hidden}}, spec.value_size()),
-          {ParamSpec::kSmall, {{"linear_attn.conv1d", spec.channels()}}, {1, spec.conv_taps}},
-          bare_vector("linear_attn.A_log", spec.value_heads, Initializer::kLogUniform),
-          bare_vector("linear_attn.dt_bias", spec.value_heads, Initializer::kOnes),
-          norm_weight("linear_attn.norm", spec.value_dim, {norm.epsilon})};
+  const std::vector sections{spec.key_size(), spec.key_size(), spec.value_size()};
+  return {
+      linear({{"linear_attn.in_proj_qkv", spec.channels(), sections},
+              {"linear_attn.in_proj_z", spec.value_size()},
+              {"linear_attn.in_proj_b", spec.value_heads},
+              {"linear_attn.in_proj_a", spec.value_heads}},
+             hidden),
+      linear({{"linear_attn.out_proj", hidden}}, spec.value_size()),
+      {ParamSpec::kSmall, {{"linear_attn.conv1d", spec.channels(), sections}}, {1, spec.conv_taps}},
+      bare_vector("linear_attn.A_log", spec.value_heads, Initializer::kLogUniform),
+      bare_vector("linear_attn.dt_bias", spec.value_heads, Initializer::kOnes),
+      norm_weight("linear_attn.norm", spec.value_dim, {norm.epsilon})};
 }
 
 Params sublayer_params(const MlpSpec& spec, std::int64_t hidden, const NormSpec& /*norm*/) {
-  const Parts fused{{"mlp.gate_up_proj", 2 * spec.intermediate}};
+  const Parts fused{
+      {"mlp.gate_up_proj", 2 * spec.intermediate, {spec.intermediate, spec.intermediate}}};
   const Parts apart{{"mlp.gate_proj", spec.intermediate}, {"mlp.up_proj", spec.intermediate}};
   return {linear(spec.fused_gate_up ? fused : apart, hidden, spec.bias),
           linear({{"mlp.down_proj", hidden}}, spec.intermediate, spec.bias)};

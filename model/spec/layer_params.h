@@ -27,6 +27,8 @@ struct ParamSpec {
     // The name in a Hugging Face checkpoint, after the layer's prefix and without ".weight".
     std::string module;
     std::int64_t rows;
+    // If the tensor itself fuses several, such as Q, K and V, these are the rows of each.
+    std::vector<std::int64_t> sections{};
   };
 
   Kind kind = kAbsent;

@@ -24,7 +24,8 @@ Region append(Layout& layout, const std::string& prefix, const ParamSpec& param)
     region.shape[0] = part.rows;
     whole.shape[0] += part.rows;
     layout.size += element_count(region.shape);
-    layout.tensors.push_back({prefix + part.module + param.suffix, region, param.initializer});
+    layout.tensors.push_back(
+        {prefix + part.module + param.suffix, region, param.initializer, part.sections});
   }
   return whole;
 }
@@ -54,13 +55,14 @@ Adapter<Region> append_adapter(Layout& layout, const std::string& prefix, const 
   std::vector<ParamSpec::Part> adapted = matrix.parts;
   std::int64_t rank = lora.rank;
   if (matrix.kind == ParamSpec::kExperts) {
-    std::int64_t rows = 0;
-    for (const ParamSpec::Part& part : matrix.parts) rows += part.rows;
-    adapted = {{matrix.peft_module, rows / matrix.experts}};
+    ParamSpec::Part fused{matrix.peft_module, 0};
+    for (const auto& part : std::span(matrix.parts).first(matrix.parts.size() / matrix.experts))
+      fused.rows += fused.sections.emplace_back(part.rows);
+    adapted = {fused};
     rank *= matrix.experts;
   }
   ParamSpec lora_a{.parts = adapted, .row = matrix.row, .suffix = kLoraASuffix};
-  for (ParamSpec::Part& part : lora_a.parts) part.rows = rank;
+  for (ParamSpec::Part& part : lora_a.parts) part = {part.module, rank};
   Adapter<Region> adapter{append(layout, prefix, lora_a), {}, lora.scale()};
   for (const ParamSpec::Part& part : adapted) {
     adapter.lora_b.push_back(
@@ -118,15 +120,25 @@ std::array<std::string, 2> adapter_names(const std::string& name, const TensorNa
 
 Layout::Layout(const std::vector<Named>& shapes) {
   const auto append_all = [&](std::size_t dimensions) {
-    for (const auto& [name, region, initializer] : shapes) {
-      if (region.shape.size() != dimensions) continue;
+    for (const Named& tensor : shapes) {
+      if (tensor.region.shape.size() != dimensions) continue;
       pad(*this, kAlignment);
-      tensors.push_back({name, {size, region.shape}});
-      size += element_count(region.shape);
+      tensors.push_back({tensor.name, {size, tensor.region.shape}});
+      size += element_count(tensor.region.shape);
     }
   };
   append_unit(*this, [&] { append_all(2); }, [&] { append_all(1); });
   pad_last_unit(*this);
+}
+
+std::span<const Layout::Named> Layout::tensors_in(Slice slice) const {
+  if (slice.size() == 0) return {};
+  const auto ends_before = [&](const Named& each) {
+    return slice_of(each.region).end <= slice.begin;
+  };
+  const auto begins_before_end = [&](const Named& each) { return each.region.offset < slice.end; };
+  return {std::ranges::partition_point(tensors, ends_before),
+          std::ranges::partition_point(tensors, begins_before_end)};
 }
 
 // With LoRA the embedding and the head are frozen, so their units are empty.

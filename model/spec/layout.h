@@ -72,6 +72,7 @@ struct Layout {
     std::string name;  // The tensor's name in a Hugging Face checkpoint.
     Region region;
     Initializer initializer = Initializer::kNormal;
+    Shape sections{};  // As in ParamSpec::Part.
   };
 
   // The buffer is padded with zeros to a multiple of this.
@@ -82,6 +83,8 @@ struct Layout {
   // Lays out any other network as one unit. It has no embedding, layers or head.
   explicit Layout(const std::vector<Named>& shapes);
   [[nodiscard]] Slice whole() const { return {0, size}; }
+  // Returns the tensors that lie in the slice, wholly or in part.
+  [[nodiscard]] std::span<const Named> tensors_in(Slice slice) const;
 
   Region embedding;
   std::vector<LayerParams<Param<Region>>> layers;

@@ -33,6 +33,7 @@ struct ModelOptions {
   void declare(OptionSet& options);
   void check() const;  // Throws UserError if the keys do not go together.
   [[nodiscard]] std::optional<LoraConfig> lora_config() const;
+  [[nodiscard]] int value_bytes() const { return dtype == Precision::kBfloat16 ? 2 : 4; }
 };
 
 }  // namespace sluice

@@ -27,6 +27,9 @@ inline constexpr std::int64_t kMaxDeltaChunks = 64;
 // A row kernel's plain twin (its LibTorch reference) works on this many values at once.
 inline constexpr std::int64_t kMaxTwinValues = 1 << 22;
 
+// An offloaded optimizer has the state of this many weights on the GPU at once.
+inline constexpr std::int64_t kMaxStreamedValues = 1 << 24;
+
 // Returns the number of tokens whose logits are held at once.
 inline std::int64_t logit_chunk(const ModelSpec& model, bool on_gpu) {
   return std::max<std::int64_t>(1, (on_gpu ? 1 << 28 : 1 << 25) / model.vocabulary);

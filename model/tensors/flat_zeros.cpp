@@ -6,6 +6,8 @@
 
 #include <new>
 
+#include "model/tensors/tensors.h"
+
 namespace sluice {
 
 at::Tensor flat_zeros(std::int64_t count, const at::TensorOptions& options) {
@@ -15,6 +17,20 @@ at::Tensor flat_zeros(std::int64_t count, const at::TensorOptions& options) {
   if (start == MAP_FAILED) throw std::bad_alloc();
   ::madvise(start, bytes, MADV_HUGEPAGE);
   return at::from_blob(start, {count}, [bytes](void* pages) { ::munmap(pages, bytes); }, options);
+}
+
+at::Tensor shareable_zeros(std::int64_t count, const at::TensorOptions& options) {
+  if (options.device().is_cpu()) return flat_zeros(count, options);
+  const std::size_t bytes = count * options.dtype().itemsize();
+  const std::shared_ptr<char> memory = gpu::backend().allocate(bytes);
+  return tensor_over({{memory.get(), bytes}, memory}, options).zero_();
+}
+
+at::Tensor pinned_zeros(std::int64_t count) {
+  if (count == 0) return at::zeros({0}, at::kFloat);
+  const std::size_t bytes = count * sizeof(float);
+  const std::shared_ptr<char> memory = gpu::backend().allocate_pinned(bytes);
+  return tensor_over({{memory.get(), bytes}, memory}, at::kFloat).zero_();
 }
 
 }  // namespace sluice

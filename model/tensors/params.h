@@ -2,7 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <optional>
+#include <memory>
 #include <vector>
 
 #include "model/spec/layout.h"
@@ -21,9 +21,17 @@ struct HeadWeights {
   at::Tensor matrix;  // [vocabulary, hidden]
 };
 
-// Provides a model's parameters one unit (the embedding, a layer or the head) at a time. A store
-// may have to fetch a unit, and may free the unit once its tensors are destroyed, so keep the
-// tensors no longer than needed.
+// Views one layer's parameters in `values`, which are the flat buffer's elements from `origin` on.
+LayerWeights view_layer(const Layout& layout, int layer, const at::Tensor& values,
+                        std::int64_t origin);
+
+// Provides a model's parameters one unit (the embedding, a layer or the head) at a time. Tensors
+// that the layout lacks are undefined.
+//
+// A store may have to fetch a unit from other ranks, which must then all make the same calls. Such
+// a store frees the embedding and the head once their tensors are destroyed. A layer's tensors
+// always have the same memory, but that holds the layer's values only until another layer, other
+// than a neighbour, is gathered or prefetched.
 class ParamStore {
  public:
   virtual ~ParamStore() = default;
@@ -31,26 +39,26 @@ class ParamStore {
   [[nodiscard]] virtual at::Tensor gather_embedding() const = 0;
   [[nodiscard]] virtual LayerWeights gather_layer(int layer) const = 0;
   [[nodiscard]] virtual HeadWeights gather_head() const = 0;
+  virtual void prefetch_layer(int /*layer*/) const {}  // Starts to fetch, and does not wait.
 };
+using SharedParams = std::shared_ptr<const ParamStore>;
 
 // A store that holds every unit, as views of one flat tensor of weights or of their gradient.
 class ReplicatedParams final : public ParamStore {
  public:
-  // If the layout holds LoRA adapters, `base` is the model that they adapt. Without a `base`, all
-  // tensors except the adapters are undefined.
-  ReplicatedParams(const Layout& layout, at::Tensor flat,
-                   const std::optional<ReplicatedParams>& base = {});
+  ReplicatedParams(const Layout& layout, const at::Tensor& flat);
 
   [[nodiscard]] at::Tensor gather_embedding() const override { return embedding_; }
   [[nodiscard]] LayerWeights gather_layer(int layer) const override { return layers_[layer]; }
   [[nodiscard]] HeadWeights gather_head() const override { return head_; }
-  [[nodiscard]] const at::Tensor& flat() const { return flat_; }
 
  private:
-  at::Tensor flat_;
   at::Tensor embedding_;
   std::vector<LayerWeights> layers_;
   HeadWeights head_;
 };
+
+// Returns the frozen model with the `trained` LoRA adapters, or just `trained` if `frozen` is null.
+SharedParams on_top_of(SharedParams frozen, SharedParams trained);
 
 }  // namespace sluice

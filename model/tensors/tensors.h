@@ -11,6 +11,7 @@
 #include "model/spec/layout.h"
 #include "model/spec/options.h"
 #include "runtime/base/errors.h"
+#include "runtime/wire/array.h"
 
 // Helpers that move data between vectors, tensors and devices, and that view parts of the flat
 // buffer of all weights.
@@ -55,9 +56,18 @@ inline at::Tensor part_of(const at::Tensor& flat, Slice slice) {
   return flat.slice(0, slice.begin, slice.end);
 }
 
-// Returns an undefined tensor if the region has no shape.
-inline at::Tensor view_of(const at::Tensor& flat, const Region& region) {
-  return region.shape.empty() ? at::Tensor() : part_of(flat, slice_of(region)).view(region.shape);
+// `values` are the flat buffer's elements from `origin` on. Returns an undefined tensor if the
+// region has no shape.
+inline at::Tensor view_of(const at::Tensor& values, const Region& region, std::int64_t origin = 0) {
+  if (region.shape.empty()) return {};
+  return part_of(values, slice_of(region).from(origin)).view(region.shape);
+}
+
+// Returns a flat tensor over the memory of `bytes`, which it keeps alive.
+inline at::Tensor tensor_over(const Frame& bytes, const at::TensorOptions& options) {
+  const auto count = static_cast<std::int64_t>(bytes.size() / options.dtype().itemsize());
+  return at::from_blob(
+      const_cast<char*>(bytes.span().data()), {count}, [owner = bytes.owner()](void*) {}, options);
 }
 
 }  // namespace sluice

@@ -53,7 +53,7 @@ def main() -> None:
 
 
 async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any]:
-    """Runs every check. The slowest download comes last, so that mistakes are found before it."""
+    """Runs every check. The launcher downloads the weights later, once it knows that they fit."""
     model, task = request["config"]["model"], request["config"]["task"]
     tables = read_tables(task, request["data_fingerprint"])
     warnings += check_tables(tables, request)
@@ -84,10 +84,8 @@ async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any
         if request["try_reward"]:
             for each, counts in zip(prompts, lengths, strict=True):
                 counts[0] = await try_row(parts, each, request["config"]["sampling"]["group_size"])
-    files = model_files.SMALL_FILES + (model_files.WEIGHTS if model["init"] == "pretrained" else [])
-    source = model_files.fetch(model["path"], files) if request["starting_model"] else ""
     return {
-        "model_folder": str(source),
+        "model_folder": str(folder),
         "data_fingerprint": tables[0].fingerprint(),
         "eval_fingerprint": tables[1].fingerprint() if task["eval_data"] else "",
         "sources": sources,

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <span>
 #include <tuple>
 
 namespace sluice {
@@ -175,20 +176,27 @@ std::optional<int> Placer::best_gpu(const Host& host, const Demand& demand) cons
   for (const std::string& actor : host.tenants) {
     const auto& [theirs, device, oversubscribed] = tenants_.at(actor);
     if (!device.gpu) continue;
-    Use& use = uses[*device.gpu];
-    ++use.tenants;
-    use.shares += theirs.amounts[kGpus];
-    // An actor that takes a whole GPU shares it with no other, even one that reserves no share.
-    use.barred |= share == 1 || theirs.amounts[kGpus] == 1 ||
-                  (demand.gpu == Demand::Gpu::kApartFromItsKind && theirs.kind == demand.kind);
+    for (Use& use : std::span(uses).subspan(*device.gpu, theirs.gpu_count())) {
+      ++use.tenants;
+      use.shares += theirs.amounts[kGpus];
+      // An actor that takes a whole GPU shares it with no other, even one that reserves no share.
+      use.barred |= share >= 1 || theirs.amounts[kGpus] >= 1 ||
+                    (demand.gpu == Demand::Gpu::kApartFromItsKind && theirs.kind == demand.kind);
+    }
   }
   constexpr double kRounding = 1e-6;
+  const auto is_full = [&](const Use& use) {
+    return use.barred || use.shares + std::min(share, 1.0) > 1 + kRounding;
+  };
   const std::vector<std::int64_t>& bytes = host.capacity.gpu_bytes;
+  const int count = demand.gpu_count();
   std::optional<std::tuple<int, std::int64_t, int>> best;
-  for (int gpu = 0; gpu < std::ssize(uses); ++gpu) {
-    if (uses[gpu].barred || uses[gpu].shares + share > 1 + kRounding) continue;
-    const std::tuple sort_key(uses[gpu].tenants, gpu < std::ssize(bytes) ? -(bytes[gpu] >> 30) : 0,
-                              gpu);
+  for (int gpu = 0; gpu + count <= std::ssize(uses); gpu += count) {
+    if (std::ranges::any_of(std::span(uses).subspan(gpu, count), is_full)) continue;
+    const std::int64_t free = gpu + count <= std::ssize(bytes)
+                                  ? std::ranges::min(std::span(bytes).subspan(gpu, count))
+                                  : 0;
+    const std::tuple sort_key(uses[gpu].tenants, -(free >> 30), gpu);
     if (!best || sort_key < *best) best = sort_key;
   }
   return best ? std::optional(std::get<2>(*best)) : std::nullopt;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -38,9 +39,11 @@ struct Demand {
   bool holds_model = false;
 
   [[nodiscard]] bool needs_gpu() const { return gpu != Gpu::kByShare || amounts[kGpus] > 0; }
+  // An actor with several GPUs gets neighbours, which start at a multiple of their count.
+  [[nodiscard]] int gpu_count() const { return std::max(1, static_cast<int>(amounts[kGpus])); }
 };
 
-// The host that an actor runs on, and the index of its GPU there.
+// The host that an actor runs on, and the index of its GPU there, or of its first GPU.
 struct DeviceAssignment {
   std::string host;
   std::optional<int> gpu{};

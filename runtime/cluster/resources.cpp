@@ -43,18 +43,6 @@ double read_amount(const Setting& setting, double most) {
   return amount;
 }
 
-double read_size(const Setting& setting) {
-  static const std::regex form(R"((\d{1,15}(?:\.\d{1,9})?) ?([KMGT]i?B|B))");
-  const std::string text = setting.text().substr(0, 60);
-  std::smatch parts;
-  std::regex_match(text, parts, form);
-  for (const auto& [unit, bytes] : kSizes) {
-    if (parts[2].str() != unit || std::stod(parts[1]) * bytes > kMaxMemory) continue;
-    return std::round(std::stod(parts[1]) * bytes);
-  }
-  throw UserError("expected {}, not '{}'", kSizeForms, text);
-}
-
 std::string exact_size(double bytes) {
   const auto* size = std::ranges::find_if(
       kSizes, [&](const auto& each) { return std::fmod(bytes, each.second) == 0; });
@@ -116,6 +104,18 @@ Option named_option(const std::string& prefix, std::map<std::string, double>& na
 }
 
 }  // namespace
+
+double read_size(const Setting& setting) {
+  static const std::regex form(R"((\d{1,15}(?:\.\d{1,9})?) ?([KMGT]i?B|B))");
+  const std::string text = setting.text().substr(0, 60);
+  std::smatch parts;
+  std::regex_match(text, parts, form);
+  for (const auto& [unit, bytes] : kSizes) {
+    if (parts[2].str() != unit || std::stod(parts[1]) * bytes > kMaxMemory) continue;
+    return std::round(std::stod(parts[1]) * bytes);
+  }
+  throw UserError("expected {}, not '{}'", kSizeForms, text);
+}
 
 Resources::Resources(const std::map<std::string, double>& amounts) {
   for (const auto& [name, amount] : amounts) set(name, amount);

@@ -44,6 +44,7 @@ class Resources {
 };
 
 std::string amount_text(const std::string& name, double amount);
+double read_size(const Setting& setting);  // Returns the bytes in "16GiB". Throws UserError.
 
 // The resources that an actor needs or a host offers, as a config or a command line gives them.
 struct ResourceOptions {

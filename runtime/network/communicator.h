@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <functional>
 #include <span>
@@ -39,6 +40,18 @@ struct CollectiveTimeout {
   void wait(const std::function<bool()>& done) const;
 };
 
+// Returns one rank's part of `whole`, which is cut into parts of `part_size`. The last parts may be
+// shorter, or empty.
+template <class T>
+std::span<T> part_of_rank(int rank, std::span<T> whole, std::size_t part_size) {
+  const std::span<T> rest = whole.subspan(std::min(whole.size(), rank * part_size));
+  return rest.first(std::min(rest.size(), part_size));
+}
+
+// Calling this waits for one collective and for all before it, but not for later ones. It must not
+// be called once its communicator is gone.
+using Work = std::function<void()>;
+
 // The collectives that every rank of a process group must call in the same order. They run
 // asynchronously, so their buffers must stay valid until `wait` has returned or this object is
 // destroyed. On a GPU, each collective starts after the work that was queued there before it. Every
@@ -48,9 +61,16 @@ class Communicator {
   virtual ~Communicator() = default;
 
   virtual void broadcast(std::span<char> bytes, int root) = 0;
-  virtual void reduce(std::span<float> values, int root) = 0;  // The root's values become the sums.
+  // Fills `whole` with each rank's `own`, which may be that rank's part of `whole` itself.
+  virtual Work all_gather(std::span<const char> own, std::span<char> whole,
+                          std::size_t part_size) = 0;
+  // This rank's part of `whole` becomes the sums. The other parts are left undefined.
+  virtual Work reduce_scatter(std::span<float> whole, std::size_t part_size) = 0;
   // Every rank's values become the sums, bit for bit alike.
   virtual void all_reduce(std::span<double> values) = 0;
+  // This sum needs no `wait`. On a GPU it is work that is queued later which waits for the result,
+  // and not the caller.
+  virtual void all_reduce_in_order(std::span<float> values) = 0;
   virtual void wait() = 0;
 };
 

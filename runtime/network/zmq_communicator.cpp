@@ -1,4 +1,4 @@
-// Implements broadcast, reduce and all-reduce over a ZeroMQ connection between each pair of ranks.
+// Implements the collectives over a ZeroMQ connection between each pair of ranks.
 
 #include "runtime/network/zmq_communicator.h"
 
@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <future>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "runtime/os/machine.h"
@@ -37,40 +38,66 @@ class ZmqCommunicator final : public Communicator {
                     group_rank_.process_group.substr(0, group_rank_.process_group.find(' '))) {}
   ZmqCommunicator(const ZmqCommunicator&) = delete;
   ZmqCommunicator& operator=(const ZmqCommunicator&) = delete;
-  ~ZmqCommunicator() override { network_.interrupt(); }
+  ~ZmqCommunicator() override { abort(); }
 
   void broadcast(std::span<char> bytes, int root) override {
     queue([this, bytes, root] { spread(bytes, root); });
   }
-  void reduce(std::span<float> values, int root) override {
-    queue([this, values, root] { sum(values, root); });
+  Work all_gather(std::span<const char> own, std::span<char> whole,
+                  std::size_t part_size) override {
+    return queue([this, own, whole, part_size] {
+      char* const place = part_of_rank(group_rank_.rank, whole, part_size).data();
+      if (own.data() != place) std::ranges::copy(own, place);
+      for (int rank = 0; rank < group_rank_.size; ++rank)
+        spread(part_of_rank(rank, whole, part_size), rank);
+    });
   }
-  void all_reduce(std::span<double> values) override {
-    queue([this, values] {
+
+  Work reduce_scatter(std::span<float> whole, std::size_t part_size) override {
+    return queue([this, whole, part_size] {
+      for (int rank = 0; rank < group_rank_.size; ++rank)
+        sum(part_of_rank(rank, whole, part_size), rank);
+    });
+  }
+
+  void all_reduce(std::span<double> values) override { queue_sum_for_all(values); }
+  void all_reduce_in_order(std::span<float> values) override { queue_sum_for_all(values)(); }
+
+  void wait() override {
+    if (last_.valid()) wait_for(last_);
+  }
+
+ private:
+  Work queue(auto operation) {
+    last_ = std::async(std::launch::async, [before = last_, operation]() mutable {
+      if (before.valid()) std::exchange(before, {}).get();
+      operation();
+    });
+    return [this, queued = last_] { wait_for(queued); };
+  }
+
+  Work queue_sum_for_all(auto values) {
+    return queue([this, values] {
       sum(values, 0);
       spread(values, 0);
     });
   }
 
-  void wait() override {
-    if (!last_.valid()) return;
+  // A failure ends every operation first, since the caller may free their buffers as it unwinds.
+  void wait_for(const std::shared_future<void>& operation) try {
     const auto moment = std::chrono::milliseconds(10);
-    timeout_.wait([&] { return last_.wait_for(moment) == std::future_status::ready; });
-    try {
-      last_.get();
-    } catch (const zmq::error_t& error) {
-      throw CollectiveFailed(fmt::format("ZeroMQ: {}", error.what()));
-    } catch (const NoAnswer& error) {
-      throw CollectiveFailed(error.what());
-    }
+    timeout_.wait([&] { return operation.wait_for(moment) == std::future_status::ready; });
+    operation.get();
+  } catch (const zmq::error_t& error) {
+    throw CollectiveFailed(fmt::format("ZeroMQ: {}", error.what()));
+  } catch (const std::runtime_error& error) {
+    abort();
+    throw CollectiveFailed(error.what());
   }
 
- private:
-  void queue(auto operation) {
-    last_ = std::async(std::launch::async, [before = std::move(last_), operation]() mutable {
-      if (before.valid()) before.get();
-      operation();
-    });
+  void abort() {
+    network_.interrupt();
+    if (last_.valid()) last_.wait();
   }
 
   template <class T>
@@ -132,9 +159,8 @@ class ZmqCommunicator final : public Communicator {
   Network network_;
   Caller rendezvous_;
   std::map<int, zmq::socket_t> sockets_;
-  // The last queued operation. Each operation waits for its predecessor, and the future's
-  // destructor waits too.
-  std::future<void> last_;
+  // The last queued operation. Each operation waits for its predecessor.
+  std::shared_future<void> last_;
 };
 
 }  // namespace

@@ -64,29 +64,39 @@ void copy_in_parallel(std::span<const char> from, char* to) {
 
 }  // namespace
 
-SharedMemorySegment::SharedMemorySegment(std::span<const char> bytes)
+SharedMemorySegment::SharedMemorySegment(std::size_t size)
     : file_(std::make_shared<File>(File::in_memory("sluice-weights"))) {
-  file_->write(std::array<char, kEditionBytes>{});
-  file_->write(bytes);
-  if (::fcntl(file_->descriptor(), F_ADD_SEALS, kSeals) != 0) throw_errno("seal shared memory");
+  if (::ftruncate(file_->descriptor(), kEditionBytes + size) != 0 ||
+      ::fcntl(file_->descriptor(), F_ADD_SEALS, kSeals) != 0) {
+    throw_errno("make shared memory");
+  }
 }
 
 SharedHandle SharedMemorySegment::handle() const {
   return {::getpid(), file_->descriptor(), file_->inode(), edition_};
 }
 
-void SharedMemorySegment::withdraw() {
-  // The memory is mapped on first use, so that a launch need not wait for the mapping.
-  if (!memory_) memory_ = map_whole(file_, PROT_READ | PROT_WRITE);
-  // No handle has this edition yet.
-  *reinterpret_cast<std::int64_t*>(memory_.get()) = edition_ + 1;
+// Writing to the file spares a launch the wait for a mapping.
+void SharedMemorySegment::write(std::size_t offset, std::span<const char> bytes) {
+  if (memory_) return copy_in_parallel(bytes, memory().subspan(offset).data());
+  if (::lseek(file_->descriptor(), kEditionBytes + offset, SEEK_SET) < 0) throw_errno("seek");
+  file_->write(bytes);
 }
 
-bool SharedMemorySegment::renew(std::span<const char> bytes) {
+std::span<char> SharedMemorySegment::memory() {
+  if (!memory_) memory_ = map_whole(file_, PROT_READ | PROT_WRITE);
+  return {memory_.get() + kEditionBytes, file_->size() - kEditionBytes};
+}
+
+void SharedMemorySegment::withdraw() {
+  // No handle has this edition yet.
+  *reinterpret_cast<std::int64_t*>(memory().data() - kEditionBytes) = edition_ + 1;
+}
+
+// A reader that comes after the lock was tried finds an edition other than its handle's.
+bool SharedMemorySegment::renew() {
   withdraw();
-  if (std::cmp_not_equal(kEditionBytes + bytes.size(), file_->size()) || !file_->try_lock(LOCK_EX))
-    return false;
-  copy_in_parallel(bytes, memory_.get() + kEditionBytes);
+  if (!file_->try_lock(LOCK_EX)) return false;
   ++edition_;
   return file_->try_lock(LOCK_UN);
 }

@@ -28,15 +28,18 @@ struct SharedHandle {
 // freed when the publisher and the last reader release it.
 class SharedMemorySegment {
  public:
-  explicit SharedMemorySegment(std::span<const char> bytes);
+  // Write all of the bytes before anyone is given the handle.
+  explicit SharedMemorySegment(std::size_t size);
+
   [[nodiscard]] SharedHandle handle() const;
+  void write(std::size_t offset, std::span<const char> bytes);
+  [[nodiscard]] std::span<char> memory();  // This is the other way to write the bytes.
 
   void withdraw();  // Invalidates the handle. Readers that already have the bytes keep them.
-
-  // Withdraws the publication, and publishes `bytes` in the same memory under a new handle. Returns
-  // false if a reader still has the old bytes or the size differs. Fresh pages would cost several
-  // times as much as the copy.
-  [[nodiscard]] bool renew(std::span<const char> bytes);
+  // Withdraws the publication, and makes the memory writable again under a new handle. Returns
+  // false if a reader still has the old bytes. Fresh pages would cost several times as much as the
+  // writing.
+  [[nodiscard]] bool renew();
 
  private:
   std::shared_ptr<File> file_;

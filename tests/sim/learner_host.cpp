@@ -20,11 +20,23 @@ struct LearnerHost final : Host<Actor> {
   std::vector<Delivery> end_turn() override { return this->start_jobs(*this); }
 
   Duration time_for(const WriteJob& /*job*/) {
-    return stage.rng.up_to(stage.scenario.longest_write / ranks);
+    return stage.rng.up_to(stage.scenario.longest_write / ranks / kShardParts);
   }
   Duration time_for(const SendJob& /*job*/) { return this->time_for_transfer(50ms); }
   Duration time_for(const CreateProcessGroupJob& /*job*/) { return stage.rng.up_to(50ms); }
-  Duration time_for(const auto& /*job*/) {
+  Duration time_for(const UpdateJob& /*job*/) {
+    const auto shares_the_gpu = [&](int pid) {
+      const Process& server = stage.world.with_pid(pid);
+      return takes_turns && server.alive && server.launcher == this->launcher;
+    };
+    require(std::ranges::none_of(stage.caches, shares_the_gpu),
+            "the learner's turn begins only once the cache is freed");
+    if (takes_turns) ++stage.counters["turns of the learner"];
+    return time_for(LoadJob{});
+  }
+  template <class Job>
+  Duration time_for(const Job& /*job*/) {
+    if (std::is_same_v<Job, LoadJob>) stage.own_weights[this->pid] = kMixedWeights;
     return stage.rng.up_to(stage.rng.chance(0.1) ? 1s : 100ms);
   }
 
@@ -71,6 +83,7 @@ struct LearnerHost final : Host<Actor> {
       }
     }
     Updated updated = *collective.update;
+    stage.own_weights[this->pid] = weights;
     if (!updated.weights) return updated;
     static_cast<void>(checkpointer.before_update());
     updated.weights = publish(collective.updated);
@@ -79,29 +92,54 @@ struct LearnerHost final : Host<Actor> {
 
   SnapshotTaken run(SnapshotJob /*job*/) {
     const auto snapshot = checkpointer.new_snapshot();
-    for (const char* file : kTensorFiles) snapshot->add(file, Frame(tensor, nullptr));
-    return {snapshot};
+    for (int part = 0; part < kShardParts; ++part) {
+      snapshot->begin_part();
+      for (const char* file : kTensorFiles) snapshot->add(file, Frame(tensor, nullptr));
+    }
+    return {snapshot, kShardParts};
   }
   [[nodiscard]] Written run(const WriteJob& job) const { return checkpointer.write(job); }
 
-  ProcessGroupCreated run(CreateProcessGroupJob /*job*/) { return {stage.process_groups.found()}; }
+  ProcessGroupCreated run(CreateProcessGroupJob /*job*/) {
+    return {uses_ipc ? std::to_string(this->pid) : stage.process_groups.found()};
+  }
+
+  void run(const GatherJob& job, auto finish) {
+    const auto done = [this, job, finish](Collective* collective) {
+      if (collective == nullptr && !job.stop.stop_requested()) throw Crash();
+      ++stage.counters["gathers of sharded weights"];
+      finish(Gathered{});
+    };
+    Collective& collective = stage.process_groups.join_collective(
+        *this, job.group_rank, "gather", {job.stop, deadlines.computation}, done);
+    require(collective.weights.value_or(weights) == weights, "ranks gather shards of one version");
+    collective.weights = weights;
+  }
+
   void run(const SendJob& job, auto finish) {
+    if (uses_ipc) return finish(Sent{});
     const auto done = [finish](Collective* collective) {
       finish(Sent{collective ? "" : "it broke"});
     };
-    stage.process_groups
-        .join_collective(*this, job.group_rank, "broadcast", {job.stop, deadlines.broadcast}, done)
-        .weights = id_in(job.bytes);
+    const auto broadcast = [this, job, done](Gathered /*gathered*/) {
+      stage.process_groups
+          .join_collective(*this, job.group_rank, "broadcast", {job.stop, deadlines.broadcast},
+                           done)
+          .sender = this->pid;
+    };
+    job.gather ? run(*job.gather, broadcast) : broadcast({});
   }
 
   Offer publish(WeightsId next) {
-    weights = next;
+    stage.own_weights[this->pid] = weights = next;
     std::ranges::copy(shard_text(weights, index_of(this->id.name), ranks), tensor.begin());
     stage.publications[this->pid] = {this->pid, weights, ++published};
-    return {stage.publications[this->pid], bytes_of(weights)};
+    return {stage.publications[this->pid]};
   }
 
-  int ranks = stage.scenario.config.learner.count;
+  int ranks = stage.scenario.config.learner.ranks();
+  bool takes_turns = stage.scenario.config.serving.takes_turns();
+  bool uses_ipc = stage.scenario.config.transport == Transport::kCudaIpc;
   Deadlines deadlines = stage.scenario.config.deadlines;
   Checkpointer checkpointer{stage.disk, stage.folder.checkpoints()};
   WeightsId weights = 0;
@@ -113,7 +151,8 @@ struct LearnerHost final : Host<Actor> {
 }  // namespace
 
 std::unique_ptr<Process> make_learner_host(Stage& stage, const Origin& origin) {
-  const auto settings = Learner::Settings::of(stage.scenario.config);
+  const auto settings =
+      Learner::Settings::of(stage.scenario.config, stage.scenario.waits_for_checkpoint);
   if (origin.sender.name == kLearner) {
     return std::make_unique<LearnerHost<Learner>>(stage, Learner(settings), origin);
   }

@@ -47,6 +47,7 @@ WeightsId Oracle::train(WeightsId parent, const std::vector<Group>& batch, Step 
     child.rows.insert(group.prompt[0]);
     for (std::int64_t i = 0; i < group.completions.tokens.size(); ++i) {
       const WeightsId sampler = group.completions.tokens[i];
+      require(sampler != kMixedWeights, "no token comes from mixed weights");
       require(descends(parent, sampler), "no token comes from a history that was given up");
       require(family_[sampler].version == group.completions.versions[i],
               "a token's version is true");
@@ -151,7 +152,8 @@ void Oracle::check_checkpoint(Step step, const std::vector<LedgerRow>& ledger) c
   check_loaded(weights, step);
   std::string shards;
   const int ranks = tensors.at(kShardBytes - 2) - '0';
-  for (int rank = 0; rank < ranks; ++rank) shards += shard_text(weights, rank, ranks);
+  for (int part = 0; part < kShardParts * ranks; ++part)
+    shards += shard_text(weights, part % ranks, ranks);
   require(tensors == shards, "a checkpoint has every rank's shard, in order and of one instant");
 
   const std::vector metrics = read_rows(disk_, folder_.root() / "metrics.jsonl");

@@ -26,6 +26,7 @@ inline void require(bool condition, const char* guarantee) {
 // Simulated weights are an index into the oracle's tree of all the weights that were ever trained.
 // A sampled token is the id of the weights that sampled it, and a prompt's only token is its row.
 using WeightsId = int;
+inline constexpr WeightsId kMixedWeights = 1 << 19;  // These are partly overwritten.
 inline Frame bytes_of(WeightsId weights) {
   const std::string text = std::to_string(weights);
   return Frame(std::vector(text.begin(), text.end()));
@@ -34,7 +35,8 @@ inline WeightsId id_in(const Frame& bytes) {
   return std::stoi(std::string(bytes.begin(), bytes.end()));
 }
 
-// The size of one rank's part of each checkpoint file.
+// Each rank writes this many parts of each checkpoint file, of this size.
+inline constexpr int kShardParts = 2;
 inline constexpr int kShardBytes = 10;
 std::string shard_text(WeightsId weights, int rank, int ranks);
 

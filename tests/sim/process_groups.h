@@ -23,6 +23,7 @@ struct Collective {
   bool deserted = false;  // Whether a member has aborted the operation.
 
   std::optional<WeightsId> weights;
+  int sender = 0;  // The pid of the learner whose own weights a broadcast reads.
   std::vector<Group> groups;
   // The result of the update, which the first rank to finish decides.
   std::optional<Updated> update;

@@ -23,7 +23,6 @@ Scenario::Scenario(Rng& rng, Size extent)
   config.scheduler.block_size = 2;
   config.deadlines = {
       .startup = 5s, .heartbeat = 2s + rng.up_to(2s), .computation = 5s, .broadcast = 3s};
-  change_what_is_free(rng);
 
   const auto with_cpus = [](double count) { return Capacity{Resources({{kCpus, count}})}; };
   if (size == Size::kLarge) {
@@ -36,6 +35,7 @@ Scenario::Scenario(Rng& rng, Size extent)
                  with_cpus(inputs.host.capacity.amounts[kCpus] > 0 ? rng.among({1, 3}) : 9));
   }
   if (!hosts.empty()) config.cluster.listen = "auto";
+  change_what_is_free(rng);
 
   using enum Row;
   const bool poison = size == Size::kSmall && rng.chance(0.15);
@@ -62,9 +62,15 @@ Scenario::Scenario(Rng& rng, Size extent)
 
 void Scenario::change_what_is_free(Rng& rng) {
   config.gate.max_staleness = rng.from(0, 3);
-  change_live(rng);
   config.learner.count = rng.among({1, 1, 2, 3});
+  config.learner.shard = rng.chance(0.5);
   config.transport = rng.among({Transport::kSharedMemory, Transport::kNccl});
+  const bool shares_a_gpu = hosts.empty() && config.learner.count == 1 && rng.chance(0.6);
+  if (shares_a_gpu) config.transport = Transport::kCudaIpc;
+  config.serving.take_turns = shares_a_gpu && rng.chance(0.6);
+  config.serving.update_in_place = !config.serving.takes_turns() && rng.chance(0.5);
+  waits_for_checkpoint = rng.chance(0.3);
+  change_live(rng);
   config.scheduler.cache_tokens = rng.among({8, 256});
   // The model may have a sliding window, recurrent states and experts.
   if (rng.chance(0.3))
@@ -83,6 +89,7 @@ void Scenario::change_live(Rng& rng) {
       !large && rng.chance(0.5) ? std::optional(rng.from(1, 12)) : std::nullopt;
   config.rollout_count = large ? 1000 + rng.below(20) : rng.from(1, 3);
   config.generation_count = large ? 256 + rng.below(8) : rng.from(1, 3);
+  if (config.serving.takes_turns()) config.generation_count = 1;
   config.routing = static_cast<Routing>(rng.below(3));
   most_in_flight = std::max(most_in_flight, config.gate.most_in_flight());
 }

@@ -56,6 +56,7 @@ struct Scenario {
   Duration longest_write;
   // Whether messages are encoded and decoded. Only some seeds do so, because it is slow.
   bool through_the_codec;
+  bool waits_for_checkpoint = false;
 };
 
 }  // namespace sluice::sim

@@ -23,6 +23,11 @@ struct ServerHost final : Host<Generation> {
   Duration time_for(const StepPlan& plan) {
     return reads(plan, Row::kHangsServer) ? 1000h : stage.rng.up_to(100ms);
   }
+  Duration time_for(const SuspendJob& /*job*/) { return stage.rng.up_to(50ms); }
+  Duration time_for(const ReceiveJob& /*job*/) {
+    if (serving.updates_in_place()) weights = kMixedWeights;
+    return time_for_transfer(300ms);
+  }
   Duration time_for(const auto& /*job*/) { return time_for_transfer(300ms); }
 
   Staged run(const FetchJob& job) {
@@ -34,32 +39,55 @@ struct ServerHost final : Host<Generation> {
     }
     return {StagedWeights{published.version, bytes_of(handle.descriptor)}};
   }
+  // A broadcast delivers whatever the learner's memory holds when the broadcast ends.
   void run(const ReceiveJob& job, auto finish) {
-    const auto done = [this, job, finish](Collective* collective) {
+    const auto deliver = [this, job, finish](WeightsId received) {
+      if (serving.updates_in_place()) weights = received;
+      finish(Staged{
+          StagedWeights{job.version, serving.updates_in_place() ? Frame() : bytes_of(received)}});
+    };
+    if (uses_ipc) {
+      learner = std::stoi(job.group_rank.process_group);
+      return deliver(stage.own_weights[learner]);
+    }
+    const auto done = [this, finish, deliver](Collective* collective) {
       ++stage.counters[collective != nullptr ? "broadcasts received" : "broadcasts cut short"];
+      if (collective == nullptr && serving.updates_in_place())
+        ++stage.counters["weights left half overwritten"];
       if (collective == nullptr) return finish(Staged{std::nullopt, "it broke"});
       if (collective->deserted) ++stage.counters["broadcasts of garbage"];
-      const WeightsId received = collective->deserted ? 0 : collective->weights.value_or(0);
-      finish(Staged{StagedWeights{job.version, bytes_of(received)}});
+      deliver(collective->deserted ? kMixedWeights : stage.own_weights[collective->sender]);
     };
     stage.process_groups.join_collective(*this, job.group_rank, "broadcast", {job.stop, deadline},
                                          done);
   }
 
   WeightsSwapped run(const StagedWeights& staged) {
-    weights = id_in(staged.bytes);
+    if (staged.bytes.size() > 0) weights = id_in(staged.bytes);
+    stage.caches.insert(pid);
     return {staged.version};
   }
+
+  MemoryFreed run(SuspendJob /*job*/) {
+    stage.caches.erase(pid);
+    return {};
+  }
+
   [[nodiscard]] TokensSampled run(const StepPlan& plan) const {
     if (reads(plan, Row::kKillsServer)) throw Crash();
-    return {std::vector(plan.sample_requests.size(), SampledToken{weights, -1}),
-            std::vector<ExpertId>(plan.batch.size() * routing_width)};
+    return {
+        std::vector(plan.sample_requests.size(),
+                    SampledToken{serving.takes_turns() ? stage.own_weights[learner] : weights, -1}),
+        std::vector<ExpertId>(plan.batch.size() * routing_width)};
   }
 
   Duration deadline = stage.scenario.config.deadlines.broadcast;
   // A later launch may change the config while this process lives.
   int routing_width = stage.scenario.config.scheduler.model.routing_width;
+  ServingOptions serving = stage.scenario.config.serving;
+  bool uses_ipc = stage.scenario.config.transport == Transport::kCudaIpc;
   WeightsId weights = 0;
+  int learner = 0;  // The pid of the learner whose memory this server has opened.
 };
 
 }  // namespace
@@ -67,7 +95,10 @@ struct ServerHost final : Host<Generation> {
 std::unique_ptr<Process> make_server_host(Stage& stage, const Origin& origin) {
   const Config& config = stage.scenario.config;
   return std::make_unique<ServerHost>(
-      stage, Generation(config.scheduler, {1 << 20, 100}, config.transport), origin);
+      stage,
+      Generation(config.scheduler, {1 << 20, 100},
+                 {config.transport, config.serving.updates_in_place(), origin.sender.start}),
+      origin);
 }
 
 void swallow_request(Process& server, RequestId request) {

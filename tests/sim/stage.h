@@ -26,6 +26,8 @@ struct Stage {
   ProcessGroups process_groups{world, rng, scenario};
   // The weights that each learner process currently publishes, by pid.
   std::map<int, SharedHandle> publications;
+  std::map<int, WeightsId> own_weights;  // What each learner's own memory holds, by pid.
+  std::set<int> caches;                  // The pids of the servers that hold a KV cache.
   Counters& counters;
 };
 

@@ -81,7 +81,7 @@ actors/manager/server_list.cpp:
     - entry.start = server.start;
 actors/generation/generation.cpp:
   a server drops the weights of an earlier recovery:
-    - "*this = Generation(options_, limits_, transport_);"
+    - "*this = Generation(options_, limits_, receiving_);"
     - ""
 actors/rollout/rollout.cpp:
   a lease that is being scored is reported:
@@ -134,7 +134,7 @@ learner/trainer/checkpointer.cpp:
     - snapshot->copy_the_rest();
     - ""
   tensors are checked before they are loaded:
-    - if (step > Step{}) store_.check_tensors(step);
+    - if (step > Step{}) store_.check_tensors(step, meanwhile);
     - ""
 actors/supervisor/supervisor.cpp:
   a silent actor is replaced:

@@ -53,7 +53,7 @@ class StrictBackend final : public gpu::Backend, public Counter {
   std::shared_ptr<char> allocate(std::size_t bytes) override {
     const int card = current_card();
     if (!take_bytes(card, bytes)) throw std::bad_alloc();
-    bytes_allocated_ += bytes;
+    bytes_allocated_.at(card) += bytes;
     File file = File::in_memory("sluice-strict");
     if (::ftruncate(file.descriptor(), bytes) != 0) throw_errno("size the strict device's memory");
     char* start = map_to_current_card(file);
@@ -68,7 +68,7 @@ class StrictBackend final : public gpu::Backend, public Counter {
             }};
   }
 
-  std::size_t bytes_allocated() override { return bytes_allocated_; }
+  std::size_t bytes_allocated(int index) override { return bytes_allocated_.at(index); }
 
   std::size_t free_bytes() override { return bytes_left(current_card()); }
 
@@ -116,7 +116,7 @@ class StrictBackend final : public gpu::Backend, public Counter {
   }
 
  private:
-  std::atomic<std::size_t> bytes_allocated_ = 0;
+  std::array<std::atomic<std::size_t>, kMaxCards> bytes_allocated_{};
   std::mutex mutex_;
   std::map<char*, File> files_;  // Of what `allocate` gave.
 };

@@ -12,7 +12,6 @@
 namespace sluice::strict {
 namespace {
 
-constexpr int kMaxCards = 8;
 constexpr unsigned kCardShift = 52;  // Linux maps nothing this high unless it is asked to.
 constexpr std::uintptr_t kAddressBits = (std::uintptr_t{1} << kCardShift) - 1;
 

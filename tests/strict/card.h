@@ -11,6 +11,8 @@
 // have the card's number in bits that no real address has, so the host crashes if it reads one.
 namespace sluice::strict {
 
+inline constexpr int kMaxCards = 8;
+
 int card_count();               // As many as CUDA_VISIBLE_DEVICES lists, or else one.
 std::int64_t card_bytes();      // SLUICE_STRICT_BYTES, or else an H100's.
 bool is_broken(Kernel kernel);  // Whether SLUICE_STRICT_BREAK asks for a fault in it.

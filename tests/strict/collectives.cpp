@@ -17,6 +17,13 @@ std::span<T> reach_all(std::span<T> values) {
   return {reach(values.data()), values.size()};
 }
 
+Work counted(Work work) {
+  return [work = std::move(work)] {
+    count(&Counts::waits);
+    work();
+  };
+}
+
 class StrictCommunicator final : public Communicator {
  public:
   StrictCommunicator(const GroupRank& group_rank, const CollectiveTimeout& timeout)
@@ -34,8 +41,15 @@ class StrictCommunicator final : public Communicator {
   void broadcast(std::span<char> bytes, int root) override {
     process_group_->broadcast(reach_all(bytes), root);
   }
-  void reduce(std::span<float> values, int root) override {
-    process_group_->reduce(reach_all(values), root);
+  Work all_gather(std::span<const char> own, std::span<char> whole,
+                  std::size_t part_size) override {
+    return counted(process_group_->all_gather(reach_all(own), reach_all(whole), part_size));
+  }
+  Work reduce_scatter(std::span<float> whole, std::size_t part_size) override {
+    return counted(process_group_->reduce_scatter(reach_all(whole), part_size));
+  }
+  void all_reduce_in_order(std::span<float> values) override {
+    process_group_->all_reduce_in_order(reach_all(values));
   }
   void all_reduce(std::span<double> values) override {
     process_group_->all_reduce(reach_all(values));

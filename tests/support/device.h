@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "gpu/survey.h"
+#include "gpu/gpu.h"
 #include "model/tensors/gpu_libraries.h"
 
 namespace sluice {
@@ -17,6 +17,11 @@ inline const bool kTestsAGpu = [] {
   load_gpu_libraries();
   return true;
 }();
+
+// Returns whether there is a device for each of so many ranks, or the tests run on the CPU.
+inline bool has_devices_for(int ranks) {
+  return !kTestsAGpu || std::ssize(gpu::backend().survey().cards) >= ranks;
+}
 
 inline std::optional<int> test_gpu() { return kTestsAGpu ? std::optional(0) : std::nullopt; }
 

@@ -28,7 +28,7 @@ struct ManagerBench {
                          .prompt_tokens = std::move(prompt_tokens),
                          .max_prompt_tokens = 1000,
                          .eval_prompt_tokens = {10, 10}}),
-        servers(config.generation_count) {
+        servers(config.servers()) {
     for (int i = 0; i < servers; ++i) tell(generation_name(i), Serving{});
     tell(kSupervisor, begin);
     serve(begin.weights.version);

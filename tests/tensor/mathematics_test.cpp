@@ -99,15 +99,15 @@ TEST_CASE("a token with old log-prob -100 and new -1 is masked, and all stays fi
 
 TEST_CASE("a thousand steps too small for bfloat16 add up in the master weight") {
   const at::Tensor master = floats({1});
-  AdamW optimizer(master, {{0, 1}}, {});
-  for (int step = 0; step < 1000; ++step) optimizer.step(floats({1}), 1, 1, 1e-6);
+  AdamW optimizer({{master, 1}}, {});
+  for (int step = 0; step < 1000; ++step) optimizer.step({floats({1})}, 1, 1, 1e-6);
   CHECK_THAT(master.item<double>(), near(0.999, 2e-5));
 }
 
 TEST_CASE("AdamW divides, clips, and decays only the matrices") {
   const at::Tensor master = floats({1, 1});
-  AdamW optimizer(master, {{0, 1}}, {.weight_decay = 0.5, .epsilon = 0.2});
-  optimizer.step(floats({30, 40}), 10, 5, 0.1);
+  AdamW optimizer({{master, 1}}, {.weight_decay = 0.5, .epsilon = 0.2});
+  optimizer.step({floats({30, 40})}, 10, 5, 0.1);
   CHECK_THAT(master[0].item<double>(), near(0.95 - (0.1 * 0.6 / (0.6 + 0.2)), 1e-6));
   CHECK_THAT(master[1].item<double>(), near(1 - (0.1 * 0.8 / (0.8 + 0.2)), 1e-6));
 }
@@ -118,34 +118,36 @@ TEST_CASE("AdamW's one pass is LibTorch's, rounds the weights and clears the gra
   const Way way(GENERATE(ways()));
   const at::TensorOptions options = compute_options(Precision::kFloat32, test_gpu());
   at::manual_seed(1);
-  const at::Tensor twin = at::randn({kSize});
+  const at::Tensor twin = at::randn({kSize}).to(at::kBFloat16).to(at::kFloat);
   const at::Tensor first = at::zeros({kSize});
   const at::Tensor second = at::zeros({kSize});
-  const at::Tensor master = twin.clone().to(options);
-  const at::Tensor working = at::zeros({kSize}, options.dtype(at::kBFloat16));
+  const at::Tensor working = twin.to(options.dtype(at::kBFloat16));
   const OptimizerOptions settings{.weight_decay = 0.1};
-  AdamW optimizer(master, {{0, kSize}}, settings);
+  AdamW optimizer({{working, kSize}}, settings, /*offload=*/GENERATE(false, true));
+  optimizer.copy_weights_to_master();
+  const auto& [master, first_moment, second_moment] = optimizer.state()[0];
   for (int step = 1; step <= 20; ++step) {
     const at::Tensor gradient = at::randn({kSize});
     const at::Tensor sum = gradient.mul(4).to(options);
-    optimizer.step(sum, 4, 0, 0.01, working);
+    optimizer.step({sum}, 4, 0, 0.01);
     at::_fused_adamw_(twin, gradient, first, second, {}, at::full({}, step, at::kFloat), 0.01,
                       settings.beta1, settings.beta2, settings.weight_decay, settings.epsilon,
                       /*amsgrad=*/false, /*maximize=*/false);
     REQUIRE_FALSE(sum.any().item<bool>());
   }
   CHECK(master.cpu().allclose(twin, 1e-5, 1e-6));
-  CHECK(optimizer.second_moment().cpu().allclose(second, 1e-5, 0));
-  CHECK(working.equal(master.to(at::kBFloat16)));
+  CHECK(second_moment.cpu().allclose(second, 1e-5, 0));
+  CHECK(working.cpu().equal(master.cpu().to(at::kBFloat16)));
 }
 
 TEST_CASE("AdamW goes back to its last backup", "[device]") {
   const at::TensorOptions options = compute_options(Precision::kFloat32, test_gpu());
   const at::Tensor master = at::randn({100}).to(options);
   const at::Tensor gradient = at::randn({100}).to(options);
-  AdamW optimizer(master, {{0, 100}}, {});
+  AdamW optimizer({{master, 100}}, {}, /*offload=*/GENERATE(false, true));
+  optimizer.copy_weights_to_master();
   const auto step = [&] {
-    optimizer.step(gradient.clone(), 1, 0, 0.1);
+    optimizer.step({gradient.clone()}, 1, 0, 0.1);
     return master.clone();
   };
   for (int round = 0; round < 2; ++round) {
@@ -158,7 +160,8 @@ TEST_CASE("AdamW goes back to its last backup", "[device]") {
 
 TEST_CASE("the norm of a large gradient is accurate") {
   constexpr std::int64_t kSize = 1 << 24;
-  CHECK_THAT(std::sqrt(squared_norm(at::full({kSize}, 0.1))), near(409.6, 1e-2));
+  CHECK_THAT(std::sqrt(squared_norm({at::full({kSize - 5}, 0.1), at::full({5}, 0.1)})),
+             near(409.6, 1e-2));
 }
 
 }  // namespace

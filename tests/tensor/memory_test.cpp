@@ -6,17 +6,15 @@
 
 #include <random>
 
-#include "actors/config/cache_sizes.h"
-#include "actors/config/memory_plan.h"
-#include "actors/protocol/names.h"
-#include "generation/engine/model_runner.h"
+#include "actors/plan/learner_memory.h"
+#include "actors/plan/server_memory.h"
+#include "generation/engine/generation_engine.h"
 #include "generation/scheduler/scheduler.h"
-#include "model/io/model_folder.h"
 #include "model/tensors/gpu_memory.h"
 #include "model/tensors/tensors.h"
 #include "tests/support/groups.h"
 #include "tests/support/model_shape.h"
-#include "tests/support/policy.h"
+#include "tests/support/ranks.h"
 #include "tests/support/requests.h"
 #include "tests/support/tensor_catch.h"
 
@@ -36,8 +34,6 @@ struct FullTrial : SmallPolicy {
     config.sampling = {.group_size = 4, .max_new_tokens = 100};
     config.gate.groups_per_step = 4;
     config.gate.max_staleness = 0;
-    plan.placement.transport = Transport::kCudaIpc;
-    plan.cache_tokens = 4096;
   }
 
   void use_narrow_layers() {
@@ -65,35 +61,34 @@ struct FullTrial : SmallPolicy {
   }
   void use_experts() { model.moe = {16, 4, 64, true, 64}; }
 
-  // LoRA adapts a model on the disk.
   void use_lora() {
-    const Layout layout(model.spec());
-    const Array<float> values(std::vector<float>(layout.size, 0.01F));
-    const File file(folder.path() / kWeightsFile, O_WRONLY | O_CREAT);
-    for (const Frame& piece : to_safetensors(layout.tensors, values, 0)) file.write(piece.span());
-    start.folder = folder.path();
-    start.fingerprint = read_stored_model(folder.path(), layout, "").fingerprint;
+    start.spec = model.spec();
+    sluice::use_lora(*this, 8);
     config.model.init = Init::kPretrained;
     config.model.lora_rank = 8;
   }
 
-  void check_peak_of(const std::string& actor, const auto& work) {
+  // Each of the GPUs must stay within the plan, and the fullest must come close to it.
+  void check_peak_of(const char* actor, int gpus, double planned, const auto& work) {
     start.spec = model.spec();
     start.options = config.model;
-    const at::TensorOptions options = compute_options(config.model.dtype, test_gpu());
-    static_cast<void>(at::empty({1}, options));
-    const GpuMemoryMeter meter(options.device());
-    work(options);
-    const double planned = planned_bytes(config, start.spec, prompt, plan, actor);
-    const auto peak = static_cast<double>(meter.peak());
+    std::vector<GpuMemoryMeter> meters;
+    for (int gpu = 0; gpu < gpus; ++gpu) {
+      const at::TensorOptions options = compute_options(config.model.dtype, gpu);
+      static_cast<void>(at::empty({1}, options));
+      meters.emplace_back(options.device());
+    }
+    work(meters[0]);
+    double peak = 0;
+    for (const GpuMemoryMeter& meter : meters) peak = std::max<double>(peak, meter.peak());
     if (!random)
       fmt::print("{} planned {:.0f} bytes for a peak of {:.0f}: {:.3f} times\n", actor, planned,
                  peak, planned / peak);
     CAPTURE(actor);
     // cuBLAS takes its workspaces from LibTorch's allocator. The plan has them in its reserve.
-    const double workspaces = options.device().is_cuda() ? 128e6 : 0;
+    const double workspaces = gpu::strict_device().empty() ? 128e6 : 0;
     CHECK(planned + workspaces >= peak);
-    if (!random) CHECK(planned <= 1.25 * peak);
+    if (!random) CHECK(planned <= most_over_peak * peak);
   }
 
   int up_to(int most) {
@@ -101,81 +96,93 @@ struct FullTrial : SmallPolicy {
     return 1 + static_cast<int>((*random)() % most);
   }
 
-  void check_learner() {
-    check_peak_of(kLearner, [&](const at::TensorOptions& /*options*/) {
-      settings.text.gradient = {config.settled_objective(), 1, plan.recompute};
-      settings.text.micro_batch_tokens = config.learner.micro_batch_tokens;
-      settings.optimizer = config.optimizer;
-      settings.route.transport = plan.placement.transport;
-      const int samples = config.sampling.group_size;
-      Rewards rewards(samples, 0);
-      rewards[0] = 1;
-      std::vector<Group> batch;
-      for (int group = 0; group < config.gate.groups_per_step; ++group) {
-        std::vector<std::vector<Token>> completions(samples);
-        for (auto& tokens : completions) tokens.assign(up_to(config.sampling.max_new_tokens), 2);
-        if (has_one_long_sample) completions.back().resize(10);
-        batch.emplace_back(group_of(std::vector(up_to(prompt), 1), completions, rewards));
-      }
-      Trainer trainer(settings);
-      trainer.run(LoadJob{});
-      std::vector<int> minibatches;
-      for (std::span rest(batch); !rest.empty();) {
-        const auto pack = rest.first(count_for_a_pack(rest, config.learner.micro_batch_tokens));
-        trainer.run(AccumulateJob{{pack.begin(), pack.end()}});
-        rest = rest.subspan(pack.size());
-      }
-      while (minibatches.size() < batch.size())
-        minibatches.push_back(static_cast<int>(minibatches.size()) % config.optimizer.minibatches);
-      REQUIRE(trainer.run(UpdateJob{.step = {1}, .minibatches = minibatches}).weights);
-      trainer.run(SnapshotJob{});
-    });
+  // Returns the bytes that rank 0 holds between steps. Every rank gets a whole batch.
+  double check_learner() {
+    const Workload workload(model.spec(), prompt);
+    const LearnerMemory memory(config, workload, /*on_gpu=*/true);
+    const LearnerOptions& learner = config.learner;
+    double state = 0;
+    check_peak_of(
+        "a learner", learner.ranks(), memory.state() + memory.step(),
+        [&](const GpuMemoryMeter& meter) {
+          ActivationMode mode =
+              learner.recomputes() ? ActivationMode::kInputs : ActivationMode::kActivations;
+          if (learner.offload_inputs == true) mode = ActivationMode::kInputsOnHost;
+          settings.text.gradient = {config.settled_objective(), 1, mode};
+          settings.text.micro_batch_tokens = learner.token_budget();
+          settings.text.waits_for_whole_batches = true;
+          settings.optimizer = config.optimizer;
+          settings.sharding.splits_weights = learner.is_sharded();
+          settings.offloads = learner.offload == true;
+          const int samples = config.sampling.group_size;
+          Rewards rewards(samples, 0);
+          rewards[0] = 1;
+          std::vector<Group> batch;
+          for (int group = 0; group < config.gate.groups_per_step; ++group) {
+            std::vector<std::vector<Token>> completions(samples);
+            for (auto& tokens : completions)
+              tokens.assign(up_to(config.sampling.max_new_tokens), 2);
+            if (has_one_long_sample) completions.back().resize(10);
+            batch.emplace_back(group_of(std::vector(up_to(prompt), 1), completions, rewards));
+          }
+          Ranks ranks(settings, learner.ranks());
+          REQUIRE(ranks.train(Shares(learner.ranks(), batch)).weights);
+          state = static_cast<double>(meter.current());
+        });
+    return state;
   }
 
   // The samples are filled in without the model, and then an update has them all prefilled.
   void check_server() {
-    check_peak_of(generation_name(0), [&](const at::TensorOptions& options) {
-      const SchedulerOptions scheduling =
-          CacheSizes(config, start.spec, prompt).scheduling(static_cast<int>(plan.cache_tokens));
-      ModelRunner runner(start, scheduling, options, {});
-      const at::Tensor weights =
-          start.trained(start.trained_layout().whole(), options.device(at::kCPU));
-      Publisher publisher({}, /*on_gpu=*/false, weights.nbytes(), 1);
-      const Offer offer = publisher.publish(memory_of<char>(weights));
-      runner.run(present(runner.run(FetchJob{{{0}, offer.handle}}).weights));
+    const Workload workload(model.spec(), prompt);
+    const ServerMemory memory(config, workload, /*on_gpu=*/true);
+    check_peak_of(
+        "a server", config.serving.ranks(), memory.peak(cache_tokens),
+        [&](const GpuMemoryMeter& /*meter*/) {
+          const at::TensorOptions options = compute_options(config.model.dtype, 0);
+          const SchedulerOptions scheduling = memory.cache().scheduling(cache_tokens);
+          GenerationEngine runner({start, scheduling, options, config.serving});
+          const at::Tensor weights =
+              at::zeros({start.trained_layout().size}, options.device(at::kCPU));
+          start.trained()({0, weights.numel()}, weights);
+          Publisher publisher({}, /*on_gpu=*/false, weights.nbytes(), 1);
+          const Offer offer =
+              publisher.publish([&](const auto& sink) { sink(memory_of<char>(weights)); });
+          runner.run(present(runner.run(FetchJob{{{0}, offer.handle}}).weights));
 
-      Scheduler scheduler(scheduling, {2000, 20'000});
-      scheduler.set_version({0});
-      const int length = config.sampling.max_new_tokens;
-      for (int group = 0; group < config.gate.most_in_flight(); ++group)
-        REQUIRE_FALSE(
-            scheduler.submit(request_for(group, prompt, config.sampling.group_size, length)));
-      for (int step = 0; step < length - 2; ++step) {
-        const StepPlan next = present(scheduler.plan());
-        if (step < 3) runner.run(next);
-        static_cast<void>(scheduler.apply(
-            std::vector<SampledToken>(next.sample_requests.size()),
-            std::vector<ExpertId>(next.batch.size() * scheduling.model.routing_width)));
-      }
-      scheduler.set_version({1});
-      while (const auto next = scheduler.plan()) {
-        const auto [drawn, routing] = runner.run(*next);
-        static_cast<void>(scheduler.apply(drawn, routing));
-      }
-    });
+          Scheduler scheduler(scheduling, {2000, 20'000});
+          scheduler.set_version({0});
+          const int length = config.sampling.max_new_tokens;
+          for (int group = 0; group < config.gate.most_in_flight(); ++group)
+            REQUIRE_FALSE(
+                scheduler.submit(request_for(group, prompt, config.sampling.group_size, length)));
+          for (int step = 0; step < length - 2; ++step) {
+            const StepPlan next = present(scheduler.plan());
+            if (step < 3) runner.run(next);
+            static_cast<void>(scheduler.apply(
+                std::vector<SampledToken>(next.sample_requests.size()),
+                std::vector<ExpertId>(next.batch.size() * scheduling.model.routing_width)));
+          }
+          scheduler.set_version({1});
+          while (const auto next = scheduler.plan()) {
+            const auto [drawn, routing] = runner.run(*next);
+            static_cast<void>(scheduler.apply(drawn, routing));
+          }
+        });
   }
 
   StartingModel& start = settings.text.start;
   ModelShape model{.heads = 4, .kv_heads = 2, .tied = true, .qk_norm = true};
   Config config;
-  MemoryPlan plan;
+  int cache_tokens = 4096;
+  double most_over_peak = 1.3;
   int prompt = 100;
   bool has_one_long_sample = false;
   std::optional<std::mt19937> random;  // If set, some lengths are below their limits.
 };
 
 TEST_CASE_METHOD(FullTrial, "a learner's peak is within its plan", "[.][device][memory]") {
-  plan.recompute = GENERATE(false, true);
+  config.learner.recompute = GENERATE(false, true);
   SECTION("whole groups in a pack") {}
   SECTION("in float32") { config.model.dtype = Precision::kFloat32; }
   SECTION("with a reference model") { config.objective.kl_coef = 0.1; }
@@ -209,7 +216,7 @@ TEST_CASE_METHOD(FullTrial, "a learner's peak is within its plan with a sample o
                  "[.][device][memory]") {
   use_narrow_layers();
   has_one_long_sample = true;
-  plan.recompute = GENERATE(false, true);
+  config.learner.recompute = GENERATE(false, true);
   config.sampling = {.group_size = 2, .max_new_tokens = 16'384};
   config.gate.groups_per_step = 1;
   check_learner();
@@ -252,9 +259,55 @@ TEST_CASE_METHOD(FullTrial, "no peak is over its plan, whatever the shapes and s
       model.moe = {one_of({4, 32}), one_of({1, 4}), one_of({8, 50}), true, one_of({0, 64})};
   }
   if (maybe()) use_lora();
-  plan.recompute = maybe();
+  config.learner.recompute = maybe();
   check_learner();
   check_server();
+
+  config.learner.count = has_devices_for(3) ? one_of({2, 3}) : 1;
+  config.learner.shard = seed % 4 > 0;
+  config.learner.offload = maybe();
+  config.learner.offload_inputs = config.learner.recomputes() && maybe();
+  config.serving.update_in_place = true;
+  if (model.heads % 2 == 0 && !model.delta_net && has_devices_for(2))
+    config.serving.tensor_parallel = 2;
+  if (seed % 2 == 1) check_learner();
+  if (seed % 2 == 0) check_server();
+}
+
+TEST_CASE_METHOD(FullTrial, "in each mode the plan is at most 15% over the peak",
+                 "[.][device][memory]") {
+  most_over_peak = 1.15;
+  model.layers = 8;
+  config.gate.groups_per_step = 2;
+  config.scheduler.token_budget = 1024;
+  config.learner.recompute = GENERATE(false, true);
+  const int variant = GENERATE(0, 1, 2);
+  if (variant == 1) config.objective.kl_coef = 0.1;
+  if (variant == 2) use_lora();
+  SECTION("learners") {
+    config.learner.shard = GENERATE(false, true);
+    config.learner.count = *config.learner.shard ? 4 : 1;
+    config.learner.offload = GENERATE(false, true);
+    config.learner.offload_inputs = config.learner.recomputes() && *config.learner.offload;
+    if (has_devices_for(config.learner.ranks())) check_learner();
+  }
+  SECTION("servers") {
+    config.serving = {.tensor_parallel = config.learner.recomputes() ? 2 : 1,
+                      .update_in_place = true};
+    if (variant != 1 && has_devices_for(config.serving.ranks())) check_server();
+  }
+}
+
+TEST_CASE_METHOD(FullTrial, "a sharded rank of four holds at most 35% of a plain rank's state",
+                 "[.][device][memory]") {
+  if (!has_devices_for(4)) return;
+  model.layers = 24;
+  config.sampling.max_new_tokens = prompt = 4;
+  const double plain = check_learner();
+  config.learner = {.count = 4, .shard = true};
+  const double sharded = check_learner();
+  fmt::print("a rank of four holds {:.1f}% of a plain rank's state\n", 100 * sharded / plain);
+  CHECK(sharded <= 0.35 * plain);
 }
 
 TEST_CASE_METHOD(FullTrial, "a server's peak is within its plan", "[.][device][memory]") {
@@ -270,7 +323,7 @@ TEST_CASE_METHOD(FullTrial, "a server's peak is within its plan", "[.][device][m
     use_narrow_layers();
     config.sampling = {.group_size = 2, .max_new_tokens = 16'384};
     config.gate.groups_per_step = 1;
-    plan.cache_tokens = 34'000;
+    cache_tokens = 34'000;
   }
   check_server();
 }

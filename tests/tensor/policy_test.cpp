@@ -2,7 +2,7 @@
 #include <numbers>
 #include <set>
 
-#include "generation/engine/model_runner.h"
+#include "generation/engine/generation_engine.h"
 #include "generation/scheduler/scheduler.h"
 #include "learner/trainer/trainer.h"
 #include "model/tensors/tensors.h"
@@ -19,8 +19,8 @@ struct Fixture : SmallPolicy {
   struct Server {
     explicit Server(const Fixture& fixture, SchedulerOptions options = {.cache_tokens = 4096})
         : scheduler(options, {200, 1000}),
-          runner(fixture.settings.text.start, options,
-                 compute_options(fixture.settings.text.start.options.dtype, test_gpu()), {}) {}
+          runner({fixture.settings.text.start, options,
+                  compute_options(fixture.settings.text.start.options.dtype, test_gpu())}) {}
 
     void load(PolicyVersion version, const Offer& offer) {
       const Staged staged = runner.run(FetchJob{{version, offer.handle}});
@@ -46,7 +46,7 @@ struct Fixture : SmallPolicy {
     }
 
     Scheduler scheduler;
-    ModelRunner runner;
+    GenerationEngine runner;
     Completions finished;
   };
 
@@ -186,10 +186,12 @@ TEST_CASE_METHOD(Fixture,
   trainer.run(LoadJob{});
   next_weights();
   next_weights();
-  const auto snapshot = trainer.run(SnapshotJob{}).snapshot;
+  const auto [snapshot, parts] = trainer.run(SnapshotJob{});
   const auto expected = std::vector{next_weights(), next_weights()};  // Before it is written.
-  CheckpointStore(real_disk(), folder.path())
-      .commit({{2}, {}, {}}, {1}, conclude(trainer.run(WriteJob{snapshot, {1}}).so_far));
+  RunningChecksums so_far;
+  for (int part = 0; part < parts; ++part)
+    so_far = trainer.run(WriteJob{snapshot, {1}, so_far}).so_far;
+  CheckpointStore(real_disk(), folder.path()).commit({{2}, {}, {}}, {1}, conclude(so_far));
 
   trainer.run(AccumulateJob{{group}});  // Which must leave no trace.
   REQUIRE(trainer.run(LoadJob{{2}}).damage.empty());

@@ -9,10 +9,11 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "generation/engine/model_runner.h"
+#include "generation/engine/generation_engine.h"
 #include "generation/scheduler/scheduler.h"
 #include "learner/text/policy_gradient.h"
 #include "model/io/safetensors.h"
+#include "model/layers/decoder.h"
 #include "model/spec/families/families.h"
 #include "model/tensors/tensors.h"
 #include "rollout/control/cartpole.h"
@@ -39,15 +40,33 @@ struct Probe {
 
   [[nodiscard]] at::Tensor load(const char* key, const Layout& as) const {
     at::Tensor weights = at::zeros({as.size}, options);
-    load_weights(request[key].get<std::string>(), as, as.whole(), weights);
+    reader_of(request[key].get<std::string>(), as)(as.whole(), weights);
     return weights;
   }
   [[nodiscard]] at::Tensor trained() const {
     return load(lora_config() ? "adapter" : "model", layout);
   }
-  [[nodiscard]] std::optional<ReplicatedParams> frozen() const {
-    if (!lora_config()) return std::nullopt;
-    return ReplicatedParams(Layout(model), load("model", Layout(model)));
+  [[nodiscard]] SharedParams frozen() const {
+    if (!lora_config()) return nullptr;
+    return std::make_shared<ReplicatedParams>(Layout(model), load("model", Layout(model)));
+  }
+  [[nodiscard]] SharedParams params_of(const at::Tensor& flat) const {
+    return on_top_of(frozen(), std::make_shared<ReplicatedParams>(layout, flat));
+  }
+
+  // The engine takes its weights from the host, and splits them as the request says.
+  [[nodiscard]] GenerationEngine engine(const SchedulerOptions& scheduling) const {
+    StartingModel start{model, {}};
+    if (const auto lora = lora_config()) {
+      start.options = {.path = {}, .lora_rank = lora->rank, .lora_alpha = lora->alpha};
+      start.folder = request["model"].get<std::string>();
+      start.fingerprint = read_stored_model(start.folder, Layout(model), "").fingerprint;
+    }
+    return GenerationEngine(
+        {start,
+         scheduling,
+         options,
+         {.tensor_parallel = request.value("tensor_parallel", 1), .update_in_place = true}});
   }
 
   void write(const std::vector<Layout::Named>& tensors, const at::Tensor& values) const {
@@ -87,12 +106,17 @@ struct Probe {
   // tokens. Once any sample has `swap_at` tokens, the weights change from `before` to `after`.
   [[nodiscard]] Generated generate(const std::vector<Token>& prompt,
                                    const std::vector<std::vector<Token>>& samples, int groups,
-                                   int swap_at, const ParamStore& before,
-                                   const ParamStore& after) const {
+                                   int swap_at, const at::Tensor& before,
+                                   const at::Tensor& after) const {
     const auto count = static_cast<int>(samples.size());
     const auto length = static_cast<int>(samples[0].size());
     const SchedulerOptions scheduling = cramped(static_cast<int>(prompt.size()), count, length);
-    ModelRunner runner({model, {}}, scheduling, options, {});
+    GenerationEngine runner = engine(scheduling);
+    const auto serve = [&](const at::Tensor& weights) {
+      runner.run(StagedWeights{{}, Frame(memory_of<char>(weights.cpu()), nullptr)});
+      return params_of(weights);
+    };
+    SharedParams weights = serve(before);
     Scheduler scheduler(scheduling, {static_cast<int>(model.vocabulary), INT32_MAX});
     scheduler.set_version({0});
     for (int id = 0; id < groups; ++id) {
@@ -104,13 +128,12 @@ struct Probe {
     Completions last;
     std::vector<std::vector<std::int64_t>> versions(groups);
     while (const auto plan = scheduler.plan()) {
-      const ParamStore& weights = scheduler.version() == PolicyVersion{0} ? before : after;
-      const auto [hidden, routing] = runner.forward(weights, *plan);
+      const auto [hidden, routing] = runner.forward(*plan);
       std::vector<SampledToken> forced;
       bool swaps = false;
       for (const SampleRequest& draw : plan->sample_requests) {
         Tensors& own = logits[{draw.request, draw.sample}];
-        own.push_back(logits_from(weights, hidden.narrow(0, std::ssize(forced), 1)));
+        own.push_back(logits_from(*weights, hidden.narrow(0, std::ssize(forced), 1)));
         forced.push_back({samples[draw.sample][own.size() - 1], 0});
         swaps |= std::ssize(own) == swap_at && scheduler.version() == PolicyVersion{0};
       }
@@ -121,7 +144,9 @@ struct Probe {
         for (const PolicyVersion version : completions.versions)
           versions[id.value].push_back(version.value);
       }
-      if (swaps) scheduler.set_version({1});
+      if (!swaps) continue;
+      weights = serve(after);
+      scheduler.set_version({1});
     }
     Tensors all;
     for (const auto& [sample, own] : logits) all.insert(all.end(), own.begin(), own.end());
@@ -132,20 +157,22 @@ struct Probe {
   // decodes them all and prefills the first half again on the way.
   void logits() const {
     auto tokens = request["tokens"].get<std::vector<Token>>();
-    const ReplicatedParams weights(layout, trained(), frozen());
+    const at::Tensor flat = trained();
+    const SharedParams weights = params_of(flat);
     KvSlots context;
     context.append(0, std::ssize(tokens));
     MicroBatch micro;
     micro.batch.add(tokens, context);
     micro.rows = micro.batch.positions;
     const at::Tensor learner = logits_from(
-        weights, ForwardBackward(model, weights, options, micro, ActivationMode::kNothing, nullptr)
-                     .output());
+        *weights,
+        ForwardBackward(model, *weights, options, micro, ActivationMode::kNothing, nullptr)
+            .output());
     const Shape shape = learner.sizes().vec();
     const std::vector prompt{tokens.front()};
     std::ranges::rotate(tokens, tokens.begin() + 1);
     const Generated generated =
-        generate(prompt, {tokens}, 1, static_cast<int>(tokens.size() / 2), weights, weights);
+        generate(prompt, {tokens}, 1, static_cast<int>(tokens.size() / 2), flat, flat);
     write({{"learner", {0, shape}}, {"generator", {element_count(shape), shape}}},
           at::cat({learner, generated.logits}));
   }
@@ -154,9 +181,8 @@ struct Probe {
   // and the learner's for the group that finished last, with its routing replayed.
   void logits_of_groups() const {
     const ReplicatedParams weights(layout, trained());
-    const ReplicatedParams earlier(layout, load("earlier", layout));
-    const Generated generated =
-        generate(request["prompt"], request["samples"], 2, request["swap_at"], earlier, weights);
+    const Generated generated = generate(request["prompt"], request["samples"], 2,
+                                         request["swap_at"], load("earlier", layout), trained());
     const std::vector<Group> groups{
         TextGroup{Array<Token>(request["prompt"].get<std::vector<Token>>()), generated.completions,
                   Rewards(request["samples"].size(), 0)}};
@@ -184,8 +210,8 @@ struct Probe {
   // Prints the greedy continuation of each prompt, which a server decodes in one batch.
   void greedy() const {
     const SchedulerOptions scheduling = cramped(1000, 0, 0);
-    ModelRunner runner({model, {}}, scheduling, options, {});
-    const at::Tensor weights = trained();
+    GenerationEngine runner = engine(scheduling);
+    const at::Tensor weights = trained().cpu();
     runner.run(StagedWeights{{0}, Frame(memory_of<char>(weights), nullptr)});
     Scheduler scheduler(scheduling, {static_cast<int>(model.vocabulary), INT32_MAX});
     scheduler.set_version({0});
@@ -206,18 +232,23 @@ struct Probe {
   }
 
   void gradient() const {
-    const at::Tensor weights = lora_config() ? trained() : load("reference", layout);
+    const at::Tensor sum = at::zeros({layout.size}, options.dtype(at::kFloat));
+    const SharedParams reference =
+        lora_config() ? frozen()
+                      : std::make_shared<ReplicatedParams>(layout, load("reference", layout));
     PolicyGradient gradient(
-        model, layout, weights,
-        {{.kl_coef = request["kl_coef"]}, request["temperature"], request["recompute"]}, frozen());
-    weights.copy_(trained());
+        model, {params_of(trained()), reference, std::make_shared<ReplicatedParams>(layout, sum)},
+        {{.kl_coef = request["kl_coef"]},
+         request["temperature"],
+         request["recompute"] ? ActivationMode::kInputs : ActivationMode::kActivations},
+        options);
     LossSums sums;
     for (const Json& pack : request["packs"]) {
       std::vector<Group> groups;
       for (const Json& group : pack) groups.emplace_back(read_group(group));
       sums += gradient.add(pack_groups(groups, request["budget"], {}));
     }
-    write(layout.tensors, gradient.sum().div(sums.tokens));
+    write(layout.tensors, sum.div(sums.tokens));
     std::cout << Json(sums.loss / sums.tokens) << "\n";
   }
 

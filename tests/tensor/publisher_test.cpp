@@ -16,13 +16,23 @@ std::vector<char> version_of(int number) {
   return std::vector(kWeightBytes, static_cast<char>(number));
 }
 
+SharedHandle publish(Publisher& publisher, int version) {
+  const std::vector<char> weights = version_of(version);
+  return publisher
+      .publish([&](const auto& sink) {
+        sink(std::span(weights).first(100));
+        sink(std::span(weights).subspan(100));
+      })
+      .handle;
+}
+
 TEST_CASE("a server that keeps up is served from two memories, each version by its own name") {
   Publisher publisher({}, /*on_gpu=*/false, kWeightBytes, 1);
   std::set<std::int64_t> memories;
   std::set<std::string> names;
   Frame served;
   for (int version = 0; version < 10; ++version) {
-    const SharedHandle handle = publisher.publish(version_of(version)).handle;
+    const SharedHandle handle = publish(publisher, version);
     served = present(map_publication(handle));
     CHECK((values_of(served) == version_of(version)));
     memories.insert(handle.inode);
@@ -39,7 +49,7 @@ TEST_CASE("weights never change under servers that keep them for any time") {
   std::map<int, Frame> kept;
   std::set<std::int64_t> memories;
   for (int version = 0; version < 100; ++version) {
-    const SharedHandle handle = publisher.publish(version_of(version)).handle;
+    const SharedHandle handle = publish(publisher, version);
     if (random() % 4 > 0) kept[version] = present(map_publication(handle));
     for (const auto& [number, bytes] : kept) REQUIRE((values_of(bytes) == version_of(number)));
     for (const SharedHandle& stale : earlier) REQUIRE_FALSE(map_publication(stale));

@@ -4,89 +4,106 @@
 
 #include "model/tensors/tensors.h"
 #include "tests/support/groups.h"
-#include "tests/support/policy.h"
+#include "tests/support/model_shape.h"
+#include "tests/support/ranks.h"
 #include "tests/support/tensor_catch.h"
 
 namespace sluice {
 namespace {
-
-using Shares = std::vector<std::vector<Group>>;  // By rank.
-
-// Ranks on threads of their own, which exchange gradients over real sockets.
-class Ranks {
- public:
-  Ranks(Trainer::Settings settings, int count) : minibatches_(settings.optimizer.minibatches) {
-    settings.ranks = count;
-    for (settings.rank = 0; settings.rank < count; ++settings.rank)
-      trainers_.emplace_back(settings);
-    for (Trainer& trainer : trainers_)
-      process_group_ += trainer.run(LoadJob{}).process_group;  // Rank 0 has it.
-  }
-
-  // Returns rank 0's result. Groups go to the minibatches in turn, each rank's last first.
-  Updated train(Shares shares) {
-    const int count = static_cast<int>(trainers_.size());
-    shares.resize(count);
-    std::vector<std::future<Updated>> results;
-    int dealt = 0;
-    for (Trainer& trainer : trainers_) {
-      const int rank = static_cast<int>(results.size());
-      std::vector<Group>& share = shares[rank];
-      std::vector<int> minibatches(share.size());
-      for (int& minibatch : minibatches) minibatch = dealt++ % minibatches_;
-      for (; share.size() > 1; share.pop_back()) trainer.run(AccumulateJob{{share.back()}});
-      const UpdateJob job{{1}, share, {process_group_, rank, count}, {}, minibatches};
-      results.push_back(
-          std::async(std::launch::async, [&trainer, job] { return trainer.run(job); }));
-    }
-    return results.front().get();
-  }
-
- private:
-  int minibatches_;
-  std::list<Trainer> trainers_;
-  std::string process_group_;
-};
 
 at::Tensor weights_of(const Updated& updated) {
   const Frame bytes = present(map_publication(present(updated.weights).handle));
   return to_tensor(std::vector<std::int8_t>(bytes.begin(), bytes.end()), at::kCPU).view(at::kFloat);
 }
 
-TEST_CASE("buckets cover the gradient once, each within its owner's shard") {
+TEST_CASE("the ranks' shards cover the parameters once") {
   ModelSpec model = SmallPolicy().settings.text.start.spec;
   model.tied = GENERATE(false, true);
   const int ranks = GENERATE(1, 2, 3, 7, 256);
-  const Layout layout(model);
+  const Layout layout(model,
+                      GENERATE(std::optional<LoraConfig>(), std::optional(LoraConfig{3, 3})));
   std::vector<int> covered(layout.size);
-  int unit = std::ssize(layout.units);
-  for (const Bucket& bucket : gradient_buckets(layout, ranks)) {
-    REQUIRE(bucket.unit <= std::exchange(unit, bucket.unit));
-    REQUIRE(bucket.slice.within(shard_of(layout, bucket.owner, ranks)).size() ==
-            bucket.slice.size());
-    for (std::int64_t i = bucket.slice.begin; i < bucket.slice.end; ++i) ++covered[i];
+  for (int rank = 0; rank < ranks; ++rank) {
+    const Shard shard(layout.units, {rank, ranks, /*splits_weights=*/true});
+    for (const Shard::Part& part : shard.parts()) {
+      for (std::int64_t i = part.own.begin; i < part.own.end; ++i) ++covered[i];
+    }
+    CHECK(shard.buffer_size() <= (layout.size / ranks) + (8 * std::ssize(layout.units)));
   }
   CHECK(std::ranges::count(covered, 1) == layout.size);
 }
 
-TEST_CASE_METHOD(SmallPolicy, "several ranks get one rank's loss, norm and weights") {
-  settings.text.start.spec.tied = GENERATE(false, true);
-  settings.text.gradient.objective.kl_coef = 0.1;
-  settings.optimizer = {.lr = 1e-4, .weight_decay = 0.5};
+// With a budget of 8 tokens, group b takes three passes, d takes four, and a and c one each.
+TEST_CASE_METHOD(SmallPolicy, "ranks get one plain rank's weights, sharded, offloaded or both",
+                 "[device][ranks]") {
+  const int count = GENERATE(1, 2, 3, 4);
+  if (!has_devices_for(count)) return;
+  ModelShape shape{200, 100, 32, 48, 3, 4, 2, 16, /*tied=*/true};
+  Objective& objective = settings.text.gradient.objective;
+  settings.optimizer = {.lr = 1e-4, .weight_decay = 0.5, .epsilon = 1e-6};
+  settings.text.micro_batch_tokens = 8;
+  bool has_lora = false;
+  SECTION("a tied head") {}
+  SECTION("a head of its own, biases and a KL term") {
+    shape.tied = false;
+    shape.qkv_bias = shape.output_bias = true;
+    objective.kl_coef = 0.1;
+  }
+  SECTION("several updates with a ratio for each sequence") {
+    settings.optimizer.minibatches = settings.optimizer.passes = 2;
+    objective.ratio = Ratio::kSequence;
+  }
+  SECTION("LoRA with a KL term") {
+    has_lora = true;
+    objective.kl_coef = 0.1;
+  }
+  SECTION("experts and DeltaNet") {
+    shape.moe = {4, 2, 16, true, 16};
+    shape.delta_net = {1, 2, 8, 8, 4};
+  }
+  settings.text.start.spec = shape.spec();
+  if (has_lora) use_lora(*this, 4);
+
   const TextGroup a = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
-  const TextGroup b = group_of({6}, {{7, 8, 9, 10, 11, 12, 13}, {14, 15}, {16}}, {0, 2, 1});
+  const TextGroup b = group_of({6}, {{7, 8, 9, 10, 11, 12, 13, 14, 15}, {14, 15}, {16}}, {0, 2, 1});
   const TextGroup c = group_of({17, 18, 19, 20}, {{21}, {22}}, {0, 1});
-  const Shares shares = GENERATE_REF(Shares{{a, c}, {b}}, Shares{{a}, {b}, {c}},
-                                     Shares{{}, {a, b}, {c}}, Shares{{a, b, c}, {}, {}});
-  Ranks one(settings, 1);
-  Ranks several(settings, static_cast<int>(shares.size()));
-  for (int step = 0; step < 3; ++step) {
-    const Updated expected = one.train({{a, b, c}});
-    const Updated found = several.train(shares);
-    CHECK(found.sums.tokens == 15);
-    CHECK_THAT(found.sums.loss, near(expected.sums.loss, 1e-5));
-    CHECK_THAT(found.grad_norm / expected.grad_norm, near(1, 1e-4));
-    CHECK(weights_of(found).sub(weights_of(expected)).abs().max().item<double>() < 1e-5);
+  const TextGroup d =
+      group_of({23, 24}, {std::vector(7, 25), std::vector(8, 26), std::vector(6, 27)}, {1, 0, 3});
+  const std::array all_shares{Shares{{a, b, c, d}}, Shares{{a, c, d}, {b}},
+                              Shares{{}, {a, b}, {c, d}}, Shares{{d}, {a}, {}, {b, c}}};
+  const auto minibatch_of = [&](const Group& group) {
+    return std::get<TextGroup>(group).prompt[0] < 10 ? 0 : settings.optimizer.minibatches - 1;
+  };
+  Ranks plain(settings, 1);
+  std::vector<Updated> expected;
+  std::vector<at::Tensor> expected_weights;
+  for (int step = 0; step < 3; ++step)
+    expected_weights.push_back(
+        weights_of(expected.emplace_back(plain.train(all_shares[0], minibatch_of))));
+
+  for (const int mode : {0, 1, 2, 3}) {
+    CAPTURE(count, mode);
+    settings.sharding.splits_weights = mode % 2 == 1;
+    settings.offloads = mode >= 2;
+    settings.text.gradient.activations =
+        std::array{ActivationMode::kInputs, ActivationMode::kActivations,
+                   ActivationMode::kActivations, ActivationMode::kInputsOnHost}[mode];
+    const TemporaryFolder checkpoints;
+    settings.checkpoints = checkpoints.path();
+    const auto check_step = [&](Ranks& ranks, int size, int step) {
+      const Updated found = ranks.train(all_shares[size - 1], minibatch_of);
+      CHECK(found.sums.tokens == expected[step].sums.tokens);
+      CHECK((found.sums.expert_load == expected[step].sums.expert_load));
+      CHECK_THAT(found.sums.loss, near(expected[step].sums.loss, 1e-4));
+      CHECK_THAT(found.grad_norm / expected[step].grad_norm, near(1, 1e-4));
+      CHECK(weights_of(found).sub(expected_weights[step]).abs().max().item<double>() < 1e-5);
+    };
+    Ranks ranks(settings, count);
+    check_step(ranks, count, 0);
+    check_step(ranks, count, 1);
+    const int other_count = has_devices_for(4) ? (count % 4) + 1 : 1;
+    Ranks resumed(settings, other_count, ranks.save());
+    check_step(resumed, other_count, 2);
   }
 }
 
@@ -106,6 +123,7 @@ TEST_CASE_METHOD(SmallPolicy, "the loss is the mean over tokens, not over ranks"
 }
 
 TEST_CASE_METHOD(SmallPolicy, "if one rank's gradient is not finite, no rank applies the step") {
+  settings.sharding.splits_weights = GENERATE(false, true);
   const TextGroup good = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
   TextGroup bad = good;
   bad.completions.logprobs = Array<float>({NAN, -1, -1});
@@ -119,6 +137,7 @@ TEST_CASE_METHOD(SmallPolicy, "if one rank's gradient is not finite, no rank app
 TEST_CASE_METHOD(SmallPolicy, "if a step's second update is not finite, its first is undone") {
   settings.optimizer.minibatches = 2;
   const int count = GENERATE(1, 2);
+  settings.sharding.splits_weights = GENERATE(false, true);
   const TextGroup good = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
   TextGroup bad = good;
   bad.completions.logprobs = Array<float>({NAN, -1, -1});
@@ -134,7 +153,7 @@ TEST_CASE_METHOD(SmallPolicy, "if a step's second update is not finite, its firs
 }
 
 TEST_CASE_METHOD(SmallPolicy, "a rank whose peer never comes can be called off") {
-  settings.ranks = 2;
+  settings.sharding = {0, 2, /*splits_weights=*/GENERATE(false, true)};
   Trainer trainer(settings);
   // NOLINTNEXTLINE(misc-const-correctness): the standard's request_stop is not const.
   std::stop_source stop;

@@ -11,7 +11,7 @@
 
 #include <csignal>
 
-#include "generation/engine/model_runner.h"
+#include "generation/engine/generation_engine.h"
 #include "generation/scheduler/scheduler.h"
 #include "model/ops/functional.h"
 #include "model/tensors/tensors.h"
@@ -98,8 +98,8 @@ TEST_CASE_METHOD(SmallPolicy,
   const Offer weights = trainer.run(LoadJob{}).weights;
   const auto steady_step = [&](int prompt) {
     const SchedulerOptions scheduling{.cache_tokens = 8192};
-    ModelRunner runner(settings.text.start, scheduling,
-                       compute_options(Precision::kBfloat16, test_gpu()), {});
+    GenerationEngine runner(
+        {settings.text.start, scheduling, compute_options(Precision::kBfloat16, test_gpu())});
     Scheduler scheduler(scheduling, {2048, 2048});
     scheduler.set_version(
         runner.run(present(runner.run(FetchJob{{{0}, weights.handle}}).weights)).version);

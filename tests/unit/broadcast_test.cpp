@@ -19,10 +19,10 @@ struct Fixture {
   Fixture() {
     report(0, {});
     report(1, {});
-    broadcaster.set_latest_weights({{0}, {}});
+    broadcaster.set_latest({0});
     create_process_group("first");
     end_round(2);
-    broadcaster.set_latest_weights({{1}, {}});
+    broadcaster.set_latest({1});
     advance();
     sending = std::get<SendJob>(present(broadcaster.next_job()));
     invitations = post.sent<BroadcastBegin>();
@@ -57,8 +57,8 @@ TEST_CASE_METHOD(Fixture,
   CHECK(sending.group_rank.process_group == "first");
   CHECK(std::vector{invitations.at(0).group_rank.rank, invitations.at(1).group_rank.rank} ==
         std::vector{1, 2});
-  broadcaster.set_latest_weights({{2}, {}});
-  broadcaster.set_latest_weights({{3}, {}});
+  broadcaster.set_latest({2});
+  broadcaster.set_latest({3});
   advance();
   CHECK_FALSE(broadcaster.next_job());
   end_round(2);
@@ -111,7 +111,7 @@ TEST_CASE_METHOD(Fixture, "broadcasts that keep failing end the trial with the f
 }
 
 TEST_CASE("weights are swapped in only whole, and none arrive during a swap") {
-  WeightReceiver receiver(Transport::kNccl);
+  WeightReceiver receiver({Transport::kNccl});
   Post post;
   receiver.invited({1, {"a", 1, 2}, {5}});
   const auto job = std::get<ReceiveJob>(present(receiver.next_job()));
@@ -137,6 +137,47 @@ TEST_CASE("weights are swapped in only whole, and none arrive during a swap") {
   CHECK(post.sent<BroadcastReady>().back().round == 3);
 }
 
+TEST_CASE_METHOD(Fixture, "an update waits for the round, and the next round for the update") {
+  CHECK_FALSE(broadcaster.acquire(post));
+  end_round(2);
+  CHECK(broadcaster.acquire(post));
+  report(2, {});
+  advance();
+  CHECK_FALSE(broadcaster.next_job());
+  broadcaster.release();
+  create_process_group("second");
+}
+
+TEST_CASE("a server that updates in place decodes nothing from a round's start until its commit") {
+  WeightReceiver receiver({Transport::kNccl, /*in_place=*/true});
+  Post post;
+  const auto receive = [&](std::int64_t round, PolicyVersion version) {
+    REQUIRE(receiver.next_job());
+    receiver.finished({StagedWeights{version, {}}}, post);
+    CHECK_FALSE(receiver.may_decode());
+    receiver.confirmed({round});
+    REQUIRE(receiver.begin_swap());
+    receiver.end_swap();
+    CHECK(receiver.may_decode());
+  };
+  receiver.invited({1, {"a", 1, 2}, {5}});
+  receive(1, {5});
+
+  receiver.invited({2, {"a", 1, 2}, {6}});
+  CHECK_FALSE(receiver.next_job(/*is_decoding=*/true));
+  REQUIRE(receiver.next_job());
+  receiver.finished({std::nullopt, "it broke"}, post);
+  CHECK_FALSE(receiver.may_decode());
+  receiver.invited({3, {"b", 1, 2}, {6}});
+  receive(3, {6});
+}
+
+TEST_CASE("a server ignores an invitation that was meant for the process before it") {
+  WeightReceiver receiver({.transport = Transport::kCudaIpc, .start = 8});
+  receiver.invited({1, {"a", 1, 2}, {5}, /*start=*/7});
+  CHECK_FALSE(receiver.next_job());
+}
+
 TEST_CASE("a pool lends a buffer again only once it is back") {
   int made = 0;
   BufferPool pool([&] { return std::make_shared<char>(++made); }, 1);
@@ -150,23 +191,31 @@ TEST_CASE("a pool lends a buffer again only once it is back") {
   CHECK(made == 2);
 }
 
-TEST_CASE("a process group on ZeroMQ broadcasts and sums, in order and over many pieces") {
+TEST_CASE("a process group on ZeroMQ broadcasts, gathers and sums, in order and over many pieces") {
   constexpr int kSize = 3'000'001;
   const Rendezvous rendezvous({});
   std::latch all_done(3);
   const auto member = [&](int rank) {
     std::vector<char> bytes(kSize, static_cast<char>(rank));
     std::vector<float> values(kSize, static_cast<float>(rank + 1));
+    std::vector<char> gathered(kSize);
     std::vector<double> totals{1, static_cast<double>(rank)};
     const auto process_group =
         join_zmq_group({rendezvous.process_group(), rank, 3}, {{}, 3min}, {});
     process_group->broadcast(bytes, 2);
-    process_group->reduce(values, 1);
+    constexpr int kPart = 1'200'000;
+    process_group->reduce_scatter(values, kPart);
+    const std::vector own(part_of_rank(rank, std::span(gathered), kPart).size(),
+                          static_cast<char>(rank));
+    process_group->all_gather(own, gathered, kPart);
     process_group->all_reduce(totals);
     process_group->wait();
     all_done.arrive_and_wait();  // What a member that leaves has queued is dropped.
     return std::ranges::count(bytes, 2) == kSize && totals == std::vector{3.0, 3.0} &&
-           (rank != 1 || std::ranges::count(values, 6) == kSize);
+           std::ranges::all_of(part_of_rank(rank, std::span(values), kPart),
+                               [](float sum) { return sum == 6; }) &&
+           std::ranges::is_sorted(gathered) &&
+           std::ranges::count(gathered, 2) == kSize - (2 * kPart);
   };
   std::vector<std::future<bool>> members;
   for (const int rank : {2, 0, 1}) members.push_back(std::async(std::launch::async, member, rank));

@@ -1,4 +1,4 @@
-#include "actors/config/cache_sizes.h"
+#include "actors/plan/cache_sizes.h"
 
 #include "generation/scheduler/cached_sequence.h"
 #include "tests/support/catch.h"

@@ -32,7 +32,7 @@ struct Fixture {
         std::get<StepPlan>(present(server.next_job())).sample_requests.size())};
   }
 
-  Generation server{{.cache_tokens = 1024}, {100, 100}, Transport::kSharedMemory};
+  Generation server{{.cache_tokens = 1024}, {100, 100}, {}};
   Post post;
 };
 
@@ -123,7 +123,7 @@ TEST_CASE_METHOD(Fixture, "after a recovery a server waits for weights, and take
 TEST_CASE("after 1,000 quick updates with random delays, every server is on the last") {
   std::mt19937 random(GENERATE(range(0, 5)));
   ServerList list({.servers = {generation_name(0), generation_name(1), generation_name(2)}});
-  std::vector servers(3, Generation({.cache_tokens = 64}, {100, 100}, Transport::kSharedMemory));
+  std::vector servers(3, Generation({.cache_tokens = 64}, {100, 100}, {}));
   std::vector<std::optional<PublishedWeights>> loading(3);
   std::vector<std::pair<int, LoadWeights>> on_the_way;
   Post post;

@@ -187,5 +187,36 @@ TEST_CASE("the learner trains while a checkpoint is written, but not past the ne
   CHECK(next_is(SnapshotJob{}));
 }
 
+TEST_CASE("a state too large to copy is written before the next update, and the wait is reported") {
+  using namespace std::chrono_literals;
+  Learner learner({.micro_batch_tokens = 100,
+                   .checkpoint = {.every = 1},
+                   .last_step = {10},
+                   .waits_for_checkpoint = true});
+  Post post;
+  load(learner, post);
+  const auto send_batch = [&](int step) {
+    learner.on({}, GroupReady{{step}, {}, two_samples(), {}, {}}, {}, post);
+    learner.on({}, Train{{step}, {{step}}, true}, {}, post);
+    REQUIRE(learner.next_job());
+    learner.finished(Accumulated{}, {}, post);
+  };
+  const Updated updated{{.tokens = 1}, 1, 1, Offer{}};
+  send_batch(1);
+  REQUIRE(learner.next_job());
+  learner.finished(updated, {}, post);
+  REQUIRE(learner.next_job());
+  learner.finished(SnapshotTaken{nullptr, 2}, {}, post);
+  send_batch(2);
+  for (int part = 0; part < 2; ++part) {
+    CHECK_FALSE(learner.next_job());
+    REQUIRE(learner.next_background_job());
+    learner.finished(Written{}, Instant(3s), post);
+  }
+  CHECK(std::holds_alternative<UpdateJob>(present(learner.next_job())));
+  learner.finished(updated, Instant(4s), post);
+  CHECK(post.sent<Published>().back().summary.metrics.at("checkpoint_wait") == 3);
+}
+
 }  // namespace
 }  // namespace sluice

@@ -44,7 +44,7 @@ struct Fixture {
   void add_hosts() {
     for (const std::string& name : {generation_name(0), generation_name(1)}) {
       servers.try_emplace(name, SchedulerOptions{.cache_tokens = 1 << 16}, ModelLimits{100, 100},
-                          Transport::kSharedMemory);
+                          WeightReceiver::Settings());
     }
     tick();
   }

@@ -1,48 +1,30 @@
 #include "actors/config/placement.h"
 
-#include "actors/config/memory_plan.h"
 #include "cli/launcher/gpus.h"
 #include "runtime/base/errors.h"
 #include "tests/support/catch.h"
-#include "tests/support/model_shape.h"
 
 namespace sluice {
 namespace {
 
 using Gpus = std::map<std::string, int>;
 
-struct Fixture {
-  Fixture() {
-    config.model.dtype = Precision::kBfloat16;
-    model.vocabulary = 151936;  // This is Qwen2.5-1.5B's shape.
-    model.context = 32768;
-    model.hidden = 1536;
-    model.intermediate = 8960;
-    model.layers = 28;
-    model.heads = 12;
-    model.kv_heads = 2;
-    model.head_dim = 128;
-    model.tied = true;
-  }
+gpu::Survey gpus(int count) {
+  return {std::vector(count, gpu::DeviceProperties{"H100", 90, 80'000'000'000}),
+          count == 0 ? "no driver" : ""};
+}
 
-  static gpu::Survey gpus(int count, double gigabytes = 80) {
-    const gpu::DeviceProperties card{"H100", 90, static_cast<std::int64_t>(gigabytes * 1e9)};
-    return {std::vector(count, card), count == 0 ? "no driver" : ""};
-  }
+struct Fixture {
   [[nodiscard]] std::string refusal(const gpu::Survey& survey) const {
     try {
-      static_cast<void>(plan(survey));
+      static_cast<void>(place(config, survey));
     } catch (const UserError& error) {
       return error.what();
     }
     return "";
   }
-  [[nodiscard]] MemoryPlan plan(const gpu::Survey& survey) const {
-    return plan_memory(config, model.spec(), /*longest_prompt=*/256, survey, 256e9);
-  }
 
   Config config;
-  ModelShape model;
 };
 
 TEST_CASE_METHOD(Fixture,
@@ -106,72 +88,25 @@ TEST_CASE_METHOD(Fixture, "what the GPUs cannot give is refused, with the key") 
   CHECK(mentions(refusal(gpus(2)), "cuda_ipc needs the learner and the servers on one GPU"));
 }
 
-TEST_CASE_METHOD(Fixture, "the cache gets what the GPU's other tenants leave") {
-  constexpr double kTokenBytes = 2 * 2 * 28 * 2 * 128;
-  const double alone = static_cast<double>(plan(gpus(2)).cache_tokens) * kTokenBytes / 1e9;
-  const double beside_a_learner =
-      static_cast<double>(plan(gpus(1)).cache_tokens) * kTokenBytes / 1e9;
-  CHECK((alone > 60 && alone < 80 - 6.2));
-  CHECK((beside_a_learner > 25 && beside_a_learner < 80 - 6.2 - 30.9));
-  CHECK(mentions(refusal(gpus(2, 24)),
-                 "for learner-0, and has 24.0 free:\n    27.8 GB for the weights, gradient and "
-                 "optimizer (model.path"));
-  config.learner.count = 4;
-  CHECK(refusal(gpus(5, 24)).empty());
-  config.scheduler.cache_tokens = 1'000'000;
-  CHECK(mentions(refusal(gpus(5, 24)), "28.7 GB for the KV cache (generation.cache_tokens)"));
+TEST_CASE_METHOD(Fixture, "a tensor-parallel server has neighbouring GPUs to itself") {
+  config.learner.count = 3;
+  config.generation_count = config.serving.tensor_parallel = 2;
+  const Placement placement = place(config, gpus(8));
+  CHECK(placement.tenants_of(3).empty());
+  for (const int gpu : {4, 5, 6, 7})
+    CHECK(placement.tenants_of(gpu) ==
+          std::vector<std::string>{gpu < 6 ? "generation-0" : "generation-1"});
+  CHECK(placement.transport == Transport::kNccl);
+  CHECK(mentions(refusal(gpus(7)), "gives generation-1 2 neighbouring GPUs"));
 }
 
-TEST_CASE_METHOD(Fixture, "the plan has room for the longest sample, whatever the micro-batch") {
-  CHECK_FALSE(plan(gpus(1)).recompute);
-  const std::int64_t beside_short_samples = plan(gpus(1)).cache_tokens;
-  config.sampling.max_new_tokens = 16'384;
-  CHECK(plan(gpus(1)).recompute);
-  CHECK(plan(gpus(1)).cache_tokens < beside_short_samples);
-  CHECK_FALSE(plan(gpus(2, 140)).recompute);
-
-  config.learner.recompute = false;
-  CHECK(mentions(refusal(gpus(2, 48)), "With learner.recompute=auto it would fit"));
-  config.learner.recompute.reset();
-  CHECK(refusal(gpus(2, 48)).empty());
-  CHECK(
-      mentions(refusal(gpus(2, 32)), "activations of up to 16640 tokens (sampling.max_new_tokens"));
-}
-
-TEST_CASE_METHOD(Fixture, "on a CPU, long samples turn recomputing on and refuse nothing") {
-  config.sampling.max_new_tokens = 30'000;
-  CHECK(plan_memory(config, model.spec(), 256, gpus(0), 64e9).recompute);
-  config.sampling.max_new_tokens = 100;
-  CHECK_FALSE(plan_memory(config, model.spec(), 256, gpus(0), 64e9).recompute);
-}
-
-TEST_CASE_METHOD(Fixture,
-                 "8B on eight GPUs publishes through the host, since NCCL's buffers don't fit") {
-  model.hidden = 4096;
-  model.intermediate = 12288;
-  model.layers = 36;
-  model.heads = 32;
-  model.kv_heads = 8;
-  model.tied = false;
-  config.learner.count = 6;
+TEST_CASE_METHOD(Fixture, "turns are taken only by one learner and one server on one GPU") {
+  config.serving.take_turns = true;
+  CHECK(refusal(gpus(1)).empty());
+  for (const int count : {0, 2})
+    CHECK(mentions(refusal(gpus(count)), "generation.take_turns needs"));
   config.generation_count = 2;
-  CHECK(plan(gpus(8)).placement.transport == Transport::kSharedMemory);
-  CHECK(plan(gpus(8, 140)).placement.transport == Transport::kNccl);
-  config.transport = Transport::kNccl;
-  CHECK(mentions(refusal(gpus(8)), "for learner-0, and has 80.0 free"));
-}
-
-TEST_CASE_METHOD(Fixture, "more memory never leaves a server a far smaller cache") {
-  config.sampling.max_new_tokens = 4096;
-  std::int64_t largest = 0;
-  for (int tenths = 420; tenths < 800; ++tenths) {
-    if (!refusal(gpus(1, tenths / 10.0)).empty()) continue;
-    const MemoryPlan next = plan(gpus(1, tenths / 10.0));
-    if (next.placement.transport == Transport::kCudaIpc) CHECK(next.cache_tokens > largest / 3);
-    largest = std::max(largest, next.cache_tokens);
-  }
-  CHECK(plan(gpus(1, 46)).placement.transport == Transport::kSharedMemory);
-  CHECK(plan(gpus(1)).placement.transport == Transport::kCudaIpc);
+  CHECK(mentions(refusal(gpus(1)), "generation.take_turns needs"));
 }
 
 }  // namespace

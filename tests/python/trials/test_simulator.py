@@ -26,14 +26,17 @@ RARE = [
     "failures for 'No space'",
     "failures for 'restarts.max'",
     "freezes for good",
+    "gathers of sharded weights",
     "partitions",
     "power cuts",
     "ranks with no group",
     "steps at the staleness bound",
     "stops",
     "swallowed requests",
+    "turns of the learner",
     "unfinished prompts restored",
     "updates that waited for a checkpoint",
+    "weights left half overwritten",
 ]
 
 

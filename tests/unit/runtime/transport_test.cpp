@@ -89,10 +89,11 @@ TEST_CASE_METHOD(Fixture, "an actor answers and beats while it computes") {
 }
 
 TEST_CASE("a publication outlives its publisher for those who have it, and for nobody else") {
-  std::optional<SharedMemorySegment> publication(std::string_view("one"));
+  std::optional<SharedMemorySegment> publication(3);
+  publication->write(0, std::string_view("one"));
   const SharedHandle first = publication->handle();
   const Frame mapped = present(map_publication(first));
-  publication.emplace(std::string_view("two"));
+  publication.emplace(3);
   REQUIRE(publication->handle().descriptor == first.descriptor);
   CHECK(values_of(mapped) == std::vector{'o', 'n', 'e'});
   CHECK_FALSE(map_publication(first));
@@ -101,16 +102,18 @@ TEST_CASE("a publication outlives its publisher for those who have it, and for n
 }
 
 TEST_CASE("a publication's memory is used again, but never under a reader") {
-  SharedMemorySegment publication(std::string_view("one"));
+  SharedMemorySegment publication(3);
+  publication.write(2, std::string_view("e"));
+  publication.write(0, std::string_view("on"));
   const SharedHandle first = publication.handle();
   std::optional<Frame> mapped = map_publication(first);
-  CHECK_FALSE(publication.renew(std::string_view("two")));
+  CHECK_FALSE(publication.renew());
   CHECK(values_of(present(mapped)) == std::vector{'o', 'n', 'e'});
   CHECK_FALSE(map_publication(first));
 
   mapped.reset();
-  CHECK_FALSE(publication.renew(std::string_view("three")));
-  REQUIRE(publication.renew(std::string_view("two")));
+  REQUIRE(publication.renew());
+  publication.write(0, std::string_view("two"));
   CHECK(publication.handle().inode == first.inode);
   CHECK_FALSE(map_publication(first));
   CHECK(values_of(present(map_publication(publication.handle()))) == std::vector{'t', 'w', 'o'});

@@ -1,4 +1,4 @@
-#include "actors/config/cache_sizes.h"
+#include "actors/plan/cache_sizes.h"
 
 #include <algorithm>
 
@@ -57,7 +57,7 @@ SchedulerOptions CacheSizes::scheduling(int cache_tokens) const {
 }
 
 double CacheSizes::bytes_of_block(CacheKind kind) const {
-  const double value = config_.model.dtype == Precision::kBfloat16 ? 2 : 4;
+  const double value = config_.model.value_bytes();
   const int layers = count_layers(model_, kind);
   if (kind == CacheKind::kState)
     return layers > 0 ? layers * state_bytes(*model_.delta_net(), value) : 0;

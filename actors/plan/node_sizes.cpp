@@ -1,19 +1,17 @@
-#include "actors/config/node_sizes.h"
+#include "actors/plan/node_sizes.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "actors/config/demands.h"
-#include "actors/config/memory_needs.h"
-#include "model/spec/layout.h"
+#include "actors/plan/learner_memory.h"
+#include "actors/plan/server_memory.h"
 #include "runtime/base/errors.h"
 
 namespace sluice {
 namespace {
 
 constexpr double kGiB = 0x1p30;
-// A model up to this size is too small to need a GPU.
-constexpr double kMaxParametersForCpus = 1e7;
 
 bool nodes_are_ours_to_size(const ClusterOptions& cluster) {
   return cluster.launcher != Launcher::kLocal && cluster.node_types.empty();
@@ -33,37 +31,39 @@ void check_is_told_of_gpus(const Config& config, const Demands& demands) {
 
 }  // namespace
 
-std::int64_t most_cache_on_a_node(const Config& config, const ModelSpec& model,
-                                  const Placement& placement) {
+int most_cache_on_a_node(const Config& config, const Workload& workload,
+                         const Placement& placement) {
   if (!nodes_are_ours_to_size(config.cluster) || config.generation_needs.memory ||
       demands_of(config, placement).at(Role::kGeneration).needs_gpu()) {
     return kMaxCacheTokens;
   }
-  return CacheSizes(config, model, 0).tokens_within(8 * kGiB);
+  return CacheSizes(config, workload.model, 0).tokens_within(8 * kGiB);
 }
 
-std::map<Role, Resources> size_nodes(const Config& config, const ModelSpec& model,
+std::map<Role, Resources> size_nodes(const Config& config, const Workload& workload,
                                      const Inputs& inputs) {
   if (!nodes_are_ours_to_size(config.cluster)) return {};
   const Demands demands = demands_of(config, inputs.placement);
-  const bool is_large = static_cast<double>(Layout(model).size) > kMaxParametersForCpus;
+  const bool is_large = workload.is_large();
   if (is_large) check_is_told_of_gpus(config, demands);
   if (config.cluster.launcher != Launcher::kSlurm) return {};
 
-  const MemoryNeeds needs(config, model, inputs.longest_prompt);
   const auto size = [&](Role role, double anywhere, double without_gpu) {
     const double bytes = anywhere + (demands.at(role).needs_gpu() ? 4 * kGiB : kGiB + without_gpu);
     return Resources({{kCpus, is_large ? 4 : 1}, {kMemory, std::ceil(bytes / kGiB) * kGiB}});
   };
-  // A checkpoint that is being written and the backup within a step each copy the optimizer state.
-  const double copies = (config.optimizer.updates_per_step() > 1 ? 24 : 12) * needs.parameters();
-  const double in_transit = 3 * needs.weights();
-  const double activations = needs.activations(config.learner.recompute.value_or(true), false);
-  const double serving = needs.served_weights() + needs.server_step(inputs.cache_tokens, false) +
-                         needs.cache().bytes(inputs.cache_tokens);
+  Config frugal = config;
+  frugal.learner.recompute = config.learner.recompute.value_or(true);
+  const LearnerMemory learner(frugal, workload, /*on_gpu=*/false);
+  const ServerMemory server(config, workload, /*on_gpu=*/false);
+  // The optimizer's state is on the host if it is offloaded, or else while a checkpoint is written.
+  const double parameters = workload.parameters(config.model.lora_config());
+  const double copies = (12 * parameters / config.learner.ranks()) + learner.backup();
+  const double in_transit = 3 * parameters * config.model.value_bytes();
+  const double serving = config.serving.ranks() * server.peak(inputs.cache_tokens);
   return {
       {Role::kLearner,
-       size(Role::kLearner, copies + in_transit, needs.learner_state() + (2 * activations))},
+       size(Role::kLearner, copies + in_transit, learner.state() + (2 * learner.step()))},
       {Role::kGeneration, size(Role::kGeneration, in_transit, config.engines() > 0 ? serving : 0)}};
 }
 

@@ -1,0 +1,20 @@
+#include "actors/plan/workload.h"
+
+#include "model/spec/tensor_parallel.h"
+
+namespace sluice {
+
+const std::vector<ParamUnit>& Workload::units(const std::optional<LoraConfig>& lora,
+                                              int tensor_ranks) const {
+  std::vector<ParamUnit>& units = units_[{lora ? lora->rank : 0, tensor_ranks}];
+  if (units.empty()) units = Layout(split_model(model, tensor_ranks), lora).units;
+  return units;
+}
+
+double largest_of(std::span<const ParamUnit> units) {
+  std::int64_t largest = 0;
+  for (const ParamUnit& unit : units) largest = std::max(largest, unit.slice.size());
+  return static_cast<double>(largest);
+}
+
+}  // namespace sluice

@@ -1,0 +1,74 @@
+#include "cli/launcher/task_inputs.h"
+
+#include <fmt/chrono.h>
+
+#include <ctime>
+
+#include "cli/process/console.h"
+#include "cli/process/installation.h"
+#include "model/spec/families/families.h"
+#include "rollout/reverse_task.h"
+#include "runtime/base/errors.h"
+#include "runtime/wire/serialize.h"
+
+namespace sluice {
+namespace {
+
+struct WorkerAnswer {
+  Inputs inputs;
+  std::string error;
+  std::vector<std::string> warnings;
+  WIRE_FIELDS(inputs, error, warnings);
+};
+
+Inputs ask_python(const char* command, const Config& config, const Json& request,
+                  StopRequests& stop) {
+  auto answer = from_msgpack<WorkerAnswer>(
+      stop.output_of(python_worker(command, config, request), "the Python worker"));
+  for (const std::string& warning : answer.warnings) print_error("warning: " + warning);
+  if (!answer.error.empty()) throw UserError("{}", answer.error);
+  return std::move(answer.inputs);
+}
+
+Inputs builtin_inputs(const Config& config, const Preparation& what) {
+  if (what.starting_model && !fs::is_directory(config.model.path)) {
+    throw UserError("model.path: {} is not a folder, which task.builtin needs", config.model.path);
+  }
+  const std::vector lengths(reverse_task::kRows, reverse_task::kPromptTokens);
+  return {.model_folder = config.model.path,
+          .end_tokens = {},
+          .prompt_tokens = lengths,
+          .largest_token = reverse_task::kVocabulary - 1,
+          .eval_prompt_tokens = lengths};
+}
+
+std::string local_time() {
+  const std::time_t now = std::time(nullptr);
+  return fmt::format("{:%FT%T}", *std::localtime(&now));
+}
+
+}  // namespace
+
+Inputs read_task(const Config& config, const Preparation& what, StopRequests& stop) {
+  const std::string started = what.trial.started.empty() ? local_time() : what.trial.started;
+  const Json request{{"model_types", model_types()},
+                     {"try_reward", what.try_reward},
+                     {"base", what.trial.base},
+                     {"data_fingerprint", what.trial.data_fingerprint},
+                     {"started", started},
+                     {"stored_settings", what.trial.settings},
+                     {"evaluates_only", what.evaluates_only}};
+  Inputs inputs = config.task.traits().has_python_worker
+                      ? ask_python("prepare", config, request, stop)
+                      : builtin_inputs(config, what);
+  inputs.started = started;
+  inputs.evaluates_only = what.evaluates_only;
+  return inputs;
+}
+
+fs::path fetch_model(const Config& config, bool with_weights, StopRequests& stop) {
+  if (fs::is_directory(config.model.path)) return config.model.path;
+  return ask_python("fetch", config, {{"weights", with_weights}}, stop).model_folder;
+}
+
+}  // namespace sluice

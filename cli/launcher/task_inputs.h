@@ -1,0 +1,27 @@
+#pragma once
+
+#include "actors/config/config.h"
+#include "actors/config/inputs.h"
+#include "cli/process/stop_requests.h"
+#include "cli/trials/identity.h"
+
+// Finds out about a text task's prompts and model, mostly by asking the Python worker. These
+// functions throw UserError or Interrupted.
+namespace sluice {
+
+// Says what a launch has to check.
+struct Preparation {
+  bool try_reward = false;
+  StoredTrial trial{};  // What earlier launches have fixed. The fields are empty for a new trial.
+  bool starting_model = true;  // Whether model.path is read.
+  bool evaluates_only = false;
+};
+
+// Checks the data and the reward, and measures the prompts. The result's `model_folder` has the
+// model's config, but perhaps not its weights.
+Inputs read_task(const Config& config, const Preparation& what, StopRequests& stop);
+
+// Returns the folder of model.path, which is downloaded if it is a hub id.
+fs::path fetch_model(const Config& config, bool with_weights, StopRequests& stop);
+
+}  // namespace sluice
