@@ -21,5 +21,3 @@ train:
   lr: 1.7e-5
 eval:
   every: 30
-learner:
-  micro_batch_tokens: 8192

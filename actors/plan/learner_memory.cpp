@@ -74,8 +74,8 @@ double LearnerMemory::step() const {
     largest_part = std::max<double>(largest_part, std::min(part.own.size(), kMaxStreamedValues));
   const double streamed = is_offloaded_ ? kOptimizerBytes * largest_part : 0;
   const double gradient_norm = shard_.size() / 50.0;
-  return std::max({activations() + (is_sharded ? layer_slots() : 0), publishing, streamed,
-                   gradient_norm}) +
+  return std::max({activations() + (is_sharded ? layer_slots() : 0), publishing,
+                   streamed + gradient_norm}) +
          pass_.plain_twins();
 }
 

@@ -67,6 +67,14 @@ std::vector<Config> divisions_of_gpus(const Config& config, const Workload& work
   return divisions;
 }
 
+bool contradicts_itself(const Config& config) try {
+  config.learner.check();
+  config.serving.check();
+  return false;
+} catch (const UserError&) {
+  return true;
+}
+
 // Lists the ways to hold the model that the config leaves open, in the order of what they cost in
 // speed.
 std::vector<Config> ways_to_hold_the_model(const Config& config) {
@@ -95,6 +103,7 @@ std::vector<Config> ways_to_hold_the_model(const Config& config) {
       }
     }
   }
+  std::erase_if(ways, contradicts_itself);
   return ways;
 }
 
@@ -126,8 +135,6 @@ class Planner {
   }
 
   std::optional<MemoryPlan> budget_for(const Config& choice) try {
-    choice.learner.check();
-    choice.serving.check();
     return budget_memory(choice, workload_, machine_);
   } catch (const UserError& error) {
     if (first_error_.empty()) first_error_ = error.what();

@@ -59,10 +59,10 @@ class Ratio:
         return (self.at_least or 0) <= self.value <= (self.at_most or self.value)
 
     def __str__(self) -> str:
-        target = f"at least {self.at_least}" if self.at_least else ""
-        target = f"at most {self.at_most}" if self.at_most else target
+        bounds = {"at least": self.at_least, "at most": self.at_most}
+        target = ", ".join(f"{words} {bound}" for words, bound in bounds.items() if bound)
         verdict = f"{target}: {'holds' if self.holds else 'MISSED'}" if target else ""
-        return f"{self.name:38}{self.value:7.2f}  {verdict:22}{self.top} / {self.bottom}"
+        return f"{self.name:38}{self.value:7.2f}  {verdict:21} {self.top} / {self.bottom}"
 
 
 def report(ratios: Iterator[Ratio]) -> None:

@@ -55,7 +55,7 @@ class AttentionMemory {
                     (tokens * heads_ * kFloat32Bytes),
             .forward = (tokens * ((4 * q_size_) + (3 * kv_size_) + normed + gated) * pass_.value) +
                        kernel_forward() + (with_prefix * key_and_value_),
-            .backward = (tokens * q_size_ * pass_.value) + kernel_backward(),
+            .backward = (tokens * (q_size_ + gated) * pass_.value) + kernel_backward(),
             .cached = tokens * key_and_value_,
             .indices =
                 (tokens * kFloat32Bytes * spec_.head_dim) +

@@ -1,7 +1,10 @@
+import json
+import shutil
+
 import pytest
 
 import tiny
-from harness import Project
+from harness import QUICKSTART, Project
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +20,12 @@ def project(tmp_path, tiny_model):
     result = Project(tmp_path, tiny_model)
     yield result
     result.kill_all()
+
+
+@pytest.fixture
+def wide_model(project):
+    """The setting for a quickstart model whose weights take many pieces to send."""
+    folder = shutil.copytree(QUICKSTART.with_name("quickstart-model"), project.folder / "wide")
+    config = json.loads((folder / "config.json").read_text()) | {"intermediate_size": 4096}
+    (folder / "config.json").write_text(json.dumps(config))
+    return f"model.path={folder}"

@@ -23,16 +23,21 @@ MISSED_TARGET = 33  # The exit status of bench/gpu_step.py if it ran well, but s
 WARM_UP = "import torch, transformers.models.qwen2.modeling_qwen2"
 WARM_UP_CUDA = "; x = torch.ones(8, 8, device='cuda'); (x @ x).sum().item()"
 WARM_UP_SECONDS = 80
+FOUR_GPUS = "0,1,2,3"  # CUDA ignores the numbers of GPUs that are absent.
+ALL_GPUS = os.environ.get("CUDA_VISIBLE_DEVICES", FOUR_GPUS)
 
 
 class Check(NamedTuple):
     name: str
-    seconds: int  # It gets these, and what those before it left. Together they are 8.5 minutes.
+    seconds: int  # It gets these, and what those before it left. Together they are 9 minutes.
     commands: object  # From a scratch folder to the commands, each of which has its own process.
 
 
-def tensor_tests(tags):
-    """Each case has a process, so that one that crashes or breaks its GPU hides no other."""
+def tensor_tests(tags, gpus=None):
+    """Each case has a process, so that one that crashes or breaks its GPU hides no other.
+
+    `gpus` replaces the check's one GPU. A case skips whatever needs more than it sees.
+    """
 
     def commands(_):
         program = BIN / "tensor-tests"
@@ -41,7 +46,8 @@ def tensor_tests(tags):
         flags = ["--list-test-names-only"] if catch2_v2 else ["--list-tests", "--verbosity=quiet"]
         names = subprocess.run([program, tags, *flags], capture_output=True, text=True).stdout
         cases = [name.replace(",", r"\,") for name in names.splitlines() if name]
-        return [[program, case] for case in cases or [tags]]
+        prefix = ["env", f"CUDA_VISIBLE_DEVICES={gpus}"] if gpus else []
+        return [[*prefix, program, case] for case in cases or [tags]]
 
     return commands
 
@@ -56,10 +62,12 @@ def checks(device):
     on_gpu = device != "cpu"
     collective, fetched = ("nccl", "cuda_ipc") if on_gpu else ("zeromq", "stream")
     models = "(logits_match or gradient_matches) and (gemma3_text or qwen3_5_moe_text)"
+    all_gpus = ALL_GPUS if device == "cuda" else FOUR_GPUS
     gpu_step = [sys.executable, "bench/gpu_step.py", f"--device={device}"]
     kill = f"during_an_update and killed and {collective}"
     rows = [
-        Check("kernels against their twins", 70, tensor_tests("[device]~[memory]")),
+        Check("kernels against their twins", 70, tensor_tests("[device]~[memory]~[ranks]")),
+        Check("sharded and offloaded learners", 30, tensor_tests("[ranks]", all_gpus)),
         Check(
             "logits and gradient against transformers",
             40,
@@ -89,7 +97,9 @@ def checks(device):
         ),
     ]
     if on_gpu:
-        rows.append(Check("the memory plan against its peaks", 25, tensor_tests("[memory]")))
+        rows.append(
+            Check("the memory plan against its peaks", 25, tensor_tests("[memory]", all_gpus))
+        )
     rows.append(Check("the GPU workload", 170, lambda folder: [[*gpu_step, f"--folder={folder}"]]))
     if device == "strict":
         rows.append(Check("launches, copies and waits", 10, tensor_tests("[strict]")))

@@ -116,6 +116,15 @@ actors/learner/learner.cpp:
     - snapshot_due_ = trained_ > snapshot_of_;
     - ""
 actors/learner/broadcaster.cpp:
+  no update changes the weights during a round:
+    - if (round_start_ || busy_) return false;
+    - ""
+  no round begins during an update:
+    - "busy_ || acquired_ || !latest_"
+    - "busy_ || !latest_"
+  the learner's turn waits for the server's to end:
+    - is_free = false;
+    - ""
   other servers are another team:
     - servers == members_
     - "!members_.empty()"
@@ -126,6 +135,12 @@ actors/learner/broadcaster.cpp:
     - behind == members_.end() && !busy_
     - "!busy_"
 actors/generation/weight_receiver.cpp:
+  weights that are being overwritten are not served:
+    - if (overwrites_) swapped_in_.reset();
+    - ""
+  no weights are overwritten during a step:
+    - " || (overwrites_ && is_decoding)"
+    - ""
   a broadcast is served only once every member has it:
     - unconfirmed_ = staged.weights;
     - stage(*staged.weights);
@@ -203,7 +218,7 @@ trial/history.cpp:
 trial/snapshot.cpp:
   tensors are durable before the commit:
     - disk.sync(folder / name);
-    - ""
+    - ;
 trial/checksums.cpp:
   checksums are durable before the commit:
     - disk.sync(folder / kChecksumsFile);

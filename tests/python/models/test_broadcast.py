@@ -4,20 +4,18 @@ The learner scores each sampled token again, so `logprob_gap` shows whether the 
 had a version really had those weights, whole.
 """
 
-import json
+import os
 import re
-import shutil
 import signal
 
-import psutil
 import pytest
 
-from harness import ENDLESS, ON_GPU, QUICKSTART, wait_until
+from harness import ENDLESS, ON_GPU, wait_until
 
 # For each, a call that a server makes in the middle of taking weights.
 MIDWAY = {
     "shared_memory": "fstat sluice-weights",
-    "cuda_ipc": "fstat sluice-weights",
+    "cuda_ipc": "fstat sluice-strict",  # CUDA itself makes no call that a test can stop.
     "zeromq": "recv bulk",
     "stream": "recv bulk",
     "nccl": "recv bulk",  # On one GPU it uses sockets.
@@ -44,15 +42,6 @@ def launch(project, transport):
         )
 
     return with_overrides
-
-
-@pytest.fixture
-def wide_model(project):
-    """Its weights take many pieces."""
-    folder = shutil.copytree(QUICKSTART.with_name("quickstart-model"), project.folder / "wide")
-    config = json.loads((folder / "config.json").read_text()) | {"intermediate_size": 4096}
-    (folder / "config.json").write_text(json.dumps(config))
-    return f"model.path={folder}"
 
 
 def versions_served(project, name):
@@ -114,24 +103,20 @@ def test_a_server_that_is_lost_before_an_update_holds_nobody_up(project, launch,
     check_weights_were_true(project)
 
 
-def stop_a_server_midway(project, trigger):
-    learner = project.actor("learner-0")
-    while True:  # The learner may make the same call.
-        trigger.touch()
-        if (victim := project.frozen()) != learner:
-            return victim
-        learner.resume()
-        wait_until(lambda: learner.status() != psutil.STATUS_STOPPED)
+def plant_fault(project, transport):
+    if transport == "cuda_ipc" and os.environ["SLUICE_TEST_DEVICE"] == "cuda":
+        pytest.skip("a copy by CUDA IPC cannot be stopped midway")
+    return project.plant_fault(f"stop {MIDWAY[transport]}")
 
 
 @FAULTS
 def test_a_server_that_is_lost_during_an_update_holds_nobody_up(
     project, launch, transport, wide_model, number
 ):
-    trigger = project.plant_fault(f"stop {MIDWAY[transport]}")
+    trigger = plant_fault(project, transport)
     launcher = launch(ENDLESS, IMPATIENT, "train.max_staleness=0", wide_model)
     project.train_on()
-    victim = stop_a_server_midway(project, trigger)
+    victim = project.stop_midway(trigger, "generation")
     name = victim.cmdline()[-1]
     victim.send_signal(number)
     wait_until(lambda: not victim.is_running())
@@ -142,10 +127,10 @@ def test_a_server_that_is_lost_during_an_update_holds_nobody_up(
 
 
 def test_half_of_a_dead_learners_weights_are_never_served(project, launch, transport, wide_model):
-    trigger = project.plant_fault(f"stop {MIDWAY[transport]}")
+    trigger = plant_fault(project, transport)
     launcher = launch(ENDLESS, "train.max_staleness=0", "checkpoint.every=2", wide_model)
     wait_until(project.checkpoints)
-    server = stop_a_server_midway(project, trigger)
+    server = project.stop_midway(trigger, "generation")
     project.actor("learner-0").kill()
     server.resume()
     wait_until(lambda: "Going on from" in project.log("supervisor"))
@@ -153,3 +138,28 @@ def test_half_of_a_dead_learners_weights_are_never_served(project, launch, trans
     assert re.findall(r"Replacing (\S+)\.", project.stop(launcher)) == ["learner-0"]
     project.finish_history(100)
     check_weights_were_true(project)
+
+
+@pytest.mark.parametrize("killed", ["learner-0", "another server"])
+def test_a_server_that_updates_in_place_serves_nothing_of_a_broadcast_that_breaks(
+    project, wide_model, killed
+):
+    """If another server dies, the trial goes on without a recovery, so a token would be trained."""
+    trigger = project.plant_fault("stop recv bulk")
+    launcher = project.start_quickstart(
+        *[ENDLESS, *SMALL_STEPS, wide_model, "generation.update_in_place=true"],
+        *[f"generation.transport={'nccl' if ON_GPU else 'zeromq'}", "train.max_staleness=0"],
+        "checkpoint.every=2",
+    )
+    wait_until(project.checkpoints)
+    server = project.stop_midway(trigger, "generation")
+    name = server.cmdline()[-1]
+    victim = killed if killed == "learner-0" else f"generation-{1 - int(name[-1])}"
+    project.actor(victim).kill()
+    wait_until(lambda: f"Replacing {victim}" in project.log("supervisor"))
+    server.resume()
+    project.train_on(6)
+    assert re.findall(r"Replacing (\S+)\.", project.stop(launcher)) == [victim]
+    project.finish_history(100)
+    check_weights_were_true(project)
+    assert versions_served(project, name)[-1] > 6

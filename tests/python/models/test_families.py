@@ -22,6 +22,13 @@ def test_logits_match_transformers(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", MODELS)
+def test_two_way_generation_gives_one_ways_logits(name, tmp_path):
+    build(name).save_pretrained(tmp_path)
+    one, two = (probe(tmp_path, tokens=TOKENS[:30], tensor_parallel=n)[0] for n in (1, 2))
+    torch.testing.assert_close(two["generator"], one["generator"], rtol=0, atol=2e-5)
+
+
+@pytest.mark.parametrize("name", MODELS)
 def test_generator_and_learner_agree_across_chunks_preemption_and_a_swap(name, tmp_path):
     models = [build(name, seed=1), build(name)]
     models[0].save_pretrained(tmp_path / "earlier")

@@ -230,7 +230,7 @@ def test_what_cannot_work_is_refused_before_the_launch(project, servers):
 def test_a_check_tries_the_key_that_weight_updates_need(project, servers):
     server = servers[0]
     server.paused = True  # As during another trial's update.
-    assert "ready to run" in project.check(using(server))
+    assert "SGLang servers manage their own memory" in project.check(using(server))
     assert (server.paused, server.version) == (True, "default")
     for server.admin_key, status in ((None, 403), ("another", 401)):
         output = project.check(using(server), status=2)

@@ -115,9 +115,9 @@ def test_a_sequence_that_would_not_fit_turns_recomputing_on_or_is_refused(projec
     settings = ["model.path=m", "model.dtype=bfloat16", "train.groups_per_step=1", "train.steps=1"]
 
     refusal = project.check(*settings, "learner.recompute=false", status=2)
-    assert "activations of up to 4024 tokens (sampling.max_new_tokens" in refusal
-    assert "With learner.recompute=auto it would fit" in refusal
-    assert "learner.recompute is on" in project.run(*settings)
+    assert "GB for a pass of up to 4024 tokens" in refusal
+    assert "It would fit with:\n    learner.recompute=auto" in refusal
+    assert "learner.recompute=true" in project.run(*settings)
     peak, planned = peak_and_plan(project, "learner-0")
     assert peak <= planned <= min(1e8, 1.25 * peak)
     assert (

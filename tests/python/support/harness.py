@@ -150,6 +150,20 @@ class Project:
 
         return wait_until(lambda: list(filter(is_stopped, self.processes())))[0]
 
+    def stop_midway(self, trigger, role):
+        """Returns an actor whose name starts so, stopped by the planted fault. Others may make the
+        same call, and are let go on."""
+        while True:
+            trigger.touch()
+            if (stopped := self.frozen()).cmdline()[-1].startswith(role):
+                return stopped
+            stopped.resume()
+            wait_until(lambda: stopped.status() != psutil.STATUS_STOPPED)
+
+    def use_strict_device(self, gpus):
+        visible = ",".join(map(str, range(gpus)))
+        self.environment |= {"SLUICE_TEST_DEVICE": "strict", "CUDA_VISIBLE_DEVICES": visible}
+
     def kill_all(self):
         for process in self.processes():
             with contextlib.suppress(psutil.NoSuchProcess):
