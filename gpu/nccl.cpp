@@ -18,6 +18,7 @@ namespace {
 
 constexpr std::size_t kBucketBytes = 64 << 20;
 constexpr Duration kPollInterval = std::chrono::microseconds(50);
+constexpr Duration kSpin = std::chrono::microseconds(500);
 
 void check(ncclResult_t result) {
   if (result == ncclSuccess || result == ncclInProgress) return;
@@ -163,9 +164,12 @@ class NcclCommunicator final : public Communicator {
     return state == ncclSuccess;
   }
 
-  // NCCL offers nothing to sleep on, so waiting means polling.
+  // NCCL offers nothing to sleep on, so waiting means polling. A short wait does not sleep, because
+  // a tensor-parallel server launches two operations for each layer of each decode step.
   void poll(auto done) const {
+    const auto spin_until = std::chrono::steady_clock::now() + kSpin;
     timeout_.wait([&] {
+      while (std::chrono::steady_clock::now() < spin_until && !done()) std::this_thread::yield();
       if (done()) return true;
       std::this_thread::sleep_for(kPollInterval);
       return false;

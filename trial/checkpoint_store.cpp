@@ -55,9 +55,10 @@ Checkpoint CheckpointStore::read(Step step, std::int64_t rows) const {
   return checkpoint;
 }
 
-void CheckpointStore::check_tensors(Step step, const std::function<void()>& meanwhile) const {
-  for (const char* name : kTensorFiles) {
-    read_checked(disk_, folder_of(step), name,
+void CheckpointStore::check_tensors(Step step, const std::function<void()>& meanwhile, int rank,
+                                    int ranks) const {
+  for (int file = rank; file < std::ssize(kTensorFiles); file += ranks) {
+    read_checked(disk_, folder_of(step), kTensorFiles[file],
                  [&](std::span<const char> /*piece*/) { meanwhile(); });
   }
 }

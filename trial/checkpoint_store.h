@@ -23,8 +23,9 @@ class CheckpointStore {
 
   // These two functions throw Damaged. `rows` is the number of rows in the trial's data.
   [[nodiscard]] Checkpoint read(Step step, std::int64_t rows) const;
-  // `meanwhile` is called often during the work.
-  void check_tensors(Step step, const std::function<void()>& meanwhile = [] {}) const;
+  // `meanwhile` is called often during the work, which `ranks` callers may divide between them.
+  void check_tensors(
+      Step step, const std::function<void()>& meanwhile = [] {}, int rank = 0, int ranks = 1) const;
 
   // Returns the folder in which the learner writes the next checkpoint's tensors. Each recovery (a
   // return to a checkpoint) has its own folder, because an earlier learner may still be writing.

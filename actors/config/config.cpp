@@ -168,7 +168,8 @@ OptionSet Config::options() {
       set, "generation.",
       "Each server reserves this share of a GPU, and 0 runs it on the CPU. On one machine, `auto` "
       "uses a GPU if any is visible, and shares it if need be. [Several "
-      "hosts](clusters.md#what-gpus-auto-means) have further rules.");
+      "hosts](clusters.md#what-gpus-auto-means) have further rules. To use more GPUs, raise "
+      "`generation.count` or `generation.tensor_parallel`.");
   set.add_choice(
       "generation.transport", transport, {kTransportNames.begin(), kTransportNames.end()},
       "This chooses [how new weights reach the servers](gpus.md#how-weights-reach-the-servers). "
@@ -180,7 +181,8 @@ OptionSet Config::options() {
       set, "learner.",
       "Each learner reserves this share of a GPU, and 0 runs it on the CPU. On one machine, `auto` "
       "uses a GPU if any is visible, and gives each learner a different one. [Several "
-      "hosts](clusters.md#what-gpus-auto-means) have further rules.");
+      "hosts](clusters.md#what-gpus-auto-means) have further rules. To use more GPUs, raise "
+      "`learner.count`.");
   cluster.declare(set);
   deadlines.declare(set);
   set.add("restarts.max", max_restarts, {0, 1 << 20},

@@ -109,6 +109,10 @@ struct Config {
     return task.traits().trains_language_model &&
            (optimizer.updates_per_step() > 1 || learner.is_sharded() || serving.takes_turns());
   }
+  // Returns how many checkpoints can be on disk at once, including one that is being written.
+  [[nodiscard]] int most_checkpoints() const {
+    return checkpoint.keep + (eval.every ? checkpoint.keep_best : 0) + 1;
+  }
   [[nodiscard]] bool evaluates() const { return eval.every || !task.eval_data.empty(); }
   [[nodiscard]] bool evaluates_after(Step step, Step last) const {
     return evaluates() && (step == last || step.value % eval.every.value_or(kMaxSteps) == 0);

@@ -117,6 +117,11 @@ void choose_transport(const Config& config, const GpuSpread& spread, Placement& 
   need(kCudaIpc, spread.together, "on one GPU");
   need(kCudaIpc, can_share_weights, "to have the whole model, without learner.shard");
   need(kZeroMq, spread.on_cpus, "on the CPU");
+  if (config.serving.takes_turns() && config.cluster.is_open()) {
+    throw UserError(
+        "generation.take_turns is for one machine, and cluster.listen or cluster.launcher opens "
+        "this trial to others");
+  }
   if (config.serving.takes_turns() &&
       (placement.transport != kCudaIpc || config.learner.ranks() > 1 || config.engines() > 1)) {
     throw UserError(

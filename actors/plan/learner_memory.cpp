@@ -45,11 +45,11 @@ double LearnerMemory::backup() const {
   return is_needed ? kOptimizerBytes * shard_.size() : 0;
 }
 
-// A large state that is on the host already is not copied, since that would double it.
+// On the CPU a large state is not copied: a step there takes far longer than the writing.
 double LearnerMemory::checkpoint_copy() const {
   constexpr double kSmallState = 2e9;
   const bool is_small = kOptimizerBytes * trained_.back().slice.end <= kSmallState;
-  const bool is_copied = workload_.trains && (is_small || (pass_.on_gpu && !is_offloaded_));
+  const bool is_copied = workload_.trains && (is_small || pass_.on_gpu);
   return is_copied ? kOptimizerBytes * shard_.size() : 0;
 }
 
@@ -73,7 +73,8 @@ double LearnerMemory::step() const {
   for (const Shard::Part& part : shard_.parts())
     largest_part = std::max<double>(largest_part, std::min(part.own.size(), kMaxStreamedValues));
   const double streamed = is_offloaded_ ? kOptimizerBytes * largest_part : 0;
-  const double gradient_norm = shard_.size() / 50.0;
+  // `squared_norm` makes a float for each 1024 values, a copy of those, and a double.
+  const double gradient_norm = shard_.size() / 1024.0 * ((2 * kFloat) + sizeof(double));
   return std::max({activations() + (is_sharded ? layer_slots() : 0), publishing,
                    streamed + gradient_norm}) +
          pass_.plain_twins();
@@ -123,10 +124,12 @@ double LearnerMemory::workspace_bytes(const BatchShape& batch) const {
   }
   double most = std::max(head, embedding);
   const double output_gradient = batch.outputs * pass_.hidden();
+  const double kept_input = offloads_inputs_ ? 0 : batch.tokens * pass_.hidden();
   for (const Footprint& layer : pass_.layers_for(batch)) {
     const double forward = config_.objective.kl_coef > 0 ? layer.forward : 0;
-    most = std::max({most, forward,
-                     scalars + output_gradient + (recomputes_ ? layer.kept : 0) + layer.backward});
+    most = std::max(
+        {most, forward,
+         scalars + output_gradient + (recomputes_ ? layer.kept - kept_input : 0) + layer.backward});
   }
   return most;
 }

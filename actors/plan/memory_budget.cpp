@@ -23,6 +23,12 @@ int count_of(Role role, const Budget& gpu) {
       gpu.tenants, role, [](const std::string& actor) { return role_of(actor); }));
 }
 
+double total_of(const std::vector<MemoryUse>& uses) {
+  double bytes = 0;
+  for (const MemoryUse& use : uses) bytes += use.bytes;
+  return bytes;
+}
+
 class Budgeter {
  public:
   Budgeter(Config config, const Workload& workload, const Machine& machine)
@@ -47,7 +53,7 @@ class Budgeter {
       add_up(server);
     }
     const double copy = config_.learner.ranks() * learner().checkpoint_copy();
-    plan_.has_room_for_checkpoint = copy <= plan_.host.spare();
+    plan_.has_room_for_checkpoint = copy <= kUsableShare * plan_.host.spare();
     if (plan_.has_room_for_checkpoint)
       plan_.host.uses.push_back({copy, "a copy of a checkpoint that is being written"});
     tidy(plan_.host);
@@ -67,8 +73,10 @@ class Budgeter {
   }
 
   static void tidy(Budget& budget) {
-    std::erase_if(budget.uses, [](const MemoryUse& use) { return use.bytes == 0; });
-    std::ranges::stable_sort(budget.uses, std::greater(), &MemoryUse::bytes);
+    for (std::vector<MemoryUse>* uses : {&budget.uses, &budget.other_turn}) {
+      std::erase_if(*uses, [](const MemoryUse& use) { return use.bytes == 0; });
+      std::ranges::stable_sort(*uses, std::greater(), &MemoryUse::bytes);
+    }
   }
 
   void add_up(const ServerMemory& server) {
@@ -81,19 +89,19 @@ class Budgeter {
       const int learners = count_of(Role::kLearner, gpu);
       const int servers = count_of(Role::kGeneration, gpu);
       if (learners + servers == 0) continue;
-      gpu.uses = tensors(rank, learners, server, servers, server.weights(), kUsableShare);
+      add_tensors(gpu, rank, learners, server, servers, server.weights());
       const double rewards = count_of(Role::kRollout, gpu) * config_.rollout_needs.gpus.value_or(0);
       gpu.uses.push_back({rewards * gpu.available, "the rewards"});
       gpu.uses.push_back({(learners + servers) * kGpuReserve, "the processes' reserves"});
       plan_.gpus.push_back(gpu);
     }
-    plan_.host = {std::nullopt, machine_.memory, {}, on_host(rank, server)};
+    plan_.host = host_budget(rank, server);
   }
 
-  // Lists the tensors of so many learners and tensor-parallel ranks of servers on one device.
-  [[nodiscard]] std::vector<MemoryUse> tensors(const LearnerMemory& rank, int learners,
-                                               const ServerMemory& server, int servers,
-                                               double served_weights, double usable_share) const {
+  // Adds the tensors of so many learners and tensor-parallel ranks of servers to one device.
+  void add_tensors(Budget& device, const LearnerMemory& rank, int learners,
+                   const ServerMemory& server, int servers, double served_weights) const {
+    const double usable_share = device.gpu ? kUsableShare : 1;
     const double pass =
         std::max<double>(config_.learner.token_budget(), workload_.longest_sequence(config_));
     const std::vector<MemoryUse> learning{
@@ -103,31 +111,25 @@ class Budgeter {
         {servers * server_step_ / usable_share, "a server's step"},
         {servers * server.cache().bytes(plan_.cache_tokens),
          fmt::format("a KV cache of {} tokens", plan_.cache_tokens)}};
-    std::vector<MemoryUse> uses{{learners * rank.weights(), "the learner's weights"},
-                                {learners * rank.optimizer(), "the master weights and moments"},
-                                {servers * served_weights, "the weights being served"}};
-    // If the two take turns, only the larger turn counts.
-    const bool takes_turns = config_.serving.takes_turns();
-    const bool learning_is_larger = Budget{.gpu = {}, .uses = learning}.needed() >
-                                    Budget{.gpu = {}, .uses = generating}.needed();
-    if (!takes_turns || learning_is_larger)
-      uses.insert(uses.end(), learning.begin(), learning.end());
-    if (!takes_turns || !learning_is_larger)
-      uses.insert(uses.end(), generating.begin(), generating.end());
-    return uses;
+    const auto [smaller, larger] = std::ranges::minmax(learning, generating, {}, total_of);
+    device.uses = {{learners * rank.weights(), "the learner's weights"},
+                   {learners * rank.optimizer(), "the master weights and moments"},
+                   {servers * served_weights, "the weights being served"}};
+    std::ranges::copy(larger, std::back_inserter(device.uses));
+    std::ranges::copy(smaller, std::back_inserter(config_.serving.takes_turns() ? device.other_turn
+                                                                                : device.uses));
   }
 
-  [[nodiscard]] std::vector<MemoryUse> on_host(const LearnerMemory& rank,
-                                               const ServerMemory& server) const {
+  [[nodiscard]] Budget host_budget(const LearnerMemory& rank, const ServerMemory& server) const {
     const int learners = config_.learner.ranks();
     const int cpu_learners = learners_are_on_gpus() ? 0 : learners;
     const int cpu_servers = servers_are_on_gpus() ? 0 : config_.engines();
     const Transport transport = plan_.placement.transport;
     // A server on the CPU computes from what it has fetched, unless it updates in place.
     const bool has_own_weights = is_broadcast(transport) || config_.serving.updates_in_place();
-    std::vector<MemoryUse> uses =
-        tensors(rank, cpu_learners, server, cpu_servers * config_.serving.ranks(),
-                has_own_weights ? server.weights() : server.frozen(), 1);
+    Budget host{std::nullopt, machine_.memory};
+    add_tensors(host, rank, cpu_learners, server, cpu_servers * config_.serving.ranks(),
+                has_own_weights ? server.weights() : server.frozen());
 
     // The learner publishes into two buffers in turn, and a stream arrives in two more.
     const int copies = is_broadcast(transport)
@@ -143,15 +145,15 @@ class Budgeter {
         (cpu_engines * kHostBytesOfCpuEngine) +
         ((learners + config_.engines() - cpu_engines) * kHostBytesOfGpuEngine) +
         (config_.rollout_count * kHostBytesOfRollout);
-    uses.insert(
-        uses.end(),
+    host.uses.insert(
+        host.uses.end(),
         {{learners * rank.offloaded_optimizer(), "the offloaded master weights and moments"},
          {learners * rank.offloaded_inputs(), "the offloaded inputs of the layers"},
          {learners * rank.backup(), "undoing a step of several updates"},
          {copies * published, "the published weights"},
          {routing, "the experts' routing"},
          {processes, "the processes themselves"}});
-    return uses;
+    return host;
   }
 
   // Activations may take all of the spare memory, or half of it if a KV cache would take the rest.
@@ -162,7 +164,7 @@ class Budgeter {
       const bool has_rival = count_of(Role::kGeneration, gpu) > 0 &&
                              !config_.scheduler.cache_tokens && !config_.serving.takes_turns();
       const double activations = count_of(Role::kLearner, gpu) * learner_step_;
-      return activations > 0 && gpu.spare() < (has_rival ? activations : 0);
+      return activations > 0 && gpu.spare() - gpu.margin() < (has_rival ? activations : 0);
     });
   }
 
@@ -181,8 +183,10 @@ class Budgeter {
         config_.serving.takes_turns() ? std::max(0.0, learners_turn - servers_turn) : 0;
     double room = INFINITY;
     for (const Budget& gpu : plan_.gpus) {
+      const double spare = gpu.spare() + freed;
       if (const int servers = count_of(Role::kGeneration, gpu); servers > 0)
-        room = std::min(room, kUsableShare * (gpu.spare() + freed) / servers);
+        room =
+            std::min(room, std::clamp(spare - gpu.margin(), 0.0, kUsableShare * spare) / servers);
     }
     return room;
   }
@@ -197,10 +201,15 @@ class Budgeter {
 
 }  // namespace
 
-double Budget::needed() const {
-  double bytes = 0;
-  for (const MemoryUse& use : uses) bytes += use.bytes;
-  return bytes;
+double Budget::needed() const { return total_of(uses); }
+
+double Budget::margin() const {
+  return count_of(Role::kLearner, *this) > 0 ? kMargin * available : 0;
+}
+
+bool MemoryPlan::keeps_margins() const {
+  return fits() &&
+         std::ranges::all_of(gpus, [](const Budget& gpu) { return gpu.spare() >= gpu.margin(); });
 }
 
 double MemoryPlan::shortfall() const {

@@ -13,6 +13,9 @@ inline constexpr double kGpuReserve = 1.5e9;
 // therefore count as filling only this fraction of their room, and a KV cache takes only this
 // fraction of the spare memory.
 inline constexpr double kUsableShare = 0.9;
+// A learner that runs out of memory ends the trial, and the reserve is only an estimate. So if it
+// can, the plan leaves this fraction of a learner's GPU free.
+inline constexpr double kMargin = 0.05;
 
 struct Machine {
   gpu::Survey gpus;
@@ -30,9 +33,12 @@ struct Budget {
   double available = 0;
   std::vector<std::string> tenants{};  // The actors on the GPU.
   std::vector<MemoryUse> uses{};       // The largest comes first.
+  // If a learner and a server take turns, `uses` has the larger turn, and this has the smaller.
+  std::vector<MemoryUse> other_turn{};
 
   [[nodiscard]] double needed() const;
   [[nodiscard]] double spare() const { return available - needed(); }
+  [[nodiscard]] double margin() const;  // Returns the bytes that should stay free.
 };
 
 struct MemoryPlan {
@@ -46,6 +52,7 @@ struct MemoryPlan {
 
   [[nodiscard]] double shortfall() const;  // Returns the bytes that are lacking, in all.
   [[nodiscard]] bool fits() const { return shortfall() == 0; }
+  [[nodiscard]] bool keeps_margins() const;
 };
 
 // Resolves `learner.recompute`, sizes the KV cache, and takes any other `auto` as off. The cache

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "actors/protocol/names.h"
+#include "model/spec/tensor_parallel.h"
 #include "runtime/base/errors.h"
 
 namespace sluice {
@@ -141,20 +142,25 @@ class Planner {
     return std::nullopt;
   }
 
-  // Returns whether the plan fits, and each server's cache holds so many groups, if that matters.
+  // Returns whether the plan fits with its margins, and each server's cache holds so many groups,
+  // if that matters.
   [[nodiscard]] bool holds(const MemoryPlan& plan, double groups) const {
-    const bool is_open =
+    const bool chooses_cache =
         !config_.scheduler.cache_tokens && plan.placement.gpus.contains(generation_name(0));
     const double wanted =
         std::min<double>(groups, config_.gate.most_in_flight()) * workload_.longest_group(config_);
-    return plan.fits() && (!is_open || plan.cache_tokens >= wanted);
+    return plan.keeps_margins() && (!chooses_cache || plan.cache_tokens >= wanted);
   }
 
   static void keep_the_better(std::optional<MemoryPlan>& best, std::optional<MemoryPlan> next) {
     if (!next) return;
-    const bool is_roomier =
-        best && next->fits() && next->cache_tokens > kWorthwhileGain * best->cache_tokens;
-    if (!best || next->shortfall() < best->shortfall() || is_roomier) best = std::move(next);
+    if (!best || is_better(*next, *best)) best = std::move(next);
+  }
+
+  static bool is_better(const MemoryPlan& slower, const MemoryPlan& plainer) {
+    if (!slower.fits() || !plainer.fits()) return slower.shortfall() < plainer.shortfall();
+    if (slower.keeps_margins() != plainer.keeps_margins()) return slower.keeps_margins();
+    return slower.cache_tokens > kWorthwhileGain * plainer.cache_tokens;
   }
 
   // Longer passes keep a GPU busier, and gather sharded weights less often. They get only memory
@@ -168,7 +174,7 @@ class Planner {
          tokens /= 2) {
       larger.learner.micro_batch_tokens = tokens;
       std::optional<MemoryPlan> next = budget_for(larger);
-      if (next && next->fits() && next->cache_tokens >= 0.95 * plan.cache_tokens)
+      if (next && next->keeps_margins() && next->cache_tokens >= 0.95 * plan.cache_tokens)
         return *std::move(next);
     }
     return plan;
@@ -183,6 +189,7 @@ class Planner {
 }  // namespace
 
 MemoryPlan plan_memory(const Config& config, const Workload& workload, const Machine& machine) {
+  split_model(workload.model, config.serving.ranks());  // This refuses an impossible split.
   return Planner(config, workload, machine).plan();
 }
 

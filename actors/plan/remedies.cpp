@@ -30,7 +30,8 @@ constexpr std::array kAutoKeys{"learner.recompute",
                                "generation.transport"};
 constexpr std::array kOtherChanges{"model.dtype=bfloat16", "train.minibatches=1", "train.passes=1",
                                    "train.kl_coef=0", "model.lora_rank=16"};
-constexpr int kShortestLength = 16;
+// Sequences that are shortened by more than this factor would make it another task.
+constexpr int kMostShortening = 8;
 
 class Search {
  public:
@@ -96,7 +97,8 @@ class Search {
   [[nodiscard]] std::optional<Remedy> with_shorter_sequences(const Remedy& changes) {
     int prompt = longest_prompt_;
     int sample = config_.sampling.max_new_tokens;
-    while (!is_resume_ && std::max(prompt, sample) >= 2 * kShortestLength) {
+    const int shortest = std::max(1, std::max(prompt, sample) / kMostShortening);
+    while (!is_resume_ && std::max(prompt, sample) >= 2 * shortest) {
       (prompt > sample ? prompt : sample) /= 2;
       Remedy shorter = changes;
       if (sample < config_.sampling.max_new_tokens)
@@ -128,6 +130,7 @@ std::vector<Remedy> remedies_for(const Config& config, const Workload& workload,
 std::optional<Machine> machine_that_fits(const Config& config, const Workload& workload,
                                          const Machine& machine) {
   constexpr std::size_t kMostGpus = 16;
+  constexpr std::int64_t kLargeGpu = 80'000'000'000;
   Machine larger{machine.gpus, 1e15};
   std::vector<gpu::DeviceProperties>& cards = larger.gpus.cards;
   if (!cards.empty())
@@ -147,8 +150,15 @@ std::optional<Machine> machine_that_fits(const Config& config, const Workload& w
     } catch (
         const UserError&) {  // NOLINT(bugprone-empty-catch): these GPUs do not suit the config.
     }
-    if (cards.empty() || cards.size() >= kMostGpus) return std::nullopt;
-    cards.resize(std::bit_ceil(cards.size() + 1), cards[0]);
+    if (cards.empty()) return std::nullopt;
+    if (cards.size() < kMostGpus) {
+      cards.resize(std::bit_ceil(cards.size() + 1), cards[0]);
+    } else if (cards[0].free_bytes < kLargeGpu) {
+      cards.resize(1);
+      cards[0].free_bytes = kLargeGpu;
+    } else {
+      return std::nullopt;
+    }
   }
 }
 

@@ -47,6 +47,7 @@ int ServerMemory::most_cache_tokens() const {
 }
 
 double ServerMemory::step(int cache_tokens) const {
+  // These two figures are fitted to the sampler's measured peak (tests/tensor/memory_test.cpp).
   constexpr double kSamplerBytesPerLogit = 4.25;
   constexpr double kSamplerBytesPerDraw = 7000;
   const SchedulerOptions scheduling = cache_.scheduling(cache_tokens);

@@ -165,9 +165,7 @@ class Launch {
   // A lack of disk space is only a warning: the trial may end before it has that many checkpoints,
   // or the user may free space meanwhile.
   void warn_of_little_room(const Prepared& prepared) const {
-    const CheckpointOptions& kept = prepared.config.checkpoint;
-    const auto more = kept.keep + (prepared.config.eval.every ? kept.keep_best : 0) + 1 -
-                      std::ssize(store_.steps());
+    const auto more = prepared.config.most_checkpoints() - std::ssize(store_.steps());
     const double each =
         static_cast<double>(prepared.trained_parameters * kTensorFiles.size() * 4) / 1e9;
     const double free = static_cast<double>(fs::space(folder_.root()).available) / 1e9;

@@ -4,8 +4,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "trial/checkpoint.h"
+
 namespace sluice {
 namespace {
+
+constexpr const char* kThinMargin =
+    "under 5% of a learner's GPU stays free, so the longest samples may run out of memory";
 
 std::string gigabytes(double bytes) { return fmt::format("{:.1f} GB", bytes / 1e9); }
 
@@ -16,6 +21,26 @@ std::string settings_text(const Json& settings) {
   return fmt::to_string(fmt::join(words, " "));
 }
 
+// Writes ascending numbers as in "0, 1, 4-7".
+std::string ranges_text(const std::vector<int>& numbers) {
+  std::vector<std::string> ranges;
+  for (std::size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
+    if (last == first + 1) last = first;
+    ranges.push_back(last == first ? std::to_string(numbers[first])
+                                   : fmt::format("{}-{}", numbers[first], numbers[last]));
+  }
+  return fmt::to_string(fmt::join(ranges, ", "));
+}
+
+std::string lines_of(const std::vector<MemoryUse>& uses) {
+  std::string text;
+  for (const auto& [bytes, what] : uses) {
+    if (bytes >= 0.05e9) text += fmt::format("{:>11} for {}\n", gigabytes(bytes), what);
+  }
+  return text;
+}
+
 // GPUs with the same total are shown as one.
 struct Alike {
   const Budget* budget;
@@ -24,19 +49,22 @@ struct Alike {
 
   [[nodiscard]] std::string name() const {
     if (gpus.empty()) return "the host";
-    return fmt::format("{} {}", gpus.size() == 1 ? "GPU" : "each of GPUs", fmt::join(gpus, ", "));
+    return fmt::format("{} {}", gpus.size() == 1 ? "GPU" : "each of GPUs", ranges_text(gpus));
   }
 
   [[nodiscard]] std::string details() const {
+    const std::string actors = tenants.size() > 4
+                                   ? fmt::format("{} to {}", tenants.front(), tenants.back())
+                                   : fmt::to_string(fmt::join(tenants, ", "));
     std::string text =
         fmt::format("{} needs {}{}{}, and has {}{}:\n", name(), gigabytes(budget->needed()),
-                    tenants.empty() ? "" : " for ", fmt::join(tenants, ", "),
-                    gigabytes(budget->available), gpus.empty() ? "" : " free");
+                    tenants.empty() ? "" : " for ", actors, gigabytes(budget->available),
+                    gpus.empty() ? "" : " free");
     text[0] = static_cast<char>(std::toupper(text[0]));
-    for (const auto& [bytes, what] : budget->uses) {
-      if (bytes >= 0.05e9) text += fmt::format("{:>11} for {}\n", gigabytes(bytes), what);
-    }
-    return text;
+    text += lines_of(budget->uses);
+    if (budget->other_turn.empty()) return text;
+    return text + "  The other turn takes less of the same memory:\n" +
+           lines_of(budget->other_turn);
   }
 };
 
@@ -88,7 +116,11 @@ std::string describe_model(const Config& config, const Workload& workload) {
 
 PlanReport::PlanReport(const Config& asked, const Workload& workload, const Machine& machine,
                        bool is_resume)
-    : asked_(asked), plan_(plan_memory(asked, workload, machine)) {
+    : asked_(asked),
+      plan_(plan_memory(asked, workload, machine)),
+      gpus_(static_cast<int>(machine.gpus.cards.size())),
+      checkpoint_bytes_(workload.parameters(asked.model.lora_config()) * kTensorFiles.size() *
+                        sizeof(float)) {
   if (plan_.fits()) return;
   remedies_ = remedies_for(asked, workload, machine, is_resume);
   larger_machine_ = machine_that_fits(asked, workload, machine);
@@ -120,11 +152,11 @@ std::string PlanReport::summary() const {
   }
   std::string text = notable.empty() ? "" : fmt::format("chose   {}\n", settings_text(notable));
   for (const Alike& alike : budgets_of(plan_)) {
-    text += fmt::format("memory  up to {} of {}, which has {}{}\n",
-                        gigabytes(alike.budget->needed()), alike.name(),
+    text += fmt::format("memory  up to {} of {}, {} {}{}\n", gigabytes(alike.budget->needed()),
+                        alike.name(), alike.gpus.size() > 1 ? "each with" : "which has",
                         gigabytes(alike.budget->available), alike.gpus.empty() ? "" : " free");
   }
-  return text;
+  return plan_.keeps_margins() ? text : fmt::format("{}warning: {}\n", text, kThinMargin);
 }
 
 std::string PlanReport::details() const {
@@ -133,7 +165,40 @@ std::string PlanReport::details() const {
   for (const auto& [key, value] : all.items())
     text += fmt::format("    {}\n", settings_text({{key, value}}));
   for (const Alike& alike : budgets_of(plan_)) text += alike.details();
-  return text + (plan_.fits() ? "The trial fits." : "The trial does not fit. " + advice());
+  if (!plan_.fits()) return text + "The trial does not fit. " + advice();
+  text += fmt::format("The disk needs {} for {} checkpoints of {}.\n",
+                      gigabytes(checkpoint_bytes_ * asked_.most_checkpoints()),
+                      asked_.most_checkpoints(), gigabytes(checkpoint_bytes_));
+  for (const std::string& warning : warnings()) text += fmt::format("warning: {}\n", warning);
+  return text + "The trial fits.";
+}
+
+std::vector<std::string> PlanReport::warnings() const {
+  std::vector<std::string> warnings;
+  if (!plan_.fits()) return warnings;
+  if (!plan_.keeps_margins()) warnings.emplace_back(kThinMargin);
+  if (!plan_.has_room_for_checkpoint) {
+    warnings.emplace_back(
+        "the host has no room to copy a checkpoint, so an update waits until the disk has all of "
+        "it. More memory or a longer checkpoint.every would save that time");
+  }
+  std::vector<int> unused;
+  for (int gpu = 0; gpu < gpus_; ++gpu) {
+    if (plan_.placement.tenants_of(gpu).empty()) unused.push_back(gpu);
+  }
+  if (!unused.empty() && !asked_.backend().is_remote) {
+    warnings.push_back(fmt::format(
+        "GPU {} unused. Other values of learner.count and generation.count may use more",
+        ranges_text(unused)));
+  }
+  const int groups = asked_.gate.groups_per_step / asked_.optimizer.minibatches;
+  if (!asked_.learner.count && groups < gpus_ / 2 && plan_.config.learner.ranks() < gpus_ / 2) {
+    warnings.push_back(fmt::format(
+        "few GPUs learn, because a minibatch has work for only {}. A higher train.groups_per_step "
+        "or a lower train.minibatches would give work to more",
+        groups));
+  }
+  return warnings;
 }
 
 std::string PlanReport::refusal() const {
@@ -163,6 +228,8 @@ Json PlanReport::json() const {
           {"settings", chosen()},
           {"gpus", gpus},
           {"host", json_of(plan_.host)},
+          {"disk_bytes", std::llround(checkpoint_bytes_ * asked_.most_checkpoints())},
+          {"warnings", warnings()},
           {"changes", remedies_},
           {"larger_machine", larger_machine_ ? Json(flags_for(*larger_machine_)) : Json()}};
 }

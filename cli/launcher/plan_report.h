@@ -29,9 +29,13 @@ class PlanReport {
  private:
   [[nodiscard]] Json chosen() const;  // Returns the values of the keys that were `auto`.
   [[nodiscard]] std::string advice() const;
+  // For a plan that fits, this lists what is risky or wasteful about it.
+  [[nodiscard]] std::vector<std::string> warnings() const;
 
   Config asked_;
   MemoryPlan plan_;
+  int gpus_;
+  double checkpoint_bytes_;
   std::vector<Remedy> remedies_;
   std::optional<Machine> larger_machine_;
 };

@@ -7,10 +7,11 @@
 namespace sluice {
 
 std::optional<std::string> Checkpointer::before_load(Step step,
-                                                     const std::function<void()>& meanwhile) {
+                                                     const std::function<void()>& meanwhile,
+                                                     int rank, int ranks) {
   if (const auto snapshot = snapshot_.lock()) snapshot->abandon();
   try {
-    if (step > Step{}) store_.check_tensors(step, meanwhile);
+    if (step > Step{}) store_.check_tensors(step, meanwhile, rank, ranks);
   } catch (const Damaged& error) {
     return error.what();
   }

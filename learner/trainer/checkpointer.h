@@ -18,9 +18,10 @@ class Checkpointer {
   Checkpointer(Disk& disk, const fs::path& folder) : disk_(disk), store_(disk, folder) {}
 
   // Call this before the tensors are replaced. Returns what is wrong with that step's checkpoint,
-  // if anything. `meanwhile` is called often while the checkpoint is checked.
+  // if anything. `meanwhile` is called often while the checkpoint is checked. Each of `ranks`
+  // checks only its share of the files.
   [[nodiscard]] std::optional<std::string> before_load(
-      Step step, const std::function<void()>& meanwhile = [] {});
+      Step step, const std::function<void()>& meanwhile = [] {}, int rank = 0, int ranks = 1);
   [[nodiscard]] fs::path folder_of(Step step) const { return store_.folder_of(step); }
 
   // The caller fills the snapshot.

@@ -57,22 +57,36 @@ bool Trainer::with_other_ranks(const GroupRank& group_rank, const std::stop_toke
 
 Loaded Trainer::run(LoadJob job) {
   ranks_.forget_waits();
-  if (const auto damage = checkpointer_.before_load(job.step, [this] { ++pieces_begun_; }))
+  const auto damage_for = [&](int rank, int ranks) {
+    return checkpointer_.before_load(
+        job.step, [this] { ++pieces_begun_; }, rank, ranks);
+  };
+  if (const auto damage = damage_for(settings_.sharding.rank, settings_.sharding.ranks))
     return {.damage = *damage};
+  try {
+    return load(job.step);
+  } catch (const std::exception&) {
+    // The cause may be damage to a file that another rank checks.
+    if (const auto damage = damage_for(0, 1)) return {.damage = *damage};
+    throw;
+  }
+}
+
+Loaded Trainer::load(Step step) {
   sync_.reset();
   optimizer_.reset();  // Free the old tensors first, so that a recovery takes no extra memory.
   model_->reset();
 
   const WeightReader reader =
-      job.step == Step{} ? model_->starting_weights()
-                         : reader_of(checkpointer_.folder_of(job.step) / kTensorFiles[0], layout_);
+      step == Step{} ? model_->starting_weights()
+                     : reader_of(checkpointer_.folder_of(step) / kTensorFiles[0], layout_);
   const WeightReader read = [&](Slice slice, const at::Tensor& values) {
     ++pieces_begun_;
     reader(slice, values);
   };
   for (const auto& [slice, place] : shard_.held()) read(slice, part_of(weights_, place));
-  model_->after_load(job.step);
-  if (settings_.trains) load_optimizer(job.step, read);
+  model_->after_load(step);
+  if (settings_.trains) load_optimizer(step, read);
   free_for_the_server();
   const bool leads_others = settings_.sharding.rank == 0 && settings_.sharding.ranks > 1;
   return {publish_loaded(read), leads_others ? ranks_.create_process_group() : ""};
@@ -158,6 +172,8 @@ Updated Trainer::update(const UpdateJob& job, Communicator* process_group) {
   GradientSync& sync = sync_.emplace(shard_, process_group, model_->gradient());
   const TrainableModel::ShouldContinue should_continue = [&] {
     ++pieces_begun_;
+    // A stopping trial gives up a step only if all of its passes are in this job. In the other
+    // modes most have run already, so the step is finished and saved.
     const bool is_long = updates > 1 || is_sharded || settings_.takes_turns;
     std::vector<double> gives_up{is_long && job.give_up.stop_requested() ? 1.0 : 0.0};
     if (is_sharded) sync.all_reduce_sum(gives_up);  // Sharded ranks can only stop together.

@@ -61,6 +61,7 @@ class Trainer {
  private:
   using Sink = std::function<void(std::span<const char>)>;
 
+  Loaded load(Step step);
   void load_optimizer(Step step, const WeightReader& read_weights);
   void fill_master();
   Updated update(const UpdateJob& job, Communicator* process_group);

@@ -7,6 +7,7 @@
 #include <new>
 
 #include "model/tensors/tensors.h"
+#include "runtime/base/errors.h"
 
 namespace sluice {
 
@@ -16,7 +17,8 @@ at::Tensor flat_zeros(std::int64_t count, const at::TensorOptions& options) {
   void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) throw std::bad_alloc();
   ::madvise(start, bytes, MADV_HUGEPAGE);
-  return at::from_blob(start, {count}, [bytes](void* pages) { ::munmap(pages, bytes); }, options);
+  return at::from_blob(
+      start, {count}, [bytes](void* pages) { ::munmap(pages, bytes); }, options);
 }
 
 at::Tensor shareable_zeros(std::int64_t count, const at::TensorOptions& options) {
@@ -26,11 +28,16 @@ at::Tensor shareable_zeros(std::int64_t count, const at::TensorOptions& options)
   return tensor_over({{memory.get(), bytes}, memory}, options).zero_();
 }
 
-at::Tensor pinned_zeros(std::int64_t count) {
+at::Tensor pinned_zeros(std::int64_t count) try {
   if (count == 0) return at::zeros({0}, at::kFloat);
   const std::size_t bytes = count * sizeof(float);
   const std::shared_ptr<char> memory = gpu::backend().allocate_pinned(bytes);
   return tensor_over({{memory.get(), bytes}, memory}, at::kFloat).zero_();
+} catch (const std::bad_alloc&) {
+  throw UserError(
+      "the host cannot pin {:.3g} GB, which learner.offload or a step of several updates needs. "
+      "Give the job more host memory, or spread the learners over more hosts",
+      static_cast<double>(count * sizeof(float)) / 1e9);
 }
 
 }  // namespace sluice

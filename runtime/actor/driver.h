@@ -36,6 +36,8 @@ class Driver {
   }
 
   void tick(Instant now, bool waits_in_collective = false) {
+    // A transfer may wait for other ranks' shards. Their deadlines then apply, and not its own.
+    if (waits_in_collective) job_advanced(JobThread::kTransfer, now);
     const auto seconds = [&](JobThread lane) {
       const std::optional<Job>& job = job_in(lane);
       return job ? in_seconds(now - job->start) : 0;

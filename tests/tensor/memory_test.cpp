@@ -175,7 +175,7 @@ struct FullTrial : SmallPolicy {
   ModelShape model{.heads = 4, .kv_heads = 2, .tied = true, .qk_norm = true};
   Config config;
   int cache_tokens = 4096;
-  double most_over_peak = 1.3;
+  double most_over_peak = 1.25;
   int prompt = 100;
   bool has_one_long_sample = false;
   std::optional<std::mt19937> random;  // If set, some lengths are below their limits.
@@ -186,7 +186,12 @@ TEST_CASE_METHOD(FullTrial, "a learner's peak is within its plan", "[.][device][
   SECTION("whole groups in a pack") {}
   SECTION("in float32") { config.model.dtype = Precision::kFloat32; }
   SECTION("with a reference model") { config.objective.kl_coef = 0.1; }
-  SECTION("with LoRA") { use_lora(); }
+  SECTION("with LoRA") {
+    use_lora();
+    // Logits are most of this peak, and the plan allows for a pack that is full of sampled tokens.
+    prompt = 8;
+    config.sampling.max_new_tokens = 127;
+  }
   SECTION("with several updates a step") { config.optimizer.passes = 2; }
   SECTION("with a large vocabulary") { model.vocabulary = 20'000; }
   SECTION("with biases, a wide MLP and no norm of the heads") {
@@ -277,8 +282,8 @@ TEST_CASE_METHOD(FullTrial, "no peak is over its plan, whatever the shapes and s
 TEST_CASE_METHOD(FullTrial, "in each mode the plan is at most 15% over the peak",
                  "[.][device][memory]") {
   most_over_peak = 1.15;
-  model.layers = 8;
-  config.gate.groups_per_step = 2;
+  config.gate.groups_per_step = 1;
+  config.sampling.group_size = 2;
   config.scheduler.token_budget = 1024;
   config.learner.recompute = GENERATE(false, true);
   const int variant = GENERATE(0, 1, 2);

@@ -122,7 +122,7 @@ TEST_CASE_METHOD(Planned, "a remedy is one change if that is enough, and one tha
   CHECK(plan(larger).fits());
   CHECK_FALSE(plan({larger.gpus, larger.memory - 1e9}).fits());
 
-  const Remedy combined = remedies(machine(1, 21, 64e9)).at(0);
+  const Remedy combined = remedies(machine(1, 24, 64e9)).at(0);
   CHECK(combined.at(0) == "model.lora_rank=16");
   CHECK(combined.at(1).starts_with("sampling.max_new_tokens="));
 }

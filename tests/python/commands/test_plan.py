@@ -112,3 +112,33 @@ def test_check_does_not_call_a_trial_ready_whose_hosts_it_cannot_know(project):
     output = project.check(*words, config=ROOT / "configs" / "quickstart.yaml")
     assert "ready" not in output
     assert "Whether it fits in memory was not checked" in output
+
+
+@pytest.mark.parametrize(
+    ("size", "words", "said"),
+    [
+        ("8B", "--gpus=1x80GB --memory=150GB", "warning: the host has no room to copy"),
+        ("8B", "--gpus=1x80GB --memory=1TB", "The disk needs 294.9 GB for 3 checkpoints"),
+        ("32B", "--gpus=8x80GB --memory=1TB learner.count=4 generation.count=1", "GPU 6, 7 unused"),
+        ("8B", "--gpus=8x80GB --memory=1TB train.minibatches=8", "has work for only 1"),
+        ("8B", "--gpus=16x80GB --memory=1TB", "Each of GPUs 0-7 needs"),
+    ],
+)
+def test_a_plan_says_what_it_costs_and_wastes(project, size, words, said):
+    assert said in plan(project, *qwen3(project, size), *LONG, *words.split())
+
+
+def test_auto_leaves_a_learner_a_margin_and_a_plan_without_one_says_so(project):
+    words = [*qwen3(project, "8B"), *LONG, "--memory=1TB", "learner.count=4"]
+    plain = ["learner.shard=false", "learner.offload=false", "learner.recompute=true"]
+    roomy = json.loads(plan(project, *words, *plain, "--gpus=8x200GB", "--json"))
+    words.append(f"--gpus=8x{roomy['gpus'][0]['bytes'] / 0.99e9:.1f}GB")
+    assert "warning: under 5% of a learner's GPU" in plan(project, *words, *plain)
+    chosen = plan(project, *words)
+    assert "learner.shard=true" in chosen
+    assert "warning" not in chosen
+
+
+def test_a_refusal_names_larger_gpus_if_no_number_of_these_would_do(project):
+    words = [*qwen3(project, "32B"), *LONG, "--gpus=1x12GB", "--memory=64GB"]
+    assert "on a machine with --gpus 8x80GB" in plan(project, *words, status=1)

@@ -106,6 +106,17 @@ def test_a_kill_in_the_middle_of_a_gather_changes_nothing(project, wide_model, m
     assert_same(killed, take_result(project))
 
 
+@pytest.mark.parametrize("name", ["model", "first_moment", "second_moment"])
+def test_ranks_find_damage_in_a_file_that_another_rank_checks(project, name):
+    project.run_quickstart("train.steps=4", "checkpoint.every=2")
+    file = project.trial / "checkpoints" / "step-4" / f"{name}.safetensors"
+    file.write_bytes(file.read_bytes()[:100])
+    output = project.resume("train.steps=5", *enter(project, "sharded"))
+    assert re.search(f"A checkpoint is damaged: .*/step-4/{name}", output)
+    assert "Replacing" not in output
+    project.check_history(100)
+
+
 def test_on_one_gpu_the_turns_survive_kills_and_hold_the_weights_once(project, wide_model):
     settings = [wide_model, "train.max_staleness=1", "checkpoint.every=2", "eval.every=3"]
     settings.append("model.dtype=bfloat16")
@@ -149,6 +160,7 @@ def test_run_takes_turns_and_offloads_by_itself_on_a_gpu_that_is_too_small(proje
     ("gpus", "settings", "message"),
     [
         (0, "generation.take_turns=true", "needs one learner and one server on the same GPU"),
+        (1, "generation.take_turns=true cluster.listen=127.0.0.1", "and cluster.listen or"),
         (0, "generation.tensor_parallel=3", "is 3, which does not divide the model's 4 attention"),
         (2, "generation.tensor_parallel=2", "2 neighbouring GPUs of its own"),
         (0, "generation.tensor_parallel=2 generation.update_in_place=false", "which is false"),
