@@ -19,7 +19,7 @@ def compare_time(
     work.write_model(folder / "model")
     work.write_prompts(folder / "prompts.jsonl", steps + 1)
     rows, dtype = work.run_sluice(folder, "time", f"train.steps={steps + 1}")
-    assert all(row["tokens"] == work.tokens_per_step for row in rows)
+    assert all((row["tokens"], row["skipped_tokens"]) == (work.tokens_per_step, 0) for row in rows)
     sluice = Figure("Sluice", [row["step_time"] for row in rows[1:]])
     title = f"{name.capitalize()} step"
     yield Ratio(

@@ -3,6 +3,8 @@
 from itertools import chain
 
 import cartpole
+import episode_prefill
+import equal_rewards
 import family_steps
 import generation
 import growth
@@ -18,6 +20,8 @@ if __name__ == "__main__":
         reference_step,
         long_prompt_step,
         family_steps,
+        equal_rewards,
+        episode_prefill,
         generation,
         long_tail,
         launch,

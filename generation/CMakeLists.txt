@@ -3,7 +3,7 @@ sluice_library(generation
           control/env_runner.cpp
           remote/sglang_api.cpp remote/sglang_options.cpp remote/weight_disk_cache.cpp
           scheduler/block_pool.cpp scheduler/cached_sequence.cpp scheduler/model_limits.cpp
-          scheduler/options.cpp
+          scheduler/options.cpp scheduler/prefix_index.cpp
           scheduler/samples.cpp scheduler/scheduler.cpp scheduler/sequence_group.cpp
   USES sluice_fetcher sluice_rollout sluice_model)
 

@@ -1,4 +1,4 @@
-"""Runs in Sluice's own Python: `run_worker.py prepare|fetch|serve|survey|to_wandb [ARGUMENT ...]`."""
+"""Runs in Sluice's own Python: `run_worker.py prepare|fetch|serve|survey|to_wandb [ARG ...]`."""
 
 import importlib
 import os

@@ -60,6 +60,21 @@ VersionRange version_range(const Group& group) {
   return std::visit([](const auto& kind) { return kind.version_range(); }, group);
 }
 
+std::vector<int> Completions::sampled_lengths() const {
+  const std::vector<bool> is_sampled = sampled();
+  std::vector<int> result;
+  auto start = is_sampled.begin();
+  for (const int length : lengths) {
+    result.push_back(static_cast<int>(std::count(start, start + length, true)));
+    start += length;
+  }
+  return result;
+}
+
+bool TextGroup::computes(int sample) const {
+  return rewards[sample] && std::ranges::count(skipped, sample) == 0;
+}
+
 bool TextGroup::well_formed() const {
   return prompt.size() > 0 && completions.well_formed() &&
          completions.routing.size() % input_tokens() == 0 &&

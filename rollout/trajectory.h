@@ -52,6 +52,13 @@ struct Observation {
   WIRE_FIELDS(start, length);
 };
 
+// The tokens that a server ran for a group, apart from those of decode steps.
+struct PrefillCounts {
+  std::int64_t tokens = 0;
+  std::int64_t repeated = 0;  // Those that it had run before an update or a preemption.
+  WIRE_FIELDS(tokens, repeated);
+};
+
 // The samples of one prompt. The arrays have an entry for each token, sample after sample.
 struct Completions {
   std::vector<int> lengths;
@@ -65,7 +72,8 @@ struct Completions {
   // it, layer after layer. The input tokens are the prompt, and then each sample without its last
   // token. The array is empty unless the learner replays this routing.
   Array<ExpertId> routing{};
-  WIRE_FIELDS(lengths, truncated, observations);
+  PrefillCounts prefill{};
+  WIRE_FIELDS(lengths, truncated, observations, prefill);
 
   static void visit_arrays(auto& self, auto visit) {
     visit(self.tokens);
@@ -77,6 +85,8 @@ struct Completions {
   [[nodiscard]] VersionRange version_range() const;
   // Returns, for each token, whether the policy sampled it.
   [[nodiscard]] std::vector<bool> sampled() const;
+  // Returns the length of each sample without its observations.
+  [[nodiscard]] std::vector<int> sampled_lengths() const;
 };
 
 struct Episode {
@@ -125,7 +135,9 @@ struct TextGroup {
   Array<Token> prompt{};
   Completions completions{};
   Rewards rewards{};
-  WIRE_FIELDS(completions, rewards);
+  // The learner lists here the samples that cannot change the gradient, and so need no pass.
+  std::vector<int> skipped{};
+  WIRE_FIELDS(completions, rewards, skipped);
 
   static void visit_arrays(auto& self, auto visit) {
     visit(self.prompt);
@@ -137,6 +149,8 @@ struct TextGroup {
     return prompt.size() + completions.tokens.size() - std::ssize(completions.lengths);
   }
   [[nodiscard]] VersionRange version_range() const { return completions.version_range(); }
+  // Returns whether the learner runs that sample forward and backward.
+  [[nodiscard]] bool computes(int sample) const;
 };
 
 // A group is the unit of work that the manager hands to a rollout actor, and that the learner

@@ -7,6 +7,7 @@
 
 #include "actors/learner/step_summary.h"
 #include "actors/protocol/names.h"
+#include "learner/loss/advantages.h"
 #include "learner/text/packing.h"
 #include "runtime/base/errors.h"
 #include "runtime/base/random.h"
@@ -21,7 +22,9 @@ Learner::Settings Learner::Settings::of(const Config& config, bool waits_for_che
                     .broadcast_deadline = config.deadlines.broadcast,
                     .is_sharded = config.learner.is_sharded(),
                     .takes_turns = config.serving.takes_turns(),
-                    .waits_for_checkpoint = waits_for_checkpoint};
+                    .waits_for_checkpoint = waits_for_checkpoint,
+                    .skips_zero_advantages = config.task.traits().trains_language_model &&
+                                             config.settled_objective().has_only_policy_term()};
   if (config.learns_from_whole_batches()) settings.minibatches = config.optimizer.minibatches;
   if (config.checkpoint.keep_best > 0) settings.steps_between_evaluations = config.eval.every;
   return settings;
@@ -122,12 +125,15 @@ void Learner::on(const ActorId& /*from*/, const Revoke& revoke, Instant /*now*/,
 
 void Learner::on(const ActorId& /*from*/, const Train& train, Instant now, Outbox& out) {
   INVARIANT(train.step == trained_ + 1 && !batch_complete_);
-  std::vector<Group> groups;
   for (const LeaseId lease : train.leases) {
     INVARIANT(stored_.contains(lease));
-    groups.push_back(batch_.emplace_back(std::move(stored_.extract(lease).mapped())).group);
+    batch_.push_back(std::move(stored_.extract(lease).mapped()));
   }
+  if (settings_.skips_zero_advantages) skip_zero_advantages(train);
   if (!settings_.minibatches) {
+    std::vector<Group> groups;
+    for (const GroupReady& ready : std::span(batch_).last(train.leases.size()))
+      groups.push_back(ready.group);
     assign_to_ranks(std::move(groups), 0, out);
   } else if (train.complete) {
     share_out_minibatches(*settings_.minibatches, out);
@@ -139,6 +145,18 @@ void Learner::on(const ActorId& /*from*/, const Train& train, Instant now, Outbo
   }
   say_if_caught_up(out);  // All of the new groups may have gone to other ranks.
   update_if_ready(now, out);
+}
+
+// If that would leave the whole batch without a pass, one sample stays, so that the step still
+// measures the log-prob gap.
+void Learner::skip_zero_advantages(const Train& train) {
+  for (GroupReady& ready : std::span(batch_).last(train.leases.size())) {
+    auto& group = std::get<TextGroup>(ready.group);
+    group.skipped = samples_without_advantage(group.rewards);
+  }
+  const auto has_work = [](const GroupReady& ready) { return packed_size(ready.group) > 0; };
+  if (train.complete && std::ranges::none_of(batch_, has_work))
+    std::get<TextGroup>(batch_.back().group).skipped.pop_back();
 }
 
 void Learner::say_if_caught_up(Outbox& out) const {

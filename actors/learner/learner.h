@@ -46,6 +46,7 @@ class Learner {
     bool takes_turns = false;
     // Whether an update waits until the checkpoint is written, instead of copying what is left.
     bool waits_for_checkpoint = false;
+    bool skips_zero_advantages = false;
 
     static Settings of(const Config& config, bool waits_for_checkpoint);
   };
@@ -92,6 +93,7 @@ class Learner {
     return parts_written_ < snapshot_.parts * settings_.ranks;
   }
   void assign_to_ranks(std::vector<Group> groups, int minibatch, Outbox& out);
+  void skip_zero_advantages(const Train& train);
   void share_out_minibatches(int count, Outbox& out);
   void say_if_caught_up(Outbox& out) const;
   [[nodiscard]] bool can_order_update() const;

@@ -15,12 +15,18 @@ void add_samples(std::span<const GroupReady> batch, const LossSums& sums, Metric
   double generated = 0;
   double truncated = 0;
   double uniform_groups = 0;
+  double skipped = 0;
+  PrefillCounts prefill;
   for (const GroupReady& ready : batch) {
     const auto& group = std::get<TextGroup>(ready.group);
     rewards.insert(rewards.end(), group.rewards.begin(), group.rewards.end());
     generated += static_cast<double>(group.completions.tokens.size());
     truncated += group.completions.truncated;
     if (spread_of(group.rewards).deviation == 0) ++uniform_groups;
+    const std::vector<int> lengths = group.completions.sampled_lengths();
+    for (const int sample : group.skipped) skipped += lengths[sample];
+    prefill.tokens += group.completions.prefill.tokens;
+    prefill.repeated += group.completions.prefill.repeated;
     users.add(ready.metrics);
   }
   const auto samples = static_cast<double>(rewards.size());
@@ -31,9 +37,14 @@ void add_samples(std::span<const GroupReady> batch, const LossSums& sums, Metric
                   {"failed_samples", samples - count_scored(rewards)},
                   {"kl", sums.kl / sums.tokens},
                   {"dropped_tokens", sums.dropped},
-                  {"tokens", sums.tokens},
+                  {"tokens", sums.tokens + skipped},
+                  {"skipped_tokens", skipped},
                   {"completion_length", generated / samples},
                   {"truncated", truncated / samples}});
+  if (prefill.tokens > 0) {  // SGLang's servers report none.
+    metrics["prefill_tokens"] = static_cast<double>(prefill.tokens);
+    metrics["reprefill_tokens"] = static_cast<double>(prefill.repeated);
+  }
   metrics.merge(users.values());
 }
 

@@ -59,8 +59,11 @@ double ServerMemory::step(int cache_tokens) const {
   const double sequence = workload_.longest_sequence(config_);
   const double samples = std::max(config_.sampling.group_size, config_.eval.samples);
   const double sequences = config_.gate.most_in_flight() * samples;
-  const auto tokens =
-      std::min<double>({1.0 * scheduling.token_budget, 1.0 * cache_tokens, sequences * sequence});
+  // In one step, a group runs either its prompt or its samples.
+  const double of_a_group =
+      std::max<double>(workload_.longest_prompt, samples * config_.sampling.max_new_tokens);
+  const auto tokens = std::min<double>({1.0 * scheduling.token_budget, 1.0 * cache_tokens,
+                                        config_.gate.most_in_flight() * of_a_group});
   const double spans = std::min<double>(scheduling.most_spans(), sequences);
   const double draws = std::min(sequences, spans * samples);
   const PassMemory::Layers layers = pass_.layers_for(

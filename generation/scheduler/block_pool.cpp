@@ -7,28 +7,54 @@
 namespace sluice {
 
 BlockPool::BlockPool(int block_count, int block_size)
-    : total_(block_count), block_size_(block_size), holders_(block_count) {
-  for (int block = block_count - 1; block >= 0; --block) free_.push_back({block});
+    : total_(block_count), block_size_(block_size), holders_(block_count), prefixes_(block_size) {
+  for (int block = block_count - 1; block >= 0; --block) empty_.push_back({block});
 }
 
 bool BlockPool::grow(BlockTable& table, int tokens) {
   if (blocks_for(tokens) - std::ssize(table) > free()) return false;
-  while (std::ssize(table) < blocks_for(tokens)) {
-    table.push_back(free_.back());
-    free_.pop_back();
-    holders_[table.back().value] = 1;
-  }
+  while (std::ssize(table) < blocks_for(tokens))
+    holders_[table.emplace_back(take_free()).value] = 1;
   return true;
 }
 
-BlockTable BlockPool::share(std::span<const BlockId> blocks) {
-  for (const BlockId block : blocks) ++holders_[block.value];
-  return {blocks.begin(), blocks.end()};
+BlockId BlockPool::take_free() {
+  if (empty_.empty()) {
+    const BlockId oldest = idle_.extract(idle_.begin()).mapped();
+    idle_since_.erase(oldest);
+    prefixes_.forget(oldest);
+    return oldest;
+  }
+  const BlockId block = empty_.back();
+  empty_.pop_back();
+  return block;
 }
 
+BlockTable BlockPool::share_prefix(std::span<const Token> tokens) {
+  BlockTable table = prefixes_.match(tokens);
+  for (const BlockId block : table) {
+    if (holders_[block.value]++ == 0) idle_.erase(idle_since_.extract(block).mapped());
+  }
+  return table;
+}
+
+void BlockPool::forget_prefixes() {
+  for (const auto& [since, block] : idle_) empty_.push_back(block);
+  idle_.clear();
+  idle_since_.clear();
+  prefixes_ = PrefixIndex(block_size_);
+}
+
+// The last block goes first, so that a cached prefix is given up from its end.
 void BlockPool::release(BlockTable& table) {
   for (; !table.empty(); table.pop_back()) {
-    if (--holders_[table.back().value] == 0) free_.push_back(table.back());
+    const BlockId block = table.back();
+    if (--holders_[block.value] > 0) continue;
+    if (prefixes_.contains(block)) {
+      idle_[idle_since_[block] = ++releases_] = block;
+    } else {
+      empty_.push_back(block);
+    }
   }
 }
 

@@ -36,11 +36,23 @@ void CachedSequence::evict(CachePools& pools) {
   cached_ = window_start_ = 0;
 }
 
-void CachedSequence::share(const CachedSequence& other, int blocks, CachePools& pools) {
-  blocks_ = pools.full.share(std::span(other.blocks_).first(blocks));
-  if (pools.window)
-    window_blocks_ = pools.windowed.share(std::span(other.window_blocks_).first(blocks));
-  cached_ = blocks * pools.full.block_size();
+// The last token is never shared, since it must run to give the first logits.
+void CachedSequence::share_prefix(std::span<const Token> prompt, CachePools& pools) {
+  if (!pools.caches_prefixes_of(prompt)) return;
+  const int block_size = pools.full.block_size();
+  blocks_ = pools.full.share_prefix(prompt.first(prompt.size() - 1));
+  if (pools.window) {
+    window_blocks_ = pools.windowed.share_prefix(prompt.first(blocks_.size() * block_size));
+    pools.full.release(blocks_);
+    blocks_ = pools.full.share_prefix(prompt.first(window_blocks_.size() * block_size));
+  }
+  cached_ = static_cast<int>(blocks_.size()) * block_size;
+}
+
+void CachedSequence::cache_prefix(std::span<const Token> prompt, CachePools& pools) const {
+  if (!pools.caches_prefixes_of(prompt)) return;
+  pools.full.cache_prefix(blocks_, prompt.first(cached_));
+  if (pools.window) pools.windowed.cache_prefix(window_blocks_, prompt.first(cached_));
 }
 
 void CachedSequence::append_slots(const CachePools& pools, KvSlots& context) const {

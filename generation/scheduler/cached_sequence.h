@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <optional>
 
 #include "generation/scheduler/block_pool.h"
@@ -36,6 +36,11 @@ struct CachePools {
   }
   // Returns the blocks that a prompt or a sample of this length takes to be computed.
   [[nodiscard]] BlockCounts blocks_for(int tokens) const;
+  // A recurrent state cannot be taken back to the end of a prefix, and a prompt that outgrows the
+  // sliding window frees its first blocks. Neither uses the prefix cache.
+  [[nodiscard]] bool caches_prefixes_of(std::span<const Token> prompt) const {
+    return states.total() == 0 && (!window || std::ssize(prompt) < *window);
+  }
 
   // Every token has a slot in this pool, even in a model whose layers all have a window.
   BlockPool full;
@@ -50,16 +55,23 @@ class CachedSequence {
  public:
   // Returns the number of tokens that are cached, or that a planned step will cache.
   [[nodiscard]] int cached() const { return cached_; }
+  // Returns how many of the next `tokens` were cached before an eviction.
+  [[nodiscard]] int repeated_among(int tokens) const {
+    return std::clamp(most_cached_ - cached_, 0, tokens);
+  }
   [[nodiscard]] bool holds_blocks() const { return !blocks_.empty(); }
 
   // Frees the blocks that have left the sliding window, and takes those that the next step needs if
   // the sequence is `tokens` long. Returns false if too few are free. That cannot happen if an
   // earlier call for as many tokens has succeeded.
   [[nodiscard]] bool reserve(int tokens, CachePools& pools);
-  void advance(int tokens) { cached_ += tokens; }
+  void advance(int tokens) { most_cached_ = std::max(most_cached_, cached_ += tokens); }
   void evict(CachePools& pools);
-  // Starts with the first `blocks` blocks of `other`, which must not have freed any.
-  void share(const CachedSequence& other, int blocks, CachePools& pools);
+
+  // These two use the prefix cache, for a sequence that is `prompt`. The first starts an empty
+  // sequence with the blocks that it finds there, and the second offers what is cached so far.
+  void share_prefix(std::span<const Token> prompt, CachePools& pools);
+  void cache_prefix(std::span<const Token> prompt, CachePools& pools) const;
 
   // These two append the slots of all cached tokens, and of at most the last `count` of them in the
   // layers with a window.
@@ -69,6 +81,7 @@ class CachedSequence {
 
  private:
   int cached_ = 0;
+  int most_cached_ = 0;
   BlockTable blocks_;
   BlockTable window_blocks_;
   int window_start_ = 0;  // The position of the first token in `window_blocks_`.

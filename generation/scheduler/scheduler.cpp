@@ -42,6 +42,8 @@ void Scheduler::set_version(PolicyVersion version) {
   INVARIANT(draws_.empty());
   version_ = version;
   while (!running_.empty()) requeue_youngest();
+  pools_.full.forget_prefixes();
+  pools_.windowed.forget_prefixes();
 }
 
 std::optional<StepPlan> Scheduler::plan() {
@@ -88,7 +90,8 @@ void Scheduler::admit(PolicyVersion version, StepPlan& plan) {
     const auto group = next++;
     if (group->request().min_version > version) continue;
     if (is_long(*group) && long_prompts_ >= options_.max_long_prompts) continue;
-    if (!running_.empty() && !group->match_prefix(running_.back(), pools_)) return;
+    group->share_prefix(pools_);
+    if (!running_.empty() && !group->rest_fits(pools_)) return group->evict(pools_);
     const int shared = group->prompt_cached();
     running_.splice(running_.end(), waiting_, group);
     places_.at(group->request().id).running = true;
@@ -151,7 +154,7 @@ std::optional<Scheduler::Finished> Scheduler::resume(const Turn& reply) {
 std::optional<Scheduler::Finished> Scheduler::take_if_finished(const SequenceGroup& group,
                                                                int sample) {
   if (!group.samples().finished(sample) || group.samples().unfinished() > 0) return std::nullopt;
-  Finished whole{group.request().id, group.samples().completions()};
+  Finished whole{group.request().id, group.completions()};
   cancel(whole.id);
   return whole;
 }

@@ -14,26 +14,11 @@ int SequenceGroup::slots_needed(int sample) const {
   return samples_.finished(sample) ? 0 : std::max(samples_.length(sample), 1);
 }
 
-// A recurrent state cannot be taken back to the end of the common prefix, and a prompt that
-// outgrows the sliding window frees its first blocks. The last token is never shared, since it must
-// run to give the first logits.
-int SequenceGroup::shareable_blocks(const SequenceGroup& other, const CachePools& pools) const {
-  if (pools.states.total() > 0) return 0;
-  if (pools.window && std::max(prompt_length(), other.prompt_length()) >= *pools.window) return 0;
-  const auto own = request().prompt.span().first(prompt_length() - 1);
-  const auto cached = other.request().prompt.span().first(other.prompt_.cached());
-  const auto common = static_cast<int>(std::ranges::mismatch(own, cached).in1 - own.begin());
-  return common / pools.full.block_size();
-}
-
-bool SequenceGroup::match_prefix(const SequenceGroup& other, CachePools& pools) {
-  const int shared = shareable_blocks(other, pools);
-  BlockCounts needed = pools.blocks_for(prompt_length() - (shared * pools.full.block_size()));
+bool SequenceGroup::rest_fits(const CachePools& pools) const {
+  BlockCounts needed = pools.blocks_for(prompt_length() - prompt_.cached());
   for (int sample = 0; sample < request().samples; ++sample)
     needed += pools.blocks_for(slots_needed(sample));
-  if (!needed.fits_in(pools.free())) return false;
-  prompt_.share(other.prompt_, shared, pools);
-  return true;
+  return needed.fits_in(pools.free());
 }
 
 void SequenceGroup::start(CachePools& pools) {
@@ -68,8 +53,10 @@ void SequenceGroup::plan_prompt(int budget, CachePools& pools, StepPlan& plan) {
   const bool fits = prompt_.reserve(prompt_length(), pools);
   INVARIANT(fits);
   const int count = std::min(budget, prompt_length() - prompt_.cached());
+  count_prefill(prompt_, count);
   plan_span(request().prompt.span().subspan(prompt_.cached(), count), prompt_, nullptr, pools,
             plan);
+  prompt_.cache_prefix(request().prompt.span(), pools);
   if (prefilling()) return;
   for (int sample = 0; sample < request().samples; ++sample) {
     if (samples_.length(sample) == 0) request_sample(sample, plan);
@@ -79,9 +66,21 @@ void SequenceGroup::plan_prompt(int budget, CachePools& pools, StepPlan& plan) {
 void SequenceGroup::plan_sample(int sample, int budget, const CachePools& pools, StepPlan& plan) {
   CachedSequence& sequence = sequences_[sample];
   const int count = std::min(budget, samples_.length(sample) - sequence.cached());
+  if (!is_decoding(sample)) count_prefill(sequence, count);
   plan_span(samples_.tokens(sample).subspan(sequence.cached(), count), sequence, &prompt_, pools,
             plan);
   if (sequence.cached() == samples_.length(sample)) request_sample(sample, plan);
+}
+
+void SequenceGroup::count_prefill(const CachedSequence& sequence, int tokens) {
+  prefill_.tokens += tokens;
+  prefill_.repeated += sequence.repeated_among(tokens);
+}
+
+Completions SequenceGroup::completions() const {
+  Completions result = samples_.completions();
+  result.prefill = prefill_;
+  return result;
 }
 
 // Adds the next `tokens` of `sequence` to the plan. `prompt` is what a sample follows, and is null

@@ -25,10 +25,12 @@ class SequenceGroup {
   // Returns whether all of that sample is cached except for its newest token.
   [[nodiscard]] bool is_decoding(int sample) const;
 
-  // The prefix cache: shares the blocks of the common prefix that `other` has cached or planned.
-  // Call this before `start`. It does nothing and returns false unless the rest of the prompt and
-  // each unfinished sample's next step would then fit.
-  [[nodiscard]] bool match_prefix(const SequenceGroup& other, CachePools& pools);
+  [[nodiscard]] Completions completions() const;
+
+  // Takes the blocks of the prompt that the prefix cache has. Then call `start` or `evict`.
+  void share_prefix(CachePools& pools) { prompt_.share_prefix(request().prompt.span(), pools); }
+  // Returns whether the rest of the prompt and each unfinished sample's next step would fit.
+  [[nodiscard]] bool rest_fits(const CachePools& pools) const;
   // Allocates the prompt's blocks, and then the samples' blocks for as long as any are free.
   void start(CachePools& pools);
   [[nodiscard]] bool reserve(int sample, CachePools& pools);
@@ -53,7 +55,7 @@ class SequenceGroup {
   void resume(int sample, std::span<const Token> observation, CachePools& pools);
 
  private:
-  [[nodiscard]] int shareable_blocks(const SequenceGroup& other, const CachePools& pools) const;
+  void count_prefill(const CachedSequence& sequence, int tokens);
   [[nodiscard]] int slots_needed(int sample) const;
   static void plan_span(std::span<const Token> tokens, CachedSequence& sequence,
                         const CachedSequence* prompt, const CachePools& pools, StepPlan& plan);
@@ -62,6 +64,7 @@ class SequenceGroup {
   Samples samples_;
   CachedSequence prompt_;
   std::vector<CachedSequence> sequences_;  // The blocks of each sample.
+  PrefillCounts prefill_;
 };
 
 }  // namespace sluice

@@ -34,6 +34,15 @@ Rewards group_advantages(const Rewards& rewards, Advantage kind) {
   return advantages;
 }
 
+std::vector<int> samples_without_advantage(const Rewards& rewards) {
+  const double mean = spread_of(rewards).mean;
+  std::vector<int> samples;
+  for (int sample = 0; sample < std::ssize(rewards); ++sample) {
+    if (rewards[sample] == mean) samples.push_back(sample);
+  }
+  return samples;
+}
+
 std::vector<float> generalized_advantages(const TransitionBatch& transition_batch,
                                           std::span<const float> values,
                                           std::span<const float> reached,

@@ -21,6 +21,8 @@ MeanStd spread_of(const Rewards& rewards);
 
 // A sample without a reward has no advantage.
 Rewards group_advantages(const Rewards& rewards, Advantage kind);
+// Returns the indices of the samples whose advantage, of whatever kind, is zero.
+std::vector<int> samples_without_advantage(const Rewards& rewards);
 
 // Computes generalized advantage estimation (GAE) for each transition. `values` holds the value of
 // each observation acted on, and `reached` the value of the observation that followed. A truncated

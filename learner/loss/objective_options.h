@@ -30,6 +30,8 @@ struct Objective {
   // Returns the overlong penalty, zero or negative, that a sample of this length adds to its
   // reward.
   [[nodiscard]] double length_reward(int length) const;
+  // Returns whether a sample whose advantage is zero adds nothing to the loss.
+  [[nodiscard]] bool has_only_policy_term() const { return kl_coef == 0 && entropy_coef == 0; }
   // The loss is the sum of the tokens' losses, each times `token_weight`, divided by the sum of the
   // samples' `share_of_divisor`. `length` counts a sample's sampled tokens.
   [[nodiscard]] double token_weight(int length) const;

@@ -16,6 +16,11 @@ MicroBatch& with_room_for(std::int64_t tokens, int budget, Pack& pack) {
 }
 
 void add_group(const TextGroup& group, int budget, const Objective& objective, Pack& pack) {
+  const std::vector<int> lengths = group.completions.sampled_lengths();
+  for (std::size_t sample = 0; sample < lengths.size(); ++sample) {
+    if (group.rewards[sample]) pack.divisor += objective.share_of_divisor(lengths[sample]);
+  }
+  if (packed_size(group) == 0) return;
   const bool split = packed_size(group) > budget;
   KvSlots prompt;
   prompt.append(pack.first.batch.size(), group.prompt.size());
@@ -34,20 +39,17 @@ void add_group(const TextGroup& group, int budget, const Objective& objective, P
   const Rewards advantages = group_advantages(group.rewards, objective.advantage);
   const std::vector<bool> sampled = completions.sampled();
   std::int64_t end = 0;
-  for (std::size_t sample = 0; sample < advantages.size(); ++sample) {
+  for (int sample = 0; sample < std::ssize(advantages); ++sample) {
     const std::int64_t start = std::exchange(end, end + completions.lengths[sample]);
-    const std::optional<double>& advantage = advantages[sample];
-    if (!advantage) continue;
-    const auto length =
-        static_cast<int>(std::count(sampled.begin() + start, sampled.begin() + end, true));
+    if (!group.computes(sample)) continue;
+    const int length = lengths[sample];
     pack.lengths.push_back(static_cast<float>(length));
-    pack.divisor += objective.share_of_divisor(length);
     const auto add_target = [&](MicroBatch& micro, std::int64_t row, std::int64_t token) {
       if (!sampled[token]) return;
       micro.rows.push_back(row);
       micro.targets.push_back(completions.tokens[token]);
       micro.rollout_logprobs.push_back(completions.logprobs[token]);
-      micro.advantages.push_back(static_cast<float>(*advantage));
+      micro.advantages.push_back(static_cast<float>(advantages[sample].value_or(0)));
       micro.weights.push_back(static_cast<float>(objective.token_weight(length)));
       micro.samples.push_back(std::ssize(pack.lengths) - 1);
     };
@@ -61,7 +63,7 @@ void add_group(const TextGroup& group, int budget, const Objective& objective, P
     context.append(row + (split ? pack.first.batch.size() : 0), inputs);
     micro.batch.add(completions.tokens.span().subspan(start, inputs), std::move(context),
                     {.from = prompts_state});
-    add_routing(micro, group.prompt.size() + start - static_cast<std::int64_t>(sample), inputs);
+    add_routing(micro, group.prompt.size() + start - sample, inputs);
     for (std::int64_t i = 0; i < inputs; ++i) add_target(micro, row + i, start + i + 1);
   }
 }
@@ -83,16 +85,21 @@ std::int64_t packed_size(const Group& group) {
   if (const auto* transitions = std::get_if<TransitionBatch>(&group)) return transitions->size();
   const auto& text = std::get<TextGroup>(group);
   std::int64_t size = text.prompt.size();
-  for (std::size_t sample = 0; sample < text.rewards.size(); ++sample) {
-    if (text.rewards[sample]) size += text.completions.lengths[sample] - 1;
+  bool is_needed = false;
+  for (int sample = 0; sample < std::ssize(text.rewards); ++sample) {
+    if (!text.computes(sample)) continue;
+    size += text.completions.lengths[sample] - 1;
+    is_needed = true;
   }
-  return size;
+  return is_needed ? size : 0;
 }
 
 Pack pack_groups(std::span<const Group> groups, int budget, const Objective& objective) {
   Pack pack;
   for (const Group& group : groups) add_group(std::get<TextGroup>(group), budget, objective, pack);
   INVARIANT(groups.size() == 1 || (pack.rest.empty() && pack.first.batch.size() <= budget));
+  if (pack.prompts == 0)
+    return {.first = padding(), .rest = {}, .lengths = {1}, .divisor = pack.divisor};
   pack.first.is_prefix = !pack.rest.empty();
   return pack;
 }

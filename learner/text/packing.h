@@ -51,7 +51,8 @@ MicroBatch padding();
 std::int64_t packed_size(const Group& group);
 
 // `groups` must fit `budget` together, or be a single group. A micro-batch exceeds the budget only
-// if one prompt or one sample does.
+// if one prompt or one sample does. A skipped sample counts only in the divisor, and if all are
+// skipped, `first` is a padding().
 Pack pack_groups(std::span<const Group> groups, int budget, const Objective& objective);
 
 // Returns how many of the leading `groups` go into one pack.

@@ -75,9 +75,11 @@ PolicyGradient& TrainableLanguageModel::policy_gradient(Communicator* process_gr
 void TrainableLanguageModel::take(std::span<const Group> groups) {
   if (settings_.waits_for_whole_batches) {
     held_.insert(held_.end(), groups.begin(), groups.end());
-  } else {
-    sums_ += policy_gradient(nullptr).add(packed(groups));
+    return;
   }
+  const Pack pack = packed(groups);
+  sums_ += pack.first.is_padding ? LossSums{.divisor = pack.divisor}
+                                 : policy_gradient(nullptr).add(pack);
 }
 
 void TrainableLanguageModel::begin_step(const UpdateJob& job, GradientSync& sync,
@@ -117,6 +119,10 @@ LossSums TrainableLanguageModel::complete_gradient(int update, GradientSync& syn
   const std::vector<Pack>& packs = minibatches_[update % optimizer_.minibatches];
   for (const Pack& pack : packs) {
     if (!should_continue()) break;
+    if (pack.first.is_padding && !is_sharded()) {
+      sums.divisor += pack.divisor;
+      continue;
+    }
     sums += gradient.add(pack, [&](int unit, bool is_last_pass) {
       if (is_sharded()) sharded_gradient_->reduce_scatter(unit);
       if (is_last_pass && &pack == &packs.back()) sync.reduce_down_to(unit);

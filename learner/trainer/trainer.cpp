@@ -58,8 +58,7 @@ bool Trainer::with_other_ranks(const GroupRank& group_rank, const std::stop_toke
 Loaded Trainer::run(LoadJob job) {
   ranks_.forget_waits();
   const auto damage_for = [&](int rank, int ranks) {
-    return checkpointer_.before_load(
-        job.step, [this] { ++pieces_begun_; }, rank, ranks);
+    return checkpointer_.before_load(job.step, [this] { ++pieces_begun_; }, rank, ranks);
   };
   if (const auto damage = damage_for(settings_.sharding.rank, settings_.sharding.ranks))
     return {.damage = *damage};

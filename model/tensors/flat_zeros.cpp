@@ -17,8 +17,7 @@ at::Tensor flat_zeros(std::int64_t count, const at::TensorOptions& options) {
   void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) throw std::bad_alloc();
   ::madvise(start, bytes, MADV_HUGEPAGE);
-  return at::from_blob(
-      start, {count}, [bytes](void* pages) { ::munmap(pages, bytes); }, options);
+  return at::from_blob(start, {count}, [bytes](void* pages) { ::munmap(pages, bytes); }, options);
 }
 
 at::Tensor shareable_zeros(std::int64_t count, const at::TensorOptions& options) {

@@ -107,8 +107,8 @@ actors/learner/learner.cpp:
     - if (!ranks_not_ready_.empty()) return;
     - ""
   a checkpoint has every rank's shard:
-    - ++shards_written_ < settings_.ranks
-    - ++shards_written_ < settings_.ranks - 1
+    - if (next_rank > 0) return
+    - if (next_rank > 1) return
   one checkpoint is written at a time:
     - snapshot_due_ && !saving_
     - snapshot_due_
@@ -149,7 +149,7 @@ learner/trainer/checkpointer.cpp:
     - snapshot->copy_the_rest();
     - ""
   tensors are checked before they are loaded:
-    - if (step > Step{}) store_.check_tensors(step, meanwhile);
+    - if (step > Step{}) store_.check_tensors(step, meanwhile, rank, ranks);
     - ""
 actors/supervisor/supervisor.cpp:
   a silent actor is replaced:

@@ -45,6 +45,21 @@ TEST_CASE("a pack has each prompt once, no padding, and no failed sample") {
   CHECK(packed_size(groups[0]) == 5);
 }
 
+TEST_CASE("a skipped sample has no rows, but counts in the divisor") {
+  TextGroup mixed = group_of({1, 2}, {{4, 5}, {6, 7, 8}, {9}}, {0, 1, 2});
+  TextGroup uniform = group_of({3}, {{4, 5}, {6}, {7}}, {1, std::nullopt, 1});
+  for (TextGroup* group : {&mixed, &uniform})
+    group->skipped = samples_without_advantage(group->rewards);
+  const Pack pack = pack_groups(std::vector<Group>{uniform, mixed}, 3, {});
+  CHECK(pack.first.batch.tokens == Ids{1, 2, 4});
+  CHECK(pack.first.targets == Ids{4, 5, 9});
+  CHECK(pack.divisor == 6 + 3);
+
+  const Pack nothing = pack_groups(std::vector<Group>{uniform}, 3, {});
+  CHECK(nothing.first.is_padding);
+  CHECK(nothing.divisor == 3);
+}
+
 TEST_CASE("a group over the budget still has its prompt once") {
   const Pack pack = pack_groups(std::vector<Group>{two_samples()}, 2, {});
   CHECK(pack.first.batch.tokens == Ids{1, 2, 3});

@@ -152,6 +152,49 @@ TEST_CASE("prompts that begin alike share whole blocks, which outlast the group 
   CHECK(server.scheduler.pools().full.free() == 100);
 }
 
+Request starting_with(Token first, int id, int length) {
+  Request request = request_for(id, length, 1, 1);
+  std::vector<Token> prompt = values_of(request.prompt);
+  prompt[0] = first;
+  request.prompt = Array<Token>(std::move(prompt));
+  return request;
+}
+
+TEST_CASE("a prefix outlasts its groups, until its blocks are needed or the weights change") {
+  Server server(blocks_of_four(8));
+  int id = 0;
+  const auto computed = [&](Token first, int length) {
+    server.submit(starting_with(first, ++id, length));
+    return server.drain();
+  };
+  CHECK(computed(500, 13) == 13);
+  CHECK(computed(501, 9) == 9);  // Its second block has the same tokens, after another prefix.
+  CHECK(computed(500, 14) == 2);
+  CHECK(computed(501, 10) == 2);
+  CHECK(server.scheduler.pools().full.free() == 8);
+
+  SECTION("the least recently used prefix is given up first, from its end") {
+    CHECK(computed(502, 12) == 12);
+    CHECK(computed(501, 9) == 1);
+    CHECK(computed(500, 13) == 13 - 4);
+  }
+  SECTION("new weights find nothing") {
+    server.scheduler.set_version({1});
+    CHECK(computed(500, 13) == 13);
+  }
+}
+
+TEST_CASE("a group reports what was prefilled for it, and how much of that was for a second time") {
+  Server server(blocks_of_four(100));
+  server.submit(request_for(1, 6, 2, 5));
+  for (int step = 0; step < 3; ++step) server.step();
+  server.scheduler.set_version({1});
+  server.drain();
+  const PrefillCounts& prefill = server.finished.at(1).prefill;
+  CHECK(prefill.tokens == 6 + 6 + (2 * 3));
+  CHECK(prefill.repeated == 6 + (2 * 2));
+}
+
 TEST_CASE("shared tokens take no room in the cache, but count in a step's budget") {
   SchedulerOptions options = blocks_of_four(10 + (3 * 2));
   options.token_budget = 2 * 41;
@@ -315,6 +358,7 @@ TEST_CASE("chunking, sharing, preemption and swaps change no sample") {
       prompt[random() % prompt.size()] += up_to(2) - 1;
       request.prompt = Array<Token>(std::move(prompt));
       request.end_tokens = {0};
+      alone.scheduler.set_version({id});  // This server is to find nothing in its prefix cache.
       cramped.submit(requests.emplace_back(request));
       alone.submit(request);
       alone.drain();
