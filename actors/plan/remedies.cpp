@@ -35,8 +35,8 @@ constexpr int kMostShortening = 8;
 
 class Search {
  public:
-  Search(const Config& config, const Workload& workload, const Machine& machine, bool is_resume)
-      : config_(config), workload_(workload), machine_(machine), is_resume_(is_resume) {}
+  Search(const Config& config, Workload workload, const Machine& machine, bool is_resume)
+      : config_(config), workload_(std::move(workload)), machine_(machine), is_resume_(is_resume) {}
 
   std::vector<Remedy> remedies() {
     Remedy all;
@@ -120,6 +120,23 @@ class Search {
   bool is_resume_;
 };
 
+// Returns the least host memory, from `present` upwards, with which the trial fits on these GPUs.
+// It is found by bisection, in whole gigabytes.
+std::optional<double> least_memory(const Config& config, const Workload& workload,
+                                   const gpu::Survey& gpus, double present) try {
+  const MemoryPlan roomy = plan_memory(config, workload, {gpus, 1e15});
+  if (!roomy.fits()) return std::nullopt;
+  double enough = std::ceil(roomy.host.needed() / 1e9);
+  for (double too_little = std::floor(present / 1e9) - 1; enough - too_little > 1;) {
+    const double middle = std::floor((enough + too_little) / 2);
+    const bool fits = plan_memory(config, workload, {gpus, middle * 1e9}).fits();
+    (fits ? enough : too_little) = middle;
+  }
+  return std::max(enough * 1e9, present);
+} catch (const UserError&) {
+  return std::nullopt;  // These GPUs do not suit the config.
+}
+
 }  // namespace
 
 std::vector<Remedy> remedies_for(const Config& config, const Workload& workload,
@@ -131,25 +148,13 @@ std::optional<Machine> machine_that_fits(const Config& config, const Workload& w
                                          const Machine& machine) {
   constexpr std::size_t kMostGpus = 16;
   constexpr std::int64_t kLargeGpu = 80'000'000'000;
-  Machine larger{machine.gpus, 1e15};
-  std::vector<gpu::DeviceProperties>& cards = larger.gpus.cards;
+  gpu::Survey gpus = machine.gpus;
+  std::vector<gpu::DeviceProperties>& cards = gpus.cards;
   if (!cards.empty())
     std::ranges::fill(cards, std::ranges::max(cards, {}, &gpu::DeviceProperties::free_bytes));
   while (true) {
-    try {
-      if (const MemoryPlan plan = plan_memory(config, workload, larger); plan.fits()) {
-        // The least memory that the plan needs is found by bisection, in whole gigabytes.
-        double enough = std::ceil(plan.host.needed() / 1e9);
-        for (double too_little = std::floor(machine.memory / 1e9) - 1; enough - too_little > 1;) {
-          const double middle = std::floor((enough + too_little) / 2);
-          (plan_memory(config, workload, {larger.gpus, middle * 1e9}).fits() ? enough
-                                                                             : too_little) = middle;
-        }
-        return Machine{larger.gpus, std::max(enough * 1e9, machine.memory)};
-      }
-    } catch (
-        const UserError&) {  // NOLINT(bugprone-empty-catch): these GPUs do not suit the config.
-    }
+    if (const auto memory = least_memory(config, workload, gpus, machine.memory))
+      return Machine{gpus, *memory};
     if (cards.empty()) return std::nullopt;
     if (cards.size() < kMostGpus) {
       cards.resize(std::bit_ceil(cards.size() + 1), cards[0]);

@@ -31,7 +31,7 @@ class Workload {
 
   // These two return lengths in tokens: of the longest prompt with one sample, and with all.
   [[nodiscard]] double longest_sequence(const Config& config) const {
-    return 1.0 * longest_prompt + config.sampling.max_new_tokens;
+    return static_cast<double>(longest_prompt) + config.sampling.max_new_tokens;
   }
   [[nodiscard]] double longest_group(const Config& config) const {
     return longest_prompt + (1.0 * config.sampling.group_size * config.sampling.max_new_tokens);

@@ -21,7 +21,7 @@ struct ShardedBuffer {
   at::Tensor values;
   Communicator& process_group;
 
-  Work start_gather(int unit, const at::Tensor& whole) const;
+  [[nodiscard]] Work start_gather(int unit, const at::Tensor& whole) const;
   [[nodiscard]] at::Tensor gather(int unit) const;  // Returns a new tensor, once it is complete.
 };
 

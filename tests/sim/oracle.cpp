@@ -143,7 +143,7 @@ void Oracle::check_checkpoint(Step step, const std::vector<LedgerRow>& ledger) c
   Checkpoint checkpoint;
   try {
     checkpoint = store_.read(step, std::ssize(scenario_.rows));
-    store_.check_tensors(step);
+    store_.check_tensors(step, [] {});
   } catch (const Damaged& error) {
     throw Violation(std::string("a committed checkpoint is whole: ") + error.what());
   }

@@ -88,6 +88,7 @@ class Ranks {
   template <class Work, class Result = std::invoke_result_t<Work, int>>
   std::vector<Result> on_each(const Work& work) {
     std::vector<std::future<Result>> running;
+    running.reserve(trainers_.size());
     for (int rank = 0; rank < std::ssize(trainers_); ++rank) {
       running.push_back(std::async(std::launch::async, [&, rank] {
         if (settings_.gpu) gpu::backend().use(rank);

@@ -246,7 +246,7 @@ struct Probe {
     for (const Json& pack : request["packs"]) {
       std::vector<Group> groups;
       for (const Json& group : pack) groups.emplace_back(read_group(group));
-      sums += gradient.add(pack_groups(groups, request["budget"], {}));
+      sums += gradient.add(pack_groups(groups, request["budget"], {}), [](int, bool) {});
     }
     write(layout.tensors, sum.div(sums.tokens));
     std::cout << Json(sums.loss / sums.tokens) << "\n";

@@ -77,9 +77,10 @@ TEST_CASE_METHOD(SmallPolicy, "ranks get one plain rank's weights, sharded, offl
   Ranks plain(settings, 1);
   std::vector<Updated> expected;
   std::vector<at::Tensor> expected_weights;
-  for (int step = 0; step < 3; ++step)
-    expected_weights.push_back(
-        weights_of(expected.emplace_back(plain.train(all_shares[0], minibatch_of))));
+  for (int step = 0; step < 3; ++step) {
+    expected.push_back(plain.train(all_shares[0], minibatch_of));
+    expected_weights.push_back(weights_of(expected.back()));
+  }
 
   for (const int mode : {0, 1, 2, 3}) {
     CAPTURE(count, mode);
