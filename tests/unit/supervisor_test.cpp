@@ -2,6 +2,8 @@
 
 #include "actors/protocol/names.h"
 #include "actors/supervisor/blocking_actor.h"
+#include "learner/jobs.h"
+#include "runtime/actor/driver.h"
 #include "tests/support/catch.h"
 #include "tests/support/post.h"
 #include "tests/support/quiet_reporter.h"
@@ -165,6 +167,30 @@ TEST_CASE(
   CHECK(with_blocking_actor({"a step", kLearner, 0.1}, {}, actors).what ==
         "learner-1 to exchange gradients");
   CHECK(with_blocking_actor({"a group", "rollout-0", 5}, {}, actors).holder == "generation-1");
+}
+
+struct EverSending {
+  static constexpr ActorTraits kTraits{.transfer_lane = true};
+  using Inbox = std::variant<StopTraining>;
+  static void on(const ActorId& /*from*/, const StopTraining& /*stop*/, Instant /*now*/,
+                 Outbox& /*out*/) {}
+  static void tick(Instant /*now*/, Outbox& /*out*/) {}
+  static std::optional<std::variant<CreateProcessGroupJob>> next_transfer_job() {
+    return CreateProcessGroupJob{};
+  }
+};
+
+TEST_CASE("a transfer's deadline does not run while it waits for other ranks") {
+  EverSending actor;
+  Driver<Message, EverSending> driver(actor, {}, kSupervisor);
+  driver.start_job<JobThread::kTransfer>({}, [](const auto& /*job*/) {});
+  const auto transfer_seconds = [&](Duration at, bool waits_in_collective) {
+    driver.tick(Instant(at), waits_in_collective);
+    return std::get<Heartbeat>(driver.take().at(0).envelope.message).transfer_seconds;
+  };
+  CHECK(transfer_seconds(10s, false) == 10);
+  CHECK(transfer_seconds(1000s, true) == 0);
+  CHECK(transfer_seconds(1005s, false) == 5);
 }
 
 TEST_CASE("each kind of wait has its deadline") {
