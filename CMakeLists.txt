@@ -30,8 +30,8 @@ include(cmake/Dependencies.cmake)
 include(cmake/LibTorch.cmake)
 include(cmake/Cuda.cmake)
 
-# sluice_library(NAME SOURCES ... USES ...): a folder links only what it lists. Names that end in
-# _tensors, and no others, bring LibTorch; they, gpu and transfer may bring CUDA.
+# sluice_library(NAME SOURCES ... USES ...): a folder links only what it lists. Only gpu, transfer
+# and the names that end in _tensors may bring LibTorch or CUDA.
 function(sluice_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
   add_library(sluice_${name} STATIC ${arg_SOURCES})

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from peers import llama_peer
 from support.measure import Figure, Ratio, ask_peer, report, scratch
-from support.workload import REFERENCE, matrix_limit
+from support.workload import REFERENCE, matrix_limit, share_wanted
 
 STEPS = 2  # After one to warm up.
 
@@ -32,14 +32,16 @@ def compare() -> Iterator[Ratio]:
         _, dtype = REFERENCE.run_sluice(folder, "traced", "--trace", f"train.steps={STEPS + 1}")
         sluice = Figure("Sluice", generating_seconds(folder / "bench" / "traced")[1:])
         limit = matrix_limit(REFERENCE.forward_flop, dtype)
-        yield Ratio("Generation, share of the limit", limit, sluice)
+        yield Ratio(
+            "Generation, share of the limit", limit, sluice, share_wanted(dtype, 0.65, 0.25)
+        )
         theirs = ask_peer("plain_peer.py", folder / "model", dtype, STEPS + 1)[1:]
-        yield Ratio(f"Generation in {dtype}", Figure("transformers", theirs), sluice, at_least=4)
+        yield Ratio(f"Generation in {dtype}", Figure("transformers", theirs), sluice)
         if shutil.which(llama_peer.PROGRAM) is None:
             print(f"llama.cpp is left out: no {llama_peer.PROGRAM} is on the PATH")
             return
         llama = Figure("llama.cpp", llama_peer.best_seconds(REFERENCE, folder, dtype))
-        yield Ratio(f"Generation in {dtype}", llama, sluice, at_least=2)
+        yield Ratio(f"Generation in {dtype}", llama, sluice)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""Times the GPU workload in Sluice and in plain PyTorch, and how long an update pauses decoding."""
+"""Times the GPU workload: decode steps, the learner, an update's pause, and whole steps.
+
+The whole steps are compared with those of plain PyTorch.
+"""
 
 import argparse
 import os
@@ -8,21 +11,26 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 
 import psutil
 import torch
 
 from peers.plain_peer import PlainPeer
+from support.step_costs import step_costs
 from support.trials import ON_CPU, read_metrics
 from support.workload import GPU, GPU_IN_MINIATURE, Workload
 
 TARGET_RATIO = 3
 TARGET_PAUSE_MS = 50
+TARGET_DECODE_MS = {512: 3.8, 8192: 28}  # By the context's length. These are an H100's.
+TARGET_MFU = 0.44
+H100_FLOPS = 989e12  # Its peak for dense bfloat16 matmuls.
 MISSED_TARGET = 33  # The exit status, which gpu-check tells from a failure.
 STEPS = 2  # After one to warm up.
 PAUSES = 3
-SETTINGS = ["learner.micro_batch_tokens=4608", "generation.token_budget=2048", "train.steps=1000"]
+DECODE_STEPS = 10
+SETTINGS = ["train.steps=1000"]
 # Small steps and room to run ahead, so that updates come in the middle of decoding.
 OVERLAPPING = ["train.groups_per_step=2", "train.max_staleness=4", "rollout.max_concurrent=2"]
 
@@ -47,6 +55,13 @@ def watch(
 
 def step_seconds(trial: Path) -> list[float]:
     return [row["step_time"] for row in read_metrics(trial)[1:]]
+
+
+def decode_ms(work: Workload, device: str, context: int) -> float:
+    sampled = context - work.prompt_tokens
+    request = {"groups": work.groups_per_step, "prompt": work.prompt_tokens, "sampled": sampled}
+    costs = step_costs(work.shape, device, decode=request | {"steps": DECODE_STEPS})
+    return 1e3 * float(median(costs["seconds"]))
 
 
 def pauses_ms(trial: Path) -> list[float]:
@@ -74,6 +89,9 @@ def main() -> None:
     else:
         placed = ["learner.gpus=0.5", "generation.gpus=0.5", "model.dtype=bfloat16"]
 
+    contexts = TARGET_DECODE_MS if on_gpu else {work.prompt_tokens + 8: 0}
+    decodes = {context: decode_ms(work, options.device, context) for context in contexts}
+
     with tempfile.TemporaryDirectory() as name:
         folder = (options.folder or Path(name)).resolve()
         with torch.device(device):
@@ -81,17 +99,26 @@ def main() -> None:
         torch.cuda.empty_cache()
         work.write_prompts(folder / "prompts.jsonl", STEPS + 1)
         ours = watch(work, folder / "bench" / "steps", step_seconds, STEPS, *placed)
+        learning = fmean(
+            row["learning_time"] for row in read_metrics(folder / "bench" / "steps")[1:]
+        )
         pauses = watch(work, folder / "bench" / "pauses", pauses_ms, PAUSES, *placed, *OVERLAPPING)
         peer = PlainPeer(work, folder / "model", device, getattr(torch, dtype))
         theirs = [peer.seconds_for_a_step() for _ in range(STEPS + 1)][1:]
 
     ratio = fmean(theirs) / fmean(ours)
-    print(
-        f"{'A' if on_gpu else 'In miniature, a'} step takes {fmean(ours):.2f} s against "
-        f"{fmean(theirs):.2f} s: {ratio:.2f} times as fast (target {TARGET_RATIO}). "
-        f"An update holds samples up for at most {max(pauses):.1f} ms (target {TARGET_PAUSE_MS})"
-    )
-    if on_gpu and (ratio < TARGET_RATIO or max(pauses) >= TARGET_PAUSE_MS):
+    mfu = 3 * work.forward_flop / learning / H100_FLOPS
+    findings = {
+        f"step {fmean(ours):.2f} s, {ratio:.2f} times as fast as PyTorch": ratio >= TARGET_RATIO,
+        f"MFU {mfu:.0%}": mfu >= TARGET_MFU,
+        f"pause {max(pauses):.1f} ms": max(pauses) < TARGET_PAUSE_MS,
+    }
+    for context, ms in decodes.items():
+        findings[f"decode at {context} {ms:.1f} ms"] = ms <= contexts[context]
+    missed = [text for text, holds in findings.items() if on_gpu and not holds]
+    marked = [text + " (MISSED)" * (text in missed) for text in findings]
+    print("On the GPU:" if on_gpu else "In miniature:", "; ".join(marked))
+    if missed:
         sys.exit(MISSED_TARGET)
 
 

@@ -8,7 +8,7 @@ from support.measure import Ratio, report, scratch
 
 def compare() -> Iterator[Ratio]:
     with scratch() as folder:
-        yield from compare_time(folder, "long-prompt", steps=2, target=12)
+        yield from compare_time(folder, "long-prompt", steps=2, share=0.7, share_with_amx=0.3)
 
 
 if __name__ == "__main__":

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from support.measure import Figure, Ratio, ask_peer, peak_gigabytes, peer_command, report, scratch
 from support.trials import ON_CPU
-from support.workload import WORKLOADS, matrix_limit
+from support.workload import WORKLOADS, matrix_limit, share_wanted
 
 
 def compare_time(
-    folder: Path, name: str, steps: int, target: float | None = None, share: float | None = None
+    folder: Path, name: str, steps: int, share: float, share_with_amx: float
 ) -> Iterator[Ratio]:
-    """Times `steps` steps, after one to warm up. The targets are over TRL, and of the limit."""
+    """Times `steps` steps, after one to warm up. The targets are shares of the matrix limit."""
     work = WORKLOADS[name]
     work.write_model(folder / "model")
     work.write_prompts(folder / "prompts.jsonl", steps + 1)
@@ -26,10 +26,10 @@ def compare_time(
         f"{title}, share of the limit",
         matrix_limit(4 * work.forward_flop, dtype),
         sluice,
-        at_least=share,
+        at_least=share_wanted(dtype, share, share_with_amx),
     )
     trl = ask_peer("trl_peer.py", folder, name, f"--steps={steps + 1}", f"--dtype={dtype}")
-    yield Ratio(f"{title} in {dtype}", Figure("TRL", trl[1:]), sluice, at_least=target)
+    yield Ratio(f"{title} in {dtype}", Figure("TRL", trl[1:]), sluice)
 
 
 def compare_memory(folder: Path, name: str) -> Ratio:
@@ -49,7 +49,7 @@ def compare_memory(folder: Path, name: str) -> Ratio:
 
 def compare(steps: int = 2) -> Iterator[Ratio]:
     with scratch() as folder:
-        yield from compare_time(folder, "reference", steps, target=4)
+        yield from compare_time(folder, "reference", steps, share=0.75, share_with_amx=0.35)
         yield compare_memory(folder, "reference")
 
 

@@ -3,6 +3,7 @@
 from itertools import chain
 
 import cartpole
+import device_counts
 import episode_prefill
 import equal_rewards
 import family_steps
@@ -11,6 +12,7 @@ import growth
 import launch
 import lease_rate
 import long_prompt_step
+import long_samples
 import long_tail
 import reference_step
 from support.measure import report
@@ -22,6 +24,8 @@ if __name__ == "__main__":
         family_steps,
         equal_rewards,
         episode_prefill,
+        long_samples,
+        device_counts,
         generation,
         long_tail,
         launch,

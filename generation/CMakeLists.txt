@@ -8,7 +8,8 @@ sluice_library(generation
   USES sluice_fetcher sluice_rollout sluice_model)
 
 sluice_library(generation_tensors
-  SOURCES engine/block_tables.cpp engine/generation_engine.cpp engine/paged_attention.cpp
-          engine/model_runner.cpp engine/recurrent_cache.cpp engine/sampler.cpp
+  SOURCES engine/block_tables.cpp engine/decode_graphs.cpp engine/generation_engine.cpp
+          engine/model_runner.cpp engine/paged_attention.cpp engine/queued_step.cpp
+          engine/recurrent_cache.cpp engine/sampler.cpp
           engine/served_weights.cpp engine/tensor_parallel_group.cpp
   USES sluice_generation sluice_model_tensors sluice_transfer)

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "generation/scheduler/step_plan.h"
+#include "runtime/base/clock.h"
 #include "runtime/wire/packet.h"
 #include "transfer/jobs.h"
 
@@ -18,7 +19,15 @@ struct SuspendJob {
 };
 struct MemoryFreed {};
 
-using GenerationJob = std::variant<StagedWeights, StepPlan, SuspendJob>;
+// Starts these steps in order, and returns the tokens of the oldest step whose tokens have not been
+// returned yet. A GPU can thus run one step while the actor handles the tokens of the step before.
+// Any other job drops such a step.
+struct StepJob {
+  static constexpr auto kName = "generate";
+  std::vector<StepPlan> plans;
+};
+
+using GenerationJob = std::variant<StagedWeights, StepJob, SuspendJob>;
 
 struct WeightsSwapped {
   PolicyVersion version;
@@ -29,6 +38,7 @@ struct TokensSampled {
   // If the server records routing, the experts that each token of the batch used, layer after
   // layer.
   std::vector<ExpertId> routing{};
+  Duration time{};  // How long the job took.
 };
 
 // A remote generation actor asks for these weights to be written to a folder that its SGLang server

@@ -21,6 +21,13 @@ void ServingOptions::declare(OptionSet& options) {
            "one-gpu) on the same weights. `auto` does so if they would crowd each other. TRL calls "
            "it `vllm_mode: colocate` with sleep mode.")
       .known_as = {"colocate", "hybrid_engine", "vllm_mode"};
+  options
+      .add(
+          "generation.interrupt", interrupt,
+          "If true, new weights take over at once, and the running samples are prefilled again. If "
+          "false, those samples first [finish on the weights that they have](running.md#when-new-"
+          "weights-arrive). `auto` does whichever is quicker.")
+      .known_as = {"interruptible", "partial_rollout"};
 }
 
 void ServingOptions::check() const {
@@ -30,6 +37,11 @@ void ServingOptions::check() const {
     throw UserError(
         "generation.take_turns leaves the server no weights of its own, so it goes with neither "
         "generation.update_in_place nor generation.tensor_parallel");
+  }
+  if (interrupt == false && (takes_turns() || updates_in_place())) {
+    throw UserError(
+        "generation.interrupt=false needs a second copy of the weights, so it goes with none of "
+        "generation.update_in_place, generation.tensor_parallel and generation.take_turns");
   }
 }
 

@@ -6,12 +6,13 @@
 
 namespace sluice {
 
-// The config options for how a generation server holds the weights. An empty value is `auto`, which
-// the memory plan resolves at each launch.
+// The config options for how a generation server holds the weights. An empty value is `auto`. The
+// memory plan resolves the first three at each launch.
 struct ServingOptions {
   std::optional<int> tensor_parallel{};
   std::optional<bool> update_in_place{};
   std::optional<bool> take_turns{};
+  std::optional<bool> interrupt{};
 
   void declare(OptionSet& options);
   void check() const;  // Throws UserError if the keys do not go together.

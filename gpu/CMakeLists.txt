@@ -6,8 +6,8 @@ if(sluice_has_cuda)
   add_library(sluice_kernels OBJECT kernels.cu)
   target_include_directories(sluice_kernels PRIVATE "${PROJECT_SOURCE_DIR}")
   sluice_library(gpu
-    SOURCES cuda.cpp gpu.cpp nccl.cpp $<TARGET_OBJECTS:sluice_kernels>
-    USES sluice_runtime sluice_cuda)
+    SOURCES cuda.cpp cuda_graphs.cpp gpu.cpp nccl.cpp $<TARGET_OBJECTS:sluice_kernels>
+    USES sluice_runtime sluice_cuda sluice_libtorch)
 else()
   sluice_library(gpu SOURCES gpu.cpp $<TARGET_OBJECTS:sluice_no_gpu> USES sluice_runtime)
 endif()

@@ -16,6 +16,7 @@ class Absent final : public Backend {
  public:
   Survey survey() override { return {{}, kWhy}; }
   std::string name_of(int /*index*/) override { absent(); }
+  int capability_of(int /*index*/) override { absent(); }
   Versions versions() override { return {}; }
   void use(int /*index*/) override { absent(); }
   void load_libtorch() override { absent(); }
@@ -31,6 +32,7 @@ class Absent final : public Backend {
     absent();
   }
   void attend(const DecodeProblem& /*problem*/, bool /*bfloat16*/) override { absent(); }
+  std::unique_ptr<GraphPool> new_graph_pool() override { absent(); }
   std::string new_nccl_group() override { absent(); }
   std::unique_ptr<Communicator> join_nccl_group(const GroupRank& /*group_rank*/,
                                                 const CollectiveTimeout& /*timeout*/) override {

@@ -5,7 +5,7 @@
 #include "kernels/rows.h"
 
 // The threads that share one row of a row kernel (see kernels/rows.h) on a GPU: one CUDA thread
-// block. A test also runs this same source on CPU threads.
+// block, or one warp if the row is narrow. A test also runs this same source on CPU threads.
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array's members are not device functions.
 namespace sluice::gpu {
 
@@ -38,6 +38,9 @@ class BlockThreads {
     return warps * kWarp < kMaxThreads ? warps * kWarp : kMaxThreads;
   }
 
+  // `count` is that of a whole block, or of one warp.
+  __device__ BlockThreads(int index, int count) : index_(index), count_(count) {}
+
   template <class Term>
   [[nodiscard]] __device__ float sum(int count, Term term) const {
     return reduce(count, term, 0, Add());
@@ -50,16 +53,17 @@ class BlockThreads {
   __device__ void fill(Value* to, int count, Term term) const {
     for_each(count, term, [=](int i, float value) { to[i] = static_cast<Value>(value); });
   }
-  __device__ static void store(float* to, float value) {
-    if (threadIdx.x == 0) *to = value;
+  __device__ void store(float* to, float value) const {
+    if (index_ == 0) *to = value;
   }
+  __device__ void sync() const { count_ == kWarp ? __syncwarp() : __syncthreads(); }
   __device__ static float exp(float x) { return expf(x); }
 
  private:
   template <class Term, class Use>
-  __device__ static void for_each(int count, Term term, Use use) {
-    const int step = static_cast<int>(blockDim.x);
-    int first = static_cast<int>(threadIdx.x);
+  __device__ void for_each(int count, Term term, Use use) const {
+    const int step = count_;
+    int first = index_;
     for (; first + ((kAtOnce - 1) * step) < count; first += kAtOnce * step) {
       float values[kAtOnce];
       for (int i = 0; i < kAtOnce; ++i) values[i] = term(first + (i * step));
@@ -69,19 +73,23 @@ class BlockThreads {
   }
 
   template <class Term, class Combine>
-  __device__ static float reduce(int count, Term term, float nothing, Combine combine) {
+  [[nodiscard]] __device__ float reduce(int count, Term term, float nothing,
+                                        Combine combine) const {
     __shared__ float of_warps[kMaxThreads / kWarp];
     float own = nothing;
     for_each(count, term, [&](int /*i*/, float value) { own = combine(own, value); });
     own = across_warp(own, combine);
-    if (blockDim.x == kWarp) return own;
+    if (count_ == kWarp) return own;
     __syncthreads();  // Wait until every thread has read the previous reduction.
-    if (threadIdx.x % kWarp == 0) of_warps[threadIdx.x / kWarp] = own;
+    if (index_ % kWarp == 0) of_warps[index_ / kWarp] = own;
     __syncthreads();
     float all = nothing;
-    for (unsigned warp = 0; warp < blockDim.x / kWarp; ++warp) all = combine(all, of_warps[warp]);
+    for (int warp = 0; warp < count_ / kWarp; ++warp) all = combine(all, of_warps[warp]);
     return all;
   }
+
+  int index_;
+  int count_;
 };
 
 }  // namespace sluice::gpu

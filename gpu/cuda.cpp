@@ -8,6 +8,7 @@
 #include <atomic>
 #include <new>
 
+#include "gpu/cuda_graphs.h"
 #include "gpu/gpu.h"
 #include "gpu/launch.h"
 #include "gpu/nccl.h"
@@ -69,20 +70,24 @@ class Cuda final : public Backend {
     }
     Survey found;
     for (int index = 0; index < count; ++index) {
-      const cudaDeviceProp properties = properties_of(index);
       std::size_t free = 0;
       std::size_t total = 0;
       // A GPU that another program holds exclusively, or has filled, counts as having no free
       // memory.
       if (cudaSetDevice(index) != cudaSuccess || cudaMemGetInfo(&free, &total) != cudaSuccess)
         free = 0;
-      found.cards.push_back({properties.name, (10 * properties.major) + properties.minor,
-                             static_cast<std::int64_t>(free)});
+      found.cards.push_back(
+          {name_of(index), capability_of(index), static_cast<std::int64_t>(free)});
     }
     return found;
   }
 
   std::string name_of(int index) override { return properties_of(index).name; }
+
+  int capability_of(int index) override {
+    const cudaDeviceProp properties = properties_of(index);
+    return (10 * properties.major) + properties.minor;
+  }
 
   Versions versions() override {
     const auto dotted = [](int number) {
@@ -153,12 +158,14 @@ class Cuda final : public Backend {
   }
 
   void run_rows(const kernels::RowKernel& kernel, kernels::Extent extent) override {
-    check(launch_row_kernel(kernel, extent), "start a kernel");
+    check(launch_row_kernel(kernel, extent, launch_stream()), "start a kernel");
   }
 
   void attend(const DecodeProblem& problem, bool bfloat16) override {
-    check(launch_decode_kernel(problem, bfloat16), "start the decode kernel");
+    check(launch_decode_kernel(problem, bfloat16, launch_stream()), "start the decode kernel");
   }
+
+  std::unique_ptr<GraphPool> new_graph_pool() override { return new_cuda_graph_pool(); }
 
   std::string new_nccl_group() override { return nccl::new_process_group(); }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -13,6 +14,20 @@
 
 namespace sluice::gpu {
 
+// Captures CUDA graphs. The graphs of one pool share the memory of their temporary tensors, which
+// stays reserved for as long as any of them lives.
+class GraphPool {
+ public:
+  using Graph = std::function<void()>;  // Calling it queues the captured work.
+
+  virtual ~GraphPool() = default;
+
+  // Records the kernels that `work` launches, with their addresses, and runs none of them. `work`
+  // may neither copy to or from the host nor wait for the GPU, and no tensor that it makes may
+  // outlive it. The calling thread must have run such work before.
+  virtual Graph capture(const std::function<void()>& work) = 0;
+};
+
 // Every call that Sluice itself makes to CUDA and NCCL goes through this interface.
 //
 // All methods act on the calling thread's GPU. "Queued work" means the work on the default stream,
@@ -24,6 +39,7 @@ class Backend {
   // Lists the GPUs. This takes memory on every GPU for as long as the process lives.
   virtual Survey survey() = 0;
   virtual std::string name_of(int index) = 0;
+  virtual int capability_of(int index) = 0;  // Returns 90 for compute capability 9.0.
   virtual Versions versions() = 0;
   virtual void use(int index) = 0;  // Selects that GPU for the calling thread.
 
@@ -54,6 +70,7 @@ class Backend {
   // These two queue a kernel, and their arguments point to this GPU's memory.
   virtual void run_rows(const kernels::RowKernel& kernel, kernels::Extent extent) = 0;
   virtual void attend(const DecodeProblem& problem, bool bfloat16) = 0;
+  virtual std::unique_ptr<GraphPool> new_graph_pool() = 0;
 
   virtual std::string new_nccl_group() = 0;
   virtual std::unique_ptr<Communicator> join_nccl_group(const GroupRank& group_rank,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <variant>
+#include <algorithm>
 
 #include "gpu/block_threads.h"
 #include "gpu/decode_kernel.h"
@@ -8,7 +8,8 @@
 
 // Chooses which GPU kernel runs, and on how many blocks and threads, in C++17. The caller supplies
 // `launch(kernel, grid, argument)`, which is a CUDA launch in kernels.cu and an emulation in the
-// tests.
+// tests. Its `kMostDecodeBlocks` bounds the decode kernel's grid, whose warps then take several
+// tasks.
 namespace sluice::gpu {
 
 struct Grid {
@@ -24,42 +25,50 @@ inline constexpr int kRowBlocksAtOnce = 2;
 template <>
 inline constexpr int kRowBlocksAtOnce<kernels::DeltaStep> = 1;
 
+template <class Kernel>
+struct RowLaunch {
+  Kernel kernel;
+  std::int64_t rows;
+  unsigned threads_per_row;
+};
+
 template <class Value, class Kernel>
 __global__ void __launch_bounds__(BlockThreads::kMaxThreads, kRowBlocksAtOnce<Kernel>)
-    row_kernel(const Kernel kernel) {
-  kernel.template run<Value>(blockIdx.x, BlockThreads());
+    row_kernel(const RowLaunch<Kernel> launch) {
+  const unsigned threads = launch.threads_per_row;
+  const std::int64_t row =
+      (std::int64_t{blockIdx.x} * (blockDim.x / threads)) + (threadIdx.x / threads);
+  if (row >= launch.rows) return;
+  launch.kernel.template run<Value>(
+      row, BlockThreads(static_cast<int>(threadIdx.x % threads), static_cast<int>(threads)));
+}
+
+// Blocks of a single warp would leave half of a multiprocessor empty, so narrow rows share a block.
+template <class Bfloat16, class Kernel, class Launch>
+void launch_rows(const Kernel& kernel, kernels::Extent extent, Launch launch) {
+  const unsigned threads = BlockThreads::threads_for(extent.width);
+  const unsigned rows_per_block = threads == kWarp ? 4 : 1;
+  launch(extent.bfloat16 ? row_kernel<Bfloat16, Kernel> : row_kernel<float, Kernel>,
+         Grid{(extent.rows + rows_per_block - 1) / rows_per_block, 1, threads * rows_per_block},
+         RowLaunch<Kernel>{kernel, extent.rows, threads});
 }
 
 template <class Bfloat16, class Launch>
-void launch_rows(const kernels::RowKernel& kernel, kernels::Extent extent, Launch launch) {
-  const Grid grid{extent.rows, 1, BlockThreads::threads_for(extent.width)};
-  std::visit(
-      [&](const auto& chosen) {
-        using Kernel = std::decay_t<decltype(chosen)>;
-        launch(extent.bfloat16 ? row_kernel<Bfloat16, Kernel> : row_kernel<float, Kernel>, grid,
-               chosen);
-      },
-      kernel);
-}
-
-// A thread block takes the largest number of query heads, up to kHeads, that evenly divides the
-// query heads of one KV head.
-template <class Value, int kWidth, int kHeads, class Launch>
-void launch_decode_of_width(const DecodeProblem& problem, Launch launch) {
-  if constexpr (kHeads > 1) {
-    if (problem.heads / problem.kv_heads % kHeads != 0)
-      return launch_decode_of_width<Value, kWidth, kHeads - 1>(problem, launch);
+void launch_decode(const DecodeProblem& problem, bool bfloat16, Launch launch) {
+  const int warps_per_head = (problem.head_dim + kWarpColumns - 1) / kWarpColumns;
+  auto* kernel = decode_kernel<Float32Decode>;
+  if (bfloat16) {
+    kernel = warps_per_head == 1 ? decode_kernel<Bfloat16Decode<kWarpColumns>>
+                                 : decode_kernel<Bfloat16Decode<kMaxHeadSize>>;
   }
-  launch(decode_kernel<Value, kHeads, kWidth>,
-         Grid{problem.count, problem.heads / kHeads, kThreads}, problem);
-}
-
-// A head of twice the size needs twice the registers, so a thread block takes half as many.
-template <class Value, class Launch>
-void launch_decode(const DecodeProblem& problem, Launch launch) {
-  if (problem.head_dim <= kUsualHeadSize)
-    return launch_decode_of_width<Value, kUsualHeadSize, kMaxHeads>(problem, launch);
-  launch_decode_of_width<Value, kMaxHeadSize, kMaxHeads / 2>(problem, launch);
+  const int blocks = (problem.task_count + kDecodeWarps - 1) / kDecodeWarps;
+  launch(kernel,
+         Grid{std::min(blocks, Launch::kMostDecodeBlocks),
+              std::int64_t{problem.kv_heads} * warps_per_head, kDecodeWarps * kWarp},
+         problem);
+  launch_rows<Bfloat16>(
+      MergePartials{problem},
+      {std::int64_t{problem.sequence_count} * problem.heads, problem.head_dim, bfloat16}, launch);
 }
 
 }  // namespace sluice::gpu

@@ -1,7 +1,8 @@
-// Compiles the row kernels and the decode kernel with nvcc, and launches them on the default
-// stream.
+// Compiles the row kernels and the decode kernel with nvcc, and launches them.
 
 #include <cuda_bf16.h>
+
+#include <variant>
 
 #include "gpu/grids.h"
 #include "gpu/launch.h"
@@ -9,27 +10,30 @@
 namespace sluice::gpu {
 namespace {
 
-struct OnDefaultStream {
+struct OnStream {
+  static constexpr int kMostDecodeBlocks = 4096;
+
+  cudaStream_t stream;
+
   template <class Argument>
   void operator()(void (*kernel)(Argument), Grid grid, const Argument& argument) const {
     const dim3 blocks(grid.blocks_x, grid.blocks_y);
-    kernel<<<blocks, grid.threads, 0, cudaStreamLegacy>>>(argument);
+    kernel<<<blocks, grid.threads, 0, stream>>>(argument);
   }
 };
 
 }  // namespace
 
-cudaError_t launch_row_kernel(const kernels::RowKernel& kernel, kernels::Extent extent) {
-  launch_rows<__nv_bfloat16>(kernel, extent, OnDefaultStream());
+cudaError_t launch_row_kernel(const kernels::RowKernel& kernel, kernels::Extent extent,
+                              cudaStream_t stream) {
+  std::visit(
+      [&](const auto& chosen) { launch_rows<__nv_bfloat16>(chosen, extent, OnStream{stream}); },
+      kernel);
   return cudaGetLastError();
 }
 
-cudaError_t launch_decode_kernel(const DecodeProblem& problem, bool bfloat16) {
-  if (bfloat16) {
-    launch_decode<__nv_bfloat16>(problem, OnDefaultStream());
-  } else {
-    launch_decode<float>(problem, OnDefaultStream());
-  }
+cudaError_t launch_decode_kernel(const DecodeProblem& problem, bool bfloat16, cudaStream_t stream) {
+  launch_decode<__nv_bfloat16>(problem, bfloat16, OnStream{stream});
   return cudaGetLastError();
 }
 

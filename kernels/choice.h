@@ -19,11 +19,14 @@ enum class Kernel : std::uint8_t {
   kDecodeAttention,
   kDeltaRule,
   kGroupedMatmul,
+  kFusedQkv,
+  kSampling,
+  kGraph,  // This is no kernel, but it too has a twin: launching a step's kernels one by one.
 };
 
-inline constexpr std::array kKernelNames{"rms_norm",         "rope",       "swiglu",
-                                         "softmax",          "adamw",      "attention",
-                                         "decode_attention", "delta_rule", "grouped_matmul"};
+inline constexpr std::array kKernelNames{
+    "rms_norm",         "rope",       "swiglu",         "softmax",   "adamw",    "attention",
+    "decode_attention", "delta_rule", "grouped_matmul", "fused_qkv", "sampling", "cuda_graph"};
 
 inline std::string_view name_of(Kernel kernel) {
   return kKernelNames.at(static_cast<std::size_t>(kernel));

@@ -36,6 +36,24 @@ struct Norm {
   }
 };
 
+// Adds a sublayer's result to the residual stream, and norms the sum, which is `norm.input`.
+struct AddNorm {
+  static constexpr Kernel kKernel = Kernel::kRmsNorm;
+
+  Matrix residual;
+  Matrix update;
+  Norm norm;
+
+  template <class Value, class Threads>
+  KERNEL_CODE void run(std::int64_t row, const Threads& threads) const {
+    const Value* x = residual.row<Value>(row);
+    const Value* y = update.row<Value>(row);
+    threads.fill(norm.input.row<Value>(row), norm.width,
+                 [=](int i) { return float{x[i]} + float{y[i]}; });
+    norm.run<Value>(row, threads);
+  }
+};
+
 // Each kernel row covers kRun rows of the input, and has its own partial sum of the weight's
 // gradient.
 struct NormBackward {

@@ -14,6 +14,7 @@
 //   threads.largest(n, f)     returns the largest of f(0) ... f(n - 1).
 //   threads.fill(to, n, f)    sets to[i] = f(i), where f may read to[i] but no other element of to.
 //   threads.store(to, value)  writes one value.
+//   threads.sync()            lets later calls read any element that earlier calls wrote.
 //   Threads::exp(x)           returns e to the power x.
 //
 // All arithmetic is in float32.

@@ -24,11 +24,14 @@ struct SoftmaxMass {
   int run_length;
   int runs;
 
+  [[nodiscard]] KERNEL_CODE int length_of(int run) const {
+    return run + 1 < runs ? run_length : vocabulary - (run * run_length);
+  }
+
   template <class Value, class Threads>
   KERNEL_CODE void run(std::int64_t row, const Threads& threads) const {
-    const int start = static_cast<int>(row % runs) * run_length;
-    const int count = vocabulary - start < run_length ? vocabulary - start : run_length;
-    const float* x = logits.row<float>(row / runs) + start;
+    const int count = length_of(static_cast<int>(row % runs));
+    const float* x = logits.row<float>(row / runs) + (row % runs * run_length);
     const float scale = 1 / *temperatures.row<float>(row / runs);
     const float found = threads.largest(count, [=](int i) { return x[i]; });
     const float top = found < -FLT_MAX ? -FLT_MAX : found;  // Every logit of the run may be -inf.

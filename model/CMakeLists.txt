@@ -4,7 +4,8 @@ sluice_library(model
   SOURCES ${families}
           control/control_network.cpp
           io/companion_files.cpp io/model_folder.cpp io/safetensors.cpp io/stored_model.cpp
-          spec/activation_memory.cpp spec/layer_params.cpp spec/layout.cpp spec/model_spec.cpp
+          spec/activation_memory.cpp spec/decode_split.cpp spec/layer_params.cpp spec/layout.cpp
+          spec/model_spec.cpp
           spec/options.cpp spec/precision.cpp spec/span_links.cpp spec/tensor_parallel.cpp
           spec/readers/common.cpp spec/readers/model_config.cpp spec/readers/rope.cpp
   USES sluice_runtime)
@@ -29,7 +30,7 @@ sluice_library(model_tensors
           ops/attention.cpp ops/chunked_attention.cpp ops/differentiable.cpp
           ops/delta_rule.cpp ops/plain_delta_rule.cpp ops/grouped_linear.cpp
           ops/flash_attention.cpp ops/plain_attention.cpp ops/token_distribution.cpp ops/matmul.cpp
-          ops/row_twins.cpp ops/functional.cpp
+          ops/row_twins.cpp ops/functional.cpp ops/kv_cache.cpp
           tensors/flat_zeros.cpp tensors/gpu_libraries.cpp tensors/params.cpp
           tensors/split_weights.cpp
   USES sluice_cpu_tensors sluice_gpu)

@@ -56,7 +56,11 @@ struct Observation {
 struct PrefillCounts {
   std::int64_t tokens = 0;
   std::int64_t repeated = 0;  // Those that it had run before an update or a preemption.
-  WIRE_FIELDS(tokens, repeated);
+  // The seconds of all the server's steps since the previous group finished there, and the part of
+  // them that went into repeated tokens of any group.
+  double server_seconds = 0;
+  double repeating_seconds = 0;
+  WIRE_FIELDS(tokens, repeated, server_seconds, repeating_seconds);
 };
 
 // The samples of one prompt. The arrays have an entry for each token, sample after sample.

@@ -88,8 +88,10 @@ void check_control(const Config& config) {
 }
 
 void check_sglang(Config config) {
-  // Format 1 stored this count, which was the default.
+  // Format 1 stored these values, which were the defaults.
   if (config.generation_count == 1) config.generation_count.reset();
+  if (config.scheduler.token_budget == 2048) config.scheduler.token_budget.reset();
+  if (config.scheduler.long_prompt_tokens == 1024) config.scheduler.long_prompt_tokens.reset();
   const auto is_for_an_engine = [](const Option& option) {
     return is_among(option.key, {"generation"}) &&
            !is_among(option.key, {"generation.sglang", "generation.routing", "generation.cpus",
@@ -171,6 +173,8 @@ Config control_defaults() {
   config.learner.recompute = false;
   config.learner.micro_batch_tokens = 1024;
   config.generation_count = 1;
+  config.scheduler.token_budget = 2048;
+  config.scheduler.long_prompt_tokens = 1024;
   config.optimizer = {
       .lr = 3e-4, .epsilon = 1e-5, .max_grad_norm = 0.5, .minibatches = 8, .passes = 10};
   return config;

@@ -61,18 +61,44 @@ void Generation::tick(Instant /*now*/, Outbox& out) {
 
 void Generation::recover(Outbox& out) {
   receiver_.cancel();
-  *this = Generation(options_, limits_, receiving_);
+  *this = Generation(options_, limits_, receiving_, pacing_);
   out.send(kManager, Serving{});
   receiver_.report(out);
 }
 
 std::optional<GenerationJob> Generation::next_job() {
-  if (std::exchange(must_suspend_, false)) return SuspendJob{};
-  if (auto weights = receiver_.begin_swap()) return weights;
-  if (!receiver_.may_decode()) return std::nullopt;
-  std::optional<StepPlan> plan = scheduler_.plan();
-  is_decoding_ = plan.has_value();
-  return plan;
+  const bool must_swap = receiver_.has_staged() && !lets_groups_finish();
+  const bool may_step = receiver_.may_decode() && !must_swap;
+  StepJob job;
+  if (scheduler_.is_between_steps()) {
+    if (std::exchange(must_suspend_, false)) return SuspendJob{};
+    if (must_swap) return receiver_.begin_swap();
+    if (!may_step) return std::nullopt;
+    // Admission stays closed while an even newer version takes the place of the staged one.
+    if (receiver_.has_staged()) scheduler_.set_admitting(false);
+    if (scheduler_.is_idle()) scheduler_.set_admitting(true);
+    std::optional<StepPlan> plan = scheduler_.plan();
+    if (!plan) return std::nullopt;
+    job.plans.push_back(*std::move(plan));
+  }
+  if (pacing_.plans_ahead && may_step) {
+    if (auto next = scheduler_.plan_ahead()) job.plans.push_back(*std::move(next));
+  }
+  return job;
+}
+
+// Interrupting the running groups costs the prefill of all their tokens. Letting them finish costs
+// their remaining steps, which new groups could have shared. Neither affects the staleness bound,
+// since the learner waits for a group that is due.
+bool Generation::lets_groups_finish() const {
+  // However few its tokens, a step reads all the weights. That takes about as long as prefilling
+  // this many tokens: the device's rate of matmuls over its memory's bandwidth.
+  const std::int64_t tokens_of_a_step = pacing_.on_gpu ? 128 : 8;
+  if (!receiver_.may_decode() || scheduler_.is_idle()) return false;
+  if (pacing_.interrupt) return !*pacing_.interrupt;
+  const Scheduler::Running running = scheduler_.running();
+  return running.active_samples > 0 &&
+         running.cached_tokens > tokens_of_a_step * running.most_steps_left;
 }
 
 // The scheduler still counts on the cache, until the next swap makes it compute everything again.
@@ -84,18 +110,18 @@ void Generation::finished(const WeightsSwapped& swapped, Instant /*now*/, Outbox
   receiver_.end_swap();
   pause_.swapped(scheduler_.decoding());
   scheduler_.set_version(swapped.version);
+  scheduler_.set_admitting(true);
   spdlog::info("serving version {}; {} active requests, {} preemptions so far",
                swapped.version.value, requesters_.size(), scheduler_.preemptions());
   out.send(kManager, Serving{swapped.version});
 }
 
 void Generation::finished(const TokensSampled& tokens, Instant now, Outbox& out) {
-  is_decoding_ = false;
   if (const auto pause = pause_.drew(scheduler_.drawing(), now)) {
     spdlog::info("the update held decoding up for {:.1f} ms, until every sample had a new token",
                  in_seconds(*pause) * 1e3);
   }
-  for (auto& whole : scheduler_.apply(tokens.drawn, tokens.routing))
+  for (auto& whole : scheduler_.apply(tokens.drawn, tokens.routing, tokens.time))
     requesters_.answer(whole.id, std::move(whole.completions), out);
   for (const Turn& turn : scheduler_.take_ended_turns())
     requesters_.tell(turn.request, TurnEnded{turn}, out);

@@ -13,9 +13,17 @@
 
 namespace sluice {
 
-// A generation server, which runs batched inference on the newest version of the weights. New
-// weights are swapped in between two scheduler steps. This class only plans jobs and handles their
-// results; the process that hosts it runs the jobs.
+// Decides how a server keeps its device busy.
+struct Pacing {
+  std::optional<bool> interrupt{};  // See ServingOptions.
+  bool on_gpu = false;
+  bool plans_ahead = false;  // Whether a decode step is planned while the step before it runs.
+};
+
+// A generation server, which runs batched inference on one version of the weights at a time. New
+// weights are swapped in between two scheduler steps, either at once or when the running groups
+// have finished. This class only plans jobs and handles their results; the process that hosts it
+// runs the jobs.
 class Generation {
  public:
   static constexpr ActorTraits kTraits{
@@ -24,10 +32,11 @@ class Generation {
                              BroadcastCommit, DestroyProcessGroup, Suspend>;
 
   Generation(const SchedulerOptions& options, ModelLimits limits,
-             const WeightReceiver::Settings& receiving)
+             const WeightReceiver::Settings& receiving, const Pacing& pacing = {})
       : options_(options),
         limits_(limits),
         receiving_(receiving),
+        pacing_(pacing),
         scheduler_(options, limits),
         receiver_(receiving) {}
 
@@ -50,21 +59,23 @@ class Generation {
   static void finished(const MemoryFreed& freed, Instant now, Outbox& out);
 
   [[nodiscard]] std::optional<SubscriberJob> next_transfer_job() {
-    return receiver_.next_job(is_decoding_);
+    return receiver_.next_job(!scheduler_.is_between_steps());
   }
   void finished(const Staged& staged, Instant /*now*/, Outbox& out) {
     receiver_.finished(staged, out);
   }
 
  private:
+  [[nodiscard]] bool lets_groups_finish() const;
+
   SchedulerOptions options_;
   ModelLimits limits_;
   WeightReceiver::Settings receiving_;
+  Pacing pacing_;
   Scheduler scheduler_;
   Requesters requesters_;
   WeightReceiver receiver_;
   UpdatePause pause_;
-  bool is_decoding_ = false;
   bool must_suspend_ = false;
 };
 

@@ -42,6 +42,7 @@ class WeightReceiver {
   [[nodiscard]] std::optional<SubscriberJob> next_job(bool is_decoding = false);
   void finished(const Staged& staged, Outbox& out);
 
+  [[nodiscard]] bool has_staged() const { return staged_.has_value(); }
   [[nodiscard]] std::optional<StagedWeights> begin_swap();
   void end_swap() { swapping_ = false; }
 

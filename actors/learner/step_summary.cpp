@@ -27,6 +27,8 @@ void add_samples(std::span<const GroupReady> batch, const LossSums& sums, Metric
     for (const int sample : group.skipped) skipped += lengths[sample];
     prefill.tokens += group.completions.prefill.tokens;
     prefill.repeated += group.completions.prefill.repeated;
+    prefill.server_seconds += group.completions.prefill.server_seconds;
+    prefill.repeating_seconds += group.completions.prefill.repeating_seconds;
     users.add(ready.metrics);
   }
   const auto samples = static_cast<double>(rewards.size());
@@ -45,6 +47,8 @@ void add_samples(std::span<const GroupReady> batch, const LossSums& sums, Metric
     metrics["prefill_tokens"] = static_cast<double>(prefill.tokens);
     metrics["reprefill_tokens"] = static_cast<double>(prefill.repeated);
   }
+  if (prefill.server_seconds > 0)
+    metrics["reprefill_share"] = prefill.repeating_seconds / prefill.server_seconds;
   metrics.merge(users.values());
 }
 

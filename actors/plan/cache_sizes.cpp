@@ -73,6 +73,11 @@ double CacheSizes::bytes(int cache_tokens) const {
          (options.model.states * bytes_of_block(CacheKind::kState));
 }
 
+double CacheSizes::padding_bytes() const {
+  const double blocks = bytes_of_block(CacheKind::kFull) + bytes_of_block(CacheKind::kWindow);
+  return (blocks / config_.scheduler.block_size) + bytes_of_block(CacheKind::kState);
+}
+
 int CacheSizes::tokens_within(double room) const {
   int tokens = 0;
   for (int step = kMaxCacheTokens; step > 0; step /= 2) {

@@ -23,6 +23,8 @@ class CacheSizes {
 
   [[nodiscard]] double bytes(int cache_tokens) const;
   [[nodiscard]] int tokens_within(double room) const;  // Returns the largest cache that fits.
+  // Returns the bytes of the one slot and the one state that the padding of a batch writes to.
+  [[nodiscard]] double padding_bytes() const;
 
  private:
   // Returns the bytes of one block in all layers of this kind, or of one recurrent state.

@@ -54,7 +54,15 @@ void settle_server(Config& config, const Workload& workload, const Inputs& input
   const ServerMemory server(config, workload, on_gpu);
   if (!config.serving.update_in_place)
     config.serving.update_in_place =
-        config.serving.updates_in_place() || (on_gpu && server.weights() > own / 2);
+        config.serving.updates_in_place() ||
+        (on_gpu && server.weights() > own / 2 && config.serving.interrupt.value_or(true));
+  if (on_gpu && !config.scheduler.token_budget) {
+    SchedulerOptions& scheduler = config.scheduler;
+    scheduler.token_budget = SchedulerOptions::kMostAutoTokens;
+    while (scheduler.step_tokens() > SchedulerOptions::kLeastAutoTokens &&
+           server.step(inputs.cache_tokens) > (own - server.weights()) / 20)
+      scheduler.token_budget = scheduler.step_tokens() / 2;
+  }
   if (config.scheduler.cache_tokens) return;
   const int tokens =
       server.cache().tokens_within(own - server.weights() - server.step(inputs.cache_tokens));

@@ -131,10 +131,15 @@ class Budgeter {
     add_tensors(host, rank, cpu_learners, server, cpu_servers * config_.serving.ranks(),
                 has_own_weights ? server.weights() : server.frozen());
 
-    // The learner publishes into two buffers in turn, and a stream arrives in two more.
-    const int copies = is_broadcast(transport)
-                           ? 0
-                           : 2 + (transport == Transport::kStream ? 2 * config_.servers() : 0);
+    // The learner publishes into two buffers in turn, and a stream arrives in two more. A server
+    // that lets groups finish may still compute from one buffer, and wait with the other, when the
+    // next version is published.
+    const bool holds_both = cpu_servers > 0 && !has_own_weights && config_.gate.max_staleness > 1 &&
+                            !config_.serving.interrupt.value_or(false);
+    const int copies =
+        is_broadcast(transport)
+            ? 0
+            : (holds_both ? 3 : 2) + (transport == Transport::kStream ? 2 * config_.servers() : 0);
     const double published =
         workload_.parameters(config_.model.lora_config()) * config_.model.value_bytes();
     // A group's routing is held by one actor, or by two while it is passed on.

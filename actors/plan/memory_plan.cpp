@@ -121,7 +121,7 @@ class Planner {
       if (best && holds(*best, 1)) break;
     }
     if (!best) throw UserError("{}", first_error_);
-    return with_token_budget(*std::move(best));
+    return with_token_budgets(*std::move(best));
   }
 
  private:
@@ -163,20 +163,29 @@ class Planner {
     return slower.cache_tokens > kWorthwhileGain * plainer.cache_tokens;
   }
 
-  // Longer passes keep a GPU busier, and gather sharded weights less often. They get only memory
-  // that nothing else has a use for.
-  MemoryPlan with_token_budget(MemoryPlan plan) {
-    if (config_.learner.micro_batch_tokens) return plan;
-    plan.config.learner.micro_batch_tokens = LearnerOptions::kLeastAutoTokens;
-    if (!plan.fits() || !plan.placement.gpus.contains(kLearner)) return plan;
-    Config larger = plan.config;
-    for (int tokens = LearnerOptions::kMostAutoTokens; tokens > LearnerOptions::kLeastAutoTokens;
-         tokens /= 2) {
-      larger.learner.micro_batch_tokens = tokens;
-      std::optional<MemoryPlan> next = budget_for(larger);
-      if (next && next->keeps_margins() && next->cache_tokens >= 0.95 * plan.cache_tokens)
-        return *std::move(next);
-    }
+  // Longer passes keep a GPU busier, and gather sharded weights less often. Longer steps of a
+  // server prefill sooner. Both get only memory that nothing else has a use for.
+  MemoryPlan with_token_budgets(MemoryPlan plan) {
+    const double least_cache = 0.95 * plan.cache_tokens;
+    const auto raise = [&](auto budget_in, int least, int most, const std::string& actor) {
+      if (budget_in(plan.config)) return;
+      budget_in(plan.config) = least;
+      if (!plan.fits() || !plan.placement.gpus.contains(actor)) return;
+      Config larger = plan.config;
+      for (int tokens = most; tokens > least; tokens /= 2) {
+        budget_in(larger) = tokens;
+        std::optional<MemoryPlan> next = budget_for(larger);
+        if (!next || !next->keeps_margins() || next->cache_tokens < least_cache) continue;
+        plan = *std::move(next);
+        return;
+      }
+    };
+    raise([](Config& config) -> auto& { return config.learner.micro_batch_tokens; },
+          LearnerOptions::kLeastAutoTokens, LearnerOptions::kMostAutoTokens, kLearner);
+    if (config_.engines() == 0) return plan;
+    raise([](Config& config) -> auto& { return config.scheduler.token_budget; },
+          SchedulerOptions::kLeastAutoTokens, SchedulerOptions::kMostAutoTokens,
+          generation_name(0));
     return plan;
   }
 

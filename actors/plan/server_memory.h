@@ -30,6 +30,10 @@ class ServerMemory {
 
  private:
   [[nodiscard]] std::int64_t in_blocks(std::int64_t tokens) const;
+  [[nodiscard]] std::vector<int> table_widths(const SchedulerOptions& scheduling) const;
+  [[nodiscard]] double standing_inputs(const SchedulerOptions& scheduling) const;
+  [[nodiscard]] double temporaries(const SchedulerOptions& scheduling, double tokens, double spans,
+                                   double draws, BatchKind kind) const;
 
   const Config& config_;
   const Workload& workload_;

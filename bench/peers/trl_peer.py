@@ -41,6 +41,7 @@ def main() -> None:
 
     work = WORKLOADS[args.workload]
     clock = StepClock()
+    ending = {"eos_token_id": list(range(work.end_tokens))}
     config = GRPOConfig(
         output_dir=f"{args.folder}/trl",
         use_cpu=True,
@@ -51,7 +52,7 @@ def main() -> None:
         gradient_accumulation_steps=work.groups_per_step * work.group_size // MICRO_BATCH,
         num_generations=work.group_size,
         max_completion_length=work.new_tokens,
-        generation_kwargs={"min_new_tokens": work.new_tokens},
+        generation_kwargs=ending if work.end_tokens else {"min_new_tokens": work.new_tokens},
         max_steps=args.steps,
         beta=0.0,
         save_strategy="no",

@@ -56,11 +56,14 @@ class Ratio:
 
     @property
     def holds(self) -> bool:
-        return (self.at_least or 0) <= self.value <= (self.at_most or self.value)
+        most = self.value if self.at_most is None else self.at_most
+        return (self.at_least or 0) <= self.value <= most
 
     def __str__(self) -> str:
         bounds = {"at least": self.at_least, "at most": self.at_most}
-        target = ", ".join(f"{words} {bound}" for words, bound in bounds.items() if bound)
+        target = ", ".join(
+            f"{words} {bound}" for words, bound in bounds.items() if bound is not None
+        )
         verdict = f"{target}: {'holds' if self.holds else 'MISSED'}" if target else ""
         return f"{self.name:38}{self.value:7.2f}  {verdict:21} {self.top} / {self.bottom}"
 

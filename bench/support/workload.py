@@ -28,6 +28,8 @@ class Workload:
     group_size: int
     prompt_tokens: int
     new_tokens: int
+    # With this many end tokens, a sample's length is geometric, and `new_tokens` is only its limit.
+    end_tokens: int = 0
 
     @property
     def tokens_per_step(self) -> int:
@@ -51,8 +53,9 @@ class Workload:
     def write_model(self, folder: Path, dtype: torch.dtype = torch.float32) -> None:
         """With a tokenizer of one letter a token, so that prompt lengths are exact."""
         torch.manual_seed(0)
+        ends = list(range(self.end_tokens)) or 0
         config = AutoConfig.for_model(
-            **self.shape, tie_word_embeddings=True, eos_token_id=0, pad_token_id=0
+            **self.shape, tie_word_embeddings=True, eos_token_id=ends, pad_token_id=0
         )
         AutoModelForCausalLM.from_config(config, dtype=dtype).save_pretrained(folder)
         tokens = ["</s>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
@@ -78,7 +81,7 @@ class Workload:
             "sampling": {
                 "group_size": self.group_size,
                 "max_new_tokens": self.new_tokens,
-                "ignore_eos": True,
+                "ignore_eos": not self.end_tokens,
             },
             # With no staleness, as in the peers, a step's time holds just that step's work.
             "train": {"groups_per_step": self.groups_per_step, "max_staleness": 0},
@@ -107,6 +110,12 @@ def matrix_limit(flop: float, dtype: str) -> Figure:
     return Figure("limit", [flop / rate for rate in ask_peer("matrix_limit.py", dtype)])
 
 
+def share_wanted(dtype: str, usually: float, with_amx: float) -> float:
+    """Returns the target for a share of the matrix limit, which AMX puts far higher."""
+    uses_amx = dtype == "bfloat16" and "amx_bf16" in Path("/proc/cpuinfo").read_text()
+    return with_amx if uses_amx else usually
+
+
 def shape(model_type: str, *sizes: int) -> dict[str, Any]:
     names = ["vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers"]
     names += ["num_attention_heads", "num_key_value_heads"]
@@ -133,9 +142,18 @@ REFERENCE = Workload(
     SMOLLM2_135M, groups_per_step=8, group_size=8, prompt_tokens=128, new_tokens=64
 )
 LONG_PROMPT = replace(REFERENCE, groups_per_step=4, prompt_tokens=512, new_tokens=32)
+LONG_SAMPLES = Workload(
+    shape("llama", 8192, 256, 768, 4, 4, 2),
+    groups_per_step=2,
+    group_size=8,
+    prompt_tokens=128,
+    new_tokens=2048,
+    end_tokens=8,
+)
 WORKLOADS = {
     "reference": REFERENCE,
     "long-prompt": LONG_PROMPT,
+    "long-samples": LONG_SAMPLES,
     "qwen3.5": replace(REFERENCE, shape=HALF_QWEN35_0_8B),
     "qwen3-moe": replace(REFERENCE, shape=SMALL_QWEN3_30B_A3B),
 }

@@ -112,7 +112,11 @@ Config settled_config(const ActorHost& host, const Workload& workload) {
       });
   Generation generation(
       scheduling, {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
-      {host.route().transport, config.serving.updates_in_place(), host.origin.sender.start});
+      {host.route().transport, config.serving.updates_in_place(), host.origin.sender.start},
+      // Only the first tensor-parallel rank has a step's tokens before the host does.
+      {.interrupt = config.serving.interrupt,
+       .on_gpu = host.gpu.has_value(),
+       .plans_ahead = host.gpu && ranks == 1});
   host.run(generation, kSupervisor, [&](auto& loop) {
     loop.compute_with(runner);
     if (cache > host.inputs.least_cache_tokens || cache == host.inputs.cache_tokens) return;

@@ -1,6 +1,7 @@
 #include "cli/engine/kernel_exercises.h"
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/randn.h>
 #include <ATen/ops/zeros.h>
 #include <torch/csrc/autograd/autograd.h>
@@ -9,7 +10,9 @@
 
 #include "generation/engine/paged_attention.h"
 #include "generation/engine/recurrent_cache.h"
+#include "generation/engine/sampler.h"
 #include "learner/trainer/adamw.h"
+#include "model/layers/attention.h"
 #include "model/ops/differentiable.h"
 #include "model/ops/functional.h"
 #include "model/ops/grouped_linear.h"
@@ -47,6 +50,12 @@ class Exercise {
         return delta_rule();
       case Kernel::kGroupedMatmul:
         return experts();
+      case Kernel::kFusedQkv:
+        return cache_write();
+      case Kernel::kSampling:
+        return sampling();
+      case Kernel::kGraph:
+        return graph();
     }
     return {};
   }
@@ -78,6 +87,9 @@ class Exercise {
     for (const std::int64_t width : {model_.hidden, model_.attention().head_dim}) {
       const Tensors x{leaf({kTokens, width}), leaf({width})};
       append(results, with_gradients(ops::rms_norm(x[0], x[1], model_.final_norm), x));
+      const auto [sum, normed] =
+          ops::add_rms_norm(x[0].detach(), values(x[0].sizes()), x[1].detach(), model_.final_norm);
+      append(results, {sum, normed});
     }
     return results;
   }
@@ -149,16 +161,17 @@ class Exercise {
     AttentionSpec spec = model_.attention();
     spec.window.reset();
     Tensors results =
-        with_gradients(span_attention(batch.spans, spec, options_)(x[0], x[1], x[2]), x);
+        with_gradients(pack_attention(batch.spans, spec, options_)(x[0], x[1], x[2]), x);
+    results.push_back(span_attention(batch.spans, spec, options_)(x[0], x[1], x[2]).detach());
     if (!model_.window()) return results;
     spec.window = 50;  // The model's own window is longer than this batch.
     append(results,
-           with_gradients(span_attention(batch.spans, spec, options_)(x[0], x[1], x[2]), x));
+           with_gradients(pack_attention(batch.spans, spec, options_)(x[0], x[1], x[2]), x));
     return results;
   }
 
   // Runs two decode steps after a prefill. A sample's KV cache blocks follow its prompt's blocks,
-  // the last of which is not full.
+  // the last of which is not full. The longer sample takes more than one chunk.
   Tensors decoding() {
     constexpr int kPrompt = 21;
     constexpr int kSteps = 2;
@@ -193,7 +206,9 @@ class Exercise {
       const Tensors x{heads(batch.size(), model_.attention().heads),
                       heads(batch.size(), model_.attention().kv_heads),
                       heads(batch.size(), model_.attention().kv_heads)};
-      const at::Tensor output = paged(0, x[0], x[1], x[2]);
+      const KvCache cache = paged.cache(0);
+      cache.write(x[1], x[2]);
+      const at::Tensor output = paged(x[0], cache.keys, cache.values);
       if (step > 0) results.push_back(output);
     }
     return results;
@@ -237,6 +252,65 @@ class Exercise {
         ops::grouped_linear(input, {values(weight_grad.sizes()), {}, weight_grad}, rows);
     Tensors results = with_gradients(output, {input});
     results.push_back(weight_grad);
+    return results;
+  }
+
+  // Runs a layer's attention, on a narrow input, up to where its queries meet the cache.
+  Tensors cache_write() {
+    const AttentionSpec& spec = model_.attention();
+    const std::int64_t width = (spec.heads + (2 * spec.kv_heads)) * spec.head_dim;
+    std::vector<Param<at::Tensor>> weights(4);
+    weights[AttentionSpec::kQkv].weight = values({width, 8});
+    if (spec.qkv_bias) weights[AttentionSpec::kQkv].bias = values({width});
+    weights[AttentionSpec::kQueryNorm].weight = values({spec.head_dim});
+    weights[AttentionSpec::kKeyNorm].weight = values({spec.head_dim});
+
+    const at::Tensor slots = to_tensor(std::vector<std::int64_t>{4, 0, 3}, options_.device());
+    const KvCache cache{heads(5, spec.kv_heads), heads(5, spec.kv_heads), slots};
+    Tensors results{cache.keys, cache.values};
+    const auto keep_queries = [&](const at::Tensor& queries, const auto&, const auto&) {
+      return results.emplace_back(queries);
+    };
+    const RotaryEmbeddings rope({model_, options_.device()}, slots);
+    const at::Tensor no_rows = slots.narrow(0, 0, 0);
+    mix(spec, {weights, {}, model_.layers.front().norm}, values({3, 8}),
+        {rope, {}, keep_queries, {}, {}, no_rows, cache});
+    return results;
+  }
+
+  // Four tokens are equally likely and all others next to impossible, so that no random number is
+  // near a boundary at which rounding would decide. The last row is greedy.
+  Tensors sampling() {
+    const at::Device device = options_.device();
+    const std::int64_t last = model_.vocabulary - 1;
+    const at::Tensor logits = floats({5, model_.vocabulary});
+    logits.index_fill_(1, to_tensor(std::vector{1L, last / 2, (last / 2) + 1, last}, device), 40);
+    const std::vector uniforms{0.1, 0.2, 0.4, 0.2, 0.6, 0.8, 0.9, 0.9, 0.9, 0.9};
+    const Tensors drawn =
+        sample(logits, to_tensor(std::vector{1.0F, 0.5F, 1.3F, 1.0F, 0.0F}, device).unsqueeze(1),
+               to_tensor(uniforms, device).view({5, 2}))
+            .unbind(1);
+    return {drawn[0].fmod(97), drawn[1]};  // The remainder shows an id that is only a little off.
+  }
+
+  // A matmul and a kernel of Sluice's own run on one input, and then as a graph on two others.
+  Tensors graph() {
+    constexpr std::int64_t kWidth = 64;
+    const at::Tensor input = values({kTokens, kWidth});
+    const at::Tensor matrix = values({2 * kWidth, kWidth});
+    const at::Tensor output = at::empty(input.sizes(), options_);
+    const std::function<void()> work = [&] {
+      output.copy_(ops::swiglu(ops::linear(input, {matrix})));
+    };
+    work();
+    const auto pool = gpu::backend().new_graph_pool();
+    const auto run = is_enabled(Kernel::kGraph) ? pool->capture(work) : work;
+    Tensors results;
+    for (int step = 0; step < 2; ++step) {
+      input.copy_(values(input.sizes()));
+      run();
+      results.push_back(output.clone());
+    }
     return results;
   }
 

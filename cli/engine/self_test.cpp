@@ -56,7 +56,9 @@ KernelError compare(Kernel kernel, const ModelSpec& model, int block_size,
 bool is_used(Kernel kernel, const ModelSpec& model, const at::TensorOptions& options) {
   if (kernel == Kernel::kDeltaRule) return model.delta_net() != nullptr;
   if (kernel == Kernel::kGroupedMatmul) return model.moe() != nullptr;
-  if (options.device().is_cpu()) return kernel != Kernel::kDecodeAttention;
+  if (kernel == Kernel::kFusedQkv) return fused_qkv_takes(model.attention());
+  if (options.device().is_cpu())
+    return kernel != Kernel::kDecodeAttention && kernel != Kernel::kGraph;
   if (kernel == Kernel::kDecodeAttention)
     return gpu::decode_kernel_takes(model.attention().head_dim);
   return kernel != Kernel::kAttention ||
@@ -80,12 +82,16 @@ std::string advice_to_disable(std::set<Kernel> kernels) {
 std::vector<KernelError> compare_kernels(const ModelSpec& model, int block_size,
                                          const at::TensorOptions& options,
                                          const std::string& card) {
+  const auto restore =
+      c10::make_scope_exit([before = disabled_kernels()] { disabled_kernels() = before; });
   std::vector<KernelError> errors;
   for (std::size_t index = 0; index < kKernelNames.size(); ++index) {
     const auto kernel = static_cast<Kernel>(index);
     try {
-      if (is_enabled(kernel) && is_used(kernel, model, options))
-        errors.push_back(compare(kernel, model, block_size, options));
+      if (!is_enabled(kernel) || !is_used(kernel, model, options)) continue;
+      const KernelError& found = errors.emplace_back(compare(kernel, model, block_size, options));
+      // Later exercises may use this kernel too, and their own must not get the blame.
+      if (found.error > found.tolerance) disabled_kernels().insert(kernel);
     } catch (const std::exception& error) {
       if (is_out_of_memory(error)) throw;
       spdlog::error("{}", error.what());

@@ -6,13 +6,25 @@
 #include <utility>
 
 #include "gpu/gpu.h"
-#include "model/tensors/tensors.h"
+#include "model/spec/working_set.h"
 
 namespace sluice {
 
-BlockTables::BlockTables(std::int64_t tables, std::int64_t width, int block_size, at::Device device)
+namespace {
+
+template <class Struct>
+constexpr std::int64_t kIntsIn = sizeof(Struct) / sizeof(std::int32_t);
+
+}  // namespace
+
+BlockTables::BlockTables(const AttentionSpec& attention, std::int64_t tables, std::int64_t width,
+                         int block_size, at::Device device)
     : block_size_(block_size),
+      split_(attention, width, block_size),
       tables_(at::empty({tables, width}, at::device(device).dtype(at::kLong))),
+      sequence_buffer_(kMaxGraphBatch * kIntsIn<gpu::DecodeSequence>, device),
+      task_buffer_(split_.most_tasks(std::min(tables, kMaxGraphBatch)) * kIntsIn<gpu::DecodeTask>,
+                   device),
       sent_(tables) {}
 
 // A span reuses the table that ended just before its token, if there is one. Any other table would
@@ -45,14 +57,11 @@ std::vector<int> BlockTables::choose_tables(std::span<const Span* const> spans) 
 void BlockTables::update(std::span<const Span* const> spans) {
   const std::vector<int> chosen = choose_tables(spans);
   const std::int64_t width = tables_.size(1);
-  std::vector<std::int32_t> sequences;
   std::vector<std::int64_t> places;
   std::vector<std::int64_t> entries;
   for (std::size_t i = 0; i < spans.size(); ++i) {
     const std::vector<SlotRange>& ranges = spans[i]->context.ranges();
     INVARIANT(std::ssize(ranges) <= width);
-    sequences.insert(sequences.end(), {static_cast<std::int32_t>(spans[i]->first), chosen[i],
-                                       static_cast<std::int32_t>(ranges.size())});
     std::vector<SlotRange>& sent = sent_[chosen[i]];
     sent.resize(ranges.size());  // A new entry is empty, so it differs from any real range.
     for (std::int64_t entry = 0; entry < std::ssize(ranges); ++entry) {
@@ -65,20 +74,31 @@ void BlockTables::update(std::span<const Span* const> spans) {
     }
   }
   const at::Device device = tables_.device();
-  sequences_ = to_tensor(sequences, device).view({-1, 3});
+  const DecodeSplit::Work work = split_(spans, chosen);
+  sequences_ = sequence_buffer_.upload(work.sequences);
+  tasks_ = task_buffer_.upload(work.tasks);
   tables_.view({-1}).index_copy_(0, to_tensor(places, device), to_tensor(entries, device));
 }
 
 void BlockTables::attend(const at::Tensor& queries, const at::Tensor& keys,
                          const at::Tensor& values, const at::Tensor& output) const {
   INVARIANT(gpu::decode_kernel_takes(queries.size(2)));
+  const std::span sequences = memory_of<gpu::DecodeSequence>(sequences_);
+  const std::span tasks = memory_of<gpu::DecodeTask>(tasks_);
+  const std::int64_t results = split_.most_partials(std::ssize(sequences)) * queries.size(1);
+  const at::Tensor logsumexps = at::empty({results}, queries.options().dtype(at::kFloat));
+  const at::Tensor partials = at::empty({results, queries.size(2)}, logsumexps.options());
   gpu::backend().attend({.queries = memory_of<char>(queries).data(),
                          .keys = memory_of<char>(keys).data(),
                          .values = memory_of<char>(values).data(),
                          .output = memory_of<char>(output).data(),
-                         .sequences = memory_of<gpu::DecodeSequence>(sequences_).data(),
+                         .partials = memory_of<float>(partials).data(),
+                         .logsumexps = memory_of<float>(logsumexps).data(),
+                         .sequences = sequences.data(),
+                         .tasks = tasks.data(),
                          .tables = memory_of<SlotRange>(tables_).data(),
-                         .count = static_cast<int>(sequences_.size(0)),
+                         .sequence_count = static_cast<int>(sequences.size()),
+                         .task_count = static_cast<int>(tasks.size()),
                          .table_width = static_cast<int>(tables_.size(1)),
                          .block_size = block_size_,
                          .heads = static_cast<int>(queries.size(1)),

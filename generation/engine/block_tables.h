@@ -6,7 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "gpu/decode_problem.h"
+#include "generation/engine/input_buffer.h"
+#include "model/spec/decode_split.h"
 #include "model/spec/token_batch.h"
 
 namespace sluice {
@@ -17,9 +18,11 @@ namespace sluice {
 class BlockTables {
  public:
   // Allocates room for `tables` sequences, each of `width` ranges of at most `block_size` slots.
-  BlockTables(std::int64_t tables, std::int64_t width, int block_size, at::Device device);
+  BlockTables(const AttentionSpec& attention, std::int64_t tables, std::int64_t width,
+              int block_size, at::Device device);
 
-  // Uploads the contexts of `spans`. Each span must be the single new token of one sequence.
+  // Uploads the contexts of `spans`, and the kernel's tasks for them. Each span must be the single
+  // new token of one sequence.
   void update(std::span<const Span* const> spans);
 
   // Computes attention for the spans of the last update, and writes their rows of `output`. All
@@ -31,8 +34,12 @@ class BlockTables {
   [[nodiscard]] std::vector<int> choose_tables(std::span<const Span* const> spans);
 
   int block_size_;
-  at::Tensor tables_;                         // [tables, width], with a SlotRange in each int64.
-  at::Tensor sequences_;                      // [spans, 3] in int32: a DecodeSequence in each row.
+  DecodeSplit split_;
+  at::Tensor tables_;  // [tables, width], with a SlotRange in each int64.
+  InputBuffer<std::int32_t> sequence_buffer_;
+  InputBuffer<std::int32_t> task_buffer_;
+  at::Tensor sequences_;  // These two hold the last update's DecodeSplit::Work.
+  at::Tensor tasks_;
   std::vector<std::vector<SlotRange>> sent_;  // The host's copy of each table.
   // The tables of the last update, keyed by each one's last slot.
   std::map<int, int> table_ending_at_;

@@ -33,6 +33,9 @@ void GenerationEngine::allocate_caches() {
   const ModelSpec model = split_model(settings_.start.spec, ranks_.size());
   for (int rank = 0; rank < ranks_.size(); ++rank)
     runners_.emplace_back(model, settings_.scheduling, ranks_.options_of(rank));
+  // The sums over tensor-parallel ranks need the host, which watches NCCL for failures.
+  if (ranks_.size() == 1 && DecodeGraphs::can_capture(settings_.start, settings_.options))
+    graphs_ = std::make_unique<DecodeGraphs>(runners_[0]);
 }
 
 Staged GenerationEngine::run(const ReceiveJob& job) try {
@@ -42,22 +45,45 @@ Staged GenerationEngine::run(const ReceiveJob& job) try {
 }
 
 WeightsSwapped GenerationEngine::run(const StagedWeights& staged) {
+  queued_.clear();
+  // The learner's memory is mapped anew for each turn, so no graph of an earlier turn can stay.
+  if (settings_.serving.takes_turns()) run(SuspendJob{});
   params_ = weights_->swap(staged.bytes);
+  weights_address_ = settings_.serving.updates_in_place() ? nullptr : staged.bytes.span().data();
   if (runners_.empty()) allocate_caches();
   return {staged.version};
 }
 
 MemoryFreed GenerationEngine::run(SuspendJob /*job*/) {
+  queued_.clear();
+  last_drawn_.reset();
+  graphs_.reset();
   params_.clear();
   runners_.clear();
   release_cached_memory(settings_.options.device());
   return {};
 }
 
-TokensSampled GenerationEngine::run(const StepPlan& plan) {
-  const ModelRunner::Forward result = forward(plan);
+TokensSampled GenerationEngine::run(const StepJob& job) {
+  const Instant start = std::chrono::steady_clock::now();
   const c10::InferenceMode inference;
-  return runners_[0].sample_tokens(params_[0]->gather_head(), result, plan);
+  for (const StepPlan& plan : job.plans) {
+    const StepOutput output = launch(plan);
+    last_drawn_ = output.drawn;
+    queued_.emplace_back(output);
+  }
+  TokensSampled result = queued_.at(0).wait();
+  queued_.pop_front();
+  result.time = std::chrono::steady_clock::now() - start;
+  return result;
+}
+
+StepOutput GenerationEngine::launch(const StepPlan& plan) {
+  INVARIANT(!params_.empty());
+  if (graphs_ && DecodeGraphs::takes(plan))
+    return graphs_->run(plan, last_drawn_, *params_[0], weights_address_);
+  const ModelRunner::Forward result = forward(plan);
+  return runners_[0].sample_tokens(params_[0]->gather_head(), result);
 }
 
 ModelRunner::Forward GenerationEngine::forward(const StepPlan& plan) {
@@ -65,7 +91,8 @@ ModelRunner::Forward GenerationEngine::forward(const StepPlan& plan) {
   ModelRunner::Forward first;
   ranks_.run([&](const TensorParallelRank& rank) {
     const c10::InferenceMode inference;
-    ModelRunner::Forward own = runners_[rank.index].forward(*params_[rank.index], plan, rank);
+    runners_[rank.index].upload(plan, last_drawn_);
+    ModelRunner::Forward own = runners_[rank.index].forward(*params_[rank.index], rank);
     if (rank.index == 0) first = std::move(own);
   });
   return first;

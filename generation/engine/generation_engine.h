@@ -1,6 +1,9 @@
 #pragma once
 
-#include "generation/engine/model_runner.h"
+#include <deque>
+
+#include "generation/engine/decode_graphs.h"
+#include "generation/engine/queued_step.h"
 #include "generation/engine/served_weights.h"
 #include "runtime/actor/engine_traits.h"
 
@@ -29,7 +32,7 @@ class GenerationEngine {
   [[nodiscard]] std::int64_t transfer_progress() const { return subscriber_.progress(); }
 
   WeightsSwapped run(const StagedWeights& staged);
-  TokensSampled run(const StepPlan& plan);
+  TokensSampled run(const StepJob& job);
   MemoryFreed run(SuspendJob job);
 
   // This is the part of a step that precedes sampling. It returns rank 0's result.
@@ -37,6 +40,7 @@ class GenerationEngine {
 
  private:
   void allocate_caches();
+  StepOutput launch(const StepPlan& plan);
 
   Settings settings_;
   TensorParallelGroup ranks_;
@@ -45,6 +49,10 @@ class GenerationEngine {
   // These two have an entry for each rank, or are empty.
   std::vector<SharedParams> params_;
   std::vector<ModelRunner> runners_;
+  const void* weights_address_ = nullptr;
+  std::unique_ptr<DecodeGraphs> graphs_;  // This is set if decode steps can be captured.
+  at::Tensor last_drawn_;                 // What the last step that was launched draws.
+  std::deque<QueuedStep> queued_;
 };
 
 }  // namespace sluice

@@ -1,12 +1,8 @@
 #include "generation/engine/model_runner.h"
 
 #include <ATen/ops/cat.h>
-#include <ATen/ops/stack.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/zeros.h>
-#include <c10/core/InferenceMode.h>
-
-#include <algorithm>
-#include <cmath>
 
 #include "generation/engine/sampler.h"
 #include "model/layers/decoder.h"
@@ -19,19 +15,27 @@ namespace sluice {
 class ModelRunner::CachedPass final : public DecoderPass {
  public:
   // The pass writes each token's experts into `routing`, unless that is undefined.
-  CachedPass(const ModelRunner& runner, const ParamStore& params, const TokenBatch& batch,
-             const std::vector<std::int64_t>& rows, at::Tensor routing,
+  CachedPass(const ModelRunner& runner, const ParamStore& params, at::Tensor routing,
              const TensorParallelRank& rank)
-      : DecoderPass(runner.model_, params, batch, rows, runner.options_.device(), rank),
+      : DecoderPass(runner.model_, params,
+                    {runner.tokens_, runner.rows_, {runner.frequencies_, runner.positions_}}, rank),
         runner_(runner),
         routing_(std::move(routing)) {}
 
  private:
+  [[nodiscard]] const PagedAttention& attention_of(int layer) const {
+    const bool has_window = cache_kind(model_.layers[layer]) == CacheKind::kWindow;
+    return has_window ? *runner_.window_attention_ : *runner_.full_attention_;
+  }
+
+  [[nodiscard]] std::optional<KvCache> kv_cache(int layer) const override {
+    if (cache_kind(model_.layers[layer]) == CacheKind::kState) return std::nullopt;
+    return attention_of(layer).cache(cache_index(model_, layer));
+  }
+
   at::Tensor attend(int layer, const at::Tensor& queries, const at::Tensor& keys,
                     const at::Tensor& values) override {
-    const bool has_window = cache_kind(model_.layers[layer]) == CacheKind::kWindow;
-    const auto& cache = has_window ? runner_.window_attention_ : runner_.full_attention_;
-    return (*cache)(cache_index(model_, layer), queries, keys, values);
+    return attention_of(layer)(queries, keys, values);
   }
 
   at::Tensor recur(int layer, const DeltaInputs& inputs) override {
@@ -55,7 +59,12 @@ ModelRunner::ModelRunner(ModelSpec model, const SchedulerOptions& scheduling,
                          const at::TensorOptions& options)
     : model_(std::move(model)),
       options_(options),
-      records_routing_(scheduling.model.routing_width > 0) {
+      records_routing_(scheduling.model.routing_width > 0),
+      frequencies_(model_, options.device()),
+      token_buffer_(kMaxGraphBatch, options.device()),
+      position_buffer_(kMaxGraphBatch, options.device()),
+      temperature_buffer_(kMaxGraphBatch, options.device()),
+      uniform_buffer_(2 * kMaxGraphBatch, options.device()) {
   const auto attention_of = [&](CacheKind kind) {
     return count_layers(model_, kind) == 0
                ? nullptr
@@ -69,63 +78,69 @@ ModelRunner::ModelRunner(ModelSpec model, const SchedulerOptions& scheduling,
   }
 }
 
-TokensSampled ModelRunner::sample_tokens(const HeadWeights& head, const Forward& forward,
-                                         const StepPlan& plan) const {
-  const auto& [hidden, routing] = forward;
-  std::vector<at::Tensor> chunks;
-  const std::int64_t at_once = logit_chunk(model_, !options_.device().is_cpu());
-  for (std::int64_t start = 0; start < hidden.size(0); start += at_once) {
-    const at::Tensor chunk = hidden.slice(0, start, start + at_once);
-    chunks.push_back(
-        draw(head, chunk, std::span(plan.sample_requests).subspan(start, chunk.size(0))));
-  }
-
-  // The step waits for the device only here, after all of its work is queued.
-  TokensSampled result;
-  if (routing.defined()) result.routing = to_vector<ExpertId>(routing);
-  if (chunks.empty()) return result;
-  const std::vector<float> pairs = to_vector<float>(at::cat(chunks));
-  for (std::size_t i = 0; i < pairs.size(); i += 2) {
-    if (!std::isfinite(pairs[i + 1])) {
-      throw UserError(
-          "the model's logits are not finite: its weights are damaged, or train.lr is too high");
-    }
-    result.drawn.push_back({static_cast<Token>(pairs[i]), pairs[i + 1]});
-  }
-  return result;
-}
-
-ModelRunner::Forward ModelRunner::forward(const ParamStore& weights, const StepPlan& plan,
-                                          const TensorParallelRank& rank) {
+void ModelRunner::upload(const StepPlan& plan, const at::Tensor& previous_drawn) {
   if (full_attention_) full_attention_->begin(plan.batch.spans);
   if (window_attention_) window_attention_->begin(plan.window_spans);
   if (recurrence_) recurrence_->begin(plan.batch.spans);
-  std::vector<std::int64_t> rows(plan.sample_requests.size());
-  std::ranges::transform(plan.sample_requests, rows.begin(), &SampleRequest::row);
+  positions_ = position_buffer_.upload(plan.batch.positions);
+  if (plan.previous_draws.empty()) {
+    tokens_ = token_buffer_.upload(plan.batch.tokens);
+  } else {
+    tokens_ = token_buffer_.upload(plan.previous_draws);
+    tokens_.copy_(previous_drawn.select(1, 0).index_select(0, tokens_));
+  }
+
+  std::vector<std::int64_t> rows;
+  std::vector<float> temperatures;
+  std::vector<std::array<double, 2>> uniforms;
+  for (const SampleRequest& draw : plan.sample_requests) {
+    rows.push_back(draw.row);
+    temperatures.push_back(static_cast<float>(draw.temperature));
+    uniforms.push_back(draw.uniforms);
+  }
+  rows_ = plan.only_decodes() ? at::Tensor() : to_tensor(rows, options_.device());
+  temperatures_ = temperature_buffer_.upload(temperatures).unsqueeze(1);
+  uniforms_ = uniform_buffer_.upload(uniforms).view({std::ssize(uniforms), 2});
+}
+
+ModelRunner::Forward ModelRunner::forward(const ParamStore& weights,
+                                          const TensorParallelRank& rank) const {
   // The last layer computes only the wanted rows, and the learner reads the routing of no others.
   at::Tensor routing;
   if (records_routing_) {
-    routing = at::zeros({plan.batch.size(), model_.moe_layers(), model_.moe()->top_k},
+    routing = at::zeros({tokens_.size(0), model_.moe_layers(), model_.moe()->top_k},
                         options_.dtype(c10::CppTypeToScalarType<ExpertId>::value));
   }
-  return {CachedPass(*this, weights, plan.batch, rows, routing, rank).forward(), routing};
+  return {CachedPass(*this, weights, routing, rank).forward(), routing};
 }
 
-at::Tensor ModelRunner::draw(const HeadWeights& head, const at::Tensor& hidden,
-                             std::span<const SampleRequest> sample_requests) const {
-  std::vector<float> temperatures;
-  std::vector<double> uniforms;
-  for (const SampleRequest& draw : sample_requests) {
-    temperatures.push_back(static_cast<float>(draw.temperature));
-    uniforms.insert(uniforms.end(), draw.uniforms.begin(), draw.uniforms.end());
+StepOutput ModelRunner::sample_tokens(const HeadWeights& head, const Forward& forward) const {
+  const std::int64_t count = forward.hidden.size(0);
+  if (count == 0) return {at::empty({0, 2}, temperatures_.options()), forward.routing};
+  std::vector<at::Tensor> chunks;
+  const std::int64_t at_once = logit_chunk(model_, !options_.device().is_cpu());
+  for (std::int64_t start = 0; start < count; start += at_once) {
+    const auto chunk_of = [&](const at::Tensor& all) {
+      return all.slice(0, start, start + at_once);
+    };
+    const at::Tensor normed = final_norm(model_, chunk_of(forward.hidden), head.norm);
+    chunks.push_back(
+        sample(logits_of(model_, normed, head), chunk_of(temperatures_), chunk_of(uniforms_)));
   }
-  const at::Device device = options_.device();
-  const at::Tensor normed = final_norm(model_, hidden, head.norm);
-  const auto choose = std::ranges::count(temperatures, 0) > 0 ? sample_or_take_likeliest : sample;
-  const Sampled sampled =
-      choose(logits_of(model_, normed, head), to_tensor(temperatures, device).unsqueeze(1),
-             to_tensor(uniforms, device).view({-1, 2}));
-  return at::stack({sampled.tokens.to(at::kFloat), sampled.logprobs}, 1);
+  return {at::cat(chunks), forward.routing};
+}
+
+StepPlan ModelRunner::padded(StepPlan plan, std::int64_t size) const {
+  for (std::int64_t row = plan.batch.size(); row < size; ++row) {
+    plan.batch.tokens.push_back(0);
+    plan.batch.positions.push_back(1);
+    plan.batch.spans.push_back({row, 1, full_attention_ ? full_attention_->padding() : KvSlots(),
+                                recurrence_ ? recurrence_->padding() : StateSlots()});
+    if (window_attention_) plan.window_spans.push_back({row, 1, window_attention_->padding()});
+    plan.sample_requests.push_back({.request = {}, .row = row});
+  }
+  if (!plan.previous_draws.empty()) plan.previous_draws.resize(size);
+  return plan;
 }
 
 }  // namespace sluice

@@ -6,6 +6,7 @@
 
 #include "kernels/choice.h"
 #include "model/ops/plain_attention.h"
+#include "model/spec/working_set.h"
 #include "model/tensors/tensors.h"
 
 namespace sluice {
@@ -23,26 +24,28 @@ at::Tensor empty_cache(const AttentionSpec& spec, std::int64_t layers, std::int6
 
 PagedAttention::PagedAttention(const ModelSpec& model, CacheKind kind,
                                const SchedulerOptions& scheduling, const at::TensorOptions& options)
-    : spec_(model.attention()) {
+    : spec_(model.attention()), slot_buffer_(kMaxGraphBatch, options.device()) {
   const bool has_window = kind == CacheKind::kWindow;
   spec_.window = has_window ? model.window() : std::nullopt;
   const std::int64_t blocks =
       has_window ? scheduling.model.window_blocks : scheduling.block_count();
+  const std::int64_t slots = (blocks * scheduling.block_size) + 1;  // The last is for padding.
   for (at::Tensor* cache : {&keys_, &values_})
-    *cache = empty_cache(spec_, count_layers(model, kind), blocks * scheduling.block_size, options);
+    *cache = empty_cache(spec_, count_layers(model, kind), slots, options);
   if (options.device().is_cpu() || !gpu::decode_kernel_takes(spec_.head_dim) ||
       !is_enabled(Kernel::kDecodeAttention)) {
     return;
   }
   const int width = spec_.window ? scheduling.window_table_width(*spec_.window)
                                  : scheduling.table_width(model.context);
-  tables_.emplace(scheduling.most_spans(), width, scheduling.block_size, options.device());
+  tables_.emplace(spec_, scheduling.most_padded_spans(), width, scheduling.block_size,
+                  options.device());
 }
 
 // The decode kernel knows no window, because the scheduler lists just the tokens that are in it.
 void PagedAttention::begin(std::span<const Span> spans) {
   const at::Device device = keys_.device();
-  slots_ = to_tensor(own_slots(spans), device);
+  slots_ = slot_buffer_.upload(own_slots(spans));
   has_decodes_ = tables_ && std::ranges::count(spans, 1, &Span::count) > 0;
   attention_ = {};
   if (!tables_ || !has_decodes_) {
@@ -61,19 +64,21 @@ void PagedAttention::begin(std::span<const Span> spans) {
   other_rows_ = to_tensor(others.rows, device);
 }
 
-at::Tensor PagedAttention::operator()(int layer, const at::Tensor& queries, const at::Tensor& keys,
+at::Tensor PagedAttention::operator()(const at::Tensor& queries, const at::Tensor& keys,
                                       const at::Tensor& values) const {
-  const at::Tensor cached_keys = keys_[layer].index_copy_(0, slots_, keys);
-  const at::Tensor cached_values = values_[layer].index_copy_(0, slots_, values);
-  if (!tables_ || !has_decodes_) return attention_(queries, cached_keys, cached_values);
+  if (!tables_ || !has_decodes_) return attention_(queries, keys, values);
   at::Tensor output = at::empty(queries.sizes(), queries.options());
-  tables_->attend(queries.contiguous(), cached_keys, cached_values, output);
-  if (attention_) {
-    output.index_copy_(
-        0, other_rows_,
-        attention_(queries.index_select(0, other_rows_), cached_keys, cached_values));
-  }
+  tables_->attend(queries.contiguous(), keys, values, output);
+  if (attention_)
+    output.index_copy_(0, other_rows_,
+                       attention_(queries.index_select(0, other_rows_), keys, values));
   return output;
+}
+
+KvSlots PagedAttention::padding() const {
+  KvSlots context;
+  context.append(keys_.size(1) - 1, 1);
+  return context;
 }
 
 }  // namespace sluice

@@ -7,6 +7,7 @@
 #include "generation/engine/block_tables.h"
 #include "generation/scheduler/options.h"
 #include "model/ops/attention.h"
+#include "model/ops/kv_cache.h"
 #include "model/spec/model_spec.h"
 #include "model/spec/token_batch.h"
 
@@ -23,10 +24,14 @@ class PagedAttention {
   // Call this once for each batch, before its layers.
   void begin(std::span<const Span> spans);
 
-  // Writes the batch's `keys` and `values` into that layer's cache, and attends to the cached
-  // contexts. `layer` counts only the layers of this kind.
-  at::Tensor operator()(int layer, const at::Tensor& queries, const at::Tensor& keys,
+  // Returns where the batch's keys and values go. `layer` counts only the layers of this kind.
+  [[nodiscard]] KvCache cache(int layer) const { return {keys_[layer], values_[layer], slots_}; }
+  // Attends to the contexts in one layer's cache, once the batch has been written to it.
+  at::Tensor operator()(const at::Tensor& queries, const at::Tensor& keys,
                         const at::Tensor& values) const;
+
+  // Returns a context for the sequences that pad a batch. No block has its one slot.
+  [[nodiscard]] KvSlots padding() const;
 
  private:
   AttentionSpec spec_;
@@ -35,6 +40,7 @@ class PagedAttention {
   at::Tensor values_;
   // Set if the GPU's decode kernel handles the one-token spans.
   std::optional<BlockTables> tables_;
+  InputBuffer<std::int64_t> slot_buffer_;
 
   // The remaining members describe the current batch.
   at::Tensor slots_;  // The cache slot of each token.

@@ -3,13 +3,15 @@
 #include <ATen/ops/empty.h>
 
 #include "model/ops/rows.h"
+#include "model/spec/working_set.h"
 #include "model/tensors/tensors.h"
 
 namespace sluice {
 
 RecurrentCache::RecurrentCache(const DeltaNetSpec& spec, int layers, int slots,
                                const at::TensorOptions& options)
-    : spec_(spec) {
+    : spec_(spec), spare_slot_(slots), decode_buffer_(3 * kMaxGraphBatch, options.device()) {
+  if (!options.device().is_cpu()) ++slots;
   const RecurrentStates all = empty_states(spec, std::int64_t{layers} * slots, options);
   for (std::int64_t layer = 0; layer < layers; ++layer)
     layers_.push_back(
@@ -28,7 +30,7 @@ void RecurrentCache::begin(std::span<const Span> spans) {
       others.add({span.first, span.count, {}, span.state});
     }
   }
-  decodes_ = to_tensor(decodes, device).view({std::ssize(decodes) / 3, 3});
+  decodes_ = decode_buffer_.upload(decodes).view({std::ssize(decodes) / 3, 3});
   others_.reset();
   if (others.spans.empty()) return;
   others_.emplace(others.spans, spec_, device);

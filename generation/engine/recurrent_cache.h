@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "generation/engine/input_buffer.h"
 #include "model/ops/delta_rule.h"
 #include "model/spec/model_spec.h"
 
@@ -26,13 +27,18 @@ class RecurrentCache {
   // counts only the DeltaNet layers.
   at::Tensor operator()(int layer, const DeltaInputs& inputs) const;
 
+  // Returns a state for the sequences that pad a batch on a GPU. No real sequence has its slot.
+  [[nodiscard]] StateSlots padding() const { return {spare_slot_, spare_slot_}; }
+
  private:
   [[nodiscard]] at::Tensor decode(const RecurrentStates& states, const DeltaInputs& inputs) const;
   [[nodiscard]] static at::Tensor prefill(const ChunkedDeltaRule& rule,
                                           const RecurrentStates& states, const DeltaInputs& inputs);
 
   DeltaNetSpec spec_;
+  int spare_slot_;
   std::vector<RecurrentStates> layers_;
+  InputBuffer<std::int32_t> decode_buffer_;
 
   // The remaining members describe the current batch.
   at::Tensor decodes_;  // [sequences, 3] in int32, with a DecodedState in each row.

@@ -39,7 +39,8 @@ HttpCall generate(const Samples& samples, int sample) {
   const json sampling{
       {"max_new_tokens", std::min(kMaxAtOnce, samples.room_in_turn(sample))},
       {"temperature", request.temperature},
-      {"sampling_seed", static_cast<std::int64_t>(samples.uniform(sample, 0) * 0x1p53)},
+      {"sampling_seed",
+       static_cast<std::int64_t>(samples.uniform(sample, samples.length(sample), 0) * 0x1p53)},
       {"stop_token_ids", request.end_tokens},
       {"ignore_eos", request.end_tokens.empty()},
       {"n", 1},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "model/spec/working_set.h"
 #include "runtime/base/errors.h"
 #include "runtime/base/number.h"
 
@@ -65,15 +66,21 @@ void SchedulerOptions::declare(OptionSet& options) {
               "host's memory for all servers.");
   options.add("generation.block_size", block_size, {1, 1024},
               "Each block of the KV cache holds this many tokens.");
-  options.add("generation.token_budget", token_budget, {1, 1 << 20},
-              "One step of a server runs at most this many tokens, prefill and decode together. "
-              "vLLM calls it `max_num_batched_tokens`.");
-  options.add("generation.long_prompt_tokens", long_prompt_tokens, {1, 1 << 20},
+  options.add("generation.token_budget", token_budget, {1, 1 << 20}, "auto",
+              "One step of a server runs at most this many tokens, prefill and decode together, "
+              "of at most 2048 sequences. `auto` is 2048, and on a GPU up to 16384 if the cache "
+              "loses next to nothing by it. vLLM calls it `max_num_batched_tokens`.");
+  options.add("generation.long_prompt_tokens", long_prompt_tokens, {1, 1 << 20}, "auto",
               "A prompt with more tokens than this counts as long, and is prefilled in chunks of "
-              "this size, one in each step. vLLM calls it `long_prefill_token_threshold`.");
+              "this size, one in each step. `auto` is half of `generation.token_budget`, and at "
+              "least 1024. vLLM calls it `long_prefill_token_threshold`.");
   options.add("generation.max_long_prompts", max_long_prompts, {1, 1024},
               "A server prefills at most this many long prompts at once. vLLM calls it "
               "`max_long_partial_prefills`.");
+}
+
+int SchedulerOptions::chunk_tokens() const {
+  return long_prompt_tokens.value_or(std::max(kLeastAutoTokens, step_tokens()) / 2);
 }
 
 int SchedulerOptions::block_count() const {
@@ -82,7 +89,13 @@ int SchedulerOptions::block_count() const {
 }
 
 // Each sequence of a step ends in a block that no other sequence of the step ends in.
-int SchedulerOptions::most_spans() const { return std::min(token_budget, block_count()); }
+int SchedulerOptions::most_spans() const {
+  return std::min({step_tokens(), block_count(), kMaxSpans});
+}
+
+int SchedulerOptions::most_padded_spans() const {
+  return static_cast<int>(graph_batch(most_spans()));
+}
 
 // Both the prompt and the sample may end in a partly filled block.
 int SchedulerOptions::table_width(std::int64_t context) const {
@@ -92,7 +105,7 @@ int SchedulerOptions::table_width(std::int64_t context) const {
 // A step runs one chunk, whose first token sees window - 1 earlier ones. These may start anywhere
 // in a block.
 int SchedulerOptions::most_window_blocks(int window) const {
-  return divide_rounding_up(window - 1 + long_prompt_tokens, block_size) + 1;
+  return divide_rounding_up(window - 1 + chunk_tokens(), block_size) + 1;
 }
 
 }  // namespace sluice

@@ -39,14 +39,24 @@ struct ModelCache {
 struct SchedulerOptions {
   std::optional<int> cache_tokens;  // The launcher resolves `auto` before a server starts.
   int block_size = 16;
-  int token_budget = 2048;
-  int long_prompt_tokens = 1024;
+  std::optional<int> token_budget{};
+  std::optional<int> long_prompt_tokens{};
   int max_long_prompts = 1;
   ModelCache model{};  // This member is not a config option.
 
+  // This is the range in which `auto` chooses `token_budget`.
+  static constexpr int kLeastAutoTokens = 2048;
+  static constexpr int kMostAutoTokens = 16'384;
+  // No step has more sequences, whatever its budget. A GPU holds a block table for each.
+  static constexpr int kMaxSpans = 2048;
+
   void declare(OptionSet& options);
+  // These two return `token_budget` and `long_prompt_tokens`, even if those are still `auto`.
+  [[nodiscard]] int step_tokens() const { return token_budget.value_or(kLeastAutoTokens); }
+  [[nodiscard]] int chunk_tokens() const;
   [[nodiscard]] int block_count() const;
   [[nodiscard]] int most_spans() const;  // Returns the most sequences that one step can hold.
+  [[nodiscard]] int most_padded_spans() const;  // This counts those that pad a CUDA graph too.
   // These two return the most blocks that a decoding sequence lists: one of up to `context` tokens,
   // and one in a layer with a sliding window, which may start in the middle of a block.
   [[nodiscard]] int table_width(std::int64_t context) const;

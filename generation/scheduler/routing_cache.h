@@ -19,29 +19,25 @@ class RoutingCache {
 
   [[nodiscard]] bool is_in_use() const { return width_ > 0; }
 
-  // Notes the slots of a batch's tokens, whose routing the next call of `store` brings.
-  void expect(const TokenBatch& batch) {
-    if (is_in_use()) expected_ = own_slots(batch.spans);
-  }
-  void store(std::span<const ExpertId> routing) {
-    INVARIANT(routing.size() == expected_.size() * width_);
-    for (std::size_t token = 0; token < expected_.size(); ++token) {
-      const std::size_t start = expected_[token] * width_;
+  void store(std::span<const std::int64_t> slots, std::span<const ExpertId> routing) {
+    INVARIANT(routing.size() == slots.size() * width_);
+    for (std::size_t token = 0; token < slots.size(); ++token) {
+      const std::size_t start = slots[token] * width_;
       by_slot_.resize(std::max(by_slot_.size(), start + width_));
       std::ranges::copy(routing.subspan(token * width_, width_), &by_slot_[start]);
     }
   }
 
-  // `routing` covers the first tokens of `context`, and this appends the routing of the rest.
-  void complete(std::vector<ExpertId>& routing, const KvSlots& context) const {
-    for (const std::int64_t slot :
-         context.slots(static_cast<std::int64_t>(routing.size() / width_)))
+  // `routing` covers the first tokens of `context`, and this extends it to cover `tokens` of them.
+  void complete(std::vector<ExpertId>& routing, const KvSlots& context, std::int64_t tokens) const {
+    const auto covered = static_cast<std::int64_t>(routing.size() / width_);
+    const std::vector<std::int64_t> slots = context.slots(covered);
+    for (const std::int64_t slot : std::span(slots).first(tokens - covered))
       std::copy_n(&by_slot_[slot * width_], width_, std::back_inserter(routing));
   }
 
  private:
   std::size_t width_;
-  std::vector<std::int64_t> expected_;
   std::vector<ExpertId> by_slot_;
 };
 

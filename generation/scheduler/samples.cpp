@@ -29,10 +29,10 @@ RequestProgress Samples::progress(bool running) const {
           tokens_promised(request_.prompt.size(), unfinished(), request_.max_new_tokens)};
 }
 
-double Samples::uniform(int sample, int which) const {
+double Samples::uniform(int sample, int position, int which) const {
   const PromptId& prompt = request_.prompt_id;
   const std::int64_t epoch = prompt.held_out ? -1 : prompt.epoch;
-  return random_fraction({request_.seed, epoch, prompt.row, sample, length(sample), which});
+  return random_fraction({request_.seed, epoch, prompt.row, sample, position, which});
 }
 
 void Samples::append(int sample, SampledToken drawn, PolicyVersion version) {

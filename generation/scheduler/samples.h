@@ -23,8 +23,8 @@ class Samples {
   [[nodiscard]] int room_in_turn(int sample) const;
   [[nodiscard]] RequestProgress progress(bool running) const;
 
-  // Returns the `which`th uniform random number for sampling that sample's next token.
-  [[nodiscard]] double uniform(int sample, int which) const;
+  // Returns the `which`th uniform random number for sampling that sample's token at `position`.
+  [[nodiscard]] double uniform(int sample, int position, int which) const;
   void append(int sample, SampledToken drawn, PolicyVersion version);
 
   // These two methods need a paused sample. An observation that is empty, or that leaves no room

@@ -12,6 +12,7 @@ Scheduler::Scheduler(const SchedulerOptions& options, ModelLimits limits)
 std::optional<Rejection> Scheduler::submit(const Request& request) {
   if (auto fault = validate(request)) return fault;
   places_[request.id] = {waiting_.emplace(waiting_.end(), request)};
+  is_steady_ = false;
   return std::nullopt;
 }
 
@@ -36,10 +37,21 @@ void Scheduler::cancel(RequestId id) {
   const auto [group, running] = place.mapped();
   group->evict(pools_);
   (running ? running_ : waiting_).erase(group);
+  ignore_draws(id, std::nullopt);
+}
+
+// The blocks that the sample or group has freed may let a waiting group in.
+void Scheduler::ignore_draws(RequestId request, std::optional<int> sample) {
+  is_steady_ = is_steady_ && waiting_.empty();
+  for (Step& step : steps_) {
+    for (std::optional<SampleId>& draw : step.draws) {
+      if (draw && draw->request == request && (!sample || draw->sample == sample)) draw.reset();
+    }
+  }
 }
 
 void Scheduler::set_version(PolicyVersion version) {
-  INVARIANT(draws_.empty());
+  INVARIANT(is_between_steps());
   version_ = version;
   while (!running_.empty()) requeue_youngest();
   pools_.full.forget_prefixes();
@@ -47,7 +59,7 @@ void Scheduler::set_version(PolicyVersion version) {
 }
 
 std::optional<StepPlan> Scheduler::plan() {
-  INVARIANT(draws_.empty());
+  INVARIANT(is_between_steps());
   if (!version_) return std::nullopt;
   StepPlan plan;
   short_of_blocks_ = false;
@@ -59,10 +71,39 @@ std::optional<StepPlan> Scheduler::plan() {
   for (SequenceGroup& group : running_) {
     if (group.prefilling()) plan_prompt(group, plan);
   }
-  if (!short_of_blocks_) admit(*version_, plan);
+  if (admits_ && !short_of_blocks_) admit(*version_, plan);
   if (plan.batch.size() == 0) return std::nullopt;
-  draws_ = plan.sample_requests;
-  routing_.expect(plan.batch);
+  is_steady_ = plan.only_decodes() && plan.batch.size() == running().active_samples &&
+               !short_of_blocks_ && long_prompts_ == 0 && shared_tokens_ == 0;
+  return begin_step(std::move(plan));
+}
+
+std::optional<StepPlan> Scheduler::plan_ahead() {
+  INVARIANT(steps_.size() == 1);
+  if (!is_steady_) return std::nullopt;
+  StepPlan plan;
+  std::vector<std::pair<SequenceGroup*, int>> continuing;
+  const std::vector<std::optional<SampleId>>& draws = steps_.front().draws;
+  for (std::int64_t index = 0; index < std::ssize(draws); ++index) {
+    const std::optional<SampleId>& draw = draws[index];
+    if (!draw) continue;
+    SequenceGroup& group = *places_.at(draw->request).group;
+    if (group.samples().room_in_turn(draw->sample) == 1) continue;  // This draw is its last.
+    if (!group.reserve_ahead(draw->sample, pools_)) return std::nullopt;
+    continuing.emplace_back(&group, draw->sample);
+    plan.previous_draws.push_back(index);
+  }
+  if (continuing.empty()) return std::nullopt;
+  for (const auto& [group, sample] : continuing) group->plan_ahead(sample, pools_, plan);
+  return begin_step(std::move(plan));
+}
+
+StepPlan Scheduler::begin_step(StepPlan plan) {
+  Step& step = steps_.emplace_back();
+  for (const SampleRequest& draw : plan.sample_requests)
+    step.draws.emplace_back(SampleId{draw.request, draw.sample});
+  if (routing_.is_in_use()) step.routed_slots = own_slots(plan.batch.spans);
+  step.repeated_share = static_cast<double>(plan.repeated_tokens) / plan.batch.size();
   return plan;
 }
 
@@ -71,14 +112,14 @@ void Scheduler::plan_samples(SequenceGroup& group, StepPlan& plan) {
     if (group.samples().finished(sample) || group.samples().paused(sample)) continue;
     if (!make_room(group, sample)) return;
     // With a sliding window, a sequence has room for only one chunk beyond the window.
-    const int chunk = pools_.window ? options_.long_prompt_tokens : options_.token_budget;
+    const int chunk = pools_.window ? options_.chunk_tokens() : options_.step_tokens();
     group.plan_sample(sample, std::min(chunk, budget_left(plan)), pools_, plan);
   }
 }
 
 void Scheduler::plan_prompt(SequenceGroup& group, StepPlan& plan) {
   if (is_long(group)) ++long_prompts_;
-  const int budget = std::min(budget_left(plan), options_.long_prompt_tokens);
+  const int budget = std::min(budget_left(plan), options_.chunk_tokens());
   if (budget > 0) group.plan_prompt(budget, pools_, plan);
 }
 
@@ -122,23 +163,27 @@ void Scheduler::requeue_youngest() {
 }
 
 std::vector<Scheduler::Finished> Scheduler::apply(std::span<const SampledToken> drawn,
-                                                  std::span<const ExpertId> routing) {
-  INVARIANT(version_ && drawn.size() == draws_.size());
-  routing_.store(routing);
+                                                  std::span<const ExpertId> routing,
+                                                  Duration time) {
+  const Step step = std::move(steps_.at(0));
+  steps_.pop_front();
+  INVARIANT(version_ && drawn.size() == step.draws.size());
+  routing_.store(step.routed_slots, routing);
+  seconds_ += in_seconds(time);
+  repeating_seconds_ += in_seconds(time) * step.repeated_share;
   std::vector<Finished> finished;
   for (std::size_t i = 0; i < drawn.size(); ++i) {
-    const SampleRequest& draw = draws_[i];
-    const auto place = places_.find(draw.request);
-    // The request was cancelled during the step.
-    if (place == places_.end() || !place->second.running) continue;
-    SequenceGroup& group = *place->second.group;
-    if (routing_.is_in_use()) group.record_routing(draw.sample, routing_, pools_);
-    group.append(draw.sample, drawn[i], *version_, pools_);
-    if (group.samples().paused(draw.sample))
-      ended_turns_.push_back(group.samples().last_turn(draw.sample));
-    if (auto whole = take_if_finished(group, draw.sample)) finished.push_back(std::move(*whole));
+    const std::optional<SampleId>& draw = step.draws[i];
+    if (!draw) continue;
+    const auto [request, sample] = *draw;
+    SequenceGroup& group = *places_.at(request).group;
+    if (routing_.is_in_use()) group.record_routing(sample, routing_, pools_);
+    group.append(sample, drawn[i], *version_, pools_);
+    const Samples& samples = group.samples();
+    if (samples.paused(sample)) ended_turns_.push_back(samples.last_turn(sample));
+    if (samples.paused(sample) || samples.finished(sample)) ignore_draws(request, sample);
+    if (auto whole = take_if_finished(group, sample)) finished.push_back(std::move(*whole));
   }
-  draws_.clear();
   return finished;
 }
 
@@ -147,6 +192,7 @@ std::optional<Scheduler::Finished> Scheduler::resume(const Turn& reply) {
   if (place == places_.end()) return std::nullopt;
   SequenceGroup& group = *place->second.group;
   if (!group.samples().paused(reply.sample)) return std::nullopt;
+  is_steady_ = false;
   group.resume(reply.sample, limits_.readable(reply), pools_);
   return take_if_finished(group, reply.sample);
 }
@@ -155,6 +201,8 @@ std::optional<Scheduler::Finished> Scheduler::take_if_finished(const SequenceGro
                                                                int sample) {
   if (!group.samples().finished(sample) || group.samples().unfinished() > 0) return std::nullopt;
   Finished whole{group.request().id, group.completions()};
+  whole.completions.prefill.server_seconds = std::exchange(seconds_, 0);
+  whole.completions.prefill.repeating_seconds = std::exchange(repeating_seconds_, 0);
   cancel(whole.id);
   return whole;
 }
@@ -179,19 +227,36 @@ std::vector<SampleId> Scheduler::decoding() const {
 
 std::vector<SampleId> Scheduler::drawing() const {
   std::vector<SampleId> result;
-  result.reserve(draws_.size());
-  for (const SampleRequest& draw : draws_) result.push_back({draw.request, draw.sample});
+  for (const std::optional<SampleId>& draw : steps_.at(0).draws) {
+    if (draw) result.push_back(*draw);
+  }
   return result;
 }
 
+Scheduler::Running Scheduler::running() const {
+  Running all;
+  for (const SequenceGroup& group : running_) {
+    all.cached_tokens += group.tokens_cached();
+    const Samples& samples = group.samples();
+    for (int sample = 0; sample < group.request().samples; ++sample) {
+      if (samples.finished(sample)) continue;
+      if (!samples.paused(sample)) ++all.active_samples;
+      all.most_steps_left =
+          std::max(all.most_steps_left, group.request().max_new_tokens - samples.length(sample));
+    }
+  }
+  return all;
+}
+
 bool Scheduler::is_long(const SequenceGroup& group) const {
-  return group.prompt_length() > options_.long_prompt_tokens;
+  return group.prompt_length() > options_.chunk_tokens();
 }
 
 // Tokens found in the prefix cache count against the budget, since attention on a GPU copies them
 // for each prompt that shares them.
 int Scheduler::budget_left(const StepPlan& plan) const {
-  return options_.token_budget - static_cast<int>(plan.batch.size()) - shared_tokens_;
+  if (std::ssize(plan.batch.spans) == SchedulerOptions::kMaxSpans) return 0;
+  return options_.step_tokens() - static_cast<int>(plan.batch.size()) - shared_tokens_;
 }
 
 }  // namespace sluice

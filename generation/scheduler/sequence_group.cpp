@@ -53,7 +53,7 @@ void SequenceGroup::plan_prompt(int budget, CachePools& pools, StepPlan& plan) {
   const bool fits = prompt_.reserve(prompt_length(), pools);
   INVARIANT(fits);
   const int count = std::min(budget, prompt_length() - prompt_.cached());
-  count_prefill(prompt_, count);
+  count_prefill(prompt_, count, plan);
   plan_span(request().prompt.span().subspan(prompt_.cached(), count), prompt_, nullptr, pools,
             plan);
   prompt_.cache_prefix(request().prompt.span(), pools);
@@ -66,15 +66,32 @@ void SequenceGroup::plan_prompt(int budget, CachePools& pools, StepPlan& plan) {
 void SequenceGroup::plan_sample(int sample, int budget, const CachePools& pools, StepPlan& plan) {
   CachedSequence& sequence = sequences_[sample];
   const int count = std::min(budget, samples_.length(sample) - sequence.cached());
-  if (!is_decoding(sample)) count_prefill(sequence, count);
+  if (!is_decoding(sample)) count_prefill(sequence, count, plan);
   plan_span(samples_.tokens(sample).subspan(sequence.cached(), count), sequence, &prompt_, pools,
             plan);
   if (sequence.cached() == samples_.length(sample)) request_sample(sample, plan);
 }
 
-void SequenceGroup::count_prefill(const CachedSequence& sequence, int tokens) {
+bool SequenceGroup::reserve_ahead(int sample, CachePools& pools) {
+  return sequences_[sample].reserve(samples_.length(sample) + 1, pools);
+}
+
+void SequenceGroup::plan_ahead(int sample, const CachePools& pools, StepPlan& plan) {
+  plan_span(std::array<Token, 1>{}, sequences_[sample], &prompt_, pools, plan);
+  request_sample(sample, plan);
+}
+
+void SequenceGroup::count_prefill(const CachedSequence& sequence, int tokens, StepPlan& plan) {
+  const int repeated = sequence.repeated_among(tokens);
   prefill_.tokens += tokens;
-  prefill_.repeated += sequence.repeated_among(tokens);
+  prefill_.repeated += repeated;
+  plan.repeated_tokens += repeated;
+}
+
+int SequenceGroup::tokens_cached() const {
+  int tokens = prompt_.cached();
+  for (const CachedSequence& sequence : sequences_) tokens += sequence.cached();
+  return tokens;
 }
 
 Completions SequenceGroup::completions() const {
@@ -112,19 +129,22 @@ bool SequenceGroup::is_decoding(int sample) const {
 }
 
 void SequenceGroup::request_sample(int sample, StepPlan& plan) const {
+  const int position = sequences_[sample].cached();
   // One random number picks a block of the vocabulary, and the other picks a token in that block.
-  plan.sample_requests.push_back({request().id,
-                                  sample,
-                                  plan.batch.size() - 1,
-                                  request().temperature,
-                                  {samples_.uniform(sample, 0), samples_.uniform(sample, 1)}});
+  plan.sample_requests.push_back(
+      {request().id,
+       sample,
+       plan.batch.size() - 1,
+       request().temperature,
+       {samples_.uniform(sample, position, 0), samples_.uniform(sample, position, 1)}});
 }
 
 void SequenceGroup::record_routing(int sample, const RoutingCache& cache, const CachePools& pools) {
   const bool follows_prompt = samples_.length(sample) == 0;
   KvSlots context;
   (follows_prompt ? prompt_ : sequences_[sample]).append_slots(pools, context);
-  cache.complete(follows_prompt ? samples_.prompt_routing() : samples_.routing(sample), context);
+  cache.complete(follows_prompt ? samples_.prompt_routing() : samples_.routing(sample), context,
+                 follows_prompt ? prompt_length() : samples_.length(sample));
 }
 
 void SequenceGroup::append(int sample, SampledToken drawn, PolicyVersion version,

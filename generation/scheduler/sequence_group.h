@@ -25,6 +25,8 @@ class SequenceGroup {
   // Returns whether all of that sample is cached except for its newest token.
   [[nodiscard]] bool is_decoding(int sample) const;
 
+  [[nodiscard]] int tokens_cached() const;  // This counts the prompt and all samples.
+
   [[nodiscard]] Completions completions() const;
 
   // Takes the blocks of the prompt that the prefix cache has. Then call `start` or `evict`.
@@ -44,6 +46,10 @@ class SequenceGroup {
   // a sampled token once they reach the sequence's end.
   void plan_prompt(int budget, CachePools& pools, StepPlan& plan);
   void plan_sample(int sample, int budget, const CachePools& pools, StepPlan& plan);
+  // These two are for a sample whose next token is still being drawn. The first takes that token's
+  // slot if it can, and the second adds a placeholder for the token to `plan`.
+  [[nodiscard]] bool reserve_ahead(int sample, CachePools& pools);
+  void plan_ahead(int sample, const CachePools& pools, StepPlan& plan);
 
   // Records the routing under which the sample's next token was drawn. Call this before `append`.
   // What is recorded stays, even if new weights route the same tokens differently.
@@ -55,7 +61,7 @@ class SequenceGroup {
   void resume(int sample, std::span<const Token> observation, CachePools& pools);
 
  private:
-  void count_prefill(const CachedSequence& sequence, int tokens);
+  void count_prefill(const CachedSequence& sequence, int tokens, StepPlan& plan);
   [[nodiscard]] int slots_needed(int sample) const;
   static void plan_span(std::span<const Token> tokens, CachedSequence& sequence,
                         const CachedSequence* prompt, const CachePools& pools, StepPlan& plan);

@@ -27,12 +27,26 @@ struct SampleRequest {
 
 // Describes one forward pass of a server without tensors. The batch's contexts list KV cache slots.
 struct StepPlan {
-  static constexpr auto kName = "generate";
   TokenBatch batch;
   std::vector<SampleRequest> sample_requests;
   // With a sliding window, the batch's spans as the layers with the window see them. These contexts
   // list slots of those layers' own cache, and reach back only as far as the window.
   std::vector<Span> window_spans{};
+  // A step that was planned ahead does not know its tokens. Each is what the previous step draws
+  // for the sample request of this index. For any other step the list is empty.
+  std::vector<std::int64_t> previous_draws{};
+  std::int64_t repeated_tokens =
+      0;  // The tokens that were cached before an update or a preemption.
+
+  // Returns whether each token continues a sequence of its own, and is followed by one draw.
+  [[nodiscard]] bool only_decodes() const {
+    if (std::ssize(sample_requests) != batch.size() || std::ssize(batch.spans) != batch.size())
+      return false;
+    for (std::int64_t row = 0; row < batch.size(); ++row) {
+      if (sample_requests[row].row != row || batch.positions[row] == 0) return false;
+    }
+    return true;
+  }
 };
 
 struct SampledToken {

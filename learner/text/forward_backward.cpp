@@ -16,7 +16,8 @@ ForwardBackward::ForwardBackward(const ModelSpec& model, const ParamStore& param
                                  const at::TensorOptions& options, const MicroBatch& micro,
                                  ActivationMode mode, ForwardBackward* prefix,
                                  const ParamStore* gradients, ExpertChoice experts)
-    : DecoderPass(model, params, micro.batch, micro.rows, options.device()),
+    : DecoderPass(model, params,
+                  DecoderInputs::upload(model, micro.batch, micro.rows, options.device())),
       gradients_(gradients),
       mode_(mode),
       is_prefix_(micro.is_prefix),
@@ -26,9 +27,9 @@ ForwardBackward::ForwardBackward(const ModelSpec& model, const ParamStore& param
   AttentionSpec attention = model.attention();
   attention.window.reset();
   if (count_layers(model, CacheKind::kFull) > 0)
-    full_attention_ = span_attention(spans, attention, options);
+    full_attention_ = pack_attention(spans, attention, options);
   attention.window = model.window();
-  if (attention.window) window_attention_ = span_attention(spans, attention, options);
+  if (attention.window) window_attention_ = pack_attention(spans, attention, options);
   if (const DeltaNetSpec* spec = model.delta_net())
     delta_rule_.emplace(spans, *spec, options.device());
   if (const MoeSpec* moe = model.moe()) {

@@ -15,27 +15,35 @@ MicroBatch& with_room_for(std::int64_t tokens, int budget, Pack& pack) {
   return fits ? pack.rest.back() : pack.rest.emplace_back();
 }
 
-void add_group(const TextGroup& group, int budget, const Objective& objective, Pack& pack) {
+// Adds the routing of some of the group's input tokens, which Completions::routing counts through.
+void add_routing(const TextGroup& group, std::int64_t first, std::int64_t count,
+                 MicroBatch& micro) {
+  const Array<ExpertId>& routing = group.completions.routing;
+  const std::int64_t width = routing.size() / group.input_tokens();
+  std::copy_n(routing.begin() + (first * width), count * width, std::back_inserter(micro.routing));
+}
+
+void add_to_divisor(const TextGroup& group, const Objective& objective, Pack& pack) {
   const std::vector<int> lengths = group.completions.sampled_lengths();
   for (std::size_t sample = 0; sample < lengths.size(); ++sample) {
     if (group.rewards[sample]) pack.divisor += objective.share_of_divisor(lengths[sample]);
   }
-  if (packed_size(group) == 0) return;
-  const bool split = packed_size(group) > budget;
+}
+
+void add_prompt(const TextGroup& group, Pack& pack) {
   KvSlots prompt;
   prompt.append(pack.first.batch.size(), group.prompt.size());
-  const int prompts_state = pack.prompts++;
-  pack.first.batch.add(group.prompt.span(), prompt, {.to = prompts_state});
-  const std::int64_t prompts_last_row = pack.first.batch.size() - 1;
+  pack.first.batch.add(group.prompt.span(), prompt, {.to = pack.prompts++});
+  add_routing(group, 0, group.prompt.size(), pack.first);
+}
 
+// The group's prompt is the span `index` of the first micro-batch, and has the state of that index.
+void add_samples(const TextGroup& group, int index, int budget, const Objective& objective,
+                 Pack& pack) {
+  const bool split = packed_size(group) > budget;
+  const Span prompt = pack.first.batch.spans[index];
   const Completions& completions = group.completions;
-  // `first` counts the group's input tokens, as Completions::routing does.
-  const auto add_routing = [&](MicroBatch& micro, std::int64_t first, std::int64_t count) {
-    const std::int64_t width = completions.routing.size() / group.input_tokens();
-    std::copy_n(completions.routing.begin() + (first * width), count * width,
-                std::back_inserter(micro.routing));
-  };
-  add_routing(pack.first, 0, group.prompt.size());
+  const std::vector<int> lengths = completions.sampled_lengths();
   const Rewards advantages = group_advantages(group.rewards, objective.advantage);
   const std::vector<bool> sampled = completions.sampled();
   std::int64_t end = 0;
@@ -53,17 +61,17 @@ void add_group(const TextGroup& group, int budget, const Objective& objective, P
       micro.weights.push_back(static_cast<float>(objective.token_weight(length)));
       micro.samples.push_back(std::ssize(pack.lengths) - 1);
     };
-    add_target(pack.first, prompts_last_row, start);
+    add_target(pack.first, prompt.first + prompt.count - 1, start);
 
     const std::int64_t inputs = end - start - 1;
     if (inputs == 0) continue;
     MicroBatch& micro = split ? with_room_for(inputs, budget, pack) : pack.first;
     const std::int64_t row = micro.batch.size();
-    KvSlots context = prompt;
+    KvSlots context = prompt.context;
     context.append(row + (split ? pack.first.batch.size() : 0), inputs);
     micro.batch.add(completions.tokens.span().subspan(start, inputs), std::move(context),
-                    {.from = prompts_state});
-    add_routing(micro, group.prompt.size() + start - sample, inputs);
+                    {.from = index});
+    add_routing(group, group.prompt.size() + start - sample, inputs, micro);
     for (std::int64_t i = 0; i < inputs; ++i) add_target(micro, row + i, start + i + 1);
   }
 }
@@ -96,7 +104,15 @@ std::int64_t packed_size(const Group& group) {
 
 Pack pack_groups(std::span<const Group> groups, int budget, const Objective& objective) {
   Pack pack;
-  for (const Group& group : groups) add_group(std::get<TextGroup>(group), budget, objective, pack);
+  // All prompts come before all samples, so that attention can take each kind in one piece.
+  std::vector<const TextGroup*> computed;
+  for (const Group& group : groups) {
+    const auto& text = std::get<TextGroup>(group);
+    add_to_divisor(text, objective, pack);
+    if (packed_size(group) > 0) add_prompt(*computed.emplace_back(&text), pack);
+  }
+  for (int index = 0; index < pack.prompts; ++index)
+    add_samples(*computed[index], index, budget, objective, pack);
   INVARIANT(groups.size() == 1 || (pack.rest.empty() && pack.first.batch.size() <= budget));
   if (pack.prompts == 0)
     return {.first = padding(), .rest = {}, .lengths = {1}, .divisor = pack.divisor};

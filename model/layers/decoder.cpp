@@ -12,14 +12,20 @@
 
 namespace sluice {
 
-DecoderPass::DecoderPass(const ModelSpec& model, const ParamStore& params, const TokenBatch& batch,
-                         const std::vector<std::int64_t>& rows, at::Device device,
+DecoderInputs DecoderInputs::upload(const ModelSpec& model, const TokenBatch& batch,
+                                    const std::vector<std::int64_t>& rows, at::Device device) {
+  return {to_tensor(batch.tokens, device),
+          to_tensor(rows, device),
+          {RopeFrequencies(model, device), to_tensor(batch.positions, device)}};
+}
+
+DecoderPass::DecoderPass(const ModelSpec& model, const ParamStore& params, DecoderInputs inputs,
                          const TensorParallelRank& rank)
     : model_(model),
       params_(params),
-      tokens_(to_tensor(batch.tokens, device)),
-      rows_(to_tensor(rows, device)),
-      rope_(model, batch.positions, device),
+      tokens_(std::move(inputs.tokens)),
+      rows_(std::move(inputs.rows)),
+      rope_(std::move(inputs.rope)),
       rank_(rank) {}
 
 at::Tensor DecoderPass::forward() {
@@ -46,7 +52,8 @@ at::Tensor DecoderPass::apply_layer(int layer, const LayerWeights& weights, cons
       [&](const auto& q, const auto& k, const auto& v) { return attend(layer, q, k, v); },
       [&](const DeltaInputs& inputs) { return recur(layer, inputs); },
       [&](const at::Tensor& preferred) { return choose_experts(layer, preferred, context); },
-      layer + 1 == model_.layer_count() ? rows_ : at::Tensor()};
+      layer + 1 == model_.layer_count() ? rows_ : at::Tensor(),
+      kv_cache(layer)};
   const Sublayer norms{weights.norms(), grads.norms(), spec.norm};
   const Sublayer mixer{weights.mixer(), grads.mixer(), spec.norm};
   const Sublayer ffn{weights.ffn(), grads.ffn(), spec.norm};
@@ -56,9 +63,12 @@ at::Tensor DecoderPass::apply_layer(int layer, const LayerWeights& weights, cons
   };
   at::Tensor x = std::visit(run_mixer, spec.mixer);
   if (context.wants_nothing()) return context.wanted(input);
-  x = context.wanted(input).add(norms.rms_norm(kMixerOutput, rank_.sum(x)), spec.residual_scale);
+  at::Tensor normed;
+  std::tie(x, normed) =
+      norms.add_rms_norm(kFfnInput, context.wanted(input),
+                         norms.rms_norm(kMixerOutput, rank_.sum(x)), spec.residual_scale);
   const auto run_ffn = [&](const auto& kind) {
-    return rank_.sum(feed_forward(kind, ffn, norms.rms_norm(kFfnInput, x), context));
+    return rank_.sum(feed_forward(kind, ffn, std::exchange(normed, {}), context));
   };
   return x.add(norms.rms_norm(kFfnOutput, std::visit(run_ffn, spec.ffn)), spec.residual_scale);
 }

@@ -11,15 +11,23 @@
 
 namespace sluice {
 
+// What a forward pass reads of its batch, on the device.
+struct DecoderInputs {
+  static DecoderInputs upload(const ModelSpec& model, const TokenBatch& batch,
+                              const std::vector<std::int64_t>& rows, at::Device device);
+
+  at::Tensor tokens;
+  at::Tensor rows;  // The indices of the tokens whose results are wanted, or undefined for all.
+  RotaryEmbeddings rope;
+};
+
 // Runs one batch forward through a model. This is the only definition of the policy: the generation
 // server and the learner both derive from this class, and differ in where they keep keys, values,
 // recurrent states and activations.
 class DecoderPass {
  public:
-  // `rows` are the indices of the tokens whose results are wanted. The model and the parameters
-  // must outlive this object.
-  DecoderPass(const ModelSpec& model, const ParamStore& params, const TokenBatch& batch,
-              const std::vector<std::int64_t>& rows, at::Device device,
+  // The model and the parameters must outlive this object.
+  DecoderPass(const ModelSpec& model, const ParamStore& params, DecoderInputs inputs,
               const TensorParallelRank& rank = {});
   DecoderPass(DecoderPass&&) = default;
   virtual ~DecoderPass() = default;
@@ -27,7 +35,9 @@ class DecoderPass {
   at::Tensor forward();  // Returns the last layer's output, [rows, hidden].
 
  protected:
-  // Stores this layer's keys and values, and attends to them. The shapes are those of `Attend`.
+  // Returns the cache into which this layer writes its keys and values, if there is one.
+  [[nodiscard]] virtual std::optional<KvCache> kv_cache(int /*layer*/) const { return {}; }
+  // Attends to that cache, or else to the batch's own keys and values. The shapes are `Attend`'s.
   virtual at::Tensor attend(int layer, const at::Tensor& queries, const at::Tensor& keys,
                             const at::Tensor& values) = 0;
   // Runs a DeltaNet layer's recurrence from its stored states, and stores the new ones.

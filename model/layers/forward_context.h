@@ -3,11 +3,13 @@
 #include <ATen/core/Tensor.h>
 
 #include <functional>
+#include <optional>
 
 #include "model/layers/rotary_embedding.h"
 #include "model/layers/tensor_parallel_rank.h"
 #include "model/ops/attend.h"
 #include "model/ops/delta_rule.h"
+#include "model/ops/kv_cache.h"
 
 namespace sluice {
 
@@ -23,6 +25,9 @@ struct ForwardContext {
   // The indices of the tokens whose results are wanted, or undefined if all are wanted. For most of
   // a prompt, the last layer needs to compute only keys and values.
   at::Tensor wanted_rows;
+  // If this is set, the layer writes its keys and values here, and passes the whole cache to
+  // `attend`.
+  std::optional<KvCache> kv_cache{};
 
   [[nodiscard]] at::Tensor wanted(const at::Tensor& all) const {
     return wanted_rows.defined() ? all.index_select(0, wanted_rows) : all;

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 
-#include "model/ops/functional.h"
 #include "model/tensors/tensors.h"
 
 namespace sluice {
@@ -22,15 +21,21 @@ at::Tensor inverse_frequencies(const RopeSpec& rope) {
 
 }  // namespace
 
-RotaryEmbeddings::RotaryEmbeddings(const ModelSpec& model,
-                                   const std::vector<std::int64_t>& positions, at::Device device) {
-  const at::Tensor column = to_tensor(positions, device).to(at::kFloat).unsqueeze(1);
+RopeFrequencies::RopeFrequencies(const ModelSpec& model, at::Device device) {
   for (const LayerSpec& layer : model.layers) {
     const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
     if (attention == nullptr || !attention->rope) continue;
-    const RopeSpec& rope = *attention->rope;
-    if (std::ranges::count(tables_, rope, &Tables::rope) > 0) continue;
-    const at::Tensor angles = column * send_to(device, inverse_frequencies(rope));
+    if (std::ranges::count(ropes, *attention->rope) > 0) continue;
+    inverse.push_back(send_to(device, inverse_frequencies(ropes.emplace_back(*attention->rope))));
+  }
+}
+
+RotaryEmbeddings::RotaryEmbeddings(const RopeFrequencies& frequencies,
+                                   const at::Tensor& positions) {
+  const at::Tensor column = positions.to(at::kFloat).unsqueeze(1);
+  for (std::size_t i = 0; i < frequencies.ropes.size(); ++i) {
+    const RopeSpec& rope = frequencies.ropes[i];
+    const at::Tensor angles = column * frequencies.inverse[i];
     const Tables& tables = tables_.emplace_back(Tables{rope, angles.cos(), angles.sin()});
     if (rope.amplitude == 1) continue;
     tables.cos.mul_(rope.amplitude);
@@ -38,9 +43,8 @@ RotaryEmbeddings::RotaryEmbeddings(const ModelSpec& model,
   }
 }
 
-at::Tensor RotaryEmbeddings::operator()(const RopeSpec& rope, const at::Tensor& heads) const {
-  const Tables& tables = *std::ranges::find(tables_, rope, &Tables::rope);
-  return ops::rotate(heads, tables.cos, tables.sin);
+const RotaryEmbeddings::Tables& RotaryEmbeddings::of(const RopeSpec& rope) const {
+  return *std::ranges::find(tables_, rope, &Tables::rope);
 }
 
 }  // namespace sluice

@@ -8,23 +8,28 @@
 
 namespace sluice {
 
-// The rotary position embeddings (RoPE) of one batch, whose tokens have these positions. Layers
-// that rotate alike share their tables.
+// The frequencies of a model's rotary position embeddings (RoPE), on a device. Layers that rotate
+// alike share an entry.
+struct RopeFrequencies {
+  RopeFrequencies(const ModelSpec& model, at::Device device);
+
+  std::vector<RopeSpec> ropes;
+  std::vector<at::Tensor> inverse;
+};
+
+// The rotations of one batch, whose tokens have these `positions`.
 class RotaryEmbeddings {
  public:
-  RotaryEmbeddings(const ModelSpec& model, const std::vector<std::int64_t>& positions,
-                   at::Device device);
+  RotaryEmbeddings(const RopeFrequencies& frequencies, const at::Tensor& positions);
 
-  // `rope` must be one of the model's, and `heads` is [tokens, heads, head_dim].
-  at::Tensor operator()(const RopeSpec& rope, const at::Tensor& heads) const;
-
- private:
   struct Tables {
     RopeSpec rope;
-    at::Tensor cos;
+    at::Tensor cos;  // [tokens, pairs], in float32.
     at::Tensor sin;
   };
+  [[nodiscard]] const Tables& of(const RopeSpec& rope) const;  // It must be one of the model's.
 
+ private:
   std::vector<Tables> tables_;
 };
 

@@ -60,4 +60,13 @@ at::Tensor Sublayer::rms_norm(int param, const at::Tensor& input) const {
   return weight.defined() ? ops::rms_norm(input, weight, norm) : input;
 }
 
+std::pair<at::Tensor, at::Tensor> Sublayer::add_rms_norm(int param, const at::Tensor& residual,
+                                                         const at::Tensor& update,
+                                                         double scale) const {
+  const at::Tensor& weight = weights[param].weight;
+  if (weight.defined() && scale == 1) return ops::add_rms_norm(residual, update, weight, norm);
+  const at::Tensor sum = residual.add(update, scale);
+  return {sum, rms_norm(param, sum)};
+}
+
 }  // namespace sluice

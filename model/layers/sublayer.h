@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <span>
+#include <utility>
 
 #include "model/ops/grouped_linear.h"
 #include "model/spec/layout.h"
@@ -24,6 +25,11 @@ struct Sublayer {
                                    const ops::ExpertRows& rows) const;
   // A norm that the layer lacks returns its input.
   [[nodiscard]] at::Tensor rms_norm(int param, const at::Tensor& input) const;
+  // Returns residual + scale * update, and the norm of that sum.
+  [[nodiscard]] std::pair<at::Tensor, at::Tensor> add_rms_norm(int param,
+                                                               const at::Tensor& residual,
+                                                               const at::Tensor& update,
+                                                               double scale) const;
 };
 
 }  // namespace sluice

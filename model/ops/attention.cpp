@@ -22,6 +22,11 @@ Attend attention_on_cpu(std::span<const Span> spans, std::optional<std::int64_t>
   };
 }
 
+bool uses_flash(const AttentionSpec& attention, const at::TensorOptions& options) {
+  return is_enabled(Kernel::kAttention) && !options.device().is_cpu() &&
+         flash_attention_takes(attention.head_dim, options.dtype() == at::kBFloat16);
+}
+
 }  // namespace
 
 Attend span_attention(std::span<const Span> spans, const AttentionSpec& attention,
@@ -35,12 +40,18 @@ Attend span_attention(std::span<const Span> spans, const AttentionSpec& attentio
           {span.first, span.count, span.context.last(span.count + *attention.window - 1)});
     spans = trimmed;
   }
-  if (is_enabled(Kernel::kAttention)) {
-    if (device.is_cpu()) return attention_on_cpu(spans, attention.window);
-    if (flash_attention_takes(attention.head_dim, options.dtype() == at::kBFloat16))
-      return flash_attention(spans, attention.window, device);
-  }
+  if (uses_flash(attention, options)) return flash_attention(spans, attention.window, device);
+  if (device.is_cpu() && is_enabled(Kernel::kAttention))
+    return attention_on_cpu(spans, attention.window);
   return plain_attention(spans, attention, device);
+}
+
+// A sliding window shows each sample another part of its prompt, which takes a copy.
+Attend pack_attention(std::span<const Span> spans, const AttentionSpec& attention,
+                      const at::TensorOptions& options) {
+  return uses_flash(attention, options) && !attention.window
+             ? flash_attention_in_place(spans, options.device())
+             : span_attention(spans, attention, options);
 }
 
 }  // namespace sluice

@@ -88,6 +88,20 @@ at::Tensor rms_norm(const at::Tensor& input, const at::Tensor& weight, const Nor
                         });
 }
 
+std::pair<at::Tensor, at::Tensor> add_rms_norm(const at::Tensor& residual, const at::Tensor& update,
+                                               const at::Tensor& weight, const NormSpec& norm) {
+  if (residual.requires_grad() || update.requires_grad() || weight.requires_grad()) {
+    const at::Tensor sum = residual.add(update);
+    return {sum, rms_norm(sum, weight, norm)};
+  }
+  const at::Tensor sum = shaped_like(residual);
+  const at::Tensor normed = shaped_like(residual);
+  run_rows(kernels::AddNorm{matrix_of(residual), matrix_of(update),
+                            norm_kernel(sum, weight, norm, normed)},
+           sum.size(0), sum.size(1), sum);
+  return {sum, normed};
+}
+
 at::Tensor rotate(const at::Tensor& heads, const at::Tensor& cos, const at::Tensor& sin) {
   return differentiable(
       {heads}, [&] { return turn(heads, cos, sin, 1); },

@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <utility>
+
 #include "model/spec/layer_spec.h"
 
 // The operations of a layer, like torch.nn.functional, on any device and with or without gradients.
@@ -17,6 +19,9 @@ struct LinearWeights {
 
 at::Tensor linear(const at::Tensor& input, const LinearWeights& weights);
 at::Tensor rms_norm(const at::Tensor& input, const at::Tensor& weight, const NormSpec& norm);
+// Returns residual + update, and the norm of that sum. Without gradients this takes one kernel.
+std::pair<at::Tensor, at::Tensor> add_rms_norm(const at::Tensor& residual, const at::Tensor& update,
+                                               const at::Tensor& weight, const NormSpec& norm);
 // heads: [tokens, heads, head_dim]. cos and sin: [tokens, pairs], in float32. Only the first
 // 2 * pairs values of each head rotate.
 at::Tensor rotate(const at::Tensor& heads, const at::Tensor& cos, const at::Tensor& sin);

@@ -72,6 +72,15 @@ struct Twins {
     });
   }
 
+  void operator()(const kernels::AddNorm& k) const {
+    const int width = k.norm.width;
+    in_blocks(rows, width, [&](const RowBlock& block) {
+      block.values(k.norm.input, width)
+          .copy_(block.values(k.residual, width) + block.values(k.update, width));
+    });
+    (*this)(k.norm);
+  }
+
   // The caller adds up the rows of `weight_sums`, so the first row can take the whole sum.
   void operator()(const kernels::NormBackward& k) const {
     const int width = k.norm.width;
@@ -176,7 +185,9 @@ struct Twins {
     });
   }
 
-  // While these two are disabled, the server decodes with the delta rule's chunked form.
+  // While these are disabled, their callers take another way.
+  void operator()(const kernels::FusedQkv& k) const { INVARIANT(is_enabled(k.kKernel)); }
+  void operator()(const kernels::Draw& k) const { INVARIANT(is_enabled(k.kKernel)); }
   void operator()(const kernels::ConvStep& k) const { INVARIANT(is_enabled(k.kKernel)); }
   void operator()(const kernels::DeltaStep& k) const { INVARIANT(is_enabled(k.kKernel)); }
 };

@@ -6,14 +6,25 @@
 
 namespace sluice {
 
+// The largest logit and the softmax's mass in each run of `run_length` consecutive token ids, or in
+// the whole vocabulary if that is 0. `kernel` points into all four tensors.
+struct RunMasses {
+  // `all_logits` is [tokens, vocabulary], and `divisors` is [tokens, 1] or one value for all.
+  RunMasses(at::Tensor all_logits, const at::Tensor& divisors, std::int64_t run_length);
+
+  at::Tensor logits;
+  at::Tensor temperatures;
+  at::Tensor largest;  // [tokens, runs]
+  at::Tensor mass;
+  kernels::SoftmaxMass kernel{};
+};
+
 // The distribution of the next token, softmax(logits / temperature), which generator and learner
 // share. It holds the logits and no other tensor of their size. The logits and the results are
 // float32.
 class TokenDistribution {
  public:
-  // `logits` is [tokens, vocabulary], and `temperatures` is [tokens, 1] or one value for all.
-  // Probabilities are summed over runs of `run_length` consecutive token ids, or over the whole
-  // vocabulary if that is 0.
+  // The arguments are those of RunMasses.
   TokenDistribution(at::Tensor logits, const at::Tensor& temperatures, std::int64_t run_length = 0);
 
   // Returns the log-probs of `tokens` [tokens, n], which are NaN where the logits are not finite.
@@ -29,11 +40,7 @@ class TokenDistribution {
                       const at::Tensor& entropy_grads = {}) &&;
 
  private:
-  at::Tensor logits_;
-  at::Tensor temperatures_;
-  at::Tensor run_largest_;
-  at::Tensor run_mass_;
-  kernels::SoftmaxMass kernel_{};
+  RunMasses runs_;
   at::Tensor largest_;
   // Each run's unnormalized probability, relative to the token's largest logit.
   at::Tensor shares_;

@@ -51,15 +51,20 @@ class AttentionMemory {
     const double read = with_prefix > 0 ? 2 * kv_size_ * with_prefix : kv_size_ * tokens;
     const double selected = pass_.rows != tokens ? pass_.rows * q_size_ : 0;
     const double parts = batch_.spans + (tokens * heads_ * batch_.longest_context / kMaxScores);
+    const bool is_fused =
+        batch_.kind != BatchKind::kPack && fused_qkv_takes(spec_) && pass_.uses(Kernel::kFusedQkv);
+    const double projected = (q_size_ + (2 * kv_size_)) * pass_.outputs_per_matmul(false);
+    const double heads_at_once = is_fused ? std::max(4 * q_size_, projected + q_size_)
+                                          : (4 * q_size_) + (3 * kv_size_) + normed + gated;
+    const double slots = is_plain_ ? parts * batch_.longest_context : batch_.contexts;
     return {.kept = (((tokens * own) + read + selected) * pass_.value) +
                     (tokens * heads_ * kFloat32Bytes),
-            .forward = (tokens * ((4 * q_size_) + (3 * kv_size_) + normed + gated) * pass_.value) +
-                       kernel_forward() + (with_prefix * key_and_value_),
+            .forward = (tokens * heads_at_once * pass_.value) + kernel_forward() +
+                       (with_prefix * key_and_value_),
             .backward = (tokens * (q_size_ + gated) * pass_.value) + kernel_backward(),
             .cached = tokens * key_and_value_,
-            .indices =
-                (tokens * kFloat32Bytes * spec_.head_dim) +
-                (kSlotIndexBytes * (is_plain_ ? parts * batch_.longest_context : batch_.contexts))};
+            .indices = (tokens * kFloat32Bytes * spec_.head_dim) +
+                       (is_in_place_ ? 0 : kSlotIndexBytes * slots)};
   }
 
  private:
@@ -79,30 +84,46 @@ class AttentionMemory {
   }
 
   [[nodiscard]] double kernel_forward() const {
+    if (batch_.kind == BatchKind::kDecodeStep) return 0;
     if (is_plain_)
       return (gathered() * (key_and_value_ + (2 * kv_size_ * kFloat32Bytes))) + scores();
     if (!is_flash_) return 0;
+    if (is_in_place_) return batch_.tokens * q_size_ * pass_.value;
     return (gathered() * key_and_value_) +
            (std::min(batch_.tokens, gathered()) * q_size_ * pass_.value);
   }
 
   [[nodiscard]] double kernel_backward() const {
+    if (is_in_place_) {
+      const double padded =
+          std::min(batch_.tokens + (kFlashSpanPadding * batch_.spans),
+                   std::max<double>(kMaxFlashTokens, batch_.tokens + kFlashSpanPadding));
+      return (2 * batch_.tokens * q_size_ * pass_.value) +
+             ((batch_.prefix + batch_.tokens) * key_and_value_) +
+             flash_backward(std::max(batch_.tokens, batch_.prefix), padded);
+    }
     const double sums =
         (batch_.tokens * q_size_ * pass_.value) +
         ((batch_.prefix + batch_.tokens) * 2 * kv_size_ * (kFloat32Bytes + pass_.value));
     if (is_plain_)
       return sums + (gathered() * (key_and_value_ + (4 * kv_size_ * kFloat32Bytes))) + scores();
     if (!is_flash_) return sums;
-    // FlashAttention makes the gradients of keys and values for each query head, before it sums the
-    // heads that share a KV head. It sums the queries' gradients in float32, with head_dim padded
-    // to a multiple of 32.
-    const double for_each_head = q_size_ > kv_size_ ? 2 * q_size_ * pass_.value : 0;
-    const double padded_tokens =
+    const double padded =
         std::min(batch_.tokens + (kFlashSpanPadding * batch_.spans),
                  std::max<double>(kMaxGatheredTokens, batch_.longest_context + kFlashSpanPadding));
-    return sums + (gathered() * ((2 * key_and_value_) + for_each_head)) +
+    return sums + (gathered() * key_and_value_) +
            (std::min(batch_.tokens, gathered()) * q_size_ * pass_.value) +
-           (padded_tokens * heads_ * ((32 * std::ceil(spec_.head_dim / 32.0)) + 1) * kFloat32Bytes);
+           flash_backward(gathered(), padded);
+  }
+
+  // FlashAttention makes the gradients of keys and values for each query head, before it sums the
+  // heads that share a KV head. It sums the queries' gradients in float32, with head_dim padded to
+  // a multiple of 32.
+  [[nodiscard]] double flash_backward(double keys, double padded_queries) const {
+    const double for_each_head = q_size_ > kv_size_ ? 2 * q_size_ * pass_.value : 0;
+    return (keys * (key_and_value_ + for_each_head)) +
+           (padded_queries * heads_ * ((32 * std::ceil(spec_.head_dim / 32.0)) + 1) *
+            kFloat32Bytes);
   }
 
   const AttentionSpec& spec_;
@@ -114,7 +135,8 @@ class AttentionMemory {
   double key_and_value_ = 2 * kv_size_ * pass_.value;
   bool is_flash_ = pass_.on_gpu && pass_.uses(Kernel::kAttention) &&
                    flash_attention_takes(spec_.head_dim, pass_.value == 2);
-  // If neither flag is set, attention uses the CPU kernel, which copies nothing.
+  bool is_in_place_ = is_flash_ && batch_.kind == BatchKind::kPack && !spec_.window;
+  // If it is neither flash nor plain, attention uses the CPU kernel, which copies nothing.
   bool is_plain_ = pass_.on_gpu ? !is_flash_ : !pass_.uses(Kernel::kAttention);
 };
 
@@ -139,6 +161,7 @@ Footprint footprint_of(const DeltaNetSpec& spec, const Pass& pass) {
       .backward =
           batch.tokens * ((channels * (kFloat32Bytes + pass.value)) + (2 * values * pass.value)),
       .cached = batch.states * state};
+  if (batch.kind == BatchKind::kDecodeStep) return bytes;  // It updates the states in place.
   bytes.forward += batch.states * state;
   if (!pass.on_gpu && pass.uses(Kernel::kDeltaRule)) {
     bytes.forward += batch.states * state;

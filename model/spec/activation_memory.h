@@ -8,6 +8,9 @@
 // measured peaks.
 namespace sluice {
 
+// A learner's pack, any step of a server, or a step that only decodes.
+enum class BatchKind : std::uint8_t { kPack, kStep, kDecodeStep };
+
 // The sizes that determine the memory of one forward pass, each at its largest. A span is
 // consecutive tokens of one sequence, and its context is all the tokens that it attends to.
 struct BatchShape {
@@ -19,6 +22,7 @@ struct BatchShape {
   double prefix = 0;    // The tokens of an earlier pass whose keys and values this pass reads.
   double states = 0;    // The recurrent states that the pass produces for later tokens.
   double longest_span = 0;
+  BatchKind kind = BatchKind::kPack;
 };
 
 // The bytes that a layer, or one of its two sublayers, takes for a batch.

@@ -30,11 +30,16 @@ inline at::Tensor send_to(at::Device device, const at::Tensor& on_host) {
   return device.is_cpu() ? on_host : on_host.pin_memory().to(device, /*non_blocking=*/true);
 }
 
+// Returns a flat tensor over the vector's own memory. A vector of structs is viewed as `Element`s.
+template <class Element, class T>
+at::Tensor view_as(const std::vector<T>& values) {
+  const auto count = static_cast<std::int64_t>(values.size() * sizeof(T) / sizeof(Element));
+  return at::from_blob(const_cast<T*>(values.data()), {count}, at::dtype<Element>());
+}
+
 template <class T>
 at::Tensor to_tensor(const std::vector<T>& values, at::Device device) {
-  const at::Tensor view =
-      at::from_blob(const_cast<T*>(values.data()), {std::ssize(values)}, at::dtype<T>());
-  return device.is_cpu() ? view.clone() : send_to(device, view);
+  return device.is_cpu() ? view_as<T>(values).clone() : send_to(device, view_as<T>(values));
 }
 
 // Returns the memory of a contiguous tensor, which may be on any device.

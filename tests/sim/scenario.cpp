@@ -17,7 +17,7 @@ Scenario::Scenario(Rng& rng, Size extent)
   config.seed = rng.below(1000);
   config.task.shuffle = rng.chance(0.7);
   config.sampling.group_size = 2;
-  config.sampling.max_new_tokens = rng.from(1, 4);
+  config.sampling.max_new_tokens = rng.from(1, 6);
   config.gate.steps = rng.from(3, 10);
   config.gate.groups_per_step = rng.from(1, 4);
   config.scheduler.block_size = 2;
@@ -69,6 +69,9 @@ void Scenario::change_what_is_free(Rng& rng) {
   if (shares_a_gpu) config.transport = Transport::kCudaIpc;
   config.serving.take_turns = shares_a_gpu && rng.chance(0.6);
   config.serving.update_in_place = !config.serving.takes_turns() && rng.chance(0.5);
+  config.serving.interrupt = rng.among<std::optional<bool>>({std::nullopt, true, false});
+  if (config.serving.takes_turns() || config.serving.updates_in_place())
+    config.serving.interrupt.reset();
   waits_for_checkpoint = rng.chance(0.3);
   change_live(rng);
   config.scheduler.cache_tokens = rng.among({8, 256});

@@ -1,3 +1,5 @@
+#include <deque>
+
 #include "actors/generation/generation.h"
 #include "tests/sim/host.h"
 
@@ -20,8 +22,13 @@ struct ServerHost final : Host<Generation> {
     return false;
   }
   Duration time_for(const StagedWeights& /*job*/) { return stage.rng.up_to(5ms); }
-  Duration time_for(const StepPlan& plan) {
-    return reads(plan, Row::kHangsServer) ? 1000h : stage.rng.up_to(100ms);
+  // A step begins with its job, and may end with the next job.
+  Duration time_for(const StepJob& job) {
+    for (const StepPlan& plan : job.plans) {
+      steps.emplace_back(plan, served());
+      if (!plan.previous_draws.empty()) ++stage.counters["steps planned ahead"];
+    }
+    return reads(steps.at(0).first, Row::kHangsServer) ? 1000h : stage.rng.up_to(100ms);
   }
   Duration time_for(const SuspendJob& /*job*/) { return stage.rng.up_to(50ms); }
   Duration time_for(const ReceiveJob& /*job*/) {
@@ -63,22 +70,29 @@ struct ServerHost final : Host<Generation> {
   }
 
   WeightsSwapped run(const StagedWeights& staged) {
+    steps.clear();
     if (staged.bytes.size() > 0) weights = id_in(staged.bytes);
     stage.caches.insert(pid);
     return {staged.version};
   }
 
   MemoryFreed run(SuspendJob /*job*/) {
+    steps.clear();
     stage.caches.erase(pid);
     return {};
   }
 
-  [[nodiscard]] TokensSampled run(const StepPlan& plan) const {
+  [[nodiscard]] WeightsId served() const {
+    return serving.takes_turns() ? stage.own_weights[learner] : weights;
+  }
+
+  TokensSampled run(const StepJob& /*job*/) {
+    const auto [plan, at_its_start] = std::move(steps.at(0));
+    steps.pop_front();
     if (reads(plan, Row::kKillsServer)) throw Crash();
-    return {
-        std::vector(plan.sample_requests.size(),
-                    SampledToken{serving.takes_turns() ? stage.own_weights[learner] : weights, -1}),
-        std::vector<ExpertId>(plan.batch.size() * routing_width)};
+    return {std::vector(plan.sample_requests.size(),
+                        SampledToken{served() == at_its_start ? at_its_start : kMixedWeights, -1}),
+            std::vector<ExpertId>(plan.batch.size() * routing_width)};
   }
 
   Duration deadline = stage.scenario.config.deadlines.broadcast;
@@ -87,6 +101,8 @@ struct ServerHost final : Host<Generation> {
   ServingOptions serving = stage.scenario.config.serving;
   bool uses_ipc = stage.scenario.config.transport == Transport::kCudaIpc;
   WeightsId weights = 0;
+  std::deque<std::pair<StepPlan, WeightsId>>
+      steps;        // Each comes with the weights that it began on.
   int learner = 0;  // The pid of the learner whose memory this server has opened.
 };
 
@@ -97,7 +113,8 @@ std::unique_ptr<Process> make_server_host(Stage& stage, const Origin& origin) {
   return std::make_unique<ServerHost>(
       stage,
       Generation(config.scheduler, {1 << 20, 100},
-                 {config.transport, config.serving.updates_in_place(), origin.sender.start}),
+                 {config.transport, config.serving.updates_in_place(), origin.sender.start},
+                 {.interrupt = config.serving.interrupt, .plans_ahead = stage.rng.chance(0.5)}),
       origin);
 }
 

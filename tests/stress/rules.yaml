@@ -81,7 +81,7 @@ actors/manager/server_list.cpp:
     - entry.start = server.start;
 actors/generation/generation.cpp:
   a server drops the weights of an earlier recovery:
-    - "*this = Generation(options_, limits_, receiving_);"
+    - "*this = Generation(options_, limits_, receiving_, pacing_);"
     - ""
 actors/rollout/rollout.cpp:
   a lease that is being scored is reported:

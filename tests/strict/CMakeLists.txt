@@ -8,7 +8,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 include_directories("${PROJECT_SOURCE_DIR}")
 
 add_library(strict_device OBJECT
-  backend.cpp card.cpp collectives.cpp cuda_operators.cpp fallback.cpp tensors.cpp)
+  backend.cpp card.cpp collectives.cpp cuda_operators.cpp fallback.cpp graphs.cpp tensors.cpp)
 target_link_libraries(strict_device PUBLIC sluice_dependencies sluice_libtorch)
 
 # add_strict_device(NAME THREADS_SOURCE FLAG ...) makes libNAME.so, for SLUICE_TEST_DEVICE=NAME.

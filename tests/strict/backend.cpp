@@ -17,6 +17,7 @@
 #include "runtime/os/files.h"
 #include "tests/strict/card.h"
 #include "tests/strict/collectives.h"
+#include "tests/strict/graphs.h"
 #include "tests/strict/kernels.h"
 #include "tests/strict/tensors.h"
 
@@ -37,13 +38,20 @@ char* map_to_current_card(const File& file) {
   return static_cast<char*>(device_address(start, current_card()));
 }
 
+void unmap(char* address, std::size_t bytes) {
+  note_freed(host_address(address), bytes);
+  ::munmap(host_address(address), bytes);
+}
+
 class StrictBackend final : public gpu::Backend, public Counter {
  public:
   gpu::Survey survey() override {
     check_settings();
-    return {std::vector(card_count(), gpu::DeviceProperties{name_of(0), 90, card_bytes()})};
+    return {std::vector(card_count(),
+                        gpu::DeviceProperties{name_of(0), capability_of(0), card_bytes()})};
   }
   std::string name_of(int /*index*/) override { return "the strict device"; }
+  int capability_of(int /*index*/) override { return 90; }
   gpu::Versions versions() override { return {"emulated", "emulated", "emulated"}; }
   void use(int index) override { use_card(index); }
   void load_libtorch() override { register_device(); }
@@ -63,7 +71,7 @@ class StrictBackend final : public gpu::Backend, public Counter {
     return {start, [this, bytes, card](char* address) {
               const std::scoped_lock freeing(mutex_);
               files_.erase(address);
-              ::munmap(host_address(address), bytes);
+              unmap(address, bytes);
               return_bytes(card, bytes);
             }};
   }
@@ -99,7 +107,7 @@ class StrictBackend final : public gpu::Backend, public Counter {
       throw std::runtime_error("cannot open shared memory: it is for another process on its GPU");
     const File file(fmt::format("/proc/{}/fd/{}", handle.process, handle.descriptor), O_RDWR);
     return {map_to_current_card(file),
-            [bytes = file.size()](char* address) { ::munmap(host_address(address), bytes); }};
+            [bytes = file.size()](char* address) { unmap(address, bytes); }};
   }
 
   void run_rows(const kernels::RowKernel& kernel, kernels::Extent extent) override {
@@ -108,6 +116,7 @@ class StrictBackend final : public gpu::Backend, public Counter {
   void attend(const gpu::DecodeProblem& problem, bool bfloat16) override {
     emulate(problem, bfloat16);
   }
+  std::unique_ptr<gpu::GraphPool> new_graph_pool() override { return strict::new_graph_pool(); }
 
   std::string new_nccl_group() override { return new_process_group(); }
   std::unique_ptr<Communicator> join_nccl_group(const GroupRank& group_rank,

@@ -9,6 +9,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "tests/strict/graphs.h"
+
 namespace sluice::strict {
 namespace {
 
@@ -131,6 +133,7 @@ bool is_pinned(const void* address) {
 }
 
 void count(std::int64_t Counts::* what, std::int64_t amount) {
+  if (is_capturing()) throw std::runtime_error("operation not permitted when stream is capturing");
   const std::scoped_lock lock(state().mutex);
   state().counts.*what += amount;
 }

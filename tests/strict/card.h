@@ -45,6 +45,7 @@ void* allocate_pinned(std::size_t bytes);
 void free_pinned(void* start);
 bool is_pinned(const void* address);
 
+// This throws during a capture, in which nothing may happen that a graph cannot repeat.
 void count(std::int64_t Counts::* what, std::int64_t amount = 1);
 // A copy that involves the host makes it wait, unless that copy is queued and its memory pinned.
 void count_copy(const void* from, const void* to, std::int64_t bytes, bool queued);

@@ -14,6 +14,7 @@ struct Index {
 inline thread_local Index threadIdx;
 inline thread_local Index blockIdx;
 inline thread_local Index blockDim;
+inline thread_local Index gridDim;
 
 inline constexpr unsigned kMaxBlockThreads = 1024;
 inline constexpr unsigned kWarpThreads = 32;

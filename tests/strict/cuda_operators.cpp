@@ -14,6 +14,7 @@
 
 #include "runtime/base/number.h"
 #include "tests/strict/card.h"
+#include "tests/strict/graphs.h"
 #include "tests/strict/tensors.h"
 
 namespace sluice::strict {
@@ -38,27 +39,38 @@ Tensor floats_of(const Tensor& tensor) { return on_host(tensor).to(at::kFloat); 
 
 // ---- Products whose result has another type
 
-Tensor checked_matmul(const Tensor& left, const Tensor& right, at::ScalarType type) {
+void check_matmul(const Tensor& left, const Tensor& right, at::ScalarType type) {
   check_one_gpu({left, right});
   TORCH_CHECK(left.scalar_type() == right.scalar_type(), "The matrices' types differ");
+  TORCH_CHECK(left.is_floating_point(), "cuBLAS multiplies no integers");
   TORCH_CHECK(type == left.scalar_type() || (type == at::kFloat && is_half(left)),
               "out_dtype must be the matrices' type, or float32 if theirs has 16 bits");
-  count(&Counts::launches);
-  return floats_of(left).mm(floats_of(right));
 }
 
 Tensor mm_dtype(const Tensor& left, const Tensor& right, at::ScalarType type) {
-  return copy_to_device(checked_matmul(left, right, type).to(type), left.device());
+  check_matmul(left, right, type);
+  Tensor result = at::empty({left.size(0), right.size(1)}, left.options().dtype(type));
+  launch([a = on_host(left), b = on_host(right), out = on_host(result)] {
+    out.copy_(is_half(a) ? floats_of(a).mm(floats_of(b)) : a.mm(b));
+  });
+  return result;
+}
+
+// The CPU has this one too, but in bfloat16 it is very slow without instructions for that type.
+Tensor mm(const Tensor& left, const Tensor& right) {
+  return mm_dtype(left, right, left.scalar_type());
 }
 
 Tensor& addmm_dtype_out(const Tensor& self, const Tensor& left, const Tensor& right,
                         at::ScalarType type, const at::Scalar& beta, const at::Scalar& alpha,
                         Tensor& out) {
+  check_matmul(left, right, type);
   check_one_gpu({self, left, out});
   TORCH_CHECK(out.scalar_type() == type, "out_dtype must be the type of `out`");
   TORCH_CHECK(self.scalar_type() == type || self.scalar_type() == left.scalar_type(),
               "`self` must have out_dtype, or the matrices' type");
-  on_host(out).copy_(floats_of(self).mul(beta).add_(checked_matmul(left, right, type), alpha));
+  count(&Counts::launches);
+  on_host(out).copy_(floats_of(self).mul(beta).add_(floats_of(left).mm(floats_of(right)), alpha));
   return out;
 }
 
@@ -85,21 +97,26 @@ Tensor grouped_mm(const Tensor& left, const Tensor& right, const MaybeTensor& of
   // If the groups cut a contiguous dimension, CUDA's kernel asserts that each has a multiple of 8.
   TORCH_CHECK(right.dim() == 3 ? left.stride(1) == 1 : left.stride(0) == 1 && right.stride(1) == 1,
               "The strict device takes groups only along a dimension that is not contiguous");
-  count(&Counts::launches);
-  const auto* ends = static_cast<const int*>(host_address(offsets->const_data_ptr()));
-  std::vector<Tensor> parts;
-  for (std::int64_t group = 0, first = 0; group < offsets->numel(); first = ends[group++]) {
-    const auto cut = [&](const Tensor& all, int dim) {
-      return on_host(all).slice(dim, first, ends[group]).to(at::kFloat);
-    };
-    parts.push_back(right.dim() == 3 ? cut(left, 0).mm(on_host(right)[group].to(at::kFloat))
-                                     : cut(left, 1).mm(cut(right, 0)).unsqueeze(0));
-  }
-  const Tensor result = at::cat(parts).mul_(is_broken(Kernel::kGroupedMatmul) ? 1.2 : 1);
-  return copy_to_device(result.to(at::kBFloat16), left.device());
+  Tensor result = right.dim() == 3
+                      ? at::empty({left.size(0), right.size(2)}, left.options())
+                      : at::empty({offsets->numel(), left.size(0), right.size(1)}, left.options());
+  launch(
+      [a = on_host(left), b = on_host(right), bounds = on_host(*offsets), out = on_host(result)] {
+        const auto* ends = bounds.const_data_ptr<int>();
+        std::vector<Tensor> parts;
+        for (std::int64_t group = 0, first = 0; group < bounds.numel(); first = ends[group++]) {
+          const auto cut = [&](const Tensor& all, int dim) {
+            return floats_of(all.slice(dim, first, ends[group]));
+          };
+          parts.push_back(b.dim() == 3 ? cut(a, 0).mm(floats_of(b[group]))
+                                       : cut(a, 1).mm(cut(b, 0)).unsqueeze(0));
+        }
+        out.copy_(at::cat(parts).mul_(is_broken(Kernel::kGroupedMatmul) ? 1.2 : 1));
+      });
+  return result;
 }
 
-// ---- FlashAttention, in its variable-length and causal form
+// ---- FlashAttention, in its variable-length form
 
 // A sequence's queries with some of its keys. The CPU's operator aligns a causal mask with the
 // first key, so the keys that all of the queries see are a block of their own, with no mask.
@@ -109,8 +126,9 @@ struct KeyBlock {
   std::int64_t first_key;
   std::int64_t keys;
   bool is_causal;
-  MaybeTensor mask{};  // With a sliding window, this is added to the scores.
+  Tensor mask{};  // With a sliding window, this is added to the scores.
 
+  [[nodiscard]] MaybeTensor mask_if_any() const { return mask.defined() ? mask : MaybeTensor(); }
   // That operator takes [1, heads, tokens, head_dim].
   [[nodiscard]] Tensor of_queries(const Tensor& all) const {
     return all.narrow(0, first_query, queries).transpose(0, 1).unsqueeze(0);
@@ -151,9 +169,9 @@ void check_flash_operand(const Tensor& tensor, const Tensor& queries) {
 std::vector<KeyBlock> checked_blocks(const Tensor& q, const Tensor& k, const Tensor& v,
                                      const Tensor& query_bounds, const Tensor& key_bounds,
                                      std::int64_t max_q, std::int64_t max_k, Window left,
-                                     Window right, bool is_plain_causal) {
-  TORCH_CHECK(is_plain_causal && right.value_or(0) == 0,
-              "The strict device has causal FlashAttention alone, with no option but a window");
+                                     Window right, bool is_causal, bool is_plain) {
+  TORCH_CHECK(is_plain && right.value_or(0) == 0 && (is_causal || !left),
+              "The strict device's FlashAttention has no option but a causal mask and its window");
   for (const Tensor& operand : {q, k, v}) check_flash_operand(operand, q);
   TORCH_CHECK(q.size(2) % 8 == 0 && q.size(2) <= 256, "The head size is not FlashAttention's");
   TORCH_CHECK(k.sizes() == v.sizes() && q.size(1) % k.size(1) == 0, "The heads do not agree");
@@ -171,7 +189,12 @@ std::vector<KeyBlock> checked_blocks(const Tensor& q, const Tensor& k, const Ten
     const std::int64_t queries = q_ends[i + 1] - q_ends[i];
     const std::int64_t keys = k_ends[i + 1] - k_ends[i];
     // CUDA's operator does not check this either, and leaves the rest out.
-    TORCH_CHECK(queries <= max_q && keys <= max_k && queries <= keys, "A sequence is too long");
+    TORCH_CHECK(queries <= max_q && keys <= max_k, "A sequence is too long");
+    TORCH_CHECK(queries > 0 && keys >= (is_causal ? queries : 1), "A sequence has too few tokens");
+    if (!is_causal) {
+      blocks.push_back({q_ends[i], queries, k_ends[i], keys, false});
+      continue;
+    }
     if (left) {
       add_sliding_blocks({q_ends[i], queries, k_ends[i], keys, false}, *left, blocks);
       continue;
@@ -192,11 +215,11 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> flash_forward(
     const MaybeTensor& key_bounds, std::int64_t max_q, std::int64_t max_k, double dropout,
     bool is_causal, bool debug_mask, std::optional<double> scale, Window left, Window right,
     const MaybeTensor& used_keys, const MaybeTensor& alibi) {
-  const bool is_plain = is_causal && dropout == 0 && !debug_mask && !used_keys && !alibi &&
-                        query_bounds && key_bounds;
+  const bool is_plain =
+      dropout == 0 && !debug_mask && !used_keys && !alibi && query_bounds && key_bounds;
   const auto blocks =
       checked_blocks(q, k, v, query_bounds.value_or(Tensor()), key_bounds.value_or(Tensor()), max_q,
-                     max_k, left, right, is_plain);
+                     max_k, left, right, is_causal, is_plain);
   if (is_broken(Kernel::kAttention)) scale = 1.2 / std::sqrt(q.size(2));
   const std::array all{floats_of(q), for_each_head(k, q), for_each_head(v, q)};
   const Tensor sums = at::zeros(q.sizes());
@@ -204,7 +227,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> flash_forward(
   for (const KeyBlock& block : blocks) {
     const auto [out, lse] = at::_scaled_dot_product_flash_attention_for_cpu(
         block.of_queries(all[0]), block.of_keys(all[1]), block.of_keys(all[2]), 0, block.is_causal,
-        block.mask, scale);
+        block.mask_if_any(), scale);
     const Tensor total = block.of_queries(totals.t());
     total.copy_(total.logaddexp(lse));
     block.of_queries(sums).lerp_(out, lse.sub(total).exp().unsqueeze(3));
@@ -223,7 +246,7 @@ std::tuple<Tensor, Tensor, Tensor> flash_backward(
     const Tensor& /*random_state*/, const Tensor& /*unused*/, std::optional<double> scale,
     Window left, Window right) {
   const auto blocks = checked_blocks(q, k, v, query_bounds, key_bounds, max_q, max_k, left, right,
-                                     is_causal && dropout == 0);
+                                     is_causal, dropout == 0);
   for (const Tensor& operand : {gradient, output}) {
     check_flash_operand(operand, q);
     TORCH_CHECK(operand.sizes() == q.sizes(), "The shapes do not agree");
@@ -247,7 +270,7 @@ std::tuple<Tensor, Tensor, Tensor> flash_backward(
     const auto [dq, dk, dv] = at::_scaled_dot_product_flash_attention_for_cpu_backward(
         block.of_queries(all[4]), block.of_queries(all[0]), block.of_keys(all[1]),
         block.of_keys(all[2]), block.of_queries(all[3]), block.of_queries(on_host(logsumexp).t()),
-        0, block.is_causal, block.mask, scale);
+        0, block.is_causal, block.mask_if_any(), scale);
     block.of_queries(sums[0]).add_(dq);
     block.of_keys(sums[1]).add_(dk);
     block.of_keys(sums[2]).add_(dv);
@@ -262,6 +285,7 @@ std::tuple<Tensor, Tensor, Tensor> flash_backward(
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
+  library.impl("mm", mm);
   library.impl("mm.dtype", mm_dtype);
   library.impl("addmm.dtype_out", addmm_dtype_out);
   library.impl("_grouped_mm", grouped_mm);

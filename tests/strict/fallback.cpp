@@ -2,12 +2,14 @@
 // then the CPU's kernel runs on the same memory.
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/zeros.h>
 #include <torch/library.h>
 
 #include <map>
 #include <set>
 
 #include "tests/strict/card.h"
+#include "tests/strict/graphs.h"
 #include "tests/strict/tensors.h"
 
 namespace sluice::strict {
@@ -27,6 +29,12 @@ bool is_for_cublas(const std::string& name) {
   return names.contains(name);
 }
 
+void run_cpu_kernel(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+}
+
+// During a capture the CPU's kernel runs on zeros, only to find the shapes of its results.
 class Call {
  public:
   Call(const c10::OperatorHandle& op, torch::jit::Stack& stack)
@@ -35,20 +43,23 @@ class Call {
   void run() {
     const auto& arguments = op_.schema().arguments();
     const std::size_t first = stack_.size() - arguments.size();
+    torch::jit::Stack given;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       const c10::AliasInfo* alias = arguments[i].alias_info();
       TORCH_CHECK(alias == nullptr || alias->isWrite(), "The strict device lacks the view ", name_);
       c10::IValue& value = stack_[first + i];
       TORCH_CHECK(!value.isGenerator(), name_, " was given the CPU's generator");
       if (value.isDevice()) value = at::Device(at::kCPU);
+      if (is_capturing()) given.push_back(value);
       map_tensors(value,
                   [&](const at::Tensor& tensor) { return for_cpu(tensor, alias != nullptr); });
     }
-    count(makes_host_wait(name_) ? &Counts::waits : &Counts::launches);
-    {
-      const at::AutoDispatchBelowADInplaceOrView below_autograd;
-      op_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack_);
+    if (makes_host_wait(name_)) {
+      count(&Counts::waits);
+    } else if (!is_capturing()) {
+      count(&Counts::launches);
     }
+    run_cpu_kernel(op_, stack_);
     // An `out` argument may have come empty, for the operator to size.
     for (const auto& [impl, pair] : views_) {
       const auto& [tensor, view] = pair;
@@ -56,9 +67,30 @@ class Call {
     }
     for (std::size_t i = first; i < stack_.size(); ++i)
       map_tensors(stack_[i], [&](const at::Tensor& result) { return for_device(result); });
+    if (is_capturing()) record(std::move(given), {stack_.begin() + first, stack_.end()});
   }
 
  private:
+  static std::vector<at::Tensor> move_to_host(torch::jit::Stack& values) {
+    std::vector<at::Tensor> all;
+    for (c10::IValue& value : values)
+      map_tensors(value,
+                  [&](const at::Tensor& tensor) { return all.emplace_back(on_host(tensor)); });
+    return all;
+  }
+
+  void record(torch::jit::Stack arguments, torch::jit::Stack results) const {
+    move_to_host(arguments);
+    launch([op = op_, arguments, targets = move_to_host(results)] {
+      torch::jit::Stack stack = arguments;
+      run_cpu_kernel(op, stack);
+      const std::vector<at::Tensor> made = move_to_host(stack);
+      for (std::size_t i = 0; i < made.size(); ++i) {
+        if (made[i].const_data_ptr() != targets[i].const_data_ptr()) targets[i].copy_(made[i]);
+      }
+    });
+  }
+
   static void map_tensors(c10::IValue& value, const auto& change) {
     if (value.isTensor() && value.toTensor().defined()) value = change(value.toTensor());
     if (!value.isTensorList() && !value.isOptionalTensorList()) return;
@@ -88,7 +120,9 @@ class Call {
                 " is not implemented for ", tensor.scalar_type());
     device_ = tensor.device();
     auto& [original, view] = views_[tensor.unsafeGetTensorImpl()];
-    if (!view.defined()) std::tie(original, view) = std::pair(tensor, on_host(tensor));
+    if (view.defined()) return view;
+    original = tensor;
+    view = is_capturing() ? at::zeros(tensor.sizes(), tensor.scalar_type()) : on_host(tensor);
     return view;
   }
 

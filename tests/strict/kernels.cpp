@@ -27,6 +27,7 @@ float __shfl_xor_sync(unsigned /*mask*/, float value, unsigned distance) {
 }
 
 void __syncthreads() { block_barrier(); }
+void __syncwarp() { warp_barrier(); }
 
 }  // namespace
 }  // namespace sluice::gpu
@@ -34,23 +35,31 @@ void __syncthreads() { block_barrier(); }
 
 #include "gpu/grids.h"
 #include "tests/strict/card.h"
+#include "tests/strict/graphs.h"
 #include "tests/strict/kernels.h"
+#include "tests/strict/tensor_cores.h"
 
 namespace sluice::strict {
 namespace {
 
 // Each gives a kernel the host's addresses of its memory. A pointer that is left out crashes it.
-void translate(kernels::Matrix& matrix) { matrix.start = reach(matrix.start); }
 template <class T>
 void translate(T*& pointer) {
   pointer = reach(pointer);
+  note_used(pointer);
 }
+void translate(kernels::Matrix& matrix) { translate(matrix.start); }
 void translate(kernels::Norm& k);
 void translate(kernels::Swiglu& k);
 void translate(kernels::SoftmaxMass& k);
 void translate_all(auto&... fields) { (translate(fields), ...); }
 
 void translate(kernels::Norm& k) { translate_all(k.input, k.weight, k.output); }
+void translate(kernels::AddNorm& k) { translate_all(k.residual, k.update, k.norm); }
+void translate(kernels::FusedQkv& k) {
+  translate_all(k.input, k.bias, k.query_norm, k.key_norm, k.cos, k.sin, k.slots, k.queries, k.keys,
+                k.values);
+}
 void translate(kernels::NormBackward& k) { translate_all(k.norm, k.input_gradient, k.weight_sums); }
 void translate(kernels::Rotate& k) { translate_all(k.input, k.cos, k.sin, k.output); }
 void translate(kernels::Swiglu& k) { translate_all(k.gate_up, k.output); }
@@ -62,6 +71,7 @@ void translate(kernels::SoftmaxEntropy& k) { translate_all(k.softmax, k.entropie
 void translate(kernels::SoftmaxBackward& k) {
   translate_all(k.softmax, k.gradient, k.targets, k.grads, k.entropies, k.entropy_grads);
 }
+void translate(kernels::Draw& k) { translate_all(k.softmax, k.temperatures, k.uniforms, k.output); }
 void translate(kernels::AdamWUpdate& k) {
   translate_all(k.master, k.gradient, k.first_moment, k.second_moment, k.working);
 }
@@ -76,6 +86,8 @@ void translate(kernels::DeltaStep& k) {
 std::mutex one_at_a_time;  // As on one stream.
 
 struct Emulation {
+  static constexpr int kMostDecodeBlocks = 2;
+
   bool is_broken;  // Then the last block is left out.
 
   template <class Argument>
@@ -85,17 +97,19 @@ struct Emulation {
         grid.threads % gpu::kWarpThreads != 0) {
       throw std::runtime_error("a kernel has an invalid configuration");
     }
-    count(&Counts::launches);
     const std::int64_t blocks = (grid.blocks_x * grid.blocks_y) - (is_broken ? 1 : 0);
-    const std::scoped_lock lock(one_at_a_time);
-    gpu::run_threads(grid.threads, [&] {
-      gpu::blockDim.x = grid.threads;
-      for (std::int64_t block = 0; block < blocks; ++block) {
-        gpu::blockIdx = {static_cast<unsigned>(block % grid.blocks_x),
-                         static_cast<unsigned>(block / grid.blocks_x)};
-        kernel(argument);
-        gpu::block_barrier();  // The next block has the same shared memory.
-      }
+    launch([=] {
+      const std::scoped_lock lock(one_at_a_time);
+      gpu::run_threads(grid.threads, [&] {
+        gpu::blockDim.x = grid.threads;
+        gpu::gridDim.x = grid.blocks_x;
+        for (std::int64_t block = 0; block < blocks; ++block) {
+          gpu::blockIdx = {static_cast<unsigned>(block % grid.blocks_x),
+                           static_cast<unsigned>(block / grid.blocks_x)};
+          kernel(argument);
+          gpu::block_barrier();  // The next block has the same shared memory.
+        }
+      });
     });
   }
 };
@@ -103,16 +117,19 @@ struct Emulation {
 }  // namespace
 
 void emulate(kernels::RowKernel kernel, kernels::Extent extent) {
-  std::visit([](auto& chosen) { translate(chosen); }, kernel);
-  gpu::launch_rows<c10::BFloat16>(kernel, extent, Emulation{is_broken(kernels::kind_of(kernel))});
+  std::visit(
+      [&](auto& chosen) {
+        translate(chosen);
+        gpu::launch_rows<c10::BFloat16>(chosen, extent, Emulation{is_broken(chosen.kKernel)});
+      },
+      kernel);
 }
 
 void emulate(gpu::DecodeProblem problem, bool bfloat16) {
-  translate_all(problem.queries, problem.keys, problem.values, problem.output, problem.sequences,
-                problem.tables);
-  const Emulation launch{is_broken(Kernel::kDecodeAttention)};
-  bfloat16 ? gpu::launch_decode<c10::BFloat16>(problem, launch)
-           : gpu::launch_decode<float>(problem, launch);
+  translate_all(problem.queries, problem.keys, problem.values, problem.output, problem.partials,
+                problem.logsumexps, problem.sequences, problem.tasks, problem.tables);
+  gpu::launch_decode<c10::BFloat16>(problem, bfloat16,
+                                    Emulation{is_broken(Kernel::kDecodeAttention)});
 }
 
 }  // namespace sluice::strict

@@ -19,6 +19,7 @@
 #include <mutex>
 
 #include "tests/strict/card.h"
+#include "tests/strict/graphs.h"
 
 namespace sluice::strict {
 namespace {
@@ -37,13 +38,23 @@ class Allocator final : public c10::DeviceAllocator {
   c10::DataPtr allocate(std::size_t bytes) override {
     const int card = current_card();
     if (bytes == 0) return {nullptr, device_of(card)};
+    auto* block =
+        new std::shared_ptr(is_capturing() ? allocate_from_pool(bytes) : take(card, bytes));
+    poison(block->get(), bytes);
+    return {device_address(block->get(), card), block,
+            [](void* done) { delete static_cast<std::shared_ptr<void>*>(done); }, device_of(card)};
+  }
+
+  void reserve(int card, std::size_t bytes) {
     TORCH_CHECK_WITH(OutOfMemoryError, take_bytes(card, bytes),
                      "The strict device is out of memory. Tried to allocate ", bytes, " bytes");
-    auto* block = new Block{c10::alloc_cpu(bytes), bytes, card};
-    poison(block->start, bytes);
     const std::scoped_lock lock(mutex_);
     requested_[card].increase(bytes);
-    return {device_address(block->start, card), block, release, device_of(card)};
+  }
+  void release(int card, std::size_t bytes) {
+    return_bytes(card, bytes);
+    const std::scoped_lock lock(mutex_);
+    requested_[card].decrease(bytes);
   }
 
   void copy_data(void* to, const void* from, std::size_t bytes) const override {
@@ -66,18 +77,13 @@ class Allocator final : public c10::DeviceAllocator {
   void resetAccumulatedStats(c10::DeviceIndex /*card*/) override {}
 
  private:
-  struct Block {
-    void* start;
-    std::size_t bytes;
-    int card;
-  };
-
-  static void release(void* context) {
-    const std::unique_ptr<Block> block(static_cast<Block*>(context));
-    c10::free_cpu(block->start);
-    return_bytes(block->card, block->bytes);
-    const std::scoped_lock lock(get().mutex_);
-    get().requested_[block->card].decrease(block->bytes);
+  std::shared_ptr<void> take(int card, std::size_t bytes) {
+    reserve(card, bytes);
+    return {c10::alloc_cpu(bytes), [this, card, bytes](void* start) {
+              note_freed(start, bytes);
+              c10::free_cpu(start);
+              release(card, bytes);
+            }};
   }
 
   std::mutex mutex_;
@@ -117,6 +123,7 @@ struct Guard final : c10::impl::NoOpDeviceGuardImpl<kType> {
   void record(void** /*event*/, const c10::Stream& /*stream*/, const c10::DeviceIndex /*card*/,
               const c10::EventFlag /*flag*/) const override {}
   void block(void* /*event*/, const c10::Stream& /*stream*/) const override {}
+  void synchronizeEvent(void* /*event*/) const override { count(&Counts::waits); }
 };
 
 struct Hooks final : at::PrivateUse1HooksInterface {
@@ -175,11 +182,16 @@ const at::Tensor& resize(const at::Tensor& self, at::IntArrayRef size,
 
 at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
   if (to.numel() == 0) return to;
-  const bool stays_on_device = !from.is_cpu() && !to.is_cpu();
-  count_copy(from.const_data_ptr(), to.const_data_ptr(), to.nbytes(),
-             non_blocking || stays_on_device);
-  const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  on_host(to).copy_(on_host(from));
+  const auto copy = [source = on_host(from), target = on_host(to)] {
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    target.copy_(source);
+  };
+  if (from.is_cpu() || to.is_cpu()) {
+    count_copy(from.const_data_ptr(), to.const_data_ptr(), to.nbytes(), non_blocking);
+    copy();
+  } else {
+    launch(copy);
+  }
   return to;
 }
 
@@ -205,10 +217,14 @@ void register_device() {
   });
 }
 
+void reserve_bytes(int card, std::size_t bytes) { Allocator::get().reserve(card, bytes); }
+void release_bytes(int card, std::size_t bytes) { Allocator::get().release(card, bytes); }
+
 at::Tensor on_host(const at::Tensor& tensor) {
   if (tensor.is_cpu()) return tensor;
   const auto options = at::TensorOptions().dtype(tensor.dtype());
   if (tensor.numel() == 0) return at::empty_strided(tensor.sizes(), tensor.strides(), options);
+  note_used(host_address(tensor.const_data_ptr()));
   return at::from_blob(host_address(tensor.const_data_ptr()), tensor.sizes(), tensor.strides(),
                        options);
 }

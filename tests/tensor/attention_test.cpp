@@ -51,15 +51,14 @@ ModelShape with_heads(std::int64_t heads, std::int64_t kv_heads, std::int64_t he
 // FlashAttention also rounds the attention weights, and their gradients, to bfloat16.
 double attention_slack() { return test_gpu() ? 4 : 1; }
 
-void check_span_attention(const TokenBatch& batch, std::int64_t slots, const ModelShape& model) {
+void check_span_attention(const TokenBatch& batch, std::int64_t slots, const ModelShape& model,
+                          decltype(&span_attention) attention = span_attention) {
   AttentionSpec spec = model.spec().attention();
   spec.window = model.window;
   const Shape keys{slots, model.kv_heads, model.head_dim};
   check_twins(
       {{batch.size(), model.heads, model.head_dim}, keys, keys},
-      [&](const auto& x) {
-        return span_attention(batch.spans, spec, x[0].options())(x[0], x[1], x[2]);
-      },
+      [&](const auto& x) { return attention(batch.spans, spec, x[0].options())(x[0], x[1], x[2]); },
       [&](const auto& x) { return attention_of_each_span(batch, x, model.window); },
       attention_slack());
 }
@@ -116,8 +115,10 @@ TEST_CASE("paged attention matches LibTorch's as sequences come, grow and go", "
     const at::Tensor fresh = at::randn({2, batch.size(), 2, model.head_dim}).to(options);
     cache.index_copy_(1, to_tensor(written, at::kCPU), fresh.to(cache.options()));
     paged.begin(batch.spans);
+    const KvCache layer = paged.cache(0);
+    layer.write(fresh[0], fresh[1]);
     CHECK(largest_difference(
-              paged(0, queries, fresh[0], fresh[1]),
+              paged(queries, layer.keys, layer.values),
               attention_of_each_span(batch, {queries.to(cache.options()), cache[0], cache[1]})) <
           (precision == Precision::kFloat32 ? 2e-5 : 4e-2));
   }
@@ -128,6 +129,56 @@ TEST_CASE("attention over shared prompts, and its gradient, match LibTorch's", "
   for (const int prompt_length : {37, 1, 16}) add_group(batch, prompt_length, {1, 20, 5, 133});
   check_span_attention(batch, batch.size(),
                        with_heads(GENERATE(2, 6), 2, GENERATE(8, 20, 80, 128, 256)));
+}
+
+TEST_CASE("attention over a pack, and its gradient, match LibTorch's", "[device]") {
+  TokenBatch batch;
+  if (GENERATE(true, false)) {  // The prompts come first, and one of them has no sample.
+    for (const int prompt_length : {37, 5, 1, 16}) add_group(batch, prompt_length, {});
+    for (const int prompt : {0, 2, 3}) {
+      for (const int length : {1, 20, 133}) {
+        KvSlots context = batch.spans[prompt].context;
+        context.append(batch.size(), length);
+        batch.add(std::vector(length, 0), context);
+      }
+    }
+  } else {  // The spans are too many for one call.
+    for (int group = 0; group < 2; ++group)
+      add_group(batch, 3, std::vector(kMaxFlashTokens / kFlashSpanPadding * 3 / 4, 2));
+  }
+  check_span_attention(batch, batch.size(), with_heads(6, 2, 16), pack_attention);
+}
+
+TEST_CASE("decoding matches LibTorch's attention where samples share long prompts", "[device]") {
+  constexpr int kBlock = 16;
+  std::int64_t slots = 0;
+  const auto longer = [&](KvSlots context, int count) {
+    for (int done = 0; done < count; done += kBlock, slots += kBlock)
+      context.append(slots, std::min(kBlock, count - done));
+    return context;
+  };
+  TokenBatch batch;
+  const KvSlots system = longer({}, 2 * kBlock);
+  for (const auto& [prompt_length, lengths] : std::vector<std::pair<int, std::vector<int>>>{
+           {3, {2}}, {290, {1, 150, 17, 5}}, {7, {1}}, {16, {1}}, {40, {3, 3}}}) {
+    const KvSlots prompt = longer(system, prompt_length);
+    for (const int length : lengths) batch.add(std::vector{0}, longer(prompt, length));
+  }
+  const ModelShape model = with_heads(GENERATE(2, 12, 34), 2, 40);
+  const Precision precision = GENERATE(precisions());
+  const at::TensorOptions options = compute_options(precision, test_gpu());
+  ModelSpec spec = model.spec();
+  spec.context = 1000;
+  PagedAttention paged(spec, CacheKind::kFull, {.cache_tokens = slots}, options);
+  paged.begin(batch.spans);
+  at::manual_seed(1);
+  const KvCache cache = paged.cache(0);
+  std::vector<at::Tensor> x{at::randn({batch.size(), model.heads, 40}).to(options)};
+  for (const at::Tensor& all : {cache.keys, cache.values})
+    x.push_back(all.copy_(at::randn(all.sizes())));
+  const at::Tensor found = paged(x[0], x[1], x[2]);
+  for (at::Tensor& input : x) input = input.to(at::kCPU, at::kFloat);
+  check_close(found, attention_of_each_span(batch, x), precision);
 }
 
 TEST_CASE("attention in a sliding window, and its gradient, match LibTorch's", "[device]") {
@@ -176,7 +227,8 @@ TEST_CASE("a prompt's gradient from a thousand samples is summed in float32", "[
   const at::TensorOptions options = compute_options(Precision::kBfloat16, test_gpu());
   const at::Tensor zeros = at::zeros({batch.size(), 1, 8}, options);
   const at::Tensor values = zeros.clone().requires_grad_();
-  span_attention(batch.spans, with_heads(1, 1, 8).spec().attention(), options)(zeros, zeros, values)
+  const auto attention = GENERATE(&span_attention, &pack_attention);
+  attention(batch.spans, with_heads(1, 1, 8).spec().attention(), options)(zeros, zeros, values)
       .sum()
       .backward();
   CHECK_THAT(values.grad()[0][0][0].item<double>(), near(501, 1));

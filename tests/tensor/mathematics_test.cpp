@@ -25,12 +25,12 @@ at::Tensor uniforms(const std::vector<double>& values) {
 
 TEST_CASE("logits [2, 1, 0] at temperature 0.5 give token 0 the log-prob -0.1429") {
   const at::Tensor logits = floats({2, 1, 0}).view({1, 3});
-  const Sampled sampled = sample(logits, floats({0.5}), uniforms({0, 0}));
+  const at::Tensor drawn = sample(logits, floats({0.5}), uniforms({0, 0}));
   const at::Tensor learners =
-      TokenDistribution(logits, floats({0.5})).logprobs(sampled.tokens.unsqueeze(1));
+      TokenDistribution(logits, floats({0.5})).logprobs(drawn.narrow(1, 0, 1).to(at::kLong));
   CHECK_THAT(learners.item<double>(), near(-0.1429, 1e-4));
-  CHECK(sampled.tokens.item<int>() == 0);
-  CHECK_THAT(sampled.logprobs.item<double>(), near(-0.1429, 1e-4));
+  CHECK(drawn[0][0].item<int>() == 0);
+  CHECK_THAT(drawn[0][1].item<double>(), near(-0.1429, 1e-4));
 }
 
 TEST_CASE("tokens are drawn as often as they are likely, and impossible ones never") {
@@ -41,10 +41,11 @@ TEST_CASE("tokens are drawn as often as they are likely, and impossible ones nev
   std::vector<double> rolls{0, 0, 1 - 0x1p-53, 1 - 0x1p-53};
   while (std::ssize(rolls) < 2L * kDraws) rolls.push_back(random_fraction({std::ssize(rolls)}));
 
-  const Sampled sampled = sample(floats(logits).repeat({kDraws, 1}), floats({1}), uniforms(rolls));
+  const Way way(GENERATE(ways()));
+  const at::Tensor drawn = sample(floats(logits).repeat({kDraws, 1}), floats({1}), uniforms(rolls));
   int total = 0;
   for (const auto& [token, chance] : likely) {
-    const int count = sampled.tokens.eq(token).sum().item<int>();
+    const int count = drawn.select(1, 0).eq(token).sum().item<int>();
     CHECK_THAT(count, near(chance * kDraws, 0.012 * kDraws));
     total += count;
   }
@@ -54,8 +55,21 @@ TEST_CASE("tokens are drawn as often as they are likely, and impossible ones nev
 TEST_CASE("one logit that is not finite makes the drawn token's log-prob so too") {
   std::vector<float> logits(300);
   logits[GENERATE(0, 130, 299)] = GENERATE(NAN, INFINITY);
-  const Sampled sampled = sample(floats(logits).unsqueeze(0), floats({1}), uniforms({0.5, 0.5}));
-  CHECK(!std::isfinite(sampled.logprobs.item<float>()));
+  const Way way(GENERATE(ways()));
+  const at::Tensor drawn = sample(floats(logits).repeat({2, 1}), floats({1, 0}).unsqueeze(1),
+                                  uniforms({0.5, 0.5, 0, 0}));
+  CHECK(!drawn.select(1, 1).isfinite().any().item<bool>());
+  CHECK(drawn.select(1, 0).clamp(0, 299).equal(drawn.select(1, 0)));
+}
+
+TEST_CASE("the sampling kernel draws the tokens that its twin draws") {
+  at::manual_seed(1);
+  const at::Tensor logits = at::randn({500, GENERATE(7, 128, 1000)}).mul(3);
+  const at::Tensor temperatures = floats({0, 0.5, 1, 1, 2}).repeat(100).unsqueeze(1);
+  const at::Tensor rolls = logits.narrow(1, 0, 2).to(at::kDouble).uniform_();
+  const at::Tensor found = sample(logits, temperatures, rolls);
+  const KernelChoice twin({Kernel::kSampling});
+  CHECK(largest_difference(found, sample(logits, temperatures, rolls)) < 1e-5);
 }
 
 TEST_CASE("the objective and its gradient match a scalar loop") {

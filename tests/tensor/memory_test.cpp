@@ -158,15 +158,15 @@ struct FullTrial : SmallPolicy {
                 scheduler.submit(request_for(group, prompt, config.sampling.group_size, length)));
           for (int step = 0; step < length - 2; ++step) {
             const StepPlan next = present(scheduler.plan());
-            if (step < 3) runner.run(next);
+            if (step < 3) runner.run(StepJob{{next}});
             static_cast<void>(scheduler.apply(
                 std::vector<SampledToken>(next.sample_requests.size()),
                 std::vector<ExpertId>(next.batch.size() * scheduling.model.routing_width)));
           }
           scheduler.set_version({1});
           while (const auto next = scheduler.plan()) {
-            const auto [drawn, routing] = runner.run(*next);
-            static_cast<void>(scheduler.apply(drawn, routing));
+            const TokensSampled tokens = runner.run(StepJob{{*next}});
+            static_cast<void>(scheduler.apply(tokens.drawn, tokens.routing));
           }
         });
   }

@@ -9,7 +9,7 @@
 #include "tests/support/groups.h"
 #include "tests/support/policy.h"
 #include "tests/support/requests.h"
-#include "tests/support/tensor_catch.h"
+#include "tests/tensor/twins.h"
 
 namespace sluice {
 namespace {
@@ -31,9 +31,15 @@ struct Fixture : SmallPolicy {
       REQUIRE_FALSE(scheduler.submit(request));
     }
     bool step() {
-      const auto plan = scheduler.plan();
-      if (!plan) return false;
-      for (auto& result : scheduler.apply(runner.run(*plan).drawn)) finished = result.completions;
+      StepJob job;
+      if (scheduler.is_between_steps()) {
+        const auto plan = scheduler.plan();
+        if (!plan) return false;
+        job.plans.push_back(*plan);
+      }
+      if (const auto next = plans_ahead ? scheduler.plan_ahead() : std::nullopt)
+        job.plans.push_back(*next);
+      for (auto& result : scheduler.apply(runner.run(job).drawn)) finished = result.completions;
       return true;
     }
     TextGroup generate(const Request& request) {
@@ -47,6 +53,7 @@ struct Fixture : SmallPolicy {
 
     Scheduler scheduler;
     GenerationEngine runner;
+    bool plans_ahead = false;
     Completions finished;
   };
 
@@ -98,7 +105,7 @@ TEST_CASE_METHOD(Fixture, "after a swap in mid-request, log-probs are those of t
   fresh.load({1}, updated);
   fresh.submit(request_for(2, 9, 1, 3));
   for (int position = 0; position < 2; ++position) {
-    fresh.runner.run(present(fresh.scheduler.plan()));
+    fresh.runner.run(StepJob{{present(fresh.scheduler.plan())}});
     static_cast<void>(
         fresh.scheduler.apply(std::vector<SampledToken>{{swapped.tokens[position], 0}}));
   }
@@ -129,6 +136,30 @@ TEST_CASE_METHOD(Fixture, "a prompt's samples all differ, and depend on the seed
   SECTION("another epoch") { ++request.prompt_id.epoch; }
   SECTION("another row with the same prompt") { ++request.prompt_id.row; }
   CHECK(tokens != values_of(quiet.generate(request).completions.tokens));
+}
+
+TEST_CASE_METHOD(Fixture, "graphs, fused kernels and planning ahead change no sample", "[device]") {
+  Trainer trainer(settings);
+  Offer weights = trainer.run(LoadJob{}).weights;
+  Server fast(*this);
+  fast.plans_ahead = true;
+  // The batch shrinks through several sizes of graph, and the third version has the first's buffer.
+  Request request = request_for(1, 21, 37, 30);
+  request.end_tokens = {3, 30, 60, 90, 120, 150, 180, 190};
+  for (int version = 0; version < 3; ++version) {
+    fast.load({version}, weights);
+    const TextGroup found = fast.generate(request);
+    const KernelChoice twins(
+        {Kernel::kRmsNorm, Kernel::kDecodeAttention, Kernel::kFusedQkv, Kernel::kSampling});
+    Server reference(*this);
+    reference.load({version}, weights);
+    const Completions expected = reference.generate(request).completions;
+    REQUIRE(std::ranges::min(expected.lengths) < std::ranges::max(expected.lengths));
+    REQUIRE(values_of(found.completions.tokens) == values_of(expected.tokens));
+    for (std::int64_t i = 0; i < expected.tokens.size(); ++i)
+      REQUIRE_THAT(found.completions.logprobs[i], near(expected.logprobs[i], 1e-4));
+    weights = present(train(trainer, {{found}}).weights);
+  }
 }
 
 TEST_CASE_METHOD(Fixture, "the loss is the mean over tokens, however the batch is split",

@@ -1,5 +1,6 @@
 // Computes logits or a gradient for tests/python to compare with transformers. It reads a JSON
-// request from standard input, and writes a safetensors file. It also plays the built-in CartPole.
+// request from standard input, and writes a safetensors file. It also plays the built-in CartPole,
+// and reports the costs of steps.
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/zeros.h>
@@ -21,6 +22,7 @@
 #include "tests/support/device.h"
 #include "tests/support/groups.h"
 #include "tests/support/requests.h"
+#include "tests/tensor/step_costs.h"
 
 namespace sluice {
 namespace {
@@ -224,8 +226,8 @@ struct Probe {
       INVARIANT(!scheduler.submit(group));
     }
     while (const auto plan = scheduler.plan()) {
-      const auto [drawn, routing] = runner.run(*plan);
-      for (const auto& [id, completions] : scheduler.apply(drawn, routing))
+      const TokensSampled tokens = runner.run(StepJob{{*plan}});
+      for (const auto& [id, completions] : scheduler.apply(tokens.drawn, tokens.routing))
         texts[id.value] = values_of(completions.tokens);
     }
     std::cout << texts;
@@ -301,6 +303,9 @@ int main() try {
   if (request.contains("packs")) probe.gradient();
   if (request.contains("tokens")) probe.logits();
   if (request.contains("samples")) probe.logits_of_groups();
+  if (request.contains("decode"))
+    std::cout << sluice::decode_step_costs(probe.model, request["decode"]);
+  if (request.contains("learner_pass")) std::cout << sluice::learner_pass_costs(probe.model);
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";
   return 1;

@@ -14,15 +14,22 @@ void check_kernels(const ModelShape& model, int block_size, Precision precision,
   const KernelChoice choice(left_out);
   const auto errors =
       compare_kernels(model.spec(), block_size, compute_options(precision, test_gpu()), "");
-  // A CPU has no decode kernel, and in float32 a GPU has no FlashAttention.
+  // A CPU has no decode kernel and no graphs, and in float32 a GPU has no FlashAttention.
   const bool lacks_one =
       !left_out.contains(Kernel::kAttention) && (!test_gpu() || precision == Precision::kFloat32);
-  const int unused = (lacks_one ? 1 : 0) + (model.delta_net ? 0 : 1) + (model.moe ? 0 : 1);
+  const int unused =
+      (lacks_one ? 1 : 0) + (test_gpu() ? 0 : 1) + (model.delta_net ? 0 : 1) + (model.moe ? 0 : 1);
   REQUIRE(errors.size() == kKernelNames.size() - left_out.size() - unused);
   for (const auto& [kernel, error, tolerance] : errors) {
     INFO(name_of(kernel));
     CHECK(error <= tolerance / 2);  // A launch must never fail over rounding.
   }
+}
+
+void check_mixers(const ModelShape& model, int block_size, Precision precision) {
+  using enum Kernel;
+  check_kernels(model, block_size, precision,
+                {kRmsNorm, kRope, kSwiglu, kSoftmax, kAdamW, kSampling});
 }
 
 TEST_CASE("every row kernel matches its twin at ragged sizes", "[device][kernels]") {
@@ -32,6 +39,7 @@ TEST_CASE("every row kernel matches its twin at ragged sizes", "[device][kernels
   model.vocabulary = model.hidden = model.intermediate = width;
   model.heads = model.kv_heads = 1;
   model.head_dim = (width / 2 * 2) + 2;
+  model.qkv_bias = model.qk_norm = width > 5;
   check_kernels(model, 16, GENERATE(precisions()), {Kernel::kAttention, Kernel::kDecodeAttention});
 }
 
@@ -41,17 +49,13 @@ TEST_CASE("attention matches its twin with 1 to 8 heads for each KV head", "[dev
   model.kv_heads = 1 + (sharers % 2);
   model.heads = model.kv_heads * sharers;
   model.head_dim = std::array{128, 8, 72, 64}[sharers % 4];
-  check_kernels(
-      model, std::array{16, 1, 7, 200, 16}[sharers % 5], GENERATE(precisions()),
-      {Kernel::kRmsNorm, Kernel::kRope, Kernel::kSwiglu, Kernel::kSoftmax, Kernel::kAdamW});
+  check_mixers(model, std::array{16, 1, 7, 200, 16}[sharers % 5], GENERATE(precisions()));
 }
 
 TEST_CASE("attention matches its twin with wide heads and a window", "[device][kernels]") {
   const ModelShape model{
       .layers = 2, .heads = GENERATE(1, 3, 8), .kv_heads = 1, .head_dim = 256, .window = 512};
-  check_kernels(
-      model, 16, GENERATE(precisions()),
-      {Kernel::kRmsNorm, Kernel::kRope, Kernel::kSwiglu, Kernel::kSoftmax, Kernel::kAdamW});
+  check_mixers(model, 16, GENERATE(precisions()));
 }
 
 TEST_CASE("the delta rule and the experts match their twins", "[device][kernels]") {
@@ -63,9 +67,7 @@ TEST_CASE("the delta rule and the experts match their twins", "[device][kernels]
       .head_dim = 8,
       .moe = MoeSpec{8, 2, 40},
       .delta_net = GENERATE(DeltaNetSpec{1, 2, 128, 128, 4}, DeltaNetSpec{3, 3, 11, 45, 2})};
-  check_kernels(
-      model, 16, GENERATE(precisions()),
-      {Kernel::kRmsNorm, Kernel::kRope, Kernel::kSwiglu, Kernel::kSoftmax, Kernel::kAdamW});
+  check_mixers(model, 16, GENERATE(precisions()));
 }
 
 TEST_CASE("the self-test passes at the sizes of Qwen2.5-1.5B", "[device]") {

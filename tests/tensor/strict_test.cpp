@@ -11,14 +11,11 @@
 
 #include <csignal>
 
-#include "generation/engine/generation_engine.h"
-#include "generation/scheduler/scheduler.h"
 #include "model/ops/functional.h"
 #include "model/tensors/tensors.h"
 #include "tests/strict/counts.h"
 #include "tests/support/groups.h"
 #include "tests/support/policy.h"
-#include "tests/support/requests.h"
 #include "tests/support/tensor_catch.h"
 
 namespace sluice {
@@ -89,44 +86,24 @@ TEST_CASE("the strict device counts launches, copies and waits", "[.][strict]") 
   CHECK((fetched.waits == 1 && fetched.bytes_to_host == 40 && fetched.pageable_bytes == 40));
 }
 
-TEST_CASE_METHOD(SmallPolicy,
-                 "a decode step waits once, and its upload does not grow with the context",
-                 "[.][strict]") {
-  settings.text.start.options.dtype = Precision::kBfloat16;
-  settings.text.start.spec.vocabulary = settings.text.start.spec.context = 2048;
-  Trainer trainer(settings);
-  const Offer weights = trainer.run(LoadJob{}).weights;
-  const auto steady_step = [&](int prompt) {
-    const SchedulerOptions scheduling{.cache_tokens = 8192};
-    GenerationEngine runner(
-        {settings.text.start, scheduling, compute_options(Precision::kBfloat16, test_gpu())});
-    Scheduler scheduler(scheduling, {2048, 2048});
-    scheduler.set_version(
-        runner.run(present(runner.run(FetchJob{{{0}, weights.handle}}).weights)).version);
-    REQUIRE_FALSE(scheduler.submit(request_for(1, prompt, 4, 4)));
-    REQUIRE_FALSE(scheduler.submit(request_for(2, prompt, 4, 30)));
-    const auto step = [&] {
-      static_cast<void>(scheduler.apply(runner.run(present(scheduler.plan())).drawn));
-    };
-    while (scheduler.progress().size() == 2) step();  // The rest then move up in the batch.
-    return counts_of(step);
-  };
-  const strict::Counts near = steady_step(20);
-  const strict::Counts far = steady_step(1000);
-  fmt::print("a decode step of 2 layers: {} launches, {} bytes up, {} down, {} waits\n",
-             far.launches, far.bytes_to_device, far.bytes_to_host, far.waits);
-  CHECK(far.bytes_to_device == near.bytes_to_device);
-  CHECK(far.waits == 1);
-}
+TEST_CASE("a capture runs nothing, and refuses what a graph cannot repeat", "[.][strict]") {
+  at::Tensor x = ones_on_gpu({2});
+  const auto pool = gpu::backend().new_graph_pool();
+  const auto graph = pool->capture([&] { x.add_(x.square()); });
+  CHECK(x.sum().item<double>() == 2);
+  const strict::Counts twice = counts_of([&] {
+    graph();
+    graph();
+  });
+  CHECK((twice.graph_launches == 2 && twice.graph_kernels == 4 && twice.launches == 0));
+  CHECK(x.sum().item<double>() == 12);
 
-TEST_CASE_METHOD(SmallPolicy, "a learner's pass waits for the device once", "[.][strict]") {
-  settings.text.start.options.dtype = Precision::kBfloat16;
-  Trainer trainer(settings);
-  trainer.run(LoadJob{});
-  const strict::Counts pass =
-      counts_of([&] { trainer.run(AccumulateJob{{group_of({1, 2}, {{3, 4}, {5}}, {1, 0})}}); });
-  fmt::print("a pass of 2 layers: {} launches, {} waits\n", pass.launches, pass.waits);
-  CHECK(pass.waits == 1);
+  CHECK_THROWS(pool->capture([&] { x.sum().item<double>(); }));
+  CHECK_THROWS(pool->capture([&] { send_to(x.device(), at::ones({2})); }));
+  at::Tensor outliving;
+  CHECK_THROWS(pool->capture([&] { outliving = x.square(); }));
+  x.reset();
+  CHECK_THROWS(graph());
 }
 
 TEST_CASE_METHOD(SmallPolicy, "steps of several updates keep their backup in one pinned buffer",

@@ -13,7 +13,8 @@ namespace sluice {
 namespace {
 
 struct Fixture {
-  Fixture() {
+  explicit Fixture(const Pacing& pacing = {})
+      : server({.cache_tokens = 1024}, {100, 100}, {}, pacing) {
     tell(LoadWeights{{{0}, {}}});
     swap_in();
   }
@@ -21,18 +22,37 @@ struct Fixture {
   void tell(const Body& body) {
     server.on({"rollout-0", 1}, body, {}, post);
   }
-  void swap_in() {
+  void fetch() {
     const auto offer = std::get<FetchJob>(present(server.next_transfer_job())).weights;
     server.finished(Staged{StagedWeights{offer.version, {}}}, {}, post);
+  }
+  // Runs jobs until there are none, and returns the number of steps before the last swap.
+  int run_all() {
+    int steps = 0;
+    int before_swap = 0;
+    while (const auto job = server.next_job()) {
+      if (const auto* weights = std::get_if<StagedWeights>(&*job)) {
+        server.finished(WeightsSwapped{weights->version}, {}, post);
+        before_swap = steps;
+        continue;
+      }
+      const std::size_t draws = std::get<StepJob>(*job).plans.at(0).sample_requests.size();
+      server.finished(TokensSampled{std::vector<SampledToken>(draws)}, {}, post);
+      ++steps;
+    }
+    return before_swap;
+  }
+  void swap_in() {
+    fetch();
     const auto weights = std::get<StagedWeights>(present(server.next_job()));
     server.finished(WeightsSwapped{weights.version}, {}, post);
   }
   TokensSampled start_step() {
     return {std::vector<SampledToken>(
-        std::get<StepPlan>(present(server.next_job())).sample_requests.size())};
+        std::get<StepJob>(present(server.next_job())).plans.at(0).sample_requests.size())};
   }
 
-  Generation server{{.cache_tokens = 1024}, {100, 100}, {}};
+  Generation server;
   Post post;
 };
 
@@ -80,6 +100,36 @@ TEST_CASE_METHOD(Fixture, "weights that come during a step are swapped in after 
   const VersionRange versions = post.sent<Generated>().at(0).completions.version_range();
   CHECK(versions.oldest == PolicyVersion{0});
   CHECK(versions.newest == PolicyVersion{2});
+}
+
+TEST_CASE("running groups finish on their weights if that is quicker than prefilling them again") {
+  // 8 samples have 20 of their 30 tokens, so 162 tokens are at stake against 10 steps.
+  const auto [pacing, waits] =
+      GENERATE(std::pair(Pacing{}, true), std::pair(Pacing{.on_gpu = true}, false),
+               std::pair(Pacing{.interrupt = true}, false), std::pair(Pacing{false, true}, true));
+  Fixture fixture(pacing);
+  fixture.tell(Generate{request_for(1, 10, 8, 30)});
+  for (int step = 0; step < 20; ++step)
+    fixture.server.finished(fixture.start_step(), {}, fixture.post);
+  fixture.tell(LoadWeights{{{1}, {}}});
+  fixture.fetch();
+  fixture.tell(Generate{request_for(2, 3, 1, 1)});
+  CHECK(fixture.run_all() == (waits ? 10 : 0));
+  for (const Generated& done : fixture.post.sent<Generated>()) {
+    const bool is_first = done.completions.lengths.size() == 8;
+    CHECK(done.completions.version_range().newest == PolicyVersion{is_first && waits ? 0 : 1});
+    CHECK(done.completions.prefill.repeated == (is_first && !waits ? 162 : 0));
+  }
+}
+
+TEST_CASE_METHOD(Fixture, "a server whose samples all wait for tools takes new weights at once") {
+  Request episode = request_for(1, 90, 8, 4);
+  episode.max_turn_tokens = 1;
+  tell(Generate{episode});
+  server.finished(start_step(), {}, post);
+  tell(LoadWeights{{{1}, {}}});
+  swap_in();
+  CHECK(post.sent<Serving>().back().version == PolicyVersion{1});
 }
 
 TEST_CASE_METHOD(Fixture, "decoding goes on while weights are on their way") {

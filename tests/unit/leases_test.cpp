@@ -64,7 +64,8 @@ struct Fixture {
   void compute(const std::string& name) {
     Generation& server = servers.at(name);
     while (const auto job = server.next_job()) {
-      const std::size_t sample_requests = std::get<StepPlan>(*job).sample_requests.size();
+      const std::size_t sample_requests =
+          std::get<StepJob>(*job).plans.at(0).sample_requests.size();
       turn_of(name, [&](Outbox& out) {
         server.finished(TokensSampled{std::vector(sample_requests, SampledToken{1, -1})}, {}, out);
       });

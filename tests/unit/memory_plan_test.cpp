@@ -51,6 +51,9 @@ TEST_CASE_METHOD(Planned,
   CHECK(chosen.config.serving.take_turns == false);
   CHECK(chosen.config.serving.update_in_place == false);
   CHECK(chosen.config.learner.token_budget() >= 8192);
+  CHECK(chosen.config.scheduler.token_budget == 16'384);
+  CHECK(chosen.config.scheduler.chunk_tokens() == 8192);
+  CHECK(plan(machine(0)).config.scheduler.token_budget == 2048);
   CHECK(chosen.cache_tokens == 16 * (256 + (8 * 512)));
 }
 

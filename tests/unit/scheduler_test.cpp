@@ -52,9 +52,12 @@ struct Server {
 
   void submit(const Request& request) { REQUIRE_FALSE(scheduler.submit(request)); }
 
+  // Returns the plan of the step that has ended.
   std::optional<StepPlan> step() {
-    std::optional<StepPlan> plan = scheduler.plan();
+    std::optional<StepPlan> plan = ahead ? std::exchange(ahead, std::nullopt) : scheduler.plan();
     if (!plan) return plan;
+    if (plans_ahead) ahead = scheduler.plan_ahead();
+    steps_ahead += ahead ? 1 : 0;
     std::map<std::int64_t, std::int64_t> digest_at = attend(plan->batch.spans, plan->batch, cache);
     for (const auto& [row, digest] :
          attend(plan->window_spans, plan->batch, window_cache, model.window))
@@ -80,7 +83,9 @@ struct Server {
       drawn.push_back(
           {static_cast<Token>(random_bits({digest_at.at(draw.row), uniform}) % 10), -1});
     }
-    for (auto& [id, completions] : scheduler.apply(drawn, routing))
+    for (std::size_t row = 0; ahead && row < ahead->previous_draws.size(); ++row)
+      ahead->batch.tokens[row] = drawn.at(ahead->previous_draws[row]).token;
+    for (auto& [id, completions] : scheduler.apply(drawn, routing, std::chrono::seconds(1)))
       finished[id.value] = completions;
     return plan;
   }
@@ -89,6 +94,13 @@ struct Server {
     std::int64_t tokens = 0;
     while (const auto plan = step()) tokens += plan->batch.size();
     return tokens;
+  }
+
+  void swap_in(PolicyVersion version) {
+    const bool before = std::exchange(plans_ahead, false);
+    if (ahead) step();
+    plans_ahead = before;
+    scheduler.set_version(version);
   }
 
   [[nodiscard]] std::vector<int> running() const {
@@ -101,6 +113,9 @@ struct Server {
 
   Scheduler scheduler;
   ModelCache model;
+  bool plans_ahead = false;
+  std::optional<StepPlan> ahead;
+  std::int64_t steps_ahead = 0;
   Slots cache;
   Slots window_cache;
   Slots states;
@@ -193,6 +208,9 @@ TEST_CASE("a group reports what was prefilled for it, and how much of that was f
   const PrefillCounts& prefill = server.finished.at(1).prefill;
   CHECK(prefill.tokens == 6 + 6 + (2 * 3));
   CHECK(prefill.repeated == 6 + (2 * 2));
+  // The prompt takes a step of its own, and in the next, 4 of 6 tokens are repeated.
+  CHECK(prefill.server_seconds == 6);
+  CHECK_THAT(prefill.repeating_seconds, near(1 + (4.0 / 6), 1e-9));
 }
 
 TEST_CASE("shared tokens take no room in the cache, but count in a step's budget") {
@@ -328,8 +346,9 @@ std::vector<ExpertId> routing_when_sampled(const Request& request, const Complet
   return routing;
 }
 
-TEST_CASE("chunking, sharing, preemption and swaps change no sample") {
+TEST_CASE("chunking, sharing, preemption, planning ahead and swaps change no sample") {
   std::int64_t preemptions = 0;
+  std::int64_t steps_ahead = 0;
   for (int seed = 0; seed < 300; ++seed) {
     CAPTURE(seed);
     std::mt19937 random(seed);
@@ -349,6 +368,7 @@ TEST_CASE("chunking, sharing, preemption and swaps change no sample") {
     if (seed % 3 == 1) roomy.model.states = 100;
     if (seed % 5 < 2) options.model.routing_width = 2;
     Server cramped(options);
+    cramped.plans_ahead = seed % 7 < 4;
     Server alone(roomy);
     std::vector<Request> requests;
 
@@ -365,7 +385,7 @@ TEST_CASE("chunking, sharing, preemption and swaps change no sample") {
       for (int steps = up_to(8); steps > 0; --steps) {
         if (const auto plan = cramped.step()) REQUIRE(plan->batch.size() <= options.token_budget);
       }
-      if (up_to(4) == 1) cramped.scheduler.set_version({id + 1});
+      if (up_to(4) == 1) cramped.swap_in({id + 1});
     }
     cramped.drain();
     for (int id = 0; id < 8; ++id) {
@@ -376,8 +396,31 @@ TEST_CASE("chunking, sharing, preemption and swaps change no sample") {
     }
     REQUIRE(cramped.scheduler.pools().free() == cramped.scheduler.pools().total());
     preemptions += cramped.scheduler.preemptions();
+    steps_ahead += cramped.steps_ahead;
   }
   CHECK(preemptions > 0);
+  CHECK(steps_ahead > 1000);
+}
+
+TEST_CASE("steps are planned ahead until there is something else to do") {
+  Server server(blocks_of_four(100));
+  server.plans_ahead = true;
+  server.submit(request_for(1, 6, 2, 50));
+  for (int step = 0; step < 5; ++step) server.step();
+  CHECK(server.steps_ahead == 4);
+
+  SECTION("a new request") {
+    server.submit(request_for(2, 3, 1, 50));
+    CHECK(present(server.step()).batch.size() == 2);
+    CHECK(present(server.step()).batch.size() == 2 + 3);
+  }
+  SECTION("a cancellation, even if the request comes back") {
+    server.scheduler.cancel({1});
+    server.submit(request_for(1, 6, 2, 3));
+    server.drain();
+    CHECK(server.finished.at(1).lengths == std::vector{3, 3});
+  }
+  SECTION("the last token") { CHECK(server.drain() == 2 * 45); }
 }
 
 // Answers each turn with three tokens, and ends a sample at its third. Returns the tokens computed.
@@ -420,6 +463,7 @@ TEST_CASE("episodes come out the same when blocks are short or the weights chang
   const bool with_updates = GENERATE(false, true);
   Server roomy(blocks_of_four(100));
   Server tight(blocks_of_four(GENERATE(7, 9, 100)));
+  tight.plans_ahead = GENERATE(false, true);
   for (Server* server : {&roomy, &tight}) {
     for (int id = 1; id <= 3; ++id) server->submit(episode_request(id));
     play_episodes(*server, with_updates && server == &tight);
@@ -429,6 +473,30 @@ TEST_CASE("episodes come out the same when blocks are short or the weights chang
     const VersionRange versions = tight.finished.at(id).version_range();
     CHECK((versions.newest > versions.oldest) == with_updates);
   }
+}
+
+TEST_CASE("a turn that ends while the next step is under way comes out the same") {
+  const auto play = [](bool plans_ahead) {
+    SchedulerOptions options = blocks_of_four(200);
+    options.model = {.states = 20, .routing_width = 2};
+    Server server(options);
+    server.plans_ahead = plans_ahead;
+    Request request = request_for(1, 5, 6, 60);
+    request.max_turn_tokens = 20;
+    request.end_tokens = {0, 1};
+    server.submit(request);
+    while (server.step()) {
+      for (Turn& turn : server.scheduler.take_ended_turns()) {
+        turn.tokens.assign(1 + (turn.sample % 2), 50);
+        if (const auto whole = server.scheduler.resume(turn))
+          server.finished[1] = whole->completions;
+      }
+    }
+    CHECK((server.steps_ahead > 0) == plans_ahead);
+    return std::pair(values_of(server.finished.at(1).tokens),
+                     values_of(server.finished.at(1).routing));
+  };
+  CHECK(play(true) == play(false));
 }
 
 TEST_CASE("a reply that leaves no room for another token ends its sample") {

@@ -30,6 +30,7 @@ struct Core {
     for (int i = 0; i < count; ++i) assign(to[i], term(i));
   }
   static void store(float* to, float value) { *to = value; }
+  static void sync() {}
   static float exp(float x) { return exponential(x); }
 };
 

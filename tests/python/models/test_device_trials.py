@@ -12,7 +12,9 @@ from harness import ON_GPU
 ENGINES = ["learner-0", "generation-0"]
 # cuBLAS takes its workspaces from LibTorch's allocator. The plan has them in its reserve.
 WORKSPACES = 128e6 if os.environ.get("SLUICE_TEST_DEVICE") == "cuda" else 0
-KERNELS = "[rms_norm, rope, swiglu, softmax, adamw, attention, decode_attention]"
+KERNELS = (
+    "[rms_norm, rope, swiglu, softmax, adamw, attention, decode_attention, fused_qkv, sampling]"
+)
 
 
 @pytest.fixture

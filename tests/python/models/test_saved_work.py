@@ -1,4 +1,4 @@
-"""Work that is left out without changing the result: zero advantages, and cached prefixes."""
+"""Work that is left out without changing the result: zero advantages, and prefilling again."""
 
 import shutil
 
@@ -14,6 +14,7 @@ def reward(completions, row, **_):
 STEPS = ["train.steps=3", "train.groups_per_step=4", "train.max_staleness=0", "train.lr=1e-3"]
 STEPS += ["sampling.group_size=3", "sampling.max_new_tokens=6", "sampling.ignore_eos=true"]
 STEPS += ["task.shuffle=false", "model.dtype=float32", "train.adam_epsilon=1e-5"]
+COSTS = ["reprefill_tokens", "reprefill_share"]
 
 
 @pytest.mark.parametrize(
@@ -56,3 +57,25 @@ def test_a_shared_beginning_is_prefilled_once_for_each_version(project):
     assert project.column("metrics", "prefill_tokens") == [160 + 4 * 19] * 3
     assert project.column("metrics", "reprefill_tokens") == [0] * 3
     assert max(project.column("metrics", "logprob_gap")) < 1e-4
+
+
+def test_samples_finish_on_their_weights_or_are_interrupted(project):
+    """The samples' lengths are uneven, so new weights find some of them running."""
+    project.write_rows([{"prompt": f"say {row}", "row": row} for row in range(12)])
+    settings = ["train.steps=12", "train.groups_per_step=1", "train.max_staleness=2"]
+    settings += ["sampling.group_size=2", "sampling.max_new_tokens=400"]
+
+    def train(interrupt):
+        project.run(*settings, f"generation.interrupt={interrupt}")
+        mixed = sum(row["min_version"] < row["max_version"] for row in project.rows("ledger"))
+        rows = project.rows("metrics")
+        assert max(row["staleness"] for row in rows) <= 2
+        shutil.rmtree(project.trial)
+        return mixed, *(sum(row[key] for row in rows) for key in COSTS)
+
+    assert train("false") == (0, 0, 0)
+    assert all(train("true"))
+    refusal = project.check(
+        "generation.interrupt=false", "generation.update_in_place=true", status=2
+    )
+    assert "generation.interrupt=false needs a second copy of the weights" in refusal

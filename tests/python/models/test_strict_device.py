@@ -19,11 +19,12 @@ from harness import BIN, ROOT
 from probing import assert_logits_match, probe, random_groups
 
 KERNELS = ["rms_norm", "rope", "swiglu", "softmax", "adamw", "attention", "decode_attention"]
+LATER_KERNELS = ["fused_qkv", "sampling", "cuda_graph"]  # In the list, Qwen3.5-MoE's come between.
 RESERVE = 1.5e9  # Of each process on a GPU.
 # For each kernel, the threads of its largest block, and the registers and shared bytes it may use.
 RESOURCES = {
     "row_kernel": (512, 64, 128),
-    "decode_kernel": (128, 168, 26_000),
+    "decode_kernel": (128, 255, 0),
     "DeltaStep": (512, 128, 128),
 }
 
@@ -39,7 +40,7 @@ def peak_and_plan(project, name):
     return tuple(map(int, found[-1]))
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", KERNELS + LATER_KERNELS)
 def test_a_wrong_kernel_ends_the_launch_and_its_twin_trains(project, kernel):
     project.environment["SLUICE_STRICT_BREAK"] = kernel
     output = project.run_quickstart("model.dtype=bfloat16", "train.steps=2", status=1)
@@ -71,6 +72,30 @@ def test_every_family_matches_transformers(name, tmp_path, monkeypatch):
     request = {"reference": str(tmp_path), "temperature": 1, "kl_coef": 0, "recompute": False}
     found = with_fused_experts(probe(tmp_path, packs=[groups], budget=100, **request)[0])
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "most_kernels"),
+    [("llama", 11), ("qwen2", 11), ("qwen3", 11), ("qwen3_5_moe_text", 99)],
+)
+def test_a_decode_step_is_one_graph_and_one_wait_whatever_the_context(
+    name, most_kernels, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SLUICE_TEST_DEVICE", "strict")
+    layers = save_as_published(name, tmp_path).config.num_hidden_layers
+
+    def costs(**request):
+        return json.loads(probe(tmp_path, **request)[1])
+
+    near, far = (
+        costs(decode={"groups": 5, "prompt": prompt, "sampled": 3, "steps": 1})
+        for prompt in (16, 160)
+    )
+    assert (far["graph_launches"], far["waits"]) == (1, 1)
+    assert far["launches"] <= 3
+    assert far["graph_kernels"] <= most_kernels * layers + 16
+    assert far["bytes_to_device"] == near["bytes_to_device"]
+    assert costs(learner_pass=True)["waits"] == 1
 
 
 def test_an_unknown_kernel_is_refused_with_the_names(project):
@@ -162,7 +187,7 @@ def test_no_kernel_spills_or_outgrows_its_block(architecture, tmp_path):
     done = subprocess.run([*command, ROOT / "gpu" / "kernels.cu"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     entries = done.stderr.split("Compiling entry function")[1:]
-    assert len(entries) == 2 * (11 + 12)  # Two types of 11 row kernels, and of 12 for decoding.
+    assert len(entries) == 2 * 15 + 3  # Two types of each row kernel, and three for decoding.
     for entry in entries:
         threads, most_registers, most_shared = RESOURCES[
             re.findall("|".join(RESOURCES), entry.splitlines()[0])[-1]

@@ -31,6 +31,7 @@ RARE = [
     "power cuts",
     "ranks with no group",
     "steps at the staleness bound",
+    "steps planned ahead",
     "stops",
     "swallowed requests",
     "turns of the learner",

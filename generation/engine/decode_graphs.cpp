@@ -1,0 +1,69 @@
+#include "generation/engine/decode_graphs.h"
+
+#include <ATen/ops/empty.h>
+
+#include "kernels/choice.h"
+#include "model/spec/working_set.h"
+#include "model/tensors/gpu_memory.h"
+
+namespace sluice {
+namespace {
+
+// Copies `values` to the first rows of `buffer`, which the first call allocates.
+void copy_rows(const at::Tensor& values, at::Tensor& buffer) {
+  if (!values.defined()) return;
+  if (!buffer.defined()) {
+    std::vector<std::int64_t> shape = values.sizes().vec();
+    shape[0] = kMaxGraphBatch;
+    buffer = at::empty(shape, values.options());
+  }
+  buffer.narrow(0, 0, values.size(0)).copy_(values);
+}
+
+}  // namespace
+
+// Except on Hopper and Blackwell, LibTorch's grouped matmul reads the experts' rows on the host.
+bool DecodeGraphs::can_capture(const StartingModel& start, const at::TensorOptions& options) {
+  const at::Device device = options.device();
+  if (device.is_cpu() || !graph_takes(start.spec, options.dtype() == at::kBFloat16,
+                                      start.options.lora_rank, disabled_kernels())) {
+    return false;
+  }
+  const int generation = gpu::backend().capability_of(device.index()) / 10;
+  return start.spec.moe() == nullptr || generation == 9 || generation == 10;
+}
+
+bool DecodeGraphs::takes(const StepPlan& plan) {
+  return plan.batch.size() <= kMaxGraphBatch && plan.only_decodes();
+}
+
+StepOutput DecodeGraphs::run(const StepPlan& plan, const at::Tensor& previous_drawn,
+                             const ParamStore& weights, const void* weights_address) {
+  const std::int64_t count = plan.batch.size();
+  const std::int64_t size = graph_batch(count);
+  runner_.upload(runner_.padded(plan, size), previous_drawn);
+  // Smaller graphs fit in the memory of a larger one only if that one is captured first.
+  if (size > largest_batch_) {
+    graphs_.clear();
+    release_cached_memory(runner_.device());
+    pool_ = gpu::backend().new_graph_pool();
+    largest_batch_ = size;
+  }
+  if (gpu::GraphPool::Graph& graph = graphs_[{size, weights_address}]) {
+    graph();
+  } else {
+    compute(weights);
+    graph = pool_->capture([&] { compute(weights); });
+  }
+  const auto& [drawn, routing] = output_;
+  return {drawn.narrow(0, 0, count), routing.defined() ? routing.narrow(0, 0, count) : routing};
+}
+
+void DecodeGraphs::compute(const ParamStore& weights) {
+  const auto [drawn, routing] =
+      runner_.sample_tokens(weights.gather_head(), runner_.forward(weights, {}));
+  copy_rows(drawn, output_.drawn);
+  copy_rows(routing, output_.routing);
+}
+
+}  // namespace sluice

@@ -1,0 +1,43 @@
+#include "generation/engine/queued_step.h"
+
+#include <ATen/ops/empty.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+
+#include <cmath>
+
+#include "model/tensors/tensors.h"
+
+namespace sluice {
+namespace {
+
+at::Tensor queue_copy_to_host(const at::Tensor& tensor) {
+  if (!tensor.defined() || tensor.is_cpu()) return tensor;
+  return at::empty(tensor.sizes(), tensor.options().device(at::kCPU).pinned_memory(true))
+      .copy_(tensor, /*non_blocking=*/true);
+}
+
+}  // namespace
+
+QueuedStep::QueuedStep(const StepOutput& output)
+    : on_host_{queue_copy_to_host(output.drawn), queue_copy_to_host(output.routing)} {
+  const at::Device device = output.drawn.device();
+  if (device.is_cpu()) return;
+  copied_.emplace(device.type())
+      .record(c10::impl::VirtualGuardImpl(device.type()).getStream(device));
+}
+
+TokensSampled QueuedStep::wait() const {
+  if (copied_) copied_->synchronize();
+  TokensSampled result;
+  if (on_host_.routing.defined()) result.routing = to_vector<ExpertId>(on_host_.routing);
+  for (const auto [token, logprob] : memory_of<std::array<float, 2>>(on_host_.drawn)) {
+    if (!std::isfinite(logprob)) {
+      throw UserError(
+          "the model's logits are not finite: its weights are damaged, or train.lr is too high");
+    }
+    result.drawn.push_back({static_cast<Token>(token), logprob});
+  }
+  return result;
+}
+
+}  // namespace sluice
