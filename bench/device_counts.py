@@ -1,4 +1,4 @@
-"""Counts the launches, waits and uploads of a decode step and a learner's pass on the strict device."""
+"""Counts what a decode step and a learner's pass ask of the strict device."""
 
 from collections.abc import Iterator
 from typing import Any

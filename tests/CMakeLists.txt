@@ -35,7 +35,7 @@ add_executable(tensor-tests
 target_link_libraries(tensor-tests PRIVATE
   sluice_engine_tensors catch_main)
 
-add_executable(probe tensor/probe.cpp tensor/step_costs.cpp)
+add_executable(probe tensor/probe.cpp tensor/step_costs.cpp support/quiet_log.cpp)
 target_link_libraries(probe PRIVATE sluice_generation_tensors sluice_learner_tensors)
 can_load_strict_device(sluice-engine tensor-tests probe)
 

@@ -46,9 +46,9 @@ void add_samples(std::span<const GroupReady> batch, const LossSums& sums, Metric
   if (prefill.tokens > 0) {  // SGLang's servers report none.
     metrics["prefill_tokens"] = static_cast<double>(prefill.tokens);
     metrics["reprefill_tokens"] = static_cast<double>(prefill.repeated);
+    metrics["server_time"] = prefill.server_seconds;
+    metrics["reprefill_time"] = prefill.repeating_seconds;
   }
-  if (prefill.server_seconds > 0)
-    metrics["reprefill_share"] = prefill.repeating_seconds / prefill.server_seconds;
   metrics.merge(users.values());
 }
 

@@ -143,8 +143,8 @@ REFERENCE = Workload(
 )
 LONG_PROMPT = replace(REFERENCE, groups_per_step=4, prompt_tokens=512, new_tokens=32)
 LONG_SAMPLES = Workload(
-    shape("llama", 8192, 256, 768, 4, 4, 2),
-    groups_per_step=2,
+    shape("llama", 8192, 256, 768, 4, 4, 2) | {"max_position_embeddings": 4096},
+    groups_per_step=4,
     group_size=8,
     prompt_tokens=128,
     new_tokens=2048,

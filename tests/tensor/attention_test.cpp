@@ -164,7 +164,7 @@ TEST_CASE("decoding matches LibTorch's attention where samples share long prompt
     const KvSlots prompt = longer(system, prompt_length);
     for (const int length : lengths) batch.add(std::vector{0}, longer(prompt, length));
   }
-  const ModelShape model = with_heads(GENERATE(2, 12, 34), 2, 40);
+  const ModelShape model = with_heads(GENERATE(2, 12, 34), 2, 48);
   const Precision precision = GENERATE(precisions());
   const at::TensorOptions options = compute_options(precision, test_gpu());
   ModelSpec spec = model.spec();
@@ -173,7 +173,7 @@ TEST_CASE("decoding matches LibTorch's attention where samples share long prompt
   paged.begin(batch.spans);
   at::manual_seed(1);
   const KvCache cache = paged.cache(0);
-  std::vector<at::Tensor> x{at::randn({batch.size(), model.heads, 40}).to(options)};
+  std::vector<at::Tensor> x{at::randn({batch.size(), model.heads, 48}).to(options)};
   for (const at::Tensor& all : {cache.keys, cache.values})
     x.push_back(all.copy_(at::randn(all.sizes())));
   const at::Tensor found = paged(x[0], x[1], x[2]);
@@ -255,7 +255,7 @@ TEST_CASE("attention over decode steps whose contexts begin alike matches plain 
     return cpu::first_group(run).common > 0;
   };
   REQUIRE(std::ranges::any_of(tiles.runs(2), is_grouped));
-  ModelShape model = with_heads(6, 2, 24);
+  ModelShape model = with_heads(6, 2, GENERATE(24, 32));
   if (random() % 2 == 0) model.window = 40;
   check_span_attention(batch, slots, model);
 }

@@ -40,9 +40,10 @@ Json decode_step_costs(const ModelSpec& model, const Json& request) {
   const int sampled = request["sampled"];
   const int steps = request["steps"];
   const int length = sampled + steps + 64;
-  const SchedulerOptions scheduling{
-      .cache_tokens = groups * (prompt + 16 + (kSamples * (length + 16))),
-      .token_budget = SchedulerOptions::kMostAutoTokens};
+  SchedulerOptions scheduling{.cache_tokens = groups * (prompt + 16 + (kSamples * (length + 16))),
+                              .token_budget = SchedulerOptions::kMostAutoTokens};
+  INVARIANT(!model.window());
+  if (model.delta_net() != nullptr) scheduling.model.states = groups * (1 + kSamples);
   const StartingModel start = random_model(model);
   const at::TensorOptions options = compute_options(Precision::kBfloat16, test_gpu());
   GenerationEngine engine({start, scheduling, options, {.update_in_place = true}});

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "model/ops/cpu/lone_token.h"
 #include "model/ops/cpu/operand.h"
 #include "model/ops/cpu/tiles.h"
 #include "model/ops/cpu/vectors.h"
@@ -28,6 +29,10 @@ class Heads {
   }
   Value* operator()(std::int64_t token, std::int64_t head) const {
     return start_ + (token * token_stride_) + (head * head_stride_);
+  }
+  [[nodiscard]] CachedHead<Value> of(std::int64_t head, std::int64_t size,
+                                     std::span<const std::int64_t> slots) const {
+    return {(*this)(0, head), token_stride_, size, slots};
   }
 
  private:
@@ -77,10 +82,17 @@ class HeadRun {
   }
 
   void forward(std::span<const Tile> tiles, const Heads<Value>& output) {
-    vectorized([&](auto /*lanes*/) {
+    vectorized([&]<int kLanes>(Lanes<kLanes>) {
       while (!tiles.empty()) {
         const TileGroup tile_group = first_group(tiles);
-        attend(tile_group, output);
+        const std::int64_t first = tile_group.tiles.front().first;
+        const Part common{0, tile_group.tokens * heads_per_kv_, 0, tile_group.common};
+        take_heads(queries_, first, common.rows, w_.queries);
+        const bool only_decodes = tile_group.tokens == std::ssize(tile_group.tiles);
+        only_decodes&& size_ == width_ ? decode<kLanes>(tile_group.tiles, common)
+                                       : attend(tile_group.tiles, common);
+        for (std::int64_t row = 0; row < common.rows; ++row)
+          convert(&w_.result[row * width_], size_, head_of(output, first, row), 1 / w_.totals[row]);
         tiles = tiles.subspan(tile_group.tiles.size());
       }
     });
@@ -116,20 +128,21 @@ class HeadRun {
     std::int64_t places;
   };
 
-  // The places that one row attends to.
+  // The places that one row attends to, of the `padded` ones that it has scores for.
   struct Seen {
     std::int64_t begin;
     std::int64_t end;
+    std::int64_t padded;
   };
 
-  void attend(const TileGroup& tile_group, const Heads<Value>& output) {
-    const std::int64_t first = tile_group.tiles.front().first;
-    const Part common{0, tile_group.tokens * heads_per_kv_, 0, tile_group.common};
-    take_heads(queries_, first, common.rows, w_.queries);
+  // These two leave the unnormalized results of a TileGroup in the workspace. The second is for
+  // tiles of one token, and copies only the places that they have in common.
+  void attend(std::span<const Tile> tiles, Part common) {
+    const std::int64_t first = tiles.front().first;
     Strided<float> values{};
-    for (const Tile& tile : tile_group.tiles) {
+    for (const Tile& tile : tiles) {
       const std::int64_t shared = shared_with_last(tile);
-      take_context(tile, shared);
+      take_context(tile.context, shared);
       const Strided<float> keys = w_.keys.across(places(), shared);
       values = w_.values.down(places(), width_, shared);
       if (tile.first == first) score(common, w_.queries, keys, w_.scores);
@@ -141,9 +154,26 @@ class HeadRun {
       mix(own, w_.weights, values, /*adds=*/false);
     }
     if (common.places > 0) mix(common, w_.weights, values, /*adds=*/true);
-    for (std::int64_t row = 0; row < common.rows; ++row) {
-      convert(&w_.result[row * width_], size_, head_of(output, first, row), 1 / w_.totals[row]);
+  }
+
+  template <int kLanes>
+  void decode(std::span<const Tile> tiles, Part common) {
+    const std::int64_t shared = std::min(shared_with_last(tiles.front()), common.places);
+    take_context(tiles.front().context.first(common.places), shared);
+    if (common.places > 0) score(common, w_.queries, w_.keys.across(places(), shared), w_.scores);
+    for (std::int64_t first_row = 0; const Tile& tile : tiles) {
+      const std::span own = tile.context.subspan(common.places);
+      score_in_place<kLanes, Value>(heads_per_kv_, {w_.queries[first_row], width_},
+                                    keys_.of(head_, size_, own),
+                                    &w_.scores[(first_row * stride_) + common.places], stride_);
+      for (std::int64_t row = 0; row < heads_per_kv_; ++row)
+        weigh(first_row + row, seen_by(tile, row));
+      mix_in_place<kLanes, Value>(heads_per_kv_, {w_.weights[first_row] + common.places, stride_},
+                                  values_.of(head_, size_, own), &w_.result[first_row * width_]);
+      first_row += heads_per_kv_;
     }
+    if (common.places > 0)
+      mix(common, w_.weights, w_.values.down(places(), width_, shared), /*adds=*/true);
   }
 
   void differentiate(std::span<const Tile> tiles, const Heads<Value>& gradient,
@@ -153,7 +183,7 @@ class HeadRun {
     for (const Tile& tile : tiles) {
       const std::int64_t shared = shared_with_last(tile);
       set_aside_sums_from(shared);
-      take_context(tile, shared);
+      take_context(tile.context, shared);
       for (const ScratchBuffer* sums : {&w_.key_sums, &w_.value_sums}) {
         std::fill(&(*sums)[shared * width_], &(*sums)[places() * width_], 0);
       }
@@ -177,11 +207,12 @@ class HeadRun {
   [[nodiscard]] std::int64_t places() const { return std::ssize(last_); }
   [[nodiscard]] std::int64_t padded() const { return in_whole_vectors(places()); }
   [[nodiscard]] std::int64_t shared_with_last(const Tile& tile) const {
-    return last_.empty() ? 0 : tile.shared;
+    return std::min(places(), tile.shared);
   }
   [[nodiscard]] Seen seen_by(const Tile& tile, std::int64_t row) const {
-    const std::int64_t end = places() - tile.count + (row / heads_per_kv_) + 1;
-    return {std::max<std::int64_t>(0, end - tile.window), end};
+    const std::int64_t all = std::ssize(tile.context);
+    const std::int64_t end = all - tile.count + (row / heads_per_kv_) + 1;
+    return {std::max<std::int64_t>(0, end - tile.window), end, in_whole_vectors(all)};
   }
   // Rows are counted from token `first`.
   [[nodiscard]] Value* head_of(const Heads<Value>& tensor, std::int64_t first,
@@ -197,11 +228,11 @@ class HeadRun {
     if (whole < size_)
       std::fill(std::copy(from + whole, from + size_, to + whole), to + width_, Value(0));
   }
-  // Copies the tile's keys and values into the workspace, which already has the first `shared`
+  // Copies the context's keys and values into the workspace, which already has the first `shared`
   // places.
-  void take_context(const Tile& tile, std::int64_t shared) {
+  void take_context(std::span<const std::int64_t> context, std::int64_t shared) {
     constexpr std::int64_t kAhead = 8;
-    last_ = tile.context;
+    last_ = context;
     for (std::int64_t i = shared; i < places(); ++i) {
       const std::int64_t soon = last_[std::min(i + kAhead, places() - 1)];
       for (std::int64_t column = 0; column < size_; column += 64 / sizeof(Value)) {
@@ -246,8 +277,8 @@ class HeadRun {
   [[nodiscard]] auto terms_of(std::int64_t row, Seen seen) const {
     float* scores = &w_.scores[row * stride_];
     std::fill(scores, scores + seen.begin, -INFINITY);
-    std::fill(scores + seen.end, scores + padded(), -INFINITY);
-    const float largest = largest_of(padded(), [=](int i) { return scores[i]; });
+    std::fill(scores + seen.end, scores + seen.padded, -INFINITY);
+    const float largest = largest_of(seen.padded, [=](int i) { return scores[i]; });
     return [=, scale = scale_](int i) { return exponential((scores[i] - largest) * scale); };
   }
 
@@ -255,7 +286,7 @@ class HeadRun {
   void weigh(std::int64_t row, Seen seen) const {
     const auto term = terms_of(row, seen);
     Value* weights = w_.weights[row];
-    const std::int64_t count = padded();
+    const std::int64_t count = seen.padded;
     float total = 0;
 #pragma omp simd reduction(+ : total)
     for (int i = 0; i < count; ++i) {
@@ -270,7 +301,7 @@ class HeadRun {
     const auto term = terms_of(row, seen);
     float* terms = &w_.scores[row * stride_];
     const float* grads = &w_.weight_grads[row * stride_];
-    const std::int64_t count = padded();
+    const std::int64_t count = seen.padded;
     float total = 0;
     float mean = 0;
 #pragma omp simd reduction(+ : total, mean)
@@ -305,7 +336,8 @@ class HeadRun {
   std::int64_t stride_;
   float scale_;
   Workspace<Value>& w_ = workspace();
-  std::span<const std::int64_t> last_;  // The context that the workspace holds.
+  std::span<const std::int64_t>
+      last_;  // The start of the last context, as far as the workspace holds it.
 };
 
 }  // namespace sluice::cpu

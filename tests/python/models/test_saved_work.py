@@ -14,7 +14,7 @@ def reward(completions, row, **_):
 STEPS = ["train.steps=3", "train.groups_per_step=4", "train.max_staleness=0", "train.lr=1e-3"]
 STEPS += ["sampling.group_size=3", "sampling.max_new_tokens=6", "sampling.ignore_eos=true"]
 STEPS += ["task.shuffle=false", "model.dtype=float32", "train.adam_epsilon=1e-5"]
-COSTS = ["reprefill_tokens", "reprefill_share"]
+COSTS = ["reprefill_tokens", "reprefill_time"]
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_samples_finish_on_their_weights_or_are_interrupted(project):
     """The samples' lengths are uneven, so new weights find some of them running."""
     project.write_rows([{"prompt": f"say {row}", "row": row} for row in range(12)])
     settings = ["train.steps=12", "train.groups_per_step=1", "train.max_staleness=2"]
-    settings += ["sampling.group_size=2", "sampling.max_new_tokens=400"]
+    settings += ["sampling.group_size=2", "sampling.max_new_tokens=220"]
 
     def train(interrupt):
         project.run(*settings, f"generation.interrupt={interrupt}")
