@@ -33,6 +33,7 @@ DECODE_STEPS = 10
 SETTINGS = ["train.steps=1000"]
 # Small steps and room to run ahead, so that updates come in the middle of decoding.
 OVERLAPPING = ["train.groups_per_step=2", "train.max_staleness=4", "rollout.max_concurrent=2"]
+OVERLAPPING += ["generation.interrupt=true"]
 
 
 def watch(

@@ -26,7 +26,7 @@ void ServingOptions::declare(OptionSet& options) {
           "generation.interrupt", interrupt,
           "If true, new weights take over at once, and the running samples are prefilled again. If "
           "false, those samples first [finish on the weights that they have](running.md#when-new-"
-          "weights-arrive). `auto` does whichever is quicker.")
+          "weights-arrive). `auto` does whichever it expects to be quicker.")
       .known_as = {"interruptible", "partial_rollout"};
 }
 

@@ -173,8 +173,7 @@ class Bfloat16Decode {
   int t_;
   float scale_ = view_.scale();
   // The remaining members are for the queries g and g + 8.
-  std::int64_t queries_[2] =
-      {};  // These are offsets, since the values would take too many registers.
+  std::int64_t queries_[2] = {};  // Offsets, since the values would take too many registers.
   float largest_[2] = {kLeastScore, kLeastScore};
   float totals_[2] = {};  // The sum of this thread's softmax weights alone.
   SumTile sums_[kValueParts][8] = {};

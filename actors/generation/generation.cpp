@@ -75,7 +75,10 @@ std::optional<GenerationJob> Generation::next_job() {
     if (must_swap) return receiver_.begin_swap();
     if (!may_step) return std::nullopt;
     // Admission stays closed while an even newer version takes the place of the staged one.
-    if (receiver_.has_staged()) scheduler_.set_admitting(false);
+    if (receiver_.has_staged() && scheduler_.is_admitting()) {
+      spdlog::info("new weights wait for the running groups to finish (generation.interrupt)");
+      scheduler_.set_admitting(false);
+    }
     if (scheduler_.is_idle()) scheduler_.set_admitting(true);
     std::optional<StepPlan> plan = scheduler_.plan();
     if (!plan) return std::nullopt;
@@ -98,7 +101,7 @@ bool Generation::lets_groups_finish() const {
   if (pacing_.interrupt) return !*pacing_.interrupt;
   const Scheduler::Running running = scheduler_.running();
   return running.active_samples > 0 &&
-         running.cached_tokens > tokens_of_a_step * running.most_steps_left;
+         running.cached_tokens > tokens_of_a_step * running.steps_left;
 }
 
 // The scheduler still counts on the cache, until the next swap makes it compute everything again.

@@ -64,10 +64,14 @@ bool ServerList::is_healthy(const ActorId& server, Instant now) const {
   return entry.start == server.start && entry.last_report >= now - kMaxReportAge;
 }
 
+bool ServerList::is_stale(const std::string& server) const {
+  const auto found = servers_.find(server);
+  return found == servers_.end() || found->second.serving < published();
+}
+
 std::optional<std::string> ServerList::first_stale_server() const {
   for (const std::string& name : settings_.servers) {
-    const auto found = servers_.find(name);
-    if (found == servers_.end() || found->second.serving < published()) return name;
+    if (is_stale(name)) return name;
   }
   return std::nullopt;
 }

@@ -34,6 +34,8 @@ class ServerList {
   [[nodiscard]] std::vector<std::pair<ActorId, PolicyVersion>> idle(const Ledger& ledger,
                                                                     Instant now) const;
   [[nodiscard]] bool is_healthy(const ActorId& server, Instant now) const;
+  // Returns whether the server lacks the published version.
+  [[nodiscard]] bool is_stale(const std::string& server) const;
   // Returns a server that lacks the published version, if there is one.
   [[nodiscard]] std::optional<std::string> first_stale_server() const;
 

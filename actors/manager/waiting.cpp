@@ -24,9 +24,11 @@ Wait waiting_for_groups(const std::string& what, const Ledger& ledger, const Ser
             *server, seconds};
   }
   const Lease& lease = oldest->second;
-  const std::string where = lease.tokens == 0
-                                ? "being scored"
-                                : fmt::format("{} on {}", name_of(lease.state), lease.server.name);
+  std::string where = lease.tokens == 0
+                          ? "being scored"
+                          : fmt::format("{} on {}", name_of(lease.state), lease.server.name);
+  if (lease.tokens > 0 && servers.is_stale(lease.server.name))
+    where += ", which has yet to swap in the newest weights";
   return {fmt::format("{} ({}: {})", what, name_of(lease.attempt.prompt), where), lease.holder.name,
           in_seconds(now - lease.granted)};
 }

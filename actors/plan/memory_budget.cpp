@@ -131,15 +131,11 @@ class Budgeter {
     add_tensors(host, rank, cpu_learners, server, cpu_servers * config_.serving.ranks(),
                 has_own_weights ? server.weights() : server.frozen());
 
-    // The learner publishes into two buffers in turn, and a stream arrives in two more. A server
-    // that lets groups finish may still compute from one buffer, and wait with the other, when the
-    // next version is published.
-    const bool holds_both = cpu_servers > 0 && !has_own_weights && config_.gate.max_staleness > 1 &&
-                            !config_.serving.interrupt.value_or(false);
-    const int copies =
-        is_broadcast(transport)
-            ? 0
-            : (holds_both ? 3 : 2) + (transport == Transport::kStream ? 2 * config_.servers() : 0);
+    // A stream arrives in two buffers of each server's.
+    const int copies = is_broadcast(transport)
+                           ? 0
+                           : published_copies(has_own_weights ? 0 : cpu_servers) +
+                                 (transport == Transport::kStream ? 2 * config_.servers() : 0);
     const double published =
         workload_.parameters(config_.model.lora_config()) * config_.model.value_bytes();
     // A group's routing is held by one actor, or by two while it is passed on.
@@ -159,6 +155,13 @@ class Budgeter {
          {routing, "the experts' routing"},
          {processes, "the processes themselves"}});
     return host;
+  }
+
+  // The learner publishes into two buffers in turn. Each server that computes from those buffers
+  // may hold an older one while it lets its groups finish, as far as the staleness bound allows.
+  [[nodiscard]] int published_copies(int servers_using_them) const {
+    if (config_.serving.interrupt.value_or(false)) return 2;
+    return std::max(2, std::min(2 + servers_using_them, config_.gate.max_staleness + 1));
   }
 
   // Activations may take all of the spare memory, or half of it if a KV cache would take the rest.

@@ -15,8 +15,8 @@ using Remedy = std::vector<std::string>;  // These are `key=value` settings, to 
 std::vector<Remedy> remedies_for(const Config& config, const Workload& workload,
                                  const Machine& machine, bool is_resume);
 
-// Returns the machine with the fewest GPUs of the given machine's size on which the trial fits as
-// it is, with the memory that its host then needs.
+// Returns the machine with the fewest GPUs on which the trial fits as it is, with the memory that
+// its host then needs. The GPUs have the given machine's size, or 80 GB if no 16 of those would do.
 std::optional<Machine> machine_that_fits(const Config& config, const Workload& workload,
                                          const Machine& machine);
 

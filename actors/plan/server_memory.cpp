@@ -88,8 +88,7 @@ std::vector<int> ServerMemory::table_widths(const SchedulerOptions& scheduling) 
 // Returns what a GPU holds from step to step besides the weights and the cache.
 double ServerMemory::standing_inputs(const SchedulerOptions& scheduling) const {
   if (!pass_.on_gpu) return 0;
-  constexpr double kBytesPerGraphRow =
-      96;  // An allowance for a row's token, slot, draw and the like.
+  constexpr double kBytesPerGraphRow = 96;  // An allowance for its token, slot and draw.
   const std::int64_t tables = scheduling.most_padded_spans();
   double bytes =
       cache_.padding_bytes() +

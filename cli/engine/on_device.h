@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "cli/engine/engine_gpu.h"
-#include "cli/engine/out_of_memory.h"
 #include "generation/jobs.h"
+#include "gpu/out_of_memory.h"
 #include "learner/jobs.h"
 #include "runtime/actor/engine_traits.h"
 #include "runtime/base/errors.h"

@@ -11,8 +11,8 @@
 #include <cmath>
 
 #include "cli/engine/kernel_exercises.h"
-#include "cli/engine/out_of_memory.h"
 #include "gpu/decode_problem.h"
+#include "gpu/out_of_memory.h"
 #include "model/ops/differentiable.h"
 #include "model/spec/working_set.h"
 #include "runtime/base/clock.h"

@@ -1,7 +1,9 @@
 #include "generation/engine/decode_graphs.h"
 
 #include <ATen/ops/empty.h>
+#include <spdlog/spdlog.h>
 
+#include "gpu/out_of_memory.h"
 #include "kernels/choice.h"
 #include "model/spec/working_set.h"
 #include "model/tensors/gpu_memory.h"
@@ -22,7 +24,8 @@ void copy_rows(const at::Tensor& values, at::Tensor& buffer) {
 
 }  // namespace
 
-// Except on Hopper and Blackwell, LibTorch's grouped matmul reads the experts' rows on the host.
+// Except at compute capabilities 9 and 10, LibTorch's grouped matmul reads the experts' rows on the
+// host.
 bool DecodeGraphs::can_capture(const StartingModel& start, const at::TensorOptions& options) {
   const at::Device device = options.device();
   if (device.is_cpu() || !graph_takes(start.spec, options.dtype() == at::kBFloat16,
@@ -45,7 +48,6 @@ StepOutput DecodeGraphs::run(const StepPlan& plan, const at::Tensor& previous_dr
   // Smaller graphs fit in the memory of a larger one only if that one is captured first.
   if (size > largest_batch_) {
     graphs_.clear();
-    release_cached_memory(runner_.device());
     pool_ = gpu::backend().new_graph_pool();
     largest_batch_ = size;
   }
@@ -53,10 +55,22 @@ StepOutput DecodeGraphs::run(const StepPlan& plan, const at::Tensor& previous_dr
     graph();
   } else {
     compute(weights);
-    graph = pool_->capture([&] { compute(weights); });
+    graph = capture(weights);
   }
   const auto& [drawn, routing] = output_;
   return {drawn.narrow(0, 0, count), routing.defined() ? routing.narrow(0, 0, count) : routing};
+}
+
+gpu::GraphPool::Graph DecodeGraphs::capture(const ParamStore& weights) try {
+  // During a capture, LibTorch's allocator cannot free its cache to make room.
+  release_cached_memory(runner_.device());
+  return pool_->capture([&] { compute(weights); });
+} catch (const std::exception& error) {
+  if (is_out_of_memory(error)) throw;
+  spdlog::error("{}", error.what());
+  throw UserError(
+      "a decode step could not be captured as a CUDA graph, and the server's log says why. Add "
+      "cuda_graph to model.disable_kernels, to launch its kernels one by one");
 }
 
 void DecodeGraphs::compute(const ParamStore& weights) {

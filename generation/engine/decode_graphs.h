@@ -27,6 +27,7 @@ class DecodeGraphs {
                  const void* weights_address);
 
  private:
+  gpu::GraphPool::Graph capture(const ParamStore& weights);
   void compute(const ParamStore& weights);
 
   ModelRunner& runner_;

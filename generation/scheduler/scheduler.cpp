@@ -53,6 +53,7 @@ void Scheduler::ignore_draws(RequestId request, std::optional<int> sample) {
 void Scheduler::set_version(PolicyVersion version) {
   INVARIANT(is_between_steps());
   version_ = version;
+  longest_earlier_sample_ = std::exchange(longest_sample_, 0);
   while (!running_.empty()) requeue_youngest();
   pools_.full.forget_prefixes();
   pools_.windowed.forget_prefixes();
@@ -199,7 +200,9 @@ std::optional<Scheduler::Finished> Scheduler::resume(const Turn& reply) {
 
 std::optional<Scheduler::Finished> Scheduler::take_if_finished(const SequenceGroup& group,
                                                                int sample) {
-  if (!group.samples().finished(sample) || group.samples().unfinished() > 0) return std::nullopt;
+  if (!group.samples().finished(sample)) return std::nullopt;
+  longest_sample_ = std::max(longest_sample_, group.samples().length(sample));
+  if (group.samples().unfinished() > 0) return std::nullopt;
   Finished whole{group.request().id, group.completions()};
   whole.completions.prefill.server_seconds = std::exchange(seconds_, 0);
   whole.completions.prefill.repeating_seconds = std::exchange(repeating_seconds_, 0);
@@ -235,14 +238,16 @@ std::vector<SampleId> Scheduler::drawing() const {
 
 Scheduler::Running Scheduler::running() const {
   Running all;
+  const int longest = std::max(longest_sample_, longest_earlier_sample_);
   for (const SequenceGroup& group : running_) {
     all.cached_tokens += group.tokens_cached();
     const Samples& samples = group.samples();
     for (int sample = 0; sample < group.request().samples; ++sample) {
       if (samples.finished(sample)) continue;
       if (!samples.paused(sample)) ++all.active_samples;
-      all.most_steps_left =
-          std::max(all.most_steps_left, group.request().max_new_tokens - samples.length(sample));
+      const int length = samples.length(sample);
+      const int end = length < longest ? longest : group.request().max_new_tokens;
+      all.steps_left = std::max(all.steps_left, end - length);
     }
   }
   return all;

@@ -40,6 +40,7 @@ class Scheduler {
 
   // While this is false, only the groups that are running advance. Set it between two steps.
   void set_admitting(bool admits) { admits_ = admits; }
+  [[nodiscard]] bool is_admitting() const { return admits_; }
 
   // Call this between two steps. It returns nothing if there is no work.
   [[nodiscard]] std::optional<StepPlan> plan();
@@ -66,7 +67,9 @@ class Scheduler {
   struct Running {
     int active_samples = 0;  // Those that are neither finished nor paused.
     std::int64_t cached_tokens = 0;
-    int most_steps_left = 0;
+    // A sample is expected to end where the longest recent one did, or at its limit if it is past
+    // that.
+    int steps_left = 0;
   };
   [[nodiscard]] Running running() const;
   [[nodiscard]] bool is_idle() const { return running_.empty(); }  // Groups may still be waiting.
@@ -109,6 +112,9 @@ class Scheduler {
   Queue running_;
   std::map<RequestId, Place> places_;
   bool admits_ = true;
+  // The length of the longest sample that has finished on this version, and on the one before.
+  int longest_sample_ = 0;
+  int longest_earlier_sample_ = 0;
   std::deque<Step> steps_;  // The plans that have yet to be applied.
   // Whether a new plan would only decode the samples of the last plan once more.
   bool is_steady_ = false;

@@ -35,8 +35,8 @@ struct StepPlan {
   // A step that was planned ahead does not know its tokens. Each is what the previous step draws
   // for the sample request of this index. For any other step the list is empty.
   std::vector<std::int64_t> previous_draws{};
-  std::int64_t repeated_tokens =
-      0;  // The tokens that were cached before an update or a preemption.
+  // The number of tokens that were cached before an update or a preemption.
+  std::int64_t repeated_tokens = 0;
 
   // Returns whether each token continues a sequence of its own, and is followed by one draw.
   [[nodiscard]] bool only_decodes() const {

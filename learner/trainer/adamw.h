@@ -33,7 +33,6 @@ class AdamW {
   [[nodiscard]] const std::vector<State>& state() const { return state_; }
   void count_steps(Step trained) { updates_ = trained.value * options_.updates_per_step(); }
   void copy_weights_to_master();
-  [[nodiscard]] bool has_separate_master() const { return has_separate_master_; }
 
   // Copies the state to the host, for `restore` to return to, with the weights. Every call reuses
   // the same memory, which for a GPU is pinned, so that the copy is asynchronous and quick.

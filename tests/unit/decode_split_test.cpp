@@ -20,6 +20,7 @@ struct DecodeStep {
   }
   [[nodiscard]] DecodeSplit::Work split(const AttentionSpec& attention) const {
     std::vector<const Span*> spans;
+    spans.reserve(batch.spans.size());
     for (const Span& span : batch.spans) spans.push_back(&span);
     std::vector<int> tables(spans.size());
     std::iota(tables.begin(), tables.end(), 0);

@@ -122,6 +122,24 @@ TEST_CASE("running groups finish on their weights if that is quicker than prefil
   }
 }
 
+TEST_CASE("a sample is expected to end where recent ones did, until it has passed them") {
+  Scheduler scheduler({.cache_tokens = 1024}, {100, 1000});
+  const auto steps_left_after = [&](int steps) {
+    while (steps-- > 0) {
+      const std::size_t draws = present(scheduler.plan()).sample_requests.size();
+      static_cast<void>(scheduler.apply(std::vector<SampledToken>(draws)));
+    }
+    return scheduler.running().steps_left;
+  };
+  scheduler.set_version({0});
+  REQUIRE_FALSE(scheduler.submit(request_for(1, 3, 1, 20)));
+  CHECK(steps_left_after(20) == 0);
+  scheduler.set_version({1});
+  REQUIRE_FALSE(scheduler.submit(request_for(2, 3, 1, 500)));
+  CHECK(steps_left_after(5) == 15);
+  CHECK(steps_left_after(15) == 480);
+}
+
 TEST_CASE_METHOD(Fixture, "a server whose samples all wait for tools takes new weights at once") {
   Request episode = request_for(1, 90, 8, 4);
   episode.max_turn_tokens = 1;

@@ -57,6 +57,34 @@ TEST_CASE_METHOD(Planned,
   CHECK(chosen.cache_tokens == 16 * (256 + (8 * 512)));
 }
 
+TEST_CASE_METHOD(Planned, "a server's setting that keeps a trial from fitting is named") {
+  use_8b();
+  std::string expected;
+  SECTION("never to interrupt") {
+    config.serving.interrupt = false;
+    expected = "generation.interrupt=auto";
+  }
+  SECTION("a huge step") {
+    config.scheduler = {.cache_tokens = 300'000, .token_budget = 1'000'000};
+    expected = "generation.token_budget=auto";
+  }
+  CHECK(std::ranges::count(remedies(machine(1)), Remedy{expected}) == 1);
+}
+
+TEST_CASE_METHOD(Planned, "each server on a CPU may hold an old version while its groups finish") {
+  config.generation_count = 4;
+  const auto copies = [&](int staleness) {
+    config.gate.max_staleness = staleness;
+    const MemoryPlan chosen = plan(machine(0));
+    const auto use = std::ranges::find(chosen.host.uses, "the published weights", &MemoryUse::what);
+    return use->bytes / (2 * workload().parameters({}));
+  };
+  CHECK(
+      (std::vector{copies(0), copies(1), copies(2), copies(8)} == std::vector<double>{2, 2, 3, 6}));
+  config.serving.interrupt = true;
+  CHECK(copies(8) == 2);
+}
+
 TEST_CASE_METHOD(Planned, "auto divides the free GPUs between the roles") {
   CHECK(counts_of(plan(machine(0))) == std::pair(1, 1));
   CHECK(counts_of(plan(machine(3))) == std::pair(1, 2));

@@ -88,9 +88,11 @@ class HeadRun {
         const std::int64_t first = tile_group.tiles.front().first;
         const Part common{0, tile_group.tokens * heads_per_kv_, 0, tile_group.common};
         take_heads(queries_, first, common.rows, w_.queries);
-        const bool only_decodes = tile_group.tokens == std::ssize(tile_group.tiles);
-        only_decodes&& size_ == width_ ? decode<kLanes>(tile_group.tiles, common)
-                                       : attend(tile_group.tiles, common);
+        if (tile_group.tokens == std::ssize(tile_group.tiles) && size_ == width_) {
+          decode<kLanes>(tile_group.tiles, common);
+        } else {
+          attend(tile_group.tiles, common);
+        }
         for (std::int64_t row = 0; row < common.rows; ++row)
           convert(&w_.result[row * width_], size_, head_of(output, first, row), 1 / w_.totals[row]);
         tiles = tiles.subspan(tile_group.tiles.size());
@@ -336,8 +338,7 @@ class HeadRun {
   std::int64_t stride_;
   float scale_;
   Workspace<Value>& w_ = workspace();
-  std::span<const std::int64_t>
-      last_;  // The start of the last context, as far as the workspace holds it.
+  std::span<const std::int64_t> last_;  // What the workspace holds of the last context.
 };
 
 }  // namespace sluice::cpu

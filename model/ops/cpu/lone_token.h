@@ -82,8 +82,8 @@ void score_in_place(std::int64_t rows, Strided<Value> queries, const CachedHead<
           sums[i].values += query.values * floats_at<kLanes>(places[i] + column).values;
         });
       }
-      unrolled<kAtOnce>(
-          [&](auto i) { scores[(row * stride) + first + i] = sum_of_lanes(sums[i]); });
+      float* to = scores + (row * stride) + first;
+      unrolled<kAtOnce>([&](auto i) { to[i] = sum_of_lanes(sums[i]); });
     }
   }
 }
