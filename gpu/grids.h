@@ -24,33 +24,39 @@ template <class Kernel>
 inline constexpr int kRowBlocksAtOnce = 2;
 template <>
 inline constexpr int kRowBlocksAtOnce<kernels::DeltaStep> = 1;
+template <>
+inline constexpr int kRowBlocksAtOnce<kernels::Rotate> = 1;
+
+// Blocks of a single warp would leave half of a multiprocessor empty, so this many rows that need
+// only a warp each share a block.
+inline constexpr int kNarrowRows = 4;
 
 template <class Kernel>
 struct RowLaunch {
   Kernel kernel;
   std::int64_t rows;
-  unsigned threads_per_row;
+  int threads_per_row;
 };
 
 template <class Value, class Kernel>
 __global__ void __launch_bounds__(BlockThreads::kMaxThreads, kRowBlocksAtOnce<Kernel>)
     row_kernel(const RowLaunch<Kernel> launch) {
-  const unsigned threads = launch.threads_per_row;
-  const std::int64_t row =
-      (std::int64_t{blockIdx.x} * (blockDim.x / threads)) + (threadIdx.x / threads);
+  const bool is_narrow = launch.threads_per_row == kWarp;
+  const auto thread = static_cast<int>(threadIdx.x);
+  const std::int64_t block = blockIdx.x;
+  const std::int64_t row = is_narrow ? (block * kNarrowRows) + (thread / kWarp) : block;
   if (row >= launch.rows) return;
   launch.kernel.template run<Value>(
-      row, BlockThreads(static_cast<int>(threadIdx.x % threads), static_cast<int>(threads)));
+      row, BlockThreads(is_narrow ? thread % kWarp : thread, launch.threads_per_row));
 }
 
-// Blocks of a single warp would leave half of a multiprocessor empty, so narrow rows share a block.
 template <class Bfloat16, class Kernel, class Launch>
 void launch_rows(const Kernel& kernel, kernels::Extent extent, Launch launch) {
   const unsigned threads = BlockThreads::threads_for(extent.width);
-  const unsigned rows_per_block = threads == kWarp ? 4 : 1;
+  const unsigned rows_per_block = threads == kWarp ? kNarrowRows : 1;
   launch(extent.bfloat16 ? row_kernel<Bfloat16, Kernel> : row_kernel<float, Kernel>,
          Grid{(extent.rows + rows_per_block - 1) / rows_per_block, 1, threads * rows_per_block},
-         RowLaunch<Kernel>{kernel, extent.rows, threads});
+         RowLaunch<Kernel>{kernel, extent.rows, static_cast<int>(threads)});
 }
 
 template <class Bfloat16, class Launch>

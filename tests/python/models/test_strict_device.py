@@ -26,6 +26,7 @@ RESOURCES = {
     "row_kernel": (512, 64, 128),
     "decode_kernel": (128, 255, 0),
     "DeltaStep": (512, 128, 128),
+    "Rotate": (512, 128, 128),
 }
 
 
