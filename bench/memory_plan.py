@@ -1,7 +1,7 @@
 """Compares a trial's peak memory on the CPU with `sluice plan`, for Qwen3-0.6B's shape.
 
 The model trains for two steps and is saved. It is then resumed for a third step, and exported. This
-takes about 15 GB of memory and 30 GB of disk.
+takes about 18 GB of memory and 30 GB of disk.
 """
 
 import json

@@ -140,7 +140,7 @@ def test_qwen3_5_learns_the_quickstart(project, model_type):
     if "moe" in model_type:
         fields |= experts | {"shared_expert_intermediate_size": 32}
     (folder / "config.json").write_text(json.dumps(fields))
-    project.run_quickstart("model.path=m")
+    project.run_quickstart("model.path=m", "train.schedule=cosine")  # The last weights settle.
     rewards = project.column("metrics", "reward")
     assert rewards[0] < 0.5
     assert fmean(rewards[-10:]) >= 0.9
