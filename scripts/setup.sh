@@ -133,7 +133,10 @@ configure() {
 
 need_target() {
   need_build_files
-  [[ $(ninja -C "$build" -n "$1" 2>&1) == *"no work to do"* ]] && return
+  # A dry run of build.ninja itself would always stop at CMake's check for new source files.
+  ninja -C "$build" build.ninja >/dev/null &&
+    [[ $(ninja -C "$build" -f /dev/stdin -n "$1" <<<"include build.ninja" 2>&1) == *"no work to do"* ]] &&
+    return
   say "building; the first time takes some minutes"
   CCACHE_BASEDIR=$root ninja -C "$build" -j "$(nproc)" "$1" >&2
 }
