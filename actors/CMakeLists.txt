@@ -12,7 +12,8 @@ sluice_library(actors
           plan/memory_plan.cpp plan/node_sizes.cpp plan/remedies.cpp plan/server_memory.cpp
           plan/workload.cpp
           protocol/endpoint_protocol.cpp protocol/lease.cpp protocol/protocol.cpp
-          rollout/builtin_worker.cpp rollout/control_rollout.cpp rollout/rollout.cpp
+          rollout/agent_calls.cpp rollout/builtin_worker.cpp rollout/control_rollout.cpp
+          rollout/rollout.cpp rollout/rollout_agents.cpp
           supervisor/node_agent.cpp supervisor/blocking_actor.cpp supervisor/deployment.cpp
           supervisor/agent_registry.cpp supervisor/rollout_scaler.cpp supervisor/actor_registry.cpp
           supervisor/supervisor.cpp supervisor/supervisor_hosts.cpp

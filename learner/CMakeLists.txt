@@ -2,7 +2,7 @@ sluice_library(learner
   SOURCES options.cpp
           loss/advantages.cpp loss/objective_options.cpp
           parallel/shard.cpp
-          text/packing.cpp
+          text/branches.cpp text/packing.cpp
           trainer/checkpointer.cpp
   USES sluice_rollout sluice_model sluice_trial)
 

@@ -11,6 +11,7 @@ namespace {
 constexpr std::size_t kMaxRewards = 32;
 constexpr std::size_t kMaxTools = 128;
 constexpr std::size_t kMaxVariables = 256;
+constexpr std::size_t kMaxArguments = 256;
 constexpr double kMaxWeight = 1e6;
 
 // "file.py:name" gets an absolute path. A module's or a built-in's name stays as it is.
@@ -84,6 +85,35 @@ Option tools_option(std::vector<std::string>& tools) {
           .schema = schema::one_or_list_of(schema::text())};
 }
 
+Option agent_option(std::string& function, std::vector<std::string>& command) {
+  const auto read = [&function, &command](const Setting& setting) {
+    function.clear();
+    command.clear();
+    if (setting.value.is_array()) {
+      for (const Setting& item : setting.items(kMaxArguments)) command.push_back(item.text());
+    } else if (!setting.value.is_null() && !setting.text().empty()) {
+      function = function_name(setting);
+      if (function.find(':') == std::string::npos)
+        throw UserError("expected file.py:function, or a command as a list, as [python, agent.py]");
+    }
+  };
+  const auto write = [&function, &command] {
+    if (!command.empty()) return Json(command);
+    return function.empty() ? Json() : Json(function);
+  };
+  return {
+      .key = "task.agent",
+      .values =
+          "`file.py:name`, `package.module:name`, or a command as a list of up to 256 arguments",
+      .help =
+          "This [agent](agents.md) plays each episode, and calls the model through the "
+          "OpenAI or Anthropic API.",
+      .read = read,
+      .write = write,
+      .structured = true,
+      .schema = schema::one_or_list_of(schema::text())};
+}
+
 Option pass_env_option(std::vector<std::string>& names) {
   const auto read = [&names](const Setting& setting) {
     names.clear();
@@ -97,7 +127,8 @@ Option pass_env_option(std::vector<std::string>& names) {
   return {.key = "task.pass_env",
           .values = "a variable's name, or a list of up to 256",
           .help =
-              "Tools and environments may see these [environment variables](episodes.md#secrets), "
+              "Tools, environments and agents may see these [environment "
+              "variables](episodes.md#secrets), "
               "such as API keys.",
           .read = read,
           .write = [&names] { return Json(names); },
@@ -169,7 +200,8 @@ void TaskOptions::declare(OptionSet& options) {
   options
       .add("task.max_prompt_tokens", max_prompt_tokens, {1, 1 << 20}, "auto",
            "A prompt may have at most this many tokens. `auto` is the model's context less "
-           "`sampling.max_new_tokens`. verl calls it `max_prompt_length`.")
+           "`sampling.max_new_tokens`, and at most 8192 for an agent. verl calls it "
+           "`max_prompt_length`.")
       .known_as = {"max_prompt_length"};
   options.add_choice("task.long_prompts", long_prompts, {"error", "skip"},
                      "This chooses what happens to a prompt over `task.max_prompt_tokens`. The "
@@ -193,21 +225,24 @@ void TaskOptions::declare(OptionSet& options) {
   options
       .add_text("task.environment", environment, "`file.py:Class` or `package.module:Class`",
                 function_name,
-                "This class answers each of the model's turns in an [episode](episodes.md). TRL's "
-                "nearest argument is `environment_factory`.")
+                "This class answers each of the model's turns in an [episode](episodes.md), or has "
+                "tools as its methods. TRL "
+                "calls it `environment_factory`.")
       .known_as = {"environment_factory"};
   options.add(tools_option(tools));
+  options.add(agent_option(agent_function, agent_command));
   options
       .add("task.max_turns", max_turns, {1, 10'000},
-           "The model takes at most this many turns in an episode. verl calls it "
+           "The model takes at most this many turns in an episode, and an agent makes at most this "
+           "many calls. verl calls it "
            "`max_assistant_turns`.")
       .known_as = {"max_assistant_turns", "max_tool_calling_iterations"};
   options.add("task.episode_timeout", episode_timeout, std::chrono::milliseconds(10),
-              "An episode ends once its tools or environment have taken this long in all.");
+              "An episode ends once its tools, environment or agent have taken this long in all.");
   options.add(pass_env_option(pass_env));
-  options.add_text(
-      "task.python", python, "a path or a program's name", program_name,
-      "This Python runs rewards, tools and environments. Unless set, Sluice's own Python does.");
+  options.add_text("task.python", python, "a path or a program's name", program_name,
+                   "This Python runs rewards, tools, environments and agents. Unless set, Sluice's "
+                   "own Python does.");
   options.add_text("task.import_folder", import_folder, "a path", absolute_path,
                    "This folder is searched first for `package.module`. Unless set, it is the "
                    "config file's folder.");
@@ -222,27 +257,27 @@ void TaskOptions::check() const {
   if (kind() == TaskKind::kControl) return;
   if (builtin != BuiltinTask::kNone) {
     if (data.empty() && eval_data.empty() && reward.empty() && filter.empty() &&
-        system_prompt.empty() && !has_turns() && !conversational && !failure_reward &&
+        system_prompt.empty() && !has_episodes() && !conversational && !failure_reward &&
         pass_env.empty()) {
       return;
     }
     throw UserError(
         "task.builtin has its own prompts and reward. Set it to none to use task.data, "
         "task.eval_data, task.reward, task.filter, task.system_prompt, task.environment, "
-        "task.tools, task.conversational, task.failure_reward or task.pass_env");
+        "task.tools, task.agent, task.conversational, task.failure_reward or task.pass_env");
   }
   if (data.empty()) throw UserError("task.data is required: a file of prompts, or a hub id");
-  if (reward.empty() && environment.empty()) {
+  if (reward.empty() && environment.empty() && !has_agent()) {
     throw UserError(
         "task.reward is required: file.py:function, exact, final_number or math_verify");
   }
-  if (!environment.empty() && !tools.empty()) {
-    throw UserError("set just one of task.environment and task.tools: each answers every turn");
+  if (has_agent() && has_turns()) {
+    throw UserError("task.agent brings its own tools, so remove task.environment and task.tools");
   }
   if (!tools.empty() && max_turns < 2) {
     throw UserError("task.max_turns must be 2 or more with tools, or no result could be read");
   }
-  if (chat == Chat::kNever && has_turns()) {
+  if (chat == Chat::kNever && has_episodes()) {
     throw UserError("an episode's turns need the chat template, but task.chat is false");
   }
   if (chat == Chat::kNever && !system_prompt.empty()) {

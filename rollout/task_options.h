@@ -48,6 +48,9 @@ struct TaskOptions {
   std::string filter;
   std::string environment;
   std::vector<std::string> tools;
+  // `task.agent` sets one of these two: a function's name, or a command's arguments.
+  std::string agent_function;
+  std::vector<std::string> agent_command;
   int max_turns = 8;
   Duration episode_timeout = std::chrono::minutes(10);
   std::vector<std::string> pass_env;
@@ -70,7 +73,10 @@ struct TaskOptions {
   [[nodiscard]] const char* control_key() const {
     return program.empty() ? "task.gymnasium" : "task.program";
   }
+  // With tools or an environment, Sluice drives an episode's turns. An agent drives them itself.
   [[nodiscard]] bool has_turns() const { return !environment.empty() || !tools.empty(); }
+  [[nodiscard]] bool has_agent() const { return !agent_function.empty() || !agent_command.empty(); }
+  [[nodiscard]] bool has_episodes() const { return has_turns() || has_agent(); }
 };
 
 }  // namespace sluice

@@ -30,11 +30,28 @@ bool Completions::well_formed() const {
   return true;
 }
 
-std::vector<bool> Completions::sampled() const {
-  std::vector<bool> marks(tokens.size(), true);
-  for (const Observation& reply : observations)
-    std::fill_n(marks.begin() + reply.start, reply.length, false);
-  return marks;
+PrefillCounts& PrefillCounts::operator+=(const PrefillCounts& other) {
+  tokens += other.tokens;
+  repeated += other.repeated;
+  server_seconds += other.server_seconds;
+  repeating_seconds += other.repeating_seconds;
+  return *this;
+}
+
+bool TrajectoryTree::well_formed(int samples) const {
+  const auto is_below = [](std::optional<int> index, int end) {
+    return !index || (*index >= 0 && *index < end);
+  };
+  std::int64_t total = 0;
+  std::int64_t sampled = 0;
+  for (int index = 0; const auto& [parent, length, sample] : segments) {
+    if (length <= 0 || !is_below(parent, index++) || !is_below(sample, samples)) return false;
+    if (sample && !parent) return false;  // No token would predict its first token.
+    total += length;
+    if (sample) sampled += length;
+  }
+  return sampled > 0 && tokens.size() == total && logprobs.size() == sampled &&
+         versions.size() == sampled && routing.size() % total == 0;
 }
 
 bool TransitionBatch::well_formed() const {
@@ -60,13 +77,15 @@ VersionRange version_range(const Group& group) {
   return std::visit([](const auto& kind) { return kind.version_range(); }, group);
 }
 
-std::vector<int> Completions::sampled_lengths() const {
-  const std::vector<bool> is_sampled = sampled();
-  std::vector<int> result;
-  auto start = is_sampled.begin();
-  for (const int length : lengths) {
-    result.push_back(static_cast<int>(std::count(start, start + length, true)));
-    start += length;
+VersionRange TextGroup::version_range() const {
+  const auto [oldest, newest] = std::ranges::minmax(tree.versions);
+  return {oldest, newest};
+}
+
+std::vector<int> TextGroup::sampled_lengths() const {
+  std::vector<int> result(lengths.size());
+  for (const Segment& segment : tree.segments) {
+    if (segment.sample) result[*segment.sample] += segment.length;
   }
   return result;
 }
@@ -76,9 +95,7 @@ bool TextGroup::computes(int sample) const {
 }
 
 bool TextGroup::well_formed() const {
-  return prompt.size() > 0 && completions.well_formed() &&
-         completions.routing.size() % input_tokens() == 0 &&
-         rewards.size() == completions.lengths.size() &&
+  return tree.well_formed(static_cast<int>(lengths.size())) && rewards.size() == lengths.size() &&
          count_scored(rewards) >= kFewestScoredSamples;
 }
 

@@ -61,9 +61,12 @@ struct PrefillCounts {
   double server_seconds = 0;
   double repeating_seconds = 0;
   WIRE_FIELDS(tokens, repeated, server_seconds, repeating_seconds);
+
+  PrefillCounts& operator+=(const PrefillCounts& other);
 };
 
-// The samples of one prompt. The arrays have an entry for each token, sample after sample.
+// What a server generated for one prompt. The arrays have an entry for each token, sample after
+// sample.
 struct Completions {
   std::vector<int> lengths;
   int truncated = 0;  // The number of samples that reached the length limit before an end token.
@@ -87,10 +90,38 @@ struct Completions {
   }
   [[nodiscard]] bool well_formed() const;
   [[nodiscard]] VersionRange version_range() const;
-  // Returns, for each token, whether the policy sampled it.
-  [[nodiscard]] std::vector<bool> sampled() const;
-  // Returns the length of each sample without its observations.
-  [[nodiscard]] std::vector<int> sampled_lengths() const;
+};
+
+// Consecutive tokens of a TrajectoryTree. They follow the last token of their parent, which is an
+// earlier segment, or else they begin a sequence.
+struct Segment {
+  std::optional<int> parent;
+  int length = 0;
+  // The sample for which the policy drew these tokens. Other tokens are read and carry no loss.
+  std::optional<int> sample{};
+  WIRE_FIELDS(parent, length, sample);
+};
+
+// All the tokens of a group, as a prefix tree. A token's context is its path from a root, so what
+// several samples or turns share is stored and computed once. A plain sample is one segment after
+// the prompt, and an agent's episode may have many leaves.
+struct TrajectoryTree {
+  std::vector<Segment> segments;
+  Array<Token> tokens;  // Segment after segment.
+  // These two have an entry for each sampled token, with the meanings that Completions gives.
+  Array<float> logprobs;
+  Array<PolicyVersion> versions;
+  // The experts to replay for each token, or nothing. The entry of a leaf's last token is not used.
+  Array<ExpertId> routing{};
+  WIRE_FIELDS(segments);
+
+  static void visit_arrays(auto& self, auto visit) {
+    visit(self.tokens);
+    visit(self.logprobs);
+    visit(self.versions);
+    visit(self.routing);
+  }
+  [[nodiscard]] bool well_formed(int samples) const;
 };
 
 struct Episode {
@@ -133,26 +164,27 @@ using Rewards = std::vector<std::optional<double>>;
 inline constexpr int kFewestScoredSamples = 2;
 int count_scored(const Rewards& rewards);
 
-// A language model's group: one prompt with its samples and their rewards.
+// A language model's group: the samples of one row of the data, and their rewards. In a task with
+// several turns, a sample is a whole episode.
 struct TextGroup {
   static constexpr MessageType kType{.name = "text", .has_arrays = true, .is_checked = true};
-  Array<Token> prompt{};
-  Completions completions{};
+  TrajectoryTree tree{};
+  // These three are for metrics. A length includes the replies of tools or an environment.
+  std::vector<int> lengths{};
+  int truncated = 0;
+  PrefillCounts prefill{};
   Rewards rewards{};
   // The learner lists here the samples that cannot change the gradient, and so need no pass.
   std::vector<int> skipped{};
-  WIRE_FIELDS(completions, rewards, skipped);
+  WIRE_FIELDS(tree, lengths, truncated, prefill, rewards, skipped);
 
   static void visit_arrays(auto& self, auto visit) {
-    visit(self.prompt);
-    Completions::visit_arrays(self.completions, visit);
+    TrajectoryTree::visit_arrays(self.tree, visit);
   }
   [[nodiscard]] bool well_formed() const;
-  // Returns the number of tokens that the model reads. A sample's last token predicts nothing.
-  [[nodiscard]] std::int64_t input_tokens() const {
-    return prompt.size() + completions.tokens.size() - std::ssize(completions.lengths);
-  }
-  [[nodiscard]] VersionRange version_range() const { return completions.version_range(); }
+  [[nodiscard]] VersionRange version_range() const;  // Some token must have been sampled.
+  // Returns the number of tokens that the policy drew for each sample.
+  [[nodiscard]] std::vector<int> sampled_lengths() const;
   // Returns whether the learner runs that sample forward and backward.
   [[nodiscard]] bool computes(int sample) const;
 };

@@ -11,7 +11,7 @@ endif()
 add_executable(simulate
   sim/agent_host.cpp sim/disk.cpp sim/hosts.cpp sim/launcher.cpp sim/learner_host.cpp sim/main.cpp
   sim/oracle.cpp sim/parent.cpp sim/scenario.cpp sim/server_host.cpp sim/simulation.cpp
-  sim/process_groups.cpp sim/world.cpp)
+  sim/process_groups.cpp sim/worker_host.cpp sim/world.cpp)
 target_link_libraries(simulate PRIVATE sluice_actors)
 
 add_subdirectory(fuzz)

@@ -61,7 +61,9 @@ struct ShownSample {
   std::string prompt;
   std::string completion;
   std::optional<double> reward;
-  WIRE_FIELDS(prompt, completion, reward);
+  // For an episode, this is JSON: a list of its branches, each of which is a list of messages.
+  std::string conversations{};
+  WIRE_FIELDS(prompt, completion, reward, conversations);
 };
 
 // The metrics and sample completions that people see of a step.

@@ -1,6 +1,6 @@
 pkg_check_modules(Httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 
 sluice_library(watch
-  SOURCES chart.cpp curves.cpp html.cpp loggers.cpp prometheus.cpp report.cpp tensorboard.cpp
+  SOURCES chart.cpp curves.cpp html.cpp loggers.cpp prometheus.cpp report.cpp report_samples.cpp tensorboard.cpp
           wandb.cpp
   USES sluice_trial PkgConfig::Httplib)

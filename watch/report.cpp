@@ -14,6 +14,7 @@
 #include "watch/chart.h"
 #include "watch/curves.h"
 #include "watch/logger.h"
+#include "watch/report_samples.h"
 #include "watch/report_style.h"
 
 namespace sluice {
@@ -151,37 +152,9 @@ Html restarts(const std::vector<ReportedTrial>& trials) {
               rows);
 }
 
-// Shows samples from the first step, the last step and a few steps between. Each <pre> starts with
-// an extra line break, because a browser drops the first.
-Html samples_of(const Shown& shown) {
-  constexpr int kParts = 4;
-  std::set<Step> wanted;
-  for (int part = 0; part <= kParts; ++part)
-    wanted.insert({1 + ((shown.curves.last_step().value - 1) * part / kParts)});
-  std::map<Step, Html, std::greater<>> groups;
-  for_each_row(shown.trial.folder.samples(), [&](Step step, const nlohmann::json& row) {
-    if (!wanted.contains(step)) return;
-    Html& rows =
-        groups.try_emplace(step, "<tr><th>Prompt<td><pre>\n{}</pre>", text_in(row, "prompt_text"))
-            .first->second;
-    const Metrics numbers = metrics_in(row);
-    rows += Html(
-        R"(<tr><th>{}<td><pre class="completion">{}{}</pre>)",
-        numbers.contains("reward") ? fmt::format("Reward {:.4g}", numbers.at("reward")) : "Failed",
-        "\n", text_in(row, "completion"));
-  });
-  Html sections;
-  for (const auto& [step, rows] : groups) {
-    sections += Html(
-        R"(<details{}><summary>{}, step {}</summary><table class="samples">{}</table></details>)",
-        step == groups.begin()->first ? " open" : "", shown.name, step.value, rows);
-  }
-  return sections;
-}
-
 Html samples(const std::vector<Shown>& all) {
   Html sections;
-  for (const Shown& each : all) sections += samples_of(each);
+  for (const Shown& each : all) sections += samples_of(each.trial.folder, each.curves.last_step());
   return sections.markup().empty() ? sections : Html("<h2>Sample completions</h2>{}", sections);
 }
 

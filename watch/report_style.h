@@ -14,6 +14,9 @@ pre { font: 13px/1.6 ui-monospace, monospace; margin: 0; white-space: pre-wrap; 
       max-height: 24em; overflow-y: auto; }
 summary { cursor: pointer; padding: 5px 0; }
 .samples { margin: 0 0 14px 18px; } .samples td { width: 100%; }
+.conversation { display: grid; grid-template-columns: 6em minmax(0, 1fr); gap: 4px 8px; margin: 0; }
+.conversation dd { margin: 0; } .conversation dt, .thought, .branch { opacity: .65; }
+.thought { font-style: italic; } .call { font-weight: 600; } .branch { margin: 8px 0 4px; }
 .charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(400px, 100%), 1fr));
           gap: 18px 24px; margin-top: 28px; }
 figure { margin: 0; } figcaption { font-weight: 600; }

@@ -41,6 +41,7 @@ void allow_harmless_changes(OptionSet& options) {
                           "task.eval_split",
                           "task.environment",
                           "task.tools",
+                          "task.agent",
                           "task.max_turns",
                           "task.episode_timeout",
                           "task.gymnasium",

@@ -102,6 +102,8 @@ struct Config {
                ? generation_count.value_or(1)
                : 0;
   }
+  // Returns how many prompts a group has in a server's cache. Each episode of an agent has its own.
+  [[nodiscard]] int prompts_per_group() const { return task.has_agent() ? sampling.group_size : 1; }
   [[nodiscard]] int servers() const { return engines() + static_cast<int>(sglang.size()); }
   // Returns whether the learner starts on a batch only once it is whole. Otherwise it computes each
   // group's gradient as the group arrives.

@@ -109,9 +109,13 @@ void check_text(const Config& config) {
   }
   refuse_changes(config, {"control", "eval.episodes", "eval.max_steps"},
                  "needs task.gymnasium or task.builtin=cartpole");
-  if (!config.task.has_turns()) {
+  if (config.task.has_agent()) {
+    refuse_changes(config, {"task.system_prompt", "task.long_prompts"},
+                   "has no effect, since task.agent writes its own prompts");
+  }
+  if (!config.task.has_episodes()) {
     refuse_changes(config, {"task.max_turns", "task.episode_timeout", "sampling.max_turn_tokens"},
-                   "needs task.environment or task.tools");
+                   "needs task.environment, task.tools or task.agent");
   }
   if (config.backend().is_remote) check_sglang(config);
   if (!config.backend().supports_lora) {

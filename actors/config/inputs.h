@@ -24,6 +24,15 @@ struct HostFacts {
   WIRE_FIELDS(name, capacity, access, trial_folder);
 };
 
+// The settings of `sluice serve`, whose worker answers any client instead of running an agent.
+struct ServeSettings {
+  std::string model;  // The name that the API gives the model.
+  std::string host;
+  int port = 0;
+  std::optional<int> max_new_tokens;  // The limit of an answer for which the client sets none.
+  WIRE_FIELDS(model, host, port, max_new_tokens);
+};
+
 // What the launcher found out about the model, the data and the machine, and passes to the actors.
 struct Inputs {
   // The folder is empty on a resume that does not need the starting model.
@@ -63,11 +72,12 @@ struct Inputs {
   std::int64_t environment_bytes = 0;  // The memory that one sample's environment takes.
   Step evaluated_step{};               // The checkpoint that `sluice eval` starts from.
   std::string starting_adapters{};     // The file of the LoRA checkpoint that is being evaluated.
+  std::optional<ServeSettings> serving{};
   WIRE_FIELDS(model_folder, end_tokens, prompt_tokens, max_prompt_tokens, largest_token,
               model_fingerprint, data_fingerprint, sources, placement, cache_tokens,
               least_cache_tokens, longest_prompt, has_room_for_checkpoint, host, trace,
               eval_prompt_tokens, eval_fingerprint, evaluates_only, spaces, prompt_ids, launch,
-              started, environment_bytes, evaluated_step, starting_adapters);
+              started, environment_bytes, evaluated_step, starting_adapters, serving);
 
   [[nodiscard]] Step last_step(const GateOptions& gate) const {
     return evaluates_only ? Step{} : gate.last_step();

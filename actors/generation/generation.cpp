@@ -19,9 +19,11 @@ void Generation::on(const ActorId& /*from*/, const Continue& next, Instant /*now
 
 void Generation::on(const ActorId& /*from*/, const Cancel& cancel, Instant /*now*/,
                     Outbox& /*out*/) {
-  scheduler_.cancel(cancel.request);
-  pause_.cancelled(cancel.request);
-  requesters_.forget(cancel.request);
+  for (const RequestId id : requesters_.cancelled_by(cancel)) {
+    scheduler_.cancel(id);
+    pause_.cancelled(id);
+    requesters_.forget(id);
+  }
 }
 
 void Generation::on(const ActorId& /*from*/, const LoadWeights& load, Instant /*now*/,

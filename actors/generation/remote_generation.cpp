@@ -41,7 +41,7 @@ void RemoteGeneration::on(const ActorId& /*from*/, const Continue& next, Instant
 
 void RemoteGeneration::on(const ActorId& /*from*/, const Cancel& cancel, Instant /*now*/,
                           Outbox& /*out*/) {
-  drop(cancel.request);
+  for (const RequestId id : requesters_.cancelled_by(cancel)) drop(id);
 }
 
 std::vector<HttpOutbox::Order> RemoteGeneration::next_calls() {
@@ -115,7 +115,7 @@ void RemoteGeneration::take_tokens(const Call& call, const HttpReply& reply, Ins
 // persists counts as a crash of the server.
 void RemoteGeneration::try_again(const Call& call, const std::string& trouble, Instant now) {
   const auto [since, is_first] = failing_since_.try_emplace(call.sample, now);
-  if (is_first) spdlog::warn("request {} will be made again: {}", call.sample.first.value, trouble);
+  if (is_first) spdlog::warn("request {} will be made again: {}", call.sample.first.group, trouble);
   if (now - since->second > deadlines_.heartbeat) {
     server_.fail(fmt::format("has failed a request for {} (deadlines.heartbeat): {}",
                              duration_text(deadlines_.heartbeat), trouble));
@@ -148,7 +148,7 @@ void RemoteGeneration::drop_unanswered(Instant now, Outbox& out) {
 // SGLang aborts a request whose caller hangs up.
 void RemoteGeneration::drop(RequestId id) {
   const auto erase_from = [id](auto& samples) {
-    samples.erase(samples.lower_bound({id, 0}), samples.lower_bound({id + 1, 0}));
+    samples.erase(samples.lower_bound({id, 0}), samples.lower_bound({id, INT32_MAX}));
   };
   erase_from(ready_);
   erase_from(resting_);

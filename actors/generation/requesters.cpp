@@ -13,6 +13,14 @@ void Requesters::admit(const ActorId& from, RequestId id, const std::optional<Re
   names_[id] = from.name;
 }
 
+std::vector<RequestId> Requesters::cancelled_by(const Cancel& cancel) const {
+  const RequestId first = cancel.request;
+  const auto end = names_.upper_bound({first.group, first.call == 0 ? INT64_MAX : first.call});
+  std::vector<RequestId> ids;
+  for (auto entry = names_.lower_bound(first); entry != end; ++entry) ids.push_back(entry->first);
+  return ids;
+}
+
 void Requesters::answer(RequestId id, Completions completions, Outbox& out) {
   tell(id, Generated{id, std::move(completions)}, out);
   forget(id);

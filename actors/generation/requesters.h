@@ -17,6 +17,7 @@ class Requesters {
   void admit(const ActorId& from, RequestId id, const std::optional<Rejection>& rejection,
              Outbox& out);
   void forget(RequestId id) { names_.erase(id); }
+  [[nodiscard]] std::vector<RequestId> cancelled_by(const Cancel& cancel) const;
 
   void tell(RequestId id, Message news, Outbox& out) const {
     out.send(names_.at(id), std::move(news));

@@ -155,8 +155,10 @@ void Learner::skip_zero_advantages(const Train& train) {
     group.skipped = samples_without_advantage(group.rewards);
   }
   const auto has_work = [](const GroupReady& ready) { return packed_size(ready.group) > 0; };
-  if (train.complete && std::ranges::none_of(batch_, has_work))
-    std::get<TextGroup>(batch_.back().group).skipped.pop_back();
+  if (!train.complete) return;
+  // A failed episode that has task.failure_reward may be without tokens.
+  std::vector<int>& skipped = std::get<TextGroup>(batch_.back().group).skipped;
+  while (!skipped.empty() && std::ranges::none_of(batch_, has_work)) skipped.pop_back();
 }
 
 void Learner::say_if_caught_up(Outbox& out) const {

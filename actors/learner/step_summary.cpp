@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "learner/loss/advantages.h"
+#include "learner/text/packing.h"
 
 // Computes a step's metrics from its batch and its loss sums, for text tasks and control tasks.
 namespace sluice {
@@ -16,19 +17,18 @@ void add_samples(std::span<const GroupReady> batch, const LossSums& sums, Metric
   double truncated = 0;
   double uniform_groups = 0;
   double skipped = 0;
+  double inputs = 0;
   PrefillCounts prefill;
   for (const GroupReady& ready : batch) {
     const auto& group = std::get<TextGroup>(ready.group);
     rewards.insert(rewards.end(), group.rewards.begin(), group.rewards.end());
-    generated += static_cast<double>(group.completions.tokens.size());
-    truncated += group.completions.truncated;
+    generated += std::accumulate(group.lengths.begin(), group.lengths.end(), 0.0);
+    truncated += group.truncated;
     if (spread_of(group.rewards).deviation == 0) ++uniform_groups;
-    const std::vector<int> lengths = group.completions.sampled_lengths();
+    const std::vector<int> lengths = group.sampled_lengths();
     for (const int sample : group.skipped) skipped += lengths[sample];
-    prefill.tokens += group.completions.prefill.tokens;
-    prefill.repeated += group.completions.prefill.repeated;
-    prefill.server_seconds += group.completions.prefill.server_seconds;
-    prefill.repeating_seconds += group.completions.prefill.repeating_seconds;
+    inputs += static_cast<double>(packed_size(ready.group));
+    prefill += group.prefill;
     users.add(ready.metrics);
   }
   const auto samples = static_cast<double>(rewards.size());
@@ -41,6 +41,7 @@ void add_samples(std::span<const GroupReady> batch, const LossSums& sums, Metric
                   {"dropped_tokens", sums.dropped},
                   {"tokens", sums.tokens + skipped},
                   {"skipped_tokens", skipped},
+                  {"input_tokens", inputs},
                   {"completion_length", generated / samples},
                   {"truncated", truncated / samples}});
   if (prefill.tokens > 0) {  // SGLang's servers report none.

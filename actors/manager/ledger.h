@@ -33,6 +33,8 @@ struct Lease {
   // Whether the lease has been rerouted to another server.
   bool moved = false;
   bool spared = false;  // Whether the lease was rerouted because its server died.
+  // How many servers have died with an agent's lease since the lease was last seen running.
+  int server_deaths = 0;
 };
 
 struct ServerLoad {

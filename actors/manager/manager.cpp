@@ -20,6 +20,8 @@ namespace {
 
 // A prompt fails at this many strikes. A strike is a crash or hang that was traced to the prompt.
 constexpr int kMaxStrikes = 3;
+// An agent's episodes start again once their calls have been on more dead servers than this.
+constexpr int kMaxServerDeaths = 2;
 
 LiveSettings settings_at_launch(const Config& config) {
   LiveSettings settings{config.routing};
@@ -86,11 +88,9 @@ void Manager::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox&
     }
   }
   for (const LeaseId id : orphans) {
-    // When a server dies with a lease that it stole, the lease is rerouted at no cost to its
-    // holder. A lease is spared only once, in case its prompt is the cause.
     if (const Lease& lease = *ledger_.find(id);
-        lease.moved && !lease.spared && lease.server == lost.actor && servers_.any_takes_work()) {
-      reroute(id, servers_.route(ledger_, now), /*spared=*/true, now, out);
+        lease.server == lost.actor && outlives_its_server(lease)) {
+      stranded_.insert(id);
       continue;
     }
     Attempt attempt = revoke(id, out).attempt;
@@ -100,6 +100,22 @@ void Manager::on(const ActorId& /*from*/, const Lost& lost, Instant now, Outbox&
     try_again(attempt, lost.cause, out);
   }
   advance(now, out);
+}
+
+// A lease is rerouted at no cost to its holder if the dead server had stolen it, or if an agent is
+// waiting for the answers. Both have a limit, in case the prompt is the cause of the death.
+bool Manager::outlives_its_server(const Lease& lease) const {
+  if (!config_.task.has_agent()) return lease.moved && !lease.spared && servers_.any_takes_work();
+  return lease.server_deaths < kMaxServerDeaths && lease.attempt.strikes == 0 &&
+         lease.attempt.crashes == 0;
+}
+
+void Manager::reroute_stranded(Instant now, Outbox& out) {
+  if (stranded_.empty() || !servers_.any_takes_work()) return;
+  for (const LeaseId id : std::exchange(stranded_, {})) {
+    if (const Lease* lease = ledger_.find(id); lease != nullptr && lease->tokens > 0)
+      reroute(id, servers_.route(ledger_, now), /*spared=*/true, now, out);
+  }
 }
 
 void Manager::on(const ActorId& from, const AskLeases& ask, Instant now, Outbox& out) {
@@ -204,6 +220,7 @@ void Manager::on(const ActorId& /*from*/, const StepNotFinite& failure, Instant 
 void Manager::tick(Instant now, Outbox& out) {
   std::vector<LeaseId> lapsed;
   for (const auto& [id, lease] : ledger_.open()) {
+    if (lease.tokens > 0 && stranded_.contains(id)) continue;
     if (lease.state != LeaseState::kDone && now - lease.reported > config_.deadlines.heartbeat) {
       lapsed.push_back(id);
     }
@@ -284,6 +301,7 @@ void Manager::advance(Instant now, Outbox& out) {
     out.send(kSupervisor, Evaluated{evaluation_->row(now)});
     evaluation_.reset();
   }
+  reroute_stranded(now, out);
   fill_batch(now, out);
   grant_leases(now, out);
   clock_.enter(activity(), now, out);

@@ -75,6 +75,8 @@ class Manager {
   void advance(Instant now, Outbox& out);
   void fill_batch(Instant now, Outbox& out);
   void grant_leases(Instant now, Outbox& out);
+  [[nodiscard]] bool outlives_its_server(const Lease& lease) const;
+  void reroute_stranded(Instant now, Outbox& out);
   void steal_work(Instant now, Outbox& out);
   void reroute(LeaseId id, const ActorId& server, bool spared, Instant now, Outbox& out);
   Attempt next_attempt(Outbox& out);
@@ -96,6 +98,7 @@ class Manager {
   PromptOrder order_;
   Ledger ledger_;
   ServerList servers_;
+  std::set<LeaseId> stranded_;  // These leases have lost their server, and wait for another.
   FailureStreaks failure_streaks_;
   std::map<std::string, Client> clients_;
   CrossHostRetry cross_host_retry_;

@@ -27,8 +27,9 @@ CacheSizes::CacheSizes(const Config& config, const ModelSpec& model, std::int64_
 // each full block, and nobody knows how long the samples will be. A pool of as many bytes as the
 // full blocks wastes at most half of the memory at any length.
 int CacheSizes::pool_size(CacheKind kind, double per_group, int blocks) const {
-  const double for_long_samples =
-      per_group * blocks / (prompt_blocks_ + (config_.sampling.group_size * sample_blocks_));
+  const double for_long_samples = per_group * blocks /
+                                  ((config_.prompts_per_group() * prompt_blocks_) +
+                                   (config_.sampling.group_size * sample_blocks_));
   const double of_equal_bytes = blocks * bytes_of_block(CacheKind::kFull) / bytes_of_block(kind);
   const double in_flight = per_group * config_.gate.most_in_flight();
   return static_cast<int>(std::max(for_long_samples, std::min(of_equal_bytes, in_flight)));
@@ -39,12 +40,13 @@ SchedulerOptions CacheSizes::scheduling(int cache_tokens) const {
   options.cache_tokens = cache_tokens;
   const int blocks = options.block_count();
   const double samples = config_.sampling.group_size;
+  const double prompts = config_.prompts_per_group();
   options.model.routing_width = routing_width(config_, model_);
   if (const auto span = model_.window()) {
     const auto window = static_cast<int>(*span);
     const double most = divide_rounding_up(window, options.block_size) + 1;
     const double per_group =
-        std::min(prompt_blocks_, most) + (samples * std::min(sample_blocks_, most));
+        (prompts * std::min(prompt_blocks_, most)) + (samples * std::min(sample_blocks_, most));
     // The spare blocks hold the chunks of one prompt and one sample while they are prefilled.
     const int spare = 2 * options.most_window_blocks(window);
     options.model.window = window;
@@ -52,7 +54,7 @@ SchedulerOptions CacheSizes::scheduling(int cache_tokens) const {
         std::min(blocks, pool_size(CacheKind::kWindow, per_group, blocks) + spare);
   }
   if (model_.delta_net() != nullptr)
-    options.model.states = pool_size(CacheKind::kState, 1 + samples, blocks) + kLeastStates;
+    options.model.states = pool_size(CacheKind::kState, prompts + samples, blocks) + kLeastStates;
   return options;
 }
 

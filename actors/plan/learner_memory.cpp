@@ -57,12 +57,14 @@ double LearnerMemory::checkpoint_copy() const {
 // used. All smaller sizes together take as much again.
 double LearnerMemory::offloaded_inputs() const {
   if (!offloads_inputs_ || !workload_.trains) return 0;
-  const double tokens = std::max(
-      {config_.learner.token_budget(), workload_.longest_prompt, config_.sampling.max_new_tokens});
+  const double prefix =
+      config_.task.has_agent() ? longest_pass_of_a_tree() : workload_.longest_prompt;
+  const auto tokens = std::max<double>(
+      {prefix, 1.0 * config_.learner.token_budget(), 1.0 * config_.sampling.max_new_tokens});
   const auto blocks = [&](double rows) {
     return static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(rows * pass_.hidden())));
   };
-  return workload_.model.layer_count() * 2 * (blocks(tokens) + blocks(workload_.longest_prompt));
+  return workload_.model.layer_count() * 2 * (blocks(tokens) + blocks(prefix));
 }
 
 double LearnerMemory::step() const {
@@ -138,6 +140,7 @@ double LearnerMemory::workspace_bytes(const BatchShape& batch) const {
 // the token budget, or else a single group, whose prompt's activations are kept while its samples
 // run. No prompt or sample is ever cut to fit the budget.
 double LearnerMemory::activations() const {
+  if (config_.task.has_agent()) return activations_of_a_tree();
   const double budget = config_.learner.token_budget();
   const double groups = config_.gate.groups_per_step;
   const double samples = config_.sampling.group_size;
@@ -165,11 +168,32 @@ double LearnerMemory::activations() const {
   const double most = std::clamp(budget, sample, samples * sample);
   const BatchShape rest{most,   most, samples, sequence, most + (samples * prompt),
                         prompt, 0,    sample};
-  double prompts_gradient = 0;  // The gradient of what the prompt caches is summed in float32.
+  return std::max(of_whole_groups, activations_of(first, rest));
+}
+
+double LearnerMemory::activations_of(const BatchShape& first, const BatchShape& rest) const {
+  double prefix_gradient = 0;  // The gradient of what the prefix caches is summed in float32.
   for (const Footprint& layer : pass_.layers_for(first))
-    prompts_gradient += layer.cached / pass_.value() * kFloat;
-  return std::max(of_whole_groups, kept_by_pass(first, /*is_prefix=*/true) + prompts_gradient +
-                                       std::max(peak_of(rest), workspace_bytes(first)));
+    prefix_gradient += layer.cached / pass_.value() * kFloat;
+  const double of_rest = kept_by_pass(rest, /*is_prefix=*/false) + workspace_bytes(rest);
+  return kept_by_pass(first, /*is_prefix=*/true) + prefix_gradient +
+         std::max(of_rest, workspace_bytes(first));
+}
+
+double LearnerMemory::longest_pass_of_a_tree() const {
+  return std::max<double>(config_.learner.token_budget(), workload_.longest_sequence(config_));
+}
+
+// An agent's group may have any shape, so either kind of pass may be as long as any path.
+double LearnerMemory::activations_of_a_tree() const {
+  const double tokens = longest_pass_of_a_tree();
+  const double sequence = workload_.longest_sequence(config_);
+  const double calls = std::min(tokens, 1.0 * config_.sampling.group_size * config_.task.max_turns);
+  const double outputs =
+      std::min(tokens, config_.gate.groups_per_step * calls * config_.sampling.max_new_tokens);
+  const BatchShape first{tokens, outputs, calls, sequence, calls * sequence, 0, calls, sequence};
+  return activations_of(
+      first, {tokens, outputs, calls, sequence, calls * sequence, tokens, calls, sequence});
 }
 
 }  // namespace sluice

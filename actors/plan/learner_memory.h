@@ -34,6 +34,10 @@ class LearnerMemory {
   [[nodiscard]] double optimizer_anywhere() const;
   [[nodiscard]] double layer_slots() const;
   [[nodiscard]] double activations() const;
+  // Returns the peak of a group that is over the budget, whose `rest` runs after its `first`.
+  [[nodiscard]] double activations_of(const BatchShape& first, const BatchShape& rest) const;
+  [[nodiscard]] double longest_pass_of_a_tree() const;
+  [[nodiscard]] double activations_of_a_tree() const;
   [[nodiscard]] double kept_by_pass(const BatchShape& batch, bool is_prefix) const;
   [[nodiscard]] double workspace_bytes(const BatchShape& batch) const;
 

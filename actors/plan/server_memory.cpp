@@ -41,8 +41,9 @@ int ServerMemory::most_cache_tokens() const {
       config_.task.environment.empty()
           ? workload_.longest_prompt
           : std::min<std::int64_t>(limit, config_.task.max_prompt_tokens.value_or(INT32_MAX));
-  const std::int64_t group = in_blocks(prompt) + (config_.sampling.group_size *
-                                                  in_blocks(config_.sampling.max_new_tokens));
+  const std::int64_t group =
+      (config_.prompts_per_group() * in_blocks(prompt)) +
+      (config_.sampling.group_size * in_blocks(config_.sampling.max_new_tokens));
   return static_cast<int>(
       std::min<std::int64_t>(config_.gate.most_in_flight() * group, kMaxCacheTokens));
 }
@@ -52,8 +53,8 @@ double ServerMemory::step(int cache_tokens) const {
   const double samples = std::max(config_.sampling.group_size, config_.eval.samples);
   const double sequences = config_.gate.most_in_flight() * samples;
   // In one step, a group runs either its prompt or its samples.
-  const double of_a_group =
-      std::max<double>(workload_.longest_prompt, samples * config_.sampling.max_new_tokens);
+  const double of_a_group = std::max(1.0 * config_.prompts_per_group() * workload_.longest_prompt,
+                                     samples * config_.sampling.max_new_tokens);
   const auto tokens = std::min<double>({1.0 * scheduling.step_tokens(), 1.0 * cache_tokens,
                                         config_.gate.most_in_flight() * of_a_group});
   const double spans = std::min<double>(scheduling.most_spans(), sequences);

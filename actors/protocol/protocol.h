@@ -167,6 +167,58 @@ struct Scored {
   WIRE_FIELDS(lease, rewards, error, filtered, metrics, shown, judged);
 };
 
+// ---- Rollout and its worker, if the task has an agent
+// The worker runs the agent's episodes and turns their API calls into token ids. It sends Scored
+// some time after EpisodesEnded, unasked.
+
+struct RunEpisodes {
+  static constexpr MessageType kType{.name = "run_episodes", .numbered = false};
+  LeaseId lease;
+  std::int64_t row = 0;
+  bool held_out = false;
+  PolicyVersion version;
+  WIRE_FIELDS(lease, row, held_out, version);
+};
+// Asks for one answer to a prompt.
+struct ModelCall {
+  static constexpr MessageType kType{.name = "model_call", .numbered = false, .has_arrays = true};
+  RequestId request;
+  int max_new_tokens = 0;
+  std::int64_t stream = 0;  // This chooses the random numbers, as Request::first_stream does.
+  Array<Token> prompt;
+  std::optional<double> temperature{};  // Only the clients of `sluice serve` may choose it.
+  WIRE_FIELDS(request, max_new_tokens, stream, temperature);
+  static void visit_arrays(auto& self, auto visit) { visit(self.prompt); }
+};
+struct CallAnswered {
+  static constexpr MessageType kType{.name = "call_answered", .numbered = false};
+  RequestId request;
+  std::vector<Token> tokens;
+  std::string refusal{};  // If there are no tokens, this is the server's reason.
+  WIRE_FIELDS(request, tokens, refusal);
+};
+// Every call ends with this, answered or not. The first `tokens` tokens of its answer are trained,
+// as part of the episode `sample`.
+struct CallEnded {
+  static constexpr MessageType kType{.name = "call_ended", .numbered = false};
+  RequestId request;
+  int sample = 0;
+  int tokens = 0;
+  WIRE_FIELDS(request, sample, tokens);
+};
+// Says that an episode starts again, so that none of its earlier answers is trained.
+struct EpisodeRestarted {
+  static constexpr MessageType kType{.name = "episode_restarted", .numbered = false};
+  LeaseId lease;
+  int sample = 0;
+  WIRE_FIELDS(lease, sample);
+};
+struct EpisodesEnded {
+  static constexpr MessageType kType{.name = "episodes_ended", .numbered = false};
+  LeaseId lease;
+  WIRE_FIELDS(lease);
+};
+
 // ---- Rollout and generation
 
 struct Generate {
@@ -175,6 +227,7 @@ struct Generate {
   WIRE_FIELDS(request);
   static void visit_arrays(auto& self, auto visit) { Request::visit_arrays(self.request, visit); }
 };
+// Cancels one call of an agent, or with the id that `request_of` gives, every request of a lease.
 struct Cancel {
   static constexpr MessageType kType{"cancel"};
   RequestId request;
@@ -360,7 +413,8 @@ using Message = std::variant<
     DestroyProcessGroup, ShardLoaded, AssignGroup, BatchEnds, ReadyToUpdate, Update, TakeSnapshot,
     WriteShard, ShardWritten, LiveSettings, Reroute, DesiredState, HostReport, LogText,
     FaultyRolloutActor, CaughtUp, EvalScored, Evaluated, PlayTurn, TurnPlayed, DropEpisodes,
-    TurnEnded, Continue, MessageBatch, GatherWeights, Suspend, Suspended>;
+    TurnEnded, Continue, MessageBatch, GatherWeights, Suspend, Suspended, RunEpisodes, ModelCall,
+    CallAnswered, CallEnded, EpisodeRestarted, EpisodesEnded>;
 using Outbox = BasicOutbox<Message>;
 
 // Turns `earlier` into a MessageBatch that ends with `later`. Returns false if the two cannot go in
@@ -369,8 +423,8 @@ bool append_to_batch(Message& earlier, const Message& later);
 // Returns the messages in a MessageBatch, and an empty list for any other message.
 std::vector<Message> unbatch(const Message& message);
 
-// Each lease makes one generation request, which has the lease's number.
+// A lease's generation requests have the lease's number as their group.
 inline RequestId request_of(LeaseId lease) { return {lease.value}; }
-inline LeaseId lease_of(RequestId request) { return {request.value}; }
+inline LeaseId lease_of(RequestId request) { return {request.group}; }
 
 }  // namespace sluice

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <numeric>
 #include <utility>
 
 #include "actors/protocol/names.h"
@@ -12,14 +13,14 @@ namespace {
 
 constexpr auto kGroupTrack = "lease";
 
-void penalize_length(const Objective& objective, GroupReady& ready) {
-  auto& group = std::get<TextGroup>(ready.group);
-  Rewards& rewards = group.rewards;
+void penalize_length(const Objective& objective, const std::vector<int>& lengths,
+                     GroupReady& ready) {
+  Rewards& rewards = std::get<TextGroup>(ready.group).rewards;
   double total = 0;
   for (std::size_t sample = 0; sample < rewards.size(); ++sample) {
     std::optional<double>& reward = rewards[sample];
     if (!reward) continue;
-    const double penalty = objective.length_reward(group.completions.lengths[sample]);
+    const double penalty = objective.length_reward(lengths[sample]);
     *reward += penalty;
     total += penalty;
     if (sample < ready.shown.size()) ready.shown[sample].reward = reward;
@@ -27,12 +28,13 @@ void penalize_length(const Objective& objective, GroupReady& ready) {
   ready.metrics["length_penalty"] = total / count_scored(rewards);
 }
 
-EvalScored eval_scored_of(const Scored& scored, const Completions& completions) {
-  const auto samples = static_cast<double>(completions.lengths.size());
+EvalScored eval_scored_of(const Scored& scored, const TextGroup& group) {
+  const auto samples = static_cast<double>(group.lengths.size());
   Metrics metrics = scored.metrics;
-  metrics["completion_length"] = static_cast<double>(completions.tokens.size()) / samples;
-  metrics["truncated"] = completions.truncated / samples;
-  return {scored.lease, completions.version_range(), scored.rewards, metrics, scored.judged};
+  metrics["completion_length"] =
+      std::accumulate(group.lengths.begin(), group.lengths.end(), 0.0) / samples;
+  metrics["truncated"] = group.truncated / samples;
+  return {scored.lease, group.version_range(), scored.rewards, metrics, scored.judged};
 }
 
 }  // namespace
@@ -61,13 +63,19 @@ void Rollout::on(const ActorId& from, const Heartbeat& heartbeat, Instant now, O
 
 void Rollout::on(const ActorId& /*from*/, const Grant& grant, Instant /*now*/, Outbox& out) {
   const auto [entry, is_new] = active_leases_.try_emplace(grant.lease, ActiveLease{grant});
-  if (is_new) fetch(entry->second, out);
+  if (!is_new) return;
+  config_.task.has_agent() ? run_episodes(entry->second, out) : fetch(entry->second, out);
+}
+
+void Rollout::enter(ActiveLease& active, Stage stage, Outbox& out) {
+  constexpr std::array kNames{"fetching", "generating", "scoring"};
+  active.stage = stage;
+  out.trace({kGroupTrack, active.grant.lease.value, kNames.at(static_cast<std::size_t>(stage))});
 }
 
 void Rollout::fetch(ActiveLease& active, Outbox& out) const {
   const Grant& grant = active.grant;
-  active.stage = Stage::kFetching;
-  out.trace({kGroupTrack, grant.lease.value, "fetching"});
+  enter(active, Stage::kFetching, out);
   out.send(worker_, FetchPrompt{grant.lease, grant.prompt.row, grant.prompt.held_out});
 }
 
@@ -95,41 +103,52 @@ void Rollout::on(const ActorId& /*from*/, const Prompt& prompt, Instant /*now*/,
     if (config_.task.long_prompts == LongPrompts::kError) return fail(*active, reason, out);
     return end_untrained(*active, Outcome::kFiltered, reason, out);
   }
-  active->stage = Stage::kGenerating;
-  out.trace({kGroupTrack, prompt.lease.value, "generating"});
-  active->group.prompt = prompt.tokens;
+  enter(*active, Stage::kGenerating, out);
+  active->prompt = prompt.tokens;
   ask_server(*active, out);
 }
 
-void Rollout::ask_server(const ActiveLease& active, Outbox& out) const {
+Request Rollout::request_for(const Grant& grant) const {
   const SamplingOptions& sampling = config_.sampling;
-  Request request{.id = request_of(active.grant.lease),
+  Request request{.id = request_of(grant.lease),
                   .seed = config_.seed,
-                  .prompt_id = active.grant.prompt,
-                  .min_version = active.grant.version,
+                  .prompt_id = grant.prompt,
+                  .min_version = grant.version,
                   .samples = sampling.group_size,
                   .max_new_tokens = sampling.max_new_tokens,
                   .temperature = sampling.temperature,
                   .end_tokens = end_tokens_,
-                  .prompt = active.group.prompt};
-  if (active.grant.prompt.held_out) {
+                  .prompt = {}};
+  if (grant.prompt.held_out) {
     request.samples = config_.eval.samples;
     request.temperature = config_.eval.temperature_given(sampling.temperature);
   }
+  return request;
+}
+
+void Rollout::ask_server(const ActiveLease& active, Outbox& out) const {
+  const SamplingOptions& sampling = config_.sampling;
+  Request request = request_for(active.grant);
+  request.prompt = active.prompt;
   if (config_.task.has_turns()) {
     request.max_turn_tokens = sampling.max_turn_tokens.value_or(sampling.max_new_tokens);
   }
   out.send(active.grant.server, Generate{std::move(request)});
 }
 
-// The old server may still answer, and only the first answer to arrive is used. Multi-turn episodes
-// restart, because their earlier turns are on the old server.
+// The old server may still answer, and only the first answer to arrive is used. Episodes with
+// tools or an environment restart, because their earlier turns are on the old server.
 void Rollout::on(const ActorId& /*from*/, const Reroute& reroute, Instant /*now*/, Outbox& out) {
   if (ActiveLease* fetching = find(reroute.lease, Stage::kFetching)) {
     fetching->grant.server = reroute.server;
   } else if (ActiveLease* active = find(reroute.lease, Stage::kGenerating)) {
     out.send(std::exchange(active->grant.server, reroute.server),
              Cancel{request_of(reroute.lease)});
+    if (active->calls) {
+      for (Request& request : active->calls->move_to_new_server())
+        out.send(reroute.server, Generate{std::move(request)});
+      return;
+    }
     ++active->round;
     config_.task.has_turns() ? fetch(*active, out) : ask_server(*active, out);
   }
@@ -140,8 +159,12 @@ void Rollout::on(const ActorId& /*from*/, const Reroute& reroute, Instant /*now*
 void Rollout::on(const ActorId& from, const Progress& progress, Instant /*now*/, Outbox& out) {
   LeaseHeartbeat heartbeat;
   for (const auto& [request, running, tokens] : progress.requests) {
-    const ActiveLease* active = find(lease_of(request), Stage::kGenerating);
+    ActiveLease* active = find(lease_of(request), Stage::kGenerating);
     if (active == nullptr || active->grant.server != from.name) continue;
+    if (active->calls) {
+      active->calls->heard_from_server();
+      continue;
+    }
     const LeaseState state = running ? LeaseState::kRunning : LeaseState::kQueued;
     heartbeat.leases.push_back({lease_of(request), state, tokens});
   }
@@ -150,8 +173,9 @@ void Rollout::on(const ActorId& from, const Progress& progress, Instant /*now*/,
 
 void Rollout::on(const ActorId& from, const RequestRejected& rejected, Instant /*now*/,
                  Outbox& out) {
-  const ActiveLease* active = find(lease_of(rejected.request), Stage::kGenerating);
+  ActiveLease* active = find(lease_of(rejected.request), Stage::kGenerating);
   if (active == nullptr || rejected.rejection.cause == Rejection::Cause::kDuplicateId) return;
+  if (active->calls) return pass_on(rejected, *active->calls, out);
   fail(*active, fmt::format("{} refused it: {}", from.name, rejected.rejection.reason), out);
 }
 
@@ -171,24 +195,28 @@ void Rollout::on(const ActorId& from, const Generated& generated, Instant /*now*
   const LeaseId lease = lease_of(generated.request);
   ActiveLease* active = find(lease, Stage::kGenerating);
   if (active == nullptr) return;
+  if (active->calls) return pass_on(generated, *active->calls, out);
   if (from.name != active->grant.server) {
     if (config_.task.has_turns()) return;
     out.send(active->grant.server, Cancel{generated.request});
   }
-  active->stage = Stage::kScoring;
-  out.trace({kGroupTrack, lease.value, "scoring"});
-  active->group.completions = generated.completions;
   Score score{lease, active->grant.prompt.row, active->grant.version, generated.completions,
               active->grant.prompt.held_out};
   score.completions.routing = {};  // It is large, and only the learner needs it.
   out.send(worker_, std::move(score));
-  out.send(kManager, LeaseHeartbeat{{{lease, LeaseState::kRunning, 0}}});
+  await_scores(*active, text_group(active->prompt.span(), generated.completions), out);
+}
+
+void Rollout::await_scores(ActiveLease& active, TextGroup group, Outbox& out) {
+  enter(active, Stage::kScoring, out);
+  active.limited_lengths = group.lengths;
+  active.group = std::move(group);
+  out.send(kManager, LeaseHeartbeat{{{active.grant.lease, LeaseState::kRunning, 0}}});
 }
 
 void Rollout::on(const ActorId& /*from*/, const Scored& scored, Instant /*now*/, Outbox& out) {
   ActiveLease* active = find(scored.lease, Stage::kScoring);
-  if (active == nullptr || scored.rewards.size() != active->group.completions.lengths.size())
-    return;
+  if (active == nullptr || scored.rewards.size() != active->group.lengths.size()) return;
   const PromptId prompt = active->grant.prompt;
   if (!scored.error.empty()) {
     out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(prompt), scored.error)});
@@ -197,7 +225,7 @@ void Rollout::on(const ActorId& /*from*/, const Scored& scored, Instant /*now*/,
     return end_untrained(*active, Outcome::kFailed, first_line(scored.error), out);
   }
   if (prompt.held_out) {
-    out.send(kManager, eval_scored_of(scored, active->group.completions));
+    out.send(kManager, eval_scored_of(scored, active->group));
     return finish_lease(scored.lease, out);
   }
   if (!scored.filtered.empty())
@@ -208,7 +236,7 @@ void Rollout::on(const ActorId& /*from*/, const Scored& scored, Instant /*now*/,
   }
   active->group.rewards = scored.rewards;
   GroupReady ready{scored.lease, prompt, active->group, scored.metrics, scored.shown};
-  if (objective_.overlong_tokens > 0) penalize_length(objective_, ready);
+  if (objective_.overlong_tokens > 0) penalize_length(objective_, active->limited_lengths, ready);
   out.send(kLearner, std::move(ready));
   finish_lease(scored.lease, out);
 }
@@ -222,7 +250,9 @@ void Rollout::tick(Instant now, Outbox& out) {
   // The leases that wait on the worker are always reported. The worker gives each call its own
   // deadline, so a living worker answers every Score and starts every episode.
   LeaseHeartbeat report;
-  for (const auto& [lease, active] : active_leases_) {
+  for (auto& [lease, active] : active_leases_) {
+    if (const auto state = active.calls ? active.calls->take_report() : std::nullopt)
+      report.leases.push_back({lease, *state, INT64_MAX});
     if (active.stage == Stage::kScoring) report.leases.push_back({lease, LeaseState::kRunning, 0});
     if (active.stage == Stage::kFetching && config_.task.has_turns()) {
       report.leases.push_back({lease, LeaseState::kScheduled, INT64_MAX});
@@ -255,7 +285,7 @@ void Rollout::fail(const ActiveLease& active, const std::string& reason, Outbox&
 void Rollout::end_untrained(const ActiveLease& active, Outcome outcome, std::string reason,
                             Outbox& out) {
   GiveUp message{active.grant.lease, outcome, std::move(reason), std::nullopt};
-  if (active.stage == Stage::kScoring) message.versions = active.group.completions.version_range();
+  if (active.group.tree.versions.size() > 0) message.versions = active.group.version_range();
   out.send(kManager, std::move(message));
   finish_lease(active.grant.lease, out);
 }
@@ -268,7 +298,7 @@ void Rollout::finish_lease(LeaseId lease, Outbox& out) {
 
 void Rollout::drop_episodes(LeaseId lease, Outbox& out) const {
   out.trace({kGroupTrack, lease.value});
-  if (config_.task.has_turns()) out.send(worker_, DropEpisodes{lease});
+  if (config_.task.has_episodes()) out.send(worker_, DropEpisodes{lease});
 }
 
 }  // namespace sluice

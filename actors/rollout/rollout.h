@@ -9,6 +9,7 @@
 
 #include "actors/config/config.h"
 #include "actors/protocol/protocol.h"
+#include "actors/rollout/agent_calls.h"
 #include "runtime/actor/watchdog.h"
 
 namespace sluice {
@@ -19,12 +20,14 @@ namespace sluice {
 // the learner. Any number of leases are in flight at once.
 //
 // In a multi-turn episode, each turn goes to the worker, and the worker's observation goes back to
-// the server.
+// the server. If the task has an agent, the worker runs the episodes, and each call that they make
+// is a request of its own.
 class Rollout {
  public:
   static constexpr ActorTraits kTraits{.recovers = true};
   using Inbox = std::variant<Heartbeat, Grant, LeaseRefused, Reroute, Revoke, Prompt, Progress,
-                             RequestRejected, TurnEnded, TurnPlayed, Generated, Scored>;
+                             RequestRejected, TurnEnded, TurnPlayed, Generated, Scored, ModelCall,
+                             CallEnded, EpisodeRestarted, EpisodesEnded, Warning>;
 
   Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid,
           int max_prompt_tokens = INT32_MAX);
@@ -41,6 +44,11 @@ class Rollout {
   void on(const ActorId& from, const TurnPlayed& played, Instant now, Outbox& out);
   void on(const ActorId& from, const Generated& generated, Instant now, Outbox& out);
   void on(const ActorId& from, const Scored& scored, Instant now, Outbox& out);
+  void on(const ActorId& from, const ModelCall& call, Instant now, Outbox& out);
+  void on(const ActorId& from, const CallEnded& ended, Instant now, Outbox& out);
+  void on(const ActorId& from, const EpisodeRestarted& restarted, Instant now, Outbox& out);
+  void on(const ActorId& from, const EpisodesEnded& ended, Instant now, Outbox& out);
+  static void on(const ActorId& from, const Warning& warning, Instant now, Outbox& out);
   void tick(Instant now, Outbox& out);
   // Drops every lease, because the trial is returning to a checkpoint.
   void recover(Outbox& out);
@@ -54,19 +62,33 @@ class Rollout {
   struct ActiveLease {
     Grant grant;
     Stage stage = Stage::kFetching;
-    TextGroup group{};
+    Array<Token> prompt{};
     int round = 0;  // The number of times that the lease's episodes have restarted.
+    std::optional<AgentCalls> calls{};  // This is set while an agent's episodes run.
+    // These two are set once the group is generated. The second has the length of each sample as
+    // sampling.max_new_tokens counts it.
+    TextGroup group{};
+    std::vector<int> limited_lengths{};
   };
 
   // Returns null unless the lease is in that stage. Null means that the caller's message is late.
   ActiveLease* find(LeaseId lease, Stage stage);
   void fetch(ActiveLease& active, Outbox& out) const;
+  static void enter(ActiveLease& active, Stage stage, Outbox& out);
+  [[nodiscard]] Request request_for(const Grant& grant) const;  // It has no prompt yet.
   void ask_server(const ActiveLease& active, Outbox& out) const;
+  static void await_scores(ActiveLease& active, TextGroup group, Outbox& out);
   void fail(const ActiveLease& active, const std::string& reason, Outbox& out);
   void end_untrained(const ActiveLease& active, Outcome outcome, std::string reason, Outbox& out);
   // Forgets a lease that has ended, and asks the manager for another.
   void finish_lease(LeaseId lease, Outbox& out);
   void drop_episodes(LeaseId lease, Outbox& out) const;
+
+  // These four are for agents. The first returns null unless the lease's episodes are running.
+  AgentCalls* calls_of(LeaseId lease);
+  void run_episodes(ActiveLease& active, Outbox& out) const;
+  void pass_on(const Generated& generated, AgentCalls& calls, Outbox& out) const;
+  void pass_on(const RequestRejected& rejected, AgentCalls& calls, Outbox& out) const;
 
   Config config_;
   Objective objective_;

@@ -185,6 +185,17 @@ class CommandLine {
     eval.add_option("key=value", words_, "Settings that replace the trial's, for this evaluation");
     eval.add_option("--step", step_,
                     "The checkpoint's step, last (the default), best, or 0 for the start");
+    CLI::App& serve = add("serve", "Give a model the OpenAI and Anthropic APIs",
+                          "demo/first --step best --port 8000",
+                          [&] { return serve_command(subject_, words_, step_, serve_); });
+    serve.add_option("NAME", subject_, "A trial, or a model's folder or hub id")->required();
+    serve.add_option("key=value", words_, "Settings such as sampling.temperature or model.dtype");
+    serve.add_option("--step", step_,
+                     "The checkpoint's step, last (the default), best, or 0 for the start");
+    serve.add_option("--port", serve_.port, "The port, if not 8000; 0 takes any free one")
+        ->check(CLI::Range(0, 65535));
+    serve.add_option("--host", serve_.host,
+                     "The address, if not 127.0.0.1. Beyond loopback, set SLUICE_API_KEY");
     CLI::App& copy =
         with_trial(add("export", "Write a checkpoint's model, with its tokenizer",
                        "demo/first my-model --step best",
@@ -212,6 +223,7 @@ class CommandLine {
   TrialLocator where_;
   AgentFlags agent_;
   PlanFlags plan_;
+  ServeFlags serve_;
   bool or_resume_ = false;
   bool trace_ = false;
   bool json_ = false;

@@ -69,6 +69,14 @@ ExitStatus agent_command(const TrialLocator& trial, const AgentFlags& flags);
 ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
                         const std::string& step);
 
+// The flags of `sluice serve`, which is defined in serve_command.cpp.
+struct ServeFlags {
+  std::string host = "127.0.0.1";
+  int port = 8000;
+};
+ExitStatus serve_command(const std::string& name, const Overrides& overrides,
+                         const std::string& step, const ServeFlags& flags);
+
 // This command is defined in export_command.cpp.
 ExitStatus export_command(const std::string& trial, const fs::path& target, const std::string& step,
                           bool adapter, const std::string& dtype);

@@ -1,23 +1,11 @@
-// Implements `sluice eval`. An evaluation runs as a trial of zero steps in a scratch folder, with
-// the checkpoint's weights as its starting model.
-
-#include <algorithm>
+// Implements `sluice eval`, which scores a checkpoint on the held-out data.
 
 #include "cli/commands/commands.h"
-#include "cli/launcher/supervise.h"
-#include "cli/process/adapted_model.h"
+#include "cli/launcher/scratch_trial.h"
 #include "cli/process/console.h"
-#include "cli/process/sglang_actor.h"
-#include "cli/trials/export.h"
-#include "cli/trials/identity.h"
-#include "cli/trials/scratch.h"
-#include "cli/trials/trial_claim.h"
 #include "cli/trials/trial_names.h"
-#include "model/io/companion_files.h"
-#include "model/io/model_folder.h"
 #include "runtime/config/config_reader.h"
 #include "runtime/os/json_file.h"
-#include "runtime/os/log.h"
 #include "runtime/os/text.h"
 
 namespace sluice {
@@ -78,58 +66,17 @@ ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
   const TrialFolder source = find_trial(trial);
   in_utf8(source.root());
   check_format(source);
-  const Identity identity(source);
-  const bool has_adapter = fs::exists(source.adapted_model());
-  const bool reads_starting_model = step == "0" || has_adapter;
-  refuse_what_has_no_effect(overrides, reads_starting_model);
+  refuse_what_has_no_effect(overrides, ScratchTrial::reads_starting_model(source, step));
   Config config = config_for_evaluating(source, overrides);
-  StopRequests stop;
-  const Scratch scratch(fs::temp_directory_path());
-  const OrphanReaper reaper;
-
-  // An adapter is not merged, since in bfloat16 most of its changes would be rounded away.
-  const fs::path exported = scratch.path() / "model";
-  const Step chosen =
-      step == "0" ? Step{} : export_checkpoint(source, step, exported, has_adapter, {}, stop);
-  Preparation what{.trial = identity.stored(), .evaluates_only = true};
-  what.trial.data_fingerprint.clear();  // The training rows are not read.
-  // A LoRA trial loads its starting model and then the adapter. Any other language model is loaded
-  // from the export.
-  if (has_adapter && identity.names_model(config.model.path)) {
-    config.model.path = AdaptedModel::read(source).folder;
-  } else if (!reads_starting_model && config.task.traits().trains_language_model) {
-    config.model = {.path = exported,
-                    .dtype = config.model.dtype,
-                    .disable_kernels = config.model.disable_kernels};
-  }
-  Prepared prepared = prepare(std::move(config), what, stop);
-  if (!prepared.config.task.traits().trains_language_model) {
-    identity.check_inputs(prepared.config, prepared.inputs);
-    if (chosen > Step{}) prepared.inputs.model_folder = exported;
-  } else if (reads_starting_model) {
-    identity.check_model(prepared.config, prepared.inputs);
-    if (chosen > Step{}) prepared.inputs.starting_adapters = exported / kAdapterFile;
-  }
-  prepared.inputs.evaluates_only = true;
-  prepared.inputs.evaluated_step = chosen;
-
-  fs::create_directory(scratch.path() / "trial");
-  const TrialClaim claim{TrialFolder(scratch.path() / "trial")};
-  const TrialFolder& folder = claim.folder();
-  copy_all_but_weights(source.base(), folder.base());
-  go_live(prepared, folder);
-  log_to(folder.log("supervisor"));
-  History history(real_disk(), folder, {Step{}, prepared.inputs.rows()});
-  Loggers none;
-  const Termination termination =
-      supervise(prepared, claim, history, [](const Config&) {}, none, stop);
-  release_sglang_servers(prepared.config, stop);
+  ScratchTrial evaluation;
+  Prepared prepared = evaluation.prepare_checkpoint(source, step, std::move(config), {});
+  const Termination termination = evaluation.run(prepared);
   if (termination.ending == Ending::kFailed)
     throw std::runtime_error("the evaluation failed: " + termination.cause);
   if (termination.ending != Ending::kFinished) return ExitStatus::kSignalled;
 
-  Json row = Json::parse(real_disk().read_all(folder.evaluations()));
-  row["step"] = chosen.value;
+  Json row = Json::parse(real_disk().read_all(evaluation.folder().evaluations()));
+  row["step"] = prepared.inputs.evaluated_step.value;
   print(row.dump());
   return row["reward"].is_null() ? ExitStatus::kFailed : ExitStatus::kFinished;
 }

@@ -43,10 +43,11 @@ gpu::Survey gpus_in(const std::string& text) {
   return {std::vector(std::stoi(parts[1]), card)};
 }
 
-// With task.max_prompt_tokens, neither the data nor the tokenizer is read.
+// With an agent or task.max_prompt_tokens, neither the data nor the tokenizer is read.
 Inputs prompts_of(const Config& config, const fs::path& model_folder, const ModelSpec& model,
                   StopRequests& stop) {
   const bool needs_tokenizer = config.task.traits().has_python_worker;
+  if (config.task.has_agent()) return {.model_folder = {}, .end_tokens = {}, .prompt_tokens = {0}};
   if (needs_tokenizer && config.task.max_prompt_tokens) {
     const auto room = static_cast<int>(model.context) - config.sampling.max_new_tokens;
     return {.model_folder = {},

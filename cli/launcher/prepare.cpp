@@ -68,10 +68,11 @@ std::string describe(const Config& config, const Workload& workload, const Input
   const auto skipped = std::ssize(inputs.prompt_tokens) - usable;
   return fmt::format(
       "model   {}\n"
-      "task    {} ({} prompts of up to {} tokens{})\n"
+      "task    {} ({} {} of up to {} tokens{})\n"
       "train   {} steps of {} groups x {} samples, staleness up to {}\n{}\n",
       describe_model(config, workload), config.task.data.empty() ? "built in" : config.task.data,
-      usable, std::ranges::max(usable_prompts(inputs)),
+      usable, config.task.has_agent() ? "rows, with the agent's prompts" : "prompts",
+      config.task.has_agent() ? inputs.max_prompt_tokens : std::ranges::max(usable_prompts(inputs)),
       skipped > 0 ? fmt::format("; {} longer ones skipped", skipped) : "",
       config.gate.last_step().value, config.gate.groups_per_step, config.sampling.group_size,
       config.gate.max_staleness, describe_servers(config, inputs));

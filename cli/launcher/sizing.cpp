@@ -45,6 +45,14 @@ int longest_usable_prompt(const Inputs& inputs) {
   return longest;
 }
 
+// An agent's prompts are not known in advance, so memory is planned for the limit, and longer
+// prompts are refused.
+void limit_agents_prompts(const Config& config, int room, Inputs& inputs) {
+  constexpr int kDefaultLimit = 8192;
+  inputs.max_prompt_tokens = std::min(room, config.task.max_prompt_tokens.value_or(kDefaultLimit));
+  inputs.longest_prompt = inputs.max_prompt_tokens;
+}
+
 }  // namespace
 
 void settle_precision(Config& config, const Placement& placement) {
@@ -60,6 +68,7 @@ void limit_prompts(const Config& config, const ModelSpec& model, Inputs& inputs)
         model.context,
         model.has_long_rope ? ", which with LongRoPE is original_max_position_embeddings" : "");
   }
+  if (config.task.has_agent()) return limit_agents_prompts(config, room, inputs);
   inputs.max_prompt_tokens = std::min(room, config.task.max_prompt_tokens.value_or(room));
   check_lengths(config, config.task.data, inputs.prompt_tokens, inputs.max_prompt_tokens);
   check_lengths(config, config.task.eval_data, inputs.eval_prompt_tokens, inputs.max_prompt_tokens);
@@ -110,15 +119,16 @@ void take_cache(const Config& config, int tokens, Inputs& inputs) {
   const auto in_blocks = [&](std::int64_t length) {
     return round_up<std::int64_t>(length, scheduler.block_size);
   };
-  const std::int64_t prompt = in_blocks(longest_usable_prompt(inputs));
+  const std::int64_t prompt =
+      in_blocks(config.task.has_agent() ? inputs.max_prompt_tokens : longest_usable_prompt(inputs));
   const std::int64_t sample = in_blocks(config.sampling.max_new_tokens);
   inputs.cache_tokens = tokens;
   inputs.least_cache_tokens = static_cast<int>(prompt + sample);
   if (tokens >= prompt + sample) return;
   throw UserError(
       "generation.cache_tokens is {}, but the longest prompt and one completion need {}. Raise it, "
-      "or lower sampling.max_new_tokens",
-      tokens, prompt + sample);
+      "or lower sampling.max_new_tokens{}",
+      tokens, prompt + sample, config.task.has_agent() ? " or task.max_prompt_tokens" : "");
 }
 
 }  // namespace sluice

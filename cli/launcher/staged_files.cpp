@@ -40,7 +40,8 @@ std::vector<std::string> files_in(std::deque<fs::path> folders, std::string_view
 // Returns the settings that name the user's Python functions, each of which may start with a file's
 // path.
 std::vector<std::string*> functions_of(TaskOptions& task) {
-  std::vector<std::string*> functions{&task.filter, &task.environment, &task.gymnasium};
+  std::vector<std::string*> functions{&task.filter, &task.environment, &task.agent_function,
+                                      &task.gymnasium};
   for (std::string& tool : task.tools) functions.push_back(&tool);
   for (WeightedReward& reward : task.reward) functions.push_back(&reward.function);
   return functions;

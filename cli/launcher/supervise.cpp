@@ -28,13 +28,30 @@ using SupervisorLoop = Loop<Message, Supervisor>;
 // error keeps recurring.
 constexpr int kMaxErrorsWhileSaving = 100;
 
+std::string describe_endpoint(const ServeSettings& serving, const Prepared& prepared) {
+  const bool is_ipv6 = serving.host.find(':') != std::string::npos;
+  const std::string url =
+      fmt::format("http://{}:{}", is_ipv6 ? "[" + serving.host + "]" : serving.host, serving.port);
+  return fmt::format(
+      "Serving {} with a context of {} tokens. Ctrl-C ends it.\n"
+      "Unless a request sets them, the temperature is {} and an answer {}.\n"
+      "OPENAI_BASE_URL={}/v1\nANTHROPIC_BASE_URL={}",
+      serving.model, prepared.inputs.max_prompt_tokens + 1, prepared.config.sampling.temperature,
+      serving.max_new_tokens ? fmt::format("has up to {} tokens", *serving.max_new_tokens)
+                             : "may fill the context",
+      url, url);
+}
+
 class LocalReporter final : public Reporter {
  public:
-  LocalReporter(Step last_step, TrialFolder folder, Loggers& loggers)
+  LocalReporter(const Prepared& prepared, TrialFolder folder, Loggers& loggers)
       : folder_(std::move(folder)),
-        last_step_(last_step),
+        last_step_(prepared.inputs.last_step(prepared.config.gate)),
         console_(last_step_),
-        loggers_(loggers) {}
+        loggers_(loggers) {
+    if (const auto& serving = prepared.inputs.serving)
+      console_.show_when_running(describe_endpoint(*serving, prepared));
+  }
 
   void show_step(const StepRecord& step) override {
     console_.show_step(step);
@@ -120,7 +137,7 @@ Termination supervise(const Prepared& prepared, const TrialClaim& claim, History
     print(fmt::format("join    sluice agent --join {} --key-file {}", endpoint.address(),
                       access.key_file));
   }
-  LocalReporter reporter(inputs.last_step(config.gate), folder, loggers);
+  LocalReporter reporter(prepared, folder, loggers);
   LocalProcesses processes(config, inputs.host, folder, std::move(standbys));
   Supervisor supervisor(config, inputs, history, processes, reporter);
   const std::unique_ptr<NodePool> nodes =

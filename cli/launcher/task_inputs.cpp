@@ -51,13 +51,20 @@ std::string local_time() {
 
 Inputs read_task(const Config& config, const Preparation& what, StopRequests& stop) {
   const std::string started = what.trial.started.empty() ? local_time() : what.trial.started;
-  const Json request{{"model_types", model_types()},
-                     {"try_reward", what.try_reward},
-                     {"base", what.trial.base},
-                     {"data_fingerprint", what.trial.data_fingerprint},
-                     {"started", started},
-                     {"stored_settings", what.trial.settings},
-                     {"evaluates_only", what.evaluates_only}};
+  Json request{{"model_types", model_types()},
+               {"try_reward", what.try_reward},
+               {"base", what.trial.base},
+               {"data_fingerprint", what.trial.data_fingerprint},
+               {"started", started},
+               {"stored_settings", what.trial.settings},
+               {"evaluates_only", what.evaluates_only}};
+  if (const auto& serving = what.serving) {
+    request["serving"] = {
+        {"model", serving->model},
+        {"host", serving->host},
+        {"port", serving->port},
+        {"max_new_tokens", serving->max_new_tokens ? Json(*serving->max_new_tokens) : Json()}};
+  }
   Inputs inputs = config.task.traits().has_python_worker
                       ? ask_python("prepare", config, request, stop)
                       : builtin_inputs(config, what);

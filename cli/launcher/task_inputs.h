@@ -15,6 +15,7 @@ struct Preparation {
   StoredTrial trial{};  // What earlier launches have fixed. The fields are empty for a new trial.
   bool starting_model = true;  // Whether model.path is read.
   bool evaluates_only = false;
+  std::optional<ServeSettings> serving{};
 };
 
 // Checks the data and the reward, and measures the prompts. The result's `model_folder` has the

@@ -134,6 +134,11 @@ void Console::show_evaluation(const EvalRow& row) const {
 }
 
 void Console::show_status(const Status& status, Instant now) {
+  if (when_running_ && when_running_->empty()) return;
+  if (when_running_ && status.leases.running > 0) {
+    if (terminal_) put(stdout, kClearLine);
+    return print(std::exchange(*when_running_, ""));
+  }
   step_ = status.recorded;
   waiting_for_ = describe(status.wait);
   if (terminal_) return redraw();
@@ -150,8 +155,8 @@ void Console::warn(const std::string& text) {
 }
 
 std::string Console::line() const {
-  std::string text =
-      last_step_ > Step{} ? fmt::format("step {}/{}", step_.value, last_step_.value) : "eval";
+  std::string text = last_step_ > Step{} ? fmt::format("step {}/{}", step_.value, last_step_.value)
+                                         : (when_running_ ? "serve" : "eval");
   Work total;
   for (const Work& work : recent_)
     total = {total.amount + work.amount, total.seconds + work.seconds};

@@ -28,6 +28,8 @@ class Console {
   Console& operator=(const Console&) = delete;
   ~Console();
 
+  // Prints this once a lease is running, and shows no status from then on.
+  void show_when_running(std::string text) { when_running_ = std::move(text); }
   void show_step(const StepRecord& step);
   void show_evaluation(const EvalRow& row) const;
   void show_status(const Status& status, Instant now);
@@ -50,6 +52,7 @@ class Console {
   void redraw() const;
 
   bool terminal_;
+  std::optional<std::string> when_running_;  // It is emptied once it has been printed.
   Step last_step_;
   Step step_;
   double reward_ = 0;

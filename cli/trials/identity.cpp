@@ -35,8 +35,8 @@ std::string reward_fingerprint(const Inputs& inputs) {
 bool shapes_held_out_scores(const std::string& key) {
   return key != "eval.every" && key != "eval.pass_reward" && key != "eval.pass_by" &&
          is_among(key, {"eval", "task.reward", "task.answer_field", "task.conversational",
-                        "task.environment", "task.tools", "task.max_turns", "task.gymnasium",
-                        "task.program"});
+                        "task.environment", "task.tools", "task.agent", "task.max_turns",
+                        "task.gymnasium", "task.program"});
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ std::optional<Rejection> ModelLimits::validate(const Request& request) const {
 }
 
 Rejection duplicate(RequestId id) {
-  return {Rejection::Cause::kDuplicateId, fmt::format("request {} is here already", id.value)};
+  return {Rejection::Cause::kDuplicateId, fmt::format("request {} is here already", id.group)};
 }
 
 }  // namespace sluice

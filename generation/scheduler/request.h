@@ -12,10 +12,17 @@
 // The messages that request generation from a server, and that report on a request.
 namespace sluice {
 
-using RequestId = Number<struct RequestKind>;
+// A group is usually one request. An agent's group has a request for each call that its episodes
+// make, and those are numbered from 1.
+struct RequestId {
+  std::int64_t group = 0;
+  std::int64_t call = 0;
+  auto operator<=>(const RequestId&) const = default;
+  WIRE_FIELDS(group, call);
+};
 
-// Asks for a group, which is several samples of one prompt. A sample's uniform random numbers
-// depend only on the seed, the prompt's id and the sample's index.
+// Asks for several samples of one prompt. A sample's uniform random numbers depend only on the
+// seed, the prompt's id and the sample's index plus `first_stream`.
 struct Request {
   RequestId id;
   int seed = 0;
@@ -28,8 +35,9 @@ struct Request {
   Array<Token> prompt;
   // If set, a sample pauses after each turn of at most this many tokens, until it is continued.
   std::optional<int> max_turn_tokens{};
+  std::int64_t first_stream = 0;
   WIRE_FIELDS(id, seed, prompt_id, min_version, samples, max_new_tokens, temperature, end_tokens,
-              max_turn_tokens);
+              max_turn_tokens, first_stream);
 
   static void visit_arrays(auto& self, auto visit) { visit(self.prompt); }
 };

@@ -32,7 +32,8 @@ RequestProgress Samples::progress(bool running) const {
 double Samples::uniform(int sample, int position, int which) const {
   const PromptId& prompt = request_.prompt_id;
   const std::int64_t epoch = prompt.held_out ? -1 : prompt.epoch;
-  return random_fraction({request_.seed, epoch, prompt.row, sample, position, which});
+  return random_fraction(
+      {request_.seed, epoch, prompt.row, request_.first_stream + sample, position, which});
 }
 
 void Samples::append(int sample, SampledToken drawn, PolicyVersion version) {

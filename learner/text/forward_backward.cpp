@@ -144,6 +144,7 @@ at::Tensor ForwardBackward::backward_through(int index, const at::Tensor& gradie
   std::vector<at::Tensor> results{layer.output};
   std::vector<at::Tensor> result_gradients{gradient};
   for (std::size_t i = 0; i < layer.cache_gradients.size(); ++i) {
+    if (!layer.cache_gradients[i].defined()) continue;
     results.push_back(layer.cache[i]);
     result_gradients.push_back(layer.cache_gradients[i].to(layer.cache[i].dtype()));
   }
@@ -162,6 +163,7 @@ at::Tensor ForwardBackward::backward_through(int index, const at::Tensor& gradie
     sums.resize(layer.prefix_cache.size());
     for (std::size_t i = 0; i < sums.size(); ++i) {
       const at::Tensor& share = layer.prefix_cache[i].grad();
+      if (!share.defined()) continue;  // No span of this pass starts from the prefix's states.
       sums[i] = sums[i].defined() ? sums[i].add_(share) : share.to(at::kFloat);
     }
   }

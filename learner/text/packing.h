@@ -28,30 +28,33 @@ struct MicroBatch {
   std::vector<ExpertId> routing;
   bool is_prefix = false;   // Whether later micro-batches continue from this one's tokens.
   bool is_padding = false;  // Whether this is a padding().
+  bool has_loss = true;     // If this is false, the only target is a placeholder.
 };
 
-// A pack holds whole groups, with each prompt stored once. Usually all of them are in `first`. If a
-// single group is over the budget, `first` holds its prompt and `rest` holds its samples, whose
-// contexts number the rows of `first` before their own rows. The recurrent state after a pack's
-// n-th prompt has slot n.
+// A pack holds whole groups, each a tree of tokens. Usually all of them are in `first`. If a single
+// group is over the budget, `first` holds the prefixes that its leaves share, and `rest` holds the
+// leaves, whose contexts number the rows of `first` before their own rows. `first` then takes up to
+// the budget or the tree's longest path, whichever is more. A prefix that does not fit there runs
+// in each micro-batch that needs it.
 struct Pack {
   MicroBatch first;
   std::vector<MicroBatch> rest;
   std::vector<float> lengths;  // The number of sampled tokens in each sample.
-  int prompts = 0;
-  double divisor = 0;  // This pack's share of the loss denominator.
+  int states = 0;  // The n-th span that others continue leaves its recurrent state in slot n.
+  bool splits_samples = false;  // Whether some sample has targets in several of `rest`.
+  double divisor = 0;           // This pack's share of the loss denominator.
 };
 
 // Returns a micro-batch of one token that stands alone, and adds nothing to the loss or to any
 // metric. A sharded rank runs it while other ranks have real work.
 MicroBatch padding();
 
-// Returns the number of tokens that a group takes in a pack. A sample's last token predicts
+// Returns the number of tokens that a group takes in a pack. A leaf's last token predicts
 // nothing, and so is left out.
 std::int64_t packed_size(const Group& group);
 
 // `groups` must fit `budget` together, or be a single group. A micro-batch exceeds the budget only
-// if one prompt or one sample does. A skipped sample counts only in the divisor, and if all are
+// if one path of a tree does. A skipped sample counts only in the divisor, and if all are
 // skipped, `first` is a padding().
 Pack pack_groups(std::span<const Group> groups, int budget, const Objective& objective);
 

@@ -24,19 +24,32 @@ PolicyGradient::PolicyGradient(ModelSpec model, Stores stores, const Settings& s
       temperature_(at::full({}, settings.temperature, options.dtype(at::kFloat))),
       stores_(std::move(stores)) {}
 
-void PolicyGradient::note_old_logprobs(Pack& pack) const {
-  const auto note = [&](MicroBatch& micro, ForwardBackward* prefix) {
+void PolicyGradient::for_each_logprobs(auto& pack, auto take) const {
+  const auto run = [&](auto& micro, ForwardBackward* prefix) {
     ForwardBackward pass(model_, *stores_.weights, options_, micro, ActivationMode::kNothing,
                          prefix);
-    micro.old_logprobs = to_vector<float>(logprobs(*stores_.weights, pass, micro));
+    take(micro, logprobs(*stores_.weights, pass, micro));
     return pass;
   };
-  ForwardBackward first = note(pack.first, nullptr);
-  for (MicroBatch& micro : pack.rest) note(micro, micro.is_padding ? nullptr : &first);
+  ForwardBackward first = run(pack.first, nullptr);
+  for (auto& micro : pack.rest) run(micro, micro.is_padding ? nullptr : &first);
 }
 
-// A sample's first token is in `first` and all its other tokens are in one micro-batch, so the
-// sample's entry in `log_ratio_sums` is complete before either micro-batch goes backward.
+void PolicyGradient::note_old_logprobs(Pack& pack) const {
+  for_each_logprobs(pack, [](MicroBatch& micro, const at::Tensor& current) {
+    micro.old_logprobs = to_vector<float>(current);
+  });
+}
+
+void PolicyGradient::Totals::add_log_ratios(const MicroBatch& micro,
+                                            const at::Tensor& current) const {
+  if (!micro.has_loss) return;
+  log_ratio_sums.index_add_(0, to_tensor(micro.samples, current.device()),
+                            current - to_tensor(micro.old_logprobs, current.device()));
+}
+
+// A sample's entry in `log_ratio_sums` must be complete before any of its tokens goes backward.
+// `first` goes forward first and backward last, so that holds unless the pack splits samples.
 LossSums PolicyGradient::add(const Pack& pack, const AfterUnitOfPack& after_unit) {
   const at::Device device = temperature_.device();
   LossSums sums = zero_sums();
@@ -49,6 +62,12 @@ LossSums PolicyGradient::add(const Pack& pack, const AfterUnitOfPack& after_unit
   if (settings_.objective.ratio == Ratio::kSequence && !pack.first.old_logprobs.empty()) {
     totals.lengths = to_tensor(pack.lengths, device);
     totals.log_ratio_sums = at::zeros(totals.lengths.sizes(), totals.lengths.options());
+    totals.lacks_log_ratios = !pack.splits_samples;
+    if (pack.splits_samples) {
+      for_each_logprobs(pack, [&](const MicroBatch& micro, const at::Tensor& current) {
+        totals.add_log_ratios(micro, current);
+      });
+    }
   }
   Forward first = forward(pack.first, nullptr, totals);
   for (const MicroBatch& micro : pack.rest) {
@@ -82,13 +101,8 @@ PolicyGradient::Forward PolicyGradient::forward(const MicroBatch& micro, Forward
     passes.reference.emplace(model_, *stores_.reference, options_, micro, ActivationMode::kNothing,
                              earlier, nullptr, ExpertChoice::kOwn);
   }
-  if (totals.log_ratio_sums.defined()) {
-    const at::Device device = temperature_.device();
-    const at::Tensor log_ratios =
-        logprobs(*stores_.weights, passes.policy, micro) - to_tensor(micro.old_logprobs, device);
-    if (!micro.is_padding)
-      totals.log_ratio_sums.index_add_(0, to_tensor(micro.samples, device), log_ratios);
-  }
+  if (totals.lacks_log_ratios)
+    totals.add_log_ratios(micro, logprobs(*stores_.weights, passes.policy, micro));
   return passes;
 }
 
@@ -104,7 +118,7 @@ void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const To
 at::Tensor PolicyGradient::hidden_gradient(const MicroBatch& micro, const at::Tensor& output,
                                            const TokenScores& scores, const at::Tensor& sums) {
   const Head head{stores_.weights->gather_head(), stores_.gradients->gather_head()};
-  if (micro.is_padding) return at::zeros_like(output);
+  if (!micro.has_loss) return at::zeros_like(output);
 
   const at::Device device = temperature_.device();
   const at::Tensor hidden = output.detach().requires_grad_();

@@ -60,8 +60,13 @@ class PolicyGradient {
     at::Tensor lengths;  // The length of each sample; defined only for a sequence-level ratio.
     // Each sample's sum of `current - old_logprobs` over the tokens that have gone forward so far.
     at::Tensor log_ratio_sums;
+    bool lacks_log_ratios = false;  // Whether each forward pass has to add to those sums.
+
+    void add_log_ratios(const MicroBatch& micro, const at::Tensor& current) const;
   };
 
+  // Runs the pack without a gradient, and calls `take` with each micro-batch and its log-probs.
+  void for_each_logprobs(auto& pack, auto take) const;
   Forward forward(const MicroBatch& micro, Forward* prefix, const Totals& totals) const;
   void backward(const MicroBatch& micro, Forward& passes, const Totals& totals,
                 const AfterUnit& after_unit);

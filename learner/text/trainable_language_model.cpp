@@ -21,13 +21,15 @@ void pad_to_one_shape(std::vector<Pack>& packs, GradientSync& sync) {
   packs.resize(static_cast<std::size_t>(count[0]),
                {.first = padding(), .rest = {}, .lengths = {1}});
 
-  std::vector<double> sizes;
-  sizes.reserve(packs.size());
-  for (const Pack& pack : packs) sizes.push_back(static_cast<double>(pack.rest.size()));
-  sync.all_reduce_max(sizes);
+  std::vector<double> shapes;
+  for (const Pack& pack : packs)
+    shapes.insert(shapes.end(),
+                  {static_cast<double>(pack.rest.size()), pack.splits_samples ? 1.0 : 0});
+  sync.all_reduce_max(shapes);
   for (std::size_t i = 0; i < packs.size(); ++i) {
     std::ranges::stable_sort(packs[i].rest, std::greater(), tokens);
-    packs[i].rest.resize(static_cast<std::size_t>(sizes[i]), padding());
+    packs[i].rest.resize(static_cast<std::size_t>(shapes[2 * i]), padding());
+    packs[i].splits_samples = shapes[(2 * i) + 1] > 0;
   }
 }
 

@@ -18,9 +18,9 @@ namespace sluice {
 Attend span_attention(std::span<const Span> spans, const AttentionSpec& attention,
                       const at::TensorOptions& options);
 
-// Does the same for a learner's pack, in which a context is the span's own slots, after at most one
-// range for its prompt. That lets a GPU attend without copying keys and values. It needs fewest
-// launches if the prompts come first, and their samples follow in the same order.
+// Does the same for a learner's pack, in which a context is the span's own slots, after one range
+// for each span above it in its tree. That lets a GPU attend without copying keys and values. It
+// needs fewest launches if the prompts come first, and their samples follow in the same order.
 Attend pack_attention(std::span<const Span> spans, const AttentionSpec& attention,
                       const at::TensorOptions& options);
 

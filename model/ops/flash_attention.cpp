@@ -122,20 +122,15 @@ struct CallInPlace {
 class AttentionInPlace {
  public:
   AttentionInPlace(std::span<const Span> spans, at::Device device) {
+    std::size_t deepest = 0;
     for (const Span& span : spans) {
       const std::vector<SlotRange>& ranges = span.context.ranges();
-      INVARIANT(ranges.size() <= 2 && ranges.back().count == span.count);
+      INVARIANT(ranges.back().count == span.count);
       add(to_own_tokens_, /*is_causal=*/true, span.first, span.count, ranges.back());
+      deepest = std::max(deepest, ranges.size() - 1);
     }
-    for (auto span = spans.begin(); span != spans.end();) {
-      const std::int64_t first = span->first;
-      const SlotRange prompt = span->context.ranges().front();
-      std::int64_t queries = 0;
-      for (; span != spans.end() && follows(*span, prompt); ++span) queries += span->count;
-      if (queries > 0) add(to_prompts_, /*is_causal=*/false, first, queries, prompt);
-      if (queries == 0) ++span;
-    }
-    for (auto* calls : {&to_own_tokens_, &to_prompts_}) {
+    for (std::size_t depth = 0; depth < deepest; ++depth) add_prefixes(spans, depth);
+    for (auto* calls : {&to_own_tokens_, &to_prefixes_}) {
       for (CallInPlace& each : *calls) each.call.upload(device);
     }
   }
@@ -143,7 +138,7 @@ class AttentionInPlace {
   // Returns what FlashCall::forward does, for the whole of each context.
   [[nodiscard]] Tensors forward(const Tensors& x) const {
     Tensors whole = attend_to_own_tokens(x);
-    for (const CallInPlace& each : to_prompts_) {
+    for (const CallInPlace& each : to_prefixes_) {
       const Tensors part = each.forward(x);
       const at::Tensor logsumexp = each.of_queries(whole[1], 1);
       const at::Tensor share = part[1].sub(logsumexp).sigmoid_().t().unsqueeze(2);
@@ -159,7 +154,7 @@ class AttentionInPlace {
                                  const at::Tensor& gradient) const {
     Tensors sums;
     for (const at::Tensor& input : x) sums.push_back(at::zeros(input.sizes(), input.options()));
-    for (const auto* calls : {&to_own_tokens_, &to_prompts_}) {
+    for (const auto* calls : {&to_own_tokens_, &to_prefixes_}) {
       for (const CallInPlace& each : *calls) {
         const auto parts = each.call.backward(
             each.of_queries(x[0]), each.of_keys(x[1]), each.of_keys(x[2]),
@@ -174,8 +169,22 @@ class AttentionInPlace {
   }
 
  private:
-  static bool follows(const Span& span, SlotRange prompt) {
-    return span.context.ranges().size() == 2 && span.context.ranges()[0].first == prompt.first;
+  // Neighbouring spans whose contexts have the same range at this depth attend to it together.
+  void add_prefixes(std::span<const Span> spans, std::size_t depth) {
+    const auto has_prefix = [&](const Span& span) {
+      return span.context.ranges().size() > depth + 1;
+    };
+    for (auto span = spans.begin();
+         (span = std::find_if(span, spans.end(), has_prefix)) != spans.end();) {
+      const std::int64_t first = span->first;
+      const SlotRange prefix = span->context.ranges()[depth];
+      const auto follows = [&] {
+        return has_prefix(*span) && span->context.ranges()[depth].first == prefix.first;
+      };
+      std::int64_t queries = 0;
+      for (; span != spans.end() && follows(); ++span) queries += span->count;
+      add(to_prefixes_, /*is_causal=*/false, first, queries, prefix);
+    }
   }
 
   // A sequence joins the last call if its queries and its keys both come right after that call's.
@@ -207,7 +216,7 @@ class AttentionInPlace {
   }
 
   std::vector<CallInPlace> to_own_tokens_;
-  std::vector<CallInPlace> to_prompts_;
+  std::vector<CallInPlace> to_prefixes_;
 };
 
 }  // namespace

@@ -12,8 +12,9 @@ namespace sluice {
 // using LibTorch's variable-length FlashAttention. The first gathers a copy of each context.
 Attend flash_attention(std::span<const Span> spans, std::optional<std::int64_t> window,
                        at::Device device);
-// The second is for the spans of `pack_attention`. Each span attends to itself, and a group's
-// samples together attend to their prompt. The two results are merged by their log-sum-exp.
+// The second is for the spans of `pack_attention`. Each span attends to itself, and the spans
+// that share a prefix, such as a prompt, attend to it together. The results are merged by their
+// log-sum-exp.
 Attend flash_attention_in_place(std::span<const Span> spans, at::Device device);
 
 }  // namespace sluice

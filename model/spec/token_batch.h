@@ -15,7 +15,7 @@ using gpu::SlotRange;
 
 // Lists, in order, the slots that hold a sequence's keys and values. A slot is one token's row in
 // the key and value tensors. A generation server's context has a range for each KV cache block, and
-// a learner's context has one range for the prompt and one for the sample.
+// a learner's context has one range for each branch on its path, such as a prompt and a sample.
 class KvSlots {
  public:
   void append(std::int64_t first, std::int64_t count) {

@@ -50,6 +50,7 @@ class Sample(TypedDict):
     messages: list[dict[str, Any]]
     ids: list[int]
     turns: int  # The number of turns that the model took.
+    attributes: dict[str, Any] | None  # Those of an environment in TRL's style, at its end.
 
 
 class Group(TypedDict):
@@ -80,7 +81,14 @@ class Caller:
                 raise BadFunctionError("a built-in reward takes no kwargs")
             return
         # Binding the arguments of an empty group finds a wrong signature before training starts.
-        sample = Sample(text="", answer="", messages=[], ids=[], turns=1)
+        sample = Sample(
+            text="",
+            answer="",
+            messages=[],
+            ids=[],
+            turns=1,
+            attributes={} if setup["has_environment"] else None,
+        )
         row = dict.fromkeys(setup["columns"])
         offered = self.arguments(
             Group(row=row, prompt="", has_messages=False, samples=[sample], rewards=[], version=0)
@@ -163,6 +171,8 @@ class Caller:
             "log_extra": lambda *_, **__: None,
             **({"rewards": group["rewards"]} if self.is_filter else {}),
         }
+        if any(sample["attributes"] is not None for sample in samples):
+            ours["environments"] = [SimpleNamespace(**s["attributes"] or {}) for s in samples]
         taken = {*ours, "prompt"}
         return ours | {k: for_each_sample(v) for k, v in group["row"].items() if k not in taken}
 

@@ -10,7 +10,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Callable
 
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
@@ -55,11 +55,12 @@ def users_code() -> Iterator[None]:
         os._exit(status)
 
 
-def continue_under_guard() -> None:
+def continue_under_guard(report: Callable[[int], None] = lambda _: None) -> None:
     """Forks, and returns in the child.
 
     The parent adopts the child's orphans. Once the child ends, or the parent gets SIGTERM or loses
-    its own parent, it kills them all and exits with the child's status.
+    its own parent, it kills them all and exits with the child's status. If the child ended by
+    itself, `report` first gets that status.
     """
     awaited = {signal.SIGTERM, signal.SIGCHLD}
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
@@ -79,6 +80,9 @@ def continue_under_guard() -> None:
         for pid in orphans:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
+    if status is not None:
+        with contextlib.suppress(OSError):
+            report(status)
     os._exit(status or 0)
 
 
@@ -94,6 +98,10 @@ def reap(child: int) -> int | None:
 
 
 def children() -> list[int]:
+    try:  # Usually there is none, and the search takes long on a busy host.
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return []
     found = []
     for entry in Path("/proc").iterdir():
         with contextlib.suppress(ValueError, ChildProcessError):  # Only a child can be waited for.

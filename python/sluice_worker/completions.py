@@ -8,6 +8,7 @@ from sluice_scorer.calling import Sample
 from .chat.prompts import Prompts
 from .chat.thoughts import split_thought
 from .chat.turn_codec import Message, TurnCodec
+from .episode_record import EpisodeRecord
 from .episodes import Episode
 
 
@@ -19,7 +20,7 @@ def read_samples(
     texts = tokenizer.batch_decode(ids, skip_special_tokens=True)
     if episodes:
         return [
-            Sample(text=text, answer=each.answer, messages=each.messages, ids=own, turns=each.turns)
+            sample_of(each, text) | {"ids": own}
             for text, own, each in zip(texts, ids, episodes, strict=True)
         ]
     codec = TurnCodec(tokenizer, {})
@@ -31,9 +32,21 @@ def read_samples(
             messages=[message_of(tokenizer, prompt_ids, own, text)],
             ids=own,
             turns=1,
+            attributes=None,
         )
         for text, own in zip(texts, ids, strict=True)
     ]
+
+
+def sample_of(episode: EpisodeRecord, text: str) -> Sample:
+    return Sample(
+        text=text,
+        answer=episode.answer,
+        messages=episode.messages,
+        ids=episode.ids,
+        turns=episode.turns,
+        attributes=episode.attributes,
+    )
 
 
 def message_of(tokenizer: Any, prompt_ids: list[int] | None, ids: list[int], text: str) -> Message:

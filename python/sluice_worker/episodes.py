@@ -8,6 +8,7 @@ from typing import Any
 from .chat.thoughts import opens_thought, split_thought
 from .chat.tool_calls import Call
 from .chat.turn_codec import Message, TurnCodec
+from .episode_record import EpisodeRecord
 from .errors import UserError
 from .processes import variables
 from .processes.pool import LostError, Pool, Process
@@ -16,23 +17,17 @@ MALFORMED = "the call is malformed. Write it in exactly the form that was descri
 
 
 @dataclass
-class Episode:
-    """The state of one multi-turn sample."""
+class Episode(EpisodeRecord):
+    """The state of one sample whose turns tools or an environment answer."""
 
     codec: TurnCodec
-    ids: list[int] = field(default_factory=list)
-    messages: list[Message] = field(default_factory=list)
-    answer: str = ""  # The text of the last turn, after any <think> section.
     in_thought: bool = False  # Whether the template has opened <think> for the next turn.
-    reward: float = 0.0  # The sum of the environment's rewards.
-    error: str = ""  # If this is set, the sample has failed.
-    seconds: float = 0.0  # The time that the environment or tools have taken.
-    turns: int = 0
-    tool_calls: int = 0
     tool_errors: int = 0
-    cut_short: bool = False  # Whether a limit on turns, tokens or time ended the episode.
     process: Process | None = None  # The process that hosts this episode's environment.
     busy: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def metrics(self) -> dict[str, float]:
+        return super().metrics() | {"tool_errors": self.tool_errors}
 
 
 class Episodes:
@@ -45,8 +40,14 @@ class Episodes:
         self.max_tokens = request["config"]["sampling"]["max_new_tokens"]
         self.max_seconds = request["episode_seconds"]
         setup = {"environment": task["environment"], "tools": task["tools"], "files": sources}
+        setup |= {"has_rewards": bool(task["reward"]), "max_turns": self.max_turns}
         key = "task.environment" if self.has_environment else "task.tools"
         self.pool = Pool(request, setup, key, variables.for_episodes(task["pass_env"]))
+
+    @property
+    def has_step(self) -> bool:
+        """Returns whether an environment answers every turn. Otherwise tools answer the calls."""
+        return bool(self.pool.loaded["has_step"])
 
     async def begin(self, group: list[Episode], columns: dict[str, Any]) -> str:
         """Returns what the environments add to the prompt. Raises UserError."""
@@ -80,7 +81,7 @@ class Episodes:
         reasoning = {"reasoning_content": thought} if thought else {}
         episode.messages.append({"role": "assistant", **reasoning, "content": episode.answer})
         async with episode.busy:
-            messages = await (self.step if self.has_environment else self.call_tools)(episode)
+            messages = await (self.step if self.has_step else self.call_tools)(episode)
         try:
             reply = episode.codec.encode(messages, ids[-1]) if messages else []
         except UserError as error:
@@ -88,6 +89,7 @@ class Episodes:
         if reply and not self.may_go_on(episode, len(reply)):
             episode.cut_short, reply = True, []
         if not reply:
+            await self.conclude(episode)
             await self.end(episode)
             return []
         episode.ids += reply
@@ -101,6 +103,14 @@ class Episodes:
             and len(episode.ids) + reply_tokens < self.max_tokens
             and episode.seconds < self.max_seconds
         )
+
+    async def conclude(self, episode: Episode) -> None:
+        """Gets the reward and the attributes of an environment in TRL's style."""
+        if self.has_step or episode.error:
+            return
+        async with episode.busy:
+            if result := await self.ask_environment(episode, "get_reward"):
+                episode.reward, episode.attributes = result
 
     async def end(self, episode: Episode) -> None:
         async with episode.busy:
@@ -119,16 +129,14 @@ class Episodes:
         if not (result := await self.ask_environment(episode, "step", episode.answer)):
             return []
         observation, reward, done = result
-        episode.reward += reward
+        episode.reward = (episode.reward or 0.0) + reward
         return [] if done else [{"role": "user", "content": observation}]
 
-    async def ask_environment(self, episode: Episode, method: str, argument: Any) -> Any:
+    async def ask_environment(self, episode: Episode, method: str, *arguments: Any) -> Any:
         if episode.process is None:
             return None
         try:
-            reply = await self.pool.ask(
-                episode.process, {"method": method, "arguments": [argument]}
-            )
+            reply = await self.pool.ask(episode.process, {"method": method, "arguments": arguments})
         except LostError as error:
             episode.process, reply = None, {"error": str(error)}
         if "error" in reply:
@@ -148,6 +156,8 @@ class Episodes:
                 episode.cut_short = True
                 return []
             results.append(await self.call_tool(episode, call))
+            if episode.error:
+                return []
         return results
 
     async def call_tool(self, episode: Episode, call: Call) -> Message:
@@ -155,7 +165,11 @@ class Episodes:
         if call:
             request = {"method": "call", "arguments": [call["name"], call["arguments"]]}
             # A call may have had side effects, so it is never retried.
-            reply = await self.pool.call(request, attempts=1)
+            reply = await (
+                self.call_method(episode, request)
+                if self.has_environment
+                else self.pool.call(request, attempts=1)
+            )
         episode.seconds += reply.get("seconds", self.pool.call_seconds)
         episode.tool_calls += 1
         episode.tool_errors += "error" in reply
@@ -163,3 +177,13 @@ class Episodes:
             reply["result"] if "result" in reply else "Error: " + reply["error"].partition("\n")[0]
         )
         return {"role": "tool", "name": call["name"] if call else "", "content": text}
+
+    async def call_method(self, episode: Episode, request: dict[str, Any]) -> dict[str, Any]:
+        """An environment's state is lost with its process, so a timeout fails the sample."""
+        try:
+            if episode.process:
+                return await self.pool.ask(episode.process, request)
+        except LostError as error:
+            episode.process = None
+            episode.error = f"the environment's {request['arguments'][0]} failed: {error}"
+        return {"error": episode.error}

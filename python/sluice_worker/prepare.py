@@ -26,7 +26,7 @@ from .data.sources import read_tables
 from .data.table import Table
 from .episodes import Episode, Episodes
 from .errors import UserError
-from .scoring import NO_SCORE, read_sources
+from .scoring import DUMMY_COMPLETION, NO_SCORE, read_sources
 from .task import Task, open_task
 
 ROWS_AT_ONCE = 1024
@@ -34,7 +34,6 @@ ROWS_AT_ONCE = 1024
 # has loaded a tokenizer.
 MOST_IDS_KEPT = 1 << 20
 FEW_SAMPLES_IN_FLIGHT = 32
-DUMMY_COMPLETION = "42"  # The reward is tried on this text, since nothing has been sampled yet.
 
 
 def main() -> None:
@@ -55,8 +54,8 @@ def main() -> None:
 async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any]:
     """Runs every check. The launcher downloads the weights later, once it knows that they fit."""
     model, task = request["config"]["model"], request["config"]["task"]
-    tables = read_tables(task, request["data_fingerprint"])
-    warnings += check_tables(tables, request)
+    tables = [] if "serving" in request else read_tables(task, request["data_fingerprint"])
+    warnings += check_tables(tables, request) if tables else []
     folder = model_files.fetch(request["base"] or model["path"], model_files.SMALL_FILES)
     if (folder / "adapter_config.json").exists() and not (folder / "config.json").exists():
         raise UserError(
@@ -65,6 +64,29 @@ async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any
         )
     if not model_files.has_type(folder, request["model_types"]):
         return {"model_folder": str(folder)}  # The launcher reports what is wrong with the model.
+    inputs = {"model_folder": str(folder)}
+    inputs |= {
+        f"{kind}_fingerprint": table.fingerprint()
+        for kind, table in zip(("data", "eval"), tables, strict=False)
+    }
+    if not task["agent"]:
+        return inputs | await prepare_prompts(request, tables, folder)
+    from .agents.prepare import (
+        prepare_agent,
+        prepare_serving,
+    )  # The HTTP library is slow to import.
+
+    if "serving" in request:
+        return inputs | await prepare_serving(request, folder)
+    for table in tables:
+        check_answers(table, task)
+    return inputs | await prepare_agent(request, tables, folder, warnings)
+
+
+async def prepare_prompts(
+    request: dict[str, Any], tables: list[Table], folder: Path
+) -> dict[str, Any]:
+    task = request["config"]["task"]
     sources = read_sources(task)
     async with open_task(request, tables, folder, sources) as parts:
         prompts = await parts.prompts
@@ -77,7 +99,7 @@ async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any
             check_answers(table, task)
         if parts.episodes:
             codec = TurnCodec(tokenizer, prompts[0].template_arguments(0))
-            codec.check("user" if task["environment"] else "tool")
+            codec.check("user" if parts.episodes.has_step else "tool")
         size = 0
         if parts.episodes and task["environment"]:
             size = await environment_bytes(parts.episodes, prompts[0], request)
@@ -85,9 +107,6 @@ async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any
             for each, counts in zip(prompts, lengths, strict=True):
                 counts[0] = await try_row(parts, each, request["config"]["sampling"]["group_size"])
     return {
-        "model_folder": str(folder),
-        "data_fingerprint": tables[0].fingerprint(),
-        "eval_fingerprint": tables[1].fingerprint() if task["eval_data"] else "",
         "sources": sources,
         "end_tokens": [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id],
         "prompt_tokens": lengths[0],
@@ -169,7 +188,7 @@ async def try_row(parts: Task, prompts: Prompts, samples: int) -> int:
             if episode.error:
                 raise UserError(f"task.environment: {context}, {episode.error}")
     read = read_samples(prompts, 0, [ids] * samples, episodes, in_thought=False)
-    group = parts.scoring.group_of(row, read, 0)
+    group = parts.scoring.group_of(row, row[prompts.field], read, 0)
     scores = await parts.scoring.score(group, episodes)
     if scores.error not in ("", NO_SCORE):
         raise UserError(f"task.reward: {context}, {scores.error}")

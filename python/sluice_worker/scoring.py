@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
@@ -14,13 +14,14 @@ from sluice_scorer.calling import Group, Outcome, Sample
 
 from .chat.prompts import has_turns
 from .data.table import Row
-from .episodes import Episode
+from .episode_record import EpisodeRecord
 from .errors import UserError
 from .processes import variables
 from .processes.pool import Pool
 
 FEWEST_SCORED_SAMPLES = 2  # Fewer rewards than this cannot be compared, so the filter is skipped.
 MAX_METRICS = 256
+DUMMY_COMPLETION = "42"  # `sluice check` tries rewards on this text, since it samples nothing.
 NO_SCORE = "every reward returned None for a sample"
 
 
@@ -49,12 +50,13 @@ class Scoring:
         task, train = request["config"]["task"], request["config"]["train"]
         steps_per_epoch = Fraction(rows, train["groups_per_step"])
         self.task = task
-        self.has_environment = bool(task["environment"])
+        # This names the part of the reward that episodes may bring with them.
+        self.own_part = "agent" if task["agent"] else "environment" if task["environment"] else ""
         self.weights = [reward["weight"] for reward in task["reward"]]
         rewards = [reward["function"] for reward in task["reward"]]
         self.names = short_names(rewards)
         self.pass_by = request["config"]["eval"]["pass_by"]
-        self.parts = [*self.names, *(["environment"] if self.has_environment else [])]
+        self.parts = [*self.names, *([self.own_part] if self.own_part else [])]
         if self.pass_by and self.pass_by not in self.parts:
             raise UserError(
                 f"eval.pass_by: expected one of {', '.join(self.parts)}, not {self.pass_by!r}"
@@ -67,13 +69,14 @@ class Scoring:
             "files": sources,
             "answer_field": task["answer_field"],
             "columns": columns,
+            "has_environment": bool(task["environment"]),
             "steps": train["steps"] or math.ceil(train["epochs"] * steps_per_epoch),
             "steps_per_epoch": steps_per_epoch,
         }
         self.pool = Pool(request, setup, "task.reward", variables.for_rewards(task["pass_env"]))
 
-    def group_of(self, row: Row, samples: list[Sample], version: int) -> Group:
-        prompt, system = row[self.task["prompt_field"]], self.task["system_prompt"]
+    def group_of(self, row: Row, prompt: Any, samples: list[Sample], version: int) -> Group:
+        system = self.task["system_prompt"]
         if self.task["conversational"]:
             prompt = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
             if system and prompt[0]["role"] != "system":
@@ -81,14 +84,16 @@ class Scoring:
         return Group(
             row=row,
             prompt=prompt,
-            has_messages=has_turns(self.task) or not isinstance(prompt, str),
+            has_messages=has_turns(self.task)
+            or bool(self.task["agent"])
+            or not isinstance(prompt, str),
             samples=samples,
             rewards=[],
             version=version,
         )
 
     async def score(
-        self, group: Group, episodes: list[Episode], *, held_out: bool = False
+        self, group: Group, episodes: Sequence[EpisodeRecord], *, held_out: bool = False
     ) -> Scores:
         """`episodes` is empty unless the samples have turns."""
         count = len(group["samples"])
@@ -110,16 +115,17 @@ class Scoring:
         return scores
 
     def judge(
-        self, totals: list[float | None], results: list[Result], episodes: list[Episode]
+        self, totals: list[float | None], results: list[Result], episodes: Sequence[EpisodeRecord]
     ) -> list[float | None]:
         """Returns the scores that decide whether each held-out sample passes, for pass@k.
 
         A sum of rewards cannot decide that, since a well-formed wrong answer may reach 1.
         """
         if not self.pass_by:
-            return totals if len(self.parts) == 1 else []
-        of_environment = Result([episode.reward for episode in episodes])
-        outcomes = [*results, of_environment][self.parts.index(self.pass_by)].outcomes
+            has_own = any(episode.reward is not None for episode in episodes)
+            return totals if len(self.names) + has_own <= 1 else []
+        own = Result([episode.reward for episode in episodes])
+        outcomes = [*results, own][self.parts.index(self.pass_by)].outcomes
         return [
             outcome if isinstance(outcome, float) and total is not None else None
             for outcome, total in zip(outcomes, totals, strict=True)
@@ -169,18 +175,20 @@ class Scoring:
             result.logged = logs_of(together)
         return result
 
-    def combine(self, results: list[Result], episodes: list[Episode]) -> Scores:
+    def combine(self, results: list[Result], episodes: Sequence[EpisodeRecord]) -> Scores:
         scores = Scores([], metrics=episode_metrics(episodes))
-        if self.has_environment and (played := [e.reward for e in episodes if not e.error]):
-            scores.metrics["rewards/environment"] = fmean(played)
+        if own := [each.reward for each in episodes if each.reward is not None and not each.error]:
+            scores.metrics[f"rewards/{self.own_part}"] = fmean(own)
         for sample in range(len(episodes) or len(results[0].outcomes)):
             error, earned = (
-                (episodes[sample].error, episodes[sample].reward) if episodes else ("", 0.0)
+                (episodes[sample].error, episodes[sample].reward) if episodes else ("", None)
             )
             outcomes = [result.outcomes[sample] for result in results]
-            error = error or self.failure(outcomes)
+            error = error or self.failure(outcomes, earned)
             weighted = zip(self.weights, outcomes, strict=True)
-            total = sum((w * value for w, value in weighted if isinstance(value, float)), earned)
+            total = sum(
+                (w * value for w, value in weighted if isinstance(value, float)), earned or 0.0
+            )
             scores.rewards.append(None if error else total)
             scores.error = scores.error or error
 
@@ -191,12 +199,12 @@ class Scoring:
                 scores.metrics[f"rewards/{name}/{key:.100}"] = fmean(logged)
         return scores
 
-    def failure(self, outcomes: list[Outcome]) -> str:
+    def failure(self, outcomes: list[Outcome], earned: float | None) -> str:
         """Returns why a sample has no reward, or an empty string if the sample has one."""
         for name, outcome in zip(self.names, outcomes, strict=True):
             if isinstance(outcome, str):
                 return f"the reward {name} failed: {outcome}"
-        is_scored = self.has_environment or any(outcome is not None for outcome in outcomes)
+        is_scored = any(outcome is not None for outcome in [*outcomes, earned])
         return "" if is_scored else NO_SCORE
 
 
@@ -208,15 +216,18 @@ def logs_of(*replies: dict[str, Any]) -> dict[str, list[float]]:
     return logged
 
 
-def episode_metrics(episodes: list[Episode]) -> dict[str, float]:
-    names = ("turns", "tool_calls", "tool_errors", "cut_short") if episodes else ()
-    return {f"episodes/{name}": fmean(getattr(each, name) for each in episodes) for name in names}
+def episode_metrics(episodes: Sequence[EpisodeRecord]) -> dict[str, float]:
+    each = [episode.metrics() for episode in episodes]
+    return {
+        f"episodes/{name}": fmean(own[name] for own in each) for name in (each[0] if each else ())
+    }
 
 
 def read_sources(task: dict[str, Any], imported: Iterable[str] = ()) -> dict[str, bytes]:
     """Reads the user's files once, so that a later edit does not reach new processes."""
     functions = [reward["function"] for reward in task["reward"]]
     functions += [task["filter"] or "", task["environment"] or "", *task["tools"]]
+    functions += [task["agent"]] if isinstance(task["agent"], str) else []
     sources = [*(function.rpartition(":")[0] for function in functions), *imported]
     try:
         return {source: Path(source).read_bytes() for source in sources if source.endswith(".py")}

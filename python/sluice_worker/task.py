@@ -34,6 +34,10 @@ async def tokenizer_within(seconds: float, model: Path) -> Any:
         ) from None
 
 
+def common_columns(tables: list[Table]) -> list[str]:
+    return [name for name in tables[0].columns if name in tables[-1].columns]
+
+
 @contextlib.asynccontextmanager
 async def open_task(
     request: dict[str, Any], tables: list[Table], model: Path, sources: dict[str, bytes]
@@ -53,7 +57,6 @@ async def open_task(
             stop_template_clock(request["started"])
             return [Prompts(table, loaded_tokenizer, task, tools) for table in tables]
 
-        columns = [name for name in tables[0].columns if name in tables[-1].columns]
-        scoring = Scoring(request, columns, len(tables[0].rows), sources)
+        scoring = Scoring(request, common_columns(tables), len(tables[0].rows), sources)
         await pools.enter_async_context(scoring.pool)
         yield Task(asyncio.create_task(read_prompts()), scoring, episodes)

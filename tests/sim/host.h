@@ -59,6 +59,7 @@ struct Host : Process {
 };
 
 std::unique_ptr<Process> make_learner_host(Stage& stage, const Origin& origin);
+std::unique_ptr<Process> make_worker_host(Stage& stage);
 std::unique_ptr<Process> make_server_host(Stage& stage, const Origin& origin);
 
 }  // namespace sluice::sim

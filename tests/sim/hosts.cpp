@@ -4,11 +4,9 @@
 #include "actors/rollout/rollout.h"
 #include "tests/sim/host.h"
 
-// Implements the simulated manager, rollout and worker processes, and picks the host for each role.
+// Implements the simulated manager and rollout processes, and picks the host for each role.
 namespace sluice::sim {
 namespace {
-
-using namespace std::chrono_literals;
 
 struct ManagerHost final : Host<Manager> {
   using Host::Host;
@@ -17,33 +15,6 @@ struct ManagerHost final : Host<Manager> {
             "no more are in flight than may be");
     return driver.take();
   }
-};
-
-// Like the Python worker, this worker stamps each answer with the recovery number of the request.
-struct WorkerHost final : Process {
-  explicit WorkerHost(Stage& shared) : stage(shared) {}
-
-  void receive(Envelope<Message> envelope) override {
-    const Recovery recovery = envelope.origin.recovery;
-    if (const auto* fetch = std::get_if<FetchPrompt>(&envelope.message)) {
-      return send(recovery, Prompt{fetch->lease, Array<Token>({static_cast<Token>(fetch->row)})});
-    }
-    const auto& score = std::get<Score>(envelope.message);
-    const Row kind = stage.scenario.rows[score.row];
-    if (kind == Row::kKillsWorker) throw Crash();
-    Scored scored{score.lease, {0, 1}, "", kind == Row::kFiltered ? "by its row" : "", {}, {}};
-    if (kind == Row::kUnscorable) scored = {score.lease, Rewards(2), "by its row", "", {}, {}};
-    stage.world.after(stage.rng.up_to(kind == Row::kSlow ? 7s : 200ms), *this,
-                      [this, recovery, scored] { send(recovery, scored); });
-  }
-  void tick() override { send({}, Heartbeat{}); }
-  std::vector<Delivery> end_turn() override { return std::exchange(deliveries, {}); }
-  void send(Recovery recovery, Message message) {
-    deliveries.push_back({rollout_of(id.name), {{id, recovery}, std::move(message)}});
-  }
-
-  Stage& stage;
-  std::vector<Delivery> deliveries;
 };
 
 }  // namespace
@@ -56,7 +27,7 @@ std::unique_ptr<Process> make_host(Stage& stage, const Origin& origin, int worke
   }
   if (role_of(name) == Role::kLearner) return make_learner_host(stage, origin);
   if (role_of(name) == Role::kGeneration) return make_server_host(stage, origin);
-  if (role_of(name) == Role::kWorker) return std::make_unique<WorkerHost>(stage);
+  if (role_of(name) == Role::kWorker) return make_worker_host(stage);
   return std::make_unique<Host<Rollout>>(stage, Rollout(config, {}, worker_of(name), worker_pid),
                                          origin);
 }

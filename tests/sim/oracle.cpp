@@ -9,6 +9,8 @@
 #include "actors/protocol/names.h"
 #include "rollout/prompt_order.h"
 
+#include "tests/support/groups.h"
+
 namespace sluice::sim {
 namespace {
 
@@ -43,14 +45,19 @@ WeightsId Oracle::train(WeightsId parent, const std::vector<Group>& batch, Step 
   }
   Weights child{version + 1, parent};
   for (const Group& any : batch) {
-    const auto& group = std::get<TextGroup>(any);
-    child.rows.insert(group.prompt[0]);
-    for (std::int64_t i = 0; i < group.completions.tokens.size(); ++i) {
-      const WeightsId sampler = group.completions.tokens[i];
+    const TrajectoryTree& tree = std::get<TextGroup>(any).tree;
+    child.rows.insert(tree.tokens[0]);
+    const std::vector<Token> sampled = sampled_tokens(tree);
+    if (scenario_.config.task.has_agent()) {
+      require(std::ssize(sampled) == kCallsOfAnEpisode * scenario_.config.sampling.group_size *
+                                         scenario_.config.sampling.max_new_tokens,
+              "each token that an agent got is trained once");
+    }
+    for (std::size_t i = 0; i < sampled.size(); ++i) {
+      const WeightsId sampler = sampled[i];
       require(sampler != kMixedWeights, "no token comes from mixed weights");
       require(descends(parent, sampler), "no token comes from a history that was given up");
-      require(family_[sampler].version == group.completions.versions[i],
-              "a token's version is true");
+      require(family_[sampler].version == tree.versions[i], "a token's version is true");
       require(version - family_[sampler].version <= gate.max_staleness, "no token is too stale");
     }
   }

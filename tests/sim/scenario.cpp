@@ -52,6 +52,8 @@ Scenario::Scenario(Rng& rng, Size extent)
                                      inputs.prompt_tokens.begin() + 3);
   }
 
+  if (size == Size::kSmall && rng.chance(0.3)) config.task.agent_function = "simulated";
+
   if (calm) return;
   fault_rates = {.loss = rng.among({0.0, 0.02, 0.2}),
                  .duplication = rng.among({0.0, 0.1}),

@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "rollout/trajectory.h"
+#include "rollout/tree_builder.h"
 
 namespace sluice {
 
@@ -21,9 +21,25 @@ inline Completions completions_of(const std::vector<std::vector<Token>>& samples
   return result;
 }
 
-inline TextGroup group_of(std::vector<Token> prompt, const std::vector<std::vector<Token>>& samples,
-                          Rewards rewards) {
-  return {Array<Token>(std::move(prompt)), completions_of(samples), std::move(rewards)};
+inline TextGroup scored_group(std::span<const Token> prompt, const Completions& completions,
+                              Rewards rewards) {
+  TextGroup group = text_group(prompt, completions);
+  group.rewards = std::move(rewards);
+  return group;
+}
+
+inline TextGroup group_of(const std::vector<Token>& prompt,
+                          const std::vector<std::vector<Token>>& samples, Rewards rewards) {
+  return scored_group(prompt, completions_of(samples), std::move(rewards));
+}
+
+inline std::vector<Token> sampled_tokens(const TrajectoryTree& tree) {
+  std::vector<Token> sampled;
+  for (auto next = tree.tokens.begin(); const Segment& segment : tree.segments) {
+    if (segment.sample) sampled.insert(sampled.end(), next, next + segment.length);
+    next += segment.length;
+  }
+  return sampled;
 }
 
 template <class T>

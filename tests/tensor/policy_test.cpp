@@ -48,7 +48,7 @@ struct Fixture : SmallPolicy {
       }
       Rewards rewards(request.samples, 0);
       rewards[0] = 1;
-      return {request.prompt, finished, rewards};
+      return scored_group(request.prompt.span(), finished, rewards);
     }
 
     Scheduler scheduler;
@@ -124,8 +124,8 @@ TEST_CASE_METHOD(Fixture, "a prompt's samples all differ, and depend on the seed
   busy.submit(request_for(2, 30, 5, 4));
 
   Request request = request_for(1, 5, 8, 16);
-  const auto tokens = values_of(quiet.generate(request).completions.tokens);
-  CHECK(tokens == values_of(busy.generate(request).completions.tokens));
+  const auto tokens = values_of(quiet.generate(request).tree.tokens);
+  CHECK(tokens == values_of(busy.generate(request).tree.tokens));
   std::set<std::vector<Token>> distinct;
   for (auto start = tokens.begin(); start != tokens.end(); start += 16) {
     distinct.emplace(start, start + 16);
@@ -135,7 +135,7 @@ TEST_CASE_METHOD(Fixture, "a prompt's samples all differ, and depend on the seed
   SECTION("another seed") { ++request.seed; }
   SECTION("another epoch") { ++request.prompt_id.epoch; }
   SECTION("another row with the same prompt") { ++request.prompt_id.row; }
-  CHECK(tokens != values_of(quiet.generate(request).completions.tokens));
+  CHECK(tokens != values_of(quiet.generate(request).tree.tokens));
 }
 
 TEST_CASE_METHOD(Fixture, "graphs, fused kernels and planning ahead change no sample", "[device]") {
@@ -153,11 +153,12 @@ TEST_CASE_METHOD(Fixture, "graphs, fused kernels and planning ahead change no sa
         {Kernel::kRmsNorm, Kernel::kDecodeAttention, Kernel::kFusedQkv, Kernel::kSampling});
     Server reference(*this);
     reference.load({version}, weights);
-    const Completions expected = reference.generate(request).completions;
+    reference.generate(request);
+    const Completions& expected = reference.finished;
     REQUIRE(std::ranges::min(expected.lengths) < std::ranges::max(expected.lengths));
-    REQUIRE(values_of(found.completions.tokens) == values_of(expected.tokens));
+    REQUIRE(values_of(found.tree.tokens) == values_of(expected.tokens));
     for (std::int64_t i = 0; i < expected.tokens.size(); ++i)
-      REQUIRE_THAT(found.completions.logprobs[i], near(expected.logprobs[i], 1e-4));
+      REQUIRE_THAT(found.tree.logprobs[i], near(expected.logprobs[i], 1e-4));
     weights = present(train(trainer, {{found}}).weights);
   }
 }
@@ -170,10 +171,9 @@ TEST_CASE_METHOD(Fixture, "the loss is the mean over tokens, however the batch i
   server.load({0}, first.run(LoadJob{}).weights);
   TextGroup scored = server.generate(request_for(1, 4, 2, 1));
   const float logprob =
-      scored.completions.logprobs[0] - (std::numbers::ln2_v<float> / 2);  // A is -1 / sqrt 2.
-  scored.completions = completions_of({{scored.completions.tokens[0]}, {1, 2, 3, 4, 5}});
-  scored.completions.logprobs = Array<float>({logprob, -100, -100, -100, -100, -100});
-  scored.rewards = {0, 1};
+      scored.tree.logprobs[0] - (std::numbers::ln2_v<float> / 2);  // A is -1 / sqrt 2.
+  scored = group_of({1, 2, 3, 4}, {{server.finished.tokens[0]}, {1, 2, 3, 4, 5}}, {0, 1});
+  scored.tree.logprobs = Array<float>({logprob, -100, -100, -100, -100, -100});
   const TextGroup uniform = group_of({5, 6}, {{1, 2, 3}, {4}}, {1, 1});
 
   const int budget = GENERATE(1000, 8, 1);
@@ -189,7 +189,7 @@ TEST_CASE_METHOD(Fixture, "the loss is the mean over tokens, however the batch i
 TEST_CASE_METHOD(Fixture, "a step that is not finite is not published, and leaves no trace") {
   const TextGroup good = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
   TextGroup bad = good;
-  bad.completions.logprobs = Array<float>({NAN, -1, -1});
+  bad.tree.logprobs = Array<float>({NAN, -1, -1});
   Trainer unlucky(settings);
   Trainer lucky(settings);
   unlucky.run(LoadJob{});

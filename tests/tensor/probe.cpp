@@ -144,7 +144,7 @@ struct Probe {
       for (const auto& [id, completions] : scheduler.apply(forced, experts)) {
         last = completions;
         for (const PolicyVersion version : completions.versions)
-          versions[id.value].push_back(version.value);
+          versions[id.group].push_back(version.value);
       }
       if (!swaps) continue;
       weights = serve(after);
@@ -185,9 +185,9 @@ struct Probe {
     const ReplicatedParams weights(layout, trained());
     const Generated generated = generate(request["prompt"], request["samples"], 2,
                                          request["swap_at"], load("earlier", layout), trained());
-    const std::vector<Group> groups{
-        TextGroup{Array<Token>(request["prompt"].get<std::vector<Token>>()), generated.completions,
-                  Rewards(request["samples"].size(), 0)}};
+    const std::vector<Group> groups{scored_group(request["prompt"].get<std::vector<Token>>(),
+                                                 generated.completions,
+                                                 Rewards(request["samples"].size(), 0))};
     const Pack pack = pack_groups(groups, request["budget"], {});
     std::map<std::int64_t, Tensors> by_sample;
     const auto run = [&](const MicroBatch& micro, ForwardBackward* prefix) {
@@ -228,7 +228,7 @@ struct Probe {
     while (const auto plan = scheduler.plan()) {
       const TokensSampled tokens = runner.run(StepJob{{*plan}});
       for (const auto& [id, completions] : scheduler.apply(tokens.drawn, tokens.routing))
-        texts[id.value] = values_of(completions.tokens);
+        texts[id.group] = values_of(completions.tokens);
     }
     std::cout << texts;
   }
@@ -254,10 +254,25 @@ struct Probe {
     std::cout << Json(sums.loss / sums.tokens) << "\n";
   }
 
+  static Completions read_completions(const Json& json, const Json& samples) {
+    Completions completions = completions_of(samples);
+    completions.logprobs = Array<float>(json["logprobs"].get<std::vector<float>>());
+    completions.routing = Array<ExpertId>(json.value("routing", std::vector<ExpertId>()));
+    return completions;
+  }
+
+  // A group has either a prompt with its samples, or the calls that an agent's episodes made.
   static TextGroup read_group(const Json& json) {
-    TextGroup group = group_of(json["prompt"], json["samples"], {});
-    group.completions.logprobs = Array<float>(json["logprobs"].get<std::vector<float>>());
-    group.completions.routing = Array<ExpertId>(json.value("routing", std::vector<ExpertId>()));
+    TreeBuilder tree;
+    if (json.contains("prompt"))
+      tree.add_samples(json["prompt"].get<std::vector<Token>>(),
+                       read_completions(json, json["samples"]));
+    for (const Json& call : json.value("calls", Json::array())) {
+      tree.add_answer(call["prompt"].get<std::vector<Token>>(),
+                      read_completions(call, Json::array({call["answer"]})),
+                      static_cast<int>(call["answer"].size()), call["episode"]);
+    }
+    TextGroup group{tree.build(), std::vector<int>(json["rewards"].size())};
     for (const Json& reward : json["rewards"]) {
       group.rewards.push_back(reward.is_null() ? std::nullopt
                                                : std::optional(reward.get<double>()));

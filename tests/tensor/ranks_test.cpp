@@ -72,7 +72,7 @@ TEST_CASE_METHOD(SmallPolicy, "ranks get one plain rank's weights, sharded, offl
   const std::array all_shares{Shares{{a, b, c, d}}, Shares{{a, c, d}, {b}},
                               Shares{{}, {a, b}, {c, d}}, Shares{{d}, {a}, {}, {b, c}}};
   const auto minibatch_of = [&](const Group& group) {
-    return std::get<TextGroup>(group).prompt[0] < 10 ? 0 : settings.optimizer.minibatches - 1;
+    return std::get<TextGroup>(group).tree.tokens[0] < 10 ? 0 : settings.optimizer.minibatches - 1;
   };
   Ranks plain(settings, 1);
   std::vector<Updated> expected;
@@ -108,14 +108,38 @@ TEST_CASE_METHOD(SmallPolicy, "ranks get one plain rank's weights, sharded, offl
   }
 }
 
+TEST_CASE_METHOD(SmallPolicy,
+                 "a sequence's ratio covers an episode that fills many micro-batches") {
+  TreeBuilder tree;
+  for (Token call = 0; call < 6; ++call) {
+    const Completions answer = completions_of({{call, 3, 4, call}}, {}, -3);
+    tree.add_answer(std::vector<Token>{1, 2, call + 5, 7}, answer, 4, call % 2);
+  }
+  const TextGroup branching{.tree = tree.build(), .lengths = {12, 12}, .rewards = {1, 0}};
+  const TextGroup plain = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
+  settings.optimizer.passes = 3;
+  settings.optimizer.epsilon = 1e-2;
+  settings.text.gradient.objective.ratio = Ratio::kSequence;
+  settings.text.micro_batch_tokens = 1000;
+  const Updated whole = Ranks(settings, 1).train({{branching, plain}});
+
+  settings.text.micro_batch_tokens = 6;
+  REQUIRE(pack_groups(std::vector<Group>{branching}, 6, {}).splits_samples);
+  settings.sharding.splits_weights = GENERATE(false, true);
+  const Updated split = Ranks(settings, 2).train({{branching}, {plain}});
+  CHECK(split.sums.tokens == whole.sums.tokens);
+  CHECK_THAT(split.sums.loss, near(whole.sums.loss, 1e-4));
+  CHECK_THAT(split.grad_norm, near(whole.grad_norm, 1e-5));
+}
+
 TEST_CASE_METHOD(SmallPolicy, "the loss is the mean over tokens, not over ranks") {
   // One token has a loss of 1, and nine have 0: four with no advantage, and five over the cap.
   TextGroup scored = group_of({1, 2}, {{3}, {1, 2, 3, 4, 5}}, {0, 1});
   const TextGroup uniform = group_of({5, 6}, {{1, 2, 3}, {4}}, {1, 1});
-  scored.completions.logprobs = Array<float>({0, -100, -100, -100, -100, -100});
+  scored.tree.logprobs = Array<float>({0, -100, -100, -100, -100, -100});
   const double ratio = Ranks(settings, 1).train({{scored}}).sums.loss;
   const auto logprob = static_cast<float>(std::log(ratio));
-  scored.completions.logprobs = Array<float>({logprob, -100, -100, -100, -100, -100});
+  scored.tree.logprobs = Array<float>({logprob, -100, -100, -100, -100, -100});
 
   const Shares shares = GENERATE_REF(Shares{{scored}, {uniform}}, Shares{{}, {uniform}, {scored}});
   const LossSums sums = Ranks(settings, static_cast<int>(shares.size())).train(shares).sums;
@@ -127,7 +151,7 @@ TEST_CASE_METHOD(SmallPolicy, "if one rank's gradient is not finite, no rank app
   settings.sharding.splits_weights = GENERATE(false, true);
   const TextGroup good = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
   TextGroup bad = good;
-  bad.completions.logprobs = Array<float>({NAN, -1, -1});
+  bad.tree.logprobs = Array<float>({NAN, -1, -1});
   Ranks unlucky(settings, 2);
   Ranks lucky(settings, 2);
   CHECK_FALSE(unlucky.train({{good}, {bad}}).weights);
@@ -141,7 +165,7 @@ TEST_CASE_METHOD(SmallPolicy, "if a step's second update is not finite, its firs
   settings.sharding.splits_weights = GENERATE(false, true);
   const TextGroup good = group_of({1, 2}, {{3, 4}, {5}}, {1, 0});
   TextGroup bad = good;
-  bad.completions.logprobs = Array<float>({NAN, -1, -1});
+  bad.tree.logprobs = Array<float>({NAN, -1, -1});
   const auto shares = [&](const Group& second) {
     return count == 1 ? Shares{{second, good}} : Shares{{good}, {second}};
   };

@@ -153,7 +153,7 @@ TEST_CASE("a batch is shared out by tokens, and the update waits until every ran
   CHECK(present(post.sent<LearnerWaitReport>().at(0).learning).what == "learner-1 to train step 1");
   learner.on({"learner-1"}, ReadyToUpdate{}, {}, post);
   const Group kept = std::get<UpdateJob>(present(learner.next_job())).last_pack.at(0);
-  CHECK(std::get<TextGroup>(kept).prompt.size() == 20);
+  CHECK(std::get<TextGroup>(kept).tree.segments.at(0).length == 20);
   CHECK(post.sent<Update>("learner-1").at(0).group_rank.rank == 1);
 }
 

@@ -40,7 +40,7 @@ TEST_CASE_METHOD(Fixture, "the learner gets the very ids that were sampled") {
   CHECK(post.sent<Generate>("generation-1").at(0).request.min_version == PolicyVersion{5});
   score({1, std::nullopt, 0});
   const TextGroup group = std::get<TextGroup>(post.sent<GroupReady>(kLearner).at(0).group);
-  CHECK(values_of(group.completions.tokens) == std::vector<Token>{4, 9, 5, 6});
+  CHECK(values_of(group.tree.tokens) == std::vector<Token>{1, 2, 4, 9, 5, 6});
   CHECK(post.sent<AskLeases>().size() == 1);
 }
 
@@ -72,6 +72,41 @@ TEST_CASE_METHOD(Fixture, "a silent worker is named") {
   rollout.tick(Instant{} + std::chrono::seconds(61), post);
   CHECK(present(post.sent<WorkerReport>().at(0).death).cause ==
         "worker-0 has been silent for 1m (deadlines.heartbeat)");
+}
+
+TEST_CASE("an agent's unanswered call moves to a new server, and its first answer counts") {
+  Config config;
+  config.task.agent_function = "agent.py:solve";
+  Rollout rollout(config, {9}, "worker-0", 123);
+  Post post;
+  const auto tell = [&](const auto& body) { rollout.on({"worker-0", 1}, body, {}, post); };
+  const auto reported = [&] {
+    rollout.tick({}, post);
+    return post.sent<LeaseHeartbeat>().at(0).leases;
+  };
+  tell(Grant{kLease, {0, 3}, "generation-1", {5}});
+  CHECK(reported().at(0).state == LeaseState::kRunning);
+  for (const std::int64_t call : {1, 2})
+    tell(ModelCall{{kLease.value, call}, 4, 0, Array<Token>({1, 2})});
+  CHECK(reported().empty());  // The server has yet to speak of the calls.
+  tell(Generated{{kLease.value, 1}, completions_of({{4, 5, 9}}, {5})});
+  tell(Reroute{kLease, "generation-0"});
+  const std::vector<Generate> moved = post.sent<Generate>("generation-0");
+  REQUIRE(moved.size() == 1);
+  CHECK(moved[0].request.id == RequestId{kLease.value, 2});
+  CHECK(reported().at(0).state == LeaseState::kScheduled);
+
+  for (const Token token : {6, 7})
+    tell(Generated{{kLease.value, 2}, completions_of({{token}}, {6})});
+  CHECK(post.sent<CallAnswered>().size() == 2);
+  tell(CallEnded{{kLease.value, 1}, 0, 2});  // A stop string has cut this answer short.
+  tell(CallEnded{{kLease.value, 2}, 1, 1});
+  tell(EpisodesEnded{kLease});
+  Rewards rewards{1, 0};
+  rewards.resize(config.sampling.group_size);
+  tell(Scored{kLease, rewards, "", "", {}, {}});
+  const TextGroup group = std::get<TextGroup>(post.sent<GroupReady>().at(0).group);
+  CHECK(values_of(group.tree.tokens) == std::vector<Token>{1, 2, 4, 5, 6});
 }
 
 TEST_CASE("each epoch has every row once, in an order of its own") {

@@ -86,7 +86,7 @@ struct Server {
     for (std::size_t row = 0; ahead && row < ahead->previous_draws.size(); ++row)
       ahead->batch.tokens[row] = drawn.at(ahead->previous_draws[row]).token;
     for (auto& [id, completions] : scheduler.apply(drawn, routing, std::chrono::seconds(1)))
-      finished[id.value] = completions;
+      finished[id.group] = completions;
     return plan;
   }
 
@@ -106,7 +106,7 @@ struct Server {
   [[nodiscard]] std::vector<int> running() const {
     std::vector<int> ids;
     for (const RequestProgress& request : scheduler.progress()) {
-      if (request.running) ids.push_back(static_cast<int>(request.id.value));
+      if (request.running) ids.push_back(static_cast<int>(request.id.group));
     }
     return ids;
   }
@@ -434,7 +434,7 @@ std::int64_t play_episodes(Server& server, bool with_updates) {
       turn.tokens = ++turns[{turn.request, turn.sample}] < 3 ? std::vector<Token>{50, 51, 52}
                                                              : std::vector<Token>();
       if (const auto whole = server.scheduler.resume(turn))
-        server.finished[whole->id.value] = whole->completions;
+        server.finished[whole->id.group] = whole->completions;
     }
     tokens += server.drain();
   }
@@ -454,8 +454,9 @@ TEST_CASE("an episode's earlier turns stay in the cache, and its replies are mar
   const Completions& result = server.finished.at(1);
   CHECK(result.well_formed());
   CHECK(result.lengths == std::vector{12, 12});
-  const std::vector<bool> sampled = result.sampled();
-  for (int i = 0; i < 24; ++i) CHECK(sampled[i] == (result.tokens[i] < 50));
+  std::vector<Token> drawn;
+  std::ranges::copy_if(result.tokens, std::back_inserter(drawn), [](Token id) { return id < 50; });
+  CHECK(sampled_tokens(text_group(std::vector{1}, result).tree) == drawn);
   CHECK(server.scheduler.pools().full.free() == 100);
 }
 

@@ -39,8 +39,9 @@ TEST_CASE("an advantage takes in its own environment's later surprises") {
 }
 
 TEST_CASE("a reply is read by the model, and is no target") {
-  TextGroup group = group_of({1}, {{2, 50, 51, 3}, {4, 5, 52, 6}}, {1, 0});
-  group.completions.observations = {{1, 2}, {6, 1}};
+  Completions completions = completions_of({{2, 50, 51, 3}, {4, 5, 52, 6}});
+  completions.observations = {{1, 2}, {6, 1}};
+  const TextGroup group = scored_group(std::vector{1}, completions, {1, 0});
   REQUIRE(group.well_formed());
   const Pack pack = pack_groups(std::vector<Group>{group}, 100, {});
   CHECK(pack.first.batch.size() == 7);

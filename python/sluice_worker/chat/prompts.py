@@ -9,6 +9,7 @@ from typing import Any
 from ..data.table import Table
 from ..errors import UserError, brief
 from .thoughts import leaves_thought_open, opens_thought
+from .turn_codec import Message, TurnCodec
 
 MAX_PROMPT_CHARACTERS = 4_000_000
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -30,34 +31,17 @@ class Prompts:
         self.field = task["prompt_field"]
         self.chat = task["chat"]
         self.system_prompt = task["system_prompt"]
-        self.variables = {
-            name: parse_scalar(text) for name, text in task["chat_template_kwargs"].items()
-        }
+        self.variables = template_variables(task, tokenizer)
         self.special_tokens = tuple(tokenizer.all_special_tokens)
-        template = "" if self.chat == "false" else str(tokenizer.chat_template)
-        if unused := self.variables.keys() - set(re.findall(r"\w+", template)):
-            raise UserError(
-                f"task.chat_template_kwargs: no chat template in use has {min(unused)!r}"
-            )
-        if tools and not self.system_prompt and not (template and self.shows_tools()):
+        if (
+            tools
+            and not self.system_prompt
+            and not TurnCodec(tokenizer, self.variables).shows_tools(tools)
+        ):
             raise UserError(
                 "task.tools: the model's chat template has no place for them."
                 " Describe them, and how to call them, in task.system_prompt"
             )
-
-    def shows_tools(self) -> bool:
-        """Returns whether the chat template writes the tools into a prompt."""
-        chat = [{"role": "user", "content": "?"}]
-        try:
-            texts = {
-                self.tokenizer.apply_chat_template(
-                    chat, tools=tools, tokenize=False, **self.variables
-                )
-                for tools in (self.tools, None)
-            }
-        except Exception:  # Rendering the rows shows such an error, with the row that has it.
-            return "tools" in str(self.tokenizer.chat_template)
-        return len(texts) == 2
 
     def encode(self, rows: Iterable[int], observation: str = "") -> list[list[int]]:
         rendered = {row: self.render(row, observation) for row in rows}
@@ -86,7 +70,7 @@ class Prompts:
         has_template = self.tokenizer.chat_template is not None
         wants_template = self.chat == "true" or self.system_prompt or not isinstance(prompt, str)
         templated = bool(wants_template or self.has_turns or (self.chat == "auto" and has_template))
-        text = self.apply_template(row, prompt, observation) if templated else prompt
+        text = self.apply_template(row, observation) if templated else prompt
         if len(text) > MAX_PROMPT_CHARACTERS:
             raise self.error(row, f"is over the limit of {MAX_PROMPT_CHARACTERS:,} characters")
         try:
@@ -133,15 +117,9 @@ class Prompts:
             f" {self.table.columns_found()}",
         )
 
-    def apply_template(self, row: int, prompt: Any, observation: str) -> str:
-        if self.chat == "false":
-            raise self.error(row, "is chat messages, but task.chat is false")
-        if self.tokenizer.chat_template is None:
-            raise self.error(
-                row,
-                "needs a chat template, as messages, episodes, task.chat and task.system_prompt do,"
-                " but the model has none",
-            )
+    def messages(self, row: int, observation: str) -> list[Message]:
+        """Returns the messages that the chat template gets for a row."""
+        prompt = self.checked(row)
         if isinstance(prompt, str):
             if self.chat == "auto" and prompt.startswith(self.special_tokens):
                 raise self.error(
@@ -155,6 +133,18 @@ class Prompts:
             asking["content"] = f"{text_of(asking)}\n{observation}"
         if self.system_prompt and prompt[0]["role"] != "system":
             prompt = [{"role": "system", "content": self.system_prompt}, *prompt]
+        return list(prompt)
+
+    def apply_template(self, row: int, observation: str) -> str:
+        if self.chat == "false":
+            raise self.error(row, "is chat messages, but task.chat is false")
+        if self.tokenizer.chat_template is None:
+            raise self.error(
+                row,
+                "needs a chat template, as messages, episodes, task.chat and task.system_prompt do,"
+                " but the model has none",
+            )
+        prompt = self.messages(row, observation)
         as_text = [message | {"content": text_of(message)} for message in prompt]
         if as_text == prompt:
             return self.fill_template(row, prompt)
@@ -187,6 +177,14 @@ class Prompts:
 
     def error(self, row: int, what: str) -> UserError:
         return UserError(f"{self.table.place(row)}: {self.field!r} {what}")
+
+
+def template_variables(task: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
+    variables = {name: parse_scalar(text) for name, text in task["chat_template_kwargs"].items()}
+    template = "" if task["chat"] == "false" else str(tokenizer.chat_template)
+    if unused := variables.keys() - set(re.findall(r"\w+", template)):
+        raise UserError(f"task.chat_template_kwargs: no chat template in use has {min(unused)!r}")
+    return variables
 
 
 def has_turns(task: dict[str, Any]) -> bool:

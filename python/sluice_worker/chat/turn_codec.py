@@ -3,6 +3,7 @@
 Earlier tokens are never rendered or tokenized again.
 """
 
+import copy
 import os
 from collections.abc import Collection
 from typing import Any
@@ -13,6 +14,12 @@ from .tool_calls import Call, find_calls
 
 Message = dict[str, Any]
 MARK = "SLUICE0TURN0END"
+PROBE_CALL = {"name": MARK, "arguments": {"a": "b"}}
+
+
+def is_tag(token: str) -> bool:
+    """Returns whether a special token belongs to a message's text, and not to its frame."""
+    return "tool_call>" in token or "think>" in token
 
 
 class TurnCodec:
@@ -27,11 +34,11 @@ class TurnCodec:
         self.special = [token.content for token in added if token.special]
 
     def encode(self, messages: list[Message], last_token: int) -> list[int]:
-        """Returns the tokens of everything that the template writes after the turn's text.
+        """Returns the tokens of everything that the template writes after the turn's text."""
+        return self.after_turn(self.render(messages), last_token)
 
-        An end token that was sampled stands in for the template's own end token, which may differ.
-        """
-        text = self.render(messages)
+    def after_turn(self, text: str, last_token: int) -> list[int]:
+        """An end token that was sampled stands in for the template's own, which may differ."""
         ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
         for count, token in enumerate(ids[:2], 1):
             word = self.tokenizer.decode([token])
@@ -53,7 +60,7 @@ class TurnCodec:
 
     def without_special_tokens(self, text: str) -> str:
         for token in self.special:
-            text = text if "tool_call>" in token or "think>" in token else text.replace(token, "")
+            text = text if is_tag(token) else text.replace(token, "")
         return text
 
     def find_calls(self, text: str) -> tuple[str, list[Call]]:
@@ -61,7 +68,23 @@ class TurnCodec:
 
     def render(self, messages: list[Message]) -> str:
         later = [message | {"content": self.as_text(message["content"])} for message in messages]
-        return self.chat([{"role": "assistant", "content": MARK}, *later]).partition(MARK)[2]
+        return self.text_after_turn(later)
+
+    def text_after_turn(self, messages: list[Message]) -> str:
+        return self.chat([{"role": "assistant", "content": MARK}, *messages]).partition(MARK)[2]
+
+    def shows_tools(self, tools: list[Any]) -> bool:
+        """Returns whether the chat template writes these tools into a prompt."""
+        try:
+            return len({self.given(tools=each).chat([]) for each in (tools, None)}) == 2
+        except UserError:  # Rendering a real prompt shows such an error, and says where it is.
+            return "tools" in str(self.tokenizer.chat_template)
+
+    def given(self, **variables: Any) -> "TurnCodec":
+        """Returns a codec that has these template variables too."""
+        other = copy.copy(self)
+        other.variables = self.variables | variables
+        return other
 
     def chat(self, messages: list[Message], *, goes_on: bool = True) -> str:
         try:
@@ -88,23 +111,25 @@ class TurnCodec:
             )
         if role != "tool":
             return
-        call = {"name": MARK, "arguments": {"a": "b"}}
-        message = {
-            "role": "assistant",
-            "content": "",
-            "tool_calls": [{"type": "function", "function": call}],
-        }
-        whole = self.chat([message], goes_on=False)
-        turn = whole[len(os.path.commonprefix([whole, self.chat([])])) :]  # noqa: RUF071
+        turn = self.turn_with_a_call()
         _, said = split_thought(self.without_special_tokens(turn))
-        if MARK in turn and self.find_calls(said)[1] != [call]:
+        if MARK in turn and self.find_calls(said)[1] != [PROBE_CALL]:
             raise UserError(
                 f"task.tools: the model writes a call as {turn.replace(MARK, 'f')!r:.200}, which is"
                 " not a form that Sluice reads. A task.environment can parse it"
             )
 
-    def as_text(self, content: str) -> str:
+    def turn_with_a_call(self) -> str:
+        """Returns the text that the template writes for a turn that only makes PROBE_CALL."""
+        calls = [{"type": "function", "function": PROBE_CALL}]
+        whole = self.chat(
+            [{"role": "assistant", "content": "", "tool_calls": calls}], goes_on=False
+        )
+        return whole[len(os.path.commonprefix([whole, self.chat([])])) :]  # noqa: RUF071
+
+    def as_text(self, content: str, *, keeps_tags: bool = False) -> str:
         """Puts a space inside each special token, so that an observation cannot end its message."""
         for token in self.special:
-            content = content.replace(token, f"{token[:1]} {token[1:]}")
+            if token in content and not (keeps_tags and is_tag(token)):
+                content = content.replace(token, f"{token[:1]} {token[1:]}")
         return content.encode(errors="replace").decode()

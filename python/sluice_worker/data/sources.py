@@ -79,7 +79,9 @@ class Source:
         if not table.rows:
             in_split = f" in {self.split} (task.{self.split_key})" if "[" in self.split else ""
             raise UserError(f"{path} has no rows{in_split}")
-        if (prompts := self.task["prompt_field"]) not in table.columns:
+        prompts = self.task["prompt_field"]
+        is_optional = self.task.get("agent") and prompts == "prompt"  # An agent writes its own.
+        if prompts not in table.columns and not is_optional:
             raise UserError(
                 f"{table.place(0)} has no column {prompts!r}, nor has any other."
                 f" {table.columns_found()}. task.prompt_field names the one with the prompts"

@@ -91,7 +91,11 @@ class Pool:
             self.idle.put_nowait(process)
         return reply
 
-    async def ask(self, process: Process, request: dict[str, Any]) -> dict[str, Any]:
+    async def ask(
+        self, process: Process, request: dict[str, Any], *, is_starting: bool = False
+    ) -> dict[str, Any]:
+        if is_starting:
+            return await exchange(process, request, self.startup_seconds, "deadlines.startup")
         return await exchange(process, request, self.call_seconds, "task.reward_timeout")
 
     async def reserve(self) -> Process:

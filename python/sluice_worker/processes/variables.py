@@ -34,6 +34,23 @@ def for_episodes(passed: list[str]) -> dict[str, str]:
     return values_of([*harmless, *passed])
 
 
+def for_agents(passed: list[str], endpoint: dict[str, str]) -> dict[str, str]:
+    """Adds the variables that lead to the endpoint, and keeps any proxy out of the way."""
+    if taken := [name for name in passed if name in endpoint]:
+        raise UserError(
+            f"task.pass_env: Sluice sets {taken[0]} for each episode. Pass yours under another name"
+        )
+    own = for_episodes(passed)
+    direct = ",".join(filter(None, [own.get("no_proxy") or own.get("NO_PROXY"), "127.0.0.1"]))
+    # openai-agents would send every conversation to OpenAI as a trace.
+    return (
+        {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
+        | own
+        | endpoint
+        | {"no_proxy": direct, "NO_PROXY": direct}
+    )
+
+
 def values_of(names: list[str]) -> dict[str, str]:
     if unset := [name for name in names if name not in os.environ]:
         raise UserError(f"task.pass_env: {unset[0]} is not set in this host's environment")

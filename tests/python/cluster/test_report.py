@@ -48,6 +48,10 @@ def test_the_page_has_every_part_and_model_output_stays_text(project):
     project.stop(launcher)
     project.run_quickstart("train.steps=500", "train.groups_per_step=1", "trial=other")
     rows = [row | {"completion": NASTY, "prompt_text": NASTY} for row in project.rows("samples")]
+    call = {"function": {"name": NASTY, "arguments": {}}}
+    start = [{"role": "user", "content": "asked" + NASTY}]
+    ends = [{"reasoning_content": "thought" + NASTY, "tool_calls": [call]}, {"content": "forked"}]
+    rows[0]["conversations"] = [[*start, {"role": "assistant", **end}] for end in ends]
     torn = '{"step": 9, "comple'
     (project.trial / "samples.jsonl").write_text(
         "".join(json.dumps(row) + "\n" for row in rows) + torn
@@ -58,6 +62,9 @@ def test_the_page_has_every_part_and_model_output_stays_text(project):
     assert page.all("title")[0] == "Sluice: 2 trials"
     assert not page.all("script") + page.all("img") + page.all("link")
     assert page.all("pre").count(NASTY) >= 5
+    whole = ["asked" + NASTY, "thought" + NASTY, NASTY + "({})", "forked"]
+    assert [text for text in page.all("pre") if text in whole] == whole
+    assert "Branch 2, after message 1 of the branch above" in page.all("p")
     titles = {"Reward", "Evaluation reward", "Loss", "Completion length, in tokens", "Staleness"}
     assert titles <= set(page.all("figcaption"))
     assert page.all("h2") == ["Where the time went", "Settings", "Restarts", "Sample completions"]

@@ -8,7 +8,14 @@ import torch
 
 import tiny
 from families import MODELS, MULTIMODAL, build, save_as_published, with_fused_experts
-from probing import TOKENS, assert_logits_match, probe, random_groups
+from probing import (
+    TOKENS,
+    assert_logits_match,
+    branching_group,
+    loss_of_each_call_alone,
+    probe,
+    random_groups,
+)
 
 
 @pytest.mark.parametrize("name", [*MODELS, *MULTIMODAL])
@@ -94,6 +101,19 @@ def test_gradient_matches_grpo_on_each_sample_separately(name, tmp_path):
         else:
             assert float(printed) == pytest.approx(loss.item(), rel=1e-4, abs=1e-5)
             torch.testing.assert_close(gradients, expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_branching_episodes_gradient_is_that_of_its_paths_one_by_one(name, tmp_path):
+    policy = build(name)
+    policy.save_pretrained(tmp_path)
+    group = branching_group(policy)
+    loss_of_each_call_alone(policy, group).backward()
+    expected = {key: parameter.grad for key, parameter in policy.named_parameters()}
+    request = {"reference": str(tmp_path), "temperature": 1, "kl_coef": 0, "packs": [[group]]}
+    for budget, recompute in ((1000, False), (150, True), (10, False)):
+        found, _ = probe(tmp_path, budget=budget, recompute=recompute, **request)
+        torch.testing.assert_close(with_fused_experts(found), expected, rtol=1e-4, atol=1e-5)
 
 
 def test_a_replayed_routing_chooses_the_experts_and_the_router_still_weighs_them(tmp_path):

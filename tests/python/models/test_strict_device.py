@@ -16,7 +16,13 @@ import yaml
 import tiny
 from families import MODELS, save_as_published, with_fused_experts
 from harness import BIN, ROOT
-from probing import assert_logits_match, probe, random_groups
+from probing import (
+    assert_logits_match,
+    branching_group,
+    loss_of_each_call_alone,
+    probe,
+    random_groups,
+)
 
 KERNELS = ["rms_norm", "rope", "swiglu", "softmax", "adamw", "attention", "decode_attention"]
 LATER_KERNELS = ["fused_qkv", "sampling", "cuda_graph"]  # In the list, Qwen3.5-MoE's come between.
@@ -60,6 +66,21 @@ def test_a_wrong_kernel_of_qwen3_5_moe_ends_the_launch_and_its_twin_trains(proje
     assert f"the {kernel} kernel differs" in output
     project.resume(f"model.disable_kernels={kernel}")
     assert max(project.column("metrics", "logprob_gap")) < 0.05
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3_5"])
+def test_a_branching_episode_has_its_paths_gradient(name, tmp_path, monkeypatch):
+    """In bfloat16, FlashAttention reads each of a span's prefixes where it lies."""
+    monkeypatch.setenv("SLUICE_TEST_DEVICE", "strict")
+    policy = save_as_published(name, tmp_path)
+    group = branching_group(policy)
+    loss_of_each_call_alone(policy, group).backward()
+    expected = torch.cat([parameter.grad.flatten() for parameter in policy.parameters()])
+    request = {"reference": str(tmp_path), "temperature": 1, "kl_coef": 0, "recompute": False}
+    for budget, bfloat16, error in ((100, False, 1e-4), (100, True, 0.1), (1000, True, 0.1)):
+        found, _ = probe(tmp_path, packs=[[group]], budget=budget, bfloat16=bfloat16, **request)
+        flat = torch.cat([found[key].flatten() for key, _ in policy.named_parameters()])
+        assert (flat - expected).norm() < error * expected.norm()
 
 
 @pytest.mark.parametrize("name", MODELS)

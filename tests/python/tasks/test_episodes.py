@@ -121,6 +121,50 @@ def test_tools_answer_through_the_template_and_their_tokens_get_no_gradient(proj
     assert metrics["episodes/cut_short"] > 0
 
 
+COUNTER = """
+class Counter:
+    def reset(self, answer, **_):
+        self.total, self.lock = answer, __import__("threading").Lock()
+        return f"start at {answer}"
+    def add(self, a: int, b: int) -> int:
+        "Adds to the total."
+        self.total += a + b
+        return self.total
+    def get_reward(self):
+        return self.total
+def reward(environments, **_):
+    return [100 * environment.total for environment in environments]
+"""
+
+
+def test_a_class_in_trls_style_has_its_methods_as_tools_and_its_own_state(project):
+    tool_user(project)
+    project.write_reward(COUNTER)
+    settings = ["model.path=m", "task.environment=rewards.py:Counter", "train.steps=1"]
+    project.run(
+        *settings, "sampling.max_turn_tokens=1", "sampling.max_new_tokens=200", "task.max_turns=3"
+    )
+    [metrics] = project.rows("metrics")
+    assert metrics["rewards/reward"] == 100 * metrics["rewards/environment"]
+    assert metrics["logprob_gap"] < 1e-4 and metrics["failed_samples"] == 0
+    assert metrics["episodes/tool_calls"] > metrics["episodes/tool_errors"]
+    for sample in project.rows("samples"):
+        [messages] = sample["conversations"]
+        assert sample["prompt_text"].startswith("add;")
+        assert messages[0]["content"].endswith(f"\nstart at {sample['prompt']}")
+        totals = [
+            int(m["content"]) for m in messages if m["role"] == "tool" and m["content"].isdigit()
+        ]
+        assert totals == [sample["prompt"] + 3 * count for count in range(1, len(totals) + 1)]
+        assert sample["reward"] == 101 * (sample["prompt"] + 3 * len(totals))
+
+    project.write_reward(COUNTER.replace("get_reward", "_hidden"))
+    assert "task.reward is required" in project.check(*settings, "task.reward=null", status=2)
+    project.write_reward(GAME + TOOL)
+    both = ["task.environment=rewards.py:Game", "task.tools=rewards.py:add", "task.reward=null"]
+    assert "its step answers every turn" in project.check(*both, status=2)
+
+
 def test_a_tool_that_hangs_is_an_error_that_the_model_reads(project):
     tool_user(project)
     project.write_reward(RECORDING_REWARD + "def add(a, b):\n 'Hangs.'\n while True: pass")

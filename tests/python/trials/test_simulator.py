@@ -22,6 +22,7 @@ RARE = [
     "broadcasts cut short",
     "broadcasts of garbage",
     "broadcasts received",
+    "calls of agents answered",
     "crashes while writing",
     "failures for 'No space'",
     "failures for 'restarts.max'",

@@ -26,15 +26,15 @@ TEST_CASE("a message carries its sender and the recovery number") {
   CHECK(decoded.prompt == PromptId{1, 2});
   CHECK(std::get<TextGroup>(decoded.group).rewards == Rewards{0.5, std::nullopt, 1});
   CHECK(decoded.metrics.at("m") == 2);
-  CHECK(values_of(std::get<TextGroup>(decoded.group).completions.tokens) ==
-        std::vector<Token>{3, 4, 5, 6});
+  CHECK(values_of(std::get<TextGroup>(decoded.group).tree.tokens) ==
+        std::vector<Token>{1, 2, 3, 4, 5, 6});
 }
 
 TEST_CASE("arrays are not copied") {
   const GroupReady sent = ready();
   const auto received = std::get<GroupReady>(Wire::decode(encode(sent)).message);
-  CHECK(std::get<TextGroup>(received.group).prompt.span().data() ==
-        std::get<TextGroup>(sent.group).prompt.span().data());
+  CHECK(std::get<TextGroup>(received.group).tree.tokens.span().data() ==
+        std::get<TextGroup>(sent.group).tree.tokens.span().data());
 }
 
 TEST_CASE("a field that the receiver does not know is passed over") {

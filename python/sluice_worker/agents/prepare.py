@@ -1,0 +1,90 @@
+"""The checks before a launch, for a task with an agent and for `sluice serve`."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..data.table import Table
+from ..errors import UserError
+from ..scoring import DUMMY_COMPLETION, NO_SCORE, read_sources
+from ..task import tokenizer_within
+from .clients import listen
+from .episode import AgentEpisode
+from .model import Call
+from .task import AgentTask, open_agent_task
+from .template import Template
+
+ANY_LENGTH = 1 << 20  # The launcher sets the limit on prompts later, from the model's context.
+
+
+class DummyModel:
+    """Stands in for the model in `sluice check`, and always gives the same answer."""
+
+    def __init__(self, template: Template) -> None:
+        self.ids = template.encode(DUMMY_COMPLETION)
+        self.ids += [token for token in template.codec.end_tokens if token is not None][:1]
+        self.warnings: set[str] = set()
+
+    @contextlib.contextmanager
+    def calling(self, call: Call, sample: int) -> Iterator[None]:
+        call.tokens.set_result(self.ids[: call.max_tokens])
+        yield
+
+    def warn(self, text: str) -> None:
+        self.warnings.add(text)
+
+
+async def prepare_agent(
+    request: dict[str, Any], tables: list[Table], folder: Path, warnings: list[str]
+) -> dict[str, Any]:
+    """Returns the inputs that depend on the kind of task. No prompt is known before the run."""
+    task = request["config"]["task"]
+    sources = read_sources(task)
+    async with open_agent_task(request, tables, folder, sources) as parts:
+        imported = [*parts.scoring.pool.loaded["files"], *parts.agent.pool.loaded["files"]]
+        sources = read_sources(task, imported) | sources
+        for table in tables if request["try_reward"] else []:
+            warnings += await try_row(parts, table, request["config"])
+    rows = [[0] * len(table.rows) for table in tables]
+    return tokenizer_facts(parts.template) | {
+        "sources": sources,
+        "prompt_tokens": rows[0],
+        "eval_prompt_tokens": rows[1] if task["eval_data"] else [],
+    }
+
+
+async def prepare_serving(request: dict[str, Any], folder: Path) -> dict[str, Any]:
+    with listen(request["serving"]) as listener:
+        serving = request["serving"] | {"port": listener.getsockname()[1]}
+    tokenizer = await tokenizer_within(request["startup_seconds"], folder)
+    facts = tokenizer_facts(Template(tokenizer, request["config"]["task"], ()))
+    return facts | {"serving": serving, "prompt_tokens": [0], "eval_prompt_tokens": [0]}
+
+
+def tokenizer_facts(template: Template) -> dict[str, Any]:
+    end = template.tokenizer.eos_token_id
+    frame = template.encode(template.codec.chat([]))
+    return {"end_tokens": [] if end is None else [end], "largest_token": max(frame)}
+
+
+async def try_row(parts: AgentTask, table: Table, config: dict[str, Any]) -> list[str]:
+    """Plays one episode of row 0, and scores a group of its copies. Returns warnings."""
+    model, row = DummyModel(parts.template), table.row(0)
+    [episode] = await parts.agent.play_group(
+        row,
+        1,
+        lambda sample: AgentEpisode(parts.template, model, config, ANY_LENGTH, sample),
+        lambda _: None,
+    )
+    context = f"with {DUMMY_COMPLETION!r} as every answer for row 0 of {Path(table.source).name}"
+    if error := episode.record.error:
+        if episode.record.cut_short:  # An agent may well go on until it gets a better answer.
+            return [*model.warnings, f"task.agent: {context}, {error}"]
+        raise UserError(f"task.agent: {context}, {error}")
+    scores = await parts.score(row, [episode] * config["sampling"]["group_size"], 0)
+    if scores.error not in ("", NO_SCORE):
+        raise UserError(f"task.reward: {context}, {scores.error}")
+    print(f"reward  {scores.rewards[0]} {context} (calls: {episode.record.turns})", file=sys.stderr)
+    return [*model.warnings, *([scores.error] if scores.error else [])]
