@@ -43,7 +43,9 @@ def test_a_branching_episode_updates_the_model_as_its_calls_would_one_by_one(pro
         """,
     )
     settings = ["train.lr=0.01", "train.adam_epsilon=0.01", "train.max_grad_norm=0"]
-    project.run(*AGENT, *SMALL, *settings, "model.path=m", f"learner.micro_batch_tokens={budget}")
+    project.run(
+        *AGENT, *SMALL, *settings, "seed=2", "model.path=m", f"learner.micro_batch_tokens={budget}"
+    )
 
     def encode(text):
         return tokenizer.encode(text, add_special_tokens=False)

@@ -174,15 +174,20 @@ def test_kills_of_each_role_in_mid_episode_leave_each_prompt_once(project):
         go.unlink()
         wait_until(paused.exists)
 
-    def agents_processes():
-        worker = psutil.Process(project.pids()["worker-0"])
-        return next(each for each in worker.children() if len(each.children(recursive=True)) > 1)
+    def process_of(name):
+        if name == "fork server":
+            return next(
+                each
+                for each in process_of("worker-0").children()
+                if len(each.children(recursive=True)) > 1
+            )
+        if name == "worker-0":
+            return project.actor("rollout-0").children()[0]
+        return project.actor(name)
 
-    for name in ("generation-0", "learner", "manager", "worker-0", "rollout-0", "fork server"):
+    for name in ("generation-0", "learner-0", "manager", "worker-0", "rollout-0", "fork server"):
         pause()
-        (
-            agents_processes() if name == "fork server" else psutil.Process(project.pids()[name])
-        ).kill()
+        process_of(name).kill()
         go.touch()
     pause()
     launcher.kill()

@@ -1,5 +1,7 @@
 """Agents that are written on the real client libraries, with no line about Sluice in them."""
 
+import sys
+
 import pytest
 
 from agent_support import AGENT, save_tool_caller, write_agent
@@ -26,7 +28,7 @@ def solve(prompt, answer):
         else:
             message = client.chat.completions.create(**asked).choices[0].message
         if not message.tool_calls:
-            return len(message.content) % 3
+            return len(messages) + len(message.content)
         messages.append(message)
         for call in message.tool_calls:
             result = add(**json.loads(call.function.arguments))
@@ -47,7 +49,7 @@ async def solve(prompt, answer, base_url, api_key):
             for item in response.output if item.type == "function_call"
         ]
         if not results:
-            return len(response.output_text) % 3
+            return response.usage.input_tokens + len(response.output_text)
         if answer % 2:
             items, asked["previous_response_id"] = results, response.id
         else:
@@ -66,7 +68,7 @@ def solve(prompt, answer):
         else:
             reply = client.messages.create(**asked)
         if reply.stop_reason != "tool_use":
-            return len(reply.content[0].text) % 3
+            return len(messages) + len(reply.content[0].text)
         results = [{"type": "tool_result", "tool_use_id": each.id, "content": str(add(**each.input))}
                    for each in reply.content if each.type == "tool_use"]
         messages += [{"role": "assistant", "content": reply.content},
@@ -82,7 +84,7 @@ async def solve(prompt, answer):
             pass
     else:
         result = await Runner.run(agent, prompt, max_turns=30)
-    return len(result.final_output) % 3
+    return len(result.new_items) + len(result.final_output)
 """,
     "langchain": """
 from langchain.agents import create_agent
@@ -97,7 +99,7 @@ def solve(prompt, answer):
     ][answer % 4]()
     agent = create_agent(model, tools=[add], system_prompt="Add.")
     result = agent.invoke({"messages": [{"role": "user", "content": prompt}]})
-    return len(result["messages"][-1].text) % 3
+    return len(result["messages"])
 """,
 }
 
@@ -108,7 +110,13 @@ def test_an_agent_trains_unchanged(project, library):
     save_tool_caller(project.folder / "m")
     write_agent(project, TOOL + AGENTS[library])
     project.write_rows([{"prompt": f"say {i}", "answer": i} for i in range(8)])
-    output = project.run(*AGENT, "model.path=m", "task.max_turns=30", "sampling.temperature=0.9")
+    output = project.run(
+        *AGENT,
+        "model.path=m",
+        "task.max_turns=30",
+        "sampling.temperature=0.9",
+        f"task.python={sys.executable}",
+    )
     project.check_history(8)
     for metrics in project.rows("metrics"):
         assert metrics["failed_samples"] == metrics["failed_groups"] == 0, output
