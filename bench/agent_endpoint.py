@@ -50,7 +50,10 @@ def timed(path, notes, base_url, api_key):
             reply = json.load(connection.getresponse())
             times.append(time.perf_counter() - start)
             part = reply.get("output", [reply])[0]
-            said = part["content"][0]["text"] if "content" in part else part["choices"][0]["message"]["content"]
+            if "content" in part:
+                said = part["content"][0]["text"]
+            else:
+                said = part["choices"][0]["message"]["content"]
             messages.append({{"role": "assistant", "content": said}})
     with open(notes, "a") as file:
         print(*times, file=file)

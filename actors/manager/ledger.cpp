@@ -34,7 +34,7 @@ void Ledger::report(LeaseId id, LeaseState state, std::int64_t tokens, Instant n
   Lease& lease = open_.at(id);
   update_totals(id, lease, -1);
   lease.state = state;
-  if (state == LeaseState::kRunning) lease.server_deaths = 0;
+  if (state >= LeaseState::kRunning) lease.server_deaths = 0;
   lease.tokens = std::min(lease.tokens, tokens);  // Reports may overtake each other.
   lease.reported = now;
   update_totals(id, lease, +1);

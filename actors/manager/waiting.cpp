@@ -27,7 +27,9 @@ Wait waiting_for_groups(const std::string& what, const Ledger& ledger, const Ser
   std::string where = lease.tokens == 0
                           ? "being scored"
                           : fmt::format("{} on {}", name_of(lease.state), lease.server.name);
-  if (lease.tokens > 0 && servers.is_stale(lease.server.name))
+  if (lease.state == LeaseState::kInAgent)
+    where = "in the agent's own code";
+  else if (lease.tokens > 0 && servers.is_stale(lease.server.name))
     where += ", which has yet to swap in the newest weights";
   return {fmt::format("{} ({}: {})", what, name_of(lease.attempt.prompt), where), lease.holder.name,
           in_seconds(now - lease.granted)};
@@ -59,7 +61,8 @@ LeaseCounts survey(const Ledger& ledger, Instant now) {
   for (const auto& [id, lease] : ledger.open()) {
     if (lease.state == LeaseState::kScheduled) ++leases.scheduled;
     if (lease.state == LeaseState::kQueued) ++leases.queued;
-    if (lease.state == LeaseState::kRunning) ++leases.running;
+    if (lease.state == LeaseState::kRunning || lease.state == LeaseState::kInAgent)
+      ++leases.running;
     if (lease.state == LeaseState::kRunning && lease.tokens == 0) ++leases.scoring;
     if (lease.state == LeaseState::kDone || leases.oldest.size() == kLeasesShown) continue;
     leases.oldest.push_back({lease.attempt.prompt, lease.state, lease.holder.name,

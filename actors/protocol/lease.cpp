@@ -3,7 +3,7 @@
 namespace sluice {
 
 std::string_view name_of(LeaseState state) {
-  return enum_name(state, {"scheduled", "queued", "running", "done"});
+  return enum_name(state, {"scheduled", "queued", "running", "in the agent", "done"});
 }
 
 std::string_view name_of(RefusalReason reason) {

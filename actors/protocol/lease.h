@@ -17,6 +17,7 @@ enum class LeaseState : std::uint8_t {
   kScheduled,  // The lease is granted, and a generation server is chosen.
   kQueued,     // The request is in that server's queue.
   kRunning,    // The group is being generated or scored.
+  kInAgent,    // An agent's episodes are running, and none of their calls is at a server.
   kDone,       // The learner has the group.
 };
 

@@ -53,6 +53,7 @@ std::optional<LeaseState> AgentCalls::take_report() {
     any_moved |= !call.answer && call.was_moved;
   }
   if (!std::exchange(has_news_, false) && any_at_server) return std::nullopt;
+  if (!any_at_server) return LeaseState::kInAgent;
   return any_moved ? LeaseState::kScheduled : LeaseState::kRunning;
 }
 

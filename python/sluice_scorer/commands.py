@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import selectors
 import shutil
@@ -15,6 +16,11 @@ from .loading import BadFunctionError
 
 TAIL_BYTES = 2000
 POLL_SECONDS = 0.05
+LABEL = "reward:"
+UNLABELLED = (
+    "task.agent: the number that the command printed last is not added to task.reward. If it is a"
+    f" reward, print {LABEL!r} before it"
+)
 
 
 class CommandFailedError(BadFunctionError):
@@ -29,8 +35,9 @@ def check_command(command: list[str], folder: str) -> None:
 
 
 def run_command(
-    command: list[str], row: dict[str, Any], folder: str, *, may_omit_reward: bool
-) -> float | None:
+    command: list[str], row: dict[str, Any], folder: str, *, has_rewards: bool
+) -> dict[str, Any]:
+    """Returns the reply. Beside task.reward, a bare number may well be the model's answer."""
     with tempfile.TemporaryFile() as given:
         given.write(f"{json.dumps(row, default=str)}\n".encode())
         given.seek(0)
@@ -44,14 +51,16 @@ def run_command(
             f"it exited with status {status}" + (f": {last}\n{errors}" if errors else "")
         )
     line = output.rpartition("\n")[2]
+    is_labelled = line.startswith(LABEL)
     try:
-        return float(line)
+        reward = float(line.removeprefix(LABEL))
     except ValueError:
-        if may_omit_reward:
-            return None
-        raise BadFunctionError(
-            f"the last line that it printed is {line!r:.80}, not a reward"
-        ) from None
+        reward = math.nan
+    if has_rewards and not is_labelled:
+        return {"result": None, "warning": UNLABELLED if math.isfinite(reward) else ""}
+    if not math.isfinite(reward):
+        raise BadFunctionError(f"the last line that it printed is {line!r:.80}, not a reward")
+    return {"result": reward}
 
 
 def log_output(process: subprocess.Popen[bytes]) -> list[str]:

@@ -2,8 +2,8 @@
 
 Requests arrive pickled, which keeps the columns' types, and replies go back as JSON. The first
 request names the functions. Each later request has a function's index and a group of samples, or
-names a method of the EnvironmentHost, which runs tools and environments, or asks the ForkServer for
-a process that runs an agent. A reply is a line that begins with its request's id.
+names a method of the EnvironmentHost, which runs tools and environments, or asks for a process that
+runs an agent. A reply is a line that begins with its request's id.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import sys
 from typing import Any
 
 from . import builtin, modules
-from .agents import ForkServer
+from .agents import AgentHost, ForkServer
 from .calling import Caller, Form, describe
 from .guard import continue_under_guard, private_pipes
 from .loading import BadFunctionError, load
@@ -68,7 +68,12 @@ def main() -> None:
     setup = pickle.load(requests)
     sys.path.insert(0, setup["import_folder"])
     modules.freeze(setup["files"])
-    kinds = {"rewards": Service, "environment": EnvironmentHost, "agent": ForkServer}
+    kinds = {
+        "rewards": Service,
+        "environment": EnvironmentHost,
+        "forks": ForkServer,
+        "agent": AgentHost,
+    }
     service: Any = next(kind for key, kind in kinds.items() if key in setup)(setup)
     loaded = service.load()
     files = modules.users_files() if setup["lists_files"] else []

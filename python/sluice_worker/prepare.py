@@ -71,10 +71,8 @@ async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any
     }
     if not task["agent"]:
         return inputs | await prepare_prompts(request, tables, folder)
-    from .agents.prepare import (
-        prepare_agent,
-        prepare_serving,
-    )  # The HTTP library is slow to import.
+    # Only these tasks need the HTTP library, which is slow to import.
+    from .agents.prepare import prepare_agent, prepare_serving
 
     if "serving" in request:
         return inputs | await prepare_serving(request, folder)
@@ -99,7 +97,10 @@ async def prepare_prompts(
             check_answers(table, task)
         if parts.episodes:
             codec = TurnCodec(tokenizer, prompts[0].template_arguments(0))
-            codec.check("user" if parts.episodes.has_step else "tool")
+            if parts.episodes.has_step:
+                codec.check("user")
+            else:
+                codec.check("tool", ". A task.environment can parse it, and answer as the user")
         size = 0
         if parts.episodes and task["environment"]:
             size = await environment_bytes(parts.episodes, prompts[0], request)

@@ -32,10 +32,10 @@ struct FaultRates {
 // A large simulation has about 1,000 rollout actors and 256 servers.
 enum class Size : std::uint8_t { kSmall, kLarge };
 
-// The trial's settings and the faults that a seed selects for one simulation.
 // If the task has an agent, each of its episodes makes this many calls, one after another.
 inline constexpr std::int64_t kCallsOfAnEpisode = 2;
 
+// The trial's settings and the faults that a seed selects for one simulation.
 struct Scenario {
   Scenario(Rng& rng, Size extent);
   void change_what_is_free(Rng& rng);  // Changes the settings that a user may change on a resume.

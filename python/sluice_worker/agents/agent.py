@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import secrets
 import socket
 from collections.abc import AsyncIterator, Callable
@@ -15,11 +16,12 @@ from ..api.chat_request import ApiError
 from ..api.server import Endpoint
 from ..data.table import Row
 from ..errors import UserError
+from ..link import log
 from ..processes import variables
-from ..processes.pool import ATTEMPTS, Pool
+from ..processes.pool import ATTEMPTS
 from .episode import AgentEpisode
 from .hosting import Hosting
-from .runners import ForkServer, RunnerEndedError
+from .runners import RunnerEndedError, Runners
 
 NO_KEY = "outside-any-episode"  # A client that is made outside an episode gets this key.
 NO_CALL = (
@@ -38,15 +40,17 @@ class Agent:
         setup = {"agent": self.task["agent"], "files": sources, "columns": columns}
         setup["has_rewards"] = bool(self.task["reward"])
         own = variables.for_agents(self.task["pass_env"], endpoint_variables(self.url, NO_KEY))
-        self.pool = Pool(request, setup, "task.agent", own)
-        self.hosting = Hosting(ForkServer(self.pool), request)
+        if os.sep in (python := self.task["python"] or ""):  # A command's `python` is this one.
+            own["PATH"] = os.pathsep.join([os.path.dirname(python), own.get("PATH", os.defpath)])
+        self.runners = Runners(request, setup, own)
+        self.hosting = Hosting(self.runners, request)
         self.episodes: dict[str, AgentEpisode] = {}  # The running ones, by their keys.
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Raises UserError if the agent cannot be loaded."""
         endpoint = Endpoint(self.episode_of, "policy")
-        async with endpoint.listening(self.listener), self.hosting.server.running():
+        async with endpoint.listening(self.listener), self.runners.running():
             clock = asyncio.create_task(self.hosting.keep_time())
             try:
                 yield
@@ -83,7 +87,8 @@ class Agent:
         # stands. Otherwise a model that never stops would never learn to.
         if self.task["reward"] and all(each.record.reward is None for each in group):
             for episode in group:
-                if episode.record.cut_short and episode.turns and episode.has_raised:
+                if episode.is_at_limit and episode.turns and episode.has_raised:
+                    log("info", f"it is scored as it stands, though {episode.record.error}")
                     episode.record.error = ""
         return group
 
@@ -97,7 +102,7 @@ class Agent:
         """An episode whose process was lost, perhaps through another's fault, runs again alone."""
         for attempt in range(ATTEMPTS):
             episode, key = new_episode(sample), f"sk-sluice-{secrets.token_hex(16)}"
-            is_shared = self.pool.loaded["takes_endpoint"] and attempt == 0
+            is_shared = self.runners.can_share and attempt == 0
             play = self.hosting.play_shared if is_shared else self.hosting.play_alone
             self.episodes[key] = episode
             try:
@@ -113,6 +118,8 @@ class Agent:
                 break
             restart(sample)
 
+        if warning := reply.get("warning"):
+            episode.model.warn(warning)
         fault = reply.get("error", "")
         episode.has_raised = bool(fault) and reply.get("has_raised", False)
         if not fault and not episode.turns:

@@ -1,11 +1,10 @@
 """Gives a client's retry the answer to its first attempt, so that nothing is sampled twice."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from ..api.chat_request import ApiError
-from ..api.protocol import Json
+from ..api.protocol import Json, Work
 
 
 @dataclass
@@ -13,7 +12,12 @@ class Attempt:
     """The work for one request, which goes on if its client hangs up and means to try again."""
 
     reply: asyncio.Future[Json]
-    is_abandoned: bool = False
+    has_client: asyncio.Event  # The work does not finish while this is clear.
+    clients: int = 0
+
+    def count_client(self, change: int) -> None:
+        self.clients += change
+        (self.has_client.set if self.clients else self.has_client.clear)()
 
 
 class Attempts:
@@ -21,33 +25,35 @@ class Attempts:
 
     def __init__(self) -> None:
         self.by_digest: dict[bytes, list[Attempt]] = {}
-        self.running: set[asyncio.Future[Json]] = set()
+        self.running: dict[asyncio.Future[Json], Attempt] = {}
 
-    async def once(
-        self, digest: bytes, work: Callable[[], Awaitable[Json]], *, is_retry: bool
-    ) -> Json:
+    def any_awaited(self) -> bool:
+        return any(attempt.clients for attempt in self.running.values())
+
+    async def once(self, digest: bytes, work: Work, *, is_retry: bool) -> Json:
         earlier = self.by_digest.get(digest, [])
         if is_retry and earlier:
             # Equal requests may be under way at once, and a retry is of one whose client left.
-            attempt = next((each for each in earlier if each.is_abandoned), earlier[-1])
-            attempt.is_abandoned = False
+            left = (each for each in earlier if not each.clients and not each.reply.done())
+            attempt = next(left, earlier[-1])
         else:
-            attempt = Attempt(asyncio.ensure_future(work()))
+            has_client = asyncio.Event()
+            attempt = Attempt(asyncio.ensure_future(work(has_client)), has_client)
             self.by_digest.setdefault(digest, []).append(attempt)
-            self.running.add(attempt.reply)
+            self.running[attempt.reply] = attempt
             attempt.reply.add_done_callback(lambda _: self.note_done(digest, attempt))
+        attempt.count_client(+1)
         try:
             await asyncio.wait([attempt.reply])
-        except asyncio.CancelledError:
-            attempt.is_abandoned = True
-            raise
+        finally:
+            attempt.count_client(-1)
         if attempt.reply.cancelled():
             raise ApiError("the episode ended before this call was answered")
         return attempt.reply.result()
 
     def note_done(self, digest: bytes, attempt: Attempt) -> None:
         """A refusal is forgotten, so that an agent that ignores refusals takes no memory."""
-        self.running.discard(attempt.reply)
+        del self.running[attempt.reply]
         if attempt.reply.cancelled() or attempt.reply.exception():
             self.by_digest[digest].remove(attempt)
             if not self.by_digest[digest]:

@@ -1,19 +1,20 @@
 """The worker of `sluice serve`, which answers any client. Nothing is trained."""
 
 import asyncio
+import contextlib
 import hmac
 import ipaddress
 import os
 import secrets
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
 from aiohttp import web
 
-from ..api.chat_request import Answer, ApiError, ChatRequest
-from ..api.protocol import Json
+from ..api.chat_request import ApiError, ChatRequest
+from ..api.protocol import Json, Work
 from ..api.server import Endpoint
 from ..errors import UserError
 from ..link import Link
@@ -65,11 +66,11 @@ class Clients(Session):
         self.slots = asyncio.Semaphore(request["config"]["sampling"]["group_size"])
         self.requests: set[asyncio.Future[Json]] = set()
 
-    async def once(
-        self, digest: bytes, work: Callable[[], Awaitable[Json]], *, is_retry: bool
-    ) -> Json:
+    async def once(self, digest: bytes, work: Work, *, is_retry: bool) -> Json:
         """A call ends when its client hangs up, so a retry is a new call."""
-        reply = asyncio.ensure_future(work())
+        has_client = asyncio.Event()
+        has_client.set()
+        reply = asyncio.ensure_future(work(has_client))
         self.requests.add(reply)
         try:
             await asyncio.wait([reply])
@@ -80,9 +81,14 @@ class Clients(Session):
             raise ApiError("the generation server was lost. Try again", status=503)
         return reply.result()
 
-    async def make(self, request: ChatRequest, prompt: Prompt, call: Call) -> Answer:
+    @contextlib.asynccontextmanager
+    async def sampled(self, calls: list[Call]) -> AsyncIterator[list[list[int]]]:
+        yield await asyncio.gather(*map(self.tokens_of, calls))
+
+    async def tokens_of(self, call: Call) -> list[int]:
         async with self.slots:
-            return await super().make(request, prompt, call)
+            with self.model.calling(call, self.sample):
+                return await call.tokens
 
     def call_for(self, request: ChatRequest, prompt: Prompt, choice: int) -> Call:
         room = self.history.max_prompt_tokens + 1 - len(prompt.ids)

@@ -1,12 +1,13 @@
 """One episode of an agent: its limits, its calls, and what its rewards and samples show."""
 
 import asyncio
+import contextlib
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator
 from typing import Any
 
 from ..api.chat_request import Answer, ApiError, ChatRequest
-from ..api.protocol import Json
+from ..api.protocol import Json, Work
 from ..chat.turn_codec import Message
 from ..episode_record import EpisodeRecord
 from .attempts import Attempts
@@ -40,18 +41,24 @@ class AgentEpisode(Session):
         self.prompt_tokens = 0
         self.has_called = asyncio.Event()
         self.has_ended = False
+        self.is_at_limit = False  # Whether a limit has refused a call since the last answer.
         self.has_raised = False  # Whether the agent ended with an exception or a failing status.
 
     def is_waiting(self) -> bool:
-        return bool(self.attempts.running)
+        return self.attempts.any_awaited()
 
-    async def once(
-        self, digest: bytes, work: Callable[[], Awaitable[Json]], *, is_retry: bool
-    ) -> Json:
+    async def once(self, digest: bytes, work: Work, *, is_retry: bool) -> Json:
         if self.has_ended:
             raise ApiError("the episode ended before this call arrived")
         self.has_called.set()
         return await self.attempts.once(digest, work, is_retry=is_retry)
+
+    @contextlib.asynccontextmanager
+    async def sampled(self, calls: list[Call]) -> AsyncIterator[list[list[int]]]:
+        with contextlib.ExitStack() as open_calls:
+            for call in calls:
+                open_calls.enter_context(self.model.calling(call, self.sample))
+            yield await asyncio.gather(*(call.tokens for call in calls))
 
     def call_for(self, request: ChatRequest, prompt: Prompt, choice: int) -> Call:
         """The trial's settings hold whatever the request asks, since the learner assumes them."""
@@ -59,9 +66,10 @@ class AgentEpisode(Session):
             raise at_limit(f"{self.max_turns} calls", "task.max_turns")
         limit = self.sampling["max_new_tokens"]
         if isinstance(turn_limit := self.sampling["max_turn_tokens"], int):
-            if len(self.record.ids) >= limit:
+            left = (limit - len(self.record.ids)) // request.choices
+            if left < 1:
                 raise at_limit(f"{limit} sampled tokens", "sampling.max_new_tokens")
-            limit = min(turn_limit, limit - len(self.record.ids))
+            limit = min(turn_limit, left)
         if request.temperature not in (None, self.sampling["temperature"]):
             self.model.warn("a request's 'temperature' has no effect, since the trial's is used")
         if request.seed is not None:
@@ -78,13 +86,14 @@ class AgentEpisode(Session):
 
     def note_answer(self, call: Call, answer: Answer, turn: Turn) -> None:
         call.trained = len(answer.ids)
+        self.is_at_limit = False
         self.turns.append(turn)
         self.record.ids += answer.ids
         self.record.tool_calls += len(answer.tool_calls)
 
     def note_refusal(self, error: ApiError) -> None:
         if error.code in (EPISODE_LIMIT, "context_length_exceeded"):
-            self.record.cut_short = True
+            self.record.cut_short = self.is_at_limit = True
         elif not self.has_ended:
             self.model.warn(f"task.agent: a call was refused: {error}")
 

@@ -5,28 +5,34 @@ import contextlib
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
-from ..deadlines import TICK_SECONDS, within
+from ..deadlines import TICK_SECONDS
 from .episode import AgentEpisode
-from .room import Room, has_started_processes
-from .runners import ForkServer, Runner, RunnerEndedError
+from .leftovers import Leftovers
+from .room import Room
+from .runners import Runner, Runners
 
 STARTING_SECONDS = 2  # An episode that has made no call by then no longer holds up the next.
-CANCEL_SECONDS = (
-    5  # A shared runner that cannot cancel an episode in this time is stuck as a whole.
-)
 
 Reply = dict[str, Any]
 
 
+@dataclass
+class SharedRunner:
+    runner: Runner
+    leftovers: Leftovers
+    starts: dict[int, float] = field(default_factory=dict)  # When each running episode began.
+
+
 class Hosting:
-    def __init__(self, server: ForkServer, request: dict[str, Any]) -> None:
-        self.server = server
+    def __init__(self, runners: Runners, request: dict[str, Any]) -> None:
+        self.runners = runners
         self.max_seconds = request["episode_seconds"]
         self.room = Room(request.get("memory_bytes", math.inf))
-        self.shared: Runner | None = None
-        self.forking = asyncio.Lock()
+        self.shared: SharedRunner | None = None
+        self.starting = asyncio.Lock()
         self.deadlines: dict[AgentEpisode, asyncio.Future[Reply]] = {}
 
     async def keep_time(self) -> None:
@@ -56,10 +62,10 @@ class Hosting:
             async with self.room.starting:
                 await self.room.wait_for_memory()
                 stack.enter_context(self.room.occupied())
-                runner = await self.server.fork()
+                runner = await self.runners.start()
                 stack.callback(runner.kill)
                 runner.episodes = 1
-                reply = runner.ask(order | {"is_alone": True})[1]
+                reply = runner.ask(order)[1]
                 stack.callback(reply.cancel)
                 deadline = stack.enter_context(self.deadline_of(episode))
                 called = asyncio.create_task(episode.has_called.wait())
@@ -68,7 +74,7 @@ class Hosting:
                 self.room.measure(runner.pid)
             await first_of(reply, deadline)
             result = (reply if reply.done() else deadline).result()
-        self.server.modules += result.get("modules", [])
+        self.runners.modules += result.get("modules", [])
         return result
 
     async def play_shared(self, episode: AgentEpisode, order: dict[str, Any]) -> Reply:
@@ -77,42 +83,33 @@ class Hosting:
         Neither a thread nor one episode's children can be killed there. So a runner in which an
         episode may have left either behind is retired, and is killed once its others have ended.
         """
-        async with self.forking:
-            if self.shared is None or self.shared.is_retired:
-                self.shared = await self.server.fork()
-            runner = self.shared
+        async with self.starting:
+            if self.shared is None or self.shared.runner.is_retired:
+                runner = await self.runners.start()
+                self.shared = SharedRunner(runner, Leftovers(runner.pid))
+            shared = self.shared
+        runner = shared.runner
         runner.episodes += 1
-        number, reply = runner.ask(order | {"is_alone": False})
+        number, reply = runner.ask(order)
+        shared.starts[number] = time.monotonic()
         try:
             with self.deadline_of(episode) as deadline:
                 await first_of(reply, deadline)
-            if reply.done():
-                result = reply.result()
-                runner.is_retired |= "error" in result and has_started_processes(runner.pid)
-                return result
-            runner.is_retired = True
-            await cancel_in(runner, number)
-            return deadline.result()
-        except asyncio.CancelledError:
-            runner.is_retired = True
-            runner.ask({"cancel": number})[1].cancel()
-            raise
+            if not reply.done():  # Another episode may have blocked the event loop.
+                return deadline.result() | {"is_lost": True}
+            runner.is_retired |= "error" in reply.result() and shared.leftovers.may_exist()
+            return reply.result()
         finally:
-            reply.cancel()
+            if reply.cancel():
+                runner.is_retired = True
+                runner.ask({"cancel": number})[1].cancel()
             runner.episodes -= 1
+            del shared.starts[number]
+            runner.is_retired |= shared.leftovers.are_many(
+                min(shared.starts.values(), default=math.inf)
+            )
             if runner.is_retired and runner.episodes == 0:
                 runner.kill()
-
-
-async def cancel_in(runner: Runner, number: int) -> None:
-    """If the runner is stuck, any of its episodes may be the cause, so all of them start again."""
-    if runner.episodes == 1:
-        return
-    try:
-        await within(CANCEL_SECONDS, runner.ask({"cancel": number})[1])
-    except TimeoutError:
-        runner.kill()
-        raise RunnerEndedError(None, was_alone=False) from None
 
 
 async def first_of(*futures: asyncio.Future[Any], timeout: float | None = None) -> None:

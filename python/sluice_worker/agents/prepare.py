@@ -43,7 +43,7 @@ async def prepare_agent(
     task = request["config"]["task"]
     sources = read_sources(task)
     async with open_agent_task(request, tables, folder, sources) as parts:
-        imported = [*parts.scoring.pool.loaded["files"], *parts.agent.pool.loaded["files"]]
+        imported = [*parts.scoring.pool.loaded["files"], *parts.agent.runners.hosts.loaded["files"]]
         sources = read_sources(task, imported) | sources
         for table in tables if request["try_reward"] else []:
             warnings += await try_row(parts, table, request["config"])
@@ -72,17 +72,22 @@ def tokenizer_facts(template: Template) -> dict[str, Any]:
 async def try_row(parts: AgentTask, table: Table, config: dict[str, Any]) -> list[str]:
     """Plays one episode of row 0, and scores a group of its copies. Returns warnings."""
     model, row = DummyModel(parts.template), table.row(0)
+    given = config["task"]["max_prompt_tokens"]
+    limit = given if isinstance(given, int) else ANY_LENGTH
     [episode] = await parts.agent.play_group(
         row,
         1,
-        lambda sample: AgentEpisode(parts.template, model, config, ANY_LENGTH, sample),
+        lambda sample: AgentEpisode(parts.template, model, config, limit, sample),
         lambda _: None,
     )
     context = f"with {DUMMY_COMPLETION!r} as every answer for row 0 of {Path(table.source).name}"
     if error := episode.record.error:
-        if episode.record.cut_short:  # An agent may well go on until it gets a better answer.
+        # An agent may well go on until it gets a better answer.
+        if episode.is_at_limit and episode.turns:
             return [*model.warnings, f"task.agent: {context}, {error}"]
         raise UserError(f"task.agent: {context}, {error}")
+    if episode.record.reward == float(DUMMY_COMPLETION):
+        raise UserError(f"task.agent: {context}, it gave that answer as its reward")
     scores = await parts.score(row, [episode] * config["sampling"]["group_size"], 0)
     if scores.error not in ("", NO_SCORE):
         raise UserError(f"task.reward: {context}, {scores.error}")

@@ -50,10 +50,3 @@ class Room:
             family = [psutil.Process(guard), *psutil.Process(guard).children(recursive=True)]
             self.size = max(self.size, sum(each.memory_full_info().uss for each in family))
             self.measured = time.monotonic()
-
-
-def has_started_processes(guard: int) -> bool:
-    """Returns whether the guard has any descendant besides its runner."""
-    with contextlib.suppress(psutil.Error):
-        return len(psutil.Process(guard).children(recursive=True)) > 1
-    return False

@@ -1,7 +1,7 @@
 """The worker's side of the processes in which agents run. sluice_scorer/agents.py is their side.
 
-A fork server has imported the user's agent, and forks a runner on request. A runner plays either
-one episode, or any number at once if the agent takes its endpoint as arguments.
+An agent that takes its endpoint as arguments runs in a new interpreter, which can play any number
+of episodes. Any other agent needs a process for each episode, so a fork server makes those quickly.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from typing import Any
 
 from ..deadlines import within
 from ..errors import UserError
-from ..processes.pool import MAX_REPLY_BYTES, LostError, Pool, Process
+from ..processes.pool import MAX_REPLY_BYTES, LostError, Pool, Process, stop
 
 
 class RunnerEndedError(Exception):
@@ -37,10 +37,12 @@ class Runner:
     ) -> None:
         self.pid = pid  # This is the guard's, which keeps the connection open until it exits.
         self.writer = writer
+        self.process: Process | None = None  # The guard, if the worker itself has started it.
         self.numbers = itertools.count()
         self.replies: dict[int, asyncio.Future[dict[str, Any]]] = {}
         self.episodes = 0
         self.is_retired = False  # If so, it gets no new episode, and is killed after its last.
+        self.was_killed = False
         self.reading = asyncio.create_task(self.read(reader))
 
     def ask(self, request: dict[str, Any]) -> tuple[int, asyncio.Future[dict[str, Any]]]:
@@ -66,41 +68,53 @@ class Runner:
                     reply.set_result(message)
         self.is_retired = True
         self.writer.close()
+        if self.process and not self.was_killed:
+            status = await self.process.wait()
         for reply in self.replies.values():
             if not reply.done():
                 reply.set_exception(RunnerEndedError(status, was_alone=self.episodes == 1))
 
     def kill(self) -> None:
         """Has the guard kill the runner, and every process that the runner started."""
-        self.is_retired = True
+        self.is_retired = self.was_killed = True
         if not self.reading.done():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGTERM)
                 os.kill(self.pid, signal.SIGCONT)
 
 
-class ForkServer:
-    def __init__(self, pool: Pool) -> None:
-        self.pool = pool
-        self.address = f"\0sluice-agents-{secrets.token_hex(16)}"
-        self.process: Process | None = None
+class Runners:
+    """Starts runners."""
+
+    def __init__(self, request: dict[str, Any], setup: dict[str, Any], own: dict[str, str]) -> None:
+        """`own` is the whole environment of the agent."""
+        self.hosts = Pool(request, setup, "task.agent", own)
+        self.fork_servers = Pool(request, setup | {"forks": True}, "task.agent", own)
+        self.fork_server: Process | None = None
         self.busy = asyncio.Lock()
+        self.address = f"\0sluice-agents-{secrets.token_hex(16)}"
         # A runner proves with its token that it is ours, since any user can reach the address.
         self.expected: dict[str, asyncio.Future[Runner]] = {}
-        # Episodes imported these modules late. The fork server imports them for later episodes.
-        self.modules: list[str] = []
+        self.modules: list[str] = []  # The fork server has yet to import these.
+
+    @property
+    def can_share(self) -> bool:
+        return bool(self.hosts.loaded["takes_endpoint"])
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Raises UserError if the agent cannot be loaded."""
         listener = await asyncio.start_unix_server(self.greet, self.address, limit=MAX_REPLY_BYTES)
-        async with self.pool:
+        async with self.hosts:
+            if not self.can_share:  # That process only served to check the agent.
+                await stop(await self.hosts.reserve())
+                self.modules += self.hosts.loaded["modules"]
             try:
                 yield
             finally:
                 listener.close()
-                if self.process:
-                    self.pool.idle.put_nowait(self.process)
+                if self.fork_server:
+                    await stop(self.fork_server)
 
     async def greet(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(ValueError, ConnectionError):
@@ -109,31 +123,40 @@ class ForkServer:
                 return waiting.set_result(Runner(int(pid), reader, writer))
         writer.close()  # A runner exits when its connection is closed.
 
-    async def fork(self) -> Runner:
-        """Raises RunnerEndedError if the fork server is lost, and the next call then starts one."""
+    async def start(self) -> Runner:
+        """Raises RunnerEndedError if the runner is lost before it is ready, or else UserError."""
         token = secrets.token_hex(16)
-        self.expected[token] = asyncio.get_running_loop().create_future()
-        runner = self.expected[token]
+        connected = self.expected[token] = asyncio.get_running_loop().create_future()
+        order = {"address": self.address, "token": token}
         try:
             # An exchange that was cancelled halfway would leave its reply to the next one.
-            await asyncio.shield(self.order({"address": self.address, "token": token}))
-            return (await within(self.pool.startup_seconds, runner))[0]
+            process = await asyncio.shield((self.spawn if self.can_share else self.fork)(order))
+            runner: Runner = (await within(self.hosts.startup_seconds, connected))[0]
         except (LostError, TimeoutError):
             raise RunnerEndedError(None, was_alone=False) from None
         except asyncio.CancelledError:
-            if runner.done() and not runner.cancelled():
-                runner.result().kill()
+            if connected.done() and not connected.cancelled():
+                connected.result().kill()
             raise
         finally:
             del self.expected[token]
+        runner.process = process
+        return runner
 
-    async def order(self, request: dict[str, Any]) -> None:
+    async def spawn(self, order: dict[str, Any]) -> Process | None:
+        process = await self.hosts.reserve()
+        assert process.stdin
+        process.stdin.write(pickle.dumps(order, protocol=4))
+        return process
+
+    async def fork(self, order: dict[str, Any]) -> Process | None:
         async with self.busy:
-            if self.process is None or self.process.returncode is not None:
-                self.process = await self.pool.reserve()
+            if self.fork_server is None or self.fork_server.returncode is not None:
+                self.fork_server = await self.fork_servers.start()
             modules, self.modules = self.modules, []
-            reply = await self.pool.ask(
-                self.process, request | {"modules": modules}, is_starting=True
+            reply = await self.fork_servers.ask(
+                self.fork_server, order | {"modules": modules}, is_starting=True
             )
         if "error" in reply:
             raise UserError(reply["error"])
+        return None

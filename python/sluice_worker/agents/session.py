@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from abc import ABC, abstractmethod
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from ..api.chat_request import Answer, ChatRequest
@@ -28,13 +29,17 @@ class Session(ABC):
     def call_for(self, request: ChatRequest, prompt: Prompt, choice: int) -> Call:
         """Chooses the sampling settings."""
 
+    @abstractmethod
+    def sampled(self, calls: list[Call]) -> AbstractAsyncContextManager[list[list[int]]]:
+        """Gives the tokens of each call. The calls have ended once the block is left."""
+
     def note_answer(self, call: Call, answer: Answer, turn: Turn) -> None:  # noqa: B027
-        """This runs before the call ends."""
+        """This runs once the client is sure to get the answer, and before the call ends."""
 
     def count_tokens(self, request: ChatRequest) -> int:
         return len(self.history.prompt_for(request).ids)
 
-    async def answer(self, request: ChatRequest) -> list[Answer]:
+    async def answer(self, request: ChatRequest, has_client: asyncio.Event) -> list[Answer]:
         prompt = self.history.prompt_for(request)
         if len(prompt.ids) > self.history.max_prompt_tokens:
             raise self.history.too_long(f"{len(prompt.ids)} tokens")
@@ -46,15 +51,14 @@ class Session(ABC):
                 " system message"
             )
         calls = [self.call_for(request, prompt, choice) for choice in range(request.choices)]
-        return await asyncio.gather(*(self.make(request, prompt, call) for call in calls))
+        async with self.sampled(calls) as tokens:
+            await has_client.wait()
+            return [self.take(request, prompt, *each) for each in zip(calls, tokens, strict=True)]
 
-    async def make(self, request: ChatRequest, prompt: Prompt, call: Call) -> Answer:
-        with self.model.calling(call, self.sample):
-            answer, is_whole = read_answer(request, prompt, await call.tokens)
-            self.note_answer(
-                call, answer, self.history.add(request, prompt, answer, is_whole=is_whole)
-            )
-            return answer
+    def take(self, request: ChatRequest, prompt: Prompt, call: Call, ids: list[int]) -> Answer:
+        answer, is_whole = read_answer(request, prompt, ids)
+        self.note_answer(call, answer, self.history.add(request, prompt, answer, is_whole=is_whole))
+        return answer
 
 
 def stream_of(*keys: object) -> int:

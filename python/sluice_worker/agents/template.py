@@ -51,7 +51,7 @@ class Template:
             if self.has_tools:
                 self.codec.given(tools=[PROBE_TOOL]).check("tool")
         except UserError as error:
-            return str(error).partition(": ")[2].partition(". A task.environment")[0]
+            return str(error).partition(": ")[2]
         return ""
 
     def encode(self, text: str) -> list[int]:

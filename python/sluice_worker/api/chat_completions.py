@@ -44,6 +44,8 @@ def read(body: Fields, stored: Recent[str, Any]) -> ChatRequest:
         stop=body.stop_strings("stop"),
         choices=body.count("n", MAX_CHOICES) or 1,
     )
+    if any(m.get("name") and m["role"] != "tool" for m in body.value["messages"]):
+        request.ignored.append("messages.name")
     if body.value.get("reasoning_effort") == "none":
         request.thinks = False
         body.read.add("reasoning_effort")

@@ -127,7 +127,7 @@ class Fields:
             if self.value.get(name):
                 raise self.error(name, reason)
 
-    def finish(self, request: ChatRequest, messages_key: str) -> ChatRequest:
+    def finish(self, request: ChatRequest, messages_key: str, *parts: "Fields") -> ChatRequest:
         """Reads the fields that all APIs have, and checks the request as a whole."""
         if not request.messages:
             raise self.error(messages_key, "there must be at least one message")
@@ -143,7 +143,7 @@ class Fields:
         # This is the field of vLLM and SGLang, with which agents for open models are written.
         variables = self.part("chat_template_kwargs")
         request.thinks = variables.get("enable_thinking", bool, request.thinks)
-        request.ignored = [name for part in (self, variables) for name in part.unread()]
+        request.ignored += [name for part in (self, variables, *parts) for name in part.unread()]
         return request
 
     def unread(self) -> list[str]:

@@ -43,7 +43,8 @@ def read(body: Fields, stored: Recent[str, Any]) -> ChatRequest:
     messages = [{"role": "system", "content": system}] if (system := body.text("system")) else []
     for message in body.parts("messages"):
         messages += read_message(message)
-    choice, thinking = body.part("tool_choice"), body.part("thinking").get("type", str, None)
+    choice, effort = body.part("tool_choice"), body.part("thinking")
+    thinking = effort.get("type", str, None)
     kind = choice.one_of("type", TOOL_CHOICES, "auto")
     request = ChatRequest(
         messages,
@@ -59,7 +60,7 @@ def read(body: Fields, stored: Recent[str, Any]) -> ChatRequest:
         request.tools.append(tool.tool("input_schema"))
     if messages and messages[-1]["role"] == "assistant" and "tool_calls" not in messages[-1]:
         request.prefill = messages.pop()["content"]
-    return body.finish(request, "messages")
+    return body.finish(request, "messages", effort)
 
 
 def read_message(message: Fields) -> list[Message]:

@@ -1,6 +1,7 @@
 """What the server needs of each API, and the parts that OpenAI's two APIs share."""
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Protocol
 
 from ..recent import Recent
@@ -9,6 +10,8 @@ from .fields import Fields
 
 Json = dict[str, Any]
 Event = tuple[str, Json | str]  # A server-sent event's name, which may be empty, and its data.
+# Answers a request. The event is set while a client waits for the answer.
+Work = Callable[[asyncio.Event], Awaitable[Json]]
 
 
 class Api(Protocol):

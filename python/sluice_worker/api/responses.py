@@ -44,10 +44,14 @@ def read(body: Fields, stored: Recent[str, Any]) -> ChatRequest:
     for tool in body.parts("tools", []):
         tool.one_of("type", ("function",))
         request.tools.append(tool.tool("parameters"))
-    if body.get("reasoning", dict, {}).get("effort") == "none":
+    reasoning = body.part("reasoning")
+    if reasoning.value.get("effort") == "none":
         request.thinks = False
+        reasoning.read.add("effort")
+    if "message.output_text.logprobs" in body.get("include", list, []):
+        raise body.error("include", "Sluice gives no log-probs")
     read_openai_tool_choice(body, request, is_nested=False)
-    return body.finish(request, "input")
+    return body.finish(request, "input", reasoning)
 
 
 def look_up(fields: Fields, name: str, stored: Recent[str, Any], kind: type) -> Any:

@@ -7,7 +7,7 @@ import json
 import re
 import socket
 import traceback
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any, Protocol
 
 from aiohttp import web
@@ -17,7 +17,7 @@ from ..recent import Recent
 from . import chat_completions, messages, responses
 from .chat_request import Answer, ApiError, ChatRequest
 from .fields import Fields, parse_json
-from .protocol import Api, Event, Json
+from .protocol import Api, Event, Json, Work
 
 MAX_BODY_BYTES = 8 << 20
 KEEP_ALIVE_SECONDS = 5
@@ -40,11 +40,9 @@ class Client(Protocol):
 
     def count_tokens(self, request: ChatRequest) -> int: ...
 
-    async def answer(self, request: ChatRequest) -> list[Answer]: ...
+    async def answer(self, request: ChatRequest, has_client: asyncio.Event) -> list[Answer]: ...
 
-    async def once(
-        self, digest: bytes, work: Callable[[], Awaitable[Json]], *, is_retry: bool
-    ) -> Json:
+    async def once(self, digest: bytes, work: Work, *, is_retry: bool) -> Json:
         """Returns what `work` returns. A retry gets the result of the request that it repeats."""
 
     def note_refusal(self, error: ApiError) -> None: ...
@@ -78,8 +76,10 @@ class Endpoint:
             client = self.client_of(http.headers.get("x-api-key") or bearer, http)
             if (http.method, path) == ("GET", "/models"):
                 return web.json_response(self.models())
+            if http.method == "GET" and path.startswith("/models/"):
+                return web.json_response(self.models()["data"][0])
             if http.method != "POST" or path not in APIS:
-                known = ", ".join(f"POST /v1{each}" for each in APIS)
+                known = ", ".join([*(f"POST /v1{each}" for each in APIS), "GET /v1/models"])
                 raise ApiError(
                     f"there is no {http.method} {http.path:.100}, only {known}", status=404
                 )
@@ -100,8 +100,8 @@ class Endpoint:
         body.get("model", str, "")  # These are checked before a token is sampled.
         body.part("stream_options").get("include_usage", bool, False)
 
-        async def work() -> Json:
-            return api.reply(body, request, await client.answer(request), client.stored)
+        async def work(has_client: asyncio.Event) -> Json:
+            return api.reply(body, request, await client.answer(request, has_client), client.stored)
 
         is_streamed = body.get("stream", bool, False)
         is_retry = http.headers.get("x-stainless-retry-count", "0") != "0"

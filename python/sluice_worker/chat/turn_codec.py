@@ -98,9 +98,8 @@ class TurnCodec:
             raise UserError(f"the chat template refuses a reply: {brief(error)}") from None
         return text
 
-    def check(self, role: str) -> None:
+    def check(self, role: str, advice: str = "") -> None:
         """Raises UserError if the template drops this role, or has an unknown tool call format."""
-        advice = ". A task.environment can answer as the user instead" if role == "tool" else ""
         try:
             reply = self.render([{"role": role, "name": "name", "content": "REPLY"}])
         except UserError as error:
@@ -116,7 +115,7 @@ class TurnCodec:
         if MARK in turn and self.find_calls(said)[1] != [PROBE_CALL]:
             raise UserError(
                 f"task.tools: the model writes a call as {turn.replace(MARK, 'f')!r:.200}, which is"
-                " not a form that Sluice reads. A task.environment can parse it"
+                f" not a form that Sluice reads{advice}"
             )
 
     def turn_with_a_call(self) -> str:

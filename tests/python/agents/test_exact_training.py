@@ -8,6 +8,7 @@ import torch
 
 import tiny
 from agent_support import AGENT, notes, save_tool_caller, write_plain_agent
+from harness import wait_until
 from outcomes import trained_model
 
 SMALL = ["train.steps=1", "train.groups_per_step=2", "sampling.group_size=3"]
@@ -96,7 +97,7 @@ def test_a_retry_gets_the_first_answer_and_a_repeat_gets_a_new_one(project):
 
             # This client hangs up before its answer, as one does that has timed out.
             body = {"messages": [user("again")]}
-            lost = http.client.HTTPConnection(urllib.parse.urlsplit(os.environ["OPENAI_BASE_URL"]).netloc)
+            lost = http.client.HTTPConnection(os.environ["OPENAI_BASE_URL"].split("/")[2])
             lost.request("POST", "/v1/chat/completions", json.dumps(body),
                          {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]})
             post(body, "/messages/count_tokens")
@@ -120,7 +121,7 @@ def test_answers_follow_from_the_seed_and_not_from_the_order_of_calls(project):
         import random
         def solve(prompt):
             questions = [prompt + letter for letter in "xyz"]
-            said = {each: ask(each, max_tokens=3)["content"] for each in random.sample(questions, 3)}
+            said = {q: ask(q, max_tokens=3)["content"] for q in random.sample(questions, 3)}
             note([said[each] for each in questions])
             return 0
         """,
@@ -138,7 +139,7 @@ def test_a_command_reads_its_row_and_its_reward_adds_to_the_tasks(project):
         """
         row = json.load(sys.stdin)
         print("thinking about", ask(row["question"])["content"].encode())
-        print(row["bonus"])
+        print("reward:", row["bonus"])
         """,
     )
     project.write_rows([{"question": f"say {i}", "bonus": 100} for i in range(2)])
@@ -203,3 +204,46 @@ def test_tools_reach_a_model_whose_template_has_none_and_a_forced_call_is_not_tr
     assert '{"name": "add", "description": "Sums."' in project.rows("samples")[0]["prompt_text"]
     [metrics] = project.rows("metrics")
     assert metrics["failed_samples"] == 0 and metrics["tokens"] <= 2 * 6
+
+
+def test_the_models_answer_is_never_taken_for_the_reward(project):
+    write_plain_agent(project, "ask('a')\nprint(42)")
+    command = "task.agent=[python, agent.py]", f"task.python={sys.executable}"
+    assert "it gave that answer as its reward" in project.check(*command, AGENT[1], status=2)
+    assert "is not added to task.reward" in project.run(*command, *SMALL)
+    assert "rewards/agent" not in project.rows("metrics")[0]
+
+
+def test_an_answer_that_the_agent_did_not_wait_for_is_neither_trained_nor_scored(project):
+    write_plain_agent(
+        project,
+        """
+        import socket
+        def solve(prompt):
+            body = json.dumps({"messages": [user("unread")]}).encode()
+            port = int(os.environ["OPENAI_BASE_URL"].split(":")[2].split("/")[0])
+            with socket.create_connection(("127.0.0.1", port)) as client:
+                key = os.environ["OPENAI_API_KEY"]
+                head = f"POST /chat/completions HTTP/1.1\\r\\nHost: h\\r\\nx-api-key: {key}\\r\\n"
+                while not os.path.exists("stopped"):
+                    note(prompt, "begun")
+                    time.sleep(0.05)
+                client.sendall(f"{head}Content-Length: {len(body)}\\r\\n\\r\\n".encode() + body)
+                post({"messages": [user("x")]}, "/messages/count_tokens")  # The first has arrived.
+            note(prompt, "left")
+            for _ in range(2):
+                _, reply = post({"messages": [user(prompt)]})
+                note(reply["usage"]["completion_tokens"])
+            return len(reply["choices"][0]["message"]["content"])
+        """,
+    )
+    launcher = project.start(*AGENT, "train.steps=1", "train.groups_per_step=1")
+    wait_until(lambda: notes(project, "begun"))
+    project.actor("generation-0").suspend()
+    (project.folder / "stopped").touch()
+    wait_until(lambda: len(notes(project, "left")) == 4)
+    project.actor("generation-0").resume()
+    project.finish(launcher)
+    [metrics] = project.rows("metrics")
+    assert (metrics["episodes/turns"], metrics["tokens"]) == (3, sum(notes(project)))
+    assert "unread" not in json.dumps([each["conversations"] for each in project.rows("samples")])

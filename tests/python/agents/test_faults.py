@@ -1,6 +1,7 @@
 """Agents that crash, hang and misbehave, and trials whose processes die under their agents."""
 
-import psutil
+import sys
+
 import pytest
 
 from agent_support import AGENT, notes, write_plain_agent
@@ -62,6 +63,78 @@ def test_a_crash_or_a_hang_costs_one_episode_and_its_children_are_killed(project
         [metrics] = project.rows("metrics")
         assert (metrics["failed_samples"], metrics["failed_groups"]) == (1, 0)
         assert metrics["logprob_gap"] < 1e-4
+
+
+def test_an_error_after_an_agent_has_recovered_from_a_limit_fails_its_episode(project):
+    write_plain_agent(
+        project,
+        """
+        def solve(prompt):
+            assert post({"messages": [user("x" * 300)]})[0] == 400
+            ask(prompt)
+            if prompt == "say 0":
+                raise ConnectionError("the sandbox is down")
+        """,
+    )
+    assert "the sandbox is down" in project.run(AGENT[0], "task.shuffle=false", "train.steps=1")
+    assert project.column("metrics", "failed_groups") == [1]
+
+
+@pytest.mark.parametrize("kind", [ALONE, SHARED])
+def test_an_agents_file_runs_once_in_a_process_as_a_script_would(project, kind):
+    write_plain_agent(
+        project,
+        """
+        import asyncio, atexit, multiprocessing, torch
+        multiprocessing.set_start_method("spawn")
+        asyncio.run(asyncio.sleep(0))
+        torch.set_num_threads(2)
+        index = torch.randn(2000, 512).norm(dim=1)  # A fork would lack its threads.
+        log = open("log", "a")
+        atexit.register(note, "exit")
+        def solve(prompt{endpoint}):
+            log.write("1")
+            return len(ask(prompt{passed})["content"]) + torch.randn(2000, 512).norm().item()
+        """.format(**kind),
+    )
+    project.run(
+        *AGENT,
+        f"task.python={sys.executable}",
+        "train.steps=1",
+        "train.groups_per_step=1",
+        "sampling.group_size=2",
+    )
+    assert project.column("metrics", "failed_samples") == [0]
+    if kind is ALONE:
+        assert (project.folder / "log").read_text() == "11" and notes(project) == ["exit"] * 2
+
+
+def test_a_package_that_reads_the_key_on_import_gets_each_episodes_own(project):
+    (packages := project.folder / "site-packages").mkdir()
+    (packages / "client.py").write_text("import os\nKEY = os.environ['OPENAI_API_KEY']")
+    project.environment["PYTHONPATH"] = str(packages)
+    write_plain_agent(
+        project, "import client\ndef solve(): return len(ask('a', client.KEY)['content'])"
+    )
+    project.run(*AGENT)
+    assert project.column("metrics", "failed_samples") == [0, 0]
+
+
+def test_processes_that_shared_episodes_leave_behind_do_not_pile_up(project):
+    write_plain_agent(
+        project,
+        """
+        import subprocess
+        def solve(prompt, base_url, api_key):
+            pids = [json.loads(line) for line in open("notes")] if os.path.exists("notes") else []
+            note(sum(os.path.exists(f"/proc/{pid}") for pid in pids), "alive")
+            note(subprocess.Popen(["sleep", "1000"]).pid)
+            time.sleep(0.2)
+            return len(ask(prompt, api_key, base_url)["content"])
+        """,
+    )
+    project.run(*AGENT, "train.steps=10", "train.groups_per_step=1", "train.max_staleness=0")
+    assert len(notes(project)) == 40 and max(notes(project, "alive")) < 24
 
 
 def test_bad_requests_get_clear_refusals_and_no_secret_reaches_the_agent(project):
@@ -143,9 +216,9 @@ def test_agents_notice_neither_a_servers_deaths_nor_new_weights(project):
         *AGENT, "train.steps=8", "train.max_staleness=2", "train.groups_per_step=2"
     )
     wait_until(lambda: len(notes(project, "paused")) == 24)
-    project.actor(
-        "generation-0"
-    ).kill()  # This server dies between calls, and the next during them.
+    wait_until(lambda: "in the agent's own code" in project.sluice("status", "e/t"))
+    # This server dies between calls, and the next during them.
+    project.actor("generation-0").kill()
     wait_until(lambda: project.log("generation-0").count("serving version") == 2)
     server = project.actor("generation-0")
     server.suspend()
@@ -175,17 +248,15 @@ def test_kills_of_each_role_in_mid_episode_leave_each_prompt_once(project):
         wait_until(paused.exists)
 
     def process_of(name):
-        if name == "fork server":
-            return next(
-                each
-                for each in process_of("worker-0").children()
-                if len(each.children(recursive=True)) > 1
-            )
+        if name == "runner":
+            guards = process_of("worker-0").children()
+            runners = (each for guard in guards for each in guard.children())
+            return max(runners, key=lambda each: each.num_threads())
         if name == "worker-0":
             return project.actor("rollout-0").children()[0]
         return project.actor(name)
 
-    for name in ("generation-0", "learner-0", "manager", "worker-0", "rollout-0", "fork server"):
+    for name in ("generation-0", "learner-0", "manager", "worker-0", "rollout-0", "runner"):
         pause()
         process_of(name).kill()
         go.touch()

@@ -69,8 +69,8 @@ def solve(prompt, answer):
             reply = client.messages.create(**asked)
         if reply.stop_reason != "tool_use":
             return len(messages) + len(reply.content[0].text)
-        results = [{"type": "tool_result", "tool_use_id": each.id, "content": str(add(**each.input))}
-                   for each in reply.content if each.type == "tool_use"]
+        results = [{"type": "tool_result", "tool_use_id": use.id, "content": str(add(**use.input))}
+                   for use in reply.content if use.type == "tool_use"]
         messages += [{"role": "assistant", "content": reply.content},
                      {"role": "user", "content": results}]
 """,

@@ -187,11 +187,9 @@ def test_no_value_of_any_field_is_a_server_error(url):
                 {"role": "tool", "content": "1"},
             ],
             "tools": [{"type": "function", "function": FUNCTION}],
-            **{
-                "tool_choice": {"type": "function", "function": {"name": "add"}},
-                "stop": ["a"],
-                "seed": 1,
-            },
+            "tool_choice": {"type": "function", "function": {"name": "add"}},
+            "stop": ["a"],
+            "seed": 1,
         },
         RESPONSES: {
             "input": [*HELLO, {"type": "function_call", "name": "add", "arguments": "{}"}],
