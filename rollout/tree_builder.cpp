@@ -1,6 +1,7 @@
 #include "rollout/tree_builder.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace sluice {
@@ -136,8 +137,7 @@ TrajectoryTree TreeBuilder::build() const {
   Node all;
   std::vector<std::pair<int, std::optional<int>>> pending;  // Nodes, with their parents' segments.
   const auto visit_later = [&](const Node& node, std::optional<int> segment) {
-    for (auto child = node.children.rbegin(); child != node.children.rend(); ++child)
-      pending.emplace_back(*child, segment);
+    for (const int child : std::views::reverse(node.children)) pending.emplace_back(child, segment);
   };
   for (visit_later(nodes_[0], std::nullopt); !pending.empty();) {
     const auto [index, parent] = pending.back();

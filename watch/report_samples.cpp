@@ -39,8 +39,7 @@ Html conversations_of(const json& branches) {
   Html all;
   json previous = json::array();
   for (std::size_t number = 1; const json& branch : branches) {
-    const auto own =
-        std::mismatch(branch.begin(), branch.end(), previous.begin(), previous.end()).first;
+    const auto own = std::ranges::mismatch(branch, std::as_const(previous)).in1;
     const auto shared = std::distance(branch.begin(), own);
     if (branches.size() > 1) {
       all += Html("<p class=branch>Branch {}{}</p>", number++,

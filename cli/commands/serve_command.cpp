@@ -21,7 +21,7 @@ bool names_a_model(const std::string& name) {
   return !fs::exists(runs_folder() / *fs::path(name).begin());
 }
 
-void refuse_what_has_no_effect(const Overrides& overrides, bool may_move_model) {
+void refuse_unserved_settings(const Overrides& overrides, bool may_move_model) {
   for (const std::string& setting : overrides) {
     const std::string key = setting.substr(0, setting.find('='));
     const bool is_for_one_server =
@@ -84,7 +84,7 @@ ExitStatus serve_command(const std::string& name, const Overrides& overrides,
     check_format(*source);
     config = settings_of(*source, serving);
   }
-  refuse_what_has_no_effect(overrides, source && ScratchTrial::reads_starting_model(*source, step));
+  refuse_unserved_settings(overrides, source && ScratchTrial::reads_starting_model(*source, step));
   config.sampling.max_new_tokens = 0;
   read_overrides(config.options(), overrides);
   if (config.sampling.max_new_tokens > 0) serving.max_new_tokens = config.sampling.max_new_tokens;

@@ -155,8 +155,8 @@ void Console::warn(const std::string& text) {
 }
 
 std::string Console::line() const {
-  std::string text = last_step_ > Step{} ? fmt::format("step {}/{}", step_.value, last_step_.value)
-                                         : (when_running_ ? "serve" : "eval");
+  std::string text = when_running_ ? "serve" : "eval";
+  if (last_step_ > Step{}) text = fmt::format("step {}/{}", step_.value, last_step_.value);
   Work total;
   for (const Work& work : recent_)
     total = {total.amount + work.amount, total.seconds + work.seconds};

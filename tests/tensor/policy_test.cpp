@@ -156,7 +156,7 @@ TEST_CASE_METHOD(Fixture, "graphs, fused kernels and planning ahead change no sa
     reference.generate(request);
     const Completions& expected = reference.finished;
     REQUIRE(std::ranges::min(expected.lengths) < std::ranges::max(expected.lengths));
-    REQUIRE(values_of(found.tree.tokens) == values_of(expected.tokens));
+    REQUIRE(sampled_tokens(found.tree) == values_of(expected.tokens));
     for (std::int64_t i = 0; i < expected.tokens.size(); ++i)
       REQUIRE_THAT(found.tree.logprobs[i], near(expected.logprobs[i], 1e-4));
     weights = present(train(trainer, {{found}}).weights);
