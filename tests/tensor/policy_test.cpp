@@ -124,8 +124,8 @@ TEST_CASE_METHOD(Fixture, "a prompt's samples all differ, and depend on the seed
   busy.submit(request_for(2, 30, 5, 4));
 
   Request request = request_for(1, 5, 8, 16);
-  const auto tokens = values_of(quiet.generate(request).tree.tokens);
-  CHECK(tokens == values_of(busy.generate(request).tree.tokens));
+  const auto tokens = sampled_tokens(quiet.generate(request).tree);
+  CHECK(tokens == sampled_tokens(busy.generate(request).tree));
   std::set<std::vector<Token>> distinct;
   for (auto start = tokens.begin(); start != tokens.end(); start += 16) {
     distinct.emplace(start, start + 16);
@@ -135,7 +135,7 @@ TEST_CASE_METHOD(Fixture, "a prompt's samples all differ, and depend on the seed
   SECTION("another seed") { ++request.seed; }
   SECTION("another epoch") { ++request.prompt_id.epoch; }
   SECTION("another row with the same prompt") { ++request.prompt_id.row; }
-  CHECK(tokens != values_of(quiet.generate(request).tree.tokens));
+  CHECK(tokens != sampled_tokens(quiet.generate(request).tree));
 }
 
 TEST_CASE_METHOD(Fixture, "graphs, fused kernels and planning ahead change no sample", "[device]") {

@@ -85,7 +85,7 @@ TEST_CASE("an agent's unanswered call moves to a new server, and its first answe
     return post.sent<LeaseHeartbeat>().at(0).leases;
   };
   tell(Grant{kLease, {0, 3}, "generation-1", {5}});
-  CHECK(reported().at(0).state == LeaseState::kRunning);
+  CHECK(reported().at(0).state == LeaseState::kInAgent);
   for (const std::int64_t call : {1, 2})
     tell(ModelCall{{kLease.value, call}, 4, 0, Array<Token>({1, 2})});
   CHECK(reported().empty());  // The server has yet to speak of the calls.
