@@ -1,4 +1,4 @@
-"""Times a trial whose rewards have a long tail of waits, at staleness 0 and at 4."""
+"""Times a trial whose rewards have a long tail of waits, at staleness 0, at 4, and reproducibly."""
 
 import json
 import random
@@ -16,15 +16,16 @@ def reward(completions, wait, **_):
 """
 
 
-def seconds(folder: Path, staleness: int) -> Figure:
-    name = f"staleness-{staleness}"
+def seconds(folder: Path, staleness: int, *, reproducible: bool = False) -> Figure:
+    name = f"staleness-{staleness}" + "-reproducible" * reproducible
     settings = ["task.reward=waiting.py:reward", "task.reward_processes=40", "task.shuffle=false"]
     settings += [f"train.steps={STEPS}", f"train.max_staleness={staleness}"]
+    settings += ["train.reproducible=true"] * reproducible
     rows, _ = TINY.run_sluice(folder, name, *settings)
     ledger = map(json.loads, (folder / "bench" / name / "ledger.jsonl").read_text().splitlines())
     trained = sorted(row["prompt"] for row in ledger if row["outcome"] == "trained")
     assert trained == list(range(STEPS * TINY.groups_per_step)), "a row was dropped"
-    return Figure(f"staleness {staleness}", [sum(row["step_time"] for row in rows)])
+    return Figure(name.replace("-", " "), [sum(row["step_time"] for row in rows)])
 
 
 def compare() -> Iterator[Ratio]:
@@ -33,10 +34,12 @@ def compare() -> Iterator[Ratio]:
         (folder / "waiting.py").write_text(REWARD)
         waits = random.Random(1)
         with (folder / "prompts.jsonl").open("w") as file:
-            for row in range(STEPS * TINY.groups_per_step):
+            for row in range((STEPS + 4) * TINY.groups_per_step):
                 wait = 0.2 * waits.lognormvariate(0, 1)
                 print(json.dumps({"prompt": f"row {row}", "wait": wait}), file=file)
-        yield Ratio("Long tail, nothing dropped", seconds(folder, 0), seconds(folder, 4), 2.7)
+        usual = seconds(folder, 4)
+        yield Ratio("Long tail, nothing dropped", seconds(folder, 0), usual, 2.7)
+        yield Ratio("Long tail, reproducible", seconds(folder, 4, reproducible=True), usual)
 
 
 if __name__ == "__main__":

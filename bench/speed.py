@@ -15,12 +15,16 @@ import long_prompt_step
 import long_samples
 import long_tail
 import reference_step
+import reproducible_step
+import sft_step
 from support.measure import report
 
 if __name__ == "__main__":
     parts = [
         reference_step,
         long_prompt_step,
+        sft_step,
+        reproducible_step,
         family_steps,
         equal_rewards,
         episode_prefill,

@@ -19,7 +19,7 @@ sluice_library(cli
           launcher/local_processes.cpp launcher/log_tails.cpp launcher/staged_files.cpp
           launcher/nodes.cpp launcher/prepare.cpp launcher/sizing.cpp launcher/supervise.cpp
           launcher/open_loggers.cpp launcher/plan_report.cpp launcher/scratch_trial.cpp launcher/shutdown.cpp
-          launcher/task_inputs.cpp
+          launcher/models.cpp launcher/starting_point.cpp launcher/task_inputs.cpp
           process/console.cpp process/light_actors.cpp process/sglang_actor.cpp
           trials/contact.cpp trials/export.cpp trials/identity.cpp trials/scratch.cpp
           trials/status_json.cpp trials/trial_claim.cpp trials/trial_names.cpp trials/untrained.cpp

@@ -28,6 +28,11 @@ inline constexpr std::array kKernelNames{
     "rms_norm",         "rope",       "swiglu",         "softmax",   "adamw",    "attention",
     "decode_attention", "delta_rule", "grouped_matmul", "fused_qkv", "sampling", "cuda_graph"};
 
+// On a GPU, the sums of these depend on the batch or on the order of threads, so a reproducible
+// trial runs their twins.
+inline constexpr std::array kUnrepeatableOnGpus{Kernel::kAttention, Kernel::kDecodeAttention,
+                                                Kernel::kGroupedMatmul, Kernel::kGraph};
+
 inline std::string_view name_of(Kernel kernel) {
   return kKernelNames.at(static_cast<std::size_t>(kernel));
 }

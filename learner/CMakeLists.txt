@@ -10,7 +10,7 @@ sluice_library(learner_tensors
   SOURCES control/control_loss.cpp control/trainable_actor_critic.cpp
           loss/objective.cpp
           parallel/gradient_sync.cpp parallel/sharded_params.cpp
-          text/forward_backward.cpp text/policy_gradient.cpp text/rank_weights.cpp
-          text/trainable_language_model.cpp
+          text/forward_backward.cpp text/frozen_weights.cpp text/policy_gradient.cpp
+          text/rank_weights.cpp text/trainable_language_model.cpp
           trainer/adamw.cpp trainer/trainer.cpp
   USES sluice_learner sluice_model_tensors sluice_transfer)

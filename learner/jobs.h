@@ -19,12 +19,14 @@ namespace sluice {
 
 struct LoadJob {
   static constexpr auto kName = "load";
-  Step step;  // The checkpoint's step, or 0 for the starting model.
+  Step step;                 // The checkpoint's step, or 0 for the starting model.
+  bool with_groups = false;  // Whether to read the groups that the checkpoint stores.
 };
 struct Loaded {
   Offer weights{};
   std::string process_group{};  // The id of the process group in which the ranks sync gradients.
   std::string damage{};  // What is wrong with the checkpoint. If this is set, nothing was loaded.
+  Frame groups{};        // The content of kGroupsFile.
 };
 
 struct AccumulateJob {
@@ -41,6 +43,7 @@ struct LossSums {  // Sums over the sampled tokens, or over a control task's tra
   double dropped = 0;
   double clipped = 0;
   double entropy = 0;
+  double teacher_kl = 0;
   double divisor = 0;  // The denominator of the loss.
   double value_loss = 0;
   // In a mixture of experts, the replayed choices of an expert that the learner's router would not
@@ -49,19 +52,19 @@ struct LossSums {  // Sums over the sampled tokens, or over a control task's tra
   std::vector<std::vector<double>> expert_load{};
 
   // In values(), this many sums come before `divisor`, and this many before `overruled`.
-  static constexpr std::int64_t kBeforeDivisor = 7;
-  static constexpr std::int64_t kBeforeOverruled = 9;
+  static constexpr std::int64_t kBeforeDivisor = 8;
+  static constexpr std::int64_t kBeforeOverruled = 10;
   [[nodiscard]] std::vector<double> values() const {
-    std::vector<double> all{tokens,  loss,    kl,      logprob_gap, dropped,
-                            clipped, entropy, divisor, value_loss,  overruled};
+    std::vector<double> all{tokens,  loss,       kl,      logprob_gap, dropped,  clipped,
+                            entropy, teacher_kl, divisor, value_loss,  overruled};
     for (const auto& layer : expert_load) all.insert(all.end(), layer.begin(), layer.end());
     return all;
   }
   // Sets every sum from a list that starts like that of values().
   LossSums& assign(const std::vector<double>& values) {
     std::size_t next = 0;
-    for (double* sum : {&tokens, &loss, &kl, &logprob_gap, &dropped, &clipped, &entropy, &divisor,
-                        &value_loss, &overruled})
+    for (double* sum : {&tokens, &loss, &kl, &logprob_gap, &dropped, &clipped, &entropy,
+                        &teacher_kl, &divisor, &value_loss, &overruled})
       *sum = values.at(next++);
     for (auto& layer : expert_load) {
       for (double& sum : layer) sum = values.at(next++);
@@ -106,6 +109,7 @@ struct Updated {
 
 struct SnapshotJob {
   static constexpr auto kName = "snapshot";
+  Frame groups{};  // If this is not empty, it becomes the checkpoint's kGroupsFile.
 };
 struct SnapshotTaken {
   std::shared_ptr<Snapshot> snapshot;

@@ -31,8 +31,9 @@ class TrainableModel {
   // when it is first needed, and the caller zeroes it.
   [[nodiscard]] virtual const at::Tensor& weights() const = 0;
   [[nodiscard]] virtual const at::Tensor& gradient() = 0;
-  virtual void reset() = 0;                  // Forgets all groups, and frees the gradient.
-  virtual void after_load(Step /*step*/) {}  // Call this once the weights are those of `step`.
+  virtual void reset() = 0;  // Forgets all groups, and frees the gradient.
+  // Call this once the weights are those of `step`. It calls `meanwhile` often during a long read.
+  virtual void after_load(Step /*step*/, const std::function<void()>& /*meanwhile*/) {}
 
   // A step calls these methods in order. All ranks call the last three together.
   virtual void take(std::span<const Group> groups) = 0;

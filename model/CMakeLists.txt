@@ -12,7 +12,7 @@ sluice_library(model
 
 sluice_library(cpu_tensors
   SOURCES ops/cpu/attention.cpp ops/cpu/delta_rule.cpp ops/cpu/large_matmul.cpp ops/cpu/matmul.cpp
-          ops/cpu/rows.cpp ops/cpu/skinny_matmul.cpp ops/cpu/tiles.cpp
+          ops/cpu/rows.cpp ops/cpu/skinny_matmul.cpp ops/cpu/threads.cpp ops/cpu/tiles.cpp
   USES sluice_model sluice_libtorch)
 target_link_libraries(sluice_cpu_tensors PRIVATE OpenMP::OpenMP_CXX)
 # In a larger unit, the compiler would inline less of the inner loops.
@@ -30,7 +30,8 @@ sluice_library(model_tensors
           ops/attention.cpp ops/chunked_attention.cpp ops/differentiable.cpp
           ops/delta_rule.cpp ops/plain_delta_rule.cpp ops/grouped_linear.cpp
           ops/flash_attention.cpp ops/plain_attention.cpp ops/token_distribution.cpp ops/matmul.cpp
-          ops/row_twins.cpp ops/functional.cpp ops/kv_cache.cpp
+          ops/row_twins.cpp ops/functional.cpp ops/kv_cache.cpp ops/determinism.cpp
+          ops/invariant_attention.cpp
           tensors/flat_zeros.cpp tensors/gpu_libraries.cpp tensors/params.cpp
           tensors/split_weights.cpp
   USES sluice_cpu_tensors sluice_gpu)

@@ -1,5 +1,7 @@
 #include "rollout/eval_options.h"
 
+#include "rollout/trajectory.h"
+
 namespace sluice {
 
 void EvalOptions::declare(OptionSet& options) {
@@ -16,6 +18,12 @@ void EvalOptions::declare(OptionSet& options) {
   options.add("eval.temperature", temperature, {0, 100}, "auto",
               "Evaluation samples at this temperature, and 0 takes the likeliest token. `auto` is "
               "0 for one sample, and otherwise `sampling.temperature`.");
+  options.add("eval.top_p", top_p, {1e-6, 1}, "auto",
+              "This takes the place of `sampling.top_p` in an evaluation.");
+  options.add("eval.top_k", top_k, {0, kMaxKeptTokens}, "auto",
+              "This takes the place of `sampling.top_k` in an evaluation.");
+  options.add("eval.max_new_tokens", max_new_tokens, {1, 1 << 20}, "auto",
+              "This takes the place of `sampling.max_new_tokens` in an evaluation.");
   options.add("eval.pass_reward", pass_reward, {-1e30, 1e30},
               "A sample passes if its reward is at least this value.");
   options.add("eval.pass_by", pass_by,

@@ -12,6 +12,9 @@ struct EvalOptions {
   std::optional<int> every{};
   int samples = 1;
   std::optional<double> temperature{};
+  std::optional<double> top_p{};
+  std::optional<int> top_k{};
+  std::optional<int> max_new_tokens{};
   double pass_reward = 1;
   std::string pass_by{};
   int episodes = 10;

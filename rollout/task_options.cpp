@@ -1,5 +1,6 @@
 #include "rollout/task_options.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "runtime/base/errors.h"
@@ -8,68 +9,9 @@
 namespace sluice {
 namespace {
 
-constexpr std::size_t kMaxRewards = 32;
 constexpr std::size_t kMaxTools = 128;
 constexpr std::size_t kMaxVariables = 256;
 constexpr std::size_t kMaxArguments = 256;
-constexpr double kMaxWeight = 1e6;
-
-// "file.py:name" gets an absolute path. A module's or a built-in's name stays as it is.
-std::string function_name(const Setting& setting) {
-  std::string text = setting.text();
-  const std::size_t end = text.rfind(".py:");
-  if (end == std::string::npos) return text;
-  return setting.absolute(text.substr(0, end + 3)).string() + text.substr(end + 3);
-}
-
-WeightedReward read_reward(const Setting& setting) {
-  const Json& value = setting.value;
-  if (!value.is_object()) return {function_name(setting)};
-  const bool weighted = value.contains("weight");
-  const bool has_kwargs = value.contains("kwargs") && value["kwargs"].is_object();
-  if (!value.contains("function") ||
-      value.size() != 1U + (weighted ? 1 : 0) + (has_kwargs ? 1 : 0)) {
-    throw UserError(
-        "write a weighted reward as {{function: rewards.py:name, weight: 0.5}}, with any further "
-        "arguments as kwargs: {{name: value}}");
-  }
-  return {function_name({value["function"], setting.folder}),
-          weighted ? Setting{value["weight"], {}}.number(-kMaxWeight, kMaxWeight) : 1,
-          has_kwargs ? value["kwargs"].dump() : ""};
-}
-
-Option reward_option(std::vector<WeightedReward>& rewards) {
-  const auto read = [&rewards](const Setting& setting) {
-    rewards.clear();
-    for (const Setting& item : setting.items(kMaxRewards)) rewards.push_back(read_reward(item));
-  };
-  const auto write = [&rewards] {
-    Json list = Json::array();
-    for (const auto& [function, weight, kwargs] : rewards) {
-      list.push_back({{"function", function}, {"weight", weight}});
-      if (!kwargs.empty()) list.back()["kwargs"] = Json::parse(kwargs);
-    }
-    return list;
-  };
-  const Schema weighted = schema::record({{"function", schema::text()},
-                                          {"weight", schema::number(-kMaxWeight, kMaxWeight)},
-                                          {"kwargs", schema::map_of("{}")}});
-  return {
-      .key = "task.reward",
-      .values =
-          "`file.py:name`, `package.module:name`, `exact`, `final_number`, `math_verify`, "
-          "or a list of "
-          "up to 32 of these or of `{function: ..., weight: ..., kwargs: {...}}`",
-      .help =
-          "These functions score the completions, and several are summed by weight. TRL calls "
-          "it `reward_funcs`, and verl `custom_reward_function`.",
-      .read = read,
-      .write = write,
-      .known_as = {"reward_funcs", "custom_reward_function"},
-      .structured = true,
-      .schema = schema::one_or_list_of(schema::any_of(
-          {schema::one_of({"exact", "final_number", "math_verify"}), schema::text(), weighted}))};
-}
 
 Option tools_option(std::vector<std::string>& tools) {
   const auto read = [&tools](const Setting& setting) {
@@ -169,17 +111,18 @@ void TaskOptions::declare(OptionSet& options) {
                    "This program provides [an environment in C++](control.md#an-environment-in-c), "
                    "in place of `task.gymnasium`.");
   options
-      .add_text(
-          "task.data", data, "a path or a hub id", path_or_hub_id,
+      .add(data_option(
+          "task.data", data,
           "The prompts come from this JSONL, JSON, CSV, TSV or Parquet file, or from this data "
-          "set's folder or hub id. TRL calls it `train_dataset`, and verl `train_files`.")
+          "set's folder or hub id. TRL calls it `train_dataset`, and verl `train_files`."))
       .known_as = {"dataset", "train_dataset", "train_files"};
   options.add("task.data_config", data_config, "This selects a configuration of the data set.");
   options.add("task.data_split", data_split, "This selects the split of `task.data` to train on.");
   options
-      .add_text("task.eval_data", eval_data, "a path or a hub id", path_or_hub_id,
-                "The held-out prompts for [evaluation](evaluation.md) come from this file or data "
-                "set. TRL calls it `eval_dataset`, and verl `val_files`.")
+      .add(data_option(
+          "task.eval_data", eval_data,
+          "The held-out prompts for [evaluation](evaluation.md) come from this file or data "
+          "set. TRL calls it `eval_dataset`, and verl `val_files`."))
       .known_as = {"eval_dataset", "val_files"};
   options.add("task.eval_split", eval_split,
               "This selects the split of `task.eval_data` to evaluate on.");
@@ -191,6 +134,9 @@ void TaskOptions::declare(OptionSet& options) {
   options.add("task.answer_field", answer_field,
               "Built-in rewards compare with this column, and rewards in verl's form get it as "
               "`ground_truth`. Unless set, it is [`answer` or verl's own](tasks.md#rewards).");
+  options.add("task.completion_field", completion_field,
+              "With `train.algorithm: sft`, this column holds the answers to train on, as text or "
+              "chat messages.");
   options.add_choice("task.chat", chat, {"auto", "true", "false"},
                      "If true, text prompts go through the chat template. `auto` is true if the "
                      "model has a template.");
@@ -248,6 +194,29 @@ void TaskOptions::declare(OptionSet& options) {
                    "config file's folder.");
 }
 
+void TaskOptions::complete_sources() {
+  for (DataSources* sources : {&data, &eval_data}) {
+    if (!is_mix(*sources)) continue;
+    for (DataSource& source : *sources) source.name = name_of(source);
+  }
+  for (DataSource& source : eval_data) {
+    const auto trained = std::ranges::find(data, source.name, &DataSource::name);
+    if (source.name.empty() || trained == data.end()) continue;
+    if (source.reward.empty()) source.reward = trained->reward;
+    for (const auto field :
+         {&DataSource::prompt_field, &DataSource::answer_field, &DataSource::completion_field}) {
+      if ((source.*field).empty()) source.*field = (*trained).*field;
+    }
+  }
+}
+
+bool TaskOptions::scores_held_out_data() const {
+  TaskOptions task = *this;
+  task.complete_sources();
+  return std::ranges::any_of(task.eval_data,
+                             [&](const DataSource& each) { return is_scored(each); });
+}
+
 void TaskOptions::check() const {
   if (builtin != BuiltinTask::kNone && !control_source().empty()) {
     throw UserError("set task.builtin to none to use {}", control_key());
@@ -267,10 +236,10 @@ void TaskOptions::check() const {
         "task.tools, task.agent, task.conversational, task.failure_reward or task.pass_env");
   }
   if (data.empty()) throw UserError("task.data is required: a file of prompts, or a hub id");
-  if (reward.empty() && environment.empty() && !has_agent()) {
-    throw UserError(
-        "task.reward is required: file.py:function, exact, final_number or math_verify");
-  }
+  check_sources("task.data", data);
+  check_sources("task.eval_data", eval_data);
+  if (!eval_data.empty() && eval_data[0].weight)
+    throw UserError("task.eval_data takes no weights, since every held-out row is evaluated once");
   if (has_agent() && has_turns()) {
     throw UserError("task.agent brings its own tools, so remove task.environment and task.tools");
   }

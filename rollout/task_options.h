@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "rollout/data_sources.h"
 #include "rollout/task_kind.h"
 #include "runtime/base/clock.h"
 #include "runtime/config/options.h"
@@ -15,26 +16,21 @@ enum class BuiltinTask : std::uint8_t { kNone, kReverse, kCartPole };
 enum class Chat : std::uint8_t { kAuto, kAlways, kNever };
 enum class LongPrompts : std::uint8_t { kError, kSkip };
 
-struct WeightedReward {
-  std::string function;
-  double weight = 1;
-  std::string kwargs{};  // A JSON object, or empty.
-};
-
 // The `task.*` config options: what the policy is asked, and how its answers are scored. The Python
 // worker reads most of these.
 struct TaskOptions {
   BuiltinTask builtin = BuiltinTask::kNone;
   std::string gymnasium;
   std::string program;
-  std::string data;
+  DataSources data;
   std::string data_config;
   std::string data_split = "train";
-  std::string eval_data;
+  DataSources eval_data;
   std::string eval_split = "test";
   bool shuffle = true;
   std::string prompt_field = "prompt";
   std::string answer_field;
+  std::string completion_field = "completion";
   Chat chat = Chat::kAuto;
   std::string system_prompt;
   std::map<std::string, std::string> chat_template_kwargs;
@@ -59,6 +55,14 @@ struct TaskOptions {
 
   void declare(OptionSet& options);
   void check() const;  // Throws UserError if the keys do not go together.
+  // Names the data sets of a mix. A held-out one gets the reward and the columns that it does not
+  // set from the training data set of its name.
+  void complete_sources();
+  // Returns whether something scores the samples of a completed source.
+  [[nodiscard]] bool is_scored(const DataSource& source) const {
+    return !source.reward.empty() || !reward.empty() || !environment.empty() || has_agent();
+  }
+  [[nodiscard]] bool scores_held_out_data() const;
 
   [[nodiscard]] TaskKind kind() const {
     if (builtin == BuiltinTask::kCartPole || !control_source().empty()) return TaskKind::kControl;

@@ -10,10 +10,30 @@ std::string name_of(PromptId prompt) {
   return (prompt.held_out ? "held-out row " : "row ") + std::to_string(prompt.row);
 }
 
+KeptTokens KeptTokens::of(const std::vector<std::vector<Token>>& lists) {
+  std::vector<std::int32_t> ends;
+  std::vector<Token> tokens;
+  for (const std::vector<Token>& list : lists) {
+    tokens.insert(tokens.end(), list.begin(), list.end());
+    ends.push_back(static_cast<std::int32_t>(tokens.size()));
+  }
+  return {Array(std::move(ends)), Array(std::move(tokens))};
+}
+
+Array<Token> KeptTokens::operator[](std::int64_t index) const {
+  return {tokens.span().first(ends[index]).subspan(index > 0 ? ends[index - 1] : 0),
+          tokens.owner()};
+}
+
+bool KeptTokens::well_formed(std::int64_t count) const {
+  return empty() || (ends.size() == count && ends[0] >= 0 && std::ranges::is_sorted(ends) &&
+                     ends[count - 1] == tokens.size());
+}
+
 bool Completions::well_formed() const {
   const std::int64_t total = std::accumulate(lengths.begin(), lengths.end(), std::int64_t{0});
   if (lengths.empty() || std::ranges::min(lengths) <= 0 || tokens.size() != total ||
-      logprobs.size() != total || versions.size() != total) {
+      logprobs.size() != total || versions.size() != total || !kept.well_formed(total)) {
     return false;
   }
   std::int64_t passed = 0;  // The end of the last observation, or the start of the sample.
@@ -51,7 +71,7 @@ bool TrajectoryTree::well_formed(int samples) const {
     if (sample) sampled += length;
   }
   return sampled > 0 && tokens.size() == total && logprobs.size() == sampled &&
-         versions.size() == sampled && routing.size() % total == 0;
+         versions.size() == sampled && routing.size() % total == 0 && kept.well_formed(sampled);
 }
 
 bool TransitionBatch::well_formed() const {
@@ -90,13 +110,17 @@ std::vector<int> TextGroup::sampled_lengths() const {
   return result;
 }
 
+bool TextGroup::is_in_loss(int sample) const {
+  return (rewards[sample] || !needs_rewards) && std::ranges::count(masked, sample) == 0;
+}
+
 bool TextGroup::computes(int sample) const {
-  return rewards[sample] && std::ranges::count(skipped, sample) == 0;
+  return is_in_loss(sample) && std::ranges::count(skipped, sample) == 0;
 }
 
 bool TextGroup::well_formed() const {
   return tree.well_formed(static_cast<int>(lengths.size())) && rewards.size() == lengths.size() &&
-         count_scored(rewards) >= kFewestScoredSamples;
+         (!needs_rewards || count_scored(rewards) >= kFewestScoredSamples);
 }
 
 }  // namespace sluice

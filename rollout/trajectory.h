@@ -65,11 +65,26 @@ struct PrefillCounts {
   PrefillCounts& operator+=(const PrefillCounts& other);
 };
 
+// With top-k or top-p, a token is drawn from at most this many.
+inline constexpr int kMaxKeptTokens = 1024;
+
+// For each token that was sampled with top-k or top-p, the tokens that it was drawn from. Without
+// those two, both arrays are empty.
+struct KeptTokens {
+  Array<std::int32_t> ends;  // Where each token's list ends in `tokens`.
+  Array<Token> tokens;
+
+  static KeptTokens of(const std::vector<std::vector<Token>>& lists);
+  [[nodiscard]] bool empty() const { return ends.size() == 0; }
+  [[nodiscard]] Array<Token> operator[](std::int64_t index) const;
+  [[nodiscard]] bool well_formed(std::int64_t count) const;
+};
+
 // What a server generated for one prompt. The arrays have an entry for each token, sample after
 // sample.
 struct Completions {
   std::vector<int> lengths;
-  int truncated = 0;  // The number of samples that reached the length limit before an end token.
+  std::vector<int> truncated;  // The samples that reached the length limit before they ended.
   Array<Token> tokens;
   Array<float> logprobs;  // Each token's log-prob under the distribution that it was sampled from.
   Array<PolicyVersion> versions;  // The version of the weights that gave that distribution.
@@ -80,6 +95,7 @@ struct Completions {
   // token. The array is empty unless the learner replays this routing.
   Array<ExpertId> routing{};
   PrefillCounts prefill{};
+  KeptTokens kept{};
   WIRE_FIELDS(lengths, truncated, observations, prefill);
 
   static void visit_arrays(auto& self, auto visit) {
@@ -87,9 +103,18 @@ struct Completions {
     visit(self.logprobs);
     visit(self.versions);
     visit(self.routing);
+    visit(self.kept.ends);
+    visit(self.kept.tokens);
   }
   [[nodiscard]] bool well_formed() const;
   [[nodiscard]] VersionRange version_range() const;
+};
+
+// Consecutive tokens of a sequence, from `begin` up to `end`.
+struct TokenRange {
+  int begin = 0;
+  int end = 0;
+  WIRE_FIELDS(begin, end);
 };
 
 // Consecutive tokens of a TrajectoryTree. They follow the last token of their parent, which is an
@@ -113,6 +138,7 @@ struct TrajectoryTree {
   Array<PolicyVersion> versions;
   // The experts to replay for each token, or nothing. The entry of a leaf's last token is not used.
   Array<ExpertId> routing{};
+  KeptTokens kept{};  // Like `logprobs`, this covers the sampled tokens.
   WIRE_FIELDS(segments);
 
   static void visit_arrays(auto& self, auto visit) {
@@ -120,6 +146,8 @@ struct TrajectoryTree {
     visit(self.logprobs);
     visit(self.versions);
     visit(self.routing);
+    visit(self.kept.ends);
+    visit(self.kept.tokens);
   }
   [[nodiscard]] bool well_formed(int samples) const;
 };
@@ -171,12 +199,15 @@ struct TextGroup {
   TrajectoryTree tree{};
   // These three are for metrics. A length includes the replies of tools or an environment.
   std::vector<int> lengths{};
-  int truncated = 0;
+  std::vector<int> truncated{};
   PrefillCounts prefill{};
   Rewards rewards{};
   // The learner lists here the samples that cannot change the gradient, and so need no pass.
   std::vector<int> skipped{};
-  WIRE_FIELDS(tree, lengths, truncated, prefill, rewards, skipped);
+  std::vector<int> masked{};  // These samples are left out of the loss, whatever their rewards.
+  bool needs_rewards = true;  // If this is false, a sample is trained without a reward too.
+  int failed = 0;             // The number of samples whose episode or reward has failed.
+  WIRE_FIELDS(tree, lengths, truncated, prefill, rewards, skipped, masked, needs_rewards, failed);
 
   static void visit_arrays(auto& self, auto visit) {
     TrajectoryTree::visit_arrays(self.tree, visit);
@@ -185,6 +216,7 @@ struct TextGroup {
   [[nodiscard]] VersionRange version_range() const;  // Some token must have been sampled.
   // Returns the number of tokens that the policy drew for each sample.
   [[nodiscard]] std::vector<int> sampled_lengths() const;
+  [[nodiscard]] bool is_in_loss(int sample) const;
   // Returns whether the learner runs that sample forward and backward.
   [[nodiscard]] bool computes(int sample) const;
 };

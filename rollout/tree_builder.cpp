@@ -64,12 +64,27 @@ void TreeBuilder::add_samples(std::span<const Token> prompt, const Completions& 
   }
 }
 
+void TreeBuilder::add_example(std::span<const Token> path, std::span<const TokenRange> targets,
+                              PolicyVersion version) {
+  for (const auto [begin, end] : targets) {
+    const int length = end - begin;
+    add_answer(path.first(begin),
+               {.lengths = {length},
+                .truncated = {},
+                .tokens = {path.subspan(begin, length), nullptr},
+                .logprobs = Array(std::vector<float>(length)),
+                .versions = Array(std::vector(length, version))},
+               length, 0);
+  }
+}
+
 void TreeBuilder::forget(int sample) {
   for (Node& node : nodes_) {
     if (node.sample != sample) continue;
     node.sample.reset();
     node.logprobs.clear();
     node.versions.clear();
+    node.kept.clear();
   }
 }
 
@@ -106,6 +121,7 @@ void TreeBuilder::split(int node, std::int64_t at) {
             head.sample,
             take_tail(head.logprobs, at),
             take_tail(head.versions, at),
+            take_tail(head.kept, at),
             std::exchange(head.children, {static_cast<int>(nodes_.size())})};
   nodes_.push_back(std::move(tail));
 }
@@ -124,6 +140,8 @@ void TreeBuilder::mark_sampled(int node, int sample, const Completions& completi
   marked.sample = sample;
   append(marked.logprobs, completions.logprobs.span().subspan(first, marked.tokens.size()));
   append(marked.versions, completions.versions.span().subspan(first, marked.tokens.size()));
+  for (std::int64_t i = 0; !completions.kept.empty() && i < std::ssize(marked.tokens); ++i)
+    append(marked.kept.emplace_back(), completions.kept[first + i]);
 }
 
 std::span<const ExpertId> TreeBuilder::part_of(std::span<const ExpertId> routing,
@@ -148,11 +166,16 @@ TrajectoryTree TreeBuilder::build() const {
     append(all.tokens, node.tokens);
     append(all.logprobs, node.logprobs);
     append(all.versions, node.versions);
+    append(all.kept, node.kept);
     append(all.routing, node.routing);
     all.routing.resize(all.tokens.size() * routing_width_);
   }
-  return {std::move(segments), Array(std::move(all.tokens)), Array(std::move(all.logprobs)),
-          Array(std::move(all.versions)), Array(std::move(all.routing))};
+  return {std::move(segments),
+          Array(std::move(all.tokens)),
+          Array(std::move(all.logprobs)),
+          Array(std::move(all.versions)),
+          Array(std::move(all.routing)),
+          KeptTokens::of(all.kept)};
 }
 
 TextGroup text_group(std::span<const Token> prompt, const Completions& completions) {

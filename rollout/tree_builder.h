@@ -16,6 +16,9 @@ class TreeBuilder {
   void add_answer(std::span<const Token> prompt, const Completions& answer, int length, int sample);
   // Adds all the samples of one prompt, with their observations.
   void add_samples(std::span<const Token> prompt, const Completions& completions);
+  // Adds one path of a supervised example. Its `targets` are trained, as sample 0.
+  void add_example(std::span<const Token> path, std::span<const TokenRange> targets,
+                   PolicyVersion version);
   // Takes the loss off what was sampled for an episode that is starting again.
   void forget(int sample);
 
@@ -30,6 +33,7 @@ class TreeBuilder {
     std::optional<int> sample{};
     std::vector<float> logprobs{};
     std::vector<PolicyVersion> versions{};
+    std::vector<std::vector<Token>> kept{};
     std::vector<int> children{};
   };
   // A path from the root that ends with the first `taken` tokens of `node`.

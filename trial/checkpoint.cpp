@@ -19,7 +19,7 @@ DataPosition read_position(const json& data, std::int64_t rows) {
   if (data.contains("reward")) position.reward = data["reward"].get<double>();
   std::set<PromptId> seen;
   for (const json& entry : data.at("unfinished").get_ref<const json::array_t&>()) {
-    const PromptId prompt{count_in(entry, "epoch", position.drawn / rows),
+    const PromptId prompt{count_in(entry, "epoch", position.drawn),
                           count_in(entry, "prompt", rows - 1)};
     if (!seen.insert(prompt).second) throw UserError("row {} is unfinished twice", prompt.row);
     position.unfinished.push_back(
@@ -33,7 +33,7 @@ DataPosition read_position(const json& data, std::int64_t rows) {
 
 std::string to_manifest(const Checkpoint& checkpoint) {
   json unfinished = json::array();
-  for (const auto& [prompt, crashes, strikes] : checkpoint.data.unfinished) {
+  for (const auto& [prompt, crashes, strikes, place] : checkpoint.data.unfinished) {
     unfinished.push_back({{"epoch", prompt.epoch},
                           {"prompt", prompt.row},
                           {"crashes", crashes},

@@ -19,13 +19,18 @@ namespace sluice {
 inline constexpr auto kManifestFile = "checkpoint.json";
 inline constexpr std::array kTensorFiles{"model.safetensors", "first_moment.safetensors",
                                          "second_moment.safetensors"};
+// A reproducible trial stores the groups of its unfinished prompts too, since older weights sampled
+// them.
+inline constexpr auto kGroupsFile = "groups.msgpack";
 
 // A prompt that has been drawn from the data and has no outcome yet.
 struct Attempt {
   PromptId prompt;
   int crashes = 0;  // The crashes of processes that held this prompt among other prompts.
   int strikes = 0;  // The crashes and hangs that were traced to this prompt.
-  WIRE_FIELDS(prompt, crashes, strikes);
+  // An earlier prompt has a lower place. A manifest stores only the order of its list.
+  std::int64_t place = 0;
+  WIRE_FIELDS(prompt, crashes, strikes, place);
 };
 
 // How far training has got through the data.

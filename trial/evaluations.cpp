@@ -16,7 +16,8 @@ namespace sluice {
 
 std::optional<Evaluations::HeldOutScore> Evaluations::score_of(const std::string& line) try {
   const auto row = nlohmann::json::parse(line);
-  const double reward = row.at("reward");
+  const double reward =
+      row.contains("reward") ? row.at("reward").get<double>() : -row.at("loss").get<double>();
   return HeldOutScore{reward, row.value("lowest_reward", reward),
                       row.at("failed_samples").get<double>() / row.at("samples").get<double>(),
                       row.value("revision", 0)};

@@ -15,7 +15,7 @@ namespace sluice {
 // row. A write that fails throws std::system_error.
 //
 // A resume that changes the reward or the held-out data begins a new revision. Scores are compared
-// only within one revision.
+// only within one revision. A row of SFT that has no reward counts minus its loss as one.
 class Evaluations {
  public:
   Evaluations(Disk& disk, fs::path file, int revision);

@@ -32,6 +32,9 @@ class TrialFolder {
   [[nodiscard]] fs::path base() const { return root_ / "base"; }
   // Only a trial whose starting model has weights that text does not use has this file.
   [[nodiscard]] fs::path untrained() const { return root_ / "untrained.safetensors"; }
+  // These two exist if model.path or teacher.path names an adapter, a checkpoint or another trial.
+  [[nodiscard]] fs::path start() const { return root_ / "start"; }
+  [[nodiscard]] fs::path teacher() const { return root_ / "teacher"; }
   [[nodiscard]] fs::path checkpoints() const { return root_ / "checkpoints"; }
   [[nodiscard]] fs::path model() const { return root_ / "model"; }
   // Only a LoRA trial has an adapter and an adapted_model.json.

@@ -20,6 +20,7 @@ std::string ledger_line(const LedgerRow& row) {
             {"outcome", name_of(row.outcome)},
             {"min_version", row.versions ? Json(row.versions->oldest.value) : Json()},
             {"max_version", row.versions ? Json(row.versions->newest.value) : Json()}};
+  if (!row.source.empty()) json.update({{"source", row.source}, {"source_row", row.source_row}});
   if (row.outcome != Outcome::kTrained) json["reason"] = row.reason;
   return line_of(json);
 }

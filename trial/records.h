@@ -18,6 +18,11 @@ namespace sluice {
 
 using Metrics = std::map<std::string, double>;  // NaN is written as null.
 
+// Returns the name that a metric has for one data set of a mix.
+inline std::string metric_of_source(const std::string& source, const std::string& metric) {
+  return "data/" + source + "/" + metric;
+}
+
 // Returns the name of the metric that counts what a step trained on.
 inline const char* unit_of_work(const Metrics& metrics) {
   return metrics.contains("transitions") ? "transitions" : "tokens";
@@ -52,7 +57,10 @@ struct LedgerRow {
   // The weight versions that sampled the group, or empty if nothing was generated.
   std::optional<VersionRange> versions;
   std::string reason;
-  WIRE_FIELDS(step, prompt, outcome, versions, reason);
+  // In a mix of data sets, these are the name of the prompt's, and its row there.
+  std::string source{};
+  std::int64_t source_row = 0;
+  WIRE_FIELDS(step, prompt, outcome, versions, reason, source, source_row);
 };
 
 inline constexpr std::size_t kSamplesShown = 4;

@@ -2,6 +2,8 @@
 
 #include "watch/curves.h"
 
+#include <algorithm>
+
 #include "trial/rows.h"
 
 namespace sluice {
@@ -21,7 +23,9 @@ void Curves::add(const Key& key, Step step, double value) {
   if (series == Series::kTrain) {
     last_step_ = step;
     if (name.ends_with("_time")) seconds_[name] += value;
-    if (name.starts_with("rewards/") && rewards_.size() < kMaxRewardCurves &&
+    const bool is_of_a_source = name.starts_with("data/") && name.ends_with("/reward") &&
+                                std::ranges::count(name, '/') == 2;
+    if ((name.starts_with("rewards/") || is_of_a_source) && rewards_.size() < kMaxRewardCurves &&
         points_.try_emplace(key).second)
       rewards_.push_back(key);
   }

@@ -30,6 +30,8 @@ std::vector<Plot> usual_plots() {
   return {{"Reward", {kTrain, "reward"}},
           {"Evaluation reward", {kEval, "reward"}},
           {"Loss", {kTrain, "loss"}},
+          {"Evaluation loss", {kEval, "loss"}},
+          {"KL divergence to the teacher", {kTrain, "teacher_kl"}},
           {"Completion length, in tokens", {kTrain, "completion_length"}},
           {"Episode length", {kTrain, "episode_length"}},
           {"Staleness", {kTrain, "staleness"}},

@@ -67,12 +67,13 @@ Html samples_of(const TrialFolder& trial, Step last_step) {
     if (!groups.contains(step) && branches.empty())
       groups[step] = Html("<tr><th>Prompt<td><pre>\n{}</pre>", text_in(row, "prompt_text"));
     const Metrics numbers = metrics_in(row);
-    groups[step] += Html(
-        "<tr><th>{}<td>{}",
-        numbers.contains("reward") ? fmt::format("Reward {:.4g}", numbers.at("reward")) : "Failed",
-        branches.empty()
-            ? Html(R"(<pre class="completion">{}{}</pre>)", "\n", text_in(row, "completion"))
-            : conversations_of(branches));
+    groups[step] +=
+        Html("<tr><th>{}<td>{}",
+             numbers.contains("reward") ? fmt::format("Reward {:.4g}", numbers.at("reward"))
+                                        : "No reward",
+             branches.empty()
+                 ? Html(R"(<pre class="completion">{}{}</pre>)", "\n", text_in(row, "completion"))
+                 : conversations_of(branches));
   });
   Html sections;
   for (const auto& [step, rows] : groups) {

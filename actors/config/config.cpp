@@ -61,6 +61,8 @@ void allow_harmless_changes(OptionSet& options) {
                           "train.max_importance",
                           "train.kl_coef",
                           "train.entropy_coef",
+                          "train.mask_truncated",
+                          "teacher",
                           "train.clip_low",
                           "train.clip_high",
                           "train.replace_uniform_groups",
@@ -71,7 +73,6 @@ void allow_harmless_changes(OptionSet& options) {
                           "train.steps",
                           "train.epochs",
                           "train.stop_at_reward",
-                          "train.max_staleness",
                           "train.max_failed_in_a_row",
                           "train.max_filtered_in_a_row",
                           "eval",
@@ -116,6 +117,11 @@ void GateOptions::declare(OptionSet& options) {
   options.add("train.max_filtered_in_a_row", max_filtered_in_a_row, {1, kMaxSteps},
               "The trial fails once this many groups have been filtered out, with no usable group "
               "between them.");
+  options
+      .add("train.reproducible", reproducible,
+           "If true, the weights depend only on the config and the kind of device, and are [the "
+           "same bits in every run](reproducible.md).")
+      .known_as = {"full_determinism"};
   options.add("rollout.max_concurrent", max_concurrent, {1, kMaxInFlight}, "auto",
               "At most this many groups are in flight (handed out, but not yet at the learner) in "
               "the whole trial. `auto` is as many as `train.max_staleness` allows, or fewer if "
@@ -191,9 +197,10 @@ OptionSet Config::options() {
           "fails the trial. The count starts again whenever the actor gets work done.")
       .known_as = {"max_restarts", "max_failures"};
   allow_harmless_changes(set);
-  for (const char* key : {"model.path", "sampling.max_new_tokens"}) {
-    set.optional_when(key, [this] { return !task.traits().trains_language_model; });
-  }
+  if (!has_fixed_versions()) set.allow_change("train.max_staleness");
+  set.optional_when("model.path", [this] { return !task.traits().trains_language_model; });
+  set.optional_when("sampling.max_new_tokens",
+                    [this] { return !task.traits().trains_language_model || is_supervised(); });
   return set;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -39,6 +40,7 @@ struct GateOptions {
   std::optional<int> max_concurrent;
   int max_failed_in_a_row = 32;
   int max_filtered_in_a_row = 1000;
+  bool reproducible = false;
 
   void declare(OptionSet& options);
   [[nodiscard]] Step last_step() const;
@@ -95,12 +97,32 @@ struct Config {
   [[nodiscard]] BackendTraits backend() const {
     return {.is_remote = !sglang.empty(), .supports_lora = sglang.empty()};
   }
+  [[nodiscard]] bool is_supervised() const { return objective.algorithm == Algorithm::kSft; }
+  [[nodiscard]] bool has_servers() const {
+    return task.traits().has_generation_servers && (!is_supervised() || evaluates());
+  }
+  // Returns whether batches take the prompts in the order in which they were drawn, and not as
+  // their groups finish.
+  [[nodiscard]] bool keeps_order() const { return gate.reproducible || is_supervised(); }
+  // Returns whether one version samples each whole batch, max_staleness steps before its training.
+  [[nodiscard]] bool has_fixed_versions() const { return gate.reproducible && !is_supervised(); }
+  [[nodiscard]] int max_new_tokens(bool held_out) const {
+    return held_out ? eval.max_new_tokens.value_or(sampling.max_new_tokens)
+                    : sampling.max_new_tokens;
+  }
+  [[nodiscard]] int longest_sample() const {
+    return std::max(max_new_tokens(false), max_new_tokens(true));
+  }
+  [[nodiscard]] Truncation truncation(bool held_out) const {
+    const Truncation& usual = sampling.truncation;
+    return held_out ? Truncation{eval.top_p.value_or(usual.top_p), eval.top_k.value_or(usual.top_k)}
+                    : usual;
+  }
   // engines() counts the generation servers that run the model themselves, and servers() adds the
-  // remote ones. A control task has neither, because its policy runs in the rollout actors.
+  // remote ones. A control task has neither, because its policy runs in the rollout actors, and SFT
+  // has them only to evaluate.
   [[nodiscard]] int engines() const {
-    return task.traits().has_generation_servers && !backend().is_remote
-               ? generation_count.value_or(1)
-               : 0;
+    return has_servers() && !backend().is_remote ? generation_count.value_or(1) : 0;
   }
   // Returns how many prompts a group has in a server's cache. Each episode of an agent has its own.
   [[nodiscard]] int prompts_per_group() const { return task.has_agent() ? sampling.group_size : 1; }

@@ -92,6 +92,8 @@ void check_sglang(Config config) {
   if (config.generation_count == 1) config.generation_count.reset();
   if (config.scheduler.token_budget == 2048) config.scheduler.token_budget.reset();
   if (config.scheduler.long_prompt_tokens == 1024) config.scheduler.long_prompt_tokens.reset();
+  refuse_changes(config, {"sampling.top_p", "sampling.top_k", "eval.top_p", "eval.top_k"},
+                 "cannot be used with generation.sglang, which does not say what tokens it kept");
   const auto is_for_an_engine = [](const Option& option) {
     return is_among(option.key, {"generation"}) &&
            !is_among(option.key, {"generation.sglang", "generation.routing", "generation.cpus",
@@ -102,6 +104,87 @@ void check_sglang(Config config) {
       "is for Sluice's own servers, and generation.sglang names others. Leave it at its default");
 }
 
+void check_rewards(const Config& config) {
+  TaskOptions task = config.task;
+  task.complete_sources();
+  const auto require = [&](const DataSources& sources, const char* purpose) {
+    for (const DataSource& source : sources) {
+      if (task.is_scored(source)) continue;
+      throw UserError(
+          "task.reward is required{}: file.py:function, exact, final_number or math_verify{}",
+          purpose,
+          is_mix(sources) ? fmt::format(". Or give '{}' a reward of its own", source.name) : "");
+    }
+  };
+  if (config.settled_objective().needs_rewards()) require(task.data, "");
+  if (!config.is_supervised()) require(task.eval_data, " to evaluate");
+  if (!task.data.empty() &&
+      std::ranges::none_of(task.data, [&](const auto& each) { return task.is_scored(each); }))
+    refuse_changes(config, {"train.stop_at_reward", "task.filter", "task.failure_reward"},
+                   "needs task.reward");
+}
+
+void check_supervised(const Config& config) {
+  const char* reason =
+      "has no part in train.algorithm: sft, which trains on the data's own answers";
+  refuse_changes(config,
+                 {"task.builtin", "task.environment", "task.tools", "task.agent", "task.filter",
+                  "task.failure_reward", "sampling.group_size", "train.mask_truncated",
+                  "train.stop_at_reward", "generation.sglang"},
+                 reason);
+  if (config.learner.replay_routing.value_or(false))
+    throw UserError("train.replay_routing {}", reason);
+  if (!config.evaluates())
+    refuse_changes(config, {"generation"},
+                   "needs task.eval_data, since SFT starts a server only to evaluate");
+  if (config.task.scores_held_out_data()) {
+    if (config.max_new_tokens(/*held_out=*/true) > 1 || config.eval.max_new_tokens) return;
+    throw UserError(
+        "eval.max_new_tokens is required, since the reward scores samples for the held-out "
+        "prompts");
+  }
+  reason = "has no part in train.algorithm: sft, unless it evaluates task.eval_data with a reward";
+  const auto is_unused = [](const Option& option) {
+    return option.key != "eval.every" && is_among(option.key, {"sampling", "eval", "task.reward"});
+  };
+  refuse_changes_where(config, is_unused, reason);
+  for (const DataSource& source : config.task.data) {
+    if (!source.reward.empty()) throw UserError("task.data: a reward {}", reason);
+  }
+}
+
+void check_algorithm(const Config& config) {
+  const Objective objective = config.settled_objective();
+  if (!objective.teacher_coef) refuse_changes(config, {"teacher.coef"}, "needs teacher.path");
+  if (objective.loss == Loss::kTeacherAlone && objective.teacher_coef.value_or(0) == 0)
+    throw UserError("train.algorithm: distill needs teacher.path, and a teacher.coef over 0");
+  if (!objective.needs_rewards()) {
+    refuse_changes(config,
+                   {"train.advantage", "train.ratio", "train.normalization", "train.clip_low",
+                    "train.clip_high", "train.max_importance", "train.replace_uniform_groups",
+                    "train.overlong_tokens"},
+                   "is for learning from a reward, which sft and distill do not do");
+  } else if (config.sampling.group_size < kFewestScoredSamples) {
+    throw UserError("sampling.group_size must be 2 or more: GRPO compares a prompt's samples");
+  }
+  if (config.is_supervised()) return check_supervised(config);
+  refuse_changes(config, {"task.completion_field"}, "is for train.algorithm: sft");
+}
+
+void check_reproducible(const Config& config) {
+  refuse_changes(config, {"generation.sglang"},
+                 "cannot be used with train.reproducible, since its sums depend on the batch");
+  if (config.serving.ranks() > 1)
+    throw UserError(
+        "generation.tensor_parallel cannot be used with train.reproducible, since the sums over "
+        "its GPUs depend on the batch");
+  for (const Kernel kernel : config.model.disable_kernels) {
+    if (std::ranges::count(kUnrepeatableOnGpus, kernel) > 0) continue;
+    throw UserError("model.disable_kernels: train.reproducible needs the kernel {}",
+                    name_of(kernel));
+  }
+}
+
 void check_text(const Config& config) {
   if (config.objective.algorithm == Algorithm::kPpo) {
     throw UserError(
@@ -109,7 +192,13 @@ void check_text(const Config& config) {
   }
   refuse_changes(config, {"control", "eval.episodes", "eval.max_steps"},
                  "needs task.gymnasium or task.builtin=cartpole");
+  check_algorithm(config);
+  check_rewards(config);
+  if (config.gate.reproducible) check_reproducible(config);
+  if (config.task.builtin != BuiltinTask::kNone)
+    refuse_changes(config, {"sampling.stop"}, "needs text, and task.builtin has only token ids");
   if (config.task.has_agent()) {
+    refuse_changes(config, {"sampling.stop"}, "has no effect, since task.agent sends its own");
     refuse_changes(config, {"task.system_prompt", "task.long_prompts"},
                    "has no effect, since task.agent writes its own prompts");
   }
@@ -161,7 +250,10 @@ void check_evaluation(const Config& config) {
   if (eval.samples > 1 && eval.temperature == 0) {
     throw UserError("eval.samples would all be the same at eval.temperature 0. Raise it");
   }
-  if (!within_sampling_limits(eval.samples, config.sampling.max_new_tokens)) {
+  if (eval.temperature_given(config.sampling.temperature) == 0)
+    refuse_changes(config, {"eval.top_p", "eval.top_k"},
+                   "has no effect on greedy decoding. Set eval.temperature or eval.samples");
+  if (!within_sampling_limits(eval.samples, config.max_new_tokens(/*held_out=*/true))) {
     throw UserError("eval.samples times sampling.max_new_tokens is over the limit of a group");
   }
 }

@@ -47,7 +47,9 @@ std::vector<NodeType> node_types_of(const Config& config, const Placement& place
   std::vector<NodeType> types = config.cluster.node_types;
   if (!types.empty() || !config.cluster.has_nodes()) return types;
   for (const auto& [role, demand] : demands_of(config, placement)) {
-    if (role == Role::kManager) continue;
+    if (role == Role::kManager ||
+        (role == Role::kGeneration && config.is_supervised() && !config.has_servers()))
+      continue;
     const Resources& amounts = demand.amounts;
     ResourceOptions resources{.cpus = amounts[kCpus] > 0 ? amounts[kCpus] : 1,
                               .gpus = demand.needs_gpu() ? demand.gpu_count() : 0,

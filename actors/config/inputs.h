@@ -7,6 +7,7 @@
 
 #include "actors/config/placement.h"
 #include "model/control/spaces.h"
+#include "rollout/prompt_order.h"
 #include "rollout/trajectory.h"
 #include "runtime/cluster/placer.h"
 #include "runtime/network/access.h"
@@ -71,13 +72,23 @@ struct Inputs {
   std::string started{};
   std::int64_t environment_bytes = 0;  // The memory that one sample's environment takes.
   Step evaluated_step{};               // The checkpoint that `sluice eval` starts from.
-  std::string starting_adapters{};     // The file of the LoRA checkpoint that is being evaluated.
+  std::string starting_adapters{};     // With LoRA, the file of the adapters to start from.
   std::optional<ServeSettings> serving{};
+  // The data sets of task.data and of task.eval_data. Each list is empty unless its data is a mix.
+  std::vector<SourceRows> mix{};
+  std::vector<SourceRows> eval_mix{};
+  bool has_branching_rows = false;  // Whether some example of SFT takes more than one path.
+  std::vector<std::vector<char>> token_bytes{};  // With sampling.stop, the text of each token.
+  std::string teacher_folder{};
+  std::string teacher_fingerprint{};
+  std::string adapters_fingerprint{};
   WIRE_FIELDS(model_folder, end_tokens, prompt_tokens, max_prompt_tokens, largest_token,
               model_fingerprint, data_fingerprint, sources, placement, cache_tokens,
               least_cache_tokens, longest_prompt, has_room_for_checkpoint, host, trace,
               eval_prompt_tokens, eval_fingerprint, evaluates_only, spaces, prompt_ids, launch,
-              started, environment_bytes, evaluated_step, starting_adapters, serving);
+              started, environment_bytes, evaluated_step, starting_adapters, serving, mix, eval_mix,
+              has_branching_rows, token_bytes, teacher_folder, teacher_fingerprint,
+              adapters_fingerprint);
 
   [[nodiscard]] Step last_step(const GateOptions& gate) const {
     return evaluates_only ? Step{} : gate.last_step();
@@ -85,6 +96,16 @@ struct Inputs {
 
   // A control task has a single epoch, which never ends.
   [[nodiscard]] std::int64_t rows() const { return spaces ? 1LL << 53 : std::ssize(prompt_tokens); }
+  [[nodiscard]] std::vector<SourceRows> parts() const {
+    return mix.empty() ? std::vector{SourceRows{"", 0, rows()}} : mix;
+  }
+  // Returns the data set that has the row. It has no name unless the data is a mix.
+  [[nodiscard]] SourceRows source_of(PromptId prompt) const {
+    for (const SourceRows& part : prompt.held_out ? eval_mix : mix) {
+      if (prompt.row < part.first + part.rows) return part;
+    }
+    return {};
+  }
   [[nodiscard]] int tokens_in(PromptId prompt) const {
     return spaces ? 0 : (prompt.held_out ? eval_prompt_tokens : prompt_tokens)[prompt.row];
   }

@@ -96,6 +96,9 @@ GpuSpread spread_anywhere(const Config& config, const Placement& placement) {
   const Demand& learner = demands.at(Role::kLearner);
   const Demand& server = demands.at(Role::kGeneration);
   const double share = learner.amounts[kGpus];
+  if (!config.has_servers())
+    return {learner.needs_gpu(), !learner.needs_gpu(), false, false,
+            config.learner.ranks() > 1 && share > 0 && share < 1};
   return {learner.needs_gpu() && server.needs_gpu(), !learner.needs_gpu() && !server.needs_gpu(),
           learner.needs_gpu() && server.amounts[kGpus] >= 1, false,
           config.learner.ranks() > 1 && share > 0 && share < 1};
@@ -107,6 +110,7 @@ void choose_transport(const Config& config, const GpuSpread& spread, Placement& 
   if (spread.apart) best = kNccl;
   const bool can_share_weights = spread.together && !config.learner.is_sharded();
   if (can_share_weights) best = kCudaIpc;
+  if (!config.has_servers()) best = kSharedMemory;
   placement.transport = config.transport == kAuto ? best : config.transport;
   const auto need = [&](Transport transport, bool met, const char* where) {
     if (placement.transport != transport || met) return;

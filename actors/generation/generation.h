@@ -31,7 +31,7 @@ class Generation {
   using Inbox = std::variant<Generate, Continue, Cancel, LoadWeights, BroadcastBegin,
                              BroadcastCommit, DestroyProcessGroup, Suspend>;
 
-  Generation(const SchedulerOptions& options, ModelLimits limits,
+  Generation(const SchedulerOptions& options, const ModelLimits& limits,
              const WeightReceiver::Settings& receiving, const Pacing& pacing = {})
       : options_(options),
         limits_(limits),

@@ -10,7 +10,7 @@ namespace sluice {
 RemoteGeneration::RemoteGeneration(const SglangServer::Settings& settings, ModelLimits limits,
                                    int group_size, Recovery recovery)
     : deadlines_(settings.deadlines),
-      limits_(limits),
+      limits_(std::move(limits)),
       group_size_(group_size),
       recovery_(recovery),
       server_(settings) {
@@ -26,7 +26,7 @@ void RemoteGeneration::on(const ActorId& from, const Generate& generate, Instant
       groups_.contains(request.id) ? duplicate(request.id) : limits_.validate(request);
   requesters_.admit(from, request.id, fault, out);
   if (fault) return;
-  groups_.emplace(request.id, request);
+  groups_.try_emplace(request.id, request, limits_.stop);
   for (int sample = 0; sample < request.samples; ++sample) ready_.emplace(request.id, sample);
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "actors/learner/step_summary.h"
+#include "actors/learner/stored_groups.h"
 #include "actors/protocol/names.h"
 #include "learner/loss/advantages.h"
 #include "learner/text/packing.h"
@@ -24,7 +25,10 @@ Learner::Settings Learner::Settings::of(const Config& config, bool waits_for_che
                     .takes_turns = config.serving.takes_turns(),
                     .waits_for_checkpoint = waits_for_checkpoint,
                     .skips_zero_advantages = config.task.traits().trains_language_model &&
-                                             config.settled_objective().has_only_policy_term()};
+                                             config.settled_objective().has_only_policy_term(),
+                    .keeps_order = config.keeps_order(),
+                    .has_fixed_versions = config.has_fixed_versions(),
+                    .objective = config.settled_objective()};
   if (config.learns_from_whole_batches()) settings.minibatches = config.optimizer.minibatches;
   if (config.checkpoint.keep_best > 0) settings.steps_between_evaluations = config.eval.every;
   return settings;
@@ -35,7 +39,7 @@ Learner::Learner(const Settings& settings)
       broadcaster_(settings.broadcast_deadline, settings.takes_turns),
       tokens_shared_(settings.ranks),
       minibatches_(settings.ranks),
-      queue_(settings.micro_batch_tokens) {}
+      queue_(settings.micro_batch_tokens, settings.keeps_order) {}
 
 void Learner::recover(Outbox& /*out*/) {
   stop_.request_stop();
@@ -46,8 +50,9 @@ void Learner::recover(Outbox& /*out*/) {
 
 std::optional<LearnerJob> Learner::next_job() {
   if (order_) return std::exchange(order_, std::nullopt);
-  if (snapshot_due_ && !saving_) return SnapshotJob{};
-  if (stopping_ || queue_.empty() || can_order_update()) return std::nullopt;
+  if (snapshot_due_ && !saving_)
+    return SnapshotJob{settings_.has_fixed_versions ? encode_groups(ahead_) : Frame()};
+  if (stopping_ || !queue_.has_pack(batch_complete_) || can_order_update()) return std::nullopt;
   accumulating_ = true;
   return AccumulateJob{queue_.take_pack()};
 }
@@ -86,7 +91,7 @@ std::optional<Wait> Learner::wait() const {
 // ---- Loading
 
 void Learner::on(const ActorId& /*from*/, const Restore& restore, Instant /*now*/, Outbox& out) {
-  order_ = LoadJob{restore.step};
+  order_ = LoadJob{restore.step, settings_.has_fixed_versions};
   tell_other_ranks(restore, out);
   loaded_ = {};
   ranks_loading_ = ranks_from(0);
@@ -96,6 +101,7 @@ void Learner::on(const ActorId& /*from*/, const Restore& restore, Instant /*now*
 void Learner::finished(const Loaded& loaded, Instant now, Outbox& out) {
   loaded_.weights = loaded.weights;
   loaded_.process_group = loaded.process_group;
+  loaded_.groups = loaded.groups;
   rank_loaded(0, loaded.damage, now, out);
 }
 
@@ -109,7 +115,13 @@ void Learner::rank_loaded(int rank, const std::string& damage, Instant now, Outb
   if (!loaded_.damage.empty()) return out.send(kSupervisor, CannotRestore{loaded_.damage});
   spdlog::info("loaded version {}", trained_.value);
   saved_at_ = now;
-  out.send(kSupervisor, Restored{publish(std::exchange(loaded_.weights, {}), now, out)});
+  Restored restored{publish(std::exchange(loaded_.weights, {}), now, out)};
+  for (GroupReady& ready : decode_groups(std::exchange(loaded_.groups, {}))) {
+    restored.stored.push_back(version_range(ready.group));
+    ready.lease = {std::ssize(restored.stored)};
+    stored_[ready.lease] = ready;
+  }
+  out.send(kSupervisor, std::move(restored));
 }
 
 // ---- Learning
@@ -147,6 +159,12 @@ void Learner::on(const ActorId& /*from*/, const Train& train, Instant now, Outbo
   update_if_ready(now, out);
 }
 
+void Learner::on(const ActorId& /*from*/, const AllowUpdate& allow, Instant now, Outbox& out) {
+  std::vector<GroupReady>& ahead = ahead_of_update_.emplace();
+  for (const LeaseId lease : allow.ahead) ahead.push_back(stored_.at(lease));
+  update_if_ready(now, out);
+}
+
 // If that would leave the whole batch without a pass, one sample stays, so that the step still
 // measures the log-prob gap.
 void Learner::skip_zero_advantages(const Train& train) {
@@ -162,13 +180,17 @@ void Learner::skip_zero_advantages(const Train& train) {
 }
 
 void Learner::say_if_caught_up(Outbox& out) const {
-  if (accumulating_ || !queue_.empty() || batch_complete_) return;
+  const bool awaits_allowance = settings_.has_fixed_versions && !ahead_of_update_;
+  if (accumulating_ || queue_.has_pack(batch_complete_) || (batch_complete_ && !awaits_allowance))
+    return;
   out.send(kManager, CaughtUp{trained_ + 1, std::ssize(batch_)});
 }
 
 // Assigns the largest group first, each to the rank that has the fewest tokens so far.
 void Learner::assign_to_ranks(std::vector<Group> groups, int minibatch, Outbox& out) {
-  std::ranges::stable_sort(groups, std::greater(), packed_size);
+  // Groups that keep their order must get the same ranks however many arrive together.
+  if (!settings_.keeps_order || settings_.minibatches)
+    std::ranges::stable_sort(groups, std::greater(), packed_size);
   for (const Group& group : groups) {
     const auto rank =
         static_cast<int>(std::ranges::min_element(tokens_shared_) - tokens_shared_.begin());
@@ -214,6 +236,7 @@ void Learner::on(const ActorId& from, const ReadyToUpdate& /*ready*/, Instant no
 // the gradient sync, so that pack is left for the update job.
 bool Learner::can_order_update() const {
   if (!batch_complete_ || snapshot_due_) return false;
+  if (settings_.has_fixed_versions && !ahead_of_update_) return false;
   return settings_.ranks > 1 ? queue_.is_one_pack_at_most() : queue_.empty();
 }
 
@@ -242,17 +265,19 @@ void Learner::finished(Updated updated, Instant now, Outbox& out) {
   const std::vector<GroupReady> batch = std::exchange(batch_, {});
   std::ranges::fill(tokens_shared_, 0);
   batch_complete_ = updating_ = false;
+  const auto ahead = std::exchange(ahead_of_update_, std::nullopt);
   broadcaster_.release();
   updated.checkpoint_wait += in_seconds(std::exchange(held_up_, {}));
   if (updated.weights) {
     spdlog::info("published version {}", step.value);
     trained_ = step;
+    if (ahead) ahead_ = *ahead;
     snapshot_due_ = step == settings_.last_step ||
                     step.value % settings_.steps_between_evaluations.value_or(kMaxSteps) == 0 ||
                     settings_.checkpoint.due(step, saving_ ? Duration() : now - saved_at_);
-    out.send(kManager,
-             Published{publish(*updated.weights, now, out), summarize(step, batch, updated),
-                       snapshot_due_, updated.copying_seconds});
+    out.send(kManager, Published{publish(*updated.weights, now, out),
+                                 summarize(step, batch, updated, settings_.objective),
+                                 snapshot_due_, updated.copying_seconds});
   } else if (!stopping_) {
     out.send(kManager, StepNotFinite{step});
   }

@@ -26,9 +26,9 @@ class Learner {
  public:
   static constexpr ActorTraits kTraits{
       .recovers = true, .compute_lane = true, .background_lane = true, .transfer_lane = true};
-  using Inbox =
-      std::variant<Restore, GroupReady, Revoke, Train, Committed, StopTraining, ShardLoaded,
-                   ReadyToUpdate, ShardWritten, BroadcastReady, MissedRound, Suspended, Lost>;
+  using Inbox = std::variant<Restore, GroupReady, Revoke, Train, Committed, StopTraining,
+                             ShardLoaded, ReadyToUpdate, ShardWritten, BroadcastReady, MissedRound,
+                             Suspended, Lost, AllowUpdate>;
 
   struct Settings {
     int micro_batch_tokens = 0;
@@ -47,6 +47,9 @@ class Learner {
     // Whether an update waits until the checkpoint is written, instead of copying what is left.
     bool waits_for_checkpoint = false;
     bool skips_zero_advantages = false;
+    bool keeps_order = false;  // These two are as in Config.
+    bool has_fixed_versions = false;
+    Objective objective{};
 
     static Settings of(const Config& config, bool waits_for_checkpoint);
   };
@@ -57,6 +60,7 @@ class Learner {
   void on(const ActorId& from, const GroupReady& ready, Instant now, Outbox& out);
   void on(const ActorId& from, const Revoke& revoke, Instant now, Outbox& out);
   void on(const ActorId& from, const Train& train, Instant now, Outbox& out);
+  void on(const ActorId& from, const AllowUpdate& allow, Instant now, Outbox& out);
   void on(const ActorId& from, const Committed& committed, Instant now, Outbox& out);
   void on(const ActorId& from, const StopTraining& stop, Instant now, Outbox& out);
   void on(const ActorId& from, const ShardLoaded& loaded, Instant now, Outbox& out);
@@ -114,6 +118,10 @@ class Learner {
   Step trained_;
   std::map<LeaseId, GroupReady> stored_;
   std::vector<GroupReady> batch_;
+  // With fixed versions, these are the groups of later steps as of the update that is allowed, and
+  // as of step trained_. A checkpoint stores the latter.
+  std::optional<std::vector<GroupReady>> ahead_of_update_;
+  std::vector<GroupReady> ahead_;
   // The number of the batch's tokens that each rank has been given.
   std::vector<std::int64_t> tokens_shared_;
   // For each rank, the minibatch of each group that the rank was given.

@@ -46,7 +46,7 @@ void LearnerRank::on(const ActorId& /*from*/, const WriteShard& write, Instant /
 
 void LearnerRank::recover(Outbox& /*out*/) {
   stop_.request_stop();
-  *this = LearnerRank(micro_batch_tokens_);
+  *this = LearnerRank(micro_batch_tokens_, fixes_packs_);
 }
 
 std::optional<RankJob> LearnerRank::next_job() {
@@ -55,7 +55,8 @@ std::optional<RankJob> LearnerRank::next_job() {
     orders_.pop_front();
     return job;
   }
-  if (queue_.empty() || (batch_ended_ && queue_.is_one_pack_at_most())) return std::nullopt;
+  if (!queue_.has_pack(batch_ended_) || (batch_ended_ && queue_.is_one_pack_at_most()))
+    return std::nullopt;
   return AccumulateJob{queue_.take_pack()};
 }
 

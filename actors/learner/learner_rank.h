@@ -21,8 +21,11 @@ class LearnerRank {
   using Inbox = std::variant<Restore, AssignGroup, BatchEnds, Update, GatherWeights, TakeSnapshot,
                              WriteShard>;
 
-  explicit LearnerRank(int micro_batch_tokens)
-      : micro_batch_tokens_(micro_batch_tokens), queue_(micro_batch_tokens) {}
+  // The arguments are those of PackQueue.
+  LearnerRank(int micro_batch_tokens, bool fixes_packs)
+      : micro_batch_tokens_(micro_batch_tokens),
+        fixes_packs_(fixes_packs),
+        queue_(micro_batch_tokens, fixes_packs) {}
 
   void on(const ActorId& from, const Restore& restore, Instant now, Outbox& out);
   void on(const ActorId& from, const AssignGroup& share, Instant now, Outbox& out);
@@ -49,6 +52,7 @@ class LearnerRank {
   void say_if_ready(Outbox& out);
 
   int micro_batch_tokens_;
+  bool fixes_packs_;
   PackQueue queue_;
   std::deque<RankJob> orders_;
   bool batch_ended_ = false;  // This is true from BatchEnds until rank 0 orders the update.

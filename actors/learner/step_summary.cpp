@@ -10,47 +10,71 @@
 namespace sluice {
 namespace {
 
-void add_samples(std::span<const GroupReady> batch, const LossSums& sums, Metrics& metrics) {
+// Returns what can be said of any part of a batch, such as one data set's groups.
+Metrics of_groups(const std::vector<const GroupReady*>& groups, const Objective& objective) {
   Rewards rewards;
   Means users;  // Each of the user's metrics is averaged over the groups that report it.
-  double generated = 0;
-  double truncated = 0;
-  double uniform_groups = 0;
+  Metrics sums{
+      {"completion_length", 0}, {"truncated", 0}, {"uniform_groups", 0}, {"failed_samples", 0}};
+  for (const GroupReady* ready : groups) {
+    const auto& group = std::get<TextGroup>(ready->group);
+    rewards.insert(rewards.end(), group.rewards.begin(), group.rewards.end());
+    sums["completion_length"] += std::accumulate(group.lengths.begin(), group.lengths.end(), 0.0);
+    sums["truncated"] += static_cast<double>(group.truncated.size());
+    sums["failed_samples"] += group.failed;
+    if (group.needs_rewards && spread_of(group.rewards).deviation == 0) ++sums["uniform_groups"];
+    users.add(ready->metrics);
+  }
+  for (const char* mean : {"completion_length", "truncated"})
+    sums[mean] /= static_cast<double>(rewards.size());
+  if (count_scored(rewards) > 0) {
+    const MeanStd spread = spread_of(rewards);
+    sums.insert({{"reward", spread.mean}, {"reward_std", spread.deviation}});
+  }
+  if (!objective.needs_rewards()) sums.erase("uniform_groups");
+  if (objective.loss == Loss::kCrossEntropy) sums.erase("truncated");
+  sums.merge(users.values());
+  return sums;
+}
+
+void add_sources(std::span<const GroupReady> batch, const Objective& objective, Metrics& metrics) {
+  std::map<std::string, std::vector<const GroupReady*>> by_source;
+  for (const GroupReady& ready : batch) {
+    by_source[""].push_back(&ready);
+    if (!ready.source.empty()) by_source[ready.source].push_back(&ready);
+  }
+  for (const auto& [source, groups] : by_source) {
+    for (const auto& [name, value] : of_groups(groups, objective))
+      metrics.emplace(source.empty() ? name : metric_of_source(source, name), value);
+    if (!source.empty())
+      metrics[metric_of_source(source, "groups")] = static_cast<double>(groups.size());
+  }
+}
+
+void add_tokens(std::span<const GroupReady> batch, const LossSums& sums, const Objective& objective,
+                Metrics& metrics) {
   double skipped = 0;
   double inputs = 0;
   PrefillCounts prefill;
   for (const GroupReady& ready : batch) {
     const auto& group = std::get<TextGroup>(ready.group);
-    rewards.insert(rewards.end(), group.rewards.begin(), group.rewards.end());
-    generated += std::accumulate(group.lengths.begin(), group.lengths.end(), 0.0);
-    truncated += group.truncated;
-    if (spread_of(group.rewards).deviation == 0) ++uniform_groups;
     const std::vector<int> lengths = group.sampled_lengths();
-    for (const int sample : group.skipped) skipped += lengths[sample];
+    for (const int sample : group.skipped)
+      skipped += group.is_in_loss(sample) ? lengths[sample] : 0;
     inputs += static_cast<double>(packed_size(ready.group));
     prefill += group.prefill;
-    users.add(ready.metrics);
   }
-  const auto samples = static_cast<double>(rewards.size());
-  const MeanStd spread = spread_of(rewards);
-  metrics.insert({{"reward", spread.mean},
-                  {"reward_std", spread.deviation},
-                  {"uniform_groups", uniform_groups},
-                  {"failed_samples", samples - count_scored(rewards)},
-                  {"kl", sums.kl / sums.tokens},
-                  {"dropped_tokens", sums.dropped},
-                  {"tokens", sums.tokens + skipped},
-                  {"skipped_tokens", skipped},
-                  {"input_tokens", inputs},
-                  {"completion_length", generated / samples},
-                  {"truncated", truncated / samples}});
+  metrics.insert({{"tokens", sums.tokens + skipped}, {"input_tokens", inputs}});
+  if (objective.needs_rewards())
+    metrics.insert({{"dropped_tokens", sums.dropped}, {"skipped_tokens", skipped}});
+  if (objective.needs_rewards() || objective.kl_coef > 0) metrics["kl"] = sums.kl / sums.tokens;
+  if (objective.teacher_coef) metrics["teacher_kl"] = sums.teacher_kl / sums.tokens;
   if (prefill.tokens > 0) {  // SGLang's servers report none.
     metrics["prefill_tokens"] = static_cast<double>(prefill.tokens);
     metrics["reprefill_tokens"] = static_cast<double>(prefill.repeated);
     metrics["server_time"] = prefill.server_seconds;
     metrics["reprefill_time"] = prefill.repeating_seconds;
   }
-  metrics.merge(users.values());
 }
 
 // `expert_imbalance` is the busiest expert's load over the mean load, averaged over the layers.
@@ -85,7 +109,8 @@ void add_episodes(std::span<const GroupReady> batch, const LossSums& sums, StepS
 
 }  // namespace
 
-StepSummary summarize(Step step, std::span<const GroupReady> batch, const Updated& updated) {
+StepSummary summarize(Step step, std::span<const GroupReady> batch, const Updated& updated,
+                      const Objective& objective) {
   std::int64_t staleness = 0;
   for (const GroupReady& ready : batch) {
     staleness = std::max(staleness, step - step_that_trains(version_range(ready.group).oldest));
@@ -105,7 +130,13 @@ StepSummary summarize(Step step, std::span<const GroupReady> batch, const Update
   if (std::holds_alternative<TransitionBatch>(batch.front().group)) {
     add_episodes(batch, sums, summary);
   } else {
-    add_samples(batch, sums, summary.metrics);
+    add_tokens(batch, sums, objective, summary.metrics);
+    add_sources(batch, objective, summary.metrics);
+  }
+  if (!objective.needs_rewards()) summary.metrics.erase("clipped");
+  if (objective.loss == Loss::kCrossEntropy) {
+    for (const char* of_sampling : {"logprob_gap", "staleness", "routing_mismatch"})
+      summary.metrics.erase(of_sampling);
   }
   return summary;
 }

@@ -23,14 +23,18 @@ Evaluation::Evaluation(PolicyVersion version, EvalOptions options, const Inputs&
     : version_(version), options_(std::move(options)), start_(now) {
   for (PromptId prompt{.held_out = true}; prompt.row < std::ssize(inputs.eval_prompt_tokens);
        ++prompt.row) {
-    if (inputs.tokens_in(prompt) <= inputs.max_prompt_tokens) {
-      waiting_.push_back({prompt});
-    } else {
-      ++counts_["skipped_prompts"];
-    }
+    const bool fits = inputs.tokens_in(prompt) <= inputs.max_prompt_tokens;
+    if (fits) waiting_.push_back({prompt});
+    const char* unit = inputs.spaces ? "episodes" : "prompts";
+    for (Totals* totals : totals_for(inputs.source_of(prompt).name))
+      ++totals->counts[fits ? unit : "skipped_prompts"];
   }
   left_ = std::ssize(waiting_);
-  counts_[inputs.spaces ? "episodes" : "prompts"] = static_cast<double>(left_);
+}
+
+std::vector<Evaluation::Totals*> Evaluation::totals_for(const std::string& source) {
+  if (source.empty()) return {&totals_[""]};
+  return {&totals_[""], &totals_[source]};
 }
 
 Attempt Evaluation::take() {
@@ -40,42 +44,58 @@ Attempt Evaluation::take() {
 }
 
 // A failed sample is left out of the mean reward, and counts as not passed.
-void Evaluation::add(const Rewards& rewards, const Rewards& judged, const Metrics& metrics) {
+void Evaluation::add(const Rewards& rewards, const Rewards& judged, const Metrics& metrics,
+                     HeldOutLoss loss, const std::string& source) {
   --left_;
-  means_.add(metrics);
-  for (const auto& reward : rewards) {
-    if (!reward) continue;
-    means_.add("reward", *reward);
-    lowest_reward_ = std::min(*reward, lowest_reward_.value_or(*reward));
-  }
-  counts_["samples"] += options_.samples;
-  counts_["failed_samples"] += options_.samples - count_scored(rewards);
-  if (judged.empty()) return;
-  has_passes_ = has_passes_ || count_scored(judged) > 0;
   const auto passed = static_cast<int>(std::ranges::count_if(
       judged, [&](const std::optional<double>& score) { return score >= options_.pass_reward; }));
-  // pass@k is reported for each power of two, and for the full number of samples.
-  for (int k = 1; k <= options_.samples; ++k) {
-    if (!std::has_single_bit(static_cast<unsigned>(k)) && k != options_.samples) continue;
-    means_.add("pass@" + std::to_string(k), pass_at(k, options_.samples, passed));
+  for (Totals* totals : totals_for(source)) {
+    totals->means.add(metrics);
+    totals->loss = {totals->loss.sum + loss.sum, totals->loss.tokens + loss.tokens};
+    for (const auto& reward : rewards) {
+      if (!reward) continue;
+      totals->means.add("reward", *reward);
+      totals->lowest_reward = std::min(*reward, totals->lowest_reward.value_or(*reward));
+    }
+    totals->counts["samples"] += rewards.empty() ? 1 : options_.samples;
+    totals->counts["failed_samples"] +=
+        static_cast<double>(std::ssize(rewards) - count_scored(rewards));
+    totals->has_passes |= count_scored(judged) > 0;
+    // pass@k is reported for each power of two, and for the full number of samples.
+    for (int k = 1; !judged.empty() && k <= options_.samples; ++k) {
+      if (!std::has_single_bit(static_cast<unsigned>(k)) && k != options_.samples) continue;
+      totals->means.add("pass@" + std::to_string(k), pass_at(k, options_.samples, passed));
+    }
   }
 }
 
-void Evaluation::skip() {
+void Evaluation::skip(const std::string& source) {
   --left_;
-  --counts_["prompts"];
-  ++counts_["skipped_prompts"];
+  for (Totals* totals : totals_for(source)) {
+    --totals->counts["prompts"];
+    ++totals->counts["skipped_prompts"];
+  }
+}
+
+Metrics Evaluation::Totals::metrics() const {
+  Metrics all = means.values();
+  if (!has_passes)
+    std::erase_if(all, [](const auto& metric) { return metric.first.starts_with("pass@"); });
+  if (lowest_reward) all["lowest_reward"] = *lowest_reward;
+  if (loss.tokens > 0) all.insert({{"loss", loss.sum / loss.tokens}, {"tokens", loss.tokens}});
+  all.insert(counts.begin(), counts.end());
+  // These defaults apply only where the evaluation produced no value.
+  all.insert({{"samples", 0}, {"failed_samples", 0}});
+  if (loss.tokens == 0) all.insert({"reward", NAN});
+  return all;
 }
 
 EvalRow Evaluation::row(Instant now) const {
-  Metrics metrics = means_.values();
-  if (!has_passes_)
-    std::erase_if(metrics, [](const auto& metric) { return metric.first.starts_with("pass@"); });
-  if (lowest_reward_) metrics["lowest_reward"] = *lowest_reward_;
-  metrics.insert(counts_.begin(), counts_.end());
-  // These defaults apply only where the evaluation produced no value.
-  metrics.insert({{"reward", NAN}, {"samples", 0}, {"failed_samples", 0}});
-  metrics["seconds"] = in_seconds(now - start_);
+  Metrics metrics{{"seconds", in_seconds(now - start_)}};
+  for (const auto& [source, totals] : totals_) {
+    for (const auto& [name, value] : totals.metrics())
+      metrics[source.empty() ? name : metric_of_source(source, name)] = value;
+  }
   return {step_that_publishes(version_), metrics};
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <deque>
+#include <map>
 
 #include "actors/config/inputs.h"
+#include "actors/protocol/protocol.h"
 #include "rollout/eval_options.h"
 #include "trial/checkpoint.h"
 #include "trial/records.h"
@@ -27,24 +29,37 @@ class Evaluation {
   void wait(const Attempt& attempt) { waiting_.push_front(attempt); }
 
   // Each prompt must end with one call of add(), skip() or fail(). `judged` holds the scores that
-  // decide whether each sample passes.
-  void add(const Rewards& rewards, const Rewards& judged, const Metrics& metrics);
-  void skip();
-  void fail() { add(Rewards(options_.samples), Rewards(options_.samples), {}); }
+  // decide whether each sample passes. `source` names the prompt's data set, if the data is a mix.
+  void add(const Rewards& rewards, const Rewards& judged, const Metrics& metrics,
+           HeldOutLoss loss = {}, const std::string& source = "");
+  void skip(const std::string& source = "");
+  void fail(const std::string& source = "") {
+    add(Rewards(options_.samples), Rewards(options_.samples), {}, {}, source);
+  }
 
   [[nodiscard]] std::int64_t left() const { return left_; }
   [[nodiscard]] EvalRow row(Instant now) const;
 
  private:
+  struct Totals {
+    bool has_passes = false;  // Whether any sample has been judged.
+    std::optional<double> lowest_reward;
+    HeldOutLoss loss;
+    Metrics counts;
+    Means means;
+
+    [[nodiscard]] Metrics metrics() const;
+  };
+
+  // Returns the totals of all data, and those of `source` if it has a name.
+  std::vector<Totals*> totals_for(const std::string& source);
+
   PolicyVersion version_;
   EvalOptions options_;
-  bool has_passes_ = false;  // Whether any sample has been judged.
-  std::optional<double> lowest_reward_;
   Instant start_;
   std::deque<Attempt> waiting_;
   std::int64_t left_ = 0;
-  Metrics counts_;
-  Means means_;
+  std::map<std::string, Totals> totals_;  // By data set. The empty name stands for all.
 };
 
 }  // namespace sluice

@@ -19,10 +19,14 @@ int capacity(const GateOptions& gate, int crashes) {
 }  // namespace
 
 std::optional<RefusalReason> reason_to_refuse(const GateOptions& gate, const Ledger& ledger,
-                                              Step forming, PolicyVersion served) {
+                                              Step forming, PolicyVersion served,
+                                              bool samples_past_the_end) {
   const std::int64_t trained = (forming.value - 1) * gate.groups_per_step;
   const std::int64_t admitted = trained + ledger.outstanding();
-  if (admitted >= gate.last_step().value * gate.groups_per_step) return RefusalReason::kEnough;
+  const bool has_enough = samples_past_the_end
+                              ? forming > gate.last_step()
+                              : admitted >= gate.last_step().value * gate.groups_per_step;
+  if (has_enough) return RefusalReason::kEnough;
   if (admitted >= due_step(gate, served).value * gate.groups_per_step)
     return RefusalReason::kStaleness;
   if (ledger.in_flight() >= capacity(gate, ledger.most_crashes())) return RefusalReason::kCapacity;
@@ -56,6 +60,16 @@ std::optional<LeaseId> next_for_batch(const GateOptions& gate, const Ledger& led
     if (remaining > places_after + ((due - forming) * gate.groups_per_step)) return std::nullopt;
   }
   return candidate;
+}
+
+std::optional<LeaseId> next_in_order(const GateOptions& gate, const Ledger& ledger) {
+  const std::optional<LeaseId> first = ledger.first_drawn();
+  const bool is_done = first && ledger.find(*first)->state == LeaseState::kDone;
+  return is_done && ledger.batch_size() < gate.groups_per_step ? first : std::nullopt;
+}
+
+bool has_sampled_ahead(const GateOptions& gate, const Ledger& ledger) {
+  return ledger.done() == (gate.max_staleness + 1LL) * gate.groups_per_step;
 }
 
 }  // namespace sluice

@@ -4,6 +4,7 @@
 #include "actors/manager/ledger.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "runtime/base/errors.h"
 
@@ -74,7 +75,7 @@ std::vector<Attempt> Ledger::unfinished() const {
   INVARIANT(batch_.empty() && held_out_ == 0);
   std::vector<Attempt> attempts(waiting_.begin(), waiting_.end());
   for (const auto& [id, lease] : open_) attempts.push_back(lease.attempt);
-  std::ranges::stable_sort(attempts, {}, [](const Attempt& each) { return each.prompt.epoch; });
+  std::ranges::stable_sort(attempts, {}, &Attempt::place);
   return attempts;
 }
 
@@ -88,6 +89,18 @@ std::optional<LeaseId> Ledger::earliest_done() const {
   return done_.begin()->second;
 }
 
+std::optional<LeaseId> Ledger::first_drawn() const {
+  if (by_place_.empty()) return std::nullopt;
+  const auto& [place, id] = *by_place_.begin();
+  const auto is_earlier = [&](const Attempt& attempt) { return attempt.place < place; };
+  return std::ranges::any_of(waiting_, is_earlier) ? std::nullopt : std::optional(id);
+}
+
+std::vector<LeaseId> Ledger::in_draw_order() const {
+  const auto ids = std::views::values(by_place_);
+  return {ids.begin(), ids.end()};
+}
+
 ServerLoad Ledger::load_on(const std::string& server) const {
   const auto found = loads_.find(server);
   return found == loads_.end() ? ServerLoad{} : found->second;
@@ -98,6 +111,8 @@ void Ledger::update_totals(LeaseId id, const Lease& lease, int sign) {
     held_out_ += sign;
   } else {
     count(due_counts_, lease.due, sign);
+    by_place_.erase(lease.attempt.place);
+    if (sign > 0) by_place_[lease.attempt.place] = id;
   }
   if (lease.tokens > 0) {
     generating_ += sign;

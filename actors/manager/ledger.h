@@ -69,7 +69,8 @@ class Ledger {
   }
   [[nodiscard]] std::int64_t waiting() const { return std::ssize(waiting_); }
 
-  // Returns the prompts that wait or have an open lease. Call this only between two batches.
+  // Returns the prompts that wait or have an open lease, in the order of their drawing. Call this
+  // only between two batches.
   [[nodiscard]] std::vector<Attempt> unfinished() const;
   // Returns the highest crash count among the prompts in flight and the next waiting prompt.
   [[nodiscard]] int most_crashes() const;
@@ -81,6 +82,10 @@ class Ledger {
   [[nodiscard]] std::int64_t in_flight() const { return std::ssize(open_) - std::ssize(done_); }
   [[nodiscard]] std::int64_t generating() const { return generating_; }
   [[nodiscard]] std::optional<LeaseId> earliest_done() const;
+  // Returns the open lease whose prompt was drawn first, unless a waiting prompt was drawn earlier.
+  [[nodiscard]] std::optional<LeaseId> first_drawn() const;
+  // Returns the open leases that are for training, in the order in which their prompts were drawn.
+  [[nodiscard]] std::vector<LeaseId> in_draw_order() const;
   [[nodiscard]] const std::map<Step, std::int64_t>& due_counts() const { return due_counts_; }
   [[nodiscard]] ServerLoad load_on(const std::string& server) const;
   // Returns, for each server, the leases that the server has yet to start. No set is empty.
@@ -98,6 +103,7 @@ class Ledger {
 
   // These totals are derived from open_, and only update_totals() changes them.
   std::set<std::pair<Step, LeaseId>> done_;
+  std::map<std::int64_t, LeaseId> by_place_;
   std::map<Step, std::int64_t> due_counts_;
   std::int64_t generating_ = 0;
   std::int64_t held_out_ = 0;

@@ -32,7 +32,7 @@ LiveSettings settings_at_launch(const Config& config) {
 }
 
 PromptOrder order_of(const Config& config, const Inputs& inputs, std::int64_t drawn) {
-  return {inputs.rows(), config.task.shuffle && config.task.traits().has_data_set, config.seed,
+  return {inputs.parts(), config.task.shuffle && config.task.traits().has_data_set, config.seed,
           drawn};
 }
 
@@ -61,9 +61,27 @@ void Manager::on(const ActorId& /*from*/, const Begin& begin, Instant now, Outbo
   if (config_.gate.stops_at(begin.data.reward))
     config_.gate.steps = static_cast<int>(begin.weights.version.value);
   if (begin.evaluates) evaluation_.emplace(begin.weights.version, config_.eval, inputs_, now);
-  for (const Attempt& attempt : begin.data.unfinished) ledger_.wait(attempt);
+  take_over(begin, now);
   last_event_ = now;
   servers_.publish(begin.weights, out);
+  if (config_.keeps_order()) advance(now, out);
+}
+
+// The unfinished prompts whose groups the learner has loaded become leases that are done.
+void Manager::take_over(const Begin& begin, Instant now) {
+  const std::vector<Attempt>& unfinished = begin.data.unfinished;
+  for (std::size_t i = 0; i < unfinished.size(); ++i) {
+    Attempt attempt = unfinished[i];
+    attempt.place = static_cast<std::int64_t>(i) - std::ssize(unfinished);
+    if (i >= begin.stored.size()) {
+      ledger_.wait(attempt);
+      continue;
+    }
+    const VersionRange versions = begin.stored[i];
+    ledger_.finish(
+        ledger_.grant({attempt, {}, {}, due_step(config_.gate, versions.oldest), 0, now, now}),
+        versions);
+  }
 }
 
 void Manager::on(const ActorId& /*from*/, const LiveSettings& settings, Instant now, Outbox& out) {
@@ -169,7 +187,8 @@ void Manager::on(const ActorId& from, const EvalScored& scored, Instant now, Out
   const Lease lease = ledger_.end(scored.lease);
   INVARIANT(lease.attempt.prompt.held_out && scored.versions.oldest == evaluation_->version() &&
             scored.versions.newest == evaluation_->version());
-  evaluation_->add(scored.rewards, scored.judged, scored.metrics);
+  evaluation_->add(scored.rewards, scored.judged, scored.metrics, scored.loss,
+                   inputs_.source_of(lease.attempt.prompt).name);
   record_success(lease);
   confirm_healthy(lease, out);
   failure_streaks_.group_done();
@@ -213,6 +232,7 @@ void Manager::on(const ActorId& /*from*/, const StepNotFinite& failure, Instant 
     end_untrained(lease.attempt.prompt, Outcome::kFailed, lease.versions, reason, out);
   }
   groups_learned_ = 0;
+  has_allowed_update_ = false;
   failure_streaks_.step_not_finite();
   advance(now, out);
 }
@@ -260,16 +280,26 @@ bool Manager::holds(const ActorId& holder, LeaseId id) const {
   return lease != nullptr && lease->holder == holder && lease->state != LeaseState::kDone;
 }
 
+bool Manager::needs_server(PromptId prompt) const {
+  return config_.task.traits().has_generation_servers &&
+         (prompt.held_out || !config_.is_supervised());
+}
+
+std::optional<PolicyVersion> Manager::version_to_grant() const {
+  if (config_.is_supervised() && next_held_out() == nullptr) return servers_.published();
+  return servers_.any_takes_work() ? servers_.served() : std::nullopt;
+}
+
 std::optional<RefusalReason> Manager::refusal_reason() const {
-  const std::optional<PolicyVersion> served = servers_.served();
-  if (!served || !servers_.any_takes_work()) return RefusalReason::kNoWeights;
+  const std::optional<PolicyVersion> served = version_to_grant();
+  if (!served) return RefusalReason::kNoWeights;
   if (const Attempt* held_out = next_held_out()) {
     if (served < servers_.published()) return RefusalReason::kNoWeights;
     return has_room_to_evaluate(config_, ledger_, *held_out)
                ? std::nullopt
                : std::optional(RefusalReason::kCapacity);
   }
-  return reason_to_refuse(config_.gate, ledger_, forming_, *served);
+  return reason_to_refuse(config_.gate, ledger_, forming_, *served, config_.has_fixed_versions());
 }
 
 bool Manager::is_whole_batch(Step step) const {
@@ -280,14 +310,17 @@ Activity Manager::activity() const {
   if (ledger_.batch_size() > groups_learned_) return Activity::kLearning;
   if (ledger_.generating() > 0) return Activity::kGenerating;
   if (ledger_.in_flight() > 0) return Activity::kScoring;
-  return servers_.served() < servers_.published() ? Activity::kPublishing : Activity::kWaiting;
+  return !config_.is_supervised() && servers_.served() < servers_.published()
+             ? Activity::kPublishing
+             : Activity::kWaiting;
 }
 
 std::int64_t Manager::load_of(PromptId prompt) const {
   if (config_.task.kind() == TaskKind::kControl) return config_.control.steps_per_group();
+  if (!needs_server(prompt)) return 0;
   return tokens_promised(inputs_.tokens_in(prompt),
                          prompt.held_out ? config_.eval.samples : config_.sampling.group_size,
-                         config_.sampling.max_new_tokens);
+                         config_.max_new_tokens(prompt.held_out));
 }
 
 // Takes every action that the current state allows.
@@ -303,6 +336,7 @@ void Manager::advance(Instant now, Outbox& out) {
   }
   reroute_stranded(now, out);
   fill_batch(now, out);
+  allow_update_if_due(out);
   grant_leases(now, out);
   clock_.enter(activity(), now, out);
 }
@@ -310,7 +344,8 @@ void Manager::advance(Instant now, Outbox& out) {
 void Manager::fill_batch(Instant now, Outbox& out) {
   if (forming_ > config_.gate.last_step()) return;
   std::vector<LeaseId> leases;
-  while (const auto id = next_for_batch(config_.gate, ledger_, forming_)) {
+  while (const auto id = config_.keeps_order() ? next_in_order(config_.gate, ledger_)
+                                               : next_for_batch(config_.gate, ledger_, forming_)) {
     // The batch is kept one group short, so that the weights do not change during an evaluation.
     if (evaluation_ && ledger_.batch_size() + 1 == config_.gate.groups_per_step) break;
     INVARIANT(ledger_.find(*id)->due >= forming_);
@@ -322,8 +357,16 @@ void Manager::fill_batch(Instant now, Outbox& out) {
   out.send(kLearner, Train{forming_, leases, is_whole_batch(forming_)});
 }
 
+void Manager::allow_update_if_due(Outbox& out) {
+  if (!config_.has_fixed_versions() || has_allowed_update_ || !is_whole_batch(forming_) ||
+      !has_sampled_ahead(config_.gate, ledger_)) {
+    return;
+  }
+  has_allowed_update_ = true;
+  out.send(kLearner, AllowUpdate{ledger_.in_draw_order()});
+}
+
 void Manager::grant_leases(Instant now, Outbox& out) {
-  const std::optional<PolicyVersion> served = servers_.served();
   // Ranks a rollout actor by whether it can take a lease at all, then by whether it is trusted with
   // the next prompt, and then by its open requests. Every rollout actor keeps its requests plus its
   // leases constant, so the actor with the most open requests has the least work.
@@ -339,24 +382,25 @@ void Manager::grant_leases(Instant now, Outbox& out) {
                               cross_host_retry_.is_suspect(id);
     return std::tuple(!servers_.settings().draining.contains(id), !should_avoid, client.asked);
   };
-  while (served && !refusal_reason()) {
+  while (!refusal_reason()) {
+    const PolicyVersion served = version_to_grant().value_or(PolicyVersion());
     const auto chosen = std::ranges::max_element(clients_, {}, priority_of);
     if (chosen == clients_.end() || !std::get<0>(priority_of(*chosen))) return;
     auto& [name, client] = *chosen;
     --client.asked;
     const Attempt attempt = next_attempt(out);
     const ActorId holder{name, client.start};
-    const ActorId server =
-        config_.task.traits().has_generation_servers ? servers_.route(ledger_, now) : holder;
+    const ActorId server = needs_server(attempt.prompt) ? servers_.route(ledger_, now) : holder;
     const LeaseId id = ledger_.grant({.attempt = attempt,
                                       .holder = holder,
                                       .server = server,
-                                      .due = due_step(config_.gate, *served),
+                                      .due = due_step(config_.gate, served),
                                       .tokens = load_of(attempt.prompt),
                                       .granted = now,
                                       .reported = now,
-                                      .version = *served});
-    out.send(name, Grant{id, attempt.prompt, server.name, *served});
+                                      .version = served});
+    out.send(name, Grant{id, attempt.prompt, server.name, served,
+                         inputs_.source_of(attempt.prompt).name});
     clock_.start(now);
   }
 }
@@ -383,7 +427,7 @@ Attempt Manager::next_attempt(Outbox& out) {
   while (true) {  // The loop ends, because the launcher has checked that some row is short enough.
     const PromptId prompt = order_.next();
     const int length = inputs_.tokens_in(prompt);
-    if (length <= inputs_.max_prompt_tokens) return {prompt};
+    if (length <= inputs_.max_prompt_tokens) return {.prompt = prompt, .place = order_.drawn()};
     end_untrained(prompt, Outcome::kFiltered, std::nullopt,
                   fmt::format("the prompt has {} tokens, over the limit of {}", length,
                               inputs_.max_prompt_tokens),
@@ -402,7 +446,7 @@ void Manager::record_step(const Published& published, Instant now, Outbox& out) 
 
   std::vector<LedgerRow> rows;
   for (const Lease& lease : ledger_.end_batch()) {
-    rows.push_back({forming_, lease.attempt.prompt, Outcome::kTrained, lease.versions, ""});
+    rows.push_back(row_of(lease.attempt.prompt, Outcome::kTrained, lease.versions, ""));
   }
   spdlog::info("step {} is trained", forming_.value);
   out.send(kSupervisor,
@@ -415,6 +459,7 @@ void Manager::record_step(const Published& published, Instant now, Outbox& out) 
   forming_ = forming_ + 1;
   last_event_ = now;
   groups_learned_ = 0;
+  has_allowed_update_ = false;
   untrained_.clear();
   failure_streaks_.step_done();
 }
@@ -429,7 +474,20 @@ std::optional<double> Manager::reward_for_target(StepSummary& summary) {
     metrics["env_steps"] = static_cast<double>(forming_.value) * metrics["transitions"];
     if (!returns_.is_full()) return std::nullopt;
   }
-  return metrics["reward"];
+  return metrics.contains("reward") ? std::optional(metrics.at("reward")) : std::nullopt;
+}
+
+// No weights have sampled SFT's tokens.
+LedgerRow Manager::row_of(PromptId prompt, Outcome outcome, std::optional<VersionRange> versions,
+                          const std::string& reason) const {
+  const SourceRows source = inputs_.source_of(prompt);
+  return {forming_,
+          prompt,
+          outcome,
+          config_.is_supervised() ? std::nullopt : versions,
+          reason,
+          source.name,
+          prompt.row - source.first};
 }
 
 void Manager::wait(const Attempt& attempt) {
@@ -465,7 +523,8 @@ Lease Manager::revoke(LeaseId id, Outbox& out) {
 }
 
 void Manager::try_again(const Attempt& attempt, const std::string& failure, Outbox& out) {
-  if (attempt.strikes < kMaxStrikes) return wait(attempt);
+  // Crashes must not decide what a reproducible trial trains on. If they go on, the trial fails.
+  if (attempt.strikes < kMaxStrikes || config_.gate.reproducible) return wait(attempt);
   const std::string reason =
       fmt::format("{} attempts failed. In the last, {}", kMaxStrikes, failure);
   out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(attempt.prompt), reason)});
@@ -486,10 +545,12 @@ void Manager::confirm_healthy(const Lease& lease, Outbox& out) {
 
 void Manager::end_untrained(PromptId prompt, Outcome outcome, std::optional<VersionRange> versions,
                             const std::string& reason, Outbox& out) {
-  if (evaluation_ && prompt.held_out)
-    return outcome == Outcome::kFiltered ? evaluation_->skip() : evaluation_->fail();
+  if (evaluation_ && prompt.held_out) {
+    const std::string source = inputs_.source_of(prompt).name;
+    return outcome == Outcome::kFiltered ? evaluation_->skip(source) : evaluation_->fail(source);
+  }
   ++untrained_[outcome];
-  out.send(kSupervisor, PromptUntrained{{forming_, prompt, outcome, versions, reason}});
+  out.send(kSupervisor, PromptUntrained{row_of(prompt, outcome, versions, reason)});
 }
 
 }  // namespace sluice

@@ -25,6 +25,11 @@ namespace sluice {
 // keeps reporting it. A lease yields a group, which is the samples of that prompt. While a version
 // of the weights is being evaluated, the next batch stays one group short, so that no newer version
 // can be served.
+//
+// With fixed versions (train.reproducible), batches take the prompts in the order of their drawing,
+// and an update waits until the version that it replaces has sampled its whole batch. Only one
+// version is ever being sampled, and each group's version and step follow from its place in that
+// order.
 class Manager {
  public:
   static constexpr ActorTraits kTraits{.recovers = true};
@@ -65,6 +70,9 @@ class Manager {
   [[nodiscard]] bool is_well(const ActorId& holder, Instant now) const;
   [[nodiscard]] bool holds(const ActorId& holder, LeaseId id) const;
   [[nodiscard]] std::optional<RefusalReason> refusal_reason() const;
+  // Returns the version that the next lease is for. SFT's training needs no server to have it.
+  [[nodiscard]] std::optional<PolicyVersion> version_to_grant() const;
+  [[nodiscard]] bool needs_server(PromptId prompt) const;
   [[nodiscard]] bool is_whole_batch(Step step) const;
   [[nodiscard]] Activity activity() const;
   [[nodiscard]] const Attempt* next_held_out() const {
@@ -73,7 +81,9 @@ class Manager {
   [[nodiscard]] std::int64_t load_of(PromptId prompt) const;
 
   void advance(Instant now, Outbox& out);
+  void take_over(const Begin& begin, Instant now);
   void fill_batch(Instant now, Outbox& out);
+  void allow_update_if_due(Outbox& out);
   void grant_leases(Instant now, Outbox& out);
   [[nodiscard]] bool outlives_its_server(const Lease& lease) const;
   void reroute_stranded(Instant now, Outbox& out);
@@ -82,6 +92,9 @@ class Manager {
   Attempt next_attempt(Outbox& out);
   void record_step(const Published& published, Instant now, Outbox& out);
   [[nodiscard]] std::optional<double> reward_for_target(StepSummary& summary);
+  [[nodiscard]] LedgerRow row_of(PromptId prompt, Outcome outcome,
+                                 std::optional<VersionRange> versions,
+                                 const std::string& reason) const;
   void wait(const Attempt& attempt);
   void expire(LeaseId id, Instant now, Outbox& out);
   Lease revoke(LeaseId id, Outbox& out);
@@ -106,6 +119,7 @@ class Manager {
   RecentReturns returns_;
   // The step whose batch is being formed.
   Step forming_{1};
+  bool has_allowed_update_ = false;
   StepClock clock_;
   // The number of the batch's groups that the learner has finished.
   std::int64_t groups_learned_ = 0;

@@ -27,7 +27,9 @@ Wait waiting_for_groups(const std::string& what, const Ledger& ledger, const Ser
   std::string where = lease.tokens == 0
                           ? "being scored"
                           : fmt::format("{} on {}", name_of(lease.state), lease.server.name);
-  if (lease.state == LeaseState::kInAgent)
+  if (lease.tokens == 0 && lease.state == LeaseState::kScheduled)
+    where = "being read";
+  else if (lease.state == LeaseState::kInAgent)
     where = "in the agent's own code";
   else if (lease.tokens > 0 && servers.is_stale(lease.server.name))
     where += ", which has yet to swap in the newest weights";
@@ -43,6 +45,9 @@ Wait waiting_for(const GateOptions& gate, const Ledger& ledger, const ServerList
   if (!servers.published()) return {"the supervisor to open the gate", kSupervisor, seconds};
   if (forming > gate.last_step()) return {"the last checkpoint", kLearner, seconds};
   const std::int64_t missing = gate.groups_per_step - ledger.batch_size();
+  if (missing == 0 && gate.reproducible && ledger.in_flight() > 0)
+    return waiting_for_groups("the groups of a later step (train.reproducible)", ledger, servers,
+                              seconds, now);
   if (missing == 0)
     return {fmt::format("{} to train step {}", kLearner, forming.value), kLearner, seconds};
   return waiting_for_groups(fmt::format("{} group{}", missing, missing == 1 ? "" : "s"), ledger,

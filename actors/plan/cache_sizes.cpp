@@ -13,15 +13,15 @@ constexpr int kLeastStates = 2;  // A prompt and one of its samples each take a 
 }  // namespace
 
 int routing_width(const Config& config, const ModelSpec& model) {
-  return config.learner.replay_routing.value_or(true) ? model.experts_per_token() : 0;
+  return config.learner.replay_routing.value_or(!config.is_supervised()) ? model.experts_per_token()
+                                                                         : 0;
 }
 
 CacheSizes::CacheSizes(const Config& config, const ModelSpec& model, std::int64_t longest_prompt)
     : config_(config),
       model_(model),
       prompt_blocks_(divide_rounding_up<std::int64_t>(longest_prompt, config.scheduler.block_size)),
-      sample_blocks_(
-          divide_rounding_up(config.sampling.max_new_tokens, config.scheduler.block_size)) {}
+      sample_blocks_(divide_rounding_up(config.longest_sample(), config.scheduler.block_size)) {}
 
 // The pool is at least what groups of the greatest length use. Shorter samples use more of it for
 // each full block, and nobody knows how long the samples will be. A pool of as many bytes as the

@@ -4,6 +4,7 @@
 
 #include "actors/config/demands.h"
 #include "actors/plan/learner_memory.h"
+#include "actors/plan/memory_plan.h"
 #include "actors/plan/node_sizes.h"
 #include "actors/plan/server_memory.h"
 
@@ -73,6 +74,7 @@ void settle_server(Config& config, const Workload& workload, const Inputs& input
 }  // namespace
 
 MemoryPlan plan_for_any_hosts(Config config, const Workload& workload, const gpu::Survey& survey) {
+  config = with_fixed_sums(std::move(config), survey);
   if (!config.learner.shard)
     config.learner.shard = LearnerMemory(config, workload, false).state() > kLargestReplicatedState;
   const Placement placement = place(config, survey);

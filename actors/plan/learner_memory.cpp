@@ -26,7 +26,41 @@ LearnerMemory::LearnerMemory(const Config& config, const Workload& workload, boo
 // With LoRA the frozen model serves as the reference model.
 double LearnerMemory::weights() const {
   const double fixed = has_fixed_ ? Shard(whole_, shard_.sharding()).buffer_size() : 0;
-  return (shard_.buffer_size() + fixed) * pass_.value();
+  const bool has_starting_adapters = workload_.continues_adapters && config_.objective.kl_coef > 0;
+  return (((has_starting_adapters ? 2 : 1) * shard_.buffer_size()) + fixed) * pass_.value() +
+         (is_offloaded_ ? 0 : teacher_anywhere());
+}
+
+double LearnerMemory::teacher_anywhere() const {
+  if (!workload_.teacher) return 0;
+  return Shard(workload_.teacher->units({}), shard_.sharding()).buffer_size() * pass_.value();
+}
+
+double LearnerMemory::kept_by_teacher(const BatchShape& batch, bool is_prefix) const {
+  if (!workload_.teacher) return 0;
+  const PassMemory teacher{workload_.teacher->model, config_.model, pass_.on_gpu};
+  const PassMemory::Layers layers = teacher.layers_for(batch);
+  double bytes = teacher.indices(layers) + (batch.outputs * teacher.hidden());
+  for (const Footprint& layer : layers) bytes += is_prefix ? layer.cached : 0;
+  return bytes;
+}
+
+// A teacher that is not whole on the device has two layers there at a time, or else its embedding
+// or its head. The divergence holds three more arrays of the logits' size.
+std::pair<double, double> LearnerMemory::workspace_of_teacher(const BatchShape& batch) const {
+  if (!workload_.teacher) return {};
+  const PassMemory teacher{workload_.teacher->model, config_.model, pass_.on_gpu};
+  const bool is_split = shard_.sharding().splits_weights;
+  const std::span<const ParamUnit> units = workload_.teacher->units({});
+  const double value = is_split || is_offloaded_ ? pass_.value() : 0;
+  const double layers =
+      2 * value * largest_of(units.subspan(unit_of_layer(0), teacher.model.layer_count()));
+  const double end = value * largest_of(units) * (is_split && is_offloaded_ ? 1.5 : 1);
+  const double forward =
+      std::ranges::max(teacher.layers_for(batch), {}, &Footprint::forward).forward;
+  return {layers + std::max(end, forward + (batch.tokens * teacher.hidden())),
+          layers + end + (batch.outputs * teacher.hidden()) +
+              (3 * kFloat * pass_.logits(batch.outputs))};
 }
 
 double LearnerMemory::gradient() const {
@@ -57,8 +91,9 @@ double LearnerMemory::checkpoint_copy() const {
 // used. All smaller sizes together take as much again.
 double LearnerMemory::offloaded_inputs() const {
   if (!offloads_inputs_ || !workload_.trains) return 0;
-  const double prefix =
-      config_.task.has_agent() ? longest_pass_of_a_tree() : workload_.longest_prompt;
+  const double prefix = config_.task.has_agent() || config_.is_supervised()
+                            ? longest_pass_of_a_tree()
+                            : workload_.longest_prompt;
   const auto tokens = std::max<double>(
       {prefix, 1.0 * config_.learner.token_budget(), 1.0 * config_.sampling.max_new_tokens});
   const auto blocks = [&](double rows) {
@@ -102,7 +137,7 @@ double LearnerMemory::kept_by_pass(const BatchShape& batch, bool is_prefix) cons
     kept += recomputes_ ? input : layer.kept;
   }
   const double any_pass = pass_.indices(layers) + (batch.outputs * pass_.hidden());
-  return any_pass + kept + (recomputes_ ? cached : 0) +
+  return kept_by_teacher(batch, is_prefix) + any_pass + kept + (recomputes_ ? cached : 0) +
          (config_.objective.kl_coef > 0 ? any_pass + cached : 0);
 }
 
@@ -124,7 +159,11 @@ double LearnerMemory::workspace_bytes(const BatchShape& batch) const {
     head += (whole_.back().slice.size() + (model.tied ? table : 0)) * (value + gradient);
     embedding += table * std::max(value, gradient);
   }
-  double most = std::max(head, embedding);
+  const auto [teachers_layers, teachers_head] = workspace_of_teacher(batch);
+  // Each kept token of a chunk has an index and a logit.
+  const double kept = pass_.logits(batch.outputs) / model.vocabulary *
+                      config_.sampling.truncation.most_kept() * (sizeof(std::int64_t) + kFloat);
+  double most = std::max({head + teachers_head + kept, embedding, teachers_layers});
   const double output_gradient = batch.outputs * pass_.hidden();
   const double kept_input = offloads_inputs_ ? 0 : batch.tokens * pass_.hidden();
   for (const Footprint& layer : pass_.layers_for(batch)) {
@@ -141,12 +180,13 @@ double LearnerMemory::workspace_bytes(const BatchShape& batch) const {
 // run. No prompt or sample is ever cut to fit the budget.
 double LearnerMemory::activations() const {
   if (config_.task.has_agent()) return activations_of_a_tree();
+  if (config_.is_supervised()) return activations_of_examples();
   const double budget = config_.learner.token_budget();
   const double groups = config_.gate.groups_per_step;
   const double samples = config_.sampling.group_size;
   const double sample = config_.sampling.max_new_tokens;
   const double prompt = workload_.longest_prompt;
-  const double sequence = workload_.longest_sequence(config_);
+  const double sequence = prompt + sample;
   const double group = workload_.longest_group(config_);
   const auto peak_of = [&](const BatchShape& batch) {
     return kept_by_pass(batch, /*is_prefix=*/false) + workspace_bytes(batch);
@@ -178,6 +218,36 @@ double LearnerMemory::activations_of(const BatchShape& first, const BatchShape& 
   const double of_rest = kept_by_pass(rest, /*is_prefix=*/false) + workspace_bytes(rest);
   return kept_by_pass(first, /*is_prefix=*/true) + prefix_gradient +
          std::max(of_rest, workspace_bytes(first));
+}
+
+// Any part of an example may be its prompt. An example that is over the budget has its prompt in
+// one pass and the rest in another. If it branches, each of the two may be as long as a whole path.
+double LearnerMemory::activations_of_examples() const {
+  const double rows = config_.gate.groups_per_step;
+  const double longest = workload_.longest_prompt;
+  const double budget = config_.learner.token_budget();
+  const auto pass_of = [&](double tokens, double spans, double prefix) {
+    const double context = std::min(longest, tokens + prefix);
+    return BatchShape{tokens,
+                      tokens,
+                      spans,
+                      context,
+                      (2 * tokens) + prefix,
+                      prefix,
+                      spans / 2,
+                      std::min(longest, tokens)};
+  };
+  if (workload_.has_branching_rows) {
+    const double most = std::max(budget, longest);
+    const double spans = std::min(most, 8 * rows);
+    return activations_of(pass_of(most, spans, 0), pass_of(most, spans, most));
+  }
+  const double tokens = std::min(budget, rows * longest);
+  const BatchShape whole = pass_of(tokens, std::min(tokens, 2 * rows), 0);
+  const double of_whole_rows = kept_by_pass(whole, /*is_prefix=*/false) + workspace_bytes(whole);
+  if (longest <= budget) return of_whole_rows;
+  return std::max({of_whole_rows, activations_of(pass_of(longest, 2, 0), pass_of(1, 2, longest)),
+                   activations_of(pass_of(1, 2, 0), pass_of(longest, 2, 1))});
 }
 
 double LearnerMemory::longest_pass_of_a_tree() const {

@@ -14,16 +14,17 @@ class LearnerMemory {
   LearnerMemory(const Config& config, const Workload& workload, bool on_gpu);
 
   // These four are on the device that the rank computes on.
-  [[nodiscard]] double weights() const;  // This includes a frozen model or a reference model.
+  [[nodiscard]] double weights() const;  // This includes any frozen, reference or teacher model.
   [[nodiscard]] double gradient() const;
   [[nodiscard]] double optimizer() const { return is_offloaded_ ? 0 : optimizer_anywhere(); }
   [[nodiscard]] double step() const;  // Returns the activations, and all else that a step frees.
   [[nodiscard]] double state() const { return weights() + gradient() + optimizer(); }
 
-  // These four are on the host.
+  // These five are on the host.
   [[nodiscard]] double offloaded_optimizer() const {
     return is_offloaded_ ? optimizer_anywhere() : 0;
   }
+  [[nodiscard]] double offloaded_teacher() const { return is_offloaded_ ? teacher_anywhere() : 0; }
   [[nodiscard]] double offloaded_inputs() const;
   [[nodiscard]] double backup() const;  // A step of several updates may have to be undone.
   // Returns what the rank copies if an update comes while a checkpoint is being written, or 0 if
@@ -32,6 +33,11 @@ class LearnerMemory {
 
  private:
   [[nodiscard]] double optimizer_anywhere() const;
+  [[nodiscard]] double teacher_anywhere() const;
+  [[nodiscard]] double kept_by_teacher(const BatchShape& batch, bool is_prefix) const;
+  // Returns the peaks of the teacher's temporary memory in its layers and in its head.
+  [[nodiscard]] std::pair<double, double> workspace_of_teacher(const BatchShape& batch) const;
+  [[nodiscard]] double activations_of_examples() const;
   [[nodiscard]] double layer_slots() const;
   [[nodiscard]] double activations() const;
   // Returns the peak of a group that is over the budget, whose `rest` runs after its `first`.

@@ -132,7 +132,7 @@ class Budgeter {
                 has_own_weights ? server.weights() : server.frozen());
 
     // A stream arrives in two buffers of each server's.
-    const int copies = is_broadcast(transport)
+    const int copies = is_broadcast(transport) || !config_.has_servers()
                            ? 0
                            : published_copies(has_own_weights ? 0 : cpu_servers) +
                                  (transport == Transport::kStream ? 2 * config_.servers() : 0);
@@ -149,6 +149,7 @@ class Budgeter {
     host.uses.insert(
         host.uses.end(),
         {{learners * rank.offloaded_optimizer(), "the offloaded master weights and moments"},
+         {learners * rank.offloaded_teacher(), "the offloaded teacher"},
          {learners * rank.offloaded_inputs(), "the offloaded inputs of the layers"},
          {learners * rank.backup(), "undoing a step of several updates"},
          {copies * published, "the published weights"},

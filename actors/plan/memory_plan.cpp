@@ -33,7 +33,8 @@ std::vector<Config> divisions_of_gpus(const Config& config, const Workload& work
   const double servers_share = config.engines() > 0 ? config.generation_needs.gpus.value_or(1) : 0;
   const bool may_spread = gpus > 1 && workload.is_large() && !config.serving.takes_turns();
   const bool chooses_learners = may_spread && !config.learner.count && learners_share == 1;
-  const bool chooses_servers = may_spread && !config.generation_count && servers_share == 1;
+  const bool chooses_servers =
+      may_spread && !config.generation_count && servers_share == 1 && !config.is_supervised();
 
   std::vector learner_counts{config.learner.ranks()};
   if (chooses_learners) {
@@ -199,7 +200,22 @@ class Planner {
 
 MemoryPlan plan_memory(const Config& config, const Workload& workload, const Machine& machine) {
   split_model(workload.model, config.serving.ranks());  // This refuses an impossible split.
-  return Planner(config, workload, machine).plan();
+  return Planner(with_fixed_sums(config, machine.gpus), workload, machine).plan();
+}
+
+Config with_fixed_sums(Config config, const gpu::Survey& survey) {
+  constexpr int kTokensOnAGpu = 4096;
+  if (!config.gate.reproducible) return config;
+  LearnerOptions& learner = config.learner;
+  const bool on_gpus = !survey.cards.empty() && config.learner_needs.gpus != 0;
+  learner.count = learner.ranks();
+  learner.shard = learner.shard.value_or(false);
+  if (on_gpus)
+    config.model.disable_kernels.insert(kUnrepeatableOnGpus.begin(), kUnrepeatableOnGpus.end());
+  learner.micro_batch_tokens = learner.micro_batch_tokens.value_or(
+      on_gpus ? kTokensOnAGpu : LearnerOptions::kLeastAutoTokens);
+  if (config.engines() > 0) config.serving.tensor_parallel = 1;
+  return config;
 }
 
 }  // namespace sluice

@@ -10,4 +10,8 @@ namespace sluice {
 // one that comes closest. Throws UserError if the actors cannot be placed at all.
 MemoryPlan plan_memory(const Config& config, const Workload& workload, const Machine& machine);
 
+// For a reproducible trial, resolves each `auto` that shapes a sum, without regard to how much
+// memory or how many GPUs there are.
+Config with_fixed_sums(Config config, const gpu::Survey& survey);
+
 }  // namespace sluice

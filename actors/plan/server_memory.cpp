@@ -31,19 +31,18 @@ std::int64_t ServerMemory::in_blocks(std::int64_t tokens) const {
 // The prompt and the sample may each end in a partly filled block.
 int ServerMemory::least_cache_tokens() const {
   return static_cast<int>(in_blocks(workload_.longest_prompt) +
-                          in_blocks(config_.sampling.max_new_tokens));
+                          in_blocks(config_.longest_sample()));
 }
 
 // An environment may make a prompt longer than was planned for, and then a larger cache helps.
 int ServerMemory::most_cache_tokens() const {
-  const std::int64_t limit = model_.context - config_.sampling.max_new_tokens;
+  const std::int64_t limit = model_.context - config_.longest_sample();
   const std::int64_t prompt =
       config_.task.environment.empty()
           ? workload_.longest_prompt
           : std::min<std::int64_t>(limit, config_.task.max_prompt_tokens.value_or(INT32_MAX));
-  const std::int64_t group =
-      (config_.prompts_per_group() * in_blocks(prompt)) +
-      (config_.sampling.group_size * in_blocks(config_.sampling.max_new_tokens));
+  const std::int64_t group = (config_.prompts_per_group() * in_blocks(prompt)) +
+                             (config_.sampling.group_size * in_blocks(config_.longest_sample()));
   return static_cast<int>(
       std::min<std::int64_t>(config_.gate.most_in_flight() * group, kMaxCacheTokens));
 }
@@ -54,11 +53,13 @@ double ServerMemory::step(int cache_tokens) const {
   const double sequences = config_.gate.most_in_flight() * samples;
   // In one step, a group runs either its prompt or its samples.
   const double of_a_group = std::max(1.0 * config_.prompts_per_group() * workload_.longest_prompt,
-                                     samples * config_.sampling.max_new_tokens);
+                                     samples * config_.longest_sample());
   const auto tokens = std::min<double>({1.0 * scheduling.step_tokens(), 1.0 * cache_tokens,
                                         config_.gate.most_in_flight() * of_a_group});
   const double spans = std::min<double>(scheduling.most_spans(), sequences);
-  const double draws = std::min(sequences, spans * samples);
+  // A held-out example of SFT asks for a log-prob at every token.
+  const double draws =
+      std::max(config_.is_supervised() ? tokens : 0, std::min(sequences, spans * samples));
   double any_step = temporaries(scheduling, tokens, spans, draws, BatchKind::kStep);
 
   // The graphs keep the temporaries of their largest batch for themselves. That batch first runs
@@ -122,7 +123,11 @@ double ServerMemory::temporaries(const SchedulerOptions& scheduling, double toke
 
   // These figures are fitted to the sampler's measured peak (tests/tensor/memory_test.cpp).
   const bool is_plain = config_.model.disable_kernels.contains(Kernel::kSampling);
-  const double sampling = (pass_.logits(draws) * (is_plain ? 4.25 : 4.07)) +
+  constexpr double kBytesOfAKeptToken = 64;
+  const double kept =
+      std::max(config_.truncation(false).most_kept(), config_.truncation(true).most_kept());
+  const double sampling = (draws * kept * kBytesOfAKeptToken) +
+                          (pass_.logits(draws) * (is_plain ? 4.25 : 4.07)) +
                           (draws * ((is_plain ? 7000 : 64) + (2 * pass_.hidden())));
   // Tensor-parallel ranks sum a sublayer's result in float32.
   const double summing = ranks_ > 1 ? tokens * ((4 * pass_.hidden()) + (4.0 * model_.hidden)) : 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 
 #include "actors/config/config.h"
 #include "actors/config/inputs.h"
@@ -16,7 +17,9 @@ class Workload {
   Workload(ModelSpec spec, const Inputs& inputs)
       : model(std::move(spec)),
         longest_prompt(inputs.longest_prompt),
-        trains(!inputs.evaluates_only) {}
+        trains(!inputs.evaluates_only),
+        has_branching_rows(inputs.has_branching_rows),
+        continues_adapters(!inputs.starting_adapters.empty()) {}
 
   // Returns the units of the model, or of its adapters, on one of so many tensor-parallel ranks. A
   // plan asks many times, so the answers are kept.
@@ -31,7 +34,7 @@ class Workload {
 
   // These two return lengths in tokens: of the longest prompt with one sample, and with all.
   [[nodiscard]] double longest_sequence(const Config& config) const {
-    return static_cast<double>(longest_prompt) + config.sampling.max_new_tokens;
+    return static_cast<double>(longest_prompt) + config.longest_sample();
   }
   [[nodiscard]] double longest_group(const Config& config) const {
     return longest_prompt + (1.0 * config.sampling.group_size * config.sampling.max_new_tokens);
@@ -40,10 +43,16 @@ class Workload {
   ModelSpec model;
   int longest_prompt = 0;
   bool trains = true;  // This is false for `sluice eval`, whose learner only publishes weights.
+  bool has_branching_rows = false;  // As in Inputs.
+  bool continues_adapters = false;
+  std::shared_ptr<const Workload> teacher;
 
  private:
-  mutable std::map<std::pair<int, int>, std::vector<ParamUnit>> units_;
+  mutable std::map<std::pair<std::optional<LoraConfig>, int>, std::vector<ParamUnit>> units_;
 };
+
+// Returns the teacher whose config.json is in `folder`, or null if that is empty.
+std::shared_ptr<const Workload> teacher_in(const fs::path& folder);
 
 // Returns the number of values in the largest of these units.
 double largest_of(std::span<const ParamUnit> units);

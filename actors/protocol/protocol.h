@@ -41,7 +41,8 @@ struct Grant {
   PromptId prompt;
   std::string server;
   PolicyVersion version;  // Only this version or a newer one may generate the group.
-  WIRE_FIELDS(lease, prompt, server, version);
+  std::string source{};   // In a mix of data sets, the name of the prompt's.
+  WIRE_FIELDS(lease, prompt, server, version, source);
 };
 struct LeaseRefused {
   static constexpr MessageType kType{.name = "lease_refused", .numbered = false};
@@ -74,6 +75,12 @@ struct GiveUp {
     return outcome == Outcome::kFiltered || outcome == Outcome::kFailed;
   }
 };
+// The cross-entropy of held-out examples, summed over their targets.
+struct HeldOutLoss {
+  double sum = 0;
+  double tokens = 0;
+  WIRE_FIELDS(sum, tokens);
+};
 // The scores of a held-out group, which is evaluated and not trained on. In a control task, the
 // group is one episode.
 struct EvalScored {
@@ -82,8 +89,9 @@ struct EvalScored {
   VersionRange versions;
   Rewards rewards;
   Metrics metrics;
-  Rewards judged{};  // The scores that decide whether each sample passes, as in Scored::judged.
-  WIRE_FIELDS(lease, versions, rewards, metrics, judged);
+  Rewards judged{};    // The scores that decide whether each sample passes, as in Scored::judged.
+  HeldOutLoss loss{};  // SFT measures this, and has no `rewards` unless the row has a reward.
+  WIRE_FIELDS(lease, versions, rewards, metrics, judged, loss);
 };
 // Moves the lease's request to another server, unless the group is already generated.
 struct Reroute {
@@ -118,6 +126,26 @@ struct Prompt {
   std::string error{};  // The reason why the prompt's episodes could not start, if they could not.
   WIRE_FIELDS(lease, error);
   static void visit_arrays(auto& self, auto visit) { visit(self.tokens); }
+};
+// SFT's answer to FetchPrompt. An example has several paths if its chat template rewrites earlier
+// turns.
+struct Example {
+  static constexpr MessageType kType{.name = "example", .numbered = false, .has_arrays = true};
+  struct Path {
+    int length = 0;
+    std::vector<TokenRange> targets;
+    WIRE_FIELDS(length, targets);
+  };
+  LeaseId lease;
+  std::vector<Path> paths;
+  ShownSample shown;
+  Array<Token> tokens;  // Path after path.
+  Array<Token> prompt;  // If a reward scores this held-out row, the prompt to sample from.
+  WIRE_FIELDS(lease, paths, shown);
+  static void visit_arrays(auto& self, auto visit) {
+    visit(self.tokens);
+    visit(self.prompt);
+  }
 };
 // Asks the worker to answer one turn of an episode. Each FetchPrompt restarts the lease's episodes,
 // and `round` tells the new episodes from the earlier ones.
@@ -164,7 +192,8 @@ struct Scored {
   // Each sample's score from the reward that decides whether a sample passes. The list is empty if
   // no reward decides that.
   Rewards judged{};
-  WIRE_FIELDS(lease, rewards, error, filtered, metrics, shown, judged);
+  std::vector<int> broken{};  // The samples whose episodes failed.
+  WIRE_FIELDS(lease, rewards, error, filtered, metrics, shown, judged, broken);
 };
 
 // ---- Rollout and its worker, if the task has an agent
@@ -349,7 +378,8 @@ struct GroupReady {
   Group group;
   Metrics metrics;
   std::vector<ShownSample> shown;
-  WIRE_FIELDS(lease, prompt, group, metrics, shown);
+  std::string source{};  // As in Grant.
+  WIRE_FIELDS(lease, prompt, group, metrics, shown, source);
   static void visit_arrays(auto& self, auto visit) { visit_arrays_of(self.group, visit); }
   [[nodiscard]] bool well_formed() const { return is_well_formed(group); }
 };
@@ -368,6 +398,13 @@ struct Train {
   // Whether these groups complete the batch.
   bool complete = false;
   WIRE_FIELDS(step, leases, complete);
+};
+// With fixed versions, an update waits for this message, which says that the servers have no more
+// use for the present weights. `ahead` lists the stored groups of later steps, in their order.
+struct AllowUpdate {
+  static constexpr MessageType kType{"allow_update"};
+  std::vector<LeaseId> ahead;
+  WIRE_FIELDS(ahead);
 };
 // Reports that the learner is idle until the batch has more than `groups` groups. The manager uses
 // this only for metrics.
@@ -414,7 +451,7 @@ using Message = std::variant<
     WriteShard, ShardWritten, LiveSettings, Reroute, DesiredState, HostReport, LogText,
     FaultyRolloutActor, CaughtUp, EvalScored, Evaluated, PlayTurn, TurnPlayed, DropEpisodes,
     TurnEnded, Continue, MessageBatch, GatherWeights, Suspend, Suspended, RunEpisodes, ModelCall,
-    CallAnswered, CallEnded, EpisodeRestarted, EpisodesEnded>;
+    CallAnswered, CallEnded, EpisodeRestarted, EpisodesEnded, Example, AllowUpdate>;
 using Outbox = BasicOutbox<Message>;
 
 // Turns `earlier` into a MessageBatch that ends with `later`. Returns false if the two cannot go in

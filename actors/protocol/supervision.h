@@ -31,7 +31,10 @@ struct Restore {
 struct Restored {
   static constexpr MessageType kType{"restored"};
   PublishedWeights weights;
-  WIRE_FIELDS(weights);
+  // The versions of the groups that came with the checkpoint. The learner has them as leases 1, 2
+  // and so on.
+  std::vector<VersionRange> stored{};
+  WIRE_FIELDS(weights, stored);
 };
 struct CannotRestore {
   static constexpr MessageType kType{"cannot_restore"};
@@ -44,7 +47,8 @@ struct Begin {
   DataPosition data;
   // Whether these weights are due for an evaluation that is not yet recorded.
   bool evaluates = false;
-  WIRE_FIELDS(weights, data, evaluates);
+  std::vector<VersionRange> stored{};  // As in Restored. They are of the first unfinished prompts.
+  WIRE_FIELDS(weights, data, evaluates, stored);
 };
 
 // The settings that can change while a trial runs. The supervisor sends them to the manager before

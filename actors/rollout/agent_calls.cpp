@@ -24,15 +24,20 @@ void AgentCalls::end(const CallEnded& ended) {
   const std::optional<Completions>& answer = call.mapped().answer;
   INVARIANT(answer && ended.tokens > 0 && ended.tokens <= answer->tokens.size());
   Totals& episode = episodes_.at(ended.sample);
-  tree_.add_answer(call.mapped().request.prompt.span(), *answer, ended.tokens, ended.sample);
+  if (sorts_) {
+    unsorted_.push_back({call.mapped().request, *answer, ended.tokens, ended.sample});
+  } else {
+    tree_.add_answer(call.mapped().request.prompt.span(), *answer, ended.tokens, ended.sample);
+  }
   episode.tokens += ended.tokens;
   episode.longest_answer = std::max(episode.longest_answer, ended.tokens);
-  episode.is_truncated |= answer->truncated > 0 && ended.tokens == answer->tokens.size();
+  episode.is_truncated |= !answer->truncated.empty() && ended.tokens == answer->tokens.size();
 }
 
 void AgentCalls::restart_episode(int sample) {
   episodes_.at(sample) = {};
   tree_.forget(sample);
+  std::erase_if(unsorted_, [&](const Ended& call) { return call.sample == sample; });
 }
 
 std::vector<Request> AgentCalls::move_to_new_server() {
@@ -58,10 +63,17 @@ std::optional<LeaseState> AgentCalls::take_report() {
 }
 
 TextGroup AgentCalls::group() const {
-  TextGroup result{.tree = tree_.build(), .prefill = prefill_};
+  std::vector<Ended> calls = unsorted_;
+  std::ranges::sort(calls, {}, [](const Ended& call) {
+    return std::tuple(call.sample, call.request.prompt.size(), call.request.first_stream);
+  });
+  TreeBuilder sorted;
+  for (const auto& [request, answer, tokens, sample] : calls)
+    sorted.add_answer(request.prompt.span(), answer, tokens, sample);
+  TextGroup result{.tree = (sorts_ ? sorted : tree_).build(), .prefill = prefill_};
   for (const Totals& episode : episodes_) {
+    if (episode.is_truncated) result.truncated.push_back(static_cast<int>(result.lengths.size()));
     result.lengths.push_back(episode.tokens);
-    if (episode.is_truncated) ++result.truncated;
   }
   return result;
 }

@@ -14,7 +14,9 @@ namespace sluice {
 // is answered, so that another server can take it over without the agent noticing.
 class AgentCalls {
  public:
-  explicit AgentCalls(int samples) : episodes_(samples) {}
+  // With `sorts`, the tree does not depend on the order in which the calls end. Each call's whole
+  // prompt is then kept until the episodes have ended.
+  AgentCalls(int samples, bool sorts) : episodes_(samples), sorts_(sorts) {}
 
   void open(const Request& request) { calls_[request.id].request = request; }
   [[nodiscard]] bool is_at_server(RequestId id) const;
@@ -39,6 +41,12 @@ class AgentCalls {
     std::optional<Completions> answer;
     bool was_moved = false;
   };
+  struct Ended {
+    Request request;
+    Completions answer;
+    int tokens = 0;
+    int sample = 0;
+  };
   struct Totals {
     int tokens = 0;
     int longest_answer = 0;
@@ -47,6 +55,8 @@ class AgentCalls {
 
   std::map<RequestId, Call> calls_;
   std::vector<Totals> episodes_;
+  bool sorts_;
+  std::vector<Ended> unsorted_;
   TreeBuilder tree_;
   PrefillCounts prefill_;
   bool has_news_ = false;

@@ -28,13 +28,13 @@ void penalize_length(const Objective& objective, const std::vector<int>& lengths
   ready.metrics["length_penalty"] = total / count_scored(rewards);
 }
 
-EvalScored eval_scored_of(const Scored& scored, const TextGroup& group) {
+EvalScored eval_scored_of(const Scored& scored, const TextGroup& group, HeldOutLoss loss) {
   const auto samples = static_cast<double>(group.lengths.size());
   Metrics metrics = scored.metrics;
   metrics["completion_length"] =
       std::accumulate(group.lengths.begin(), group.lengths.end(), 0.0) / samples;
-  metrics["truncated"] = group.truncated / samples;
-  return {scored.lease, group.version_range(), scored.rewards, metrics, scored.judged};
+  metrics["truncated"] = static_cast<double>(group.truncated.size()) / samples;
+  return {scored.lease, group.version_range(), scored.rewards, metrics, scored.judged, loss};
 }
 
 }  // namespace
@@ -115,10 +115,11 @@ Request Rollout::request_for(const Grant& grant) const {
                   .prompt_id = grant.prompt,
                   .min_version = grant.version,
                   .samples = sampling.group_size,
-                  .max_new_tokens = sampling.max_new_tokens,
+                  .max_new_tokens = config_.max_new_tokens(grant.prompt.held_out),
                   .temperature = sampling.temperature,
                   .end_tokens = end_tokens_,
-                  .prompt = {}};
+                  .prompt = {},
+                  .truncation = config_.truncation(grant.prompt.held_out)};
   if (grant.prompt.held_out) {
     request.samples = config_.eval.samples;
     request.temperature = config_.eval.temperature_given(sampling.temperature);
@@ -127,11 +128,12 @@ Request Rollout::request_for(const Grant& grant) const {
 }
 
 void Rollout::ask_server(const ActiveLease& active, Outbox& out) const {
-  const SamplingOptions& sampling = config_.sampling;
+  if (!active.unscored.empty())
+    return out.send(active.grant.server, Generate{active.unscored.front()});
   Request request = request_for(active.grant);
   request.prompt = active.prompt;
   if (config_.task.has_turns()) {
-    request.max_turn_tokens = sampling.max_turn_tokens.value_or(sampling.max_new_tokens);
+    request.max_turn_tokens = config_.sampling.max_turn_tokens.value_or(request.max_new_tokens);
   }
   out.send(active.grant.server, Generate{std::move(request)});
 }
@@ -196,13 +198,16 @@ void Rollout::on(const ActorId& from, const Generated& generated, Instant /*now*
   ActiveLease* active = find(lease, Stage::kGenerating);
   if (active == nullptr) return;
   if (active->calls) return pass_on(generated, *active->calls, out);
+  if (generated.request.call > 0) return take_loss(*active, generated, out);
   if (from.name != active->grant.server) {
     if (config_.task.has_turns()) return;
     out.send(active->grant.server, Cancel{generated.request});
   }
   Score score{lease, active->grant.prompt.row, active->grant.version, generated.completions,
               active->grant.prompt.held_out};
-  score.completions.routing = {};  // It is large, and only the learner needs it.
+  // These two are large, and only the learner needs them.
+  score.completions.routing = {};
+  score.completions.kept = {};
   out.send(worker_, std::move(score));
   await_scores(*active, text_group(active->prompt.span(), generated.completions), out);
 }
@@ -221,24 +226,41 @@ void Rollout::on(const ActorId& /*from*/, const Scored& scored, Instant /*now*/,
   if (!scored.error.empty()) {
     out.send(kSupervisor, Warning{fmt::format("{}: {}", name_of(prompt), scored.error)});
   }
-  if (count_scored(scored.rewards) < (prompt.held_out ? 1 : kFewestScoredSamples)) {
+  TextGroup& group = active->group;
+  const int usable = objective_.needs_rewards() || prompt.held_out
+                         ? count_scored(scored.rewards)
+                         : static_cast<int>(scored.rewards.size() - scored.broken.size());
+  const bool compares = objective_.needs_rewards() && !prompt.held_out;
+  if (usable < (compares ? kFewestScoredSamples : 1) && !config_.is_supervised())
     return end_untrained(*active, Outcome::kFailed, first_line(scored.error), out);
-  }
   if (prompt.held_out) {
-    out.send(kManager, eval_scored_of(scored, active->group));
+    out.send(kManager, eval_scored_of(scored, group, active->loss));
     return finish_lease(scored.lease, out);
   }
-  if (!scored.filtered.empty())
-    return end_untrained(*active, Outcome::kFiltered, scored.filtered, out);
-  if (objective_.replaces_uniform_groups && spread_of(scored.rewards).deviation == 0) {
-    return end_untrained(*active, Outcome::kFiltered,
-                         "its rewards were all equal (train.replace_uniform_groups)", out);
-  }
-  active->group.rewards = scored.rewards;
-  GroupReady ready{scored.lease, prompt, active->group, scored.metrics, scored.shown};
+  group.rewards = scored.rewards;
+  group.needs_rewards = objective_.needs_rewards();
+  group.failed = static_cast<int>(scored.rewards.size()) - usable;
+  if (!group.needs_rewards) group.masked = scored.broken;
+  if (objective_.masks_truncated)
+    group.masked.insert(group.masked.end(), group.truncated.begin(), group.truncated.end());
+  if (std::string reason = scored.filtered.empty() ? reason_to_filter(group) : scored.filtered;
+      !reason.empty())
+    return end_untrained(*active, Outcome::kFiltered, std::move(reason), out);
+  GroupReady ready{scored.lease, prompt, group, scored.metrics, scored.shown, active->grant.source};
   if (objective_.overlong_tokens > 0) penalize_length(objective_, active->limited_lengths, ready);
   out.send(kLearner, std::move(ready));
   finish_lease(scored.lease, out);
+}
+
+std::string Rollout::reason_to_filter(const TextGroup& group) const {
+  if (objective_.replaces_uniform_groups && spread_of(group.rewards).deviation == 0)
+    return "its rewards were all equal (train.replace_uniform_groups)";
+  if (!objective_.masks_truncated) return "";
+  const std::vector<int> lengths = group.sampled_lengths();
+  for (int sample = 0; sample < std::ssize(lengths); ++sample) {
+    if (group.is_in_loss(sample) && lengths[sample] > 0) return "";
+  }
+  return "the length limit cut all its samples off (train.mask_truncated)";
 }
 
 void Rollout::tick(Instant now, Outbox& out) {
@@ -254,7 +276,7 @@ void Rollout::tick(Instant now, Outbox& out) {
     if (const auto state = active.calls ? active.calls->take_report() : std::nullopt)
       report.leases.push_back({lease, *state, INT64_MAX});
     if (active.stage == Stage::kScoring) report.leases.push_back({lease, LeaseState::kRunning, 0});
-    if (active.stage == Stage::kFetching && config_.task.has_turns()) {
+    if (active.stage == Stage::kFetching && (config_.task.has_turns() || config_.is_supervised())) {
       report.leases.push_back({lease, LeaseState::kScheduled, INT64_MAX});
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -21,13 +22,14 @@ namespace sluice {
 //
 // In a multi-turn episode, each turn goes to the worker, and the worker's observation goes back to
 // the server. If the task has an agent, the worker runs the episodes, and each call that they make
-// is a request of its own.
+// is a request of its own. In SFT the worker's example goes straight to the learner, and a server
+// only scores the held-out ones.
 class Rollout {
  public:
   static constexpr ActorTraits kTraits{.recovers = true};
   using Inbox = std::variant<Heartbeat, Grant, LeaseRefused, Reroute, Revoke, Prompt, Progress,
                              RequestRejected, TurnEnded, TurnPlayed, Generated, Scored, ModelCall,
-                             CallEnded, EpisodeRestarted, EpisodesEnded, Warning>;
+                             CallEnded, EpisodeRestarted, EpisodesEnded, Warning, Example>;
 
   Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid,
           int max_prompt_tokens = INT32_MAX);
@@ -38,6 +40,7 @@ class Rollout {
   void on(const ActorId& from, const Reroute& reroute, Instant now, Outbox& out);
   void on(const ActorId& from, const Revoke& revoke, Instant now, Outbox& out);
   void on(const ActorId& from, const Prompt& prompt, Instant now, Outbox& out);
+  void on(const ActorId& from, const Example& example, Instant now, Outbox& out);
   void on(const ActorId& from, const Progress& progress, Instant now, Outbox& out);
   void on(const ActorId& from, const RequestRejected& rejected, Instant now, Outbox& out);
   void on(const ActorId& from, const TurnEnded& ended, Instant now, Outbox& out);
@@ -69,6 +72,10 @@ class Rollout {
     // sampling.max_new_tokens counts it.
     TextGroup group{};
     std::vector<int> limited_lengths{};
+    // For a held-out example, these are the requests that have yet to score it, and the loss so
+    // far.
+    std::deque<Request> unscored{};
+    HeldOutLoss loss{};
   };
 
   // Returns null unless the lease is in that stage. Null means that the caller's message is late.
@@ -78,6 +85,9 @@ class Rollout {
   [[nodiscard]] Request request_for(const Grant& grant) const;  // It has no prompt yet.
   void ask_server(const ActiveLease& active, Outbox& out) const;
   static void await_scores(ActiveLease& active, TextGroup group, Outbox& out);
+  // Returns why the scored group is not worth training on, or nothing if it is.
+  [[nodiscard]] std::string reason_to_filter(const TextGroup& group) const;
+  void take_loss(ActiveLease& active, const Generated& generated, Outbox& out);
   void fail(const ActiveLease& active, const std::string& reason, Outbox& out);
   void end_untrained(const ActiveLease& active, Outcome outcome, std::string reason, Outbox& out);
   // Forgets a lease that has ended, and asks the manager for another.

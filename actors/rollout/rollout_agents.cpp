@@ -14,7 +14,7 @@ AgentCalls* Rollout::calls_of(LeaseId lease) {
 void Rollout::run_episodes(ActiveLease& active, Outbox& out) const {
   const Grant& grant = active.grant;
   enter(active, Stage::kGenerating, out);
-  active.calls.emplace(request_for(grant).samples);
+  active.calls.emplace(request_for(grant).samples, config_.gate.reproducible);
   out.send(worker_,
            RunEpisodes{grant.lease, grant.prompt.row, grant.prompt.held_out, grant.version});
 }

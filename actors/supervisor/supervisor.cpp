@@ -184,7 +184,8 @@ void Supervisor::on(const ActorId& /*from*/, const Restored& restored, Instant /
     }
     stage_ = Stage::kTraining;
     send_live_settings(out);
-    out.send(kManager, Begin{restored.weights, restoring_.data, owes_evaluation(restoring_.step)});
+    out.send(kManager, Begin{restored.weights, restoring_.data, owes_evaluation(restoring_.step),
+                             restored.stored});
     end_if_saved();
   });
 }

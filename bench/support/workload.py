@@ -142,6 +142,7 @@ REFERENCE = Workload(
     SMOLLM2_135M, groups_per_step=8, group_size=8, prompt_tokens=128, new_tokens=64
 )
 LONG_PROMPT = replace(REFERENCE, groups_per_step=4, prompt_tokens=512, new_tokens=32)
+SFT = replace(REFERENCE, groups_per_step=16, group_size=1, prompt_tokens=64, new_tokens=192)
 LONG_SAMPLES = Workload(
     shape("llama", 8192, 256, 768, 4, 4, 2) | {"max_position_embeddings": 4096},
     groups_per_step=4,

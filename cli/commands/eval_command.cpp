@@ -19,7 +19,7 @@ void refuse_what_has_no_effect(const Overrides& overrides, bool reads_starting_m
       continue;
     if (!is_among(key, {"log", "experiment", "trial", "model", "control", "train", "checkpoint",
                         "cluster", "eval.every", "task.data", "task.data_split", "task.shuffle",
-                        "task.filter", "sampling.group_size"})) {
+                        "task.filter", "sampling.group_size", "teacher"})) {
       continue;
     }
     throw UserError(
@@ -51,6 +51,7 @@ Config config_for_evaluating(const TrialFolder& trial, Overrides overrides) {
   TaskOptions& task = config.task;
   // No training rows are needed, so the held-out data stands in for them.
   if (!task.data.empty()) {
+    task.complete_sources();
     task.data = task.eval_data;
     task.data_split = task.eval_split;
   }
@@ -78,7 +79,8 @@ ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
   Json row = Json::parse(real_disk().read_all(evaluation.folder().evaluations()));
   row["step"] = prepared.inputs.evaluated_step.value;
   print(row.dump());
-  return row["reward"].is_null() ? ExitStatus::kFailed : ExitStatus::kFinished;
+  return row.value("reward", row.value("loss", Json())).is_null() ? ExitStatus::kFailed
+                                                                  : ExitStatus::kFinished;
 }
 
 }  // namespace sluice

@@ -17,6 +17,7 @@
 #include "cli/process/console.h"
 #include "cli/process/sglang_actor.h"
 #include "cli/trials/identity.h"
+#include "cli/trials/scratch.h"
 #include "cli/trials/status_json.h"
 #include "cli/trials/trial_claim.h"
 #include "cli/trials/trial_names.h"
@@ -60,6 +61,7 @@ class Launch {
 
   ExitStatus start(Config config) {
     config.trial = folder_.root().filename();
+    for (const fs::path& kept : {folder_.start(), folder_.teacher()}) fs::remove_all(kept);
     Prepared prepared = check(std::move(config), {});
     fs::remove(folder_.adapted_model());
     write_base(prepared, folder_);
@@ -119,7 +121,8 @@ class Launch {
     publish_status(folder_, {store_.newest(), {what, kSupervisor}}, last_step);
   }
 
-  Prepared check(Config config, const Preparation& what) {
+  Prepared check(Config config, Preparation what) {
+    what.folder = folder_.root();
     show_wait("the model, data and reward to be checked", {config.gate.steps.value_or(0)});
     standbys_ = start_standbys(config, folder_);
     return prepare(std::move(config), what, stop_);
@@ -188,8 +191,8 @@ class Launch {
       identity.write(folder_);
       real_disk().replace(folder_.config(), to_yaml(settings.options()));
     };
-    if (const auto lora_config = config.model.lora_config()) {
-      AdaptedModel{*lora_config, config.model.path, prepared.inputs.model_folder,
+    if (const auto lora_config = prepared.config.model.lora_config()) {
+      AdaptedModel{*lora_config, prepared.adapted_name, prepared.inputs.model_folder,
                    prepared.inputs.model_fingerprint}
           .write(folder_);
     }
@@ -295,7 +298,9 @@ ExitStatus check_command(const fs::path& config_file, const Overrides& overrides
   static_cast<void>(config.log.prometheus_token());
   StopRequests stop;
   const OrphanReaper reaper;
-  const Prepared prepared = prepare(std::move(config), {.try_reward = true}, stop);
+  const Scratch scratch(fs::temp_directory_path());
+  const Prepared prepared =
+      prepare(std::move(config), {.try_reward = true, .folder = scratch.path()}, stop);
   print(prepared.description);
   print(
       prepared.unchecked.empty()

@@ -8,6 +8,7 @@
 
 #include "cli/commands/commands.h"
 #include "cli/launcher/gpus.h"
+#include "cli/launcher/models.h"
 #include "cli/launcher/plan_report.h"
 #include "cli/launcher/sizing.h"
 #include "cli/launcher/task_inputs.h"
@@ -49,7 +50,7 @@ Inputs prompts_of(const Config& config, const fs::path& model_folder, const Mode
   const bool needs_tokenizer = config.task.traits().has_python_worker;
   if (config.task.has_agent()) return {.model_folder = {}, .end_tokens = {}, .prompt_tokens = {0}};
   if (needs_tokenizer && config.task.max_prompt_tokens) {
-    const auto room = static_cast<int>(model.context) - config.sampling.max_new_tokens;
+    const auto room = static_cast<int>(model.context) - config.longest_sample();
     return {.model_folder = {},
             .end_tokens = {},
             .prompt_tokens = {std::min(room, *config.task.max_prompt_tokens)}};
@@ -62,7 +63,9 @@ Inputs prompts_of(const Config& config, const fs::path& model_folder, const Mode
         "task.max_prompt_tokens",
         config.model.path);
   }
-  return read_task(config, {}, stop);
+  Config with_folder = config;
+  with_folder.model.path = model_folder;
+  return read_task(with_folder, {}, stop);
 }
 
 }  // namespace
@@ -81,22 +84,30 @@ ExitStatus plan_command(const fs::path& config_file, const Overrides& overrides,
                                              : size_in("--memory", flags.memory)};
   const Placement placement = place(config, machine.gpus);
 
-  const fs::path folder = fetch_model(config, /*with_weights=*/false, stop);
+  const fs::path folder = config_folder_of(config, config.model.path, stop);
+  const std::string& teacher_path = config.objective.teacher_path;
+  const auto teacher =
+      teacher_in(teacher_path.empty() ? fs::path() : config_folder_of(config, teacher_path, stop));
   const ModelSpec model = read_model_spec(folder);
   Inputs inputs = prompts_of(config, folder, model, stop);
   settle_precision(config, placement);
-  limit_prompts(config, model, inputs);
+  check_lora_targets(config.model, model);
+  limit_prompts(config, model, teacher.get(), inputs);
   check_routing_replay(config, model, inputs);
-  const Workload workload(model, inputs);
+  Workload workload(model, inputs);
+  workload.teacher = teacher;
   const PlanReport report(config, workload, machine);
   if (config.engines() > 0) take_cache(config, report.plan().cache_tokens, inputs);
 
-  print(flags.json
-            ? report.json().dump(2)
-            : fmt::format(
-                  "model   {}\nprompts up to {} tokens, each with {} samples of up to {}\n{}",
-                  describe_model(config, workload), inputs.longest_prompt,
-                  config.sampling.group_size, config.sampling.max_new_tokens, report.details()));
+  const std::string lengths =
+      config.is_supervised()
+          ? fmt::format("examples up to {} tokens", inputs.longest_prompt)
+          : fmt::format("prompts up to {} tokens, each with {} samples of up to {}",
+                        inputs.longest_prompt, config.sampling.group_size,
+                        config.sampling.max_new_tokens);
+  print(flags.json ? report.json().dump(2)
+                   : fmt::format("model   {}\n{}\n{}", describe_model(config, workload), lengths,
+                                 report.details()));
   return report.plan().fits() ? ExitStatus::kFinished : ExitStatus::kFailed;
 }
 

@@ -29,8 +29,9 @@ void refuse_unserved_settings(const Overrides& overrides, bool may_move_model) {
         !is_among(key, {"generation.count", "generation.routing", "generation.sglang"});
     if (is_for_one_server || (key == "model.path" && may_move_model) ||
         is_among(key, {"seed", "model.dtype", "model.disable_kernels", "sampling.temperature",
-                       "sampling.max_new_tokens", "task.max_prompt_tokens",
-                       "task.chat_template_kwargs", "deadlines", "restarts"})) {
+                       "sampling.top_p", "sampling.top_k", "sampling.max_new_tokens",
+                       "task.max_prompt_tokens", "task.chat_template_kwargs", "deadlines",
+                       "restarts"})) {
       continue;
     }
     throw UserError("{} has no part in `sluice serve`", key);
@@ -47,7 +48,9 @@ Config settings_of(const TrialFolder& trial, ServeSettings& serving) {
   config.model = stored.model;
   config.deadlines = stored.deadlines;
   config.sampling.temperature = stored.sampling.temperature;
+  config.sampling.truncation = stored.sampling.truncation;
   config.task.chat_template_kwargs = stored.task.chat_template_kwargs;
+  if (stored.is_supervised()) return config;
   serving.max_new_tokens = stored.sampling.max_turn_tokens.value_or(stored.sampling.max_new_tokens);
   return config;
 }
@@ -55,7 +58,7 @@ Config settings_of(const TrialFolder& trial, ServeSettings& serving) {
 // The worker reads no data and runs no agent, but the other actors need a config that has both.
 void make_one_endless_lease(Config& config) {
   config.experiment = "serve";
-  config.task.data = config.task.eval_data = "/dev/null";
+  config.task.data = config.task.eval_data = {{"/dev/null"}};
   config.task.agent_command = {"clients"};
   config.gate.steps = config.gate.groups_per_step = 1;
   config.gate.max_staleness = 0;

@@ -25,6 +25,7 @@
 #include "generation/engine/generation_engine.h"
 #include "gpu/gpu.h"
 #include "learner/trainer/trainer.h"
+#include "model/ops/determinism.h"
 #include "model/spec/families/families.h"
 #include "model/spec/tensor_parallel.h"
 #include "model/tensors/gpu_libraries.h"
@@ -52,8 +53,8 @@ StartingModel starting_model(const ActorHost& host) {
 // text, or an empty string.
 std::string merge(const TrialFolder& trial, const fs::path& adapters, const fs::path& file) try {
   const AdaptedModel adapted = AdaptedModel::read(trial);
-  const ModelOptions options{
-      .path = {}, .lora_rank = adapted.lora_config.rank, .lora_alpha = adapted.lora_config.alpha};
+  ModelOptions options;
+  options.set_lora_config(adapted.lora_config);
   StartingModel{read_model_spec(trial.base()), options, adapted.folder,
                 adapted.fingerprint,           0,       adapters}
       .write_merged(file);
@@ -111,7 +112,7 @@ Config settled_config(const ActorHost& host, const Workload& workload) {
                                  config.serving, host.route(), 2 * config.deadlines.computation});
       });
   Generation generation(
-      scheduling, {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
+      scheduling, limits_of(host, model),
       {host.route().transport, config.serving.updates_in_place(), host.origin.sender.start},
       // Only the first tensor-parallel rank has a step's tokens before the host does.
       {.interrupt = config.serving.interrupt,
@@ -143,7 +144,8 @@ ActivationMode activation_mode(const LearnerOptions& learner) {
       .route = host.route(),
       .collective_timeout = 2 * config.deadlines.computation,
       .takes_turns = config.serving.takes_turns(),
-      .trains = !host.inputs.evaluates_only};
+      .trains = !host.inputs.evaluates_only,
+      .publishes = !config.is_supervised() || config.has_servers()};
   std::list<EngineGpu> gpus;
   bool waits_for_checkpoint = false;
   if (config.task.kind() == TaskKind::kControl) {
@@ -151,16 +153,23 @@ ActivationMode activation_mode(const LearnerOptions& learner) {
                         config.seed, host.inputs.model_folder};
   } else {
     const StartingModel start = starting_model(host);
-    const Workload workload(start.spec, host.inputs);
+    Workload workload(start.spec, host.inputs);
+    workload.teacher = teacher_in(host.inputs.teacher_folder);
     config = settled_config(host, workload);
     const LearnerOptions& learner = config.learner;
     if (learner.recomputes()) spdlog::info("layers are computed again going backward");
     settings.offloads = learner.offload.value_or(false);
     settings.text = {
         start,
-        {config.settled_objective(), config.sampling.temperature, activation_mode(learner)},
+        {config.settled_objective(), config.is_supervised() ? 1 : config.sampling.temperature,
+         activation_mode(learner)},
         learner.token_budget(),
         config.learns_from_whole_batches()};
+    if (workload.teacher) {
+      settings.text.teacher = {
+          workload.teacher->model, {}, host.inputs.teacher_folder, host.inputs.teacher_fingerprint};
+      settings.text.offloads_teacher = settings.offloads;
+    }
     const LearnerMemory memory(config, workload, host.gpu.has_value());
     waits_for_checkpoint = memory.checkpoint_copy() == 0 || !host.inputs.has_room_for_checkpoint;
     gpus = tested_gpus(host, 1, start.spec, memory.state() + memory.step());
@@ -171,7 +180,7 @@ ActivationMode activation_mode(const LearnerOptions& learner) {
                             [&] { return Trainer(settings); });
   const auto attach = [&](auto& loop) { loop.compute_with(trainer); };
   if (settings.sharding.rank > 0) {
-    LearnerRank learner_rank(config.learner.token_budget());
+    LearnerRank learner_rank(config.learner.token_budget(), config.keeps_order());
     host.run(learner_rank, kSupervisor, attach);
   }
   Learner learner(Learner::Settings::of(config, waits_for_checkpoint));
@@ -202,7 +211,12 @@ int main(int argc, char** argv) try {
   configure_nccl(host);
   disabled_kernels() = host.config.model.disable_kernels;
   if (host.gpu) load_gpu_libraries();
-  if (role_of(host.name) == Role::kLearner) run_learner(host);
+  const bool is_learner = role_of(host.name) == Role::kLearner;
+  if (host.config.gate.reproducible) {
+    if (host.gpu) disabled_kernels().insert(kUnrepeatableOnGpus.begin(), kUnrepeatableOnGpus.end());
+    make_deterministic(is_learner ? Determinism::kRepeatable : Determinism::kBatchInvariant);
+  }
+  if (is_learner) run_learner(host);
   run_generation(host);
 } catch (const std::exception& error) {
   sluice::exit_with(error);

@@ -43,6 +43,8 @@ Config apply_change(const Change& change, Config config) {
     throw UserError(
         "a control task has no generation servers: its policy runs in the rollout actors");
   }
+  if (change.generation_count && !config.has_servers())
+    throw UserError("this trial has no generation servers, since SFT needs them only to evaluate");
   if (change.generation_count && config.backend().is_remote) {
     throw UserError(
         "the servers are those of generation.sglang. Stop the trial, and resume it with another "

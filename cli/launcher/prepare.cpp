@@ -18,6 +18,7 @@
 #include "actors/plan/node_sizes.h"
 #include "cli/launcher/gpus.h"
 #include "cli/launcher/host_facts.h"
+#include "cli/launcher/models.h"
 #include "cli/launcher/nodes.h"
 #include "cli/launcher/plan_report.h"
 #include "cli/launcher/sizing.h"
@@ -26,7 +27,6 @@
 #include "cli/trials/untrained.h"
 #include "model/io/companion_files.h"
 #include "model/io/model_folder.h"
-#include "model/io/stored_model.h"
 #include "model/spec/families/families.h"
 #include "model/spec/model_spec.h"
 #include "runtime/base/errors.h"
@@ -36,46 +36,47 @@
 namespace sluice {
 namespace {
 
-// Checks the starting model's files, and returns the model's fingerprint.
-std::string check_starting_model(const Config& config, const fs::path& folder,
-                                 const StoredTrial& trial) {
-  const Layout layout(read_model_spec(folder));
-  if (config.model.init == Init::kRandom) {
-    if (layout.names.body == TensorNames().body) return fingerprint_without_weights(folder);
-    throw UserError(
-        "model.init: Sluice makes no random vision tower, which the exported model would need. "
-        "Make a config.json of the text_config in {}",
-        (folder / "config.json").string());
-  }
-  const StoredModel model = read_stored_model(folder, layout, trial.model_fingerprint);
-  if (model.has_adapter() && config.model.lora_rank) {
-    throw UserError(
-        "model.lora_rank: {} has an adapter beside its weights, and a new one would be of no use "
-        "without it. Merge it with PEFT's merge_and_unload, or move it away",
-        folder.string());
-  }
-  return model.fingerprint;
+std::string describe_servers(const Config& config, const Inputs& inputs) {
+  if (!config.has_servers()) return "";
+  if (config.backend().is_remote)
+    return fmt::format("SGLang  {}\n", fmt::join(config.sglang, ", "));
+  return fmt::format("cache   {}{} tokens for each server\n",
+                     config.cluster.is_open() ? "up to " : "", inputs.cache_tokens);
 }
 
-std::string describe_servers(const Config& config, const Inputs& inputs) {
-  if (config.backend().is_remote) return fmt::format("SGLang  {}", fmt::join(config.sglang, ", "));
-  return fmt::format("cache   {}{} tokens for each server",
-                     config.cluster.is_open() ? "up to " : "", inputs.cache_tokens);
+std::string describe_mix(const Inputs& inputs) {
+  double total = 0;
+  for (const SourceRows& source : inputs.mix) total += source.weight;
+  std::string text;
+  for (const auto& [name, first, rows, weight] : inputs.mix)
+    text += fmt::format("data    {}: {} rows, which give {:.3g}% of the groups\n", name, rows,
+                        100 * weight / total);
+  return text;
+}
+
+std::string describe_steps(const Config& config) {
+  const GateOptions& gate = config.gate;
+  if (config.is_supervised())
+    return fmt::format("{} steps of {} rows", gate.last_step().value, gate.groups_per_step);
+  return fmt::format("{} steps of {} groups x {} samples, staleness up to {}",
+                     gate.last_step().value, gate.groups_per_step, config.sampling.group_size,
+                     gate.max_staleness);
 }
 
 std::string describe(const Config& config, const Workload& workload, const Inputs& inputs) {
   const auto usable = std::ranges::distance(usable_prompts(inputs));
   const auto skipped = std::ssize(inputs.prompt_tokens) - usable;
+  const char* unit = config.is_supervised() ? "examples" : "prompts";
   return fmt::format(
       "model   {}\n"
-      "task    {} ({} {} of up to {} tokens{})\n"
-      "train   {} steps of {} groups x {} samples, staleness up to {}\n{}\n",
-      describe_model(config, workload), config.task.data.empty() ? "built in" : config.task.data,
-      usable, config.task.has_agent() ? "rows, with the agent's prompts" : "prompts",
+      "task    {} ({} {} of up to {} tokens{})\n{}"
+      "train   {}\n{}",
+      describe_model(config, workload),
+      config.task.data.empty() ? "built in" : describe(config.task.data), usable,
+      config.task.has_agent() ? "rows, with the agent's prompts" : unit,
       config.task.has_agent() ? inputs.max_prompt_tokens : std::ranges::max(usable_prompts(inputs)),
-      skipped > 0 ? fmt::format("; {} longer ones skipped", skipped) : "",
-      config.gate.last_step().value, config.gate.groups_per_step, config.sampling.group_size,
-      config.gate.max_staleness, describe_servers(config, inputs));
+      skipped > 0 ? fmt::format("; {} longer ones skipped", skipped) : "", describe_mix(inputs),
+      describe_steps(config), describe_servers(config, inputs));
 }
 
 std::string describe_hosts(const Config& config, const Inputs& inputs) {
@@ -136,7 +137,9 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   }
 
   const StoredTrial& trial = what.trial;
-  Inputs inputs = read_task(config, what, stop);
+  ModelOptions asked = config.model;
+  Models models(config, what, stop);
+  Inputs inputs = models.read_task();
   const ModelSpec model =
       read_model_spec(trial.base.empty() ? fs::path(inputs.model_folder) : trial.base);
   if (inputs.largest_token >= model.vocabulary) {
@@ -147,12 +150,15 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
                            model.end_tokens.end());
   inputs.host = head;
   settle_precision(config, placement);
-  limit_prompts(config, model, inputs);
+  check_lora_targets(config.model, model);
+  const std::shared_ptr<const Workload> teacher = teacher_in(inputs.teacher_folder);
+  limit_prompts(config, model, teacher.get(), inputs);
   check_routing_replay(config, model, inputs);
   epochs_to_steps(config.gate, inputs);
   RolloutMemory(inputs).check(config);
 
-  const Workload workload(model, inputs);
+  Workload workload(model, inputs);
+  workload.teacher = teacher;
   Prepared prepared{config,
                     config,
                     std::move(inputs),
@@ -162,14 +168,12 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
                     static_cast<std::int64_t>(workload.parameters(config.model.lora_config()))};
   const std::string memory = plan_launch(prepared, !trial.base.empty() && !what.evaluates_only);
   // The weights are fetched and read only now that they are known to fit.
-  prepared.inputs.model_folder.clear();
-  if (what.starting_model) {
-    const fs::path folder = fetch_model(config, config.model.init == Init::kPretrained, stop);
-    prepared.inputs.model_folder = folder;
-    prepared.inputs.model_fingerprint = check_starting_model(config, folder, trial);
-  }
+  models.read_weights(prepared.inputs);
+  prepared.adapted_name = models.adapted_name();
+  asked.dtype = config.model.dtype;
+  prepared.stored.model = asked;
   prepared.description =
-      describe(prepared.config, workload, prepared.inputs) + memory +
+      models.describe() + describe(prepared.config, workload, prepared.inputs) + memory +
       describe_hosts(prepared.config, prepared.inputs) +
       describe_placement(prepared.config, prepared.inputs.placement, machine.gpus);
   return prepared;

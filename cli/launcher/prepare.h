@@ -25,6 +25,7 @@ struct Prepared {
   std::int64_t trained_parameters = 0;
   // This is empty if the trial is known to fit in memory, and otherwise says what was not checked.
   std::string unchecked{};
+  std::string adapted_name{};  // With LoRA, the name of the model that the adapters are for.
 };
 
 // Downloads and checks model, data and reward. Throws UserError or Interrupted.

@@ -40,8 +40,12 @@ Prepared ScratchTrial::prepare_checkpoint(const TrialFolder& source, const std::
   what.evaluates_only = true;
   // A LoRA trial loads its starting model and then the adapter. Any other language model is loaded
   // from the export.
+  const bool has_own_start = reads_start && fs::exists(source.start());
+  what.folder = has_own_start ? source.root() : folder().root();
   if (has_adapter && identity.names_model(config.model.path)) {
-    config.model.path = AdaptedModel::read(source).folder;
+    const AdaptedModel adapted = AdaptedModel::read(source);
+    if (!has_own_start) config.model.path = adapted.folder;
+    config.model.set_lora_config(adapted.lora_config);
   } else if (!reads_start && config.task.traits().trains_language_model) {
     config.model = {.path = exported,
                     .dtype = config.model.dtype,
@@ -63,6 +67,7 @@ Prepared ScratchTrial::prepare_checkpoint(const TrialFolder& source, const std::
 
 Prepared ScratchTrial::prepare_model(Config config, Preparation what) {
   what.evaluates_only = true;
+  what.folder = folder().root();
   Prepared prepared = prepare(std::move(config), what, stop_);
   write_base(prepared, folder());
   return prepared;

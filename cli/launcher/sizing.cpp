@@ -16,7 +16,11 @@
 namespace sluice {
 namespace {
 
-void check_lengths(const Config& config, const std::string& source, const std::vector<int>& lengths,
+bool samples_anything(const Config& config) {
+  return !config.is_supervised() || config.task.scores_held_out_data();
+}
+
+void check_lengths(const Config& config, const DataSources& source, const std::vector<int>& lengths,
                    int limit) {
   constexpr std::size_t kRowsNamed = 5;
   std::vector<std::string> named;
@@ -27,11 +31,13 @@ void check_lengths(const Config& config, const std::string& source, const std::v
   }
   const bool all = count == lengths.size();
   if (count == 0 || (config.task.long_prompts == LongPrompts::kSkip && !all)) return;
-  throw UserError("{}: {} of {} prompts are over {} tokens ({}): {}{}. Rows count from 0. {}",
-                  source.empty() ? "task.builtin" : source, count, lengths.size(), limit,
-                  limit == config.task.max_prompt_tokens
-                      ? "task.max_prompt_tokens"
-                      : "the model's context less sampling.max_new_tokens",
+  const char* context = samples_anything(config)
+                            ? "the model's context less sampling.max_new_tokens"
+                            : "the model's context";
+  throw UserError("{}: {} of {} {} are over {} tokens ({}): {}{}. Rows count from 0. {}",
+                  describe(source), count, lengths.size(),
+                  config.is_supervised() ? "examples" : "prompts", limit,
+                  limit == config.task.max_prompt_tokens ? "task.max_prompt_tokens" : context,
                   fmt::join(named, ", "), count > kRowsNamed ? ", ..." : "",
                   all ? "None is left" : "Set task.long_prompts=skip to leave them out");
 }
@@ -60,12 +66,16 @@ void settle_precision(Config& config, const Placement& placement) {
   config.model.dtype = placement.all_on_gpus ? Precision::kBfloat16 : fastest_precision_on_cpu();
 }
 
-void limit_prompts(const Config& config, const ModelSpec& model, Inputs& inputs) {
-  const int room = static_cast<int>(model.context) - config.sampling.max_new_tokens;
+void limit_prompts(const Config& config, const ModelSpec& model, const Workload* teacher,
+                   Inputs& inputs) {
+  const std::int64_t context =
+      std::min(model.context, teacher != nullptr ? teacher->model.context : model.context);
+  const int room =
+      static_cast<int>(context) - (samples_anything(config) ? config.longest_sample() : 0);
   if (room < 1) {
     throw UserError(
         "sampling.max_new_tokens leaves no room for a prompt in the model's context of {}{}",
-        model.context,
+        context,
         model.has_long_rope ? ", which with LongRoPE is original_max_position_embeddings" : "");
   }
   if (config.task.has_agent()) return limit_agents_prompts(config, room, inputs);
@@ -96,7 +106,7 @@ void check_routing_replay(const Config& config, const ModelSpec& model, const In
       config.task.environment.empty() ? inputs.longest_prompt : inputs.max_prompt_tokens;
   const std::int64_t bytes =
       tokens_promised(prompt, std::max(config.sampling.group_size, config.eval.samples),
-                      config.sampling.max_new_tokens) *
+                      config.longest_sample()) *
       routing_width(config, model) * std::int64_t{sizeof(ExpertId)};
   if (bytes <= kMaxFrameBytes) return;
   throw UserError(
@@ -121,7 +131,7 @@ void take_cache(const Config& config, int tokens, Inputs& inputs) {
   };
   const std::int64_t prompt =
       in_blocks(config.task.has_agent() ? inputs.max_prompt_tokens : longest_usable_prompt(inputs));
-  const std::int64_t sample = in_blocks(config.sampling.max_new_tokens);
+  const std::int64_t sample = in_blocks(config.longest_sample());
   inputs.cache_tokens = tokens;
   inputs.least_cache_tokens = static_cast<int>(prompt + sample);
   if (tokens >= prompt + sample) return;

@@ -4,6 +4,7 @@
 
 #include "actors/config/config.h"
 #include "actors/config/inputs.h"
+#include "actors/plan/workload.h"
 #include "model/spec/model_spec.h"
 
 namespace sluice {
@@ -12,7 +13,8 @@ namespace sluice {
 // limit, the number of steps and the least KV cache. Call them in this order. They throw UserError.
 void settle_precision(Config& config, const Placement& placement);
 
-void limit_prompts(const Config& config, const ModelSpec& model, Inputs& inputs);
+void limit_prompts(const Config& config, const ModelSpec& model, const Workload* teacher,
+                   Inputs& inputs);
 // Checks that the experts' routing can be replayed if it is to be, and that it fits in a message.
 void check_routing_replay(const Config& config, const ModelSpec& model, const Inputs& inputs);
 void epochs_to_steps(GateOptions& gate, const Inputs& inputs);

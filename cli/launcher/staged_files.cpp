@@ -44,6 +44,11 @@ std::vector<std::string*> functions_of(TaskOptions& task) {
                                       &task.gymnasium};
   for (std::string& tool : task.tools) functions.push_back(&tool);
   for (WeightedReward& reward : task.reward) functions.push_back(&reward.function);
+  for (DataSources* sources : {&task.data, &task.eval_data}) {
+    for (DataSource& source : *sources) {
+      for (WeightedReward& reward : source.reward) functions.push_back(&reward.function);
+    }
+  }
   return functions;
 }
 
@@ -79,8 +84,12 @@ void list_staged_files(const Config& config, const Inputs& inputs, const TrialFo
   for (const auto& [source, text] : inputs.sources)
     importable.insert(fs::path(source).parent_path());
   join_info.code = files_in({importable.begin(), importable.end()}, ".py");
-  for (const std::string& data : std::set{config.task.data, config.task.eval_data}) {
-    if (!data.starts_with('/')) continue;  // The data is either unset or a Hub id.
+  std::set<std::string> paths;
+  for (const DataSources& sources : {config.task.data, config.task.eval_data}) {
+    for (const DataSource& source : sources) paths.insert(source.path);
+  }
+  for (const std::string& data : paths) {
+    if (!data.starts_with('/')) continue;  // It is a Hub id.
     const auto files = fs::is_regular_file(data) ? std::vector{data} : files_in({data});
     join_info.data.insert(join_info.data.end(), files.begin(), files.end());
   }
@@ -112,8 +121,10 @@ StagedTrial stage_files(const JoinInfo& join_info,
 
   Config config = load_config(folder.live_config(), {});
   Inputs inputs = read_inputs(folder);
-  for (std::string* data : {&config.task.data, &config.task.eval_data}) {
-    if (has_own_data && data->starts_with('/')) data->insert(0, mirror);
+  for (DataSources* sources : {&config.task.data, &config.task.eval_data}) {
+    for (DataSource& source : *sources) {
+      if (has_own_data && source.path.starts_with('/')) source.path.insert(0, mirror);
+    }
   }
   if (has_own_code) {
     config.task.import_folder.insert(0, mirror);
@@ -129,6 +140,8 @@ StagedTrial stage_files(const JoinInfo& join_info,
   if (config.model.init == Init::kPretrained && !model.empty() && !is_visible(model)) {
     host.capacity.unseen = model;
   }
+  if (!inputs.teacher_folder.empty() && !is_visible(inputs.teacher_folder))
+    host.capacity.unseen = inputs.teacher_folder;
   if (!shared) host.capacity.unseen = join_info.folder;
   host.trial_folder = join_info.folder;
   inputs.host = host;

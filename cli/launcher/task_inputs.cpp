@@ -55,6 +55,7 @@ Inputs read_task(const Config& config, const Preparation& what, StopRequests& st
                {"try_reward", what.try_reward},
                {"base", what.trial.base},
                {"data_fingerprint", what.trial.data_fingerprint},
+               {"teacher", what.teacher},
                {"started", started},
                {"stored_settings", what.trial.settings},
                {"evaluates_only", what.evaluates_only}};
@@ -73,9 +74,15 @@ Inputs read_task(const Config& config, const Preparation& what, StopRequests& st
   return inputs;
 }
 
-fs::path fetch_model(const Config& config, bool with_weights, StopRequests& stop) {
-  if (fs::is_directory(config.model.path)) return config.model.path;
-  return ask_python("fetch", config, {{"weights", with_weights}}, stop).model_folder;
+fs::path fetch_model(const Config& config, const std::string& path, bool with_weights,
+                     StopRequests& stop) {
+  if (fs::is_directory(path)) return path;
+  return ask_python("fetch", config,
+                    {{"path", path},
+                     {"key", path == config.objective.teacher_path ? "teacher.path" : "model.path"},
+                     {"weights", with_weights}},
+                    stop)
+      .model_folder;
 }
 
 }  // namespace sluice

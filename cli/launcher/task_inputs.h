@@ -16,13 +16,16 @@ struct Preparation {
   bool starting_model = true;  // Whether model.path is read.
   bool evaluates_only = false;
   std::optional<ServeSettings> serving{};
+  fs::path folder{};   // The trial's folder, in which a copy of the starting model may be kept.
+  fs::path teacher{};  // This has the teacher's tokenizer, which must be the model's.
 };
 
 // Checks the data and the reward, and measures the prompts. The result's `model_folder` has the
 // model's config, but perhaps not its weights.
 Inputs read_task(const Config& config, const Preparation& what, StopRequests& stop);
 
-// Returns the folder of model.path, which is downloaded if it is a hub id.
-fs::path fetch_model(const Config& config, bool with_weights, StopRequests& stop);
+// Returns the folder of `path`, which is downloaded if it is a hub id.
+fs::path fetch_model(const Config& config, const std::string& path, bool with_weights,
+                     StopRequests& stop);
 
 }  // namespace sluice

@@ -43,4 +43,10 @@ Route ActorHost::route() const {
           inputs.host.access};
 }
 
+ModelLimits limits_of(const ActorHost& host, const ModelSpec& model) {
+  const std::vector<std::string>& stop = host.config.sampling.stop;
+  return {static_cast<int>(model.vocabulary), static_cast<int>(model.context),
+          stop.empty() ? nullptr : std::make_shared<StopStrings>(stop, host.inputs.token_bytes)};
+}
+
 }  // namespace sluice

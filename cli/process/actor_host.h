@@ -9,6 +9,8 @@
 #include "actors/protocol/names.h"
 #include "actors/protocol/protocol.h"
 #include "cli/process/actor_process.h"
+#include "generation/scheduler/model_limits.h"
+#include "model/spec/model_spec.h"
 #include "runtime/actor/loop.h"
 #include "transfer/route.h"
 #include "trial/folder.h"
@@ -49,5 +51,8 @@ struct ActorHost {
   Config config;
   Inputs inputs;
 };
+
+// Returns the limits of this trial's generation servers.
+ModelLimits limits_of(const ActorHost& host, const ModelSpec& model);
 
 }  // namespace sluice

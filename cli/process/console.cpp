@@ -84,14 +84,17 @@ std::string Console::Losses::text() const {
 void Console::show_step(const StepRecord& step) {
   const Metrics& metrics = step.summary.metrics;
   step_ = step.step;
-  reward_ = metrics.at("reward");
+  reward_ = metrics.contains("reward") ? metrics.at("reward") : NAN;
+  const bool learns_from_rewards = metrics.contains("clipped");
+  scores_ = learns_from_rewards ? "" : fmt::format("  loss {:.4f}", metrics.at("loss"));
+  if (metrics.contains("reward")) scores_ += "  reward " + reward_text(reward_);
   unit_ = unit_of_work(metrics);
   last_ = {metrics.contains("failed_samples") ? metrics.at("failed_samples") : 0,
            metrics.at("failed_groups")};
   total_ = {total_.samples + last_.samples, total_.groups + last_.groups};
   // Steps without a gradient are no cause for a warning if the reward is at least as high as in any
   // step that had one, since the model may simply have mastered the task.
-  const bool taught = metrics.at("grad_norm") != 0;
+  const bool taught = metrics.at("grad_norm") != 0 || !learns_from_rewards;
   if (taught) best_taught_reward_ = std::max(best_taught_reward_.value_or(reward_), reward_);
   const bool mastered = best_taught_reward_ && reward_ >= *best_taught_reward_;
   steps_without_gradient_ = taught || mastered ? 0 : steps_without_gradient_ + 1;
@@ -114,12 +117,18 @@ void Console::show_step(const StepRecord& step) {
 
 void Console::show_evaluation(const EvalRow& row) const {
   if (last_step_ == Step{}) return;
-  std::string text =
-      fmt::format("eval {}  reward {}", row.step.value, reward_text(row.metrics.at("reward")));
+  std::string text = fmt::format("eval {}", row.step.value);
+  if (row.metrics.contains("loss")) text += fmt::format("  loss {:.4f}", row.metrics.at("loss"));
+  if (row.metrics.contains("reward")) text += "  reward " + reward_text(row.metrics.at("reward"));
+  const std::string main_score = row.metrics.contains("reward") ? "/reward" : "/loss";
   std::map<int, double> passes;
   std::vector<std::string> parts;
   for (const auto& [name, value] : row.metrics) {
     if (name.starts_with("pass@")) passes[std::stoi(name.substr(name.find('@') + 1))] = value;
+    if (name.starts_with("data/") && name.ends_with(main_score) &&
+        std::ranges::count(name, '/') == 2)
+      text += fmt::format("  {} {}", fs::path(name).parent_path().filename().string(),
+                          reward_text(value));
     if (name.starts_with("rewards/") && std::ranges::count(name, '/') == 1)
       parts.push_back(fmt::format("  {} {}", name.substr(name.find('/') + 1), reward_text(value)));
   }
@@ -162,8 +171,7 @@ std::string Console::line() const {
     total = {total.amount + work.amount, total.seconds + work.seconds};
   if (total.seconds > 0) {
     const double each = total.seconds / static_cast<double>(recent_.size());
-    text += fmt::format("  reward {}  {:.0f} {}/s  {} left", reward_text(reward_),
-                        total.amount / total.seconds, unit_,
+    text += fmt::format("{}  {:.0f} {}/s  {} left", scores_, total.amount / total.seconds, unit_,
                         rough_time(each * static_cast<double>(last_step_ - step_)));
   }
   if (!last_.text().empty()) text += "  " + last_.text();

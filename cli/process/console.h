@@ -55,6 +55,7 @@ class Console {
   std::optional<std::string> when_running_;  // It is emptied once it has been printed.
   Step last_step_;
   Step step_;
+  std::string scores_;  // The latest step's loss or reward, as the progress line shows it.
   double reward_ = 0;
   const char* unit_ = "";  // The unit of work: "tokens" or "transitions".
   Losses last_;

@@ -34,7 +34,9 @@ Command worker_command(const std::vector<std::string>& arguments) {
 }
 
 Command python_worker(const std::string& command, Config config, Json request) {
+  config.task.complete_sources();
   request["config"] = to_json(config.options());
+  request["config"]["task"]["has_examples"] = config.is_supervised();
   request["reward_seconds"] = in_seconds(config.task.reward_timeout);
   request["episode_seconds"] = in_seconds(config.task.episode_timeout);
   request["startup_seconds"] = in_seconds(config.deadlines.startup);

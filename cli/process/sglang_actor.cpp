@@ -82,8 +82,7 @@ void run_remote_generation(const ActorHost& host) {
        config.model.dtype == Precision::kBfloat16 ? StoredType::kBfloat16 : StoredType::kFloat32,
        host.route()});
   HttpClient client(url, api_keys());
-  RemoteGeneration generation({url, host.inputs.launch, config.deadlines},
-                              {static_cast<int>(model.vocabulary), static_cast<int>(model.context)},
+  RemoteGeneration generation({url, host.inputs.launch, config.deadlines}, limits_of(host, model),
                               config.sampling.group_size, host.origin.recovery);
   // The checks are registered in this order so that the work that a reply or a job enables starts
   // in the same turn.

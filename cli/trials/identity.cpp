@@ -49,6 +49,8 @@ Identity::Identity(const TrialFolder& folder) : settings_(settings_of(Config()))
     stored_ = {folder.base(), stored.at("data"), stored.at("model"), stored.value("started", ""),
                settings()};
     reward_ = stored.at("reward");
+    teacher_ = stored.value("teacher", "");
+    adapters_ = stored.value("adapters", "");
     launched_with_.update(stored.value("launched_with", json::object()));
     eval_revisions_ = stored.value("eval_revisions", eval_revisions_);
     eval_revision_ = stored.contains("eval_revision")
@@ -87,14 +89,20 @@ void Identity::check_inputs(const Config& config, const Inputs& inputs) const {
   if (inputs.data_fingerprint != stored_.data_fingerprint) {
     throw UserError(
         "task.data: the rows of {} are not those that the trial started with, so its place in them "
-        "means nothing. Put them back, or name a copy of them with task.data=PATH",
-        config.task.data);
+        "means nothing. Put them back, or name a copy of them with task.data=PATH{}",
+        describe(config.task.data),
+        is_mix(config.task.data) ? ". A mix must keep its names, its order and its weights too"
+                                 : "");
   }
+  if (!teacher_.empty() && !inputs.teacher_folder.empty() && inputs.teacher_fingerprint != teacher_)
+    throw UserError("teacher.path: {} is not the trial's teacher", config.objective.teacher_path);
   check_model(config, inputs);
 }
 
 void Identity::check_model(const Config& config, const Inputs& inputs) const {
-  if (!inputs.model_folder.empty() && inputs.model_fingerprint != stored_.model_fingerprint) {
+  if (!inputs.model_folder.empty() &&
+      (inputs.model_fingerprint != stored_.model_fingerprint ||
+       (!inputs.evaluates_only && inputs.adapters_fingerprint != adapters_))) {
     throw UserError("model.path: {} is not the model that the trial started from",
                     config.model.path);
   }
@@ -153,10 +161,15 @@ std::vector<std::string> Identity::keep_live_changes(Config& config) {
 // to the earlier revision.
 void Identity::note_launch(Config config, const Inputs& inputs) {
   const bool has_sliced_held_out_data = config.task.eval_split.find('[') != std::string::npos;
+  Checksum scoring;
+  TaskOptions task = config.task;
+  task.complete_sources();
+  for (DataSource& source : task.eval_data) {
+    if (!source.reward.empty()) scoring.add(reward_option(source.reward).write().dump());
+  }
   const json before = std::exchange(settings_, settings_of(std::move(config)));
   // For a trial that has no list of revisions, these are the only available signs of a change.
   bool may_be_revised = reward_fingerprint(inputs) != reward_ || has_sliced_held_out_data;
-  Checksum scoring;
   scoring.add(reward_fingerprint(inputs)).add(inputs.eval_fingerprint);
   for (const auto& [key, value] : settings_.items()) {
     if (shapes_held_out_scores(key)) scoring.add(value.dump());
@@ -172,6 +185,8 @@ void Identity::note_launch(Config config, const Inputs& inputs) {
   if (before.empty()) stored_.model_fingerprint = inputs.model_fingerprint;
   stored_.data_fingerprint = inputs.data_fingerprint;
   stored_.started = inputs.started;
+  if (!inputs.teacher_folder.empty()) teacher_ = inputs.teacher_fingerprint;
+  adapters_ = inputs.adapters_fingerprint;
   reward_ = reward_fingerprint(inputs);
 }
 
@@ -189,6 +204,8 @@ void Identity::write(const TrialFolder& folder) const {
                       {"model", stored_.model_fingerprint},
                       {"started", stored_.started},
                       {"reward", reward_},
+                      {"teacher", teacher_},
+                      {"adapters", adapters_},
                       {"eval_revisions", eval_revisions_},
                       {"eval_revision", eval_revision_}};
   real_disk().replace(folder.identity(), identity.dump(2) + "\n");

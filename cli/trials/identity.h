@@ -58,6 +58,10 @@ class Identity {
   // For each key that was changed while the trial ran, the value at launch.
   nlohmann::json launched_with_ = nlohmann::json::object();
   StoredTrial stored_;
+  // These two fingerprints are empty for a trial that has never had a teacher, or starting
+  // adapters.
+  std::string teacher_;
+  std::string adapters_;
   std::string reward_;  // A fingerprint of the user's code: rewards, filter, tools and environment.
   // For each revision, a fingerprint of everything that affects its held-out scores.
   std::vector<std::string> eval_revisions_;

@@ -93,7 +93,8 @@ TrialClaim::~TrialClaim() {
   // A trial with neither a config nor a state never began, so what the launch made for it is
   // removed.
   if (fs::exists(folder_.config(), ignored) || fs::exists(folder_.state(), ignored)) return;
-  fs::remove_all(folder_.base(), ignored);
+  for (const fs::path& path : {folder_.base(), folder_.start(), folder_.teacher()})
+    fs::remove_all(path, ignored);
   for (const fs::path& path :
        {folder_.format(), folder_.identity(), folder_.adapted_model(), folder_.key(),
         folder_.lock(), folder_.root(), folder_.root().parent_path()}) {

@@ -51,14 +51,17 @@ StepOutput DecodeGraphs::run(const StepPlan& plan, const at::Tensor& previous_dr
     pool_ = gpu::backend().new_graph_pool();
     largest_batch_ = size;
   }
-  if (gpu::GraphPool::Graph& graph = graphs_[{size, weights_address}]) {
+  most_kept_ = plan.most_kept();
+  if (gpu::GraphPool::Graph& graph = graphs_[{size, weights_address, most_kept_}]) {
     graph();
   } else {
     compute(weights);
     graph = capture(weights);
   }
-  const auto& [drawn, routing] = output_;
-  return {drawn.narrow(0, 0, count), routing.defined() ? routing.narrow(0, 0, count) : routing};
+  const auto rows_of = [&](const at::Tensor& all) {
+    return all.defined() ? all.narrow(0, 0, count) : all;
+  };
+  return {rows_of(output_.drawn), rows_of(output_.routing), rows_of(kept_[most_kept_])};
 }
 
 gpu::GraphPool::Graph DecodeGraphs::capture(const ParamStore& weights) try {
@@ -74,10 +77,11 @@ gpu::GraphPool::Graph DecodeGraphs::capture(const ParamStore& weights) try {
 }
 
 void DecodeGraphs::compute(const ParamStore& weights) {
-  const auto [drawn, routing] =
+  const auto [drawn, routing, kept] =
       runner_.sample_tokens(weights.gather_head(), runner_.forward(weights, {}));
   copy_rows(drawn, output_.drawn);
   copy_rows(routing, output_.routing);
+  copy_rows(kept, kept_[most_kept_]);
 }
 
 }  // namespace sluice

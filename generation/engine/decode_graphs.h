@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <tuple>
 
 #include "generation/engine/model_runner.h"
 #include "gpu/gpu.h"
@@ -10,8 +11,8 @@
 namespace sluice {
 
 // Runs decode steps as CUDA graphs, so that the host launches one graph in place of hundreds of
-// kernels. A batch is padded to one of a few sizes. There is a graph for each size and for each
-// buffer of weights, which is captured after the first such step has run without it.
+// kernels. A batch is padded to one of a few sizes. There is a graph for each size, each buffer of
+// weights and each width of top-k, which is captured after the first such step has run without it.
 class DecodeGraphs {
  public:
   // `runner` must outlive this object.
@@ -31,10 +32,12 @@ class DecodeGraphs {
   void compute(const ParamStore& weights);
 
   ModelRunner& runner_;
-  StepOutput output_;  // Every graph writes to the first rows of these tensors.
+  StepOutput output_;               // Every graph writes to the first rows of these tensors.
+  std::map<int, at::Tensor> kept_;  // Graphs with top-k write here too, according to its width.
+  int most_kept_ = 0;               // The width for the current step.
   std::unique_ptr<gpu::GraphPool> pool_;
   std::int64_t largest_batch_ = 0;
-  std::map<std::pair<std::int64_t, const void*>, gpu::GraphPool::Graph> graphs_;
+  std::map<std::tuple<std::int64_t, const void*, int>, gpu::GraphPool::Graph> graphs_;
 };
 
 }  // namespace sluice

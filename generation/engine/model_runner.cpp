@@ -6,6 +6,7 @@
 
 #include "generation/engine/sampler.h"
 #include "model/layers/decoder.h"
+#include "model/ops/determinism.h"
 #include "model/spec/working_set.h"
 #include "model/tensors/tensors.h"
 
@@ -64,7 +65,8 @@ ModelRunner::ModelRunner(ModelSpec model, const SchedulerOptions& scheduling,
       token_buffer_(kMaxGraphBatch, options.device()),
       position_buffer_(kMaxGraphBatch, options.device()),
       temperature_buffer_(kMaxGraphBatch, options.device()),
-      uniform_buffer_(2 * kMaxGraphBatch, options.device()) {
+      uniform_buffer_(2 * kMaxGraphBatch, options.device()),
+      limit_buffer_(2 * kMaxGraphBatch, options.device()) {
   const auto attention_of = [&](CacheKind kind) {
     return count_layers(model_, kind) == 0
                ? nullptr
@@ -93,14 +95,23 @@ void ModelRunner::upload(const StepPlan& plan, const at::Tensor& previous_drawn)
   std::vector<std::int64_t> rows;
   std::vector<float> temperatures;
   std::vector<std::array<double, 2>> uniforms;
+  std::vector<std::array<float, 2>> limits;
+  std::vector<std::int64_t> forced;
   for (const SampleRequest& draw : plan.sample_requests) {
     rows.push_back(draw.row);
     temperatures.push_back(static_cast<float>(draw.temperature));
     uniforms.push_back(draw.uniforms);
+    limits.push_back(
+        {static_cast<float>(draw.truncation.top_p), static_cast<float>(draw.truncation.top_k)});
+    forced.push_back(draw.forced.value_or(-1));
   }
   rows_ = plan.only_decodes() ? at::Tensor() : to_tensor(rows, options_.device());
   temperatures_ = temperature_buffer_.upload(temperatures).unsqueeze(1);
   uniforms_ = uniform_buffer_.upload(uniforms).view({std::ssize(uniforms), 2});
+  most_kept_ = std::min<std::int64_t>(plan.most_kept(), model_.vocabulary);
+  if (most_kept_ > 0) limits_ = limit_buffer_.upload(limits).view({std::ssize(limits), 2});
+  const bool has_forced = std::ranges::count(forced, -1) < std::ssize(forced);
+  forced_ = has_forced ? to_tensor(forced, options_.device()).unsqueeze(1) : at::Tensor();
 }
 
 ModelRunner::Forward ModelRunner::forward(const ParamStore& weights,
@@ -117,17 +128,24 @@ ModelRunner::Forward ModelRunner::forward(const ParamStore& weights,
 StepOutput ModelRunner::sample_tokens(const HeadWeights& head, const Forward& forward) const {
   const std::int64_t count = forward.hidden.size(0);
   if (count == 0) return {at::empty({0, 2}, temperatures_.options()), forward.routing};
-  std::vector<at::Tensor> chunks;
+  Tensors chunks;
+  Tensors kept;
   const std::int64_t at_once = logit_chunk(model_, !options_.device().is_cpu());
   for (std::int64_t start = 0; start < count; start += at_once) {
     const auto chunk_of = [&](const at::Tensor& all) {
       return all.slice(0, start, start + at_once);
     };
     const at::Tensor normed = final_norm(model_, chunk_of(forward.hidden), head.norm);
-    chunks.push_back(
-        sample(logits_of(model_, normed, head), chunk_of(temperatures_), chunk_of(uniforms_)));
+    const at::Tensor logits = logits_of(model_, normed, head);
+    if (most_kept_ > 0) {
+      kept.push_back(in_fixed_shapes(
+          {logits, chunk_of(temperatures_), chunk_of(limits_)}, /*changes_first=*/true,
+          [&](const Tensors& x) { return truncate(x[0], x[1], x[2], most_kept_); }));
+    }
+    const at::Tensor drawn = sample(logits, chunk_of(temperatures_), chunk_of(uniforms_));
+    chunks.push_back(forced_.defined() ? with_forced(drawn, logits, chunk_of(forced_)) : drawn);
   }
-  return {at::cat(chunks), forward.routing};
+  return {at::cat(chunks), forward.routing, kept.empty() ? at::Tensor() : at::cat(kept)};
 }
 
 StepPlan ModelRunner::padded(StepPlan plan, std::int64_t size) const {

@@ -18,6 +18,7 @@ namespace sluice {
 struct StepOutput {
   at::Tensor drawn;    // [sample requests, 2], as sampler.h describes.
   at::Tensor routing;  // [tokens, MoE layers, top_k], if the server records routing.
+  at::Tensor kept{};   // What `truncate` returns, if any draw is truncated.
 };
 
 // Runs the scheduler's plans on the model, on one device. It owns the paged KV cache and any
@@ -62,6 +63,7 @@ class ModelRunner {
   InputBuffer<std::int64_t> position_buffer_;
   InputBuffer<float> temperature_buffer_;
   InputBuffer<double> uniform_buffer_;
+  InputBuffer<float> limit_buffer_;
 
   // The remaining members describe the current step.
   at::Tensor tokens_;
@@ -69,6 +71,9 @@ class ModelRunner {
   at::Tensor rows_;  // The row of each sample request, or undefined if the step only decodes.
   at::Tensor temperatures_;
   at::Tensor uniforms_;
+  std::int64_t most_kept_ = 0;
+  at::Tensor limits_;  // The truncation of each draw, which is needed if `most_kept_` is over 0.
+  at::Tensor forced_;  // This is undefined if no token is forced.
 };
 
 }  // namespace sluice

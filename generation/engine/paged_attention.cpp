@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "kernels/choice.h"
+#include "model/ops/determinism.h"
+#include "model/ops/invariant_attention.h"
 #include "model/ops/plain_attention.h"
 #include "model/spec/working_set.h"
 #include "model/tensors/tensors.h"
@@ -48,6 +50,12 @@ void PagedAttention::begin(std::span<const Span> spans) {
   slots_ = slot_buffer_.upload(own_slots(spans));
   has_decodes_ = tables_ && std::ranges::count(spans, 1, &Span::count) > 0;
   attention_ = {};
+  if (is_batch_invariant() && (!device.is_cpu() || !is_enabled(Kernel::kAttention) ||
+                               !is_enabled(Kernel::kDecodeAttention))) {
+    has_decodes_ = false;
+    attention_ = invariant_attention(spans, spec_, device);
+    return;
+  }
   if (!tables_ || !has_decodes_) {
     // The CPU has one kernel for decoding and prefill, so disabling either kernel disables it here.
     attention_ = device.is_cpu() && !is_enabled(Kernel::kDecodeAttention)

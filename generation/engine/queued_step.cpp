@@ -3,6 +3,7 @@
 #include <ATen/ops/empty.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "model/tensors/tensors.h"
@@ -19,7 +20,8 @@ at::Tensor queue_copy_to_host(const at::Tensor& tensor) {
 }  // namespace
 
 QueuedStep::QueuedStep(const StepOutput& output)
-    : on_host_{queue_copy_to_host(output.drawn), queue_copy_to_host(output.routing)} {
+    : on_host_{queue_copy_to_host(output.drawn), queue_copy_to_host(output.routing),
+               queue_copy_to_host(output.kept)} {
   const at::Device device = output.drawn.device();
   if (device.is_cpu()) return;
   copied_.emplace(device.type())
@@ -36,6 +38,11 @@ TokensSampled QueuedStep::wait() const {
           "the model's logits are not finite: its weights are damaged, or train.lr is too high");
     }
     result.drawn.push_back({static_cast<Token>(token), logprob});
+  }
+  for (std::int64_t row = 0; on_host_.kept.defined() && row < on_host_.kept.size(0); ++row) {
+    const std::int64_t width = on_host_.kept.size(1);
+    const std::span tokens = memory_of<Token>(on_host_.kept).subspan(row * width, width);
+    result.drawn[row].kept.assign(tokens.begin(), std::ranges::find(tokens, -1));
   }
   return result;
 }

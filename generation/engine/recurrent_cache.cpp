@@ -2,6 +2,7 @@
 
 #include <ATen/ops/empty.h>
 
+#include "model/ops/determinism.h"
 #include "model/ops/rows.h"
 #include "model/spec/working_set.h"
 #include "model/tensors/tensors.h"
@@ -18,7 +19,29 @@ RecurrentCache::RecurrentCache(const DeltaNetSpec& spec, int layers, int slots,
         {all.history.narrow(0, layer * slots, slots), all.memory.narrow(0, layer * slots, slots)});
 }
 
+void RecurrentCache::plan_steps(std::span<const Span> spans) {
+  std::vector<std::vector<std::int32_t>> steps;
+  for (const Span& span : spans) {
+    const auto [from, to] = span.state;
+    INVARIANT(to.has_value());
+    for (const RecurrentStates& states : layers_) {
+      if (from) break;
+      states.history[*to].zero_();
+      states.memory[*to].zero_();
+    }
+    steps.resize(std::max<std::size_t>(steps.size(), span.count));
+    for (std::int64_t i = 0; i < span.count; ++i)
+      steps[i].insert(steps[i].end(), {static_cast<std::int32_t>(span.first + i),
+                                       i == 0 ? from.value_or(*to) : *to, *to});
+  }
+  steps_.clear();
+  for (const auto& step : steps)
+    steps_.push_back(to_tensor(step, layers_.front().memory.device()).view({-1, 3}));
+}
+
 void RecurrentCache::begin(std::span<const Span> spans) {
+  others_.reset();
+  if (is_batch_invariant()) return plan_steps(spans);
   const at::Device device = layers_.front().memory.device();
   std::vector<std::int32_t> decodes;
   SpanSubset others;
@@ -30,8 +53,8 @@ void RecurrentCache::begin(std::span<const Span> spans) {
       others.add({span.first, span.count, {}, span.state});
     }
   }
-  decodes_ = decode_buffer_.upload(decodes).view({std::ssize(decodes) / 3, 3});
-  others_.reset();
+  steps_.clear();
+  if (!decodes.empty()) steps_.push_back(decode_buffer_.upload(decodes).view({-1, 3}));
   if (others.spans.empty()) return;
   others_.emplace(others.spans, spec_, device);
   other_rows_ = to_tensor(others.rows, device);
@@ -39,36 +62,36 @@ void RecurrentCache::begin(std::span<const Span> spans) {
 
 at::Tensor RecurrentCache::operator()(int layer, const DeltaInputs& inputs) const {
   const RecurrentStates& states = layers_[layer];
-  if (!others_) return decode(states, inputs);
-  if (decodes_.numel() == 0) return prefill(*others_, states, inputs);
+  if (others_ && steps_.empty()) return prefill(*others_, states, inputs);
+  at::Tensor output = at::empty({inputs.qkv.size(0), spec_.value_size()}, inputs.qkv.options());
+  for (const at::Tensor& sequences : steps_) decode(sequences, states, inputs, output);
+  if (!others_) return output;
   const auto of_others = [&](const at::Tensor& all) { return all.index_select(0, other_rows_); };
   const DeltaInputs others{of_others(inputs.qkv), inputs.conv_weight, of_others(inputs.log_decay),
                            of_others(inputs.beta)};
-  return decode(states, inputs).index_copy_(0, other_rows_, prefill(*others_, states, others));
+  return output.index_copy_(0, other_rows_, prefill(*others_, states, others));
 }
 
-// Only the decoding sequences' rows of the result are written.
-at::Tensor RecurrentCache::decode(const RecurrentStates& states, const DeltaInputs& inputs) const {
-  const std::int64_t count = decodes_.size(0);
+void RecurrentCache::decode(const at::Tensor& sequences, const RecurrentStates& states,
+                            const DeltaInputs& inputs, const at::Tensor& output) const {
+  const std::int64_t count = sequences.size(0);
   const std::int64_t heads = count * spec_.value_heads;
-  const auto* sequences = memory_of<kernels::DecodedState>(decodes_).data();
+  const auto* rows = memory_of<kernels::DecodedState>(sequences).data();
   const at::Tensor convolved = at::empty({count, spec_.channels()}, inputs.beta.options());
-  run_rows(kernels::ConvStep{sequences, matrix_of(inputs.qkv), matrix_of(inputs.conv_weight),
+  run_rows(kernels::ConvStep{rows, matrix_of(inputs.qkv), matrix_of(inputs.conv_weight),
                              matrix_of(states.history), matrix_of(convolved),
                              static_cast<int>(spec_.channels()), static_cast<int>(spec_.conv_taps)},
            count, spec_.channels(), inputs.qkv);
 
   const at::Tensor scratch = at::empty({heads, spec_.value_dim}, inputs.beta.options());
-  at::Tensor output = at::empty({inputs.qkv.size(0), spec_.value_size()}, inputs.qkv.options());
   // On a GPU, this width gives each column of the memory a thread of its own.
   constexpr std::int64_t kWidthOfAColumn = 8;
-  run_rows(kernels::DeltaStep{sequences, matrix_of(convolved), matrix_of(inputs.log_decay),
+  run_rows(kernels::DeltaStep{rows, matrix_of(convolved), matrix_of(inputs.log_decay),
                               matrix_of(inputs.beta), matrix_of(states.memory), matrix_of(scratch),
                               matrix_of(output), static_cast<int>(spec_.key_heads),
                               static_cast<int>(spec_.value_heads), static_cast<int>(spec_.key_dim),
                               static_cast<int>(spec_.value_dim)},
            heads, kWidthOfAColumn * spec_.value_dim, output);
-  return output;
 }
 
 at::Tensor RecurrentCache::prefill(const ChunkedDeltaRule& rule, const RecurrentStates& states,

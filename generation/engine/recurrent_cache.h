@@ -14,7 +14,8 @@ namespace sluice {
 
 // Owns a generation server's recurrent states for the Gated DeltaNet layers, and runs those layers'
 // recurrence from them. A slot holds the state of one prompt or one sample. A sequence with one new
-// token takes a step in place, and a longer span of tokens goes by chunks.
+// token takes a step in place, and a longer span of tokens goes by chunks. For batch invariance,
+// every span goes step by step.
 class RecurrentCache {
  public:
   RecurrentCache(const DeltaNetSpec& spec, int layers, int slots, const at::TensorOptions& options);
@@ -31,7 +32,10 @@ class RecurrentCache {
   [[nodiscard]] StateSlots padding() const { return {spare_slot_, spare_slot_}; }
 
  private:
-  [[nodiscard]] at::Tensor decode(const RecurrentStates& states, const DeltaInputs& inputs) const;
+  void plan_steps(std::span<const Span> spans);
+  // Takes one step for each of `sequences`, and writes their rows of `output`.
+  void decode(const at::Tensor& sequences, const RecurrentStates& states, const DeltaInputs& inputs,
+              const at::Tensor& output) const;
   [[nodiscard]] static at::Tensor prefill(const ChunkedDeltaRule& rule,
                                           const RecurrentStates& states, const DeltaInputs& inputs);
 
@@ -41,8 +45,8 @@ class RecurrentCache {
   InputBuffer<std::int32_t> decode_buffer_;
 
   // The remaining members describe the current batch.
-  at::Tensor decodes_;  // [sequences, 3] in int32, with a DecodedState in each row.
-  std::optional<ChunkedDeltaRule> others_;  // This covers the spans that are not in `decodes_`.
+  Tensors steps_;  // Each is [sequences, 3] in int32, with a DecodedState in each row.
+  std::optional<ChunkedDeltaRule> others_;  // This covers the spans that are not in `steps_`.
   at::Tensor other_rows_;                   // The batch rows of those spans.
 };
 

@@ -1,7 +1,9 @@
 #include "generation/engine/sampler.h"
 
 #include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/ones.h>
 #include <ATen/ops/stack.h>
 
 #include "model/ops/rows.h"
@@ -54,6 +56,36 @@ at::Tensor sample(const at::Tensor& logits, const at::Tensor& temperatures,
                          matrix_of(drawn)},
            rows, runs.kernel.runs + kRunLength, logits);
   return drawn;
+}
+
+at::Tensor truncate(const at::Tensor& logits, const at::Tensor& temperatures,
+                    const at::Tensor& limits, std::int64_t width) {
+  const at::Tensor top_p = limits.narrow(1, 0, 1);
+  const at::Tensor top_k = limits.narrow(1, 1, 1);
+  const at::Tensor has_k = top_k.gt(0);
+  const at::Tensor is_truncated = has_k.logical_or(top_p.lt(1));
+  const auto [values, tokens] = logits.topk(width);
+  const at::Tensor is_past_k = at::arange(width, top_k.options()).ge(top_k).logical_and_(has_k);
+  const at::Tensor probs =
+      TokenDistribution(logits, temperatures.masked_fill(temperatures.eq(0), 1))
+          .logprobs(tokens)
+          .exp_()
+          .masked_fill_(is_past_k, 0);
+  const at::Tensor ends = probs.cumsum(1, at::kDouble);
+  const at::Tensor enough = ends.narrow(1, -1, 1).masked_fill(has_k.logical_not(), 1).mul_(top_p);
+  // The token that crosses top_p is kept, and so is a NaN, which must stay visible.
+  const at::Tensor is_dropped =
+      ends.sub(probs).ge(enough).logical_and_(top_p.lt(1)).logical_or_(is_past_k);
+  logits.masked_fill_(is_truncated, kExcludedLogit)
+      .scatter_(1, tokens, values.masked_fill(is_dropped, kExcludedLogit));
+  return tokens.to(at::kInt).masked_fill_(is_dropped.logical_or(is_truncated.logical_not()), -1);
+}
+
+at::Tensor with_forced(const at::Tensor& drawn, const at::Tensor& logits,
+                       const at::Tensor& forced) {
+  const at::Tensor logprobs =
+      TokenDistribution(logits, at::ones({}, logits.options())).logprobs(forced.clamp_min(0));
+  return drawn.where(forced.lt(0), at::cat({forced.to(at::kFloat), logprobs}, 1));
 }
 
 }  // namespace sluice

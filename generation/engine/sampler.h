@@ -19,4 +19,16 @@ namespace sluice {
 at::Tensor sample(const at::Tensor& logits, const at::Tensor& temperatures,
                   const at::Tensor& uniforms);
 
+// Applies top-k and then top-p to each row of `logits`, in place. `limits` is [rows, 2] in float32,
+// with the members of a Truncation. `width` is the most tokens that any row can keep.
+//
+// Returns the tokens that each row keeps, [rows, width] in int32, followed by -1. A row that is not
+// truncated has only -1.
+at::Tensor truncate(const at::Tensor& logits, const at::Tensor& temperatures,
+                    const at::Tensor& limits, std::int64_t width);
+
+// Returns what `sample` does, but with each token of `forced` [rows, 1] that is not -1 in place of
+// the one in `drawn`. Its log-prob is for temperature 1.
+at::Tensor with_forced(const at::Tensor& drawn, const at::Tensor& logits, const at::Tensor& forced);
+
 }  // namespace sluice

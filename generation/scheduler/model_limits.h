@@ -1,9 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 
 #include "generation/scheduler/request.h"
+#include "generation/scheduler/stop_strings.h"
 
 namespace sluice {
 
@@ -11,6 +13,7 @@ namespace sluice {
 struct ModelLimits {
   int vocabulary = 0;
   int context = 0;
+  std::shared_ptr<const StopStrings> stop{};  // This is null without sampling.stop.
 
   [[nodiscard]] bool has_all(std::span<const Token> tokens) const;
   [[nodiscard]] std::optional<Rejection> validate(const Request& request) const;

@@ -2,16 +2,42 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <nlohmann/json.hpp>
 
 #include "model/spec/working_set.h"
 #include "runtime/base/errors.h"
 #include "runtime/base/number.h"
+#include "runtime/config/schema.h"
+#include "runtime/wire/packet.h"
 
 namespace sluice {
 namespace {
 
 constexpr int kMaxGroupSize = 1024;
 constexpr std::int64_t kMaxGroupTokens = 1 << 22;
+
+Option stop_option(std::vector<std::string>& strings) {
+  const auto read = [&strings](const Setting& setting) {
+    constexpr std::size_t kMostStrings = 16;
+    constexpr std::size_t kLongest = 256;
+    strings.clear();
+    for (const Setting& item : setting.items(kMostStrings)) {
+      strings.push_back(item.text());
+      if (strings.back().empty() || strings.back().size() > kLongest)
+        throw UserError("a stop string has 1 to {} bytes", kLongest);
+    }
+  };
+  return {.key = "sampling.stop",
+          .values = "text, or a list of up to 16 texts",
+          .help =
+              "A sample, or a turn of an episode, ends with the token that completes one of these "
+              "strings.",
+          .read = read,
+          .write = [&strings] { return Json(strings); },
+          .known_as = {"stop_strings", "stop_sequences"},
+          .structured = true,
+          .schema = schema::one_or_list_of(schema::text())};
+}
 
 }  // namespace
 
@@ -23,7 +49,8 @@ bool within_sampling_limits(int samples, int max_new_tokens) {
 void SamplingOptions::declare(OptionSet& options) {
   options
       .add("sampling.group_size", group_size, {1, kMaxGroupSize},
-           "This many completions, at least 2, are sampled for each prompt. TRL calls it "
+           "This many completions are sampled for each prompt, and at least 2 unless the algorithm "
+           "is `distill`. TRL calls it "
            "`num_generations`, and verl `actor_rollout_ref.rollout.n`.")
       .known_as = {"num_generations", "n_samples", "actor_rollout_ref.rollout.n"};
   Option& length = options.add(
@@ -37,17 +64,29 @@ void SamplingOptions::declare(OptionSet& options) {
   options.add("sampling.temperature", temperature, {0, 100},
               "The logits are divided by this temperature, which must be at least 0.01.");
   options.add("sampling.ignore_eos", ignore_eos, "If true, sampling continues past an end token.");
-  for (const char* key : {"top_p", "top_k", "min_p", "repetition_penalty"}) {
-    options.refuse(
-        std::string("sampling.") + key,
-        "training samples from the whole distribution, since truncating it would bias "
-        "the importance ratios. Remove it; sampling.temperature sharpens the distribution");
+  options.add(
+      "sampling.top_p", truncation.top_p, {1e-6, 1},
+      "A token is drawn from the fewest likeliest tokens that have this much probability, and from "
+      "at most 1024. The learner [uses the same tokens](objectives.md#top-p-and-top-k).");
+  options.add("sampling.top_k", truncation.top_k, {0, kMaxKeptTokens},
+              "A token is drawn from this many likeliest tokens. 0 sets no limit.");
+  options.add(stop_option(stop));
+  for (const char* key : {"min_p", "repetition_penalty"}) {
+    options.refuse(std::string("sampling.") + key,
+                   "Sluice does not support it. Remove it; sampling.temperature, sampling.top_p "
+                   "and sampling.top_k shape the distribution");
   }
 }
 
 void SamplingOptions::check() const {
-  if (group_size < 2) {
-    throw UserError("sampling.group_size must be 2 or more: GRPO compares a prompt's samples");
+  if (truncation.top_k == 1)
+    throw UserError("sampling.top_k cannot be 1: training needs samples that differ");
+  if (std::int64_t{group_size} * max_new_tokens * truncation.most_kept() >
+      kMaxFrameBytes / std::int64_t{sizeof(Token)}) {
+    throw UserError(
+        "the tokens that sampling.top_p or sampling.top_k keeps for one group may take over {} "
+        "MiB. Set a lower sampling.top_k",
+        kMaxFrameBytes >> 20);
   }
   if (temperature < 0.01) {
     throw UserError(

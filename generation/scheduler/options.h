@@ -2,7 +2,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
+#include "generation/scheduler/request.h"
 #include "runtime/config/options.h"
 
 // The config options for sampling, and for a generation server's scheduler.
@@ -22,6 +25,8 @@ struct SamplingOptions {
   std::optional<int> max_turn_tokens{};
   double temperature = 1;
   bool ignore_eos = false;
+  Truncation truncation{};
+  std::vector<std::string> stop{};
 
   void declare(OptionSet& options);
   void check() const;  // Throws UserError for values that cannot train.

@@ -21,6 +21,17 @@ struct RequestId {
   WIRE_FIELDS(group, call);
 };
 
+// Limits a draw to the likeliest tokens: first to `top_k` of them, and then to the fewest of those
+// that have `top_p` of their probability.
+struct Truncation {
+  double top_p = 1;
+  int top_k = 0;  // 0 sets no limit.
+  WIRE_FIELDS(top_p, top_k);
+
+  // Returns the most tokens that a draw can keep, or 0 if it keeps the whole vocabulary.
+  [[nodiscard]] int most_kept() const { return top_k == 0 && top_p < 1 ? kMaxKeptTokens : top_k; }
+};
+
 // Asks for several samples of one prompt. A sample's uniform random numbers depend only on the
 // seed, the prompt's id and the sample's index plus `first_stream`.
 struct Request {
@@ -36,9 +47,15 @@ struct Request {
   // If set, a sample pauses after each turn of at most this many tokens, until it is continued.
   std::optional<int> max_turn_tokens{};
   std::int64_t first_stream = 0;
+  Truncation truncation{};
+  // If there are any, nothing is sampled. The one completion is then these tokens of the prompt
+  // with their log-probs, and `max_new_tokens` is their number.
+  std::vector<TokenRange> scored{};
   WIRE_FIELDS(id, seed, prompt_id, min_version, samples, max_new_tokens, temperature, end_tokens,
-              max_turn_tokens, first_stream);
+              max_turn_tokens, first_stream, truncation, scored);
 
+  // Returns the most tokens that a sample adds to the prompt.
+  [[nodiscard]] int most_added() const { return scored.empty() ? max_new_tokens : 0; }
   static void visit_arrays(auto& self, auto visit) { visit(self.prompt); }
 };
 

@@ -7,7 +7,10 @@
 
 namespace sluice {
 
-Samples::Samples(Request request) : request_(std::move(request)), samples_(request_.samples) {}
+Samples::Samples(Request request, std::shared_ptr<const StopStrings> stop)
+    : request_(std::move(request)),
+      stop_(request_.scored.empty() ? std::move(stop) : nullptr),
+      samples_(request_.samples) {}
 
 bool Samples::paused(int sample) const {
   return sample >= 0 && sample < request_.samples && samples_[sample].paused;
@@ -36,13 +39,18 @@ double Samples::uniform(int sample, int position, int which) const {
       {request_.seed, epoch, prompt.row, request_.first_stream + sample, position, which});
 }
 
-void Samples::append(int sample, SampledToken drawn, PolicyVersion version) {
+void Samples::append(int sample, const SampledToken& drawn, PolicyVersion version) {
   Sample& state = samples_[sample];
   state.tokens.push_back(drawn.token);
   state.logprobs.push_back(drawn.logprob);
   state.versions.push_back(version);
+  // Only the learner needs the kept tokens.
+  if (request_.truncation.most_kept() > 0 && !request_.prompt_id.held_out)
+    state.kept.push_back(drawn.kept);
+  state.has_ended = std::ranges::count(request_.end_tokens, drawn.token) > 0 ||
+                    (stop_ && stop_->ends_with(drawn.token, state.tail));
   (request_.max_turn_tokens ? state.paused : state.finished) =
-      ends(drawn.token) || room_in_turn(sample) == 0;
+      state.has_ended || room_in_turn(sample) == 0;
 }
 
 Turn Samples::last_turn(int sample) const {
@@ -57,11 +65,11 @@ void Samples::resume(int sample, std::span<const Token> reply) {
   if (state.finished) return;
   state.observations.push_back({length(sample), std::ssize(reply)});
   state.tokens.insert(state.tokens.end(), reply.begin(), reply.end());
+  state.tail.clear();
   state.logprobs.resize(state.tokens.size());
+  if (!state.kept.empty()) state.kept.resize(state.tokens.size());
   state.versions.resize(state.tokens.size(), PolicyVersion(state.versions.back()));
 }
-
-bool Samples::ends(Token token) const { return std::ranges::count(request_.end_tokens, token) > 0; }
 
 Completions Samples::completions() const {
   const auto joined = [this]<class T>(std::vector<T> Sample::* field, std::vector<T> all = {}) {
@@ -71,15 +79,18 @@ Completions Samples::completions() const {
     return Array<T>(std::move(all));
   };
   Completions result{
-      {}, 0, joined(&Sample::tokens), joined(&Sample::logprobs), joined(&Sample::versions)};
+      {}, {}, joined(&Sample::tokens), joined(&Sample::logprobs), joined(&Sample::versions)};
   result.routing = joined(&Sample::routing, prompt_routing_);
   std::int64_t offset = 0;
+  std::vector<std::vector<Token>> kept;
   for (const Sample& sample : samples_) {
     for (const auto& [start, length] : sample.observations)
       result.observations.push_back({offset + start, length});
+    if (!sample.has_ended) result.truncated.push_back(static_cast<int>(result.lengths.size()));
+    kept.insert(kept.end(), sample.kept.begin(), sample.kept.end());
     offset += result.lengths.emplace_back(static_cast<int>(sample.tokens.size()));
-    if (!ends(sample.tokens.back())) ++result.truncated;
   }
+  result.kept = KeptTokens::of(kept);
   return result;
 }
 

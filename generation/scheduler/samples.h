@@ -1,10 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "generation/scheduler/request.h"
 #include "generation/scheduler/step_plan.h"
+#include "generation/scheduler/stop_strings.h"
 
 namespace sluice {
 
@@ -12,7 +15,7 @@ namespace sluice {
 // episode, a sample pauses after each turn until a tool or environment answers with an observation.
 class Samples {
  public:
-  explicit Samples(Request request);
+  explicit Samples(Request request, std::shared_ptr<const StopStrings> stop = {});
 
   [[nodiscard]] const Request& request() const { return request_; }
   [[nodiscard]] std::span<const Token> tokens(int sample) const { return samples_[sample].tokens; }
@@ -25,7 +28,7 @@ class Samples {
 
   // Returns the `which`th uniform random number for sampling that sample's token at `position`.
   [[nodiscard]] double uniform(int sample, int position, int which) const;
-  void append(int sample, SampledToken drawn, PolicyVersion version);
+  void append(int sample, const SampledToken& drawn, PolicyVersion version);
 
   // These two methods need a paused sample. An observation that is empty, or that leaves no room
   // for another token, ends the sample.
@@ -45,6 +48,9 @@ class Samples {
     std::vector<PolicyVersion> versions;
     std::vector<Observation> observations;
     std::vector<ExpertId> routing;
+    std::vector<std::vector<Token>> kept;
+    std::string tail;        // See StopStrings.
+    bool has_ended = false;  // Whether the last token is an end token, or completes a stop string.
     bool paused = false;
     bool finished = false;
 
@@ -53,9 +59,8 @@ class Samples {
     }
   };
 
-  [[nodiscard]] bool ends(Token token) const;
-
   Request request_;
+  std::shared_ptr<const StopStrings> stop_;
   std::vector<ExpertId> prompt_routing_;
   std::vector<Sample> samples_;
 };

@@ -7,11 +7,14 @@
 namespace sluice {
 
 Scheduler::Scheduler(const SchedulerOptions& options, ModelLimits limits)
-    : options_(options), limits_(limits), pools_(options), routing_(options.model.routing_width) {}
+    : options_(options),
+      limits_(std::move(limits)),
+      pools_(options),
+      routing_(options.model.routing_width) {}
 
 std::optional<Rejection> Scheduler::submit(const Request& request) {
   if (auto fault = validate(request)) return fault;
-  places_[request.id] = {waiting_.emplace(waiting_.end(), request)};
+  places_[request.id] = {waiting_.emplace(waiting_.end(), Samples(request, limits_.stop))};
   is_steady_ = false;
   return std::nullopt;
 }
@@ -21,7 +24,7 @@ std::optional<Rejection> Scheduler::validate(const Request& request) const {
   if (auto fault = limits_.validate(request)) return fault;
   // Samples can run one after another, so the cache needs room for only one of them.
   BlockCounts blocks = pools_.blocks_for(static_cast<int>(request.prompt.size()));
-  blocks += pools_.blocks_for(request.max_new_tokens);
+  blocks += pools_.blocks_for(request.most_added());
   if (!blocks.fits_in(pools_.total())) {
     return Rejection{
         Rejection::Cause::kNeverFits,

@@ -7,11 +7,21 @@
 
 namespace sluice {
 
-SequenceGroup::SequenceGroup(Request request)
-    : samples_(std::move(request)), sequences_(samples_.request().samples) {}
+SequenceGroup::SequenceGroup(Samples samples)
+    : samples_(std::move(samples)), sequences_(samples_.request().samples) {}
+
+// Scored tokens need logits, which the prefix cache does not hold.
+void SequenceGroup::share_prefix(CachePools& pools) {
+  const std::vector<TokenRange>& scored = request().scored;
+  const std::span<const Token> prompt = request().prompt.span();
+  if (!pools.caches_prefixes_of(prompt)) return;
+  prompt_.share_prefix(scored.empty() ? prompt : prompt.first(scored.front().begin), pools);
+}
 
 int SequenceGroup::slots_needed(int sample) const {
-  return samples_.finished(sample) ? 0 : std::max(samples_.length(sample), 1);
+  return samples_.finished(sample) || !request().scored.empty()
+             ? 0
+             : std::max(samples_.length(sample), 1);
 }
 
 bool SequenceGroup::rest_fits(const CachePools& pools) const {
@@ -57,6 +67,7 @@ void SequenceGroup::plan_prompt(int budget, CachePools& pools, StepPlan& plan) {
   plan_span(request().prompt.span().subspan(prompt_.cached(), count), prompt_, nullptr, pools,
             plan);
   prompt_.cache_prefix(request().prompt.span(), pools);
+  if (!request().scored.empty()) return request_scores(plan);
   if (prefilling()) return;
   for (int sample = 0; sample < request().samples; ++sample) {
     if (samples_.length(sample) == 0) request_sample(sample, plan);
@@ -136,7 +147,21 @@ void SequenceGroup::request_sample(int sample, StepPlan& plan) const {
        sample,
        plan.batch.size() - 1,
        request().temperature,
-       {samples_.uniform(sample, position, 0), samples_.uniform(sample, position, 1)}});
+       {samples_.uniform(sample, position, 0), samples_.uniform(sample, position, 1)},
+       request().temperature > 0 ? request().truncation : Truncation()});
+}
+
+// Asks for the log-prob of each scored token that the prompt's latest chunk predicts, unless it was
+// found before a preemption.
+void SequenceGroup::request_scores(StepPlan& plan) const {
+  for (int index = 0; const auto [begin, end] : request().scored) {
+    for (int position = begin; position < end && position <= prompt_.cached(); ++position) {
+      if (index++ < samples_.length(0)) continue;
+      plan.sample_requests.push_back({.request = request().id,
+                                      .row = plan.batch.size() - prompt_.cached() + position - 1,
+                                      .forced = request().prompt[position]});
+    }
+  }
 }
 
 void SequenceGroup::record_routing(int sample, const RoutingCache& cache, const CachePools& pools) {
@@ -147,7 +172,7 @@ void SequenceGroup::record_routing(int sample, const RoutingCache& cache, const 
                  follows_prompt ? prompt_length() : samples_.length(sample));
 }
 
-void SequenceGroup::append(int sample, SampledToken drawn, PolicyVersion version,
+void SequenceGroup::append(int sample, const SampledToken& drawn, PolicyVersion version,
                            CachePools& pools) {
   samples_.append(sample, drawn, version);
   if (samples_.finished(sample)) sequences_[sample].evict(pools);

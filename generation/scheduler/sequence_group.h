@@ -15,7 +15,7 @@ namespace sluice {
 // each sample starts from it.
 class SequenceGroup {
  public:
-  explicit SequenceGroup(Request request);
+  explicit SequenceGroup(Samples samples);
 
   [[nodiscard]] const Samples& samples() const { return samples_; }
   [[nodiscard]] const Request& request() const { return samples_.request(); }
@@ -30,7 +30,7 @@ class SequenceGroup {
   [[nodiscard]] Completions completions() const;
 
   // Takes the blocks of the prompt that the prefix cache has. Then call `start` or `evict`.
-  void share_prefix(CachePools& pools) { prompt_.share_prefix(request().prompt.span(), pools); }
+  void share_prefix(CachePools& pools);
   // Returns whether the rest of the prompt and each unfinished sample's next step would fit.
   [[nodiscard]] bool rest_fits(const CachePools& pools) const;
   // Allocates the prompt's blocks, and then the samples' blocks for as long as any are free.
@@ -57,7 +57,7 @@ class SequenceGroup {
 
   // These two methods forward to Samples. A sample keeps its blocks while it is paused, and frees
   // them when it finishes.
-  void append(int sample, SampledToken drawn, PolicyVersion version, CachePools& pools);
+  void append(int sample, const SampledToken& drawn, PolicyVersion version, CachePools& pools);
   void resume(int sample, std::span<const Token> observation, CachePools& pools);
 
  private:
@@ -66,6 +66,7 @@ class SequenceGroup {
   static void plan_span(std::span<const Token> tokens, CachedSequence& sequence,
                         const CachedSequence* prompt, const CachePools& pools, StepPlan& plan);
   void request_sample(int sample, StepPlan& plan) const;
+  void request_scores(StepPlan& plan) const;
 
   Samples samples_;
   CachedSequence prompt_;

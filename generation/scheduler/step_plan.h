@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -23,6 +24,9 @@ struct SampleRequest {
   std::int64_t row = 0;  // The batch row whose logits the token is sampled from.
   double temperature = 1;
   std::array<double, 2> uniforms{};  // Uniform random numbers in [0, 1).
+  Truncation truncation{};
+  std::optional<Token>
+      forced{};  // If this is set, it is the token, and only its log-prob is asked for.
 };
 
 // Describes one forward pass of a server without tensors. The batch's contexts list KV cache slots.
@@ -43,15 +47,24 @@ struct StepPlan {
     if (std::ssize(sample_requests) != batch.size() || std::ssize(batch.spans) != batch.size())
       return false;
     for (std::int64_t row = 0; row < batch.size(); ++row) {
-      if (sample_requests[row].row != row || batch.positions[row] == 0) return false;
+      const SampleRequest& draw = sample_requests[row];
+      if (draw.row != row || draw.forced || batch.positions[row] == 0) return false;
     }
     return true;
+  }
+  // Returns the most tokens that any draw can keep, or 0 if no draw is truncated.
+  [[nodiscard]] int most_kept() const {
+    int most = 0;
+    for (const SampleRequest& draw : sample_requests)
+      most = std::max(most, draw.truncation.most_kept());
+    return most;
   }
 };
 
 struct SampledToken {
   Token token = 0;
   float logprob = 0;
+  std::vector<Token> kept{};  // The tokens that a truncated draw chose from.
 };
 
 }  // namespace sluice

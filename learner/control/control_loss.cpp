@@ -65,12 +65,12 @@ LossSums add_control_gradient(const ControlNetwork& network, const at::Tensor& w
   const at::Tensor trained = weights.detach().requires_grad_();
   const auto [logprobs, entropies] = score_actions(network, trained, batch);
   const TokenLosses policy =
-      decoupled_objective({.current = logprobs,
-                           .old_logprobs = batch.old_logprobs,
-                           .rollout_logprobs = batch.rollout_logprobs,
-                           .advantages = batch.advantages,
-                           .entropies = objective.entropy_coef > 0 ? entropies : at::Tensor()},
-                          objective);
+      token_losses({.current = logprobs,
+                    .old_logprobs = batch.old_logprobs,
+                    .rollout_logprobs = batch.rollout_logprobs,
+                    .advantages = batch.advantages,
+                    .entropies = objective.entropy_coef > 0 ? entropies : at::Tensor()},
+                   objective);
   const at::Tensor value_loss =
       (values_of(network, trained, batch.inputs) - batch.targets).square().sum();
   const at::Tensor loss = policy.loss.sum() + (value_coef * value_loss);

@@ -18,8 +18,8 @@ MeanStd spread_of(const Rewards& rewards) {
     mean += deviation / ++count;
     squares += deviation * (*reward - mean);
   }
-  INVARIANT(count >= kFewestScoredSamples);
-  return {mean, std::sqrt(squares / (count - 1))};
+  INVARIANT(count > 0);
+  return {mean, count > 1 ? std::sqrt(squares / (count - 1)) : 0};
 }
 
 Rewards group_advantages(const Rewards& rewards, Advantage kind) {

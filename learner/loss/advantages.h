@@ -16,7 +16,7 @@ struct MeanStd {
   double deviation = 0;  // The sample standard deviation.
 };
 
-// Ignores missing rewards. At least two rewards must be present.
+// Ignores missing rewards. At least one reward must be present.
 MeanStd spread_of(const Rewards& rewards);
 
 // A sample without a reward has no advantage.

@@ -2,6 +2,8 @@
 
 #include <ATen/TensorOperators.h>
 
+#include <utility>
+
 namespace sluice {
 namespace {
 
@@ -12,9 +14,7 @@ at::Tensor ratio_of(const TokenScores& scores) {
   return (scores.sequence_log_ratio + (scores.current - scores.current.detach())).exp();
 }
 
-}  // namespace
-
-TokenLosses decoupled_objective(const TokenScores& scores, const Objective& objective) {
+TokenLosses decoupled_ppo(const TokenScores& scores, const Objective& objective) {
   TokenLosses result;
   const at::Tensor importance = (scores.old_logprobs - scores.rollout_logprobs).exp();
   result.dropped = importance > objective.max_importance;
@@ -31,7 +31,20 @@ TokenLosses decoupled_objective(const TokenScores& scores, const Objective& obje
     result.clipped = cost * bounded > cost * ratio;
     result.loss = weight * cost * bounded.where(result.clipped, ratio);
   }
+  return result;
+}
 
+}  // namespace
+
+TokenLosses token_losses(const TokenScores& scores, const Objective& objective) {
+  TokenLosses result;
+  if (objective.loss == Loss::kPolicyGradient) {
+    result = decoupled_ppo(scores, objective);
+  } else {
+    result.loss = scores.current * (objective.loss == Loss::kCrossEntropy ? -1 : 0);
+  }
+  if (scores.teacher_kl.defined())
+    result.loss = result.loss + objective.teacher_coef.value_or(0) * scores.teacher_kl;
   if (scores.reference.defined()) {
     const at::Tensor drift = scores.current - scores.reference;
     result.kl = (-drift).expm1() + drift;
@@ -40,6 +53,17 @@ TokenLosses decoupled_objective(const TokenScores& scores, const Objective& obje
   if (scores.entropies.defined())
     result.loss = result.loss - objective.entropy_coef * scores.entropies;
   return result;
+}
+
+TeacherKl reverse_kl(const at::Tensor& logits, at::Tensor teacher_logits, double temperature) {
+  const at::Tensor log_ratios =
+      std::exchange(teacher_logits, {}).div_(temperature).log_softmax(1).neg_();
+  const at::Tensor log_p = logits.div(temperature).log_softmax(1);
+  log_ratios.add_(log_p);
+  const at::Tensor& p = log_p.exp_();
+  const at::Tensor& terms = log_ratios.mul_(p);
+  const at::Tensor kl = terms.sum(1);
+  return {kl, terms.addcmul_(p, kl.unsqueeze(1), -1).div_(temperature)};
 }
 
 }  // namespace sluice

@@ -20,6 +20,10 @@ Objective preset(Algorithm algorithm, int max_new_tokens) {
               .clip_high = 4e-4};
     case Algorithm::kCispo:
       return {.ratio = Ratio::kTruncated, .clip_low = 1, .clip_high = 4};
+    case Algorithm::kSft:
+      return {.loss = Loss::kCrossEntropy};
+    case Algorithm::kDistill:
+      return {.loss = Loss::kTeacherAlone};
     case Algorithm::kGrpo:
     case Algorithm::kPpo:
       break;
@@ -45,11 +49,13 @@ double Objective::share_of_divisor(int length) const {
 
 void ObjectiveOptions::declare(OptionSet& options) {
   options
-      .add_choice("train.algorithm", algorithm,
-                  {"grpo", "dr_grpo", "dapo", "rloo", "gspo", "cispo", "ppo"},
-                  "This preset chooses the [objective](objectives.md), and decides each of the "
-                  "objective's keys that is `auto`. `ppo` is for [control tasks](control.md). "
-                  "TRL's nearest key is `loss_type`.")
+      .add_choice(
+          "train.algorithm", algorithm,
+          {"grpo", "dr_grpo", "dapo", "rloo", "gspo", "cispo", "ppo", "sft", "distill"},
+          "This preset chooses the [objective](objectives.md), and decides each of the "
+          "objective's keys that is `auto`. `ppo` is for [control tasks](control.md), `sft` trains "
+          "on [given answers](sft.md), and `distill` learns from [a teacher](distillation.md). "
+          "TRL's nearest key is `loss_type`.")
       .known_as = {"loss_type"};
   options
       .add_choice("train.advantage", advantage, {"standardized", "centered", "leave_one_out"},
@@ -101,6 +107,18 @@ void ObjectiveOptions::declare(OptionSet& options) {
       .add("train.entropy_coef", entropy_coef, {0, 1000},
            "The entropy bonus has this weight in the loss. verl calls it `entropy_coeff`.")
       .known_as = {"entropy_coeff"};
+  options
+      .add("train.mask_truncated", mask_truncated,
+           "If true, a sample that the length limit has cut off is left out of the loss. Its "
+           "reward still counts in its group. TRL calls it `mask_truncated_completions`.")
+      .known_as = {"mask_truncated_completions"};
+  options
+      .add_text("teacher.path", teacher_path, "as for `model.path`", path_or_hub_id,
+                "This model is the [teacher](distillation.md), whose tokenizer must be the "
+                "student's. TRL calls it `teacher_model_name_or_path`.")
+      .known_as = {"teacher_model_name_or_path", "teacher_model"};
+  options.add("teacher.coef", teacher_coef, {0, 1000},
+              "The reverse KL divergence to the teacher has this weight in the loss.");
 }
 
 Objective ObjectiveOptions::settle(int max_new_tokens) const {
@@ -116,7 +134,10 @@ Objective ObjectiveOptions::settle(int max_new_tokens) const {
           .max_new_tokens = max_new_tokens,
           .replaces_uniform_groups = replace_uniform_groups.value_or(usual.replaces_uniform_groups),
           .overlong_tokens = overlong_tokens.value_or(usual.overlong_tokens),
-          .overlong_penalty = overlong_penalty};
+          .overlong_penalty = overlong_penalty,
+          .masks_truncated = mask_truncated,
+          .loss = usual.loss,
+          .teacher_coef = teacher_path.empty() ? std::nullopt : std::optional(teacher_coef)};
 }
 
 }  // namespace sluice

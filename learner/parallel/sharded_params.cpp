@@ -65,7 +65,8 @@ HeadWeights ShardedParams::gather_head() const {
 void ShardedParams::prefetch_layer(int layer) const {
   std::optional<Fetch>& fetch = fetches_[layer % 2];
   if (fetch && fetch->layer == layer) return;
-  fetch = {layer, buffer_.start_gather(unit_of_layer(layer), slots_.values(layer))};
+  const at::Tensor& values = slots_.values(layer);  // A layer without adapters may have none.
+  fetch = {layer, values.numel() > 0 ? buffer_.start_gather(unit_of_layer(layer), values) : Work()};
 }
 
 LayerWeights ShardedParams::gather_layer(int layer) const {
@@ -73,6 +74,31 @@ LayerWeights ShardedParams::gather_layer(int layer) const {
   if (std::optional<Fetch>& fetch = fetches_[layer % 2]; fetch && fetch->work)
     std::exchange(fetch->work, nullptr)();
   return slots_.views(layer);
+}
+
+at::Tensor OffloadedParams::gather(int unit) const {
+  const Shard::Part& part = shard_.parts()[unit];
+  const bool is_split = shard_.sharding().splits_weights;
+  at::Tensor own =
+      part_of(values_, is_split ? part.in_buffer : part.unit).to(device_, /*non_blocking=*/true);
+  if (!is_split) return own;
+  at::Tensor whole = at::empty({part.unit.size()}, own.options());
+  process_group_->all_gather(memory_of<char>(own), memory_of<char>(whole),
+                             part.stride * own.itemsize())();
+  return whole;
+}
+
+at::Tensor OffloadedParams::gather_embedding() const {
+  return view_in_end(layout_, layout_.embedding, [&](int unit) { return gather(unit); });
+}
+
+LayerWeights OffloadedParams::gather_layer(int layer) const {
+  const int unit = unit_of_layer(layer);
+  return view_layer(layout_, layer, gather(unit), layout_.units[unit].slice.begin);
+}
+
+HeadWeights OffloadedParams::gather_head() const {
+  return view_head(layout_, [&](int unit) { return gather(unit); });
 }
 
 // ---- The gradient
@@ -109,6 +135,7 @@ void ShardedGradient::reduce_scatter(int unit) {
 
 void ShardedGradient::start(int unit, const at::Tensor& values) {
   finish();
+  if (values.numel() == 0) return;
   const std::int64_t stride = buffer_.shard.parts()[unit].stride;
   running_ = {unit, values, buffer_.process_group.reduce_scatter(memory_of<float>(values), stride)};
 }

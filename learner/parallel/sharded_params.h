@@ -60,6 +60,32 @@ class ShardedParams final : public ParamStore {
   mutable std::array<std::optional<Fetch>, 2> fetches_;  // What each slot holds, or soon will.
 };
 
+// Brings each unit of frozen weights from pinned host memory to a GPU when it is needed.
+// `process_group` may be null unless the weights are sharded too.
+class OffloadedParams final : public ParamStore {
+ public:
+  OffloadedParams(const Layout& layout, const Shard& shard, at::Tensor values, at::Device device,
+                  Communicator* process_group)
+      : layout_(layout),
+        shard_(shard),
+        values_(std::move(values)),
+        device_(device),
+        process_group_(process_group) {}
+
+  [[nodiscard]] at::Tensor gather_embedding() const override;
+  [[nodiscard]] LayerWeights gather_layer(int layer) const override;
+  [[nodiscard]] HeadWeights gather_head() const override;
+
+ private:
+  [[nodiscard]] at::Tensor gather(int unit) const;
+
+  const Layout& layout_;
+  const Shard& shard_;
+  at::Tensor values_;
+  at::Device device_;
+  Communicator* process_group_;
+};
+
 // Provides zeros for a backward pass to add a unit's gradient to, and then sums that over the ranks
 // and adds it to their shards.
 class ShardedGradient final : public ParamStore {

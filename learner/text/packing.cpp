@@ -25,12 +25,14 @@ class GroupPacker {
  public:
   GroupPacker(const TextGroup& group, const Objective& objective, Pack& pack)
       : tree_(group.tree), pack_(pack), branches_(branches_of(group)), places_(branches_.size()) {
-    const Rewards advantages = group_advantages(group.rewards, objective.advantage);
+    const Rewards advantages = group.needs_rewards
+                                   ? group_advantages(group.rewards, objective.advantage)
+                                   : Rewards(group.rewards.size());
     const std::vector<int> lengths = group.sampled_lengths();
     samples_.resize(lengths.size());
     for (int sample = 0; sample < std::ssize(lengths); ++sample) {
       if (lengths[sample] == 0) continue;
-      if (group.rewards[sample]) pack.divisor += objective.share_of_divisor(lengths[sample]);
+      if (group.is_in_loss(sample)) pack.divisor += objective.share_of_divisor(lengths[sample]);
       if (!group.computes(sample)) continue;
       samples_[sample] = {std::ssize(pack.lengths),
                           static_cast<float>(advantages[sample].value_or(0)),
@@ -164,6 +166,7 @@ class GroupPacker {
         micro.rows.push_back(is_first ? before.last_row : own.batch.size() + position + i - 1);
         micro.targets.push_back(tree_.tokens[starts_[index].token + i]);
         micro.rollout_logprobs.push_back(tree_.logprobs[starts_[index].sampled + i]);
+        if (!tree_.kept.empty()) micro.kept.push_back(tree_.kept[starts_[index].sampled + i]);
         micro.advantages.push_back(sample->advantage);
         micro.weights.push_back(sample->weight);
         micro.samples.push_back(sample->index);

@@ -26,6 +26,8 @@ struct MicroBatch {
   std::vector<float> old_logprobs;
   // The experts to replay for each row of the batch, layer after layer. Without replay it is empty.
   std::vector<ExpertId> routing;
+  std::vector<Array<Token>>
+      kept;                 // What each token was drawn from. It is empty without top-k or top-p.
   bool is_prefix = false;   // Whether later micro-batches continue from this one's tokens.
   bool is_padding = false;  // Whether this is a padding().
   bool has_loss = true;     // If this is false, the only target is a placeholder.

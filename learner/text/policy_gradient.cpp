@@ -15,6 +15,44 @@
 #include "model/tensors/tensors.h"
 
 namespace sluice {
+namespace {
+
+// Returns what up to `count` targets from `start` on were drawn from, as [targets, n]. The target
+// itself fills up a shorter list.
+at::Tensor kept_tokens(const MicroBatch& micro, std::int64_t start, std::int64_t count,
+                       at::Device device) {
+  if (micro.kept.empty()) return {};
+  const std::span lists =
+      std::span(micro.kept).subspan(start, std::min(count, std::ssize(micro.kept) - start));
+  const std::int64_t width = std::ranges::max(lists, {}, &Array<Token>::size).size();
+  std::vector<std::int64_t> tokens;
+  for (std::int64_t row = 0; const Array<Token>& list : lists) {
+    tokens.insert(tokens.end(), list.begin(), list.end());
+    tokens.resize((row + 1) * width, micro.targets[start + row]);
+    ++row;
+  }
+  return to_tensor(tokens, device).view({-1, width});
+}
+
+// Replays the sampler's top-k and top-p, in place. Choosing the tokens anew could exclude the
+// target.
+at::Tensor only_kept(at::Tensor logits, const at::Tensor& kept) {
+  if (!kept.defined()) return logits;
+  const at::Tensor values = logits.gather(1, kept);
+  return logits.fill_(kExcludedLogit).scatter_(1, kept, values);
+}
+
+// Models with one tokenizer may pad their vocabularies differently, and no text has such a token.
+MicroBatch within_vocabulary(const MicroBatch& micro, const ModelSpec& model) {
+  MicroBatch own;
+  own.batch = micro.batch;
+  own.rows = micro.rows;
+  own.is_prefix = micro.is_prefix;
+  for (std::int64_t& token : own.batch.tokens) token = std::min(token, model.vocabulary - 1);
+  return own;
+}
+
+}  // namespace
 
 PolicyGradient::PolicyGradient(ModelSpec model, Stores stores, const Settings& settings,
                                const at::TensorOptions& options)
@@ -87,8 +125,7 @@ LossSums PolicyGradient::zero_sums() const {
 PolicyGradient::Forward PolicyGradient::forward(const MicroBatch& micro, Forward* prefix,
                                                 const Totals& totals) const {
   Forward passes{{model_, *stores_.weights, options_, micro, settings_.activations,
-                  prefix != nullptr ? &prefix->policy : nullptr, stores_.gradients.get()},
-                 {}};
+                  prefix != nullptr ? &prefix->policy : nullptr, stores_.gradients.get()}};
   if (const ForwardBackward& policy = passes.policy;
       policy.expert_load().defined() && !micro.is_padding) {
     totals.of_experts.add_(
@@ -101,6 +138,12 @@ PolicyGradient::Forward PolicyGradient::forward(const MicroBatch& micro, Forward
     passes.reference.emplace(model_, *stores_.reference, options_, micro, ActivationMode::kNothing,
                              earlier, nullptr, ExpertChoice::kOwn);
   }
+  if (const std::optional<Teacher>& teacher = stores_.teacher) {
+    ForwardBackward* earlier = prefix != nullptr && prefix->teacher ? &*prefix->teacher : nullptr;
+    passes.teacher.emplace(teacher->model, *teacher->weights, options_,
+                           within_vocabulary(micro, teacher->model), ActivationMode::kNothing,
+                           earlier, nullptr, ExpertChoice::kOwn);
+  }
   if (totals.lacks_log_ratios)
     totals.add_log_ratios(micro, logprobs(*stores_.weights, passes.policy, micro));
   return passes;
@@ -108,22 +151,29 @@ PolicyGradient::Forward PolicyGradient::forward(const MicroBatch& micro, Forward
 
 void PolicyGradient::backward(const MicroBatch& micro, Forward& passes, const Totals& totals,
                               const AfterUnit& after_unit) {
-  at::Tensor gradient = hidden_gradient(micro, passes.policy.output(),
-                                        known_scores(micro, passes, totals), totals.of_loss);
+  at::Tensor gradient =
+      hidden_gradient(micro, passes, known_scores(micro, passes, totals), totals.of_loss);
   after_unit(unit_of_layer(model_.layer_count()));
   passes.policy.backward(std::move(gradient), after_unit);
 }
 
 // Returns the loss's gradient with respect to the last layer's output, and adds the head's.
-at::Tensor PolicyGradient::hidden_gradient(const MicroBatch& micro, const at::Tensor& output,
+at::Tensor PolicyGradient::hidden_gradient(const MicroBatch& micro, const Forward& passes,
                                            const TokenScores& scores, const at::Tensor& sums) {
-  const Head head{stores_.weights->gather_head(), stores_.gradients->gather_head()};
+  const at::Tensor& output = passes.policy.output();
+  const std::optional<Teacher>& teacher = stores_.teacher;
+  const Head head{stores_.weights->gather_head(), stores_.gradients->gather_head(),
+                  teacher ? teacher->weights->gather_head() : HeadWeights()};
   if (!micro.has_loss) return at::zeros_like(output);
 
   const at::Device device = temperature_.device();
   const at::Tensor hidden = output.detach().requires_grad_();
   const at::Tensor norm_weight = head.weights.norm.detach().requires_grad_();
   const at::Tensor normed = final_norm(model_, hidden, norm_weight);
+  const at::Tensor teacher_normed =
+      teacher && passes.teacher
+          ? final_norm(teacher->model, passes.teacher->output(), head.of_teacher.norm)
+          : at::Tensor();
   const at::Tensor targets = to_tensor(micro.targets, device).unsqueeze(1);
   const at::Tensor loss_weights = to_tensor(micro.weights, device);
 
@@ -134,12 +184,17 @@ at::Tensor PolicyGradient::hidden_gradient(const MicroBatch& micro, const at::Te
       return whole.defined() ? whole.slice(0, start, start + at_once) : whole;
     };
     normed_gradients.push_back(
-        backward_through_head(head, chunk(normed.detach()), chunk(targets), chunk(loss_weights),
-                              {.old_logprobs = chunk(scores.old_logprobs),
-                               .rollout_logprobs = chunk(scores.rollout_logprobs),
-                               .reference = chunk(scores.reference),
-                               .advantages = chunk(scores.advantages),
-                               .sequence_log_ratio = chunk(scores.sequence_log_ratio)},
+        backward_through_head(head,
+                              {chunk(normed.detach()),
+                               chunk(teacher_normed),
+                               chunk(targets),
+                               kept_tokens(micro, start, at_once, device),
+                               chunk(loss_weights),
+                               {.old_logprobs = chunk(scores.old_logprobs),
+                                .rollout_logprobs = chunk(scores.rollout_logprobs),
+                                .reference = chunk(scores.reference),
+                                .advantages = chunk(scores.advantages),
+                                .sequence_log_ratio = chunk(scores.sequence_log_ratio)}},
                               sums));
   }
   normed.backward(at::cat(normed_gradients));
@@ -164,18 +219,26 @@ TokenScores PolicyGradient::known_scores(const MicroBatch& micro, const Forward&
 
 // Runs the head forward and backward together, so that a chunk's logits are computed once and never
 // kept.
-at::Tensor PolicyGradient::backward_through_head(const Head& head, const at::Tensor& normed,
-                                                 const at::Tensor& targets,
-                                                 const at::Tensor& loss_weights, TokenScores scores,
+at::Tensor PolicyGradient::backward_through_head(const Head& head, Chunk chunk,
                                                  const at::Tensor& sums) {
+  auto& [normed, teacher_normed, targets, kept, loss_weights, scores] = chunk;
   at::Tensor logits = logits_of(model_, normed, head.weights);
   const at::Tensor slopes = slopes_of_cap(model_, logits);
-  TokenDistribution distribution(std::move(logits), temperature_);
+  TeacherKl distilled;
+  if (const std::optional<Teacher>& teacher = stores_.teacher) {
+    const std::int64_t common = std::min(model_.vocabulary, teacher->model.vocabulary);
+    distilled =
+        reverse_kl(logits.narrow(1, 0, common),
+                   logits_of(teacher->model, teacher_normed, head.of_teacher).narrow(1, 0, common),
+                   settings_.temperature);
+    scores.teacher_kl = distilled.kl.requires_grad_();
+  }
+  TokenDistribution distribution(only_kept(std::move(logits), kept), temperature_);
   scores.current = distribution.logprobs(targets).squeeze(1).detach().requires_grad_();
   if (!scores.old_logprobs.defined()) scores.old_logprobs = scores.current.detach();
   if (settings_.objective.entropy_coef > 0)
     scores.entropies = distribution.entropies().requires_grad_();
-  const TokenLosses losses = decoupled_objective(scores, settings_.objective);
+  const TokenLosses losses = token_losses(scores, settings_.objective);
   const at::Tensor loss = losses.loss * loss_weights;
   loss.sum().backward();
 
@@ -185,12 +248,17 @@ at::Tensor PolicyGradient::backward_through_head(const Head& head, const at::Ten
   };
   sums.add_(at::stack({constant(targets.size(0)), total(loss), total(losses.kl),
                        total((scores.old_logprobs - scores.rollout_logprobs).abs()),
-                       total(losses.dropped), total(losses.clipped), total(scores.entropies)}));
+                       total(losses.dropped), total(losses.clipped), total(scores.entropies),
+                       total(scores.teacher_kl)}));
 
   const at::Tensor logit_gradient =
       std::move(distribution)
           .backward(normed.scalar_type(), targets, scores.current.grad(),
                     scores.entropies.defined() ? scores.entropies.grad() : at::Tensor());
+  if (distilled.slopes.defined()) {
+    logit_gradient.narrow(1, 0, distilled.slopes.size(1))
+        .add_(distilled.slopes.mul_(scores.teacher_kl.grad().unsqueeze(1)));
+  }
   if (slopes.defined()) logit_gradient.mul_(slopes);
   if (head.gradients.matrix.defined())
     ops::add_matmul(head.gradients.matrix, logit_gradient.t(), normed);
@@ -205,8 +273,10 @@ at::Tensor PolicyGradient::logprobs(const ParamStore& weights, const ForwardBack
   const HeadWeights head = weights.gather_head();
   auto chunks = final_norm(model_, pass.output(), head.norm).split(at_once);
   for (std::size_t i = 0; i < chunks.size(); ++i) {
-    chunks[i] =
-        TokenDistribution(logits_of(model_, chunks[i], head), temperature_).logprobs(targets[i]);
+    const at::Tensor kept =
+        kept_tokens(micro, static_cast<std::int64_t>(i) * at_once, at_once, device);
+    chunks[i] = TokenDistribution(only_kept(logits_of(model_, chunks[i], head), kept), temperature_)
+                    .logprobs(targets[i]);
   }
   return at::cat(chunks).squeeze(1);
 }

@@ -13,7 +13,7 @@
 
 namespace sluice {
 
-// Accumulates the gradient of the policy loss, summed over tokens, one pack (a few whole groups of
+// Accumulates the gradient of the objective, summed over tokens, one pack (a few whole groups of
 // samples) at a time. Nothing is divided until the batch is complete, so the result does not depend
 // on how the batch was split, and learning can start before the whole batch has arrived.
 class PolicyGradient {
@@ -23,10 +23,15 @@ class PolicyGradient {
     double temperature = 1;
     ActivationMode activations = ActivationMode::kActivations;
   };
+  struct Teacher {
+    ModelSpec model;
+    SharedParams weights;
+  };
   struct Stores {
     SharedParams weights;
     SharedParams reference;  // This is read only with a KL term.
     SharedParams gradients;  // These are float32.
+    std::optional<Teacher> teacher{};
   };
   // This is an AfterUnit, whose second argument says whether the pass is its pack's last.
   using AfterUnitOfPack = std::function<void(int, bool)>;
@@ -47,11 +52,21 @@ class PolicyGradient {
  private:
   struct Forward {
     ForwardBackward policy;
-    std::optional<ForwardBackward> reference;
+    std::optional<ForwardBackward> reference{};
+    std::optional<ForwardBackward> teacher{};
   };
   struct Head {
     HeadWeights weights;
     HeadWeights gradients;
+    HeadWeights of_teacher;
+  };
+  struct Chunk {  // Some of a micro-batch's targets, whose logits are made together.
+    at::Tensor normed;
+    at::Tensor teacher_normed;
+    at::Tensor targets;
+    at::Tensor kept;  // [targets, n], or undefined if the sampler kept every token.
+    at::Tensor loss_weights;
+    TokenScores scores;
   };
   struct Totals {  // One pack's running totals, on the device.
     // These two are parts of LossSums::values(): the loss's sums, and those from `overruled` on.
@@ -70,13 +85,11 @@ class PolicyGradient {
   Forward forward(const MicroBatch& micro, Forward* prefix, const Totals& totals) const;
   void backward(const MicroBatch& micro, Forward& passes, const Totals& totals,
                 const AfterUnit& after_unit);
-  at::Tensor hidden_gradient(const MicroBatch& micro, const at::Tensor& output,
+  at::Tensor hidden_gradient(const MicroBatch& micro, const Forward& passes,
                              const TokenScores& scores, const at::Tensor& sums);
   [[nodiscard]] TokenScores known_scores(const MicroBatch& micro, const Forward& passes,
                                          const Totals& totals) const;
-  at::Tensor backward_through_head(const Head& head, const at::Tensor& normed,
-                                   const at::Tensor& targets, const at::Tensor& loss_weights,
-                                   TokenScores scores, const at::Tensor& sums);
+  at::Tensor backward_through_head(const Head& head, Chunk chunk, const at::Tensor& sums);
   // Returns the log-probs of the micro-batch's targets, without a gradient.
   [[nodiscard]] at::Tensor logprobs(const ParamStore& weights, const ForwardBackward& pass,
                                     const MicroBatch& micro) const;

@@ -44,6 +44,22 @@ TrainableLanguageModel::TrainableLanguageModel(Settings settings, const Optimize
   settings_.waits_for_whole_batches |= optimizer.updates_per_step() > 1 || is_sharded();
 }
 
+void TrainableLanguageModel::after_load(Step step, const std::function<void()>& meanwhile) {
+  const StartingModel& start = settings_.start;
+  const Sharding& sharding = weights_.shard().sharding();
+  weights_.load_fixed(start, step == Step{});
+  if (!start.adapters.empty() && settings_.gradient.objective.kl_coef > 0 && !starting_adapters_)
+    starting_adapters_.emplace(layout(), start.trained(), sharding, /*offloads=*/false, options_);
+  if (!settings_.teacher || teacher_) return;
+  const auto read = [&, reader = settings_.teacher->stored()](Slice slice,
+                                                              const at::Tensor& values) {
+    meanwhile();
+    reader(slice, values);
+  };
+  teacher_.emplace(Layout(settings_.teacher->spec), read, sharding, settings_.offloads_teacher,
+                   options_);
+}
+
 const at::Tensor& TrainableLanguageModel::gradient() {
   if (!gradient_.defined())
     gradient_ = flat_zeros(weights_.shard().buffer_size(), options_.dtype(at::kFloat));
@@ -68,9 +84,13 @@ PolicyGradient& TrainableLanguageModel::policy_gradient(Communicator* process_gr
     sums = std::make_shared<ReplicatedParams>(layout(), gradient());
   }
   const auto [policy, fixed] = weights_.stores(process_group);
-  policy_gradient_ = std::make_unique<PolicyGradient>(settings_.start.spec,
-                                                      PolicyGradient::Stores{policy, fixed, sums},
-                                                      settings_.gradient, options_);
+  PolicyGradient::Stores stores{policy, fixed, sums};
+  if (starting_adapters_)
+    stores.reference = on_top_of(fixed, starting_adapters_->store(process_group));
+  if (settings_.teacher && teacher_)
+    stores.teacher = {settings_.teacher->spec, teacher_->store(process_group)};
+  policy_gradient_ =
+      std::make_unique<PolicyGradient>(settings_.start.spec, stores, settings_.gradient, options_);
   return *policy_gradient_;
 }
 
@@ -106,7 +126,9 @@ void TrainableLanguageModel::begin_step(const UpdateJob& job, GradientSync& sync
     if (is_sharded()) pad_to_one_shape(packs, sync);
     const bool is_before_any_update = index == 0 && optimizer_.passes == 1;
     for (Pack& pack : packs) {
-      if (is_before_any_update || !should_continue()) break;
+      if (is_before_any_update || !settings_.gradient.objective.needs_rewards() ||
+          !should_continue())
+        break;
       policy_gradient(sync.process_group()).note_old_logprobs(pack);
     }
   }

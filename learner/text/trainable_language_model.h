@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "learner/options.h"
+#include "learner/text/frozen_weights.h"
 #include "learner/text/policy_gradient.h"
 #include "learner/text/rank_weights.h"
 #include "learner/trainable_model.h"
@@ -23,6 +24,8 @@ class TrainableLanguageModel final : public TrainableModel {
     int micro_batch_tokens = 0;
     // Sharded weights and several updates a step imply this.
     bool waits_for_whole_batches = false;
+    std::optional<StartingModel> teacher{};
+    bool offloads_teacher = false;
   };
 
   TrainableLanguageModel(Settings settings, const OptimizerOptions& optimizer, Sharding sharding,
@@ -37,7 +40,7 @@ class TrainableLanguageModel final : public TrainableModel {
   [[nodiscard]] const at::Tensor& weights() const override { return weights_.trained(); }
   [[nodiscard]] const at::Tensor& gradient() override;
   void reset() override;
-  void after_load(Step step) override { weights_.load_fixed(settings_.start, step == Step{}); }
+  void after_load(Step step, const std::function<void()>& meanwhile) override;
 
   void take(std::span<const Group> groups) override;
   void begin_step(const UpdateJob& job, GradientSync& sync,
@@ -54,6 +57,9 @@ class TrainableLanguageModel final : public TrainableModel {
   OptimizerOptions optimizer_;
   at::TensorOptions options_;
   RankWeights weights_;
+  std::optional<FrozenWeights> teacher_;
+  // If training goes on from stored adapters, a KL term's reference model has those.
+  std::optional<FrozenWeights> starting_adapters_;
   at::Tensor gradient_;
   // With sharded weights, these two last for one update.
   std::unique_ptr<PolicyGradient> policy_gradient_;

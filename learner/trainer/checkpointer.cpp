@@ -18,6 +18,16 @@ std::optional<std::string> Checkpointer::before_load(Step step,
   return std::nullopt;
 }
 
+Frame Checkpointer::read_groups(const LoadJob& job) const {
+  std::vector<char> bytes;
+  if (job.with_groups && job.step > Step{}) {
+    read_checked(disk_, folder_of(job.step), kGroupsFile, [&](std::span<const char> piece) {
+      bytes.insert(bytes.end(), piece.begin(), piece.end());
+    });
+  }
+  return Frame(std::move(bytes));
+}
+
 std::shared_ptr<Snapshot> Checkpointer::new_snapshot(std::optional<Snapshot::Reader> reader) {
   auto snapshot = std::make_shared<Snapshot>(std::move(reader));
   snapshot_ = snapshot;

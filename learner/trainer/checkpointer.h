@@ -24,6 +24,9 @@ class Checkpointer {
       Step step, const std::function<void()>& meanwhile = [] {}, int rank = 0, int ranks = 1);
   [[nodiscard]] fs::path folder_of(Step step) const { return store_.folder_of(step); }
 
+  // Returns what Loaded::groups is to hold. Throws Damaged.
+  [[nodiscard]] Frame read_groups(const LoadJob& job) const;
+
   // The caller fills the snapshot.
   [[nodiscard]] std::shared_ptr<Snapshot> new_snapshot(std::optional<Snapshot::Reader> reader = {});
   // Call this before an update changes the tensors, to copy what a snapshot has yet to write.

@@ -31,7 +31,7 @@ Trainer::Trainer(Settings settings)
       shard_(layout_.units, settings_.sharding),
       checkpointer_(real_disk(), settings_.checkpoints),
       ranks_(settings_.gpu.has_value(), settings_.collective_timeout, settings_.route.access) {
-  if (settings_.sharding.rank > 0) return;
+  if (settings_.sharding.rank > 0 || !settings_.publishes) return;
   publisher_ = std::make_unique<Publisher>(settings_.route, settings_.gpu.has_value(), layout_.size,
                                            options_.dtype().itemsize());
 }
@@ -63,7 +63,12 @@ Loaded Trainer::run(LoadJob job) {
   if (const auto damage = damage_for(settings_.sharding.rank, settings_.sharding.ranks))
     return {.damage = *damage};
   try {
-    return load(job.step);
+    Frame groups = checkpointer_.read_groups(job);
+    Loaded loaded = load(job.step);
+    loaded.groups = std::move(groups);
+    return loaded;
+  } catch (const Damaged& error) {
+    return {.damage = error.what()};
   } catch (const std::exception&) {
     // The cause may be damage to a file that another rank checks.
     if (const auto damage = damage_for(0, 1)) return {.damage = *damage};
@@ -84,7 +89,7 @@ Loaded Trainer::load(Step step) {
     reader(slice, values);
   };
   for (const auto& [slice, place] : shard_.held()) read(slice, part_of(weights_, place));
-  model_->after_load(step);
+  model_->after_load(step, [this] { ++pieces_begun_; });
   if (settings_.trains) load_optimizer(step, read);
   free_for_the_server();
   const bool leads_others = settings_.sharding.rank == 0 && settings_.sharding.ranks > 1;
@@ -118,7 +123,7 @@ void Trainer::fill_master() {
 
 // The snapshot points into the optimizer's state, wherever that lies. A copy from a GPU waits for
 // the work that is queued there, so its pieces are large.
-SnapshotTaken Trainer::run(SnapshotJob /*job*/) {
+SnapshotTaken Trainer::run(const SnapshotJob& job) {
   fill_master();
   const Snapshot::Reader from_gpu{
       [](std::span<const char> from, char* to) { gpu::backend().copy(from, to); }, 64 << 20};
@@ -134,6 +139,7 @@ SnapshotTaken Trainer::run(SnapshotJob /*job*/) {
         snapshot->add(kTensorFiles[file], piece);
     }
   }
+  snapshot->add(kGroupsFile, job.groups);
   return {snapshot, static_cast<int>(shard_.parts().size())};
 }
 
@@ -242,7 +248,7 @@ void Trainer::for_each_unit(Communicator* process_group, const Sink& sink) const
 
 // A broadcast sends the weights later, from where they lie.
 Offer Trainer::publish(Communicator* process_group) {
-  if (is_broadcast(settings_.route.transport)) return {};
+  if (!settings_.publishes || is_broadcast(settings_.route.transport)) return {};
   if (!settings_.sharding.splits_weights) {
     if (!publisher_) return {};
     return publisher_->publish([&](const Sink& sink) { sink(memory_of<char>(weights_)); });

@@ -40,7 +40,8 @@ class Trainer {
     bool offloads = false;
     // Whether a server has the GPU between steps, so that a step must free all that it can.
     bool takes_turns = false;
-    bool trains = true;  // If this is false, the only jobs are to load and publish the weights.
+    bool trains = true;     // If this is false, the only jobs are to load and publish the weights.
+    bool publishes = true;  // This is false if nothing samples from the weights.
   };
 
   explicit Trainer(Settings settings);
@@ -49,7 +50,7 @@ class Trainer {
   Loaded run(LoadJob job);
   Accumulated run(const AccumulateJob& job);
   Updated run(const UpdateJob& job);
-  SnapshotTaken run(SnapshotJob job);
+  SnapshotTaken run(const SnapshotJob& job);
   [[nodiscard]] Written run(const WriteJob& job) const { return checkpointer_.write(job); }
   [[nodiscard]] ProcessGroupCreated run(CreateProcessGroupJob job);
   Sent run(const SendJob& job);

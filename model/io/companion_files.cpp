@@ -38,6 +38,10 @@ void copy_durably(const fs::path& source, const fs::path& target) {
 void copy_all_but_weights(const fs::path& source, const fs::path& target) {
   fs::create_directories(target);
   copy_durably(source / "config.json", target / "config.json");
+  copy_tokenizer(source, target);
+}
+
+void copy_tokenizer(const fs::path& source, const fs::path& target) {
   for (const fs::directory_entry& entry : fs::directory_iterator(source)) {
     const fs::path name = entry.path().filename();
     if (goes_with_the_weights(name)) copy_durably(entry, target / name);

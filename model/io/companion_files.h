@@ -12,6 +12,8 @@ namespace sluice {
 
 // Once weights are added, `target` is a model that `from_pretrained` loads.
 void copy_all_but_weights(const fs::path& source, const fs::path& target);
+// Does the same without config.json, which an adapter's folder lacks.
+void copy_tokenizer(const fs::path& source, const fs::path& target);
 
 // `transformers` and inference servers compute in the dtype that config.json declares.
 bool declares_type(const fs::path& folder);

@@ -72,12 +72,11 @@ void merge_into(const at::Tensor& matrix, const Adapter<at::Tensor>& adapter, in
   const std::int64_t count = adapter.lora_a.size(0) / rank;
   const at::Tensor lora_a = adapter.lora_a.unflatten(0, {count, rank});
   const bool is_for_experts = count > std::ssize(adapter.lora_b);
-  std::int64_t row = 0;
   for (std::int64_t i = 0; i < count; ++i) {
     const at::Tensor lora_b =
         is_for_experts ? lora_b_by_expert(adapter.lora_b[0], count)[i] : adapter.lora_b[i];
+    const std::int64_t row = is_for_experts ? i * lora_b.size(0) : adapter.first_rows[i];
     matrix.narrow(0, row, lora_b.size(0)).addmm_(lora_b, lora_a[i], 1, adapter.scale);
-    row += lora_b.size(0);
   }
 }
 
@@ -104,7 +103,7 @@ WeightReader StartingModel::stored() const {
   const Layout layout(spec);
   StoredModel model = read_stored_model(folder, layout, fingerprint);
   if (model.fingerprint == fingerprint) return reader_of(std::move(model), layout);
-  throw UserError("model.path: {} has changed since the trial started", folder.string());
+  throw UserError("the model in {} has changed since the trial started", folder.string());
 }
 
 void StartingModel::write_merged(const fs::path& file) const {

@@ -12,8 +12,6 @@
 namespace sluice {
 namespace {
 
-constexpr auto kAdapterConfigFile = "adapter_config.json";
-
 // Returns the factor that multiplies lora_b * lora_a.
 double read_adapter_scale(const fs::path& file) try {
   const nlohmann::json config = read_object(file);
@@ -101,6 +99,26 @@ StoredModel read_stored_model(const fs::path& folder, const Layout& layout,
   }
   model.fingerprint += checksum.text();
   return model;
+}
+
+AdapterFacts read_adapter_facts(const fs::path& folder) {
+  const fs::path file = folder / kAdapterConfigFile;
+  const double scale = read_adapter_scale(file);
+  const nlohmann::json config = read_object(file);
+  const nlohmann::json base = config.value("base_model_name_or_path", nlohmann::json());
+  const int rank = config.at("r");
+  AdapterFacts facts{
+      {rank,
+       config.value("use_rslora", false) ? scale * rank : config.at("lora_alpha").get<double>()},
+      base.is_string() ? base.get<std::string>() : "",
+      ""};
+  Checksum checksum;
+  for (const auto& [name, tensor] : index_safetensors(folder / kAdapterFile)) {
+    facts.lora.targets.insert(target_name(name.substr(0, name.rfind(".lora_"))));
+    hash_tensor(tensor, INT64_MAX, checksum);
+  }
+  facts.fingerprint = checksum.text();
+  return facts;
 }
 
 bool has_adapter_config(const fs::path& folder) { return fs::exists(folder / kAdapterConfigFile); }

@@ -32,6 +32,15 @@ struct StoredModel {
 StoredModel read_stored_model(const fs::path& folder, const Layout& layout,
                               const std::string& known);
 
+// What a PEFT adapter's folder says of it. Throws UserError unless it is plain LoRA.
+struct AdapterFacts {
+  LoraConfig lora;
+  std::string base;  // The name of the model that it adapts.
+  std::string fingerprint;
+};
+AdapterFacts read_adapter_facts(const fs::path& folder);
+
+inline constexpr auto kAdapterConfigFile = "adapter_config.json";
 bool has_adapter_config(const fs::path& folder);
 std::string fingerprint_without_weights(const fs::path& folder);
 

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "kernels/choice.h"
+#include "model/ops/determinism.h"
 #include "model/ops/functional.h"
 #include "model/spec/working_set.h"
 
@@ -92,7 +93,7 @@ at::Tensor mix(const AttentionSpec& spec, const Sublayer& params, const at::Tens
           : project(spec, params, input, context);
   at::Tensor attended = context.attend(queries, keys, values);
   if (context.wants_nothing()) return {};
-  if (spec.output_gate) attended = attended * gates.sigmoid();
+  if (spec.output_gate) attended = attended * ops::sigmoid(gates);
   return params.linear(AttentionSpec::kOutput, context.wanted(attended.flatten(1)));
 }
 

@@ -6,6 +6,7 @@
 #include "model/layers/delta_net.h"
 #include "model/layers/mlp.h"
 #include "model/layers/moe.h"
+#include "model/ops/determinism.h"
 #include "model/ops/functional.h"
 #include "model/ops/matmul.h"
 #include "model/tensors/tensors.h"
@@ -70,7 +71,8 @@ at::Tensor DecoderPass::apply_layer(int layer, const LayerWeights& weights, cons
   const auto run_ffn = [&](const auto& kind) {
     return rank_.sum(feed_forward(kind, ffn, std::exchange(normed, {}), context));
   };
-  return x.add(norms.rms_norm(kFfnOutput, std::visit(run_ffn, spec.ffn)), spec.residual_scale);
+  return ops::add_scaled(x, norms.rms_norm(kFfnOutput, std::visit(run_ffn, spec.ffn)),
+                         spec.residual_scale);
 }
 
 // Gemma was trained with its scale rounded to the weights' dtype.

@@ -2,8 +2,8 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/softplus.h>
 
+#include "model/ops/determinism.h"
 #include "model/ops/functional.h"
 
 namespace sluice {
@@ -19,12 +19,12 @@ at::Tensor mix(const DeltaNetSpec& spec, const Sublayer& params, const at::Tenso
       params.linear(kInput, input)
           .split_with_sizes(
               {spec.channels(), spec.value_size(), spec.value_heads, spec.value_heads}, 1);
-  const at::Tensor step = at::softplus(parts[3].to(at::kFloat) + in_float(kStepBias));
+  const at::Tensor step = ops::softplus(parts[3].to(at::kFloat) + in_float(kStepBias));
   const at::Tensor recalled =
       context.recur({.qkv = parts[0],
                      .conv_weight = in_float(kConv).squeeze(1).t().contiguous(),
                      .log_decay = -in_float(kLogDecayRate).exp() * step,
-                     .beta = parts[2].to(at::kFloat).sigmoid()});
+                     .beta = ops::sigmoid(parts[2].to(at::kFloat))});
   if (context.wants_nothing()) return {};
 
   // Unlike the layer's other norms, this one is never zero-centred.

@@ -6,6 +6,7 @@
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/searchsorted.h>
 
+#include "model/ops/determinism.h"
 #include "model/ops/functional.h"
 
 namespace sluice {
@@ -85,7 +86,7 @@ at::Tensor feed_forward(const MoeSpec& spec, const Sublayer& params, const at::T
   if (spec.shared_intermediate == 0) return routed;
   const at::Tensor shared =
       params.linear(kSharedDown, ops::swiglu(params.linear(kSharedGateUp, input)));
-  return routed + (params.linear(kSharedGate, input).sigmoid() * shared);
+  return routed + (ops::sigmoid(params.linear(kSharedGate, input)) * shared);
 }
 
 }  // namespace sluice

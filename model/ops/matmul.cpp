@@ -9,6 +9,7 @@
 #include "model/ops/cpu/large_matmul.h"
 #include "model/ops/cpu/rows.h"
 #include "model/ops/cpu/skinny_matmul.h"
+#include "model/ops/determinism.h"
 
 namespace sluice::ops {
 namespace {
@@ -34,7 +35,8 @@ bool own_kernels_take(const at::Tensor& left, const at::Tensor& right) {
 }
 
 bool is_for_own_kernels(const at::Tensor& left, const at::Tensor& right) {
-  return own_kernels_take(left, right) && !library_is_faster(left.scalar_type());
+  return own_kernels_take(left, right) &&
+         (is_repeatable() || !library_is_faster(left.scalar_type()));
 }
 
 template <class Value, class Result>
@@ -55,7 +57,7 @@ cpu::LargeMatmul<Value, Result> described(const at::Tensor& left, const at::Tens
 at::Tensor own_matmul(const at::Tensor& left, const at::Tensor& right, bool in_float) {
   const bool is_skinny =
       left.size(0) <= cpu::kMaxSkinnyRows && left.stride(1) == 1 && right.stride(0) == 1;
-  const bool is_float = in_float || (!is_skinny && left.size(1) > cpu::kDeepestInOneGo);
+  const bool is_float = in_float || left.size(1) > cpu::kDeepestInOneGo;
   at::Tensor result =
       at::empty({left.size(0), right.size(1)}, is_float ? at::kFloat : left.scalar_type());
   const auto multiply = [&](const auto& product) {
@@ -71,16 +73,23 @@ at::Tensor own_matmul(const at::Tensor& left, const at::Tensor& right, bool in_f
 }  // namespace
 
 at::Tensor matmul(const at::Tensor& left, const at::Tensor& right) {
-  if (!is_for_own_kernels(left, right)) return left.mm(right);
-  return own_matmul(left, right, /*in_float=*/false).to(left.scalar_type());
+  if (is_for_own_kernels(left, right))
+    return own_matmul(left, right, /*in_float=*/false).to(left.scalar_type());
+  // In float32 the own kernels also take an odd depth.
+  if (is_batch_invariant() && left.is_cpu() && left.scalar_type() != at::kFloat)
+    return ops::matmul(left.to(at::kFloat), right.to(at::kFloat)).to(left.scalar_type());
+  return in_fixed_shapes({left}, false, [&](const Tensors& x) { return x[0].mm(right); });
 }
 
 // LibTorch has a bfloat16 matmul with a float32 result only for GPUs.
 at::Tensor matmul_float32(const at::Tensor& left, const at::Tensor& right) {
   if (left.scalar_type() == at::kFloat) return ops::matmul(left, right);
-  if (!left.is_cpu()) return at::mm(left, right, at::kFloat);
+  if (!left.is_cpu()) {
+    return in_fixed_shapes({left}, false,
+                           [&](const Tensors& x) { return at::mm(x[0], right, at::kFloat); });
+  }
   if (own_kernels_take(left, right)) return own_matmul(left, right, /*in_float=*/true);
-  return left.to(at::kFloat).mm(right.to(at::kFloat));
+  return ops::matmul(left.to(at::kFloat), right.to(at::kFloat));
 }
 
 void add_matmul(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right) {

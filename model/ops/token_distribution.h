@@ -6,6 +6,9 @@
 
 namespace sluice {
 
+// A token that top-k or top-p leaves out gets this logit. Unlike -inf, it adds 0 to an entropy.
+inline constexpr float kExcludedLogit = -1e30F;
+
 // The largest logit and the softmax's mass in each run of `run_length` consecutive token ids, or in
 // the whole vocabulary if that is 0. `kernel` points into all four tensors.
 struct RunMasses {

@@ -108,6 +108,11 @@ Params sublayer_params(const MoeSpec& spec, std::int64_t hidden, const NormSpec&
 
 }  // namespace
 
+std::string target_name(const std::string& module) {
+  return module.find(".experts") != std::string::npos ? "experts"
+                                                      : module.substr(module.rfind('.') + 1);
+}
+
 LayerParams<ParamSpec> params_of(const LayerSpec& layer, std::int64_t hidden) {
   LayerParams<ParamSpec> params{layer_norms(layer, hidden)};
   const auto append = [&](const auto& sublayer) {

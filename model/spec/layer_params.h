@@ -62,6 +62,10 @@ struct LayerParams {
 
 LayerParams<ParamSpec> params_of(const LayerSpec& layer, std::int64_t hidden);
 
+// Returns the name by which model.lora_targets chooses a module, such as "q_proj". All matrices of
+// all experts go by "experts".
+std::string target_name(const std::string& module);
+
 inline Initializer initializer_of(const NormSpec& norm) {
   return norm.zero_centered ? Initializer::kZeros : Initializer::kOnes;
 }

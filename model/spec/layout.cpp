@@ -52,18 +52,28 @@ void pad_last_unit(Layout& layout) {
 
 Adapter<Region> append_adapter(Layout& layout, const std::string& prefix, const ParamSpec& matrix,
                                const LoraConfig& lora) {
-  std::vector<ParamSpec::Part> adapted = matrix.parts;
+  std::vector<ParamSpec::Part> adapted;
+  Shape first_rows;
+  for (std::int64_t row = 0; const ParamSpec::Part& part : matrix.parts) {
+    if (lora.targets.empty() || lora.targets.contains(target_name(part.module))) {
+      adapted.push_back(part);
+      first_rows.push_back(row);
+    }
+    row += part.rows;
+  }
+  if (adapted.empty()) return {};
   std::int64_t rank = lora.rank;
   if (matrix.kind == ParamSpec::kExperts) {
     ParamSpec::Part fused{matrix.peft_module, 0};
     for (const auto& part : std::span(matrix.parts).first(matrix.parts.size() / matrix.experts))
       fused.rows += fused.sections.emplace_back(part.rows);
     adapted = {fused};
+    first_rows = {0};
     rank *= matrix.experts;
   }
   ParamSpec lora_a{.parts = adapted, .row = matrix.row, .suffix = kLoraASuffix};
   for (ParamSpec::Part& part : lora_a.parts) part = {part.module, rank};
-  Adapter<Region> adapter{append(layout, prefix, lora_a), {}, lora.scale()};
+  Adapter<Region> adapter{append(layout, prefix, lora_a), {}, lora.scale(), first_rows};
   for (const ParamSpec::Part& part : adapted) {
     adapter.lora_b.push_back(
         append(layout, prefix, {.parts = {part}, .row = {rank}, .suffix = kLoraBSuffix}));
@@ -106,6 +116,17 @@ void append_layer(Layout& layout, const LayerParams<ParamSpec>& specs,
 
 std::int64_t element_count(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies<>());
+}
+
+std::set<std::string> target_names(const ModelSpec& model) {
+  std::set<std::string> names;
+  for (const LayerSpec& layer : model.layers) {
+    for (const ParamSpec& param : params_of(layer, model.hidden).all) {
+      if (param.kind != ParamSpec::kLinear && param.kind != ParamSpec::kExperts) continue;
+      for (const ParamSpec::Part& part : param.parts) names.insert(target_name(part.module));
+    }
+  }
+  return names;
 }
 
 std::string adapter_prefix(const TensorNames& names) {

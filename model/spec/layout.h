@@ -37,8 +37,8 @@ inline Slice slice_of(const Region& region) {
   return {region.offset, region.offset + element_count(region.shape)};
 }
 
-// A matrix's LoRA adapter. Each module that the matrix stacks, such as Q, K and V, has some rows of
-// `lora_a` and one entry of `lora_b`. If the matrix has no adapter, `lora_b` is empty.
+// A matrix's LoRA adapter. Each adapted module that the matrix stacks, such as Q, K and V, has some
+// rows of `lora_a` and one entry of `lora_b`. If the matrix has no adapter, `lora_b` is empty.
 //
 // The adapters of all experts of a matrix are one Adapter, in PEFT's form: `lora_a` is [experts *
 // rank, inputs], and the one `lora_b` is [outputs, rank * experts], with the expert varying
@@ -48,6 +48,7 @@ struct Adapter {
   T lora_a{};               // [modules * rank, inputs]
   std::vector<T> lora_b{};  // Each is [outputs, rank].
   double scale = 1;
+  Shape first_rows{};  // Where each adapted module starts among the matrix's rows.
 };
 
 // The parts of one ParamSpec. A part that is absent is a Region without a shape, or an undefined
@@ -98,6 +99,9 @@ struct Layout {
 };
 
 inline int unit_of_layer(int layer) { return layer + 1; }
+
+// Returns the names by which model.lora_targets can choose this model's modules.
+std::set<std::string> target_names(const ModelSpec& model);
 
 // Returns what the name of every adapter starts with in PEFT's files, up to the layer's number.
 std::string adapter_prefix(const TensorNames& names);

@@ -39,13 +39,33 @@ Option disable_kernels_option(std::set<Kernel>& kernels) {
       .schema = schema::one_or_list_of(schema::one_of({kKernelNames.begin(), kKernelNames.end()}))};
 }
 
+Option lora_targets_option(std::set<std::string>& targets) {
+  const auto read = [&targets](const Setting& setting) {
+    constexpr std::size_t kMostTargets = 64;
+    targets.clear();
+    for (const Setting& item : setting.items(kMostTargets)) targets.insert(item.text());
+    if (targets == std::set<std::string>{"all-linear"}) targets.clear();  // This is PEFT's word.
+  };
+  return {.key = "model.lora_targets",
+          .values = "a module's name, such as `q_proj`, or a list of them",
+          .help =
+              "Only these modules get LoRA adapters. Unless set, every linear module of the layers "
+              "does. PEFT calls it `target_modules`.",
+          .read = read,
+          .write = [&targets] { return Json(targets); },
+          .known_as = {"target_modules", "lora_target_modules"},
+          .structured = true,
+          .schema = schema::one_or_list_of(schema::text())};
+}
+
 }  // namespace
 
 void ModelOptions::declare(OptionSet& options) {
-  Option& source =
-      options.add_text("model.path", path, "a folder or a hub id", path_or_hub_id,
-                       "Training starts from this model, in Hugging Face's format. A control "
-                       "task has no such model. TRL calls it `model_name_or_path`.");
+  Option& source = options.add_text(
+      "model.path", path, "a folder, a hub id or a trial's name", path_or_hub_id,
+      "Training starts from this model, in Hugging Face's format, or from [an adapter, a "
+      "checkpoint or a trial](recipe.md#what-a-trial-can-start-from). A control "
+      "task has no such model. TRL calls it `model_name_or_path`.");
   source.required = true;
   source.known_as = {"model_name_or_path", "name"};
   options.add_choice(
@@ -63,11 +83,14 @@ void ModelOptions::declare(OptionSet& options) {
   options.add(
       "model.lora_alpha", lora_alpha, {1e-3, 1e6}, "auto",
       "LoRA adapters are scaled by this value divided by their rank. `auto` equals the rank.");
+  options.add(lora_targets_option(lora_targets));
   options.add(disable_kernels_option(disable_kernels));
 }
 
 void ModelOptions::check() const {
   if (lora_alpha && !lora_rank) throw UserError("model.lora_alpha needs model.lora_rank");
+  if (!lora_targets.empty() && !lora_rank)
+    throw UserError("model.lora_targets needs model.lora_rank");
   if (lora_rank && init == Init::kRandom) {
     throw UserError("model.lora_rank adapts a pretrained model, but model.init is random");
   }
@@ -75,7 +98,13 @@ void ModelOptions::check() const {
 
 std::optional<LoraConfig> ModelOptions::lora_config() const {
   if (!lora_rank) return std::nullopt;
-  return LoraConfig{*lora_rank, lora_alpha.value_or(*lora_rank)};
+  return LoraConfig{*lora_rank, lora_alpha.value_or(*lora_rank), lora_targets};
+}
+
+void ModelOptions::set_lora_config(const LoraConfig& lora) {
+  lora_rank = lora.rank;
+  lora_alpha = lora.alpha;
+  lora_targets = lora.targets;
 }
 
 }  // namespace sluice

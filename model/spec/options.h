@@ -18,6 +18,9 @@ enum class Init : std::uint8_t { kPretrained, kRandom };
 struct LoraConfig {
   int rank = 0;
   double alpha = 0;
+  std::set<std::string> targets{};  // The modules that have adapters. If it is empty, all do.
+  auto operator<=>(const LoraConfig&) const = default;
+
   [[nodiscard]] double scale() const { return alpha / rank; }
 };
 
@@ -29,10 +32,12 @@ struct ModelOptions {
   std::optional<int> lora_rank{};
   std::optional<double> lora_alpha{};
   std::set<Kernel> disable_kernels{};
+  std::set<std::string> lora_targets{};
 
   void declare(OptionSet& options);
   void check() const;  // Throws UserError if the keys do not go together.
   [[nodiscard]] std::optional<LoraConfig> lora_config() const;
+  void set_lora_config(const LoraConfig& lora);
   [[nodiscard]] int value_bytes() const { return dtype == Precision::kBfloat16 ? 2 : 4; }
 };
 

@@ -41,7 +41,8 @@ LayerWeights view_layer(const Layout& layout, int layer, const at::Tensor& value
   const auto view = [&](const Region& region) { return view_of(values, region, origin); };
   LayerWeights weights{{}, layout.layers[layer].ffn_start};
   for (const auto& [weight, bias, adapter] : layout.layers[layer].all) {
-    Param<at::Tensor> param{view(weight), view(bias), {view(adapter.lora_a), {}, adapter.scale}};
+    Param<at::Tensor> param{
+        view(weight), view(bias), {view(adapter.lora_a), {}, adapter.scale, adapter.first_rows}};
     for (const Region& region : adapter.lora_b) param.adapter.lora_b.push_back(view(region));
     weights.all.push_back(param);
   }

@@ -12,6 +12,7 @@ from .episode_record import EpisodeRecord
 from .errors import UserError
 from .processes import variables
 from .processes.pool import LostError, Pool, Process
+from .scoring import is_reward_optional
 
 MALFORMED = "the call is malformed. Write it in exactly the form that was described"
 
@@ -21,6 +22,7 @@ class Episode(EpisodeRecord):
     """The state of one sample whose turns tools or an environment answer."""
 
     codec: TurnCodec
+    max_tokens: int
     in_thought: bool = False  # Whether the template has opened <think> for the next turn.
     tool_errors: int = 0
     process: Process | None = None  # The process that hosts this episode's environment.
@@ -37,10 +39,9 @@ class Episodes:
         task = request["config"]["task"]
         self.has_environment = bool(task["environment"])
         self.max_turns = task["max_turns"]
-        self.max_tokens = request["config"]["sampling"]["max_new_tokens"]
         self.max_seconds = request["episode_seconds"]
         setup = {"environment": task["environment"], "tools": task["tools"], "files": sources}
-        setup |= {"has_rewards": bool(task["reward"]), "max_turns": self.max_turns}
+        setup |= {"has_rewards": is_reward_optional(request["config"]), "max_turns": self.max_turns}
         key = "task.environment" if self.has_environment else "task.tools"
         self.pool = Pool(request, setup, key, variables.for_episodes(task["pass_env"]))
 
@@ -100,7 +101,7 @@ class Episodes:
     def may_go_on(self, episode: Episode, reply_tokens: int = 0) -> bool:
         return bool(
             episode.turns < self.max_turns
-            and len(episode.ids) + reply_tokens < self.max_tokens
+            and len(episode.ids) + reply_tokens < episode.max_tokens
             and episode.seconds < self.max_seconds
         )
 

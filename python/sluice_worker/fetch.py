@@ -19,7 +19,7 @@ def main() -> None:
     files = model_files.SMALL_FILES + (model_files.WEIGHTS if request["weights"] else [])
     answer: dict[str, Any]
     try:
-        folder = model_files.fetch(request["config"]["model"]["path"], files)
+        folder = model_files.fetch(request["path"], files, request["key"])
         answer = {"inputs": {"model_folder": str(folder)}}
     except UserError as error:
         answer = {"error": str(error)}

@@ -12,15 +12,16 @@ from typing import Any
 from .errors import UserError, brief
 
 SMALL_FILES = ["*.json", "*.jinja", "*.txt", "tokenizer.model"]
+CONFIGS = ["config.json", "adapter_config.json"]
 WEIGHTS = ["model.safetensors", "model*-*.safetensors", "adapter_model.safetensors"]
 
 
-def fetch(source: str, patterns: list[str]) -> Path:
+def fetch(source: str, patterns: list[str], key: str = "model.path") -> Path:
     """Returns the folder of `source`, which is a local folder or a hub id to download."""
     if Path(source).is_dir():
         return Path(source)
     if Path(source).is_absolute():
-        raise UserError(f"model.path: {source} is not a folder, nor a hub id such as owner/name")
+        raise UserError(f"{key}: {source} is not a folder, nor a hub id such as owner/name")
     from huggingface_hub import snapshot_download, utils
 
     if not sys.stderr.isatty():
@@ -29,13 +30,12 @@ def fetch(source: str, patterns: list[str]) -> Path:
         return Path(snapshot_download(source, allow_patterns=patterns, ignore_patterns=["onnx/*"]))
     except Exception as error:
         # Offline, a cache that `transformers` filled has only the files that `transformers` needed.
-        if (cached := getattr(error, "snapshot_path", None)) and Path(
-            cached, "config.json"
-        ).exists():
+        cached = getattr(error, "snapshot_path", None)
+        if cached and any(Path(cached, name).exists() for name in CONFIGS):
             return Path(cached)
         raise UserError(
-            f"model.path: {source} is not a folder, and the hub did not give it (a private or gated"
-            f" model needs HF_TOKEN): {brief(error)}"
+            f"{key}: {source} is not a folder or a trial, and the hub did not give it (a private"
+            f" or gated model needs HF_TOKEN): {brief(error)}"
         ) from None
 
 

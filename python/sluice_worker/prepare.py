@@ -9,7 +9,6 @@ import asyncio
 import json
 import os
 import sys
-from array import array
 from pathlib import Path
 from typing import Any
 
@@ -18,21 +17,20 @@ import msgpack
 from sluice_scorer import builtin
 
 from . import model_files
+from .chat.lengths import measure
 from .chat.prompts import Prompts
 from .chat.turn_codec import TurnCodec
 from .completions import read_samples
 from .data.checks import check_tables
+from .data.mix import Mix, file_of, first_rows, parts_of
 from .data.sources import read_tables
 from .data.table import Table
 from .episodes import Episode, Episodes
 from .errors import UserError
 from .scoring import DUMMY_COMPLETION, NO_SCORE, read_sources
-from .task import Task, open_task
+from .task import Task, max_new_tokens, open_task
+from .vocabulary import check_teacher, token_bytes
 
-ROWS_AT_ONCE = 1024
-# Up to this many prompt tokens are passed on to the run, which can then start generating before it
-# has loaded a tokenizer.
-MOST_IDS_KEPT = 1 << 20
 FEW_SAMPLES_IN_FLIGHT = 32
 
 
@@ -57,18 +55,15 @@ async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any
     tables = [] if "serving" in request else read_tables(task, request["data_fingerprint"])
     warnings += check_tables(tables, request) if tables else []
     folder = model_files.fetch(request["base"] or model["path"], model_files.SMALL_FILES)
-    if (folder / "adapter_config.json").exists() and not (folder / "config.json").exists():
-        raise UserError(
-            f"model.path: {model['path']} has an adapter and no model. Merge it into its base model"
-            " with PEFT's merge_and_unload, or put the base model's files beside it"
-        )
     if not model_files.has_type(folder, request["model_types"]):
-        return {"model_folder": str(folder)}  # The launcher reports what is wrong with the model.
-    inputs = {"model_folder": str(folder)}
+        return {"model_folder": str(folder)}  # It is an adapter, or the launcher reports its fault.
+    inputs: dict[str, Any] = {"model_folder": str(folder)}
     inputs |= {
         f"{kind}_fingerprint": table.fingerprint()
         for kind, table in zip(("data", "eval"), tables, strict=False)
     }
+    for key, table in zip(("mix", "eval_mix"), tables, strict=False):
+        inputs[key] = table.shares() if isinstance(table, Mix) else []
     if not task["agent"]:
         return inputs | await prepare_prompts(request, tables, folder)
     # Only these tasks need the HTTP library, which is slow to import.
@@ -76,8 +71,7 @@ async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any
 
     if "serving" in request:
         return inputs | await prepare_serving(request, folder)
-    for table in tables:
-        check_answers(table, task)
+    check_answers(tables, task)
     return inputs | await prepare_agent(request, tables, folder, warnings)
 
 
@@ -89,32 +83,36 @@ async def prepare_prompts(
     async with open_task(request, tables, folder, sources) as parts:
         prompts = await parts.prompts
         tokenizer = prompts[0].tokenizer
-        lengths, largest_tokens, ids = zip(*map(measure, prompts), strict=True)
-        pools = [parts.scoring.pool, *([parts.episodes.pool] if parts.episodes else [])]
-        imported = [file for pool in pools for file in pool.loaded["files"]]
-        sources = read_sources(task, imported) | sources
-        for table in tables:
-            check_answers(table, task)
+        if request["teacher"]:
+            check_teacher(tokenizer, Path(request["teacher"]))
+        measured = list(map(measure, prompts))
+        imported = parts.episodes.pool.loaded["files"] if parts.episodes else []
+        sources = read_sources(task, [*imported, *parts.scorings.imported_files()]) | sources
+        check_answers(tables, task)
         if parts.episodes:
             codec = TurnCodec(tokenizer, prompts[0].template_arguments(0))
             if parts.episodes.has_step:
                 codec.check("user")
             else:
-                codec.check("tool", ". A task.environment can parse it, and answer as the user")
+                codec.check("tool", ". A task.environment can parse calls, and answer as the user")
         size = 0
         if parts.episodes and task["environment"]:
             size = await environment_bytes(parts.episodes, prompts[0], request)
-        if request["try_reward"]:
-            for each, counts in zip(prompts, lengths, strict=True):
-                counts[0] = await try_row(parts, each, request["config"]["sampling"]["group_size"])
+        for held_out, table in enumerate(tables if request["try_reward"] else []):
+            for row in first_rows(table) if held_out or not task["has_examples"] else []:
+                length = await try_row(parts, row, request["config"], held_out=bool(held_out))
+                measured[held_out].lengths[row] = max(length, measured[held_out].lengths[row])
+    ends = [tokenizer.eos_token_id, *(token for each in measured for token in each.end_tokens)]
     return {
         "sources": sources,
-        "end_tokens": [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id],
-        "prompt_tokens": lengths[0],
-        "eval_prompt_tokens": lengths[1] if task["eval_data"] else [],
-        "largest_token": max(largest_tokens),
-        "prompt_ids": b"" if parts.episodes else ids[0],
+        "end_tokens": [token for token in dict.fromkeys(ends) if token is not None],
+        "prompt_tokens": measured[0].lengths,
+        "eval_prompt_tokens": measured[1].lengths if task["eval_data"] else [],
+        "largest_token": max(each.largest_token for each in measured),
+        "prompt_ids": b"" if parts.episodes else measured[0].ids,
         "environment_bytes": size,
+        "has_branching_rows": measured[0].has_branches,
+        "token_bytes": token_bytes(tokenizer) if request["config"]["sampling"]["stop"] else [],
     }
 
 
@@ -128,29 +126,20 @@ async def environment_bytes(episodes: Episodes, prompts: Prompts, request: dict[
     is_small = groups * config["sampling"]["group_size"] <= FEW_SAMPLES_IN_FLIGHT
     if is_small and not request["try_reward"] and config["rollout"]["memory"] in (None, "auto"):
         return episodes.pool.memory.largest()
-    episode = Episode(TurnCodec(prompts.tokenizer, {}))
+    episode = Episode(TurnCodec(prompts.tokenizer, {}), 1)
     await episodes.reset(episode, prompts.table.row(0))
     size = episodes.pool.memory.largest()
     await episodes.end(episode)
     return size
 
 
-def measure(prompts: Prompts) -> tuple[list[int], int, bytes]:
-    """Returns each prompt's length, the largest token id, and all the ids if they are few."""
-    kept = array("i")
-    lengths: list[int] = []
-    largest_token = 0
-    rows = range(len(prompts.table.rows))
-    for start in rows[::ROWS_AT_ONCE]:
-        for ids in prompts.encode(rows[start : start + ROWS_AT_ONCE]):
-            lengths.append(len(ids))
-            largest_token = max(largest_token, max(ids))
-            if len(kept) <= MOST_IDS_KEPT:
-                kept.extend(ids)
-    return lengths, largest_token, kept.tobytes() if len(kept) <= MOST_IDS_KEPT else b""
+def check_answers(tables: list[Table], task: dict[str, Any]) -> None:
+    for table in tables[task["has_examples"] :]:  # SFT scores no training row.
+        for part in parts_of(table, task):
+            check_answers_of(part.table, part.task)
 
 
-def check_answers(table: Table, task: dict[str, Any]) -> None:
+def check_answers_of(table: Table, task: dict[str, Any]) -> None:
     """Refuses a row without a usable answer, which a built-in reward would silently score 0."""
     used = {reward["function"] for reward in task["reward"]} & builtin.REWARDS.keys()
     for index in range(len(table.rows) if used else 0):
@@ -168,32 +157,35 @@ def check_answers(table: Table, task: dict[str, Any]) -> None:
         )
 
 
-async def try_row(parts: Task, prompts: Prompts, samples: int) -> int:
-    """Plays and scores row 0. Returns its prompt's length, with what an environment adds to it."""
-    row = prompts.table.row(0)
+async def try_row(parts: Task, index: int, config: dict[str, Any], *, held_out: bool) -> int:
+    """Plays and scores a row. Returns its prompt's length, with what an environment adds to it."""
+    prompts, scoring = (await parts.prompts)[held_out], parts.scorings.of(index, held_out=held_out)
+    row, samples = prompts.table.row(index), config["sampling"]["group_size"]
     ids = prompts.tokenizer.encode(DUMMY_COMPLETION, add_special_tokens=False)
     context = (
-        f"with the completion {DUMMY_COMPLETION!r} for row 0 of {Path(prompts.table.source).name}"
+        f"with the completion {DUMMY_COMPLETION!r} for row 0 of {file_of(prompts.table, index)}"
     )
     episodes, observation = [], ""
     if parts.episodes:
-        codec = TurnCodec(prompts.tokenizer, prompts.template_arguments(0))
-        episodes = [Episode(codec) for _ in range(samples)]
+        codec = TurnCodec(prompts.tokenizer, prompts.template_arguments(index))
+        limit = max_new_tokens(config, held_out=held_out)
+        episodes = [Episode(codec, limit) for _ in range(samples)]
         try:
             observation = await parts.episodes.begin(episodes, row)
         except UserError as error:
-            raise UserError(f"{prompts.table.place(0)}: {error}") from None
+            raise UserError(f"{prompts.table.place(index)}: {error}") from None
         for episode in episodes:
             await parts.episodes.play(episode, ids)
             await parts.episodes.end(episode)
             if episode.error:
                 raise UserError(f"task.environment: {context}, {episode.error}")
-    read = read_samples(prompts, 0, [ids] * samples, episodes, in_thought=False)
-    group = parts.scoring.group_of(row, row[prompts.field], read, 0)
-    scores = await parts.scoring.score(group, episodes)
+    read = read_samples(prompts, index, [ids] * samples, episodes, in_thought=False)
+    group = scoring.group_of(row, prompts.given(index), read, 0)
+    scores = await scoring.score(group, episodes)
     if scores.error not in ("", NO_SCORE):
         raise UserError(f"task.reward: {context}, {scores.error}")
-    print(f"reward  {scores.rewards[0]} {context}", file=sys.stderr)
-    if scores.error:
+    if scoring.parts:
+        print(f"reward  {scores.rewards[0]} {context}", file=sys.stderr)
+    if scoring.parts and scores.error:
         print(f"warning: {NO_SCORE}; in a run, such a sample has failed", file=sys.stderr)
-    return len(prompts.encode([0], observation)[0])
+    return len(prompts.encode([index], observation)[0])

@@ -6,13 +6,14 @@ from array import array
 from dataclasses import dataclass
 from typing import Any
 
+from .chat.examples import Examples
 from .chat.turn_codec import TurnCodec
 from .completions import read_samples
 from .episodes import Episode
 from .errors import UserError
 from .link import Link
 from .shown import SAMPLES_SHOWN, shown_sample
-from .task import Task
+from .task import Task, max_new_tokens
 
 
 @dataclass
@@ -37,6 +38,7 @@ class PromptWorker:
         self.starts = [0, *itertools.accumulate(lengths)]
         # This list, like task.prompts, is indexed by `held_out`: training first, then evaluation.
         self.samples = [config["sampling"]["group_size"], config["eval"]["samples"]]
+        self.max_tokens = [max_new_tokens(config, held_out=each) for each in (False, True)]
         self.leases: dict[int, Lease] = {}
         self.link = link
 
@@ -56,11 +58,15 @@ class PromptWorker:
             known = self.pretokenized_ids[self.starts[body["row"]] : self.starts[body["row"] + 1]]
             return self.link.send("prompt", recovery, {"lease": body["lease"]}, known)
         prompts, lease = (await self.task.prompts)[held_out], Lease([])
+        if isinstance(prompts, Examples):
+            return self.send_example(recovery, body, prompts)
         try:
             if self.task.episodes:
                 arguments = prompts.template_arguments(body["row"])
                 codec = TurnCodec(prompts.tokenizer, arguments, self.end_tokens)
-                lease.episodes = [Episode(codec) for _ in range(self.samples[held_out])]
+                lease.episodes = [
+                    Episode(codec, self.max_tokens[held_out]) for _ in range(self.samples[held_out])
+                ]
                 earlier = self.leases.get(body["lease"])
                 self.leases[body["lease"]] = lease
                 try:
@@ -77,6 +83,26 @@ class PromptWorker:
         self.link.send(
             "prompt", recovery, {"lease": body["lease"], "error": error}, array("i", ids)
         )
+
+    def send_example(self, recovery: int, body: dict[str, Any], examples: Examples) -> None:
+        row, decode = body["row"], examples.tokenizer.decode
+        paths = examples.paths(row)
+        is_sampled = body["held_out"] and self.task.scorings.of(row, held_out=True).names
+        last, start = paths[-1].ids, paths[-1].targets[-1][0]
+        example = {
+            "lease": body["lease"],
+            "paths": [
+                {
+                    "length": len(path.ids),
+                    "targets": [{"begin": b, "end": e} for b, e in path.targets],
+                }
+                for path in paths
+            ],
+            "shown": shown_sample(decode(last[:start]), decode(last[start:]), None, None),
+        }
+        tokens = array("i", itertools.chain.from_iterable(path.ids for path in paths))
+        prompt = array("i", examples.encode([row])[0] if is_sampled else [])
+        self.link.send("example", recovery, example, tokens, prompt)
 
     async def play(self, recovery: int, body: dict[str, Any], _arrays: list[bytes]) -> None:
         assert self.task.episodes
@@ -110,8 +136,9 @@ class PromptWorker:
         samples = read_samples(prompts, body["row"], ids, lease.episodes, in_thought=in_thought)
         step = self.first_step + body["version"]
         row = prompts.table.row(body["row"])
-        group = self.task.scoring.group_of(row, row[prompts.field], samples, step)
-        scores = await self.task.scoring.score(group, lease.episodes, held_out=held_out)
+        scoring = self.task.scorings.of(body["row"], held_out=held_out)
+        group = scoring.group_of(row, prompts.given(body["row"]), samples, step)
+        scores = await scoring.score(group, lease.episodes, held_out=held_out)
         texts = prompts.tokenizer.batch_decode(
             ids[:SAMPLES_SHOWN], skip_special_tokens=not lease.episodes
         )

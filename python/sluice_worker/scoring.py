@@ -33,6 +33,7 @@ class Scores:
     metrics: dict[str, float] = field(default_factory=dict)
     # The scores from the reward that decides whether a sample passes.
     judged: list[float | None] = field(default_factory=list)
+    broken: list[int] = field(default_factory=list)  # The samples whose episodes failed.
 
 
 @dataclass
@@ -55,12 +56,10 @@ class Scoring:
         self.weights = [reward["weight"] for reward in task["reward"]]
         rewards = [reward["function"] for reward in task["reward"]]
         self.names = short_names(rewards)
-        self.pass_by = request["config"]["eval"]["pass_by"]
         self.parts = [*self.names, *([self.own_part] if self.own_part else [])]
-        if self.pass_by and self.pass_by not in self.parts:
-            raise UserError(
-                f"eval.pass_by: expected one of {', '.join(self.parts)}, not {self.pass_by!r}"
-            )
+        pass_by = request["config"]["eval"]["pass_by"]
+        self.pass_by = pass_by if pass_by in self.parts else None
+        self.needs_scores = train["algorithm"] != "distill"  # Distillation only logs them.
         self.filter = task["filter"]
         setup = {
             "rewards": rewards,
@@ -99,7 +98,7 @@ class Scoring:
         count = len(group["samples"])
         calls = (self.run_reward(index, group) for index in range(len(self.names)))
         results = await asyncio.gather(*calls)
-        scores = self.combine(results, episodes)
+        scores = self.combine(results, episodes, count, is_needed=self.needs_scores or held_out)
         if held_out:
             scores.judged = self.judge(scores.rewards, results, episodes)
         else:
@@ -110,7 +109,8 @@ class Scoring:
             reply = await self.pool.call({"function": len(self.names), "group": group})
             name = self.filter.rpartition("/")[2]
             if "error" in reply:
-                return Scores([None] * count, f"the filter {name} failed: {reply['error']}")
+                error = f"the filter {name} failed: {reply['error']}"
+                return Scores([None] * count, error, broken=list(range(count)))
             scores.filtered = "" if reply["result"] else f"rejected by {name}"
         return scores
 
@@ -175,11 +175,19 @@ class Scoring:
             result.logged = logs_of(together)
         return result
 
-    def combine(self, results: list[Result], episodes: Sequence[EpisodeRecord]) -> Scores:
+    def combine(
+        self,
+        results: list[Result],
+        episodes: Sequence[EpisodeRecord],
+        count: int,
+        *,
+        is_needed: bool,
+    ) -> Scores:
         scores = Scores([], metrics=episode_metrics(episodes))
+        scores.broken = [sample for sample, each in enumerate(episodes) if each.error]
         if own := [each.reward for each in episodes if each.reward is not None and not each.error]:
             scores.metrics[f"rewards/{self.own_part}"] = fmean(own)
-        for sample in range(len(episodes) or len(results[0].outcomes)):
+        for sample in range(count):
             error, earned = (
                 (episodes[sample].error, episodes[sample].reward) if episodes else ("", None)
             )
@@ -190,7 +198,7 @@ class Scoring:
                 (w * value for w, value in weighted if isinstance(value, float)), earned or 0.0
             )
             scores.rewards.append(None if error else total)
-            scores.error = scores.error or error
+            scores.error = scores.error or (error if is_needed or error != NO_SCORE else "")
 
         for name, result in zip(self.names, results, strict=True):
             if numbers := [value for value in result.outcomes if isinstance(value, float)]:
@@ -223,9 +231,21 @@ def episode_metrics(episodes: Sequence[EpisodeRecord]) -> dict[str, float]:
     }
 
 
+def all_rewards(task: dict[str, Any]) -> list[dict[str, Any]]:
+    """Returns the task's rewards, and those of its data sets."""
+    mixes = [data for data in (task["data"], task["eval_data"]) if isinstance(data, list)]
+    own = [reward for mix in mixes for entry in mix for reward in entry.get("reward", [])]
+    return [*task["reward"], *own]
+
+
+def is_reward_optional(config: dict[str, Any]) -> bool:
+    """Returns whether an agent or an environment may leave an episode without a reward."""
+    return bool(all_rewards(config["task"])) or config["train"]["algorithm"] == "distill"
+
+
 def read_sources(task: dict[str, Any], imported: Iterable[str] = ()) -> dict[str, bytes]:
     """Reads the user's files once, so that a later edit does not reach new processes."""
-    functions = [reward["function"] for reward in task["reward"]]
+    functions = [reward["function"] for reward in all_rewards(task)]
     functions += [task["filter"] or "", task["environment"] or "", *task["tools"]]
     functions += [task["agent"]] if isinstance(task["agent"], str) else []
     sources = [*(function.rpartition(":")[0] for function in functions), *imported]

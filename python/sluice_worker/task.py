@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .chat.examples import Examples
 from .chat.prompts import Prompts, has_turns
 from .data.table import Table
 from .deadlines import within
 from .episodes import Episodes
 from .errors import UserError
 from .model_files import load_tokenizer, stop_template_clock
-from .scoring import Scoring
+from .scorings import Scorings
 
 
 @dataclass
@@ -21,7 +22,7 @@ class Task:
     # The training prompts, then any held-out prompts. They are ready once transformers has been
     # imported.
     prompts: asyncio.Task[list[Prompts]]
-    scoring: Scoring
+    scorings: Scorings
     episodes: Episodes | None
 
 
@@ -34,8 +35,9 @@ async def tokenizer_within(seconds: float, model: Path) -> Any:
         ) from None
 
 
-def common_columns(tables: list[Table]) -> list[str]:
-    return [name for name in tables[0].columns if name in tables[-1].columns]
+def max_new_tokens(config: dict[str, Any], *, held_out: bool) -> int:
+    own = config["eval"]["max_new_tokens"]
+    return int(own if held_out and own != "auto" else config["sampling"]["max_new_tokens"])
 
 
 @contextlib.asynccontextmanager
@@ -55,8 +57,9 @@ async def open_task(
         async def read_prompts() -> list[Prompts]:
             loaded_tokenizer = await tokenizer
             stop_template_clock(request["started"])
-            return [Prompts(table, loaded_tokenizer, task, tools) for table in tables]
+            kind = Examples if task["has_examples"] else Prompts
+            return [kind(table, loaded_tokenizer, task, tools) for table in tables]
 
-        scoring = Scoring(request, common_columns(tables), len(tables[0].rows), sources)
-        await pools.enter_async_context(scoring.pool)
-        yield Task(asyncio.create_task(read_prompts()), scoring, episodes)
+        scorings = Scorings(request, tables, sources)
+        await pools.enter_async_context(scorings.running())
+        yield Task(asyncio.create_task(read_prompts()), scorings, episodes)

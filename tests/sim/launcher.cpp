@@ -104,8 +104,10 @@ void LauncherHost::show_step(const StepRecord& step) {
   spdlog::info("step {} is recorded", step.step.value);
   const Metrics& metrics = step.summary.metrics;
   const int bound = stage_.scenario.config.gate.max_staleness;
-  if (bound > 0 && metrics.at("staleness") == bound)
+  if (bound > 0 && metrics.contains("staleness") && metrics.at("staleness") == bound)
     ++stage_.counters["steps at the staleness bound"];
+  if (stage_.scenario.config.is_supervised()) ++stage_.counters["steps of SFT"];
+  if (stage_.scenario.config.has_fixed_versions()) ++stage_.counters["steps with fixed versions"];
   if (metrics.at("checkpoint_wait") > 0.1)
     ++stage_.counters["updates that waited for a checkpoint"];
 }

@@ -42,11 +42,17 @@ struct LearnerHost final : Host<Actor> {
 
   Loaded run(LoadJob job) {
     if (const auto damage = checkpointer.before_load(job.step)) return {.damage = *damage};
+    Frame groups;
+    try {
+      groups = checkpointer.read_groups(job);
+    } catch (const Damaged& error) {
+      return {.damage = error.what()};
+    }
     batch.clear();
     const fs::path file = checkpointer.folder_of(job.step) / kTensorFiles[0];
     const WeightsId loaded = job.step == Step{} ? 0 : std::stoi(stage.disk.read_all(file));
     stage.oracle.check_loaded(loaded, job.step);
-    return {publish(loaded), stage.process_groups.found()};
+    return {publish(loaded), stage.process_groups.found(), "", groups};
   }
   Accumulated run(const AccumulateJob& job) {
     batch.insert(batch.end(), job.groups.begin(), job.groups.end());
@@ -90,12 +96,13 @@ struct LearnerHost final : Host<Actor> {
     return updated;
   }
 
-  SnapshotTaken run(SnapshotJob /*job*/) {
+  SnapshotTaken run(const SnapshotJob& job) {
     const auto snapshot = checkpointer.new_snapshot();
     for (int part = 0; part < kShardParts; ++part) {
       snapshot->begin_part();
       for (const char* file : kTensorFiles) snapshot->add(file, Frame(tensor, nullptr));
     }
+    snapshot->add(kGroupsFile, job.groups);
     return {snapshot, kShardParts};
   }
   [[nodiscard]] Written run(const WriteJob& job) const { return checkpointer.write(job); }
@@ -156,8 +163,8 @@ std::unique_ptr<Process> make_learner_host(Stage& stage, const Origin& origin) {
   if (origin.sender.name == kLearner) {
     return std::make_unique<LearnerHost<Learner>>(stage, Learner(settings), origin);
   }
-  return std::make_unique<LearnerHost<LearnerRank>>(stage, LearnerRank(settings.micro_batch_tokens),
-                                                    origin);
+  return std::make_unique<LearnerHost<LearnerRank>>(
+      stage, LearnerRank(settings.micro_batch_tokens, settings.keeps_order), origin);
 }
 
 }  // namespace sluice::sim

@@ -1,4 +1,4 @@
-// Usage: simulate [--large] [COUNT [FIRST]]
+// Usage: simulate [--large] [--reproducible] [COUNT [FIRST]]
 // Runs COUNT seeds (default 500), starting at seed FIRST (default 0), and exits with status 1 at
 // the first violation. With SPDLOG_LEVEL=info, debug or trace, it logs what happens.
 
@@ -28,7 +28,7 @@ struct TrialLocator : spdlog::custom_flag_formatter {
   inline static const World* world = nullptr;
 };
 
-int simulate(Size size, std::int64_t count, std::int64_t first) {
+int simulate(Size size, bool only_reproducible, std::int64_t count, std::int64_t first) {
   auto formatter = std::make_unique<spdlog::pattern_formatter>();
   formatter->add_flag<TrialLocator>('*').set_pattern("%*: %v");
   spdlog::set_formatter(std::move(formatter));
@@ -39,7 +39,7 @@ int simulate(Size size, std::int64_t count, std::int64_t first) {
   std::uint64_t digest = 0;
   double seconds = 0;
   for (std::int64_t seed = first; seed < first + count; ++seed) {
-    Simulation simulation(seed, size, counters);
+    Simulation simulation(seed, size, only_reproducible, counters);
     TrialLocator::seed = seed;
     TrialLocator::world = &simulation.world();
     try {
@@ -65,6 +65,7 @@ int main(int argc, char** argv) {
   using namespace sluice::sim;
   std::vector<std::string> words(argv + 1, argv + argc);
   const Size size = std::erase(words, "--large") > 0 ? Size::kLarge : Size::kSmall;
-  return simulate(size, words.empty() ? 500 : std::stoll(words[0]),
+  const bool only_reproducible = std::erase(words, "--reproducible") > 0;
+  return simulate(size, only_reproducible, words.empty() ? 500 : std::stoll(words[0]),
                   words.size() > 1 ? std::stoll(words[1]) : 0);
 }

@@ -47,6 +47,7 @@ WeightsId Oracle::train(WeightsId parent, const std::vector<Group>& batch, Step 
   for (const Group& any : batch) {
     const TrajectoryTree& tree = std::get<TextGroup>(any).tree;
     child.rows.insert(tree.tokens[0]);
+    if (scenario_.config.is_supervised()) continue;
     const std::vector<Token> sampled = sampled_tokens(tree);
     if (scenario_.config.task.has_agent()) {
       require(std::ssize(sampled) == kCallsOfAnEpisode * scenario_.config.sampling.group_size *
@@ -112,7 +113,11 @@ void Oracle::check_finished() {
           "each version that is due is evaluated once");
   if (disk_.has_spoiled(store_.folder_of(last))) return;
   const Checkpoint checkpoint = store_.read(last, std::ssize(scenario_.rows));
-  require(checkpoint.data.unfinished.empty(), "a finished trial leaves no prompt unfinished");
+  const GateOptions& gate = scenario_.config.gate;
+  require(
+      std::ssize(checkpoint.data.unfinished) ==
+          (scenario_.config.has_fixed_versions() ? gate.max_staleness * gate.groups_per_step : 0),
+      "a finished trial leaves no prompt unfinished, but those that it has sampled ahead");
   require(std::ssize(read_ledger()) == checkpoint.journal.ledger, "nothing follows the last step");
 }
 
@@ -140,7 +145,9 @@ std::vector<LedgerRow> Oracle::read_ledger() const {
     ledger.push_back({{row["step"]},
                       {row["epoch"], row["prompt"]},
                       trained ? Outcome::kTrained : Outcome::kFailed,
-                      std::nullopt,
+                      row["min_version"].is_null()
+                          ? std::nullopt
+                          : std::optional(VersionRange{{row["min_version"]}, {row["max_version"]}}),
                       trained ? "" : row["reason"]});
   }
   return ledger;
@@ -181,15 +188,47 @@ void Oracle::check_checkpoint(Step step, const std::vector<LedgerRow>& ledger) c
     }
   }
   std::multiset<PromptId> drawn;
-  PromptOrder order(std::ssize(scenario_.rows), scenario_.config.task.shuffle,
-                    scenario_.config.seed);
+  PromptOrder order(scenario_.inputs.parts(), scenario_.config.task.shuffle, scenario_.config.seed);
   while (order.drawn() < checkpoint.data.drawn) drawn.insert(order.next());
   require(accounted == drawn, "each prompt that was drawn has ended once or is unfinished");
 
+  if (scenario_.config.keeps_order())
+    check_schedule(std::span(ledger).first(checkpoint.journal.ledger));
   require(std::ssize(trained) == step.value, "the ledger ends with the checkpoint's step");
   for (; weights != 0; weights = family_[weights].parent) {
     require(trained[family_[weights].version] == family_[weights].rows,
             "the ledger says what the weights were trained on");
+  }
+}
+
+// Works out each trained prompt's step and version from the order of drawing alone. After a step
+// that was not finite, the versions are newer.
+void Oracle::check_schedule(std::span<const LedgerRow> ledger) const {
+  const Config& config = scenario_.config;
+  std::map<PromptId, const LedgerRow*> ends;
+  bool is_shifted = false;
+  for (const LedgerRow& row : ledger) {
+    ends[row.prompt] = &row;
+    is_shifted |= row.reason.find("not finite") != std::string::npos;
+    require(!config.gate.reproducible || row.reason.find("attempts failed") == std::string::npos,
+            "no crash decides what a reproducible trial trains on");
+  }
+  std::int64_t left = std::ranges::count(ledger, Outcome::kTrained, &LedgerRow::outcome);
+  PromptOrder order(scenario_.inputs.parts(), config.task.shuffle, config.seed);
+  for (std::int64_t place = 0; left > 0;) {
+    const auto end = ends.find(order.next());
+    require(end != ends.end(), "no prompt is trained before an earlier one has ended");
+    const LedgerRow& row = *end->second;
+    if (row.outcome != Outcome::kTrained) continue;
+    --left;
+    const Step step{(place++ / config.gate.groups_per_step) + 1};
+    require(row.step == step, "a prompt's step follows from its place");
+    if (!config.has_fixed_versions() || !row.versions) continue;
+    const PolicyVersion version{
+        std::max<std::int64_t>(0, step.value - 1 - config.gate.max_staleness)};
+    require(row.versions->oldest == row.versions->newest &&
+                (is_shifted || row.versions->oldest == version),
+            "a prompt's version follows from its place");
   }
 }
 

@@ -69,6 +69,7 @@ class Oracle {
   [[nodiscard]] bool descends(WeightsId weights, WeightsId ancestor) const;
   [[nodiscard]] std::vector<LedgerRow> read_ledger() const;
   void check_checkpoint(Step step, const std::vector<LedgerRow>& ledger) const;
+  void check_schedule(std::span<const LedgerRow> ledger) const;
   void check_excuse(const LedgerRow& row) const;
 
   const Scenario& scenario_;

@@ -6,7 +6,7 @@ namespace sluice::sim {
 
 using namespace std::chrono_literals;
 
-Scenario::Scenario(Rng& rng, Size extent)
+Scenario::Scenario(Rng& rng, Size extent, bool only_reproducible)
     : size(extent),
       rows(size == Size::kLarge ? 3000 : rng.from(3, 20)),
       calm(rng.chance(0.15)),
@@ -38,7 +38,10 @@ Scenario::Scenario(Rng& rng, Size extent)
   change_what_is_free(rng);
 
   using enum Row;
-  const bool poison = size == Size::kSmall && rng.chance(0.15);
+  const bool reproducible = only_reproducible || (size == Size::kSmall && rng.chance(0.2));
+  config.gate.reproducible = reproducible;
+  // A reproducible trial never gives a prompt up for its crashes.
+  const bool poison = size == Size::kSmall && rng.chance(0.15) && !reproducible;
   for (std::size_t row = 1; row < rows.size(); ++row) {
     if (rng.chance(0.2)) rows[row] = rng.among({kSlow, kFiltered, kUnscorable, kTooLong});
   }
@@ -53,6 +56,13 @@ Scenario::Scenario(Rng& rng, Size extent)
   }
 
   if (size == Size::kSmall && rng.chance(0.3)) config.task.agent_function = "simulated";
+  if (size == Size::kSmall && !config.task.has_agent() && !poison && !only_reproducible &&
+      rng.chance(0.15)) {
+    config.objective.algorithm = Algorithm::kSft;
+    if (!config.has_servers()) change_what_is_free(rng);
+  }
+  if (const auto count = std::ssize(rows); size == Size::kSmall && rng.chance(0.3))
+    inputs.mix = {{"a", 0, 2, 1}, {"b", 2, count - 2, rng.among({0.5, 3.0})}};
 
   if (calm) return;
   fault_rates = {.loss = rng.among({0.0, 0.02, 0.2}),
@@ -63,11 +73,13 @@ Scenario::Scenario(Rng& rng, Size extent)
 }
 
 void Scenario::change_what_is_free(Rng& rng) {
-  config.gate.max_staleness = rng.from(0, 3);
+  if (!config.has_fixed_versions()) config.gate.max_staleness = rng.from(0, 3);
   config.learner.count = rng.among({1, 1, 2, 3});
   config.learner.shard = rng.chance(0.5);
   config.transport = rng.among({Transport::kSharedMemory, Transport::kNccl});
-  const bool shares_a_gpu = hosts.empty() && config.learner.count == 1 && rng.chance(0.6);
+  const bool shares_a_gpu =
+      hosts.empty() && config.learner.count == 1 && rng.chance(0.6) && config.has_servers();
+  if (!config.has_servers()) config.transport = Transport::kSharedMemory;
   if (shares_a_gpu) config.transport = Transport::kCudaIpc;
   config.serving.take_turns = shares_a_gpu && rng.chance(0.6);
   config.serving.update_in_place = !config.serving.takes_turns() && rng.chance(0.5);

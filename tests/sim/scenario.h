@@ -37,7 +37,7 @@ inline constexpr std::int64_t kCallsOfAnEpisode = 2;
 
 // The trial's settings and the faults that a seed selects for one simulation.
 struct Scenario {
-  Scenario(Rng& rng, Size extent);
+  Scenario(Rng& rng, Size extent, bool only_reproducible);
   void change_what_is_free(Rng& rng);  // Changes the settings that a user may change on a resume.
   void change_live(Rng& rng);          // Changes settings as `sluice scale` and `sluice set` do.
   // Returns whether a row kills or hangs a process.

@@ -11,8 +11,8 @@ namespace sluice::sim {
 // the trial must finish.
 class Simulation : private World::Observer {
  public:
-  Simulation(std::int64_t seed, Size size, Counters& counters)
-      : stage_(seed, size, *this, counters) {}
+  Simulation(std::int64_t seed, Size size, bool only_reproducible, Counters& counters)
+      : stage_(seed, size, only_reproducible, *this, counters) {}
 
   void run();  // Throws Violation if a guarantee is broken.
   [[nodiscard]] const World& world() const { return stage_.world; }

@@ -14,8 +14,12 @@ using Counters = std::map<std::string, std::int64_t>;
 
 // The state that all parts of one simulation share.
 struct Stage {
-  Stage(std::int64_t seed, Size size, World::Observer& observer, Counters& totals)
-      : rng(seed), scenario(rng, size), world(rng, scenario, observer), counters(totals) {}
+  Stage(std::int64_t seed, Size size, bool only_reproducible, World::Observer& observer,
+        Counters& totals)
+      : rng(seed),
+        scenario(rng, size, only_reproducible),
+        world(rng, scenario, observer),
+        counters(totals) {}
 
   Rng rng;
   Scenario scenario;

@@ -24,7 +24,17 @@ struct WorkerHost final : Process {
     std::visit([&](const auto& body) { on(envelope.origin.recovery, body); }, envelope.message);
   }
   void on(Recovery recovery, const FetchPrompt& fetch) {
-    send(recovery, Prompt{fetch.lease, Array<Token>({static_cast<Token>(fetch.row)})});
+    const auto row = static_cast<Token>(fetch.row);
+    if (!stage.scenario.config.is_supervised())
+      return send(recovery, Prompt{fetch.lease, Array<Token>({row})});
+    // The example has two paths. Every other held-out one has a reward too.
+    const Example example{fetch.lease,
+                          {{2, {{1, 2}}}, {3, {{2, 3}}}},
+                          {},
+                          Array<Token>({row, 0, row, 1, 0}),
+                          fetch.held_out && row % 2 == 1 ? Array<Token>({row}) : Array<Token>()};
+    stage.world.after(stage.rng.up_to(200ms), *this,
+                      [this, recovery, example] { send(recovery, example); });
   }
   void on(Recovery recovery, const Score& asked) { score(recovery, asked.lease, asked.row); }
   void on(Recovery recovery, const RunEpisodes& run) {

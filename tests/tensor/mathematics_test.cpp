@@ -82,7 +82,7 @@ TEST_CASE("the objective and its gradient match a scalar loop") {
   }
   const TokenScores scores{floats(columns[0]).requires_grad_(), floats(columns[1]),
                            floats(columns[2]), floats(columns[3]), floats(columns[4])};
-  const TokenLosses losses = decoupled_objective(scores, options);
+  const TokenLosses losses = token_losses(scores, options);
   losses.loss.sum().backward();
   REQUIRE(losses.dropped.any().item<bool>());
 
@@ -105,7 +105,7 @@ TEST_CASE("the objective and its gradient match a scalar loop") {
 TEST_CASE("a token with old log-prob -100 and new -1 is masked, and all stays finite") {
   const TokenScores scores{
       floats({-1, -1}).requires_grad_(), floats({-1, -1}), floats({-100, -1}), {}, floats({1, 1})};
-  const at::Tensor loss = decoupled_objective(scores, {}).loss.sum();
+  const at::Tensor loss = token_losses(scores, {}).loss.sum();
   loss.backward();
   CHECK(loss.item<double>() == -1);
   CHECK(scores.current.grad().equal(floats({0, -1})));

@@ -109,8 +109,21 @@ TEST_CASE("an agent's unanswered call moves to a new server, and its first answe
   CHECK(values_of(group.tree.tokens) == std::vector<Token>{1, 2, 4, 5, 6});
 }
 
+TEST_CASE("data sets take turns by their weights, also after a resume") {
+  const std::vector<SourceRows> sources{{"a", 0, 7, 0.2}, {"b", 7, 3, 0.5}, {"c", 10, 40, 0.3}};
+  PromptOrder order(sources, /*shuffle=*/true, /*seed=*/1);
+  std::set<PromptId> seen;
+  for (int drawn = 0, of_b = 0; drawn < 200;) {
+    const PromptId prompt = order.next();
+    REQUIRE(PromptOrder(sources, /*shuffle=*/true, /*seed=*/1, drawn++).next() == prompt);
+    REQUIRE(seen.insert(prompt).second);
+    of_b += prompt.row >= 7 && prompt.row < 10 ? 1 : 0;
+    REQUIRE(std::abs(of_b - (0.5 * drawn)) <= 1);
+  }
+}
+
 TEST_CASE("each epoch has every row once, in an order of its own") {
-  PromptOrder order(50, /*shuffle=*/true, /*seed=*/1);
+  PromptOrder order({{"", 0, 50}}, /*shuffle=*/true, /*seed=*/1);
   std::set<std::vector<std::int64_t>> orders;
   for (int epoch = 0; epoch < 3; ++epoch) {
     std::vector<std::int64_t> rows;

@@ -11,7 +11,7 @@
 namespace sluice {
 namespace {
 
-constexpr ModelLimits kLimits{.vocabulary = 1000, .context = 500};
+const ModelLimits kLimits{.vocabulary = 1000, .context = 500};
 
 SchedulerOptions blocks_of_four(int blocks) {
   SchedulerOptions options;
@@ -143,7 +143,7 @@ TEST_CASE("a group's prompt is computed once and its blocks are shared") {
   CHECK(server.scheduler.pools().full.free() == 100 - 5 - 8);
   CHECK(server.drain() == 8 * 2);
   CHECK(server.finished.at(1).lengths == std::vector(8, 3));
-  CHECK(server.finished.at(1).truncated == 8);
+  CHECK(server.finished.at(1).truncated.size() == 8);
   CHECK(server.scheduler.pools().full.free() == 100);
 }
 

@@ -22,7 +22,7 @@ struct Batch {
 
 template <class Value>
 void go_forward(const Batch& b, const Heads<Value>& output) {
-#pragma omp parallel for schedule(dynamic) if (b.runs.size() > 1)
+#pragma omp parallel for num_threads(thread_count()) schedule(dynamic) if (b.runs.size() > 1)
   for (std::int64_t task = 0; task < b.tasks; ++task) {
     HeadRun<Value> run(b.queries, b.keys, b.values, task % b.heads, b.longest_context);
     run.forward(b.runs[task / b.heads], output);
@@ -32,7 +32,8 @@ void go_forward(const Batch& b, const Heads<Value>& output) {
 template <class Value>
 void go_backward(const Batch& b, const Heads<Value>& gradient, const Heads<Value>& of_queries,
                  const Heads<float>& of_keys, const Heads<float>& of_values) {
-#pragma omp parallel for schedule(dynamic) ordered if (b.runs.size() > 1)
+#pragma omp parallel for num_threads(thread_count()) schedule(dynamic) \
+    ordered if (b.runs.size() > 1)
   for (std::int64_t task = 0; task < b.tasks; ++task) {
     HeadRun<Value> run(b.queries, b.keys, b.values, task % b.heads, b.longest_context);
     run.backward(b.runs[task / b.heads], gradient, of_queries);

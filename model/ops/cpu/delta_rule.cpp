@@ -240,7 +240,7 @@ class DeltaHead {
 // since they add to the same gradients.
 void for_each_head(std::int64_t trees, const DeltaNetSpec& spec, const auto& work) {
   const std::int64_t sharers = spec.value_heads / spec.key_heads;
-#pragma omp parallel for schedule(dynamic)
+#pragma omp parallel for num_threads(thread_count()) schedule(dynamic)
   for (std::int64_t task = 0; task < trees * spec.key_heads; ++task) {
     vectorized([&](auto /*lanes*/) {
       for (std::int64_t i = 0; i < sharers; ++i)

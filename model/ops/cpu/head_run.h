@@ -88,7 +88,8 @@ class HeadRun {
         const std::int64_t first = tile_group.tiles.front().first;
         const Part common{0, tile_group.tokens * heads_per_kv_, 0, tile_group.common};
         take_heads(queries_, first, common.rows, w_.queries);
-        if (tile_group.tokens == std::ssize(tile_group.tiles) && size_ == width_) {
+        if (tile_group.tokens == std::ssize(tile_group.tiles) && size_ == width_ &&
+            !is_batch_invariant()) {
           decode<kLanes>(tile_group.tiles, common);
         } else {
           attend(tile_group.tiles, common);
@@ -288,15 +289,19 @@ class HeadRun {
   void weigh(std::int64_t row, Seen seen) const {
     const auto term = terms_of(row, seen);
     Value* weights = w_.weights[row];
-    const std::int64_t count = seen.padded;
-    float total = 0;
-#pragma omp simd reduction(+ : total)
-    for (int i = 0; i < count; ++i) {
-      const float weight = term(i);
-      assign(weights[i], weight);
-      total += weight;
+    // Each place has its lane, so the total does not depend on how much padding follows.
+    std::array<float, kWidestVector> totals{};
+    for (int first = 0; first < seen.padded; first += kWidestVector) {
+#pragma omp simd
+      for (int lane = 0; lane < kWidestVector; ++lane) {
+        const float weight = term(first + lane);
+        assign(weights[first + lane], weight);
+        totals[lane] += weight;
+      }
     }
-    w_.totals[row] = total;
+    Register<kWidestVector> lanes;
+    std::memcpy(&lanes.values, totals.data(), sizeof totals);
+    w_.totals[row] = sum_of_lanes(lanes);
   }
 
   void softmax_backward_row(std::int64_t row, Seen seen) const {

@@ -19,15 +19,7 @@ namespace {
 // few rows at a time. A transposed left operand is copied too, in panels of kLeftWidth rows.
 constexpr std::int64_t kRightWords = 1 << 16;
 constexpr std::int64_t kLeftWords = 1 << 19;
-constexpr std::int64_t kDepthWords = 384;
 constexpr int kLeftWidth = 8 * kBlockRows;
-
-// Returns a size that splits `total` into equal parts, is a multiple of `unit`, and is at most
-// about `most`.
-std::int64_t even_part(std::int64_t total, std::int64_t most, std::int64_t unit) {
-  const std::int64_t parts = divide_rounding_up(total, std::max(most / unit, 1L) * unit);
-  return divide_rounding_up(total, parts * unit) * unit;
-}
 
 template <class Whole>
 Whole part_of(Whole whole, std::int64_t row, std::int64_t rows, std::int64_t column,
@@ -133,10 +125,7 @@ void multiply_slab(const LargeMatmul<Value, Result>& p) {
 
 template <class Value, class Result>
 void multiply_part(const LargeMatmul<Value, Result>& whole) {
-  constexpr bool kInParts = std::is_same_v<Result, float>;
-  INVARIANT(kInParts || whole.depth <= kDeepestInOneGo);
-  const std::int64_t depth =
-      kInParts ? even_part(whole.depth, kDepthWords * kPerWord<Value>, 32) : whole.depth;
+  const std::int64_t depth = whole.depth_at_once();
   const std::int64_t rows = even_part(whole.rows, kLeftWords / words_in<Value>(depth), kLeftWidth);
   for (std::int64_t row = 0; row < whole.rows; row += rows) {
     for (std::int64_t k = 0; k < whole.depth; k += depth) {
@@ -179,7 +168,7 @@ void multiply(const LargeMatmul<Value, Result>& matmul) {
   const std::int64_t rows = divide_rounding_up(matmul.rows, grid.first * kBlockRows) * kBlockRows;
   const std::int64_t columns = divide_rounding_up(matmul.columns, grid.second * kUnit) * kUnit;
   const std::int64_t parts = grid.first * grid.second;
-#pragma omp parallel for schedule(dynamic) if (parts > 1)
+#pragma omp parallel for num_threads(thread_count()) schedule(dynamic) if (parts > 1)
   for (std::int64_t index = 0; index < parts; ++index) {
     const auto part =
         part_of(matmul, index % grid.first * rows, rows, index / grid.first * columns, columns);
@@ -189,7 +178,7 @@ void multiply(const LargeMatmul<Value, Result>& matmul) {
 
 template <class Value, class Result>
 void multiply_each(std::span<const LargeMatmul<Value, Result>> matmuls) {
-#pragma omp parallel for schedule(dynamic) if (matmuls.size() > 1)
+#pragma omp parallel for num_threads(thread_count()) schedule(dynamic) if (matmuls.size() > 1)
   for (std::size_t index = 0; index < matmuls.size(); ++index) {
     const LargeMatmul<Value, Result>& p = matmuls[index];
     const bool is_skinny =

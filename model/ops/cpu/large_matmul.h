@@ -1,11 +1,25 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
+#include <type_traits>
 
 #include "model/ops/cpu/matmul.h"
+#include "runtime/base/errors.h"
+#include "runtime/base/number.h"
 
 namespace sluice::cpu {
+
+// A deeper matmul is summed in parts, so its result must be float32.
+inline constexpr std::int64_t kDeepestInOneGo = 3072;
+
+// Returns a size that splits `total` into equal parts, is a multiple of `unit`, and is at most
+// about `most`.
+inline std::int64_t even_part(std::int64_t total, std::int64_t most, std::int64_t unit) {
+  const std::int64_t parts = divide_rounding_up(total, std::max(most / unit, 1L) * unit);
+  return divide_rounding_up(total, parts * unit) * unit;
+}
 
 // Describes a CPU matmul of any size, left [rows, depth] times right [depth, columns], accumulated
 // in float32. Either operand may be transposed, but one of its two strides must be 1. An operand
@@ -20,10 +34,17 @@ struct LargeMatmul {
   Result* result;
   std::int64_t result_stride;
   bool adds = false;  // Whether to add to `result` rather than overwrite it.
-};
 
-// A deeper matmul is summed in parts, so its result must be float32.
-inline constexpr std::int64_t kDeepestInOneGo = 3072;
+  // Returns how many terms are summed in registers before their sum is added to the result. It does
+  // not depend on `rows`, so neither does any row's result.
+  [[nodiscard]] std::int64_t depth_at_once() const {
+    constexpr std::int64_t kBytes = 1536;
+    if constexpr (std::is_same_v<Result, float>)
+      return even_part(depth, kBytes / sizeof(Value), 32);
+    INVARIANT(depth <= kDeepestInOneGo);
+    return depth;
+  }
+};
 
 // Runs the matmul on all cores.
 template <class Value, class Result>

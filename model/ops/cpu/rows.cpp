@@ -38,7 +38,8 @@ template <class Value, class Kernel>
 void for_each_row(const Kernel& kernel, kernels::Extent extent) {
   constexpr std::int64_t kValuesAtOnce = 1 << 14;  // Fewer values are not worth waking a thread.
   const std::int64_t at_once = divide_rounding_up(kValuesAtOnce, extent.width);
-#pragma omp parallel for schedule(static) if (extent.rows >= 2 * at_once)
+#pragma omp parallel for num_threads(thread_count()) \
+    schedule(static) if (extent.rows >= 2 * at_once)
   for (std::int64_t first = 0; first < extent.rows; first += at_once) {
     vectorized([&, end = std::min(first + at_once, extent.rows)](auto /*lanes*/) {
       for (std::int64_t row = first; row < end; ++row) kernel.template run<Value>(row, Core());

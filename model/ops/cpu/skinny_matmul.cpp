@@ -19,15 +19,20 @@ void multiply_outputs(const LargeMatmul<Value, Result>& p, const float* tokens,
   alignas(64) std::array<float, kOutputsAtOnce * kMaxSkinnyRows> sums;
   alignas(64) std::array<float, kOutputsAtOnce * kMaxSkinnyRows> by_token;
   const std::int64_t words = words_in<Value>(p.depth);
+  // Summing in the large matmul's parts gives its bits, but reads the weight less smoothly.
+  const std::int64_t at_once = is_batch_invariant() ? words_in<Value>(p.depth_at_once()) : words;
   const std::int64_t stride = divide_rounding_up<std::int64_t>(p.rows, kWidth) * kWidth;
   const std::int64_t outputs = std::min(kOutputsAtOnce, p.columns - first);
   for (std::int64_t output = 0; output < outputs; output += kBlockRows) {
     for (std::int64_t token = 0; token < p.rows; token += kWidth) {
-      multiply_columns<Arithmetic, kWidth / Arithmetic::kLanes>(
-          {std::min<std::int64_t>(kBlockRows, outputs - output), words, kWidth,
-           as_words(p.right.from(0, first + output).transposed()), tokens + (token * words), kWidth,
-           &sums[(output * stride) + token], stride},
-          0);
+      for (std::int64_t word = 0; word < words; word += at_once) {
+        multiply_columns<Arithmetic, kWidth / Arithmetic::kLanes>(
+            {std::min<std::int64_t>(kBlockRows, outputs - output), std::min(at_once, words - word),
+             kWidth, as_words(p.right.from(0, first + output).transposed()).from(0, word),
+             tokens + (token * words) + (word * kWidth), kWidth, &sums[(output * stride) + token],
+             stride, /*adds=*/word > 0},
+            0);
+      }
     }
   }
   transpose(sums.data(), stride, outputs, p.rows, by_token.data(), kOutputsAtOnce);
@@ -72,7 +77,7 @@ void multiply_from(std::int64_t first, const LargeMatmul<Value, Result>& p, cons
 template <class Value, class Result>
 void skinny_matmul(const LargeMatmul<Value, Result>& matmul) {
   constexpr std::int64_t kWorthThreads = 1 << 16;
-#pragma omp parallel if (matmul.depth * matmul.columns >= kWorthThreads)
+#pragma omp parallel num_threads(thread_count()) if (matmul.depth * matmul.columns >= kWorthThreads)
   {
     // Each core packs its own copy, so that no core waits.
     const float* tokens = transposed_tokens(matmul);

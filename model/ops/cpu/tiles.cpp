@@ -11,6 +11,7 @@ namespace sluice::cpu {
 
 TileGroup first_group(std::span<const Tile> tiles) {
   TileGroup tile_group{tiles.first(1), tiles.front().count, 0};
+  if (is_batch_invariant()) return tile_group;
   for (const Tile& next : tiles.subspan(1)) {
     const std::int64_t common = next.shared / kWidestVector * kWidestVector;
     const bool is_alike = tile_group.common == 0 ? common > 0 : common == tile_group.common;
@@ -25,13 +26,15 @@ Tiles::Tiles(std::span<const Span> spans, std::optional<std::int64_t> window) {
   const std::int64_t reach = window.value_or(INT32_MAX);
   // With a sliding window, a context starts at a multiple of this. Consecutive tiles then mostly
   // start at the same place, and so share the keys and values that were gathered for the first.
-  const std::int64_t start_step = std::max(kTileTokens, reach / 4);
+  const std::int64_t start_step = is_batch_invariant() ? 1 : std::max(kTileTokens, reach / 4);
   std::span<const std::int64_t> last;
   for (const Span& span : spans) {
     const std::span<const std::int64_t> slots = contexts_.emplace_back(span.context.slots());
-    for (std::int64_t done = 0; done < span.count; done += kTileTokens) {
-      const std::int64_t count = std::min(kTileTokens, span.count - done);
+    for (std::int64_t done = 0; done < span.count; done += tiles_.back().count) {
       const std::int64_t before = span.context.size() - span.count + done;
+      std::int64_t count = std::min(kTileTokens, span.count - done);
+      // For batch invariance, each token's places are counted from the start of its own window.
+      if (is_batch_invariant() && before + count > reach) count = 1;
       const std::int64_t start = std::max<std::int64_t>(0, before + 1 - reach);
       const auto context = slots.first(before + count).subspan(start - (start % start_step));
       const std::int64_t shared = context.data() == last.data()
@@ -47,7 +50,8 @@ Tiles::Tiles(std::span<const Span> spans, std::optional<std::int64_t> window) {
 
 std::vector<std::span<const Tile>> Tiles::runs(std::int64_t kv_heads) const {
   constexpr std::int64_t kWorthThreads = 1 << 9;
-  const std::int64_t threads = thread_count();
+  // The runs decide the order of the backward pass's sums.
+  const std::int64_t threads = determinism() == Determinism::kRepeatable ? 8 : thread_count();
   const std::int64_t wanted =
       work_ < kWorthThreads ? 1 : threads * divide_rounding_up(4L, kv_heads);
   std::vector<std::span<const Tile>> runs;

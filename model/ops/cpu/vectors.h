@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "model/ops/cpu/lanes.h"
+#include "model/ops/cpu/threads.h"
 
 // The SIMD helpers of the CPU kernels. Each kernel is written once, as plain loops, and compiled
 // for every vector width.
@@ -32,17 +33,6 @@ void vectorized(const auto& work) {
   if (lanes_in_use() == 8) return with_avx2(work);
 #endif
   work(Lanes<4>());
-}
-
-// Returns the number of threads in a parallel loop, which OMP_NUM_THREADS sets.
-inline int thread_count() {
-  static const int count = [] {
-    int threads = 0;
-#pragma omp parallel reduction(+ : threads)
-    ++threads;
-    return threads;
-  }();
-  return count;
 }
 
 // Computes std::exp in a form that vectorizes. Results under 1e-37 are 0, and NaN stays NaN.

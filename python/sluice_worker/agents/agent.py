@@ -19,6 +19,7 @@ from ..errors import UserError
 from ..link import log
 from ..processes import variables
 from ..processes.pool import ATTEMPTS
+from ..scoring import is_reward_optional
 from .episode import AgentEpisode
 from .hosting import Hosting
 from .runners import RunnerEndedError, Runners
@@ -38,7 +39,7 @@ class Agent:
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self.listener.getsockname()[1]}"
         setup = {"agent": self.task["agent"], "files": sources, "columns": columns}
-        setup["has_rewards"] = bool(self.task["reward"])
+        self.is_reward_optional = setup["has_rewards"] = is_reward_optional(request["config"])
         own = variables.for_agents(self.task["pass_env"], endpoint_variables(self.url, NO_KEY))
         if os.sep in (python := self.task["python"] or ""):  # A command's `python` is this one.
             own["PATH"] = os.pathsep.join([os.path.dirname(python), own.get("PATH", os.defpath)])
@@ -85,7 +86,7 @@ class Agent:
         group = [each.result() for each in played]
         # If only task.reward scores this group, an episode that a limit ended is scored as it
         # stands. Otherwise a model that never stops would never learn to.
-        if self.task["reward"] and all(each.record.reward is None for each in group):
+        if self.is_reward_optional and all(each.record.reward is None for each in group):
             for episode in group:
                 if episode.is_at_limit and episode.turns and episode.has_raised:
                     log("info", f"it is scored as it stands, though {episode.record.error}")
@@ -124,7 +125,7 @@ class Agent:
         episode.has_raised = bool(fault) and reply.get("has_raised", False)
         if not fault and not episode.turns:
             fault = NO_CALL
-        if not fault and reply["result"] is None and not self.task["reward"]:
+        if not fault and reply["result"] is None and not self.is_reward_optional:
             fault = NO_REWARD
         episode.record.error = fault and f"the agent failed: {fault}"
         episode.record.reward = None if fault else reply["result"]

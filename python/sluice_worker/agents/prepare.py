@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..data.mix import file_of, first_rows
 from ..data.table import Table
 from ..errors import UserError
 from ..scoring import DUMMY_COMPLETION, NO_SCORE, read_sources
 from ..task import tokenizer_within
+from ..vocabulary import check_teacher
 from .clients import listen
 from .episode import AgentEpisode
 from .model import Call
@@ -43,10 +45,13 @@ async def prepare_agent(
     task = request["config"]["task"]
     sources = read_sources(task)
     async with open_agent_task(request, tables, folder, sources) as parts:
-        imported = [*parts.scoring.pool.loaded["files"], *parts.agent.runners.hosts.loaded["files"]]
+        imported = [*parts.scorings.imported_files(), *parts.agent.runners.hosts.loaded["files"]]
         sources = read_sources(task, imported) | sources
-        for table in tables if request["try_reward"] else []:
-            warnings += await try_row(parts, table, request["config"])
+        for held_out, table in enumerate(tables if request["try_reward"] else []):
+            for row in first_rows(table):
+                warnings += await try_row(parts, row, request["config"], held_out=bool(held_out))
+        if request["teacher"]:
+            check_teacher(parts.template.tokenizer, Path(request["teacher"]))
     rows = [[0] * len(table.rows) for table in tables]
     return tokenizer_facts(parts.template) | {
         "sources": sources,
@@ -69,9 +74,12 @@ def tokenizer_facts(template: Template) -> dict[str, Any]:
     return {"end_tokens": [] if end is None else [end], "largest_token": max(frame)}
 
 
-async def try_row(parts: AgentTask, table: Table, config: dict[str, Any]) -> list[str]:
-    """Plays one episode of row 0, and scores a group of its copies. Returns warnings."""
-    model, row = DummyModel(parts.template), table.row(0)
+async def try_row(
+    parts: AgentTask, index: int, config: dict[str, Any], *, held_out: bool
+) -> list[str]:
+    """Plays one episode of a row, and scores a group of its copies. Returns warnings."""
+    table = parts.tables[held_out]
+    model, row = DummyModel(parts.template), table.row(index)
     given = config["task"]["max_prompt_tokens"]
     limit = given if isinstance(given, int) else ANY_LENGTH
     [episode] = await parts.agent.play_group(
@@ -80,7 +88,7 @@ async def try_row(parts: AgentTask, table: Table, config: dict[str, Any]) -> lis
         lambda sample: AgentEpisode(parts.template, model, config, limit, sample),
         lambda _: None,
     )
-    context = f"with {DUMMY_COMPLETION!r} as every answer for row 0 of {Path(table.source).name}"
+    context = f"with {DUMMY_COMPLETION!r} as every answer for row 0 of {file_of(table, index)}"
     if error := episode.record.error:
         # An agent may well go on until it gets a better answer.
         if episode.is_at_limit and episode.turns:
@@ -88,7 +96,9 @@ async def try_row(parts: AgentTask, table: Table, config: dict[str, Any]) -> lis
         raise UserError(f"task.agent: {context}, {error}")
     if episode.record.reward == float(DUMMY_COMPLETION):
         raise UserError(f"task.agent: {context}, it gave that answer as its reward")
-    scores = await parts.score(row, [episode] * config["sampling"]["group_size"], 0)
+    scores = await parts.score(
+        index, [episode] * config["sampling"]["group_size"], 0, held_out=held_out
+    )
     if scores.error not in ("", NO_SCORE):
         raise UserError(f"task.reward: {context}, {scores.error}")
     print(f"reward  {scores.rewards[0]} {context} (calls: {episode.record.turns})", file=sys.stderr)

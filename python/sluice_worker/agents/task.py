@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ..completions import sample_of
-from ..data.table import Row, Table
+from ..data.mix import parts_of
+from ..data.table import Table
 from ..model_files import stop_template_clock
-from ..scoring import Scores, Scoring
-from ..task import common_columns, tokenizer_within
+from ..scoring import Scores
+from ..scorings import Scorings, common_columns
+from ..task import tokenizer_within
 from .agent import Agent
 from .episode import AgentEpisode
 from .template import Template
@@ -22,20 +24,21 @@ class AgentTask:
     tables: list[Table]  # The training rows, then any held-out rows.
     template: Template
     agent: Agent
-    scoring: Scoring
+    scorings: Scorings
 
     async def score(
-        self, row: Row, group: list[AgentEpisode], step: int, *, held_out: bool = False
+        self, index: int, group: list[AgentEpisode], step: int, *, held_out: bool
     ) -> Scores:
         """A row need not have a prompt. Rewards then get the messages of the agent's first call."""
+        row, scoring = self.tables[held_out].row(index), self.scorings.of(index, held_out=held_out)
         records = [each.record for each in group]
         samples = [
             sample_of(each, "\n".join(m["content"] for m in each.messages)) for each in records
         ]
         asked = next((each.first_messages for each in group if each.first_messages), "")
-        prompt = row.get(self.scoring.task["prompt_field"]) or asked
-        return await self.scoring.score(
-            self.scoring.group_of(row, prompt, samples, step), records, held_out=held_out
+        prompt = row.get(scoring.task["prompt_field"]) or asked
+        return await scoring.score(
+            scoring.group_of(row, prompt, samples, step), records, held_out=held_out
         )
 
 
@@ -49,12 +52,18 @@ async def open_agent_task(
 ) -> AsyncIterator[AgentTask]:
     """Raises UserError if the user's code cannot be loaded."""
     loading = asyncio.create_task(tokenizer_within(request["startup_seconds"], model))
-    agent = Agent(request, common_columns(tables), sources)
-    scoring = Scoring(request, common_columns(tables), len(tables[0].rows), sources)
-    async with agent.running(), scoring.pool:
+    agent = Agent(
+        request,
+        common_columns(
+            [part.table for table in tables for part in parts_of(table, request["config"]["task"])]
+        ),
+        sources,
+    )
+    scorings = Scorings(request, tables, sources)
+    async with agent.running(), scorings.running():
         tokenizer = await loading
         stop_template_clock(request["started"])
         template = Template(
             tokenizer, request["config"]["task"], {*end_tokens, tokenizer.eos_token_id}
         )
-        yield AgentTask(tables, template, agent, scoring)
+        yield AgentTask(tables, template, agent, scorings)

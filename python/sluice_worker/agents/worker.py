@@ -5,6 +5,7 @@ from typing import Any
 
 from ..link import Link
 from ..shown import SAMPLES_SHOWN, shown_sample
+from ..task import max_new_tokens
 from .episode import AgentEpisode
 from .model import LeasedModel, OpenCalls
 from .task import AgentTask
@@ -41,17 +42,21 @@ class AgentWorker:
         model = LeasedModel(self.link, self.calls, recovery, body["lease"])
         row = self.task.tables[held_out].row(body["row"])
         limit = self.inputs["max_prompt_tokens"]
+        sampling = self.config["sampling"] | {
+            "max_new_tokens": max_new_tokens(self.config, held_out=held_out)
+        }
+        config = self.config | {"sampling": sampling}
         group = await self.task.agent.play_group(
             row,
             self.config["eval"]["samples"] if held_out else self.config["sampling"]["group_size"],
-            lambda sample: AgentEpisode(self.task.template, model, self.config, limit, sample),
+            lambda sample: AgentEpisode(self.task.template, model, config, limit, sample),
             lambda sample: model.send("episode_restarted", {"sample": sample}),
         )
         del self.leases[body["lease"]]  # A reward's call must not be cancelled halfway.
         model.send("episodes_ended", {})
 
         step = self.inputs["evaluated_step"] + body["version"]
-        scores = await self.task.score(row, group, step, held_out=held_out)
+        scores = await self.task.score(body["row"], group, step, held_out=held_out)
         decode = self.task.template.tokenizer.decode
         shown = [
             shown_sample(decode(each.first_prompt), decode(each.record.ids), reward, each.record)

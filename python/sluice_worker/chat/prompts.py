@@ -99,8 +99,15 @@ class Prompts:
             raise UserError(f"{place}: 'chat_template_kwargs' is {variables!r:.60}, not an object")
         return {"tools": self.tools or tools or None} | self.variables | variables
 
+    def given(self, row: int) -> Any:
+        """Returns the prompt as a reward gets it."""
+        return self.table.row(row)[self.field]
+
+    def prompt_of(self, row: int) -> Any:
+        return self.table.cell(row, self.field)
+
     def checked(self, row: int) -> Any:
-        prompt = self.table.cell(row, self.field)
+        prompt = self.prompt_of(row)
         if isinstance(prompt, str) and prompt.strip():
             if MESSAGES_AS_TEXT.match(prompt):
                 raise self.error(row, "holds chat messages as text. Save them as JSONL or Parquet")

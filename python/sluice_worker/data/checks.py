@@ -44,7 +44,7 @@ def overlap(trained: Table, held_out: Table, prompt_field: str) -> Iterator[str]
     """
     prompts = {repr(trained.cell(i, prompt_field)) for i in range(len(trained.rows))}
     columns = [prompt_field]
-    if len(prompts) * 2 <= len(trained.rows):
+    if len(prompts) * 2 <= len(trained.rows) or "None" in prompts:
         columns = [name for name in trained.columns if name in held_out.columns]
 
     def keys(table: Table) -> Iterator[str]:

@@ -10,6 +10,7 @@ from typing import Any
 from ..errors import UserError, brief
 from .arrow_values import rows_of, size_of
 from .files import SUFFIXES, format_of, read_file
+from .mix import Mix, Part
 from .table import Table, check_size
 
 # A data set's card that sets one of these options says how its files must be read.
@@ -21,10 +22,26 @@ def read_tables(task: dict[str, Any], known_fingerprint: str = "") -> list[Table
 
     `known_fingerprint` is the hash of the training rows that a resumed trial has stored.
     """
-    table = Source(task, "data", "data_split").read()
-    if known_fingerprint and table.fingerprint() != known_fingerprint:
+    table = read_data(task, "data", "data_split")
+    if (
+        known_fingerprint
+        and not isinstance(table, Mix)
+        and table.fingerprint() != known_fingerprint
+    ):
         table = as_first_read(task, known_fingerprint) or table
-    return [table, *([Source(task, "eval_data", "eval_split").read()] if task["eval_data"] else [])]
+    return [table, *([read_data(task, "eval_data", "eval_split")] if task["eval_data"] else [])]
+
+
+def read_data(task: dict[str, Any], key: str, split_key: str) -> Table:
+    if not isinstance(task[key], list):
+        return Source(task, key, split_key).read()
+    keys = {"path": key, "split": split_key, "config": "data_config"}
+    parts = []
+    for entry in task[key]:
+        own = task | {keys.get(name, name): value for name, value in entry.items()}
+        table = Source(own, key, split_key).read()
+        parts.append(Part(table, own, entry["name"], entry.get("weight")))
+    return Mix(f"task.{key}", parts, task)
 
 
 def as_first_read(task: dict[str, Any], fingerprint: str) -> Table | None:
@@ -80,7 +97,9 @@ class Source:
             in_split = f" in {self.split} (task.{self.split_key})" if "[" in self.split else ""
             raise UserError(f"{path} has no rows{in_split}")
         prompts = self.task["prompt_field"]
-        is_optional = self.task.get("agent") and prompts == "prompt"  # An agent writes its own.
+        # An agent writes its own prompts, and a conversation to train on holds its own.
+        has_conversations = self.task.get("has_examples") and "messages" in table.columns
+        is_optional = (self.task.get("agent") or has_conversations) and prompts == "prompt"
         if prompts not in table.columns and not is_optional:
             raise UserError(
                 f"{table.place(0)} has no column {prompts!r}, nor has any other."

@@ -101,7 +101,7 @@ def test_a_bad_file_names_the_place_and_the_cause(check, text, message):
         ("train.epochs=1", "just one of train.steps and train.epochs"),
         ("sampling.group_size=1", "GRPO compares a prompt's samples"),
         ("sampling.temperature=0", "training needs samples that differ"),
-        ("sampling.top_p=0.7", "sampling.top_p: training samples from the whole distribution"),
+        ("sampling.min_p=0.1", "sampling.min_p: Sluice does not support it"),
         ("sampling.max_new_tokens=62", "100 of 100 prompts are over 2 tokens"),
         ("sampling.max_new_tokens=1e6", "over the limit of 4194304"),
         ("generation.cache_tokens=16", "the longest prompt and one completion need 32"),

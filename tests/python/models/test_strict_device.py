@@ -75,11 +75,12 @@ def test_a_branching_episode_has_its_paths_gradient(name, tmp_path, monkeypatch)
     policy = save_as_published(name, tmp_path)
     group = branching_group(policy)
     loss_of_each_call_alone(policy, group).backward()
-    expected = torch.cat([parameter.grad.flatten() for parameter in policy.parameters()])
+    gradients = {key: each.grad for key, each in policy.named_parameters() if each.grad is not None}
+    expected = torch.cat([gradient.flatten() for gradient in gradients.values()])
     request = {"reference": str(tmp_path), "temperature": 1, "kl_coef": 0, "recompute": False}
     for budget, bfloat16, error in ((100, False, 1e-4), (100, True, 0.1), (1000, True, 0.1)):
         found, _ = probe(tmp_path, packs=[[group]], budget=budget, bfloat16=bfloat16, **request)
-        flat = torch.cat([found[key].flatten() for key, _ in policy.named_parameters()])
+        flat = torch.cat([found[key].flatten() for key in gradients])
         assert (flat - expected).norm() < error * expected.norm()
 
 

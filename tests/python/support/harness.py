@@ -61,6 +61,18 @@ class Project:
     def write_reward(self, source):
         (self.folder / "rewards.py").write_text(dedent(source))
 
+    def use_sft(self, rows):
+        settings = yaml.safe_load(self.config.read_text())
+        del settings["sampling"], settings["task"]["reward"]
+        settings["train"] |= {"algorithm": "sft", "max_staleness": 1}
+        self.config.write_text(yaml.safe_dump(settings, sort_keys=False))
+        self.write_rows(rows)
+
+    def another_trial(self, name):
+        """Returns the setting that names it."""
+        self.trial = self.trial.with_name(name)
+        return f"trial={name}"
+
     def start(self, *overrides, command="run", config=None, **options):
         return self.spawn(command, config or self.config, *overrides, **options)
 
@@ -222,7 +234,7 @@ class Project:
         trained = [row for row in ledger if row["outcome"] == "trained"]
         per_step = Counter(row["step"] for row in trained)
         assert per_step == dict.fromkeys(steps, train["groups_per_step"])
-        for row in trained:
+        for row in trained if train["algorithm"] != "sft" else []:
             assert row["step"] - 1 - train["max_staleness"] <= row["min_version"], row
             assert row["max_version"] < row["step"], row
 

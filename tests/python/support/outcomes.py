@@ -1,10 +1,13 @@
 """What a trial sampled, and what it learned."""
 
+import hashlib
 import json
 from statistics import fmean
 
+import pytest
 import torch
 import transformers
+from safetensors.torch import load_file
 
 RECORDING_REWARD = """
 import json
@@ -36,3 +39,21 @@ def quickstart_accuracy(project):
     return fmean(
         a == n[::-1] for a, n in zip(tokenizer.batch_decode(answers), numbers, strict=True)
     )
+
+
+def first_gradient(project):
+    """AdamW's first moment after one unclipped step is a tenth of that step's gradient."""
+    moments = load_file(project.trial / "checkpoints" / "step-1" / "first_moment.safetensors")
+    return {name: 10 * moment for name, moment in moments.items()}
+
+
+def assert_first_gradient_is(project, model, loss):
+    loss.backward()
+    expected = {name: parameter.grad for name, parameter in model.named_parameters()}
+    torch.testing.assert_close(first_gradient(project), expected, rtol=0, atol=1e-5)
+    assert project.rows("metrics")[0]["loss"] == pytest.approx(loss.item(), abs=1e-5)
+
+
+def final_bits(project):
+    folder = project.trial / "checkpoints" / f"step-{project.checkpoints()[-1]}"
+    return hashlib.sha256((folder / "model.safetensors").read_bytes()).hexdigest()

@@ -308,7 +308,7 @@ def test_tools_need_a_description_that_reaches_the_model(project):
     phis = "{% for m in messages %}{{ m.tools }}{% endfor %}" + tiny.TEMPLATE
     for template, settings, advice in (
         (phis, [], "in task.system_prompt"),
-        (gemma3_chat_template, ["task.system_prompt=Add"], "task.environment can answer"),
+        (gemma3_chat_template, ["task.system_prompt=Add"], "task.environment can parse calls"),
     ):
         for part in (tiny.model(), tiny.tokenizer(template=template)):
             part.save_pretrained(project.folder / "m")

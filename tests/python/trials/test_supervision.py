@@ -26,6 +26,7 @@ def connect(project):
 
     def to(name):
         socket = context.socket(zmq.PUSH)
+        socket.sndtimeo = 10_000  # A send to an actor that has ended would block for good.
         socket.connect(project.address(name))
         return socket
 
@@ -97,7 +98,7 @@ def test_a_swallowed_request_is_named_and_issued_again(project, connect):
     )
     sender = {"name": "worker-0", "start": 0}
     header = {"protocol": 2, "type": "cancel", "sender": sender, "recovery": 1}
-    cancel_the_first = [msgpack.packb(header), msgpack.packb({"request": 1})]
+    cancel_the_first = [msgpack.packb(header), msgpack.packb({"request": {"group": 1}})]
     server = connect("generation-0")
 
     def has_waited():
