@@ -14,7 +14,10 @@ DISTILL = [*PLAIN, "train.algorithm=distill"]
 
 
 def save_teacher(project, model):
-    for part in (model, tiny.tokenizer()):
+    tokenizer = tiny.tokenizer()
+    # Qwen's tokenizer class would add a token of its own for either of these.
+    tokenizer.unk_token = tokenizer.pad_token = tokenizer.eos_token
+    for part in (model, tokenizer):
         part.save_pretrained(project.folder / "teacher")
     project.write_reward(RECORDING_REWARD)
     return model
