@@ -196,11 +196,19 @@ void TaskOptions::declare(OptionSet& options) {
 
 void TaskOptions::complete_sources() {
   for (DataSources* sources : {&data, &eval_data}) {
-    if (!is_mix(*sources)) continue;
+    if (!is_mix(*sources) && !is_mix(data)) continue;
     for (DataSource& source : *sources) source.name = name_of(source);
   }
+  const bool has_several_rewards =
+      std::ranges::any_of(data, [](const DataSource& each) { return !each.reward.empty(); });
   for (DataSource& source : eval_data) {
     const auto trained = std::ranges::find(data, source.name, &DataSource::name);
+    if (trained == data.end() && source.reward.empty() && has_several_rewards) {
+      throw UserError(
+          "task.eval_data: which reward scores '{}' is not clear. Give it a reward, or the name of "
+          "a data set of task.data, as in {{path: ..., name: {}}}",
+          source.name, data[0].name);
+    }
     if (source.name.empty() || trained == data.end()) continue;
     if (source.reward.empty()) source.reward = trained->reward;
     for (const auto field :

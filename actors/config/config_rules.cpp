@@ -198,7 +198,6 @@ void check_text(const Config& config) {
   if (config.task.builtin != BuiltinTask::kNone)
     refuse_changes(config, {"sampling.stop"}, "needs text, and task.builtin has only token ids");
   if (config.task.has_agent()) {
-    refuse_changes(config, {"sampling.stop"}, "has no effect, since task.agent sends its own");
     refuse_changes(config, {"task.system_prompt", "task.long_prompts"},
                    "has no effect, since task.agent writes its own prompts");
   }

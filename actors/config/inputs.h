@@ -82,13 +82,14 @@ struct Inputs {
   std::string teacher_folder{};
   std::string teacher_fingerprint{};
   std::string adapters_fingerprint{};
+  std::optional<int> max_held_out_tokens{};  // It takes the place of max_prompt_tokens, if set.
   WIRE_FIELDS(model_folder, end_tokens, prompt_tokens, max_prompt_tokens, largest_token,
               model_fingerprint, data_fingerprint, sources, placement, cache_tokens,
               least_cache_tokens, longest_prompt, has_room_for_checkpoint, host, trace,
               eval_prompt_tokens, eval_fingerprint, evaluates_only, spaces, prompt_ids, launch,
               started, environment_bytes, evaluated_step, starting_adapters, serving, mix, eval_mix,
               has_branching_rows, token_bytes, teacher_folder, teacher_fingerprint,
-              adapters_fingerprint);
+              adapters_fingerprint, max_held_out_tokens);
 
   [[nodiscard]] Step last_step(const GateOptions& gate) const {
     return evaluates_only ? Step{} : gate.last_step();
@@ -105,6 +106,9 @@ struct Inputs {
       if (prompt.row < part.first + part.rows) return part;
     }
     return {};
+  }
+  [[nodiscard]] int prompt_limit(bool held_out) const {
+    return held_out ? max_held_out_tokens.value_or(max_prompt_tokens) : max_prompt_tokens;
   }
   [[nodiscard]] int tokens_in(PromptId prompt) const {
     return spaces ? 0 : (prompt.held_out ? eval_prompt_tokens : prompt_tokens)[prompt.row];

@@ -49,10 +49,11 @@ void Generation::on(const ActorId& /*from*/, const DestroyProcessGroup& /*destro
   receiver_.cancel();
 }
 
-void Generation::on(const ActorId& /*from*/, const Suspend& /*suspend*/, Instant /*now*/,
+void Generation::on(const ActorId& /*from*/, const Suspend& suspend, Instant /*now*/,
                     Outbox& /*out*/) {
   receiver_.drop_weights();
   must_suspend_ = true;
+  suspended_round_ = suspend.round;
 }
 
 void Generation::tick(Instant /*now*/, Outbox& out) {
@@ -108,7 +109,7 @@ bool Generation::lets_groups_finish() const {
 
 // The scheduler still counts on the cache, until the next swap makes it compute everything again.
 void Generation::finished(const MemoryFreed& /*freed*/, Instant /*now*/, Outbox& out) {
-  out.send(kLearner, Suspended{});
+  out.send(kLearner, Suspended{suspended_round_});
 }
 
 void Generation::finished(const WeightsSwapped& swapped, Instant /*now*/, Outbox& out) {

@@ -56,7 +56,7 @@ class Generation {
   [[nodiscard]] std::optional<GenerationJob> next_job();
   void finished(const WeightsSwapped& swapped, Instant now, Outbox& out);
   void finished(const TokensSampled& tokens, Instant now, Outbox& out);
-  static void finished(const MemoryFreed& freed, Instant now, Outbox& out);
+  void finished(const MemoryFreed& freed, Instant now, Outbox& out);
 
   [[nodiscard]] std::optional<SubscriberJob> next_transfer_job() {
     return receiver_.next_job(!scheduler_.is_between_steps());
@@ -77,6 +77,7 @@ class Generation {
   WeightReceiver receiver_;
   UpdatePause pause_;
   bool must_suspend_ = false;
+  std::int64_t suspended_round_ = 0;
 };
 
 }  // namespace sluice

@@ -32,12 +32,13 @@ bool Broadcaster::acquire(Outbox& out) {
     if (!server.has_turn) continue;
     is_free = false;
     server.holds.reset();
-    if (is_new) out.send(name, Suspend{});
+    if (is_new) out.send(name, Suspend{round_});
   }
   return is_free;
 }
 
-void Broadcaster::on_suspended(const ActorId& server) {
+void Broadcaster::on_suspended(const ActorId& server, const Suspended& suspended) {
+  if (suspended.round != round_) return;
   if (Server& entry = servers_[server.name]; entry.start == server.start) entry.has_turn = false;
 }
 

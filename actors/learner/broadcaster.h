@@ -34,7 +34,7 @@ class Broadcaster {
   [[nodiscard]] bool acquire(Outbox& out);
   void release() { acquired_ = false; }
 
-  void on_suspended(const ActorId& server);
+  void on_suspended(const ActorId& server, const Suspended& suspended);
   void on_ready(const ActorId& server, const BroadcastReady& report, Instant now);
   void lost(const ActorId& server);
   void on_missed_round(const ActorId& server, const MissedRound& missed, Outbox& out);

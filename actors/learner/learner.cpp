@@ -312,8 +312,8 @@ void Learner::on(const ActorId& from, const MissedRound& missed, Instant now, Ou
   advance_broadcast(now, out);
 }
 
-void Learner::on(const ActorId& from, const Suspended& /*suspended*/, Instant now, Outbox& out) {
-  broadcaster_.on_suspended(from);
+void Learner::on(const ActorId& from, const Suspended& suspended, Instant now, Outbox& out) {
+  broadcaster_.on_suspended(from, suspended);
   advance_broadcast(now, out);
 }
 

@@ -23,7 +23,7 @@ Evaluation::Evaluation(PolicyVersion version, EvalOptions options, const Inputs&
     : version_(version), options_(std::move(options)), start_(now) {
   for (PromptId prompt{.held_out = true}; prompt.row < std::ssize(inputs.eval_prompt_tokens);
        ++prompt.row) {
-    const bool fits = inputs.tokens_in(prompt) <= inputs.max_prompt_tokens;
+    const bool fits = inputs.tokens_in(prompt) <= inputs.prompt_limit(/*held_out=*/true);
     if (fits) waiting_.push_back({prompt});
     const char* unit = inputs.spaces ? "episodes" : "prompts";
     for (Totals* totals : totals_for(inputs.source_of(prompt).name))

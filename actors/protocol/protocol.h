@@ -360,12 +360,16 @@ struct DestroyProcessGroup {
 // its cache, answers Suspended, and leaves the weights alone until the next round is committed.
 struct Suspend {
   static constexpr MessageType kType{"suspend"};
-  WIRE_FIELDS();
+  std::int64_t round = 0;  // The latest round of broadcasting.
+  WIRE_FIELDS(round);
 };
 
+// A replacement may get a Suspend that was meant for its predecessor, so the answer names the
+// round.
 struct Suspended {
   static constexpr MessageType kType{"suspended"};
-  WIRE_FIELDS();
+  std::int64_t round = 0;
+  WIRE_FIELDS(round);
 };
 
 // ---- To and from the learner

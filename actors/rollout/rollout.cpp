@@ -40,11 +40,12 @@ EvalScored eval_scored_of(const Scored& scored, const TextGroup& group, HeldOutL
 }  // namespace
 
 Rollout::Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid,
-                 int max_prompt_tokens)
+                 int max_prompt_tokens, int max_held_out_tokens)
     : config_(std::move(config)),
       objective_(config_.settled_objective()),
       end_tokens_(std::move(end_tokens)),
       max_prompt_tokens_(max_prompt_tokens),
+      max_held_out_tokens_(max_held_out_tokens),
       worker_(std::move(worker)),
       watchdog_(config_.deadlines),
       worker_report_{worker_pid} {
@@ -96,10 +97,11 @@ void Rollout::on(const ActorId& /*from*/, const Prompt& prompt, Instant /*now*/,
   ActiveLease* active = find(prompt.lease, Stage::kFetching);
   if (active == nullptr) return;
   if (!prompt.error.empty()) return fail(*active, prompt.error, out);
-  if (prompt.tokens.size() > max_prompt_tokens_) {
+  const int limit = active->grant.prompt.held_out ? max_held_out_tokens_ : max_prompt_tokens_;
+  if (prompt.tokens.size() > limit) {
     const std::string reason =
         fmt::format("with its environment's text the prompt has {} tokens, over the limit of {}",
-                    prompt.tokens.size(), max_prompt_tokens_);
+                    prompt.tokens.size(), limit);
     if (config_.task.long_prompts == LongPrompts::kError) return fail(*active, reason, out);
     return end_untrained(*active, Outcome::kFiltered, reason, out);
   }

@@ -32,7 +32,7 @@ class Rollout {
                              CallEnded, EpisodeRestarted, EpisodesEnded, Warning, Example>;
 
   Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid,
-          int max_prompt_tokens = INT32_MAX);
+          int max_prompt_tokens = INT32_MAX, int max_held_out_tokens = INT32_MAX);
 
   void on(const ActorId& from, const Heartbeat& heartbeat, Instant now, Outbox& out);
   void on(const ActorId& from, const Grant& grant, Instant now, Outbox& out);
@@ -104,6 +104,7 @@ class Rollout {
   Objective objective_;
   std::vector<Token> end_tokens_;
   int max_prompt_tokens_;
+  int max_held_out_tokens_;
   std::string worker_;
   Watchdog watchdog_;
   WorkerReport worker_report_;

@@ -29,9 +29,9 @@ void refuse_unserved_settings(const Overrides& overrides, bool may_move_model) {
         !is_among(key, {"generation.count", "generation.routing", "generation.sglang"});
     if (is_for_one_server || (key == "model.path" && may_move_model) ||
         is_among(key, {"seed", "model.dtype", "model.disable_kernels", "sampling.temperature",
-                       "sampling.top_p", "sampling.top_k", "sampling.max_new_tokens",
-                       "task.max_prompt_tokens", "task.chat_template_kwargs", "deadlines",
-                       "restarts"})) {
+                       "sampling.top_p", "sampling.top_k", "sampling.stop",
+                       "sampling.max_new_tokens", "task.max_prompt_tokens",
+                       "task.chat_template_kwargs", "deadlines", "restarts"})) {
       continue;
     }
     throw UserError("{} has no part in `sluice serve`", key);
@@ -49,6 +49,7 @@ Config settings_of(const TrialFolder& trial, ServeSettings& serving) {
   config.deadlines = stored.deadlines;
   config.sampling.temperature = stored.sampling.temperature;
   config.sampling.truncation = stored.sampling.truncation;
+  config.sampling.stop = stored.sampling.stop;
   config.task.chat_template_kwargs = stored.task.chat_template_kwargs;
   if (stored.is_supervised()) return config;
   serving.max_new_tokens = stored.sampling.max_turn_tokens.value_or(stored.sampling.max_new_tokens);

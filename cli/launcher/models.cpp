@@ -34,7 +34,7 @@ std::string check_starting_model(const Config& config, const fs::path& folder,
 }  // namespace
 
 Models::Models(Config& config, const Preparation& what, StopRequests& stop)
-    : config_(config), what_(what), stop_(stop) {
+    : config_(config), asked_(config.model), what_(what), stop_(stop) {
   const TrialFolder folder(what.folder);
   if (what.starting_model) {
     start_.emplace(config, "model.path", config.model.path, folder.start(),
@@ -112,6 +112,13 @@ std::string Models::describe() const {
 std::string Models::adapted_name() const {
   const auto adapter = start_ ? start_->adapter() : std::nullopt;
   return adapter ? read_adapter_facts(*adapter).base : config_.model.path;
+}
+
+void Models::name_sources(Config& stored) const {
+  stored.model = asked_;
+  stored.model.dtype = config_.model.dtype;
+  if (start_) stored.model.path = start_->exact_path();
+  if (teacher_) stored.objective.teacher_path = teacher_->exact_path();
 }
 
 void check_lora_targets(const ModelOptions& options, const ModelSpec& model) {

@@ -20,11 +20,15 @@ class Models {
   [[nodiscard]] std::string describe() const;  // Returns lines for the console.
   // Returns the name by which an exported adapter refers to its model.
   [[nodiscard]] std::string adapted_name() const;
+  // Gives the config that a trial stores the model settings that the user asked for. A trial's name
+  // gets the step that was taken, so that the same config leads to the same weights again.
+  void name_sources(Config& stored) const;
 
  private:
   void adopt_start();
 
   Config& config_;
+  ModelOptions asked_;
   Preparation what_;
   StopRequests& stop_;
   std::optional<StartingPoint> start_;

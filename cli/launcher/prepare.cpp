@@ -137,7 +137,6 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   }
 
   const StoredTrial& trial = what.trial;
-  ModelOptions asked = config.model;
   Models models(config, what, stop);
   Inputs inputs = models.read_task();
   const ModelSpec model =
@@ -152,6 +151,11 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   settle_precision(config, placement);
   check_lora_targets(config.model, model);
   const std::shared_ptr<const Workload> teacher = teacher_in(inputs.teacher_folder);
+  // A student learns to end its answers as the teacher does.
+  if (teacher) {
+    std::ranges::copy_if(teacher->model.end_tokens, std::back_inserter(inputs.end_tokens),
+                         [&](Token token) { return token < model.vocabulary; });
+  }
   limit_prompts(config, model, teacher.get(), inputs);
   check_routing_replay(config, model, inputs);
   epochs_to_steps(config.gate, inputs);
@@ -170,8 +174,7 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   // The weights are fetched and read only now that they are known to fit.
   models.read_weights(prepared.inputs);
   prepared.adapted_name = models.adapted_name();
-  asked.dtype = config.model.dtype;
-  prepared.stored.model = asked;
+  models.name_sources(prepared.stored);
   prepared.description =
       models.describe() + describe(prepared.config, workload, prepared.inputs) + memory +
       describe_hosts(prepared.config, prepared.inputs) +

@@ -16,12 +16,27 @@
 namespace sluice {
 namespace {
 
-bool samples_anything(const Config& config) {
-  return !config.is_supervised() || config.task.scores_held_out_data();
+// Returns the key that says how much of the context a sample takes, or nothing if none is sampled.
+const char* sample_limit_key(const Config& config, bool held_out) {
+  if (config.is_supervised() && !(held_out && config.task.scores_held_out_data())) return nullptr;
+  return held_out && config.eval.max_new_tokens ? "eval.max_new_tokens" : "sampling.max_new_tokens";
 }
 
-void check_lengths(const Config& config, const DataSources& source, const std::vector<int>& lengths,
-                   int limit) {
+int room_for_prompt(const Config& config, const ModelSpec& model, std::int64_t context,
+                    bool held_out) {
+  const char* key = sample_limit_key(config, held_out);
+  const int room =
+      static_cast<int>(context) - (key != nullptr ? config.max_new_tokens(held_out) : 0);
+  if (room > 0) return room;
+  throw UserError(
+      "{} leaves no room for a prompt in the model's context of {}{}", key, context,
+      model.has_long_rope ? ", which with LongRoPE is original_max_position_embeddings" : "");
+}
+
+void check_lengths(const Config& config, const Inputs& inputs, bool held_out) {
+  const DataSources& source = held_out ? config.task.eval_data : config.task.data;
+  const std::vector<int>& lengths = held_out ? inputs.eval_prompt_tokens : inputs.prompt_tokens;
+  const int limit = inputs.prompt_limit(held_out);
   constexpr std::size_t kRowsNamed = 5;
   std::vector<std::string> named;
   std::size_t count = 0;
@@ -31,9 +46,8 @@ void check_lengths(const Config& config, const DataSources& source, const std::v
   }
   const bool all = count == lengths.size();
   if (count == 0 || (config.task.long_prompts == LongPrompts::kSkip && !all)) return;
-  const char* context = samples_anything(config)
-                            ? "the model's context less sampling.max_new_tokens"
-                            : "the model's context";
+  std::string context = "the model's context";
+  if (const char* key = sample_limit_key(config, held_out)) context += fmt::format(" less {}", key);
   throw UserError("{}: {} of {} {} are over {} tokens ({}): {}{}. Rows count from 0. {}",
                   describe(source), count, lengths.size(),
                   config.is_supervised() ? "examples" : "prompts", limit,
@@ -46,7 +60,7 @@ void check_lengths(const Config& config, const DataSources& source, const std::v
 int longest_usable_prompt(const Inputs& inputs) {
   int longest = std::ranges::max(usable_prompts(inputs));
   for (const int tokens : inputs.eval_prompt_tokens) {
-    if (tokens <= inputs.max_prompt_tokens) longest = std::max(longest, tokens);
+    if (tokens <= inputs.prompt_limit(/*held_out=*/true)) longest = std::max(longest, tokens);
   }
   return longest;
 }
@@ -70,18 +84,14 @@ void limit_prompts(const Config& config, const ModelSpec& model, const Workload*
                    Inputs& inputs) {
   const std::int64_t context =
       std::min(model.context, teacher != nullptr ? teacher->model.context : model.context);
-  const int room =
-      static_cast<int>(context) - (samples_anything(config) ? config.longest_sample() : 0);
-  if (room < 1) {
-    throw UserError(
-        "sampling.max_new_tokens leaves no room for a prompt in the model's context of {}{}",
-        context,
-        model.has_long_rope ? ", which with LongRoPE is original_max_position_embeddings" : "");
-  }
-  if (config.task.has_agent()) return limit_agents_prompts(config, room, inputs);
-  inputs.max_prompt_tokens = std::min(room, config.task.max_prompt_tokens.value_or(room));
-  check_lengths(config, config.task.data, inputs.prompt_tokens, inputs.max_prompt_tokens);
-  check_lengths(config, config.task.eval_data, inputs.eval_prompt_tokens, inputs.max_prompt_tokens);
+  const int room = room_for_prompt(config, model, context, /*held_out=*/false);
+  const int held_out_room = room_for_prompt(config, model, context, /*held_out=*/true);
+  if (config.task.has_agent())
+    return limit_agents_prompts(config, std::min(room, held_out_room), inputs);
+  const int limit = config.task.max_prompt_tokens.value_or(INT32_MAX);
+  inputs.max_prompt_tokens = std::min(room, limit);
+  inputs.max_held_out_tokens = std::min(held_out_room, limit);
+  for (const bool held_out : {false, true}) check_lengths(config, inputs, held_out);
   inputs.longest_prompt = longest_usable_prompt(inputs);
   if (config.task.environment.empty()) return;
   // What an environment adds to a prompt is not known before its reset. Planning for the whole of a

@@ -22,6 +22,16 @@ bool is_lone_adapter(const fs::path& folder) {
   return has_adapter_config(folder) && !fs::exists(folder / "config.json");
 }
 
+bool is_trial(const fs::path& root) { return fs::exists(TrialFolder(root).identity()); }
+
+bool is_in_a_trial(fs::path path) {
+  while (path.has_relative_path()) {
+    path = path.parent_path();
+    if (is_trial(path)) return true;
+  }
+  return false;
+}
+
 // PEFT stores the name as it was typed, so a relative path may start anywhere.
 std::string base_of(const fs::path& adapter) {
   const std::string base = read_adapter_facts(adapter).base;
@@ -44,17 +54,25 @@ StartingPoint::StartingPoint(Config config, std::string key, std::string path, f
       keeps_adapter_(keeps_adapter),
       stop_(stop) {
   if (fs::exists(kept_)) {
-    const std::string first = read_object(kept_ / kOriginFile).value("path", "");
-    if (first == path_) return;
-    throw UserError(
-        "{}: the trial has its own copy of {}, and needs no other. Leave the key as it was, or "
-        "remove {}",
-        key_, first, kept_.string());
-  }
-  if (const auto source = trial_named_by(path_)) {
+    check_kept();
+  } else if (const auto source = trial_named_by(path_)) {
     keep([&](const fs::path& target) { return keep_trial(*source, target); });
   } else {
     resolve_download(path_);
+  }
+}
+
+void StartingPoint::check_kept() const {
+  const std::string first = read_object(kept_ / kOriginFile).value("path", "");
+  if (path_ != first && path_ != exact_path()) {
+    throw UserError(
+        "{}: the trial has its own copy of {}, and needs no other. Leave the key as it was", key_,
+        first);
+  }
+  for (const fs::directory_entry& entry : fs::directory_iterator(kept_ / "model")) {
+    if (entry.exists()) continue;
+    throw UserError("{}: the adapter's model, {}, is gone. Put it back, or point the link {} at it",
+                    key_, fs::read_symlink(entry).string(), entry.path().string());
   }
 }
 
@@ -65,36 +83,36 @@ bool StartingPoint::resolve_download(const fs::path& folder) {
     const std::string base = base_of(whole);
     keep_adapter(whole, base, target);
     copy_tokenizer(whole, target / "model");
-    return fmt::format("the adapter {} of {}", path_, base);
+    return Origin{fmt::format("the adapter {} of {}", path_, base), path_};
   });
   return true;
 }
 
 std::optional<StartingPoint::TrialStep> StartingPoint::trial_named_by(const std::string& path) {
   constexpr std::string_view kCheckpoint = "step-";
-  const auto is_trial = [](const fs::path& root) {
-    return fs::exists(TrialFolder(root).identity());
-  };
   const fs::path folder = (fs::path(path) / "").lexically_normal().parent_path();
   if (const std::string name = folder.filename();
       name.starts_with(kCheckpoint) && is_trial(folder.parent_path().parent_path()))
-    return TrialStep{folder.parent_path().parent_path(), name.substr(kCheckpoint.size())};
+    return TrialStep{folder.parent_path().parent_path(), name.substr(kCheckpoint.size()), ""};
   const std::size_t colon = path.rfind(':');
-  if (const fs::path root = runs_folder() / path; is_trial(root)) return TrialStep{root, "last"};
+  if (const fs::path root = runs_folder() / path; is_trial(root))
+    return TrialStep{root, "last", path};
   if (const fs::path root = runs_folder() / path.substr(0, colon);
       colon != std::string::npos && is_trial(root))
-    return TrialStep{root, path.substr(colon + 1)};
+    return TrialStep{root, path.substr(colon + 1), path.substr(0, colon)};
   return std::nullopt;
 }
 
-// `fill` writes the folder that it is given, and returns the text of origin().
-void StartingPoint::keep(const std::function<std::string(const fs::path&)>& fill) {
+// `fill` writes the folder that it is given.
+void StartingPoint::keep(const std::function<Origin(const fs::path&)>& fill) {
   const fs::path partial = kept_.string() + ".partial";
   Disk& disk = real_disk();
   try {
     fs::remove_all(partial);
     fs::create_directories(partial / "model");
-    const nlohmann::json origin{{"path", path_}, {"description", fill(partial)}};
+    const auto [description, exact_path] = fill(partial);
+    const nlohmann::json origin{
+        {"path", path_}, {"exact_path", exact_path}, {"description", description}};
     disk.replace(partial / kOriginFile, origin.dump(2) + "\n");
     disk.rename(partial, kept_);
     disk.sync(kept_.parent_path());
@@ -105,7 +123,8 @@ void StartingPoint::keep(const std::function<std::string(const fs::path&)>& fill
   }
 }
 
-std::string StartingPoint::keep_trial(const TrialStep& source, const fs::path& target) const {
+StartingPoint::Origin StartingPoint::keep_trial(const TrialStep& source,
+                                                const fs::path& target) const {
   const TrialFolder trial = find_trial(source.trial);
   check_format(trial);
   const bool as_adapter = keeps_adapter_ && fs::exists(trial.adapted_model());
@@ -113,7 +132,8 @@ std::string StartingPoint::keep_trial(const TrialStep& source, const fs::path& t
   const TrialState state = read_state(real_disk(), trial);
   Step step = state.checkpoint;
   // People remove a finished trial's checkpoints to save space.
-  if (source.step == "last" && state.phase == Phase::kFinished &&
+  if ((source.step == "last" || source.step == std::to_string(step.value)) &&
+      state.phase == Phase::kFinished &&
       CheckpointStore(real_disk(), trial.checkpoints()).newest() == Step{}) {
     fs::copy(as_adapter ? trial.adapter() : trial.model(), exported, fs::copy_options::recursive);
     real_disk().sync(exported / (as_adapter ? kAdapterFile : kWeightsFile));
@@ -125,11 +145,13 @@ std::string StartingPoint::keep_trial(const TrialStep& source, const fs::path& t
     copy_tokenizer(trial.base(), target / "model");
     fs::remove_all(exported);
   }
-  return fmt::format("step {} of {}{}", step.value, trial.name(),
-                     state.phase == Phase::kFinished ? "" : ", which has not finished");
+  return {fmt::format("step {} of {}{}", step.value, trial.name(),
+                      state.phase == Phase::kFinished ? "" : ", which has not finished"),
+          source.name.empty() ? path_ : fmt::format("{}:{}", source.name, step.value)};
 }
 
 // The base model's weights are linked, and so must stay where they are, as for any LoRA trial.
+// Weights that belong to a trial are copied, since that trial may be trained on or removed.
 void StartingPoint::keep_adapter(const fs::path& adapter, const std::string& base,
                                  const fs::path& target) const {
   const fs::path folder = fetch_model(config_, base, /*with_weights=*/true, stop_);
@@ -139,8 +161,13 @@ void StartingPoint::keep_adapter(const fs::path& adapter, const std::string& bas
   copy_all_but_weights(folder, model);
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with("model") && name.find(".safetensors") != std::string::npos)
-      fs::create_symlink(fs::canonical(entry), model / name);
+    if (!name.starts_with("model") || name.find(".safetensors") == std::string::npos) continue;
+    if (const fs::path weights = fs::canonical(entry); is_in_a_trial(weights)) {
+      fs::copy_file(weights, model / name, fs::copy_options::overwrite_existing);
+      real_disk().sync(model / name);
+    } else {
+      fs::create_symlink(weights, model / name);
+    }
   }
   // An adapter that lies beside the weights is merged as they are read.
   const fs::path place = keeps_adapter_ ? target / "adapter" : model;
@@ -162,6 +189,10 @@ std::optional<fs::path> StartingPoint::adapter() const {
 
 std::string StartingPoint::origin() const {
   return fs::exists(kept_) ? read_object(kept_ / kOriginFile).value("description", "") : "";
+}
+
+std::string StartingPoint::exact_path() const {
+  return fs::exists(kept_) ? read_object(kept_ / kOriginFile).value("exact_path", path_) : path_;
 }
 
 fs::path config_folder_of(const Config& config, const std::string& path, StopRequests& stop) {

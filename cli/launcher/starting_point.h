@@ -27,18 +27,26 @@ class StartingPoint {
   [[nodiscard]] std::string model() const;                // Returns a model's folder or hub id.
   [[nodiscard]] std::optional<fs::path> adapter() const;  // Returns the folder of a kept adapter.
   [[nodiscard]] std::string origin() const;  // Says where a kept model came from, for people.
+  [[nodiscard]] std::string exact_path()
+      const;  // Returns the path with a trial's step as a number.
 
  private:
   struct TrialStep {
     fs::path trial;
     std::string step;
+    std::string name;  // The path as it was given, without the step. A checkpoint's has none.
+  };
+  struct Origin {
+    std::string description;
+    std::string exact_path;
   };
   friend fs::path config_folder_of(const Config& config, const std::string& path,
                                    StopRequests& stop);
 
   static std::optional<TrialStep> trial_named_by(const std::string& path);
-  void keep(const std::function<std::string(const fs::path&)>& fill);
-  std::string keep_trial(const TrialStep& source, const fs::path& target) const;
+  void keep(const std::function<Origin(const fs::path&)>& fill);
+  void check_kept() const;
+  Origin keep_trial(const TrialStep& source, const fs::path& target) const;
   void keep_adapter(const fs::path& adapter, const std::string& base, const fs::path& target) const;
 
   Config config_;

@@ -42,7 +42,9 @@ Inputs builtin_inputs(const Config& config, const Preparation& what) {
           .eval_prompt_tokens = lengths};
 }
 
-std::string local_time() {
+// Some chat templates print the date, which must not change a reproducible trial's prompts.
+std::string time_for_templates(const Config& config) {
+  if (config.gate.reproducible) return "2026-01-01T00:00:00";
   const std::time_t now = std::time(nullptr);
   return fmt::format("{:%FT%T}", *std::localtime(&now));
 }
@@ -50,7 +52,8 @@ std::string local_time() {
 }  // namespace
 
 Inputs read_task(const Config& config, const Preparation& what, StopRequests& stop) {
-  const std::string started = what.trial.started.empty() ? local_time() : what.trial.started;
+  const std::string started =
+      what.trial.started.empty() ? time_for_templates(config) : what.trial.started;
   Json request{{"model_types", model_types()},
                {"try_reward", what.try_reward},
                {"base", what.trial.base},

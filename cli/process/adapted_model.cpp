@@ -14,17 +14,20 @@ AdaptedModel AdaptedModel::read(const TrialFolder& trial) {
     return {
         {stored.at("rank"), stored.at("alpha"), stored.value("targets", std::set<std::string>())},
         stored.at("name"),
-        stored.at("folder").get<std::string>(),
+        trial.root() / stored.at("folder").get<std::string>(),
         stored.at("fingerprint")};
   } catch (const nlohmann::json::exception& error) {
     throw UserError("{} is damaged: {:.200}", trial.adapted_model().string(), error.what());
   }
 }
 
+// A folder within the trial is stored as a relative path, so that the trial can be moved.
 void AdaptedModel::write(const TrialFolder& trial) const {
+  const fs::path place =
+      folder.parent_path() == trial.start() ? folder.lexically_relative(trial.root()) : folder;
   const nlohmann::json stored{{"rank", lora_config.rank},       {"alpha", lora_config.alpha},
                               {"targets", lora_config.targets}, {"name", name},
-                              {"folder", folder.string()},      {"fingerprint", fingerprint}};
+                              {"folder", place.string()},       {"fingerprint", fingerprint}};
   real_disk().replace(trial.adapted_model(), stored.dump(2) + "\n");
 }
 

@@ -127,8 +127,7 @@ void Console::show_evaluation(const EvalRow& row) const {
     if (name.starts_with("pass@")) passes[std::stoi(name.substr(name.find('@') + 1))] = value;
     if (name.starts_with("data/") && name.ends_with(main_score) &&
         std::ranges::count(name, '/') == 2)
-      text += fmt::format("  {} {}", fs::path(name).parent_path().filename().string(),
-                          reward_text(value));
+      text += fmt::format("  {} {}", fs::path(name).parent_path().string(), reward_text(value));
     if (name.starts_with("rewards/") && std::ranges::count(name, '/') == 1)
       parts.push_back(fmt::format("  {} {}", name.substr(name.find('/') + 1), reward_text(value)));
   }

@@ -53,7 +53,7 @@ Command command_of_worker(const ActorHost& host, const std::string& worker) {
   host.folder.directory().assign(name);
   ActorProcess worker(name, command_of_worker(host, name), host.folder);
   Rollout rollout(host.config, host.inputs.end_tokens, name, worker.pid(),
-                  host.inputs.max_prompt_tokens);
+                  host.inputs.max_prompt_tokens, host.inputs.prompt_limit(/*held_out=*/true));
   host.run(rollout, kSupervisor, [&](auto& loop) {
     loop.watch(signals.descriptor(), [&](Instant /*now*/, Outbox& out) {
       if (!signals.next()) return;

@@ -11,7 +11,7 @@ task:
   reward: final_number  # It is only logged, and evaluates.
 sampling:
   group_size: 1
-  max_new_tokens: 8
+  max_new_tokens: 16
 train:
   algorithm: distill
   steps: 20

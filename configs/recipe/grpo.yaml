@@ -9,7 +9,7 @@ task:
   reward: final_number
 sampling:
   group_size: 8
-  max_new_tokens: 8
+  max_new_tokens: 16
   top_p: 0.95
 train:
   steps: 20

@@ -14,4 +14,4 @@ train:
   groups_per_step: 8
   lr: 5.0e-5
 eval:
-  max_new_tokens: 8
+  max_new_tokens: 16

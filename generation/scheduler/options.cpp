@@ -81,12 +81,14 @@ void SamplingOptions::declare(OptionSet& options) {
 void SamplingOptions::check() const {
   if (truncation.top_k == 1)
     throw UserError("sampling.top_k cannot be 1: training needs samples that differ");
-  if (std::int64_t{group_size} * max_new_tokens * truncation.most_kept() >
-      kMaxFrameBytes / std::int64_t{sizeof(Token)}) {
+  const std::int64_t kept_at_most =
+      kMaxFrameBytes / std::int64_t{sizeof(Token)} /
+      std::max<std::int64_t>(1, std::int64_t{group_size} * max_new_tokens);
+  if (truncation.most_kept() > kept_at_most) {
     throw UserError(
         "the tokens that sampling.top_p or sampling.top_k keeps for one group may take over {} "
-        "MiB. Set a lower sampling.top_k",
-        kMaxFrameBytes >> 20);
+        "MiB. Set sampling.top_k to {} or less",
+        kMaxFrameBytes >> 20, kept_at_most);
   }
   if (temperature < 0.01) {
     throw UserError(

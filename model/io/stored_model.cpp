@@ -114,6 +114,9 @@ AdapterFacts read_adapter_facts(const fs::path& folder) {
       ""};
   Checksum checksum;
   for (const auto& [name, tensor] : index_safetensors(folder / kAdapterFile)) {
+    if (name.find(".lora_") == std::string::npos)
+      throw UserError("{}: {:.100} is not LoRA. Merge the adapter with PEFT's merge_and_unload",
+                      (folder / kAdapterFile).string(), name);
     facts.lora.targets.insert(target_name(name.substr(0, name.rfind(".lora_"))));
     hash_tensor(tensor, INT64_MAX, checksum);
   }

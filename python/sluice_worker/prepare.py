@@ -22,14 +22,14 @@ from .chat.prompts import Prompts
 from .chat.turn_codec import TurnCodec
 from .completions import read_samples
 from .data.checks import check_tables
-from .data.mix import Mix, file_of, first_rows, parts_of
+from .data.mix import Mix, file_of, first_rows, scored_parts
 from .data.sources import read_tables
 from .data.table import Table
 from .episodes import Episode, Episodes
 from .errors import UserError
 from .scoring import DUMMY_COMPLETION, NO_SCORE, read_sources
 from .task import Task, max_new_tokens, open_task
-from .vocabulary import check_teacher, token_bytes
+from .vocabulary import tokenizer_facts
 
 FEW_SAMPLES_IN_FLIGHT = 32
 
@@ -83,8 +83,6 @@ async def prepare_prompts(
     async with open_task(request, tables, folder, sources) as parts:
         prompts = await parts.prompts
         tokenizer = prompts[0].tokenizer
-        if request["teacher"]:
-            check_teacher(tokenizer, Path(request["teacher"]))
         measured = list(map(measure, prompts))
         imported = parts.episodes.pool.loaded["files"] if parts.episodes else []
         sources = read_sources(task, [*imported, *parts.scorings.imported_files()]) | sources
@@ -102,17 +100,15 @@ async def prepare_prompts(
             for row in first_rows(table) if held_out or not task["has_examples"] else []:
                 length = await try_row(parts, row, request["config"], held_out=bool(held_out))
                 measured[held_out].lengths[row] = max(length, measured[held_out].lengths[row])
-    ends = [tokenizer.eos_token_id, *(token for each in measured for token in each.end_tokens)]
-    return {
+    ends = (token for each in measured for token in each.end_tokens)
+    return tokenizer_facts(tokenizer, request, ends) | {
         "sources": sources,
-        "end_tokens": [token for token in dict.fromkeys(ends) if token is not None],
         "prompt_tokens": measured[0].lengths,
         "eval_prompt_tokens": measured[1].lengths if task["eval_data"] else [],
         "largest_token": max(each.largest_token for each in measured),
         "prompt_ids": b"" if parts.episodes else measured[0].ids,
         "environment_bytes": size,
         "has_branching_rows": measured[0].has_branches,
-        "token_bytes": token_bytes(tokenizer) if request["config"]["sampling"]["stop"] else [],
     }
 
 
@@ -134,9 +130,8 @@ async def environment_bytes(episodes: Episodes, prompts: Prompts, request: dict[
 
 
 def check_answers(tables: list[Table], task: dict[str, Any]) -> None:
-    for table in tables[task["has_examples"] :]:  # SFT scores no training row.
-        for part in parts_of(table, task):
-            check_answers_of(part.table, part.task)
+    for part in scored_parts(tables, task):
+        check_answers_of(part.table, part.task)
 
 
 def check_answers_of(table: Table, task: dict[str, Any]) -> None:

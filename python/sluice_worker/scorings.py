@@ -7,7 +7,7 @@ import math
 from collections.abc import AsyncIterator
 from typing import Any
 
-from .data.mix import Part, first_rows, parts_of
+from .data.mix import Part, common_columns, first_rows, parts_of, scored_parts
 from .data.table import Table
 from .errors import UserError
 from .scoring import Scoring
@@ -25,14 +25,13 @@ class Scorings:
         self.firsts = list(map(first_rows, tables))
         self.parts = [parts_of(table, config["task"]) for table in tables]
         alike: dict[str, list[Part]] = {}
-        for parts in self.parts[config["task"]["has_examples"] :]:  # SFT scores no training row.
-            for part in parts:
-                alike.setdefault(way_of_scoring(part), []).append(part)
+        for part in scored_parts(tables, config["task"]):
+            alike.setdefault(way_of_scoring(part), []).append(part)
         share = {"memory_bytes": request.get("memory_bytes", math.inf) / max(1, len(alike))}
         self.scorings = {
             way: Scoring(
                 request | share | {"config": config | {"task": parts[0].task}},
-                common_columns([part.table for part in parts]),
+                common_columns(parts, config["task"]),
                 len(tables[0].rows),
                 sources,
             )
@@ -58,7 +57,3 @@ class Scorings:
     def imported_files(self) -> list[str]:
         pools = (scoring.pool for scoring in self.scorings.values())
         return [file for pool in pools for file in pool.loaded.get("files", [])]
-
-
-def common_columns(tables: list[Table]) -> list[str]:
-    return [name for name in tables[0].columns if all(name in each.columns for each in tables)]

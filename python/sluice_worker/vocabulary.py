@@ -1,6 +1,7 @@
 """What the C++ side needs to know of a tokenizer's tokens, and whether two tokenizers agree."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,19 @@ from .errors import UserError
 from .model_files import load_tokenizer
 
 BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+
+
+def tokenizer_facts(
+    tokenizer: Any, request: dict[str, Any], further_ends: Iterable[int] = ()
+) -> dict[str, Any]:
+    """Returns the inputs that follow from the tokenizer, and checks any teacher's."""
+    ends = [tokenizer.eos_token_id, *further_ends]
+    if request["teacher"]:
+        ends.append(teachers_tokenizer(tokenizer, Path(request["teacher"])).eos_token_id)
+    return {
+        "end_tokens": [token for token in dict.fromkeys(ends) if token is not None],
+        "token_bytes": token_bytes(tokenizer) if request["config"]["sampling"]["stop"] else [],
+    }
 
 
 def token_bytes(tokenizer: Any) -> list[bytes]:
@@ -36,13 +50,13 @@ def token_bytes(tokenizer: Any) -> list[bytes]:
     return list(map(bytes_of, ids, texts))
 
 
-def check_teacher(tokenizer: Any, folder: Path) -> None:
+def teachers_tokenizer(students: Any, folder: Path) -> Any:
     """The divergence compares the two models id by id, so each id must mean the same to both."""
     try:
-        theirs = load_tokenizer(folder).get_vocab()
+        tokenizer = load_tokenizer(folder)
     except UserError as error:
         raise UserError(str(error).replace("model.path", "teacher.path", 1)) from None
-    ours = tokenizer.get_vocab()
+    ours, theirs = students.get_vocab(), tokenizer.get_vocab()
     if differences := ours.items() ^ theirs.items():
         token = min(differences, key=lambda item: (item[1], item[0]))[0]
         raise UserError(
@@ -50,3 +64,4 @@ def check_teacher(tokenizer: Any, folder: Path) -> None:
             f" {ours.get(token, 'missing')} for the model, and {theirs.get(token, 'missing')} for"
             " the teacher"
         )
+    return tokenizer

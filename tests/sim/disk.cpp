@@ -77,7 +77,7 @@ void SimDisk::spoil(const fs::path& file) {
   Node& node = at(file);
   if (node.unspoiled) return;
   node.unspoiled = node.bytes;
-  const int place = rng_.below(node.bytes.size() - 1);
+  const int place = rng_.below(std::max<std::size_t>(node.bytes.size() - 1, 1));
   if (rng_.chance(0.5)) {
     node.bytes.resize(place);
   } else {

@@ -1,7 +1,7 @@
 # The rules of the gate, recovery and teams, by file: the code that keeps each, and code that breaks it.
 actors/manager/gate.cpp:
   admit nothing past the last step:
-    - if (admitted >= gate.last_step().value * gate.groups_per_step) return RefusalReason::kEnough;
+    - if (has_enough) return RefusalReason::kEnough;
     - ""
   admit no more than staleness allows:
     - admitted >= due_step(gate, served).value * gate.groups_per_step
@@ -61,7 +61,7 @@ actors/manager/manager.cpp:
     - if (!holds(from, give_up.lease)) return;
     - ""
   a prompt that ends untrained is recorded:
-    - out.send(kSupervisor, PromptUntrained{{forming_, prompt, outcome, versions, reason}});
+    - out.send(kSupervisor, PromptUntrained{row_of(prompt, outcome, versions, reason)});
     - ""
   the groups of a step that is not finite are failed:
     - end_untrained(lease.attempt.prompt, Outcome::kFailed, lease.versions, reason, out);
@@ -70,8 +70,14 @@ actors/manager/manager.cpp:
     - begin.data.drawn);
     - 0);
   a resume leases the unfinished prompts:
-    - "begin.data.unfinished) ledger_.wait(attempt);"
-    - "begin.data.unfinished) {}"
+    - i < unfinished.size()
+    - "false"
+  a reproducible trial's batches keep the order of drawing:
+    - config_.keeps_order() ? next_in_order
+    - false ? next_in_order
+  a reproducible trial's update waits for the later batches:
+    - "!has_sampled_ahead(config_.gate, ledger_)"
+    - "false"
   unfinished prompts go first:
     - if (const auto waiting = ledger_.take_waiting()) return *waiting;
     - ""

@@ -9,11 +9,13 @@ from ..chat.thoughts import split_thought
 from .history import Prompt
 
 
-def read_answer(request: ChatRequest, prompt: Prompt, ids: list[int]) -> tuple[Answer, bool]:
+def read_answer(
+    request: ChatRequest, prompt: Prompt, ids: list[int], max_tokens: int
+) -> tuple[Answer, bool]:
     """Returns the answer, and whether it shows the client all that its tokens say.
 
-    The server knows nothing of stop strings. Dropping the tokens after one gives the same answer as
-    stopping there would have.
+    The server stops at sampling.stop, but knows nothing of a request's stop strings. Dropping the
+    tokens after one gives the same answer as stopping there would have.
     """
     codec = prompt.codec
     has_ended = ids[-1] in codec.end_tokens
@@ -55,7 +57,7 @@ def read_answer(request: ChatRequest, prompt: Prompt, ids: list[int]) -> tuple[A
         else "stop_string"
         if stop_string
         else "end"
-        if has_ended
+        if has_ended or len(ids) < max_tokens
         else "length",
         stop_string=None if calls else stop_string,
         prompt_tokens=len(prompt.ids),

@@ -11,7 +11,7 @@ from ..data.table import Table
 from ..errors import UserError
 from ..scoring import DUMMY_COMPLETION, NO_SCORE, read_sources
 from ..task import tokenizer_within
-from ..vocabulary import check_teacher
+from ..vocabulary import tokenizer_facts
 from .clients import listen
 from .episode import AgentEpisode
 from .model import Call
@@ -50,10 +50,8 @@ async def prepare_agent(
         for held_out, table in enumerate(tables if request["try_reward"] else []):
             for row in first_rows(table):
                 warnings += await try_row(parts, row, request["config"], held_out=bool(held_out))
-        if request["teacher"]:
-            check_teacher(parts.template.tokenizer, Path(request["teacher"]))
     rows = [[0] * len(table.rows) for table in tables]
-    return tokenizer_facts(parts.template) | {
+    return template_facts(parts.template, request) | {
         "sources": sources,
         "prompt_tokens": rows[0],
         "eval_prompt_tokens": rows[1] if task["eval_data"] else [],
@@ -64,14 +62,13 @@ async def prepare_serving(request: dict[str, Any], folder: Path) -> dict[str, An
     with listen(request["serving"]) as listener:
         serving = request["serving"] | {"port": listener.getsockname()[1]}
     tokenizer = await tokenizer_within(request["startup_seconds"], folder)
-    facts = tokenizer_facts(Template(tokenizer, request["config"]["task"], ()))
+    facts = template_facts(Template(tokenizer, request["config"]["task"], ()), request)
     return facts | {"serving": serving, "prompt_tokens": [0], "eval_prompt_tokens": [0]}
 
 
-def tokenizer_facts(template: Template) -> dict[str, Any]:
-    end = template.tokenizer.eos_token_id
+def template_facts(template: Template, request: dict[str, Any]) -> dict[str, Any]:
     frame = template.encode(template.codec.chat([]))
-    return {"end_tokens": [] if end is None else [end], "largest_token": max(frame)}
+    return tokenizer_facts(template.tokenizer, request) | {"largest_token": max(frame)}
 
 
 async def try_row(

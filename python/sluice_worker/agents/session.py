@@ -56,7 +56,7 @@ class Session(ABC):
             return [self.take(request, prompt, *each) for each in zip(calls, tokens, strict=True)]
 
     def take(self, request: ChatRequest, prompt: Prompt, call: Call, ids: list[int]) -> Answer:
-        answer, is_whole = read_answer(request, prompt, ids)
+        answer, is_whole = read_answer(request, prompt, ids, call.max_tokens)
         self.note_answer(call, answer, self.history.add(request, prompt, answer, is_whole=is_whole))
         return answer
 

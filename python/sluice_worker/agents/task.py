@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ..completions import sample_of
-from ..data.mix import parts_of
+from ..data.mix import common_columns, scored_parts
 from ..data.table import Table
 from ..model_files import stop_template_clock
 from ..scoring import Scores
-from ..scorings import Scorings, common_columns
+from ..scorings import Scorings
 from ..task import tokenizer_within
 from .agent import Agent
 from .episode import AgentEpisode
@@ -52,18 +52,11 @@ async def open_agent_task(
 ) -> AsyncIterator[AgentTask]:
     """Raises UserError if the user's code cannot be loaded."""
     loading = asyncio.create_task(tokenizer_within(request["startup_seconds"], model))
-    agent = Agent(
-        request,
-        common_columns(
-            [part.table for table in tables for part in parts_of(table, request["config"]["task"])]
-        ),
-        sources,
-    )
+    task = request["config"]["task"]
+    agent = Agent(request, common_columns(scored_parts(tables, task), task), sources)
     scorings = Scorings(request, tables, sources)
     async with agent.running(), scorings.running():
         tokenizer = await loading
         stop_template_clock(request["started"])
-        template = Template(
-            tokenizer, request["config"]["task"], {*end_tokens, tokenizer.eos_token_id}
-        )
+        template = Template(tokenizer, task, {*end_tokens, tokenizer.eos_token_id})
         yield AgentTask(tables, template, agent, scorings)

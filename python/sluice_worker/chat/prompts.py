@@ -66,11 +66,8 @@ class Prompts:
 
     def render(self, row: int, observation: str = "") -> tuple[str, bool]:
         """Returns the text that the model sees, and whether it came from the chat template."""
-        prompt = self.checked(row)
-        has_template = self.tokenizer.chat_template is not None
-        wants_template = self.chat == "true" or self.system_prompt or not isinstance(prompt, str)
-        templated = bool(wants_template or self.has_turns or (self.chat == "auto" and has_template))
-        text = self.apply_template(row, observation) if templated else prompt
+        templated = self.is_templated(row)
+        text = self.apply_template(row, observation) if templated else self.checked(row)
         if len(text) > MAX_PROMPT_CHARACTERS:
             raise self.error(row, f"is over the limit of {MAX_PROMPT_CHARACTERS:,} characters")
         try:
@@ -78,6 +75,21 @@ class Prompts:
         except UnicodeEncodeError:
             raise self.error(row, "has half of a surrogate pair, which is not Unicode") from None
         return text, templated
+
+    def is_templated(self, row: int) -> bool:
+        is_text = isinstance(self.checked(row), str)
+        has_template = self.tokenizer.chat_template is not None
+        if is_text and not (self.chat == "true" or self.system_prompt or self.has_turns):
+            return self.chat == "auto" and has_template
+        if self.chat == "false":
+            raise self.error(row, "is chat messages, but task.chat is false")
+        if not has_template:
+            raise self.error(
+                row,
+                "needs a chat template, as messages, episodes, task.chat and task.system_prompt do,"
+                " but the model has none",
+            )
+        return True
 
     def is_in_thought(self, row: int, observation: str = "") -> bool:
         """Returns whether the template, or an answer begun in the prompt, leaves <think> open."""
@@ -143,14 +155,6 @@ class Prompts:
         return list(prompt)
 
     def apply_template(self, row: int, observation: str) -> str:
-        if self.chat == "false":
-            raise self.error(row, "is chat messages, but task.chat is false")
-        if self.tokenizer.chat_template is None:
-            raise self.error(
-                row,
-                "needs a chat template, as messages, episodes, task.chat and task.system_prompt do,"
-                " but the model has none",
-            )
         prompt = self.messages(row, observation)
         as_text = [message | {"content": text_of(message)} for message in prompt]
         if as_text == prompt:

@@ -79,6 +79,24 @@ def parts_of(table: Table, task: dict[str, Any]) -> list[Part]:
     return table.parts if isinstance(table, Mix) else [Part(table, task)]
 
 
+def scored_parts(tables: list[Table], task: dict[str, Any]) -> list[Part]:
+    """`tables` are the training rows and any held-out rows. SFT scores only the latter."""
+    scored = tables[1:] if task["has_examples"] else tables
+    return [part for table in scored for part in parts_of(table, task)]
+
+
+def common_columns(parts: list[Part], task: dict[str, Any]) -> list[str]:
+    """Returns the columns that every row has, including those that a Mix adds."""
+    first, *others = (
+        [
+            *part.table.columns,
+            *(task[key] for key in RENAMED if part.task[key] in part.table.columns),
+        ]
+        for part in parts
+    )
+    return [name for name in dict.fromkeys(first) if all(name in each for each in others)]
+
+
 def first_rows(table: Table) -> list[int]:
     """Returns the first row of each data set."""
     return table.firsts if isinstance(table, Mix) else [0]

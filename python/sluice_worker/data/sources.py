@@ -104,6 +104,7 @@ class Source:
             raise UserError(
                 f"{table.place(0)} has no column {prompts!r}, nor has any other."
                 f" {table.columns_found()}. task.prompt_field names the one with the prompts"
+                + (". SFT also takes a column 'messages'" if self.task.get("has_examples") else "")
             )
         return table
 

@@ -76,6 +76,12 @@ def test_the_gradient_is_that_of_the_reverse_kl(project, teacher, gpus, settings
     assert metrics["teacher_kl"] == pytest.approx(kl.item(), abs=1e-5) and metrics["reward"] > 0
 
 
+def test_a_student_ends_its_answers_as_the_teacher_does(project):
+    save_teacher(project, tiny.model(eos_token_id=[tiny.END, 77]))
+    project.run(*DISTILL, "train.steps=1")
+    assert 77 in trained_model(project).generation_config.eos_token_id
+
+
 def test_a_teacher_adds_its_term_to_another_objective(project, teacher):
     project.run(*PLAIN, "teacher.coef=0.5", "train.steps=1", "train.max_grad_norm=0")
     student, groups = tiny.model(), groups_of(project)

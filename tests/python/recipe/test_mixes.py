@@ -54,7 +54,7 @@ def test_each_row_of_a_sources_epoch_ends_once_through_kills_and_a_resume(projec
 def test_each_held_out_source_has_its_scores_and_the_reward_of_its_name(project):
     held_out = "task.eval_data=[data.jsonl, {path: code.csv, name: c}]"
     assert project.check(MIX, held_out).count("for row 0 of code.csv") == 2
-    assert "  c 100." in project.run(MIX, held_out)
+    assert "  data/c 100." in project.run(MIX, held_out)
     for row in (
         project.rows("eval")[-1],
         json.loads(project.sluice("eval", "e/t").splitlines()[-1]),
@@ -64,6 +64,12 @@ def test_each_held_out_source_has_its_scores_and_the_reward_of_its_name(project)
         assert row["reward"] == pytest.approx(
             (16 * row["data/data/reward"] + 5 * row["data/c/reward"]) / 21
         )
+
+
+def test_a_lone_held_out_source_has_the_reward_of_its_name(project):
+    reward = "{path: code.csv, prompt_field: task, reward: 'rewards.py:for_code'}"
+    project.run(f"task.data=[data.jsonl, {reward}]", "task.eval_data=code.csv", "train.steps=1")
+    assert min(project.column("eval", "reward")) >= 100
 
 
 def test_sft_mixes_forms_and_without_weights_each_row_weighs_the_same(project):
@@ -83,6 +89,7 @@ def test_sft_mixes_forms_and_without_weights_each_row_weighs_the_same(project):
         (["task.data=[{path: data.jsonl, wieght: 1}]"], "wieght: a data set has only path"),
         (["task.data=[{path: data.jsonl, weight: 0}]"], "weight: expected"),
         (["task.data=[data.jsonl, code.csv]"], "code.csv"),
+        ([MIX, "task.eval_data=code.csv"], "which reward scores 'code' is not clear"),
         ([MIX, "task.reward=null"], "give 'data' a reward of its own"),
     ],
 )

@@ -1,10 +1,12 @@
 """Top-p, top-k, stop strings, truncated samples, and an evaluation's own settings."""
 
+import openai
 import pytest
 import torch
 import transformers
 
 import tiny
+from agent_support import serving
 from outcomes import RECORDING_REWARD, assert_first_gradient_is, recorded_groups
 
 ONE_STEP = ["task.chat=false", "train.steps=1", "train.max_grad_norm=0"]
@@ -100,6 +102,20 @@ def test_a_sample_ends_with_the_token_that_completes_a_stop_string(project):
             tuple(chain[:length])
         }
         assert project.column("metrics", "truncated") == [stop == "never"]
+    with serving(project, "e/3") as url:
+        client = openai.OpenAI(base_url=f"{url}/v1", api_key="any")
+        messages = [{"role": "user", "content": "?"}]
+        [choice] = client.chat.completions.create(model="m", messages=messages).choices
+    assert (choice.message.content, choice.finish_reason) == ("xé", "stop")
+
+
+def test_the_length_of_held_out_samples_does_not_limit_the_training_rows(project):
+    (project.folder / "short.jsonl").write_text('{"prompt": "a", "answer": 1}\n')
+    project.write_rows([{"prompt": "x" * 100, "answer": 1}])
+    settings = ["task.chat=false", "eval.max_new_tokens=200"]
+    assert "ready to run" in project.check(*settings, "task.eval_data=short.jsonl")
+    refusal = project.check(*settings, "task.eval_data=data.jsonl", status=2)
+    assert "context less eval.max_new_tokens" in refusal
 
 
 def test_truncated_samples_keep_their_rewards_and_leave_the_loss(project):

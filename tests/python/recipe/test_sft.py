@@ -6,6 +6,7 @@ import datasets
 import pytest
 import torch
 import trl
+from trl.chat_template_utils import qwen3_5_think_chat_template
 
 import tiny
 from families import save_as_published
@@ -27,6 +28,10 @@ FORGETFUL = CLOSING.replace(
     "{% generation %}{{ m.content }}",
     "{% generation %}{{ m.content if loop.last else m.content.split('|')[-1] }}",
 )
+CALL = {
+    "role": "assistant",
+    "tool_calls": [{"type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}}],
+}
 UNCLIPPED = ["task.shuffle=false", "train.max_grad_norm=0"]
 
 
@@ -158,6 +163,48 @@ def test_a_reward_scores_samples_beside_the_held_out_loss(project, family):
     assert 1 < before["reward"] <= 3
 
 
+def trained_texts(project, template, conversations, special=()):
+    tokenizer = tiny.tokenizer(template=template)
+    tokenizer.add_tokens(list(special), special_tokens=True)
+    for part in (tiny.model(vocab_size=len(tokenizer), max_position_embeddings=1024), tokenizer):
+        part.save_pretrained(project.folder / "m")
+    project.use_sft([{"messages": each} for each in conversations])
+    project.run(
+        *UNCLIPPED, "model.path=m", "train.groups_per_step=1", f"train.steps={len(conversations)}"
+    )
+    return project.column("samples", "completion")
+
+
+def answered(text, **more):
+    return [{"role": "user", "content": "?"}, {"role": "assistant", "content": text} | more]
+
+
+def test_an_answer_may_end_with_special_tokens_of_its_own(project):
+    rows = [answered("<a><b>"), [*answered("bad", weight=0), *answered("go <b>")]]
+    texts = trained_texts(project, CLOSING, rows, ["<a>", "<b>"])
+    assert texts == ["<a><b></s>", "go <b></s>"]
+    assert trained_model(project).generation_config.eos_token_id in (tiny.END, [tiny.END])
+    assert project.column("metrics", "tokens") == [3, 5]
+
+
+def test_a_thought_is_trained_although_the_template_drops_it(project):
+    """DeepSeek-R1's template opens a thought in the prompt, and shows none in an answer."""
+    template = (
+        "{% for m in messages %}{{ m.role }}:{{ m.content.split('</think>')[-1] }}</s>{% endfor %}"
+        "{% if add_generation_prompt %}assistant:<think>\n{% endif %}"
+    )
+    rows = [answered("<think>\nWhy\n</think>\n\nSo"), answered("So", reasoning_content="Why")]
+    assert trained_texts(project, template, rows) == ["Why\n</think>\n\nSo</s>"] * 2
+
+
+def test_a_tool_calls_arguments_may_be_json_text(project):
+    rows = [[*chat(0)[:1], CALL, {"role": "tool", "content": "2"}, answered("Two")[1]]]
+    special = ["<|im_start|>", "<|im_end|>"]
+    [text] = trained_texts(project, qwen3_5_think_chat_template, rows, special)
+    assert text.endswith("Two<|im_end|>")
+    assert project.column("metrics", "tokens")[0] > len("<function=add><parameter=a>1</parameter>")
+
+
 def test_kills_leave_each_row_once(project):
     project.use_sft(ROWS)
     launcher = project.start(ENDLESS, "checkpoint.every=3")
@@ -175,7 +222,8 @@ def test_kills_leave_each_row_once(project):
 @pytest.mark.parametrize(
     ("row", "settings", "message"),
     [
-        ({"prompt": "a"}, [], "row 1 (line 2): SFT needs a prompt with a 'completion'"),
+        ({"prompt": "a"}, [], "row 1 (line 2): 'completion' is empty or missing"),
+        ({"messages": [*chat(0)[:1], CALL]}, [], "leaves out its 'tool_calls'"),
         ({"messages": chat(0)[:1]}, [], "no message with the role 'assistant'"),
         ({"prompt": "a", "completion": {"b": 1}}, [], "must be text or a list of messages"),
         ({"prompt": "a", "completion": "b" * 300}, [], "1 of 2 examples are over 256 tokens"),

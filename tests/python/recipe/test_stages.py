@@ -38,9 +38,24 @@ def test_a_trial_starts_from_anothers_name_or_checkpoint_and_outlives_it(project
     project.run(
         "model.path=e/t", "teacher.path=e/t:1", "train.kl_coef=0.1", project.another_trial("d")
     )
+    assert "e/t:3" in (project.trial / "config.yaml").read_text()
     shutil.rmtree(source)
     project.finish(project.spawn("resume", "e/d", "train.steps=3"))
     assert project.column("metrics", "kl")[0] == 0 < project.column("metrics", "teacher_kl")[0]
+
+
+def test_a_chain_of_adapters_needs_no_earlier_trial_and_may_be_moved(project):
+    project.run("train.steps=1")
+    lora = ["model.lora_rank=2", "train.steps=1"]
+    project.run(*lora, "model.path=e/t", project.another_trial("a"))
+    runs = project.trial.parent
+    (runs / "a").rename(runs / "moved")
+    project.run(*lora, "model.path=e/moved", project.another_trial("b"))
+    for name in ("t", "moved"):
+        shutil.rmtree(runs / name)
+    project.run(*lora, "model.path=e/moved", "trial=b", "--resume", "train.steps=2")
+    project.sluice("export", "e/b", "exported")
+    assert project.column("metrics", "step") == [1, 2]
 
 
 def test_a_peft_adapter_is_merged_or_trained_further(project):
