@@ -27,7 +27,7 @@ LearnerMemory::LearnerMemory(const Config& config, const Workload& workload, boo
 double LearnerMemory::weights() const {
   const double fixed = has_fixed_ ? Shard(whole_, shard_.sharding()).buffer_size() : 0;
   const bool has_starting_adapters = workload_.continues_adapters && config_.objective.kl_coef > 0;
-  return (((has_starting_adapters ? 2 : 1) * shard_.buffer_size()) + fixed) * pass_.value() +
+  return ((((has_starting_adapters ? 2 : 1) * shard_.buffer_size()) + fixed) * pass_.value()) +
          (is_offloaded_ ? 0 : teacher_anywhere());
 }
 

@@ -155,6 +155,8 @@ StartingPoint::Origin StartingPoint::keep_trial(const TrialStep& source,
 void StartingPoint::keep_adapter(const fs::path& adapter, const std::string& base,
                                  const fs::path& target) const {
   const fs::path folder = fetch_model(config_, base, /*with_weights=*/true, stop_);
+  if (is_lone_adapter(folder))
+    throw UserError("the adapter's model, {}, has an adapter and no model (config.json)", base);
   if (has_adapter_config(folder))
     throw UserError("the adapter's model, {}, has an adapter itself. Merge that one first", base);
   const fs::path model = target / "model";

@@ -46,7 +46,7 @@ class StartingPoint {
   static std::optional<TrialStep> trial_named_by(const std::string& path);
   void keep(const std::function<Origin(const fs::path&)>& fill);
   void check_kept() const;
-  Origin keep_trial(const TrialStep& source, const fs::path& target) const;
+  [[nodiscard]] Origin keep_trial(const TrialStep& source, const fs::path& target) const;
   void keep_adapter(const fs::path& adapter, const std::string& base, const fs::path& target) const;
 
   Config config_;

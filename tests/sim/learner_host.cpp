@@ -40,19 +40,16 @@ struct LearnerHost final : Host<Actor> {
     return stage.rng.up_to(stage.rng.chance(0.1) ? 1s : 100ms);
   }
 
-  Loaded run(LoadJob job) {
+  Loaded run(LoadJob job) try {
     if (const auto damage = checkpointer.before_load(job.step)) return {.damage = *damage};
-    Frame groups;
-    try {
-      groups = checkpointer.read_groups(job);
-    } catch (const Damaged& error) {
-      return {.damage = error.what()};
-    }
+    const Frame groups = checkpointer.read_groups(job);
     batch.clear();
     const fs::path file = checkpointer.folder_of(job.step) / kTensorFiles[0];
     const WeightsId loaded = job.step == Step{} ? 0 : std::stoi(stage.disk.read_all(file));
     stage.oracle.check_loaded(loaded, job.step);
     return {publish(loaded), stage.process_groups.found(), "", groups};
+  } catch (const Damaged& error) {
+    return {.damage = error.what()};
   }
   Accumulated run(const AccumulateJob& job) {
     batch.insert(batch.end(), job.groups.begin(), job.groups.end());

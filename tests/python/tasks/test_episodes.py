@@ -315,7 +315,7 @@ def test_tools_need_a_description_that_reaches_the_model(project):
         tools = ["task.tools=rewards.py:add", "model.path=m"]
         assert advice in project.check(*tools, *settings, status=2)
     assert "needs a docstring" in project.check("task.tools=rewards.py:reward", status=2)
-    assert "needs task.environment or task.tools" in project.check("task.max_turns=2", status=2)
+    assert "needs task.environment, task.tools" in project.check("task.max_turns=2", status=2)
 
 
 def test_a_tools_schema_is_the_one_that_transformers_makes():
