@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "learner/loss/advantages.h"
 #include "learner/text/packing.h"
@@ -51,9 +52,24 @@ void add_sources(std::span<const GroupReady> batch, const Objective& objective, 
   }
 }
 
+// Returns the summed entropy of the tokens that the learner skipped. A token was drawn from the
+// distribution in question, so minus its log-prob is an estimate of that distribution's entropy.
+double entropy_of_skipped(const TextGroup& group) {
+  double sum = 0;
+  std::span<const float> rest = group.tree.logprobs.span();
+  for (const Segment& segment : group.tree.segments) {
+    if (!segment.sample) continue;
+    const std::span own = std::exchange(rest, rest.subspan(segment.length)).first(segment.length);
+    if (group.is_in_loss(*segment.sample) && !group.computes(*segment.sample))
+      sum -= std::accumulate(own.begin(), own.end(), 0.0);
+  }
+  return sum;
+}
+
 void add_tokens(std::span<const GroupReady> batch, const LossSums& sums, const Objective& objective,
                 Metrics& metrics) {
   double skipped = 0;
+  double entropy = sums.entropy;
   double inputs = 0;
   PrefillCounts prefill;
   for (const GroupReady& ready : batch) {
@@ -61,13 +77,14 @@ void add_tokens(std::span<const GroupReady> batch, const LossSums& sums, const O
     const std::vector<int> lengths = group.sampled_lengths();
     for (const int sample : group.skipped)
       skipped += group.is_in_loss(sample) ? lengths[sample] : 0;
+    entropy += entropy_of_skipped(group);
     inputs += static_cast<double>(packed_size(ready.group));
     prefill += group.prefill;
   }
-  metrics.insert({{"tokens", sums.tokens + skipped}, {"input_tokens", inputs}});
+  metrics.insert({{"tokens", sums.tokens + skipped}, {"input_tokens", inputs}, {"entropy", entropy / (sums.tokens + skipped)}});
   if (objective.needs_rewards())
     metrics.insert({{"dropped_tokens", sums.dropped}, {"skipped_tokens", skipped}});
-  if (objective.needs_rewards() || objective.kl_coef > 0) metrics["kl"] = sums.kl / sums.tokens;
+  if (objective.kl_coef > 0) metrics["kl"] = sums.kl / sums.tokens;
   if (objective.teacher_coef) metrics["teacher_kl"] = sums.teacher_kl / sums.tokens;
   if (prefill.tokens > 0) {  // SGLang's servers report none.
     metrics["prefill_tokens"] = static_cast<double>(prefill.tokens);
@@ -103,7 +120,8 @@ void add_episodes(std::span<const GroupReady> batch, const LossSums& sums, StepS
   summary.metrics.insert({{"episodes", static_cast<double>(summary.returns.size())},
                           {"transitions", sums.tokens},
                           {"dropped_transitions", sums.dropped},
-                          {"value_loss", sums.value_loss / sums.tokens}});
+                          {"entropy", sums.entropy / sums.tokens},
+{"value_loss", sums.value_loss / sums.tokens}});
   summary.metrics.merge(means.values());
 }
 
@@ -125,7 +143,6 @@ StepSummary summarize(Step step, std::span<const GroupReady> batch, const Update
                        {"staleness", static_cast<double>(staleness)}},
                       batch.front().prompt,
                       batch.front().shown};
-  if (sums.entropy != 0) summary.metrics["entropy"] = sums.entropy / sums.tokens;
   if (!sums.expert_load.empty()) add_experts(sums, summary.metrics);
   if (std::holds_alternative<TransitionBatch>(batch.front().group)) {
     add_episodes(batch, sums, summary);

@@ -236,8 +236,8 @@ at::Tensor PolicyGradient::backward_through_head(const Head& head, Chunk chunk,
   TokenDistribution distribution(only_kept(std::move(logits), kept), temperature_);
   scores.current = distribution.logprobs(targets).squeeze(1).detach().requires_grad_();
   if (!scores.old_logprobs.defined()) scores.old_logprobs = scores.current.detach();
-  if (settings_.objective.entropy_coef > 0)
-    scores.entropies = distribution.entropies().requires_grad_();
+  const at::Tensor entropies = distribution.entropies();
+  if (settings_.objective.entropy_coef > 0) scores.entropies = entropies.requires_grad_();
   const TokenLosses losses = token_losses(scores, settings_.objective);
   const at::Tensor loss = losses.loss * loss_weights;
   loss.sum().backward();
@@ -248,7 +248,7 @@ at::Tensor PolicyGradient::backward_through_head(const Head& head, Chunk chunk,
   };
   sums.add_(at::stack({constant(targets.size(0)), total(loss), total(losses.kl),
                        total((scores.old_logprobs - scores.rollout_logprobs).abs()),
-                       total(losses.dropped), total(losses.clipped), total(scores.entropies),
+                       total(losses.dropped), total(losses.clipped), total(entropies),
                        total(scores.teacher_kl)}));
 
   const at::Tensor logit_gradient =

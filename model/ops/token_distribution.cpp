@@ -51,14 +51,14 @@ at::Tensor TokenDistribution::entropies() {
 at::Tensor TokenDistribution::backward(at::ScalarType type, const at::Tensor& targets,
                                        const at::Tensor& grads,
                                        const at::Tensor& entropy_grads) && {
-  INVARIANT(runs_.kernel.runs == 1 && entropies_.defined() == entropy_grads.defined());
+  INVARIANT(runs_.kernel.runs == 1 && (entropies_.defined() || !entropy_grads.defined()));
   const at::Tensor logits = std::move(runs_.logits);
   at::Tensor gradient =
       type == at::kFloat ? logits : at::empty(logits.sizes(), logits.options().dtype(type));
   kernels::SoftmaxBackward kernel{runs_.kernel, matrix_of(gradient),
                                   memory_of<std::int64_t>(targets).data(),
                                   memory_of<float>(grads).data()};
-  if (entropies_.defined()) {
+  if (entropy_grads.defined()) {
     kernel.entropies = memory_of<float>(entropies_).data();
     kernel.entropy_grads = memory_of<float>(entropy_grads).data();
   }
