@@ -1,6 +1,6 @@
 sluice_library(actors
   SOURCES config/config.cpp config/config_rules.cpp config/demands.cpp config/placement.cpp
-          config/rollout_memory.cpp
+          config/foreign_keys.cpp config/rollout_memory.cpp
           generation/requesters.cpp generation/generation.cpp generation/remote_generation.cpp
           generation/sglang_server.cpp generation/weight_receiver.cpp
           learner/broadcaster.cpp learner/learner_rank.cpp learner/learner.cpp learner/pack_queue.cpp
@@ -16,5 +16,5 @@ sluice_library(actors
           rollout/rollout.cpp rollout/rollout_agents.cpp rollout/rollout_examples.cpp
           supervisor/node_agent.cpp supervisor/blocking_actor.cpp supervisor/deployment.cpp
           supervisor/agent_registry.cpp supervisor/rollout_scaler.cpp supervisor/actor_registry.cpp
-          supervisor/supervisor.cpp supervisor/supervisor_hosts.cpp
+          supervisor/call_quotas.cpp supervisor/supervisor.cpp supervisor/supervisor_hosts.cpp
   USES sluice_cluster sluice_generation sluice_learner sluice_rollout sluice_trial)

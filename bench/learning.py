@@ -73,7 +73,9 @@ def main() -> None:
     trl = [run_trl(seed, dtype) for seed in TRL_SEEDS]
     show("TRL", trl)
     holds = min(medians) >= min(run.accuracy for run in trl)
-    print(f"In {dtype}, Sluice's medians are not below TRL's range:", "holds" if holds else "MISSED")
+    print(
+        f"In {dtype}, Sluice's medians are not below TRL's range:", "holds" if holds else "MISSED"
+    )
     sys.exit(not holds)
 
 

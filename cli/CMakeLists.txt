@@ -14,13 +14,13 @@ sluice_library(cli
   SOURCES commands/agent_command.cpp commands/doctor.cpp commands/eval_command.cpp
           commands/export_command.cpp commands/init_command.cpp commands/inspect.cpp
           commands/launch.cpp commands/live_commands.cpp commands/plan_command.cpp
-          commands/report_command.cpp commands/serve_command.cpp
+          commands/report_command.cpp commands/samples_command.cpp commands/serve_command.cpp
           launcher/agent_session.cpp launcher/control_endpoint.cpp launcher/gpus.cpp launcher/host_facts.cpp
           launcher/local_processes.cpp launcher/log_tails.cpp launcher/staged_files.cpp
           launcher/nodes.cpp launcher/prepare.cpp launcher/sizing.cpp launcher/supervise.cpp
           launcher/open_loggers.cpp launcher/plan_report.cpp launcher/scratch_trial.cpp launcher/shutdown.cpp
           launcher/models.cpp launcher/starting_point.cpp launcher/task_inputs.cpp
-          process/console.cpp process/light_actors.cpp process/sglang_actor.cpp
+          process/console.cpp process/light_actors.cpp process/sglang_actor.cpp process/table.cpp
           trials/contact.cpp trials/export.cpp trials/identity.cpp trials/scratch.cpp
           trials/status_json.cpp trials/trial_claim.cpp trials/trial_names.cpp trials/untrained.cpp
   USES sluice_hosting sluice_http sluice_watch)

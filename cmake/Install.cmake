@@ -1,11 +1,11 @@
 # The programs find what comes with them in ../share/sluice, so a build folder has links there.
-set(shipped_sources python configs/starter requirements/worker.txt)
-set(shipped_names python starter requirements.txt)
+set(shipped_sources python configs requirements/worker.txt)
+set(shipped_names python configs requirements.txt)
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/share/sluice")
 foreach(source name IN ZIP_LISTS shipped_sources shipped_names)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${source}" "${PROJECT_BINARY_DIR}/share/sluice/${name}" SYMBOLIC)
 endforeach()
-install(DIRECTORY python configs/starter DESTINATION share/sluice
+install(DIRECTORY python configs DESTINATION share/sluice
   PATTERN __pycache__ EXCLUDE PATTERN runs EXCLUDE PATTERN sluice EXCLUDE)
 install(FILES requirements/worker.txt DESTINATION share/sluice RENAME requirements.txt)
 

@@ -73,8 +73,8 @@ folder(watch USES actors/protocol)
 folder(cli/process USES actors/generation actors/manager actors/plan actors/rollout
        generation/control)
 folder(cli/engine USES cli/process actors/learner generation/engine learner/trainer)
-folder(cli/trials USES cli/process)
-folder(cli/launcher USES cli/trials actors/supervisor watch)
+folder(cli/trials USES cli/process watch)
+folder(cli/launcher USES cli/trials actors/supervisor)
 folder(cli/commands USES cli/launcher model/ops/cpu)
 
 set(faults "")

@@ -1,5 +1,5 @@
 # Qwen2.5-1.5B-Instruct on GSM8K. It is sized for a GPU, and has not been run on one.
-# docs/tasks.md has overrides that suit a CPU.
+# docs/gsm8k.md has overrides that suit a CPU.
 experiment: gsm8k
 model:
   path: Qwen/Qwen2.5-1.5B-Instruct

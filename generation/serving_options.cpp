@@ -5,29 +5,25 @@
 namespace sluice {
 
 void ServingOptions::declare(OptionSet& options) {
-  options
-      .add("generation.tensor_parallel", tensor_parallel, {1, 64}, "auto",
-           "Each server [splits the model](sizes.md#tensor-parallel-generation) over this many "
-           "GPUs. `auto` is 1, unless the weights would leave no room for one group's cache. vLLM "
-           "calls it `tensor_parallel_size`.")
-      .known_as = {"tensor_parallel_size", "tensor_model_parallel_size", "tp_size"};
+  options.add(
+      "generation.tensor_parallel", tensor_parallel, {1, 64}, "auto",
+      "Each server [splits the model](sizes.md#tensor-parallel-generation) over this many "
+      "GPUs. `auto` is 1, unless the weights would leave no room for one group's cache. vLLM "
+      "calls it `tensor_parallel_size`.");
   options.add("generation.update_in_place", update_in_place,
               "If true, a server holds one copy of the weights, and [pauses while the next version "
               "overwrites it](sizes.md#updating-in-place). `auto` does so if a second copy would "
               "crowd the cache.");
-  options
-      .add("generation.take_turns", take_turns,
-           "If true, the learner and the server on one GPU [take turns](sizes.md#taking-turns-on-"
-           "one-gpu) on the same weights. `auto` does so if they would crowd each other. TRL calls "
-           "it `vllm_mode: colocate` with sleep mode.")
-      .known_as = {"colocate", "hybrid_engine", "vllm_mode"};
-  options
-      .add(
-          "generation.interrupt", interrupt,
-          "If true, new weights take over at once, and the running samples are prefilled again. If "
-          "false, those samples first [finish on the weights that they have](running.md#when-new-"
-          "weights-arrive). `auto` does whichever it expects to be quicker.")
-      .known_as = {"interruptible", "partial_rollout"};
+  options.add(
+      "generation.take_turns", take_turns,
+      "If true, the learner and the server on one GPU [take turns](sizes.md#taking-turns-on-"
+      "one-gpu) on the same weights. `auto` does so if they would crowd each other. TRL calls "
+      "it `vllm_mode: colocate` with sleep mode.");
+  options.add(
+      "generation.interrupt", interrupt,
+      "If true, new weights take over at once, and the running samples are prefilled again. If "
+      "false, those samples first [finish on the weights that they have](running.md#when-new-"
+      "weights-arrive). `auto` does whichever it expects to be quicker.");
 }
 
 void ServingOptions::check() const {

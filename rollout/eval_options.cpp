@@ -5,16 +5,13 @@
 namespace sluice {
 
 void EvalOptions::declare(OptionSet& options) {
-  options
-      .add("eval.every", every, {1, 1 << 30}, "null",
-           "An [evaluation](evaluation.md) runs every this many steps, and also at the start and "
-           "the end. TRL calls it `eval_steps`, and verl `test_freq`.")
-      .known_as = {"eval_steps", "test_freq", "evaluation_interval"};
-  options
-      .add("eval.samples", samples, {1, 1024},
-           "Each held-out prompt gets this many samples, which is the largest k of pass@k. TRL "
-           "calls it `num_generations_eval`.")
-      .known_as = {"num_generations_eval"};
+  options.add(
+      "eval.every", every, {1, 1 << 30}, "null",
+      "An [evaluation](evaluation.md) runs every this many steps, and also at the start and "
+      "the end. TRL calls it `eval_steps`, and verl `test_freq`.");
+  options.add("eval.samples", samples, {1, 1024},
+              "Each held-out prompt gets this many samples, which is the largest k of pass@k. TRL "
+              "calls it `num_generations_eval`.");
   options.add("eval.temperature", temperature, {0, 100}, "auto",
               "Evaluation samples at this temperature, and 0 takes the likeliest token. `auto` is "
               "0 for one sample, and otherwise `sampling.temperature`.");

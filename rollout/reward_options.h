@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,9 @@ struct WeightedReward {
   std::string function;
   double weight = 1;
   std::string kwargs{};  // A JSON object, or empty.
+  // These two say how the function is called, and do not change its scores.
+  std::optional<int> max_concurrent{};
+  int retries = 0;
 };
 
 // "file.py:name" gets an absolute path. A module's or a built-in's name stays as it is.

@@ -101,36 +101,29 @@ Option template_option(std::map<std::string, std::string>& variables) {
 void TaskOptions::declare(OptionSet& options) {
   options.add_choice("task.builtin", builtin, {"none", "reverse", "cartpole"},
                      "This selects a built-in task, which needs no data, reward or Python.");
-  options
-      .add_text("task.gymnasium", gymnasium, "an id, `file.py:name` or `package.module:name`",
-                function_name,
-                "This names the Gymnasium environment of a [control task](control.md), or a "
-                "function that makes the environment.")
-      .known_as = {"env", "env_id"};
+  options.add_text("task.gymnasium", gymnasium, "an id, `file.py:name` or `package.module:name`",
+                   function_name,
+                   "This names the Gymnasium environment of a [control task](control.md), or a "
+                   "function that makes the environment.");
   options.add_text("task.program", program, "a path", absolute_path,
                    "This program provides [an environment in C++](control.md#an-environment-in-c), "
                    "in place of `task.gymnasium`.");
-  options
-      .add(data_option(
-          "task.data", data,
-          "The prompts come from this JSONL, JSON, CSV, TSV or Parquet file, or from this data "
-          "set's folder or hub id. TRL calls it `train_dataset`, and verl `train_files`."))
-      .known_as = {"dataset", "train_dataset", "train_files"};
+  options.add(data_option(
+      "task.data", data,
+      "The prompts come from this JSONL, JSON, CSV, TSV or Parquet file, or from this data "
+      "set's folder or hub id. TRL calls it `train_dataset`, and verl `train_files`."));
   options.add("task.data_config", data_config, "This selects a configuration of the data set.");
   options.add("task.data_split", data_split, "This selects the split of `task.data` to train on.");
-  options
-      .add(data_option(
-          "task.eval_data", eval_data,
-          "The held-out prompts for [evaluation](evaluation.md) come from this file or data "
-          "set. TRL calls it `eval_dataset`, and verl `val_files`."))
-      .known_as = {"eval_dataset", "val_files"};
+  options.add(data_option(
+      "task.eval_data", eval_data,
+      "The held-out prompts for [evaluation](evaluation.md) come from this file or data "
+      "set. TRL calls it `eval_dataset`, and verl `val_files`."));
   options.add("task.eval_split", eval_split,
               "This selects the split of `task.eval_data` to evaluate on.");
   options.add("task.shuffle", shuffle, "If true, each epoch takes the rows in a new order.");
-  options
-      .add("task.prompt_field", prompt_field,
-           "This column holds the prompts, as text or chat messages. verl calls it `prompt_key`.")
-      .known_as = {"prompt_key"};
+  options.add(
+      "task.prompt_field", prompt_field,
+      "This column holds the prompts, as text or chat messages. verl calls it `prompt_key`.");
   options.add("task.answer_field", answer_field,
               "Built-in rewards compare with this column, and rewards in verl's form get it as "
               "`ground_truth`. Unless set, it is [`answer` or verl's own](tasks.md#rewards).");
@@ -143,12 +136,10 @@ void TaskOptions::declare(OptionSet& options) {
   options.add("task.system_prompt", system_prompt,
               "This system message goes before each prompt that has none.");
   options.add(template_option(chat_template_kwargs));
-  options
-      .add("task.max_prompt_tokens", max_prompt_tokens, {1, 1 << 20}, "auto",
-           "A prompt may have at most this many tokens. `auto` is the model's context less "
-           "`sampling.max_new_tokens`, and at most 8192 for an agent. verl calls it "
-           "`max_prompt_length`.")
-      .known_as = {"max_prompt_length"};
+  options.add("task.max_prompt_tokens", max_prompt_tokens, {1, 1 << 20}, "auto",
+              "A prompt may have at most this many tokens. `auto` is the model's context less "
+              "`sampling.max_new_tokens`, and at most 8192 for an agent. verl calls it "
+              "`max_prompt_length`.");
   options.add_choice("task.long_prompts", long_prompts, {"error", "skip"},
                      "This chooses what happens to a prompt over `task.max_prompt_tokens`. The "
                      "ledger lists a skipped prompt as filtered.");
@@ -168,21 +159,18 @@ void TaskOptions::declare(OptionSet& options) {
   options.add_text("task.filter", filter,
                    "`file.py:name`, `package.module:name` or `mixed_rewards`", function_name,
                    "This function decides whether a scored group is trained on.");
-  options
-      .add_text("task.environment", environment, "`file.py:Class` or `package.module:Class`",
-                function_name,
-                "This class answers each of the model's turns in an [episode](episodes.md), or has "
-                "tools as its methods. TRL "
-                "calls it `environment_factory`.")
-      .known_as = {"environment_factory"};
+  options.add_text(
+      "task.environment", environment, "`file.py:Class` or `package.module:Class`", function_name,
+      "This class answers each of the model's turns in an [episode](episodes.md), or has "
+      "tools as its methods. TRL "
+      "calls it `environment_factory`.");
   options.add(tools_option(tools));
   options.add(agent_option(agent_function, agent_command));
-  options
-      .add("task.max_turns", max_turns, {1, 10'000},
-           "The model takes at most this many turns in an episode, and an agent makes at most this "
-           "many calls. verl calls it "
-           "`max_assistant_turns`.")
-      .known_as = {"max_assistant_turns", "max_tool_calling_iterations"};
+  options.add(
+      "task.max_turns", max_turns, {1, 10'000},
+      "The model takes at most this many turns in an episode, and an agent makes at most this "
+      "many calls. verl calls it "
+      "`max_assistant_turns`.");
   options.add("task.episode_timeout", episode_timeout, std::chrono::milliseconds(10),
               "An episode ends once its tools, environment or agent have taken this long in all.");
   options.add(pass_env_option(pass_env));
@@ -223,6 +211,18 @@ bool TaskOptions::scores_held_out_data() const {
   task.complete_sources();
   return std::ranges::any_of(task.eval_data,
                              [&](const DataSource& each) { return is_scored(each); });
+}
+
+std::vector<std::string*> TaskOptions::functions() {
+  std::vector<std::string*> all{&filter, &environment, &agent_function, &gymnasium};
+  for (std::string& tool : tools) all.push_back(&tool);
+  for (WeightedReward& each : reward) all.push_back(&each.function);
+  for (DataSources* sources : {&data, &eval_data}) {
+    for (DataSource& source : *sources) {
+      for (WeightedReward& each : source.reward) all.push_back(&each.function);
+    }
+  }
+  return all;
 }
 
 void TaskOptions::check() const {

@@ -63,6 +63,9 @@ struct TaskOptions {
     return !source.reward.empty() || !reward.empty() || !environment.empty() || has_agent();
   }
   [[nodiscard]] bool scores_held_out_data() const;
+  // Returns the settings that name the user's Python functions, each of which may start with a
+  // file's path.
+  [[nodiscard]] std::vector<std::string*> functions();
 
   [[nodiscard]] TaskKind kind() const {
     if (builtin == BuiltinTask::kCartPole || !control_source().empty()) return TaskKind::kControl;

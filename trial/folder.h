@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 
+#include "rollout/trajectory.h"
 #include "runtime/actor/directory.h"
 #include "runtime/os/files.h"
 
@@ -29,6 +30,13 @@ class TrialFolder {
   [[nodiscard]] fs::path ledger() const { return root_ / "ledger.jsonl"; }
   [[nodiscard]] fs::path samples() const { return root_ / "samples.jsonl"; }
   [[nodiscard]] fs::path evaluations() const { return root_ / "eval.jsonl"; }
+  // This folder has a file of held-out completions for each evaluation.
+  [[nodiscard]] fs::path eval_samples() const { return root_ / "eval_samples"; }
+  [[nodiscard]] fs::path eval_samples(Step step) const {
+    return eval_samples() / ("step-" + std::to_string(step.value) + ".jsonl");
+  }
+  // The Python API puts the data and the functions that it is given here, before the first launch.
+  [[nodiscard]] fs::path given() const { return root_ / "given"; }
   [[nodiscard]] fs::path base() const { return root_ / "base"; }
   // Only a trial whose starting model has weights that text does not use has this file.
   [[nodiscard]] fs::path untrained() const { return root_ / "untrained.safetensors"; }

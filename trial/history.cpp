@@ -3,6 +3,7 @@
 #include "trial/history.h"
 
 #include <algorithm>
+#include <charconv>
 #include <ranges>
 #include <set>
 
@@ -61,6 +62,7 @@ Rewound History::rewind(const Checkpoint& checkpoint) {
   }
   store_.sweep();
   evaluations_.rewind(checkpoint.step);
+  discard_samples_without_a_score();
   Rewound rewound = journal_.rewind(checkpoint);
   rewound.set_aside = std::move(aside);
   return rewound;
@@ -86,7 +88,27 @@ bool History::commit_if_whole() {
   return true;
 }
 
+void History::record(Step evaluated, PromptId prompt, const std::vector<ShownSample>& samples) {
+  disk_.make_folder(folder_.eval_samples());
+  disk_.append(folder_.eval_samples(evaluated), lines_of(evaluated, prompt, samples));
+}
+
+void History::discard_samples_without_a_score() {
+  const fs::path folder = folder_.eval_samples();
+  if (!disk_.exists(folder)) return;
+  for (const std::string& name : disk_.list(folder)) {
+    Step step;
+    std::from_chars(name.data() + name.find('-') + 1, name.data() + name.size(), step.value);
+    if (folder / name == folder_.eval_samples(step) && !evaluations_.has(step))
+      disk_.remove(folder / name);
+  }
+}
+
 void History::record(const EvalRow& row) {
+  if (const fs::path samples = folder_.eval_samples(row.step); disk_.exists(samples)) {
+    disk_.sync(samples);
+    disk_.sync(folder_.eval_samples());
+  }
   evaluations_.record(row);
   discard_the_rest();
 }

@@ -46,6 +46,8 @@ class History {
   // the next step is recorded.
   void record(const StepRecord& step, const DataPosition& data, bool checkpoint_follows);
   void record(const LedgerRow& row) { journal_.record(row); }
+  // Record an evaluation's samples before its row. Until then, a rewind removes them.
+  void record(Step evaluated, PromptId prompt, const std::vector<ShownSample>& samples);
   void record(const EvalRow& row);
   void tensors_written(Step step, const Checksums& checksums) { written_ = {step, checksums}; }
   [[nodiscard]] bool commit_if_whole();
@@ -66,6 +68,7 @@ class History {
 
   void set_committed(Step step);
   void discard_the_rest();
+  void discard_samples_without_a_score();
 
   Disk& disk_;
   TrialFolder folder_;

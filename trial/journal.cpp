@@ -62,19 +62,7 @@ void Journal::record(const StepRecord& step) {
   append(ledger_, rows);
 
   const StepSummary& summary = step.summary;
-  std::string samples;
-  for (const ShownSample& sample : summary.shown) {
-    Json row{{"step", step.step.value},
-             {"epoch", summary.shown_prompt.epoch},
-             {"prompt", summary.shown_prompt.row},
-             {"prompt_text", sample.prompt},
-             {"completion", sample.completion},
-             {"reward", sample.reward ? Json(*sample.reward) : Json()}};
-    Json branches = Json::parse(sample.conversations, nullptr, /*allow_exceptions=*/false);
-    if (branches.is_array()) row["conversations"] = std::move(branches);
-    samples += line_of(row);
-  }
-  append(samples_, samples);
+  append(samples_, lines_of(step.step, summary.shown_prompt, summary.shown));
 
   append(metrics_, line_of(step.step, summary.metrics));
 }

@@ -38,10 +38,8 @@ std::string endpoint_address(const Setting& setting) {
 void LogOptions::declare(OptionSet& options) {
   options.add("log.tensorboard", tensorboard,
               "If true, Sluice writes event files for [TensorBoard](watching.md).");
-  options
-      .add_text("log.wandb", wandb, "PROJECT or ENTITY/PROJECT", wandb_project,
-                "If set, the curves go to this Weights & Biases project.")
-      .known_as = {"report_to", "logger", "wandb_project"};
+  options.add_text("log.wandb", wandb, "PROJECT or ENTITY/PROJECT", wandb_project,
+                   "If set, the curves go to this Weights & Biases project.");
   options.add_text("log.prometheus", prometheus, "PORT or HOST:PORT", endpoint_address,
                    "If set, Sluice serves `/metrics` for Prometheus at this address. A port "
                    "without a host is on the loopback interface, and port 0 picks any free port.");

@@ -38,17 +38,13 @@ void CheckpointOptions::declare(OptionSet& options) {
                "is also saved after the last step, and when the trial is stopped.",
        .read = [this](const Setting& setting) { every = read_interval(setting); },
        .write = write,
-       .known_as = {"save_steps", "save_freq"},
        .schema = schema::any_of({schema::whole_number(1, 1 << 30), schema::duration()})});
-  options
-      .add("checkpoint.keep", keep, {1, 1 << 20},
-           "Sluice keeps this many of the newest checkpoints.")
-      .known_as = {"save_total_limit"};
-  options
-      .add("checkpoint.keep_best", keep_best, {0, 1 << 20},
-           "Sluice also keeps this many of the checkpoints that scored best in "
-           "[evaluation](evaluation.md). Unless this is 0, each evaluated step is checkpointed.")
-      .known_as = {"load_best_model_at_end"};
+  options.add("checkpoint.keep", keep, {1, 1 << 20},
+              "Sluice keeps this many of the newest checkpoints.");
+  options.add(
+      "checkpoint.keep_best", keep_best, {0, 1 << 20},
+      "Sluice also keeps this many of the checkpoints that scored best in "
+      "[evaluation](evaluation.md). Unless this is 0, each evaluated step is checkpointed.");
 }
 
 bool CheckpointOptions::due(Step step, Duration since_the_last) const {

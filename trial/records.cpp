@@ -36,6 +36,29 @@ std::string line_of(Step step, const Metrics& metrics) {
   return line_of(row);
 }
 
+std::string lines_of(Step step, PromptId prompt, const std::vector<ShownSample>& samples) {
+  const auto parsed = [](const std::string& text) {
+    return Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  };
+  std::string lines;
+  for (const ShownSample& sample : samples) {
+    Json row{{"step", step.value},
+             {"epoch", prompt.epoch},
+             {"prompt", prompt.row},
+             {"prompt_text", sample.prompt},
+             {"completion", sample.completion},
+             {"reward", sample.reward ? Json(*sample.reward) : Json()}};
+    if (sample.advantage) row["advantage"] = *sample.advantage;
+    if (!sample.finish_reason.empty()) row["finish_reason"] = sample.finish_reason;
+    if (sample.tokens) row["tokens"] = *sample.tokens;
+    if (const Json details = parsed(sample.details); details.is_object()) row.update(details);
+    if (Json branches = parsed(sample.conversations); branches.is_array())
+      row["conversations"] = std::move(branches);
+    lines += line_of(row);
+  }
+  return lines;
+}
+
 std::string_view name_of(Outcome outcome) {
   return enum_name(outcome, {"trained", "filtered", "failed"});
 }

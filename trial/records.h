@@ -63,7 +63,7 @@ struct LedgerRow {
   WIRE_FIELDS(step, prompt, outcome, versions, reason, source, source_row);
 };
 
-inline constexpr std::size_t kSamplesShown = 4;
+inline constexpr std::size_t kSamplesShown = 16;  // The most that are stored of one group.
 
 struct ShownSample {
   std::string prompt;
@@ -71,8 +71,16 @@ struct ShownSample {
   std::optional<double> reward;
   // For an episode, this is JSON: a list of its branches, each of which is a list of messages.
   std::string conversations{};
-  WIRE_FIELDS(prompt, completion, reward, conversations);
+  // A JSON object of further columns, such as each reward's part and the row's answer.
+  std::string details{};
+  std::string finish_reason{};
+  std::optional<int> tokens{};
+  std::optional<double> advantage{};
+  WIRE_FIELDS(prompt, completion, reward, conversations, details, finish_reason, tokens, advantage);
 };
+
+// Formats a group as rows of samples.jsonl.
+std::string lines_of(Step step, PromptId prompt, const std::vector<ShownSample>& samples);
 
 // The metrics and sample completions that people see of a step.
 struct StepSummary {

@@ -1,16 +1,49 @@
 #include "trial/rows.h"
 
+#include <algorithm>
 #include <fstream>
 
 namespace sluice {
+namespace {
+
+std::optional<nlohmann::json> next_row(std::istream& lines) {
+  for (std::string line; std::getline(lines, line);) {
+    auto row = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
+    if (row.is_object() && row.contains("step") && row["step"].is_number_unsigned()) return row;
+  }
+  return std::nullopt;
+}
+
+std::vector<nlohmann::json> rows_from(const fs::path& file, std::int64_t offset, std::size_t most) {
+  std::ifstream lines(file);
+  lines.seekg(offset);
+  std::vector<nlohmann::json> rows;
+  while (auto row = rows.size() < most ? next_row(lines) : std::nullopt)
+    rows.push_back(std::move(*row));
+  return rows;
+}
+
+}  // namespace
 
 void for_each_row(const fs::path& file,
                   const std::function<void(Step, const nlohmann::json&)>& use) {
   std::ifstream lines(file);
-  for (std::string line; std::getline(lines, line);) {
-    const auto row = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
-    if (row.is_object() && row.contains("step") && row["step"].is_number_unsigned())
-      use({row["step"]}, row);
+  while (const auto row = next_row(lines)) use({row->at("step")}, *row);
+}
+
+std::vector<nlohmann::json> first_rows(const fs::path& file, std::size_t count) {
+  return rows_from(file, 0, count);
+}
+
+std::vector<nlohmann::json> last_rows(const fs::path& file, std::size_t count) {
+  std::error_code missing;
+  const auto size = static_cast<std::int64_t>(fs::file_size(file, missing));
+  for (std::int64_t reach = 1 << 14;; reach *= 4) {
+    std::vector rows = rows_from(file, std::max<std::int64_t>(0, size - reach), SIZE_MAX);
+    if (rows.size() < count && reach < size) continue;
+    rows.erase(rows.begin(),
+               rows.end() - std::min(std::ssize(rows), static_cast<std::ptrdiff_t>(count)));
+    return rows;
   }
 }
 

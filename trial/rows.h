@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <nlohmann/json.hpp>
+#include <vector>
 
 #include "runtime/os/files.h"
 #include "trial/records.h"
@@ -12,6 +13,10 @@ namespace sluice {
 // rows, and a line that is not a whole row is skipped.
 void for_each_row(const fs::path& file,
                   const std::function<void(Step, const nlohmann::json&)>& use);
+
+// Returns a file's last rows, oldest first, without reading the rest.
+std::vector<nlohmann::json> last_rows(const fs::path& file, std::size_t count);
+std::vector<nlohmann::json> first_rows(const fs::path& file, std::size_t count);
 
 Metrics metrics_in(const nlohmann::json& row);  // Returns the row's numbers, except the step.
 // Returns an empty string unless the value under `key` is text.

@@ -18,16 +18,16 @@ Curves::Curves(const TrialFolder& folder, const std::vector<Key>& wanted) {
 }
 
 void Curves::add(const Key& key, Step step, double value) {
-  constexpr std::size_t kMaxRewardCurves = 8;
+  constexpr std::size_t kMaxLoggedCurves = 16;
   const auto& [series, name] = key;
   if (series == Series::kTrain) {
     last_step_ = step;
     if (name.ends_with("_time")) seconds_[name] += value;
-    const bool is_of_a_source = name.starts_with("data/") && name.ends_with("/reward") &&
-                                std::ranges::count(name, '/') == 2;
-    if ((name.starts_with("rewards/") || is_of_a_source) && rewards_.size() < kMaxRewardCurves &&
-        points_.try_emplace(key).second)
-      rewards_.push_back(key);
+    const auto depth = std::ranges::count(name, '/');
+    const bool is_a_reward = (name.starts_with("rewards/") && depth == 1) ||
+                             (name.starts_with("data/") && name.ends_with("/reward") && depth == 2);
+    const bool is_logged = name.starts_with("rewards/") && rewards_.size() < kMaxLoggedCurves;
+    if ((is_a_reward || is_logged) && points_.try_emplace(key).second) rewards_.push_back(key);
   }
   if (points_.contains(key)) points_[key].push_back({static_cast<double>(step.value), value});
 }

@@ -14,7 +14,7 @@ class Curves {
  public:
   using Key = std::pair<Series, std::string>;
 
-  // Loads the `wanted` metrics, and also the first few metrics of individual rewards.
+  // Loads the `wanted` metrics, each reward, and the first few values that rewards logged.
   Curves(const TrialFolder& folder, const std::vector<Key>& wanted);
 
   [[nodiscard]] Step last_step() const { return last_step_; }

@@ -13,6 +13,7 @@
 #include "trial/rows.h"
 #include "watch/chart.h"
 #include "watch/curves.h"
+#include "watch/diagnosis.h"
 #include "watch/logger.h"
 #include "watch/report_samples.h"
 #include "watch/report_style.h"
@@ -32,6 +33,11 @@ std::vector<Plot> usual_plots() {
           {"Loss", {kTrain, "loss"}},
           {"Evaluation loss", {kEval, "loss"}},
           {"KL divergence to the teacher", {kTrain, "teacher_kl"}},
+          {"KL divergence from the starting model", {kTrain, "kl"}},
+          {"Entropy", {kTrain, "entropy"}},
+          {"Share of samples cut off", {kTrain, "truncated"}},
+          {"Groups whose rewards were all equal", {kTrain, "uniform_groups"}},
+          {"Log-prob gap between sampler and learner", {kTrain, "logprob_gap"}},
           {"Completion length, in tokens", {kTrain, "completion_length"}},
           {"Episode length", {kTrain, "episode_length"}},
           {"Staleness", {kTrain, "staleness"}},
@@ -40,9 +46,6 @@ std::vector<Plot> usual_plots() {
 }
 
 constexpr std::array kTimeParts{"learning", "generating", "scoring", "publishing", "waiting"};
-constexpr std::array kMainSettings{
-    "model.path",      "task.data", "task.gymnasium",        "task.program",
-    "train.algorithm", "train.lr",  "train.groups_per_step", "train.max_staleness"};
 constexpr std::size_t kRestartsShown = 100;
 
 struct Shown {
@@ -76,6 +79,18 @@ Html overview(const std::vector<Shown>& all) {
               rows);
 }
 
+Html diagnoses(const std::vector<Shown>& all) {
+  Html items;
+  for (const Shown& each : all) {
+    if (each.trial.settings.empty()) continue;
+    for (const auto& [cause, finding, remedy] :
+         diagnose(LearningTrend(each.trial.folder), each.trial.settings))
+      items += Html("<div class=diagnosis><p><b>{}</b></p><p>{}</p><p>{}</p></div>", each.name,
+                    finding, remedy);
+  }
+  return items.markup().empty() ? items : Html("<h2>Diagnosis</h2>{}", items);
+}
+
 // Individual rewards get charts only if there are several, since a lone reward would repeat the
 // main reward chart.
 Html charts(const std::vector<Shown>& all, std::vector<Plot> plots) {
@@ -84,7 +99,9 @@ Html charts(const std::vector<Shown>& all, std::vector<Plot> plots) {
     if (each.curves.rewards().size() > 1)
       rewards.insert(each.curves.rewards().begin(), each.curves.rewards().end());
   }
-  for (const Curves::Key& key : rewards) plots.push_back({key.second, key});
+  // They follow the curves of the training and the held-out reward.
+  for (auto place = plots.begin() + 2; const Curves::Key& key : rewards)
+    place = plots.insert(place, {key.second, key}) + 1;
   Html figures;
   for (const auto& [title, key] : plots) {
     std::vector<Line> lines;
@@ -118,20 +135,25 @@ Html time_spent(const std::vector<Shown>& all) {
   return Html("<h2>Where the time went</h2><table>{}{}</table>", head, rows);
 }
 
-// Tabulates the main settings, and any setting that differs between the trials.
+// Tabulates each setting in which some trial differs from the default.
 Html settings(const std::vector<Shown>& all) {
-  std::map<std::string, std::vector<std::string>> values;
+  std::map<std::string, std::string> changed;  // The default of each such key.
   Html rows("<tr><th>");
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    rows += Html("<th>{}", all[i].label);
-    for (const auto& [key, value] : all[i].trial.settings)
-      values.try_emplace(key, all.size()).first->second[i] = value;
+  for (const Shown& each : all) {
+    rows += Html("<th>{}", each.label);
+    for (const auto& [key, usual] : each.trial.defaults) {
+      const SettingTexts& own = each.trial.settings;
+      if (own.contains(key) && own.at(key) != usual) changed.emplace(key, usual);
+    }
   }
-  for (const auto& [key, texts] : values) {
-    const bool same = std::ranges::count(texts, texts[0]) == std::ssize(texts);
-    if (same && (texts[0].empty() || std::ranges::count(kMainSettings, key) == 0)) continue;
+  rows += Html("<th>Default");
+  for (const auto& [key, usual] : changed) {
     rows += Html("<tr><td>{}", key);
-    for (const std::string& text : texts) rows += Html("<td><pre>{}</pre>", text);
+    for (const Shown& each : all) {
+      const SettingTexts& own = each.trial.settings;
+      rows += Html("<td><pre>{}</pre>", own.contains(key) ? own.at(key) : "");
+    }
+    rows += Html("<td><pre>{}</pre>", usual);
   }
   return Html("<h2>Settings</h2><table>{}</table>", rows);
 }
@@ -181,10 +203,10 @@ std::string report_page(const std::vector<ReportedTrial>& trials) {
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Sluice: {0}</title><style>{1}</style>
-<h1>{0}</h1>{2}<div class="charts">{3}</div>{4}{5}{6}{7}</html>
+<h1>{0}</h1>{2}{3}<div class="charts">{4}</div>{5}{6}{7}{8}</html>
 )",
-              title, Html::of_our_own(kReportStyle), overview(all), charts(all, plots),
-              time_spent(all), settings(all), restarts(trials), samples(all))
+              title, Html::of_our_own(kReportStyle), overview(all), diagnoses(all),
+              charts(all, plots), time_spent(all), settings(all), restarts(trials), samples(all))
       .markup();
 }
 

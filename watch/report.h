@@ -1,9 +1,9 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
+#include "runtime/config/config_writer.h"
 #include "trial/folder.h"
 
 namespace sluice {
@@ -13,9 +13,9 @@ namespace sluice {
 struct ReportedTrial {
   TrialFolder folder;
   std::string state;
-  std::string cause;  // The cause of a failure, if any.
-  // The config values by key. An unset value is an empty string.
-  std::map<std::string, std::string> settings{};
+  std::string cause;        // The cause of a failure, if any.
+  SettingTexts settings{};  // These two are empty if the trial is damaged.
+  SettingTexts defaults{};
 };
 
 // Returns one self-contained HTML page, with no scripts or links. The trials may still be running.

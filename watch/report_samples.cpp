@@ -3,12 +3,12 @@
 #include "watch/report_samples.h"
 
 #include <algorithm>
-#include <map>
 #include <nlohmann/json.hpp>
+#include <ranges>
 #include <set>
 
 #include "trial/rows.h"
-#include "watch/curves.h"
+#include "watch/samples.h"
 
 namespace sluice {
 namespace {
@@ -53,33 +53,59 @@ Html conversations_of(const json& branches) {
   return all;
 }
 
+Html card_of(const Json& sample) {
+  Html scores;
+  for (const auto& [label, text] : scores_of(sample)) scores += Html("<dt>{}<dd>{}", label, text);
+  Html card("<dl class=scores>{}</dl>", scores);
+  if (const std::string error = field_text(sample, "error"); !error.empty())
+    card += Html("<pre class=error>\n{}</pre>", error);
+  const json branches = list_in(sample, "conversations");
+  card += branches.empty()
+              ? Html("<pre class=completion>\n{}</pre>", field_text(sample, "completion"))
+              : conversations_of(branches);
+  return Html("<article>{}</article>", card);
+}
+
+// An episode's conversation has the prompt in it.
+Html group_of(const SampleRows& group) {
+  Html rows;
+  if (!group.front().contains("conversations"))
+    rows += Html("<tr><th>Prompt<td><pre>\n{}</pre>", field_text(group.front(), "prompt_text"));
+  if (group.front().contains("answer"))
+    rows += Html("<tr><th>Answer<td><pre>\n{}</pre>", field_text(group.front(), "answer"));
+  Html cards;
+  for (const Json& sample : group) cards += card_of(sample);
+  return Html("<table class=samples>{}</table><div class=group>{}</div>", rows, cards);
+}
+
+Html section_of(const std::string& title, const SampleRows& rows, bool is_open) {
+  constexpr int kMostGroups = 5;
+  if (rows.empty()) return {};
+  Html groups;
+  const std::vector<SampleRows> all = by_prompt(rows);
+  for (const SampleRows& group : all | std::views::take(kMostGroups)) groups += group_of(group);
+  return Html("<details{}><summary>{}</summary>{}</details>", is_open ? " open" : "", title,
+              groups);
+}
+
 }  // namespace
 
 Html samples_of(const TrialFolder& trial, Step last_step) {
   constexpr int kParts = 4;
-  std::set<Step> wanted;
+  std::set<Step, std::greater<>> steps;
   for (int part = 0; part <= kParts; ++part)
-    wanted.insert({1 + ((last_step.value - 1) * part / kParts)});
-  std::map<Step, Html, std::greater<>> groups;
-  for_each_row(trial.samples(), [&](Step step, const json& row) {
-    if (!wanted.contains(step)) return;
-    const json branches = list_in(row, "conversations");
-    if (!groups.contains(step) && branches.empty())
-      groups[step] = Html("<tr><th>Prompt<td><pre>\n{}</pre>", text_in(row, "prompt_text"));
-    const Metrics numbers = metrics_in(row);
-    groups[step] +=
-        Html("<tr><th>{}<td>{}",
-             numbers.contains("reward") ? fmt::format("Reward {:.4g}", numbers.at("reward"))
-                                        : "No reward",
-             branches.empty()
-                 ? Html(R"(<pre class="completion">{}{}</pre>)", "\n", text_in(row, "completion"))
-                 : conversations_of(branches));
-  });
+    steps.insert({1 + ((last_step.value - 1) * part / kParts)});
   Html sections;
-  for (const auto& [step, rows] : groups) {
-    sections += Html(
-        R"(<details{}><summary>{}, step {}</summary><table class="samples">{}</table></details>)",
-        step == groups.begin()->first ? " open" : "", trial.name(), step.value, rows);
+  for (const Step step : steps) {
+    sections += section_of(fmt::format("{}, step {}", trial.name(), step.value),
+                           read_samples(trial.samples(), step), sections.markup().empty());
+  }
+  steps.clear();
+  if (const std::vector<Step> evaluated = steps_with_eval_samples(trial); !evaluated.empty())
+    steps = {evaluated.front(), evaluated.back()};
+  for (const Step step : steps) {
+    sections += section_of(fmt::format("{}, held out at step {}", trial.name(), step.value),
+                           read_samples(trial.eval_samples(step), step), sections.markup().empty());
   }
   return sections;
 }

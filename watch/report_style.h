@@ -14,6 +14,14 @@ pre { font: 13px/1.6 ui-monospace, monospace; margin: 0; white-space: pre-wrap; 
       max-height: 24em; overflow-y: auto; }
 summary { cursor: pointer; padding: 5px 0; }
 .samples { margin: 0 0 14px 18px; } .samples td { width: 100%; }
+.group { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(310px, 100%), 1fr)); gap: 10px;
+         margin: 0 0 18px 18px; }
+article { border: 1px solid var(--rule); border-radius: 6px; padding: 8px 10px; }
+.scores { display: grid; grid-template-columns: auto minmax(0, 1fr); gap: 0 12px; font-size: 13px; margin: 0 0 6px;
+          padding-bottom: 6px; border-bottom: 1px solid var(--rule); overflow-wrap: anywhere; }
+.scores dt { color: var(--quiet); } .scores dd { margin: 0; max-height: 6em; overflow-y: auto; }
+.error { color: #cc4778; }
+.diagnosis { border-left: 4px solid #e8702a; padding: 2px 12px; max-width: 60em; }
 .conversation { display: grid; grid-template-columns: 6em minmax(0, 1fr); gap: 4px 8px; margin: 0; }
 .conversation dd { margin: 0; } .conversation dt, .thought, .branch { opacity: .65; }
 .thought { font-style: italic; } .call { font-weight: 600; } .branch { margin: 8px 0 4px; }

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "actors/config/config_rules.h"
+#include "actors/config/foreign_keys.h"
 #include "generation/remote/sglang_options.h"
 #include "runtime/base/errors.h"
 #include "runtime/config/config_reader.h"
@@ -91,23 +92,17 @@ void allow_harmless_changes(OptionSet& options) {
 }  // namespace
 
 void GateOptions::declare(OptionSet& options) {
-  options
-      .add("train.steps", steps, {1, kMaxSteps}, "null",
-           "The trial trains for this many steps, each on one batch. Set either this key or "
-           "`train.epochs`.")
-      .known_as = {"max_steps", "total_training_steps"};
-  options
-      .add("train.epochs", epochs, {1, kMaxSteps}, "null",
-           "The trial takes enough steps to train on each row this many times, rounded up to a "
-           "whole step. A filtered or failed group is replaced by another, which takes further "
-           "passes over the data.")
-      .known_as = {"num_train_epochs", "total_epochs"};
+  options.add("train.steps", steps, {1, kMaxSteps}, "null",
+              "The trial trains for this many steps, each on one batch. Set either this key or "
+              "`train.epochs`.");
+  options.add("train.epochs", epochs, {1, kMaxSteps}, "null",
+              "The trial takes enough steps to train on each row this many times, rounded up to a "
+              "whole step. A filtered or failed group is replaced by another, which takes further "
+              "passes over the data.");
   options.add("train.stop_at_reward", stop_at_reward, {-1e30, 1e30}, "null",
               "The trial finishes early once a step's `reward` is this or more.");
-  options
-      .add("train.groups_per_step", groups_per_step, {1, kMaxInFlight},
-           "Each step trains on a batch of this many groups, one for each prompt.")
-      .known_as = {"batch_size", "train_batch_size"};
+  options.add("train.groups_per_step", groups_per_step, {1, kMaxInFlight},
+              "Each step trains on a batch of this many groups, one for each prompt.");
   options.add("train.max_staleness", max_staleness, {0, 1000},
               "The weights that sampled a token may be at most this many versions older than the "
               "weights that train on it. 0 is on-policy training.");
@@ -117,11 +112,9 @@ void GateOptions::declare(OptionSet& options) {
   options.add("train.max_filtered_in_a_row", max_filtered_in_a_row, {1, kMaxSteps},
               "The trial fails once this many groups have been filtered out, with no usable group "
               "between them.");
-  options
-      .add("train.reproducible", reproducible,
-           "If true, the weights depend only on the config and the kind of device, and are [the "
-           "same bits in every run](reproducible.md).")
-      .known_as = {"full_determinism"};
+  options.add("train.reproducible", reproducible,
+              "If true, the weights depend only on the config and the kind of device, and are [the "
+              "same bits in every run](reproducible.md).");
   options.add("rollout.max_concurrent", max_concurrent, {1, kMaxInFlight}, "auto",
               "At most this many groups are in flight (handed out, but not yet at the learner) in "
               "the whole trial. `auto` is as many as `train.max_staleness` allows, or fewer if "
@@ -194,8 +187,8 @@ OptionSet Config::options() {
   deadlines.declare(set);
   set.add("restarts.max", max_restarts, {0, 1 << 20},
           "An actor that dies is replaced at most this many times in a row, and its next death "
-          "fails the trial. The count starts again whenever the actor gets work done.")
-      .known_as = {"max_restarts", "max_failures"};
+          "fails the trial. The count starts again whenever the actor gets work done.");
+  set.set_foreign_keys(foreign_keys());
   allow_harmless_changes(set);
   if (!has_fixed_versions()) set.allow_change("train.max_staleness");
   set.optional_when("model.path", [this] { return !task.traits().trains_language_model; });

@@ -30,7 +30,9 @@ Metrics of_groups(const std::vector<const GroupReady*>& groups, const Objective&
     sums[mean] /= static_cast<double>(rewards.size());
   if (count_scored(rewards) > 0) {
     const MeanStd spread = spread_of(rewards);
-    sums.insert({{"reward", spread.mean}, {"reward_std", spread.deviation}});
+    sums.insert({{"reward", spread.mean},
+                 {"reward_std", spread.deviation},
+                 {"highest_reward", std::ranges::max(rewards).value_or(0)}});
   }
   if (!objective.needs_rewards()) sums.erase("uniform_groups");
   if (objective.loss == Loss::kCrossEntropy) sums.erase("truncated");
@@ -81,7 +83,9 @@ void add_tokens(std::span<const GroupReady> batch, const LossSums& sums, const O
     inputs += static_cast<double>(packed_size(ready.group));
     prefill += group.prefill;
   }
-  metrics.insert({{"tokens", sums.tokens + skipped}, {"input_tokens", inputs}, {"entropy", entropy / (sums.tokens + skipped)}});
+  metrics.insert({{"tokens", sums.tokens + skipped},
+                  {"input_tokens", inputs},
+                  {"entropy", entropy / (sums.tokens + skipped)}});
   if (objective.needs_rewards())
     metrics.insert({{"dropped_tokens", sums.dropped}, {"skipped_tokens", skipped}});
   if (objective.kl_coef > 0) metrics["kl"] = sums.kl / sums.tokens;
@@ -121,8 +125,15 @@ void add_episodes(std::span<const GroupReady> batch, const LossSums& sums, StepS
                           {"transitions", sums.tokens},
                           {"dropped_transitions", sums.dropped},
                           {"entropy", sums.entropy / sums.tokens},
-{"value_loss", sums.value_loss / sums.tokens}});
+                          {"value_loss", sums.value_loss / sums.tokens}});
   summary.metrics.merge(means.values());
+}
+
+void add_advantages(const TextGroup& group, Advantage kind, std::vector<ShownSample>& shown) {
+  const Rewards advantages = group_advantages(group.rewards, kind);
+  for (int sample = 0; sample < std::ssize(shown) && sample < std::ssize(advantages); ++sample) {
+    if (group.is_in_loss(sample)) shown[sample].advantage = advantages[sample];
+  }
 }
 
 }  // namespace
@@ -149,6 +160,8 @@ StepSummary summarize(Step step, std::span<const GroupReady> batch, const Update
   } else {
     add_tokens(batch, sums, objective, summary.metrics);
     add_sources(batch, objective, summary.metrics);
+    if (objective.needs_rewards())
+      add_advantages(std::get<TextGroup>(batch.front().group), objective.advantage, summary.shown);
   }
   if (!objective.needs_rewards()) summary.metrics.erase("clipped");
   if (objective.loss == Loss::kCrossEntropy) {

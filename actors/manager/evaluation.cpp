@@ -8,6 +8,8 @@
 #include <string>
 #include <utility>
 
+#include "learner/loss/advantages.h"
+
 namespace sluice {
 
 double pass_at(int k, int samples, int passed) {
@@ -52,11 +54,8 @@ void Evaluation::add(const Rewards& rewards, const Rewards& judged, const Metric
   for (Totals* totals : totals_for(source)) {
     totals->means.add(metrics);
     totals->loss = {totals->loss.sum + loss.sum, totals->loss.tokens + loss.tokens};
-    for (const auto& reward : rewards) {
-      if (!reward) continue;
-      totals->means.add("reward", *reward);
-      totals->lowest_reward = std::min(*reward, totals->lowest_reward.value_or(*reward));
-    }
+    std::ranges::copy_if(rewards, std::back_inserter(totals->rewards),
+                         &std::optional<double>::has_value);
     totals->counts["samples"] += rewards.empty() ? 1 : options_.samples;
     totals->counts["failed_samples"] +=
         static_cast<double>(std::ssize(rewards) - count_scored(rewards));
@@ -81,7 +80,13 @@ Metrics Evaluation::Totals::metrics() const {
   Metrics all = means.values();
   if (!has_passes)
     std::erase_if(all, [](const auto& metric) { return metric.first.starts_with("pass@"); });
-  if (lowest_reward) all["lowest_reward"] = *lowest_reward;
+  if (!rewards.empty()) {
+    double sum = 0;
+    for (const auto& reward : rewards) sum += reward.value_or(0);
+    all.insert({{"reward", sum / static_cast<double>(rewards.size())},
+                {"reward_std", spread_of(rewards).deviation},
+                {"lowest_reward", std::ranges::min(rewards).value_or(0)}});
+  }
   if (loss.tokens > 0) all.insert({{"loss", loss.sum / loss.tokens}, {"tokens", loss.tokens}});
   all.insert(counts.begin(), counts.end());
   // These defaults apply only where the evaluation produced no value.

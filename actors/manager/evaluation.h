@@ -43,7 +43,7 @@ class Evaluation {
  private:
   struct Totals {
     bool has_passes = false;  // Whether any sample has been judged.
-    std::optional<double> lowest_reward;
+    Rewards rewards;          // Those of the samples that have not failed.
     HeldOutLoss loss;
     Metrics counts;
     Means means;

@@ -173,6 +173,7 @@ void Manager::on(const ActorId& from, const GiveUp& give_up, Instant now, Outbox
     wait(lease.attempt);
     return advance(now, out);
   }
+  pass_on_samples(lease.attempt.prompt, give_up.shown, out);
   end_untrained(lease.attempt.prompt, give_up.outcome, give_up.versions, give_up.reason, out);
   if (!lease.attempt.prompt.held_out) {
     failure_streaks_.group_untrained(give_up.outcome, give_up.reason);
@@ -187,12 +188,19 @@ void Manager::on(const ActorId& from, const EvalScored& scored, Instant now, Out
   const Lease lease = ledger_.end(scored.lease);
   INVARIANT(lease.attempt.prompt.held_out && scored.versions.oldest == evaluation_->version() &&
             scored.versions.newest == evaluation_->version());
+  pass_on_samples(lease.attempt.prompt, scored.shown, out);
   evaluation_->add(scored.rewards, scored.judged, scored.metrics, scored.loss,
                    inputs_.source_of(lease.attempt.prompt).name);
   record_success(lease);
   confirm_healthy(lease, out);
   failure_streaks_.group_done();
   advance(now, out);
+}
+
+void Manager::pass_on_samples(PromptId prompt, const std::vector<ShownSample>& shown,
+                              Outbox& out) const {
+  if (!evaluation_ || shown.empty()) return;
+  out.send(kSupervisor, HeldOutSamples{step_that_publishes(evaluation_->version()), prompt, shown});
 }
 
 void Manager::on(const ActorId& from, const Serving& serving, Instant now, Outbox& out) {

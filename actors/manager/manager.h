@@ -95,6 +95,7 @@ class Manager {
   [[nodiscard]] LedgerRow row_of(PromptId prompt, Outcome outcome,
                                  std::optional<VersionRange> versions,
                                  const std::string& reason) const;
+  void pass_on_samples(PromptId prompt, const std::vector<ShownSample>& shown, Outbox& out) const;
   void wait(const Attempt& attempt);
   void expire(LeaseId id, Instant now, Outbox& out);
   Lease revoke(LeaseId id, Outbox& out);

@@ -70,7 +70,8 @@ struct GiveUp {
   Outcome outcome = Outcome::kFailed;
   std::string reason;
   std::optional<VersionRange> versions;
-  WIRE_FIELDS(lease, outcome, reason, versions);
+  std::vector<ShownSample> shown{};  // Only a held-out group has these.
+  WIRE_FIELDS(lease, outcome, reason, versions, shown);
   [[nodiscard]] bool well_formed() const {
     return outcome == Outcome::kFiltered || outcome == Outcome::kFailed;
   }
@@ -91,7 +92,8 @@ struct EvalScored {
   Metrics metrics;
   Rewards judged{};    // The scores that decide whether each sample passes, as in Scored::judged.
   HeldOutLoss loss{};  // SFT measures this, and has no `rewards` unless the row has a reward.
-  WIRE_FIELDS(lease, versions, rewards, metrics, judged, loss);
+  std::vector<ShownSample> shown{};
+  WIRE_FIELDS(lease, versions, rewards, metrics, judged, loss, shown);
 };
 // Moves the lease's request to another server, unless the group is already generated.
 struct Reroute {
@@ -455,7 +457,8 @@ using Message = std::variant<
     WriteShard, ShardWritten, LiveSettings, Reroute, DesiredState, HostReport, LogText,
     FaultyRolloutActor, CaughtUp, EvalScored, Evaluated, PlayTurn, TurnPlayed, DropEpisodes,
     TurnEnded, Continue, MessageBatch, GatherWeights, Suspend, Suspended, RunEpisodes, ModelCall,
-    CallAnswered, CallEnded, EpisodeRestarted, EpisodesEnded, Example, AllowUpdate>;
+    CallAnswered, CallEnded, EpisodeRestarted, EpisodesEnded, Example, AllowUpdate, HeldOutSamples,
+    CallDemand, CallQuota>;
 using Outbox = BasicOutbox<Message>;
 
 // Turns `earlier` into a MessageBatch that ends with `later`. Returns false if the two cannot go in

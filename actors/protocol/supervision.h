@@ -80,6 +80,14 @@ struct Evaluated {
   EvalRow row;
   WIRE_FIELDS(row);
 };
+// The manager sends this for each held-out group, before the evaluation's Evaluated.
+struct HeldOutSamples {
+  static constexpr MessageType kType{"held_out_samples"};
+  Step step;
+  PromptId prompt;
+  std::vector<ShownSample> shown;
+  WIRE_FIELDS(step, prompt, shown);
+};
 struct PromptUntrained {
   static constexpr MessageType kType{"prompt_untrained"};
   LedgerRow row;
@@ -144,6 +152,30 @@ struct WorkerReport {
   double silent_seconds = 0;
   std::optional<ExitInfo> death{};
   WIRE_FIELDS(pid, ready, silent_seconds, death);
+};
+// These two messages share out a reward's `max_concurrent` among the workers, and pass through each
+// worker's rollout actor. Both are sent every tick, and name rewards by their functions' names.
+struct CallDemand {
+  static constexpr MessageType kType{
+      .name = "call_demand", .numbered = false, .any_recovery = true};
+  struct Calls {
+    int limit = 0;   // The reward's limit for the whole trial.
+    int wanted = 0;  // The calls that are running, or that only wait for a larger quota.
+    int running = 0;
+    WIRE_FIELDS(limit, wanted, running);
+  };
+  std::int64_t quota_number = 0;  // The number of the CallQuota that the worker obeys.
+  std::map<std::string, Calls> rewards;
+  WIRE_FIELDS(quota_number, rewards);
+};
+struct CallQuota {
+  static constexpr MessageType kType{.name = "call_quota", .numbered = false, .any_recovery = true};
+  // The start number of the rollout actor. Its replacement may get this message too, and must
+  // ignore it.
+  std::int64_t start = 0;
+  std::int64_t number = 0;  // This rises whenever `calls` changes.
+  std::map<std::string, int> calls;
+  WIRE_FIELDS(start, number, calls);
 };
 // The manager sends this every tick, to say what the trial is waiting for.
 struct Waiting {

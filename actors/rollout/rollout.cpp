@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -28,13 +29,29 @@ void penalize_length(const Objective& objective, const std::vector<int>& lengths
   ready.metrics["length_penalty"] = total / count_scored(rewards);
 }
 
+// Adds to the worker's account of the samples what only their generation shows.
+std::vector<ShownSample> with_lengths(std::vector<ShownSample> shown, const TextGroup& group) {
+  shown.resize(std::min(shown.size(), group.lengths.size()));
+  for (int sample = 0; sample < std::ssize(shown); ++sample) {
+    shown[sample].tokens = group.lengths[sample];
+    if (std::ranges::count(group.truncated, sample) > 0) shown[sample].finish_reason = "length";
+  }
+  return shown;
+}
+
 EvalScored eval_scored_of(const Scored& scored, const TextGroup& group, HeldOutLoss loss) {
   const auto samples = static_cast<double>(group.lengths.size());
   Metrics metrics = scored.metrics;
   metrics["completion_length"] =
       std::accumulate(group.lengths.begin(), group.lengths.end(), 0.0) / samples;
   metrics["truncated"] = static_cast<double>(group.truncated.size()) / samples;
-  return {scored.lease, group.version_range(), scored.rewards, metrics, scored.judged, loss};
+  return {scored.lease,
+          group.version_range(),
+          scored.rewards,
+          metrics,
+          scored.judged,
+          loss,
+          with_lengths(scored.shown, group)};
 }
 
 }  // namespace
@@ -233,8 +250,11 @@ void Rollout::on(const ActorId& /*from*/, const Scored& scored, Instant /*now*/,
                          ? count_scored(scored.rewards)
                          : static_cast<int>(scored.rewards.size() - scored.broken.size());
   const bool compares = objective_.needs_rewards() && !prompt.held_out;
-  if (usable < (compares ? kFewestScoredSamples : 1) && !config_.is_supervised())
-    return end_untrained(*active, Outcome::kFailed, first_line(scored.error), out);
+  if (usable < (compares ? kFewestScoredSamples : 1) && !config_.is_supervised()) {
+    return end_untrained(
+        *active, Outcome::kFailed, first_line(scored.error), out,
+        prompt.held_out ? with_lengths(scored.shown, group) : std::vector<ShownSample>());
+  }
   if (prompt.held_out) {
     out.send(kManager, eval_scored_of(scored, group, active->loss));
     return finish_lease(scored.lease, out);
@@ -248,7 +268,9 @@ void Rollout::on(const ActorId& /*from*/, const Scored& scored, Instant /*now*/,
   if (std::string reason = scored.filtered.empty() ? reason_to_filter(group) : scored.filtered;
       !reason.empty())
     return end_untrained(*active, Outcome::kFiltered, std::move(reason), out);
-  GroupReady ready{scored.lease, prompt, group, scored.metrics, scored.shown, active->grant.source};
+  GroupReady ready{
+      scored.lease,        prompt, group, scored.metrics, with_lengths(scored.shown, group),
+      active->grant.source};
   if (objective_.overlong_tokens > 0) penalize_length(objective_, active->limited_lengths, ready);
   out.send(kLearner, std::move(ready));
   finish_lease(scored.lease, out);
@@ -263,6 +285,15 @@ std::string Rollout::reason_to_filter(const TextGroup& group) const {
     if (group.is_in_loss(sample) && lengths[sample] > 0) return "";
   }
   return "the length limit cut all its samples off (train.mask_truncated)";
+}
+
+void Rollout::on(const ActorId& /*from*/, const CallDemand& demand, Instant /*now*/, Outbox& out) {
+  out.send(kSupervisor, demand);
+}
+
+void Rollout::on(const ActorId& /*from*/, const CallQuota& quota, Instant /*now*/,
+                 Outbox& out) const {
+  out.send(worker_, quota);
 }
 
 void Rollout::tick(Instant now, Outbox& out) {
@@ -307,8 +338,8 @@ void Rollout::fail(const ActiveLease& active, const std::string& reason, Outbox&
 }
 
 void Rollout::end_untrained(const ActiveLease& active, Outcome outcome, std::string reason,
-                            Outbox& out) {
-  GiveUp message{active.grant.lease, outcome, std::move(reason), std::nullopt};
+                            Outbox& out, std::vector<ShownSample> shown) {
+  GiveUp message{active.grant.lease, outcome, std::move(reason), std::nullopt, std::move(shown)};
   if (active.group.tree.versions.size() > 0) message.versions = active.group.version_range();
   out.send(kManager, std::move(message));
   finish_lease(active.grant.lease, out);

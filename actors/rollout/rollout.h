@@ -27,9 +27,10 @@ namespace sluice {
 class Rollout {
  public:
   static constexpr ActorTraits kTraits{.recovers = true};
-  using Inbox = std::variant<Heartbeat, Grant, LeaseRefused, Reroute, Revoke, Prompt, Progress,
-                             RequestRejected, TurnEnded, TurnPlayed, Generated, Scored, ModelCall,
-                             CallEnded, EpisodeRestarted, EpisodesEnded, Warning, Example>;
+  using Inbox =
+      std::variant<Heartbeat, Grant, LeaseRefused, Reroute, Revoke, Prompt, Progress,
+                   RequestRejected, TurnEnded, TurnPlayed, Generated, Scored, ModelCall, CallEnded,
+                   EpisodeRestarted, EpisodesEnded, Warning, Example, CallDemand, CallQuota>;
 
   Rollout(Config config, std::vector<Token> end_tokens, std::string worker, int worker_pid,
           int max_prompt_tokens = INT32_MAX, int max_held_out_tokens = INT32_MAX);
@@ -52,6 +53,8 @@ class Rollout {
   void on(const ActorId& from, const EpisodeRestarted& restarted, Instant now, Outbox& out);
   void on(const ActorId& from, const EpisodesEnded& ended, Instant now, Outbox& out);
   static void on(const ActorId& from, const Warning& warning, Instant now, Outbox& out);
+  static void on(const ActorId& from, const CallDemand& demand, Instant now, Outbox& out);
+  void on(const ActorId& from, const CallQuota& quota, Instant now, Outbox& out) const;
   void tick(Instant now, Outbox& out);
   // Drops every lease, because the trial is returning to a checkpoint.
   void recover(Outbox& out);
@@ -89,7 +92,8 @@ class Rollout {
   [[nodiscard]] std::string reason_to_filter(const TextGroup& group) const;
   void take_loss(ActiveLease& active, const Generated& generated, Outbox& out);
   void fail(const ActiveLease& active, const std::string& reason, Outbox& out);
-  void end_untrained(const ActiveLease& active, Outcome outcome, std::string reason, Outbox& out);
+  void end_untrained(const ActiveLease& active, Outcome outcome, std::string reason, Outbox& out,
+                     std::vector<ShownSample> shown = {});
   // Forgets a lease that has ended, and asks the manager for another.
   void finish_lease(LeaseId lease, Outbox& out);
   void drop_episodes(LeaseId lease, Outbox& out) const;

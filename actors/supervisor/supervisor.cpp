@@ -47,6 +47,7 @@ void Supervisor::tick(Instant now, Outbox& out) {
   arrange(now, out);
   deployment_.tick(now, out);
   if (stage_ == Stage::kOver) return;
+  call_quotas_.tick([&](const ActorId& actor) { return actor_registry_.is_current(actor); }, out);
   const std::vector<ActorView> actors = deployment_.actors(now);
   reporter_.show_status(
       {history_.recorded(), with_blocking_actor(wait(now), learner_report_, actors),
@@ -214,6 +215,16 @@ void Supervisor::on(const ActorId& /*from*/, const StepTrained& step, Instant no
     if (loss_requires_recovery(name) || member.since < now - kLongLife)
       actor_registry_.reset_failures(name);
   }
+}
+
+void Supervisor::on(const ActorId& from, const CallDemand& demand, Instant /*now*/,
+                    Outbox& /*out*/) {
+  call_quotas_.on_demand(from, demand);
+}
+
+void Supervisor::on(const ActorId& /*from*/, const HeldOutSamples& samples, Instant /*now*/,
+                    Outbox& /*out*/) {
+  store([&] { history_.record(samples.step, samples.prompt, samples.shown); });
 }
 
 void Supervisor::on(const ActorId& /*from*/, const Evaluated& evaluated, Instant /*now*/,

@@ -9,6 +9,7 @@
 #include "actors/config/rollout_memory.h"
 #include "actors/protocol/protocol.h"
 #include "actors/protocol/termination.h"
+#include "actors/supervisor/call_quotas.h"
 #include "actors/supervisor/deployment.h"
 #include "actors/supervisor/rollout_scaler.h"
 #include "trial/history.h"
@@ -21,10 +22,10 @@ namespace sluice {
 class Supervisor {
  public:
   static constexpr ActorTraits kTraits{.compute_lane = true};
-  using Inbox =
-      std::variant<Heartbeat, WorkerReport, Restored, CannotRestore, StepTrained, Evaluated,
-                   PromptUntrained, TensorsWritten, CannotWrite, Stopped, Waiting,
-                   LearnerWaitReport, Warning, FatalError, HostReport, LogText, FaultyRolloutActor>;
+  using Inbox = std::variant<Heartbeat, WorkerReport, Restored, CannotRestore, StepTrained,
+                             Evaluated, PromptUntrained, TensorsWritten, CannotWrite, Stopped,
+                             Waiting, LearnerWaitReport, Warning, FatalError, HostReport, LogText,
+                             FaultyRolloutActor, HeldOutSamples, CallDemand>;
 
   // Every launch begins a recovery, whose number is written to disk. The constructor therefore
   // throws std::system_error if the trial's folder cannot be written to.
@@ -39,6 +40,8 @@ class Supervisor {
   void on(const ActorId& from, const Restored& restored, Instant now, Outbox& out);
   void on(const ActorId& from, const CannotRestore& failure, Instant now, Outbox& out);
   void on(const ActorId& from, const StepTrained& step, Instant now, Outbox& out);
+  void on(const ActorId& from, const CallDemand& demand, Instant now, Outbox& out);
+  void on(const ActorId& from, const HeldOutSamples& samples, Instant now, Outbox& out);
   void on(const ActorId& from, const Evaluated& evaluated, Instant now, Outbox& out);
   void on(const ActorId& from, const PromptUntrained& untrained, Instant now, Outbox& out);
   void on(const ActorId& from, const TensorsWritten& written, Instant now, Outbox& out);
@@ -105,6 +108,7 @@ class Supervisor {
   Deployment deployment_;
   ActorRegistry& actor_registry_ = deployment_.actor_registry();
   RolloutScaler scaler_;
+  CallQuotas call_quotas_;
   RolloutMemory rollout_memory_;
   Stage stage_ = Stage::kLaunched;
   Instant stage_start_;

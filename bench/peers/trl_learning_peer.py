@@ -1,4 +1,4 @@
-"""Trains a Sluice config of sums with TRL. Prints each step's seconds and the accuracies as JSON."""
+"""Trains a Sluice config of sums with TRL. Prints the steps' seconds and accuracies as JSON."""
 
 import argparse
 import json
@@ -50,6 +50,7 @@ class Evaluations(TrainerCallback):
         has_reached = any(accuracy >= self.flags.target for _, accuracy in self.accuracies)
         if step == state.max_steps or (step % self.flags.every == 0 and not has_reached):
             self.accuracies.append((step, self.accuracy(parts["model"], parts["processing_class"])))
+            print("step {}: accuracy {}".format(*self.accuracies[-1]), file=sys.stderr)
 
     @torch.no_grad()
     def accuracy(self, model: Any, tokenizer: Any) -> float:

@@ -89,10 +89,12 @@ class CommandLine {
 
   void add_first_steps() {
     group_ = "First steps";
-    add("init", "Write a commented config, with data and a reward that run as they are", "demo",
-        [&] { return init_command(subject_); })
-        .add_option("DIR", subject_, "Where to. No file is overwritten")
-        ->required();
+    CLI::App& init =
+        add("init", "Write a commented config, with data and a reward that run as they are", "demo",
+            [&] { return init_command(subject_, example_); });
+    init.add_option("DIR", subject_, "Where to. No file is overwritten")->required();
+    init.add_option("--example", example_, "Write the calculator agent or the GSM8K recipe instead")
+        ->check(CLI::IsMember({"calculator", "gsm8k_r1"}));
     add("doctor", "Check this installation and machine", "", doctor_command);
     add("keys", "List every config key, with its default", "| grep train",
         [] { return printed(to_reference(Config().options())); });
@@ -109,8 +111,15 @@ class CommandLine {
     plan.add_option("--gpus", plan_.gpus, "Such as 8x80GB, or 0, if not this machine's");
     plan.add_option("--memory", plan_.memory, "The host's, such as 1TB, if not this machine's");
     plan.add_flag("--json", plan_.json, "Print JSON");
-    with_config(add("check", "Check config, model, data and reward, and cache the downloads",
-                    "demo/config.yaml", [&] { return check_command(subject_, words_); }));
+    CLI::App& check =
+        with_config(add("check", "Check config, model, data and reward, and cache the downloads",
+                        "demo/config.yaml --completion 'It is 85.'",
+                        [&] { return check_command(subject_, words_, tried_); }));
+    check.add_option_function<std::string>(
+        "--completion", [&](const std::string& text) { tried_.completion = text; },
+        "Print each reward's score for this text");
+    check.add_option("--row", tried_.row, "The row of task.data to score it for, if not row 0")
+        ->check(CLI::NonNegativeNumber);
     CLI::App& run = with_config(
         add("run", "Train a model, as a new trial", "demo/config.yaml trial=first train.steps=10",
             [&] { return run_command(subject_, words_, or_resume_, trace_); }));
@@ -135,10 +144,16 @@ class CommandLine {
     CLI::App& list =
         add("list", "List the trials", "demo", [&] { return list_command(subject_, json_); });
     list.add_option("EXPERIMENT", subject_, "Only those of this experiment");
-    CLI::App& status =
-        with_trial(add("status", "Show how far a trial is, and what it waits for",
-                       "demo/first --json", [&] { return status_command(subject_, json_); }));
-    for (CLI::App* command : {&list, &status}) command->add_flag("--json", json_, "Print JSON");
+    CLI::App& status = with_trial(
+        add("status", "Show how far a trial is, what it waits for, and what keeps it from learning",
+            "demo/first --json", [&] { return status_command(subject_, json_); }));
+    CLI::App& samples = with_trial(add(
+        "samples", "Show a group's completions, with each reward and the advantages",
+        "demo/first --step 3", [&] { return samples_command(subject_, step_, held_out_, json_); }));
+    samples.add_option("--step", step_, "The step, or last (the default)");
+    samples.add_flag("--eval", held_out_, "Show the held-out completions of an evaluation");
+    for (CLI::App* command : {&list, &status, &samples})
+      command->add_flag("--json", json_, "Print JSON");
     CLI::App& report =
         add("report", "Write one HTML page of curves, times, restarts and samples",
             "demo/first demo/second -o both.html", [&] { return report_command(words_, page_); });
@@ -179,10 +194,13 @@ class CommandLine {
 
   void add_results() {
     group_ = "Results";
-    CLI::App& eval = with_trial(add("eval", "Evaluate a checkpoint, and print the result as JSON",
-                                    "demo/first --step best eval.samples=8",
-                                    [&] { return eval_command(subject_, words_, step_); }));
-    eval.add_option("key=value", words_, "Settings that replace the trial's, for this evaluation");
+    CLI::App& eval =
+        add("eval", "Evaluate a checkpoint or a config's model, and print the result as JSON",
+            "demo/first --step best eval.samples=8",
+            [&] { return eval_command(subject_, words_, step_, target_); });
+    eval.add_option("NAME", subject_, "A trial, or a config file")->required();
+    eval.add_option("--samples", target_, "Write the completions to this JSONL file");
+    eval.add_option("key=value", words_, "Settings that replace those given, for this evaluation");
     eval.add_option("--step", step_,
                     "The checkpoint's step, last (the default), best, or 0 for the start");
     CLI::App& serve = add("serve", "Give a model the OpenAI and Anthropic APIs",
@@ -227,6 +245,9 @@ class CommandLine {
   bool or_resume_ = false;
   bool trace_ = false;
   bool json_ = false;
+  bool held_out_ = false;
+  std::string example_;
+  TriedSample tried_;
   std::string dtype_;
   bool adapter_ = false;
 };

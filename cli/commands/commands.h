@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "actors/protocol/termination.h"
+#include "cli/launcher/task_inputs.h"
 #include "cli/trials/contact.h"
 #include "runtime/os/files.h"
 
@@ -22,7 +23,8 @@ ExitStatus run_command(const fs::path& config_file, const Overrides& overrides, 
                        bool trace);
 ExitStatus resume_command(const std::string& trial, const Overrides& overrides,
                           const std::string& step, bool trace);
-ExitStatus check_command(const fs::path& config_file, const Overrides& overrides);
+ExitStatus check_command(const fs::path& config_file, const Overrides& overrides,
+                         const TriedSample& tried);
 
 // The flags of `sluice plan`, which is defined in plan_command.cpp. An empty one means this
 // machine's.
@@ -35,7 +37,7 @@ ExitStatus plan_command(const fs::path& config_file, const Overrides& overrides,
                         const PlanFlags& flags);
 
 // This command is defined in init_command.cpp.
-ExitStatus init_command(const fs::path& folder);
+ExitStatus init_command(const fs::path& folder, const std::string& example);
 
 // This command is defined in doctor.cpp.
 ExitStatus doctor_command();
@@ -47,6 +49,10 @@ ExitStatus report_command(const std::vector<std::string>& names, const fs::path&
 ExitStatus list_command(const std::string& experiment, bool json);
 ExitStatus status_command(const std::string& trial, bool json);
 ExitStatus stop_command(const std::string& trial);
+
+// This command is defined in samples_command.cpp.
+ExitStatus samples_command(const std::string& trial, const std::string& step, bool held_out,
+                           bool json);
 
 // These commands are defined in live_commands.cpp.
 ExitStatus scale_command(const TrialLocator& trial, const Overrides& counts);
@@ -65,9 +71,10 @@ struct AgentFlags {
 };
 ExitStatus agent_command(const TrialLocator& trial, const AgentFlags& flags);
 
-// This command is defined in eval_command.cpp.
-ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
-                        const std::string& step);
+// This command is defined in eval_command.cpp. `name` is a trial or a config file, and the
+// completions go to `samples_file` unless that is empty.
+ExitStatus eval_command(const std::string& name, const Overrides& overrides,
+                        const std::string& step, const fs::path& samples_file);
 
 // The flags of `sluice serve`, which is defined in serve_command.cpp.
 struct ServeFlags {

@@ -1,4 +1,6 @@
-// Implements `sluice eval`, which scores a checkpoint on the held-out data.
+// Implements `sluice eval`, which scores a checkpoint or a starting model on the held-out data.
+
+#include <fcntl.h>
 
 #include "cli/commands/commands.h"
 #include "cli/launcher/scratch_trial.h"
@@ -7,15 +9,18 @@
 #include "runtime/config/config_reader.h"
 #include "runtime/os/json_file.h"
 #include "runtime/os/text.h"
+#include "watch/samples.h"
 
 namespace sluice {
 namespace {
 
-void refuse_what_has_no_effect(const Overrides& overrides, bool reads_starting_model) {
+// `free_keys` are the keys or sections that the caller has a use for.
+void refuse_what_has_no_effect(const Overrides& overrides,
+                               std::initializer_list<const char*> free_keys) {
   for (const std::string& setting : overrides) {
     const std::string key = setting.substr(0, setting.find('='));
-    if (key == "control.step_timeout" || key == "model.dtype" || key == "model.disable_kernels" ||
-        (key == "model.path" && reads_starting_model))
+    if (is_among(key, {"control.step_timeout", "model.dtype", "model.disable_kernels"}) ||
+        is_among(key, free_keys))
       continue;
     if (!is_among(key, {"log", "experiment", "trial", "model", "control", "train", "checkpoint",
                         "cluster", "eval.every", "task.data", "task.data_split", "task.shuffle",
@@ -30,9 +35,10 @@ void refuse_what_has_no_effect(const Overrides& overrides, bool reads_starting_m
 }
 
 // The evaluation runs on this machine, with a plan of its own, unless `overrides` say otherwise.
-Config config_for_evaluating(const TrialFolder& trial, Overrides overrides) {
-  overrides.emplace_back("eval.every=1");
-  Config config = load_config(trial.config(), overrides);
+Config config_for_evaluating(const fs::path& file, Overrides overrides) {
+  // A config that is only for evaluating need not say how long to train.
+  overrides.insert(overrides.end(), {"eval.every=1", "train.epochs=null", "train.steps=1"});
+  Config config = load_config(file, overrides);
   config.cluster = ClusterOptions();
   config.rollout_count = 1;
   config.learner.count.reset();
@@ -60,24 +66,62 @@ Config config_for_evaluating(const TrialFolder& trial, Overrides overrides) {
   return config;
 }
 
-}  // namespace
-
-ExitStatus eval_command(const std::string& trial, const Overrides& overrides,
-                        const std::string& step) {
-  const TrialFolder source = find_trial(trial);
+Prepared prepare_trial(ScratchTrial& evaluation, const TrialFolder& source,
+                       const Overrides& overrides, const std::string& step) {
   in_utf8(source.root());
   check_format(source);
-  refuse_what_has_no_effect(overrides, ScratchTrial::reads_starting_model(source, step));
-  Config config = config_for_evaluating(source, overrides);
+  ScratchTrial::reads_starting_model(source, step)
+      ? refuse_what_has_no_effect(overrides, {"model.path"})
+      : refuse_what_has_no_effect(overrides, {});
+  return evaluation.prepare_checkpoint(source, step,
+                                       config_for_evaluating(source.config(), overrides), {});
+}
+
+Prepared prepare_config(ScratchTrial& evaluation, const fs::path& file, const Overrides& overrides,
+                        const std::string& step) {
+  if (step != "last") throw UserError("--step is for a trial, and {} is a config", file.string());
+  refuse_what_has_no_effect(overrides, {"model", "control", "task.data"});
+  return evaluation.prepare_model(config_for_evaluating(file, overrides), {});
+}
+
+bool names_a_config(const fs::path& name) {
+  if (fs::is_directory(name) || fs::is_directory(runs_folder() / name)) return false;
+  return fs::exists(name) || name.extension() == ".yaml" || name.extension() == ".yml";
+}
+
+// The file is made before the evaluation, so that a bad path costs no time.
+std::optional<File> create_samples_file(const fs::path& path) try {
+  if (path.empty()) return std::nullopt;
+  if (fs::is_regular_file(path) && !fs::is_empty(path))
+    throw UserError("--samples: {} exists. Name a new file", path.string());
+  return File(path, O_WRONLY | O_CREAT);
+} catch (const std::system_error& error) {
+  throw UserError("--samples: {}", error.what());
+}
+
+}  // namespace
+
+ExitStatus eval_command(const std::string& name, const Overrides& overrides,
+                        const std::string& step, const fs::path& samples_file) {
   ScratchTrial evaluation;
-  Prepared prepared = evaluation.prepare_checkpoint(source, step, std::move(config), {});
+  Prepared prepared = names_a_config(name)
+                          ? prepare_config(evaluation, name, overrides, step)
+                          : prepare_trial(evaluation, find_trial(name), overrides, step);
+  const std::optional<File> samples = create_samples_file(samples_file);
   const Termination termination = evaluation.run(prepared);
   if (termination.ending == Ending::kFailed)
     throw std::runtime_error("the evaluation failed: " + termination.cause);
   if (termination.ending != Ending::kFinished) return ExitStatus::kSignalled;
 
+  const std::int64_t evaluated = prepared.inputs.evaluated_step.value;
+  if (samples) {
+    for (Json& sample : read_samples(evaluation.folder().eval_samples(Step{}), Step{})) {
+      sample["step"] = evaluated;
+      samples->write(line_of(sample));
+    }
+  }
   Json row = Json::parse(real_disk().read_all(evaluation.folder().evaluations()));
-  row["step"] = prepared.inputs.evaluated_step.value;
+  row["step"] = evaluated;
   print(row.dump());
   return row.value("reward", row.value("loss", Json())).is_null() ? ExitStatus::kFailed
                                                                   : ExitStatus::kFinished;

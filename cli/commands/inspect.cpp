@@ -13,6 +13,7 @@
 
 #include "cli/commands/commands.h"
 #include "cli/process/console.h"
+#include "cli/process/table.h"
 #include "cli/trials/status_json.h"
 #include "cli/trials/trial_claim.h"
 #include "cli/trials/trial_names.h"
@@ -20,74 +21,51 @@
 namespace sluice {
 namespace {
 
-using Row = std::vector<std::string>;
-
-std::string text_of(const Json& value) {
-  if (value.is_null()) return "-";
-  if (value.is_number_float()) return fmt::format("{:.3f}", value.get<double>());
-  return value.is_string() ? value.get<std::string>() : value.dump();
-}
-
-void print_json(const Json& value) {
-  print(value.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
-}
-
-void print_table(const std::vector<Row>& rows) {
-  std::vector<std::size_t> widths(rows.front().size());
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i + 1 < row.size(); ++i)
-      widths[i] = std::max(widths[i], row[i].size() + 2);
-  }
-  for (const Row& row : rows) {
-    std::string line;
-    for (std::size_t i = 0; i < row.size(); ++i) line += fmt::format("{:<{}}", row[i], widths[i]);
-    print(line);
-  }
-}
-
-// Prints a table with a row for each object and a column for each key.
-void print_objects(const Json& objects, const Row& keys) {
-  std::vector<Row> rows{keys};
-  for (const Json& object : objects) {
-    Row& row = rows.emplace_back();
-    for (const std::string& key : keys) row.push_back(text_of(object.value(key, Json())));
-  }
-  print_table(rows);
-}
-
 std::string waiting_for(const Json& report) {
   return describe(Wait{report["waiting_for"], report["held_by"], report["waiting_seconds"]});
 }
 
 void print_hosts(const Json& hosts) {
-  std::vector<Row> rows{{"host", "address", "type", "state", "in use"}};
+  std::vector<TableRow> rows{{"host", "address", "type", "state", "in use"}};
   for (const Json& host : hosts) {
-    Row parts;
+    TableRow parts;
     for (const auto& [name, total] : host["resources"].items()) {
       parts.push_back(fmt::format("{} {}/{}", name,
                                   amount_text(name, host["used"].value(name, 0.0)),
                                   amount_text(name, total)));
     }
-    rows.push_back({text_of(host["name"]), text_of(host["address"]), text_of(host["type"]),
-                    text_of(host["state"]), fmt::to_string(fmt::join(parts, ", "))});
+    rows.push_back({cell_text(host["name"]), cell_text(host["address"]), cell_text(host["type"]),
+                    cell_text(host["state"]), fmt::to_string(fmt::join(parts, ", "))});
   }
   print("");
   print_table(rows);
 }
 
 void print_report(const Json& report) {
-  std::vector<Row> rows{
-      {"trial", text_of(report["folder"])},
-      {"state", text_of(report["state"])},
-      {"step", fmt::format("{} of {}", text_of(report["version"]), text_of(report["steps"]))},
-      {"checkpoint", text_of(report["checkpoint"])},
-      {"reward", text_of(report["reward"])}};
-  std::istringstream cause(report["cause"].is_null() ? "" : text_of(report["cause"]));
+  std::vector<TableRow> rows{
+      {"trial", cell_text(report["folder"])},
+      {"state", cell_text(report["state"])},
+      {"step", fmt::format("{} of {}", cell_text(report["version"]), cell_text(report["steps"]))},
+      {"checkpoint", cell_text(report["checkpoint"])}};
+  if (!report["loss"].is_null()) rows.push_back({"loss", cell_text(report["loss"])});
+  if (report["loss"].is_null() || !report["reward"].is_null())
+    rows.push_back({"reward", cell_text(report["reward"])});
+  for (const std::string score : {"reward", "loss"}) {
+    if (report["eval_" + score].is_null()) continue;
+    rows.push_back(
+        {"held out", fmt::format("{} {} at step {}", score, cell_text(report["eval_" + score]),
+                                 cell_text(report["eval_step"]))});
+  }
+  for (const Json& diagnosis : report["diagnoses"]) {
+    rows.push_back({"diagnosis", diagnosis["finding"]});
+    rows.push_back({"", diagnosis["remedy"]});
+  }
+  std::istringstream cause(report["cause"].is_null() ? "" : cell_text(report["cause"]));
   const char* label = "cause";
   for (std::string line; std::getline(cause, line); label = "") rows.push_back({label, line});
   if (report["state"] != "running") return print_table(rows);
 
-  Row counts;
+  TableRow counts;
   for (const auto& item : report["leases"].items()) {
     counts.push_back(fmt::format("{} {}", item.value().dump(), item.key()));
   }
@@ -96,10 +74,10 @@ void print_report(const Json& report) {
   for (const Json& lease : report["oldest_leases"]) {
     const std::string where = lease["server"].is_null()
                                   ? "being scored"
-                                  : text_of(lease["state"]) + " on " + text_of(lease["server"]);
+                                  : cell_text(lease["state"]) + " on " + cell_text(lease["server"]);
     rows.push_back(
-        {"", fmt::format("row {}: {}, held by {} for {}", text_of(lease["prompt"]), where,
-                         text_of(lease["holder"]), rough_time(lease["seconds"]))});
+        {"", fmt::format("row {}: {}, held by {} for {}", cell_text(lease["prompt"]), where,
+                         cell_text(lease["holder"]), rough_time(lease["seconds"]))});
   }
   print_table(rows);
   print("");
@@ -108,9 +86,18 @@ void print_report(const Json& report) {
   for (const Json& actor : report["actors"]) {
     const Json reason = actor.value("reason", Json());
     if (reason.is_null() || !reasons.insert(reason).second) continue;
-    print(fmt::format("{} waits for a host. {}.", text_of(actor["name"]), text_of(reason)));
+    print(fmt::format("{} waits for a host. {}.", cell_text(actor["name"]), cell_text(reason)));
   }
   if (!report["hosts"].empty()) print_hosts(report["hosts"]);
+}
+
+TableRow columns_for(const Json& reports) {
+  TableRow columns{"name", "state", "version", "steps", "reward"};
+  for (const char* key : {"eval_reward", "loss", "eval_loss"}) {
+    const auto has_it = [&](const Json& report) { return !report.value(key, Json()).is_null(); };
+    if (std::ranges::any_of(reports, has_it)) columns.emplace_back(key);
+  }
+  return columns;
 }
 
 }  // namespace
@@ -129,7 +116,7 @@ ExitStatus list_command(const std::string& experiment, bool json) {
   } else if (reports.empty()) {
     print(fmt::format("There are no trials in {}", runs_folder().string()));
   } else {
-    print_objects(reports, {"name", "state", "version", "steps", "reward"});
+    print_objects(reports, columns_for(reports));
   }
   return ExitStatus::kFinished;
 }
@@ -146,7 +133,7 @@ ExitStatus stop_command(const std::string& trial) {
   const std::optional<std::string> launcher = launcher_of(folder);
   if (!launcher) {
     print(fmt::format("{} is not running: it has {}.", folder.name(),
-                      text_of(status_json(folder)["state"])));
+                      cell_text(status_json(folder)["state"])));
     return ExitStatus::kFinished;
   }
   for (int tick = 1; launcher_of(folder) == launcher; ++tick) {

@@ -35,6 +35,19 @@ namespace {
 
 enum class ConfigSource : std::uint8_t { kUsersFile, kTrial };
 
+// Makes the paths of the files that the trial itself keeps relative, so that its folder can move.
+Config with_relative_paths(Config config, const TrialFolder& folder) {
+  std::vector<std::string*> paths = config.task.functions();
+  for (DataSources* sources : {&config.task.data, &config.task.eval_data}) {
+    for (DataSource& source : *sources) paths.push_back(&source.path);
+  }
+  const std::string given = fs::weakly_canonical(folder.given()) / "";
+  for (std::string* path : paths) {
+    if (path->starts_with(given)) path->replace(0, given.size(), folder.given().filename() / "");
+  }
+  return config;
+}
+
 // One launch of a trial, from claiming its folder to shutting down. A resume that is refused
 // changes nothing in the trial.
 class Launch {
@@ -189,7 +202,8 @@ class Launch {
     const auto store = [&](Config settings) {
       identity.note_live_change(settings);
       identity.write(folder_);
-      real_disk().replace(folder_.config(), to_yaml(settings.options()));
+      real_disk().replace(folder_.config(),
+                          to_yaml(with_relative_paths(std::move(settings), folder_).options()));
     };
     if (const auto lora_config = prepared.config.model.lora_config()) {
       AdaptedModel{*lora_config, prepared.adapted_name, prepared.inputs.model_folder,
@@ -292,15 +306,18 @@ ExitStatus resume_command(const std::string& trial, const Overrides& overrides,
   return back_to ? status : launch.requeue_if_warned(status);
 }
 
-ExitStatus check_command(const fs::path& config_file, const Overrides& overrides) {
+ExitStatus check_command(const fs::path& config_file, const Overrides& overrides,
+                         const TriedSample& tried) {
   Config config = load_config(config_file, overrides);
+  if ((tried.completion || tried.row) && config.task.kind() != TaskKind::kText)
+    throw UserError("--completion and --row are for a task with task.data");
   // A bad token file is an error here, although a run would only warn.
   static_cast<void>(config.log.prometheus_token());
   StopRequests stop;
   const OrphanReaper reaper;
   const Scratch scratch(fs::temp_directory_path());
   const Prepared prepared =
-      prepare(std::move(config), {.try_reward = true, .folder = scratch.path()}, stop);
+      prepare(std::move(config), {.tried = tried, .folder = scratch.path()}, stop);
   print(prepared.description);
   print(
       prepared.unchecked.empty()

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "actors/config/config_rules.h"
 #include "cli/commands/commands.h"
 #include "cli/process/console.h"
 #include "cli/trials/identity.h"
@@ -19,9 +20,11 @@ namespace {
 // A damaged trial is reported as "unknown", so that the other trials are still shown.
 ReportedTrial with_state(const TrialFolder& folder) try {
   const Json report = status_json(folder);
+  const SettingTexts settings = Identity(folder).settings();
+  Config usual = settings.at("train.algorithm") == "ppo" ? control_defaults() : Config();
   return {folder, report["state"],
-          report["cause"].is_null() ? "" : report["cause"].get<std::string>(),
-          Identity(folder).settings()};
+          report["cause"].is_null() ? "" : report["cause"].get<std::string>(), settings,
+          to_texts(usual.options())};
 } catch (const UserError& error) {
   return {folder, "unknown", error.what()};
 }

@@ -69,6 +69,7 @@ Prepared ScratchTrial::prepare_model(Config config, Preparation what) {
   what.evaluates_only = true;
   what.folder = folder().root();
   Prepared prepared = prepare(std::move(config), what, stop_);
+  prepared.inputs.evaluates_only = true;
   write_base(prepared, folder());
   return prepared;
 }

@@ -37,21 +37,6 @@ std::vector<std::string> files_in(std::deque<fs::path> folders, std::string_view
   return {files.begin(), files.end()};
 }
 
-// Returns the settings that name the user's Python functions, each of which may start with a file's
-// path.
-std::vector<std::string*> functions_of(TaskOptions& task) {
-  std::vector<std::string*> functions{&task.filter, &task.environment, &task.agent_function,
-                                      &task.gymnasium};
-  for (std::string& tool : task.tools) functions.push_back(&tool);
-  for (WeightedReward& reward : task.reward) functions.push_back(&reward.function);
-  for (DataSources* sources : {&task.data, &task.eval_data}) {
-    for (DataSource& source : *sources) {
-      for (WeightedReward& reward : source.reward) functions.push_back(&reward.function);
-    }
-  }
-  return functions;
-}
-
 // Returns whether this host sees the launcher's own trial folder. A folder that merely has the same
 // path would not hold this launch's address.
 bool is_shared(const JoinInfo& join_info) {
@@ -128,7 +113,7 @@ StagedTrial stage_files(const JoinInfo& join_info,
   }
   if (has_own_code) {
     config.task.import_folder.insert(0, mirror);
-    for (std::string* function : functions_of(config.task)) {
+    for (std::string* function : config.task.functions()) {
       if (function->starts_with('/')) function->insert(0, mirror);
     }
     for (auto& [source, text] : std::exchange(inputs.sources, {}))

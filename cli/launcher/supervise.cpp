@@ -18,6 +18,7 @@
 #include "runtime/os/text.h"
 #include "runtime/wire/serialize.h"
 #include "trial/restarts.h"
+#include "watch/diagnosis.h"
 
 namespace sluice {
 namespace {
@@ -48,19 +49,24 @@ class LocalReporter final : public Reporter {
       : folder_(std::move(folder)),
         last_step_(prepared.inputs.last_step(prepared.config.gate)),
         console_(last_step_),
-        loggers_(loggers) {
+        loggers_(loggers),
+        settings_(to_texts(Config(prepared.stored).options())) {
     if (const auto& serving = prepared.inputs.serving)
       console_.show_when_running(describe_endpoint(*serving, prepared));
   }
 
   void show_step(const StepRecord& step) override {
     console_.show_step(step);
+    trend_.add_step(step.step, step.summary.metrics);
+    show_new_diagnoses();
     loggers_.tell(
         [&](Logger& logger) { logger.add(Series::kTrain, step.step, step.summary.metrics); });
   }
 
   void show_evaluation(const EvalRow& row) override {
     console_.show_evaluation(row);
+    trend_ = LearningTrend(folder_);  // Only the stored row has its revision.
+    show_new_diagnoses();
     loggers_.tell([&](Logger& logger) { logger.add(Series::kEval, row.step, row.metrics); });
   }
 
@@ -71,7 +77,16 @@ class LocalReporter final : public Reporter {
     publish_status(folder_, status, last_step_);
   }
 
-  void show_rewind() override { loggers_.tell(&Logger::start_over); }
+  void show_rewind() override {
+    trend_ = LearningTrend(folder_);
+    loggers_.tell(&Logger::start_over);
+  }
+
+  // Repeats the diagnoses that still hold, since their first showing may have scrolled away.
+  void show_last_diagnoses() {
+    std::erase_if(diagnosed_, [&](const auto& entry) { return entry.second < trend_.last_step(); });
+    show_new_diagnoses();
+  }
 
   void note_restart(Step reached, const std::string& text) override {
     record_restart(folder_, reached, text);
@@ -94,10 +109,20 @@ class LocalReporter final : public Reporter {
   }
 
  private:
+  void show_new_diagnoses() {
+    for (const auto& [cause, finding, remedy] : diagnose(trend_, settings_)) {
+      if (diagnosed_.try_emplace(cause, trend_.last_step()).second)
+        note(fmt::format("diagnosis: {}\n           {}", finding, remedy));
+    }
+  }
+
   TrialFolder folder_;
   Step last_step_;
   Console console_;
   Loggers& loggers_;
+  SettingTexts settings_;
+  LearningTrend trend_;
+  std::map<std::string, Step> diagnosed_;  // The step at which each cause was shown.
 };
 
 // Nodes cost money, so this guard releases them on every way out of `supervise`.
@@ -172,6 +197,7 @@ Termination supervise(const Prepared& prepared, const TrialClaim& claim, History
   }
   const Termination termination =
       supervisor.termination().value_or(Termination{Ending::kSignalled});
+  reporter.show_last_diagnoses();
   supervisor.dismiss_hosts(loop.now(), loop.outbox());
   wait_for_agents_to_leave(supervisor, loop);
   return termination;

@@ -18,7 +18,8 @@ struct WorkerAnswer {
   Inputs inputs;
   std::string error;
   std::vector<std::string> warnings;
-  WIRE_FIELDS(inputs, error, warnings);
+  std::vector<std::string> scores;  // Lines about the samples that were tried.
+  WIRE_FIELDS(inputs, error, warnings, scores);
 };
 
 Inputs ask_python(const char* command, const Config& config, const Json& request,
@@ -26,6 +27,7 @@ Inputs ask_python(const char* command, const Config& config, const Json& request
   auto answer = from_msgpack<WorkerAnswer>(
       stop.output_of(python_worker(command, config, request), "the Python worker"));
   for (const std::string& warning : answer.warnings) print_error("warning: " + warning);
+  for (const std::string& line : answer.scores) print(line);
   if (!answer.error.empty()) throw UserError("{}", answer.error);
   return std::move(answer.inputs);
 }
@@ -55,13 +57,17 @@ Inputs read_task(const Config& config, const Preparation& what, StopRequests& st
   const std::string started =
       what.trial.started.empty() ? time_for_templates(config) : what.trial.started;
   Json request{{"model_types", model_types()},
-               {"try_reward", what.try_reward},
+               {"try_reward", what.tried.has_value()},
                {"base", what.trial.base},
                {"data_fingerprint", what.trial.data_fingerprint},
                {"teacher", what.teacher},
                {"started", started},
                {"stored_settings", what.trial.settings},
                {"evaluates_only", what.evaluates_only}};
+  if (const auto& tried = what.tried) {
+    request["completion"] = tried->completion ? Json(*tried->completion) : Json();
+    request["row"] = tried->row ? Json(*tried->row) : Json();
+  }
   if (const auto& serving = what.serving) {
     request["serving"] = {
         {"model", serving->model},

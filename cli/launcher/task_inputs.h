@@ -9,9 +9,16 @@
 // functions throw UserError or Interrupted.
 namespace sluice {
 
+// What `sluice check` has the rewards score. Unless set, it is a fixed text for the first row of
+// each data set.
+struct TriedSample {
+  std::optional<std::string> completion;
+  std::optional<std::int64_t> row;
+};
+
 // Says what a launch has to check.
 struct Preparation {
-  bool try_reward = false;
+  std::optional<TriedSample> tried{};
   StoredTrial trial{};  // What earlier launches have fixed. The fields are empty for a new trial.
   bool starting_model = true;  // Whether model.path is read.
   bool evaluates_only = false;

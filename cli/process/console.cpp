@@ -20,7 +20,6 @@ constexpr auto kClearLine = "\r\x1b[K";
 constexpr std::size_t kRecentSteps = 20;
 constexpr std::size_t kWarningsShown = 10;
 constexpr double kHugeValueLoss = 1e5;
-constexpr int kIdleStepsToWarn = 3;
 constexpr Duration kMaxQuiet = std::chrono::seconds(30);
 
 void put(std::FILE* stream, const std::string& text) {
@@ -84,26 +83,13 @@ std::string Console::Losses::text() const {
 void Console::show_step(const StepRecord& step) {
   const Metrics& metrics = step.summary.metrics;
   step_ = step.step;
-  reward_ = metrics.contains("reward") ? metrics.at("reward") : NAN;
   const bool learns_from_rewards = metrics.contains("clipped");
   scores_ = learns_from_rewards ? "" : fmt::format("  loss {:.4f}", metrics.at("loss"));
-  if (metrics.contains("reward")) scores_ += "  reward " + reward_text(reward_);
+  if (metrics.contains("reward")) scores_ += "  reward " + reward_text(metrics.at("reward"));
   unit_ = unit_of_work(metrics);
   last_ = {metrics.contains("failed_samples") ? metrics.at("failed_samples") : 0,
            metrics.at("failed_groups")};
   total_ = {total_.samples + last_.samples, total_.groups + last_.groups};
-  // Steps without a gradient are no cause for a warning if the reward is at least as high as in any
-  // step that had one, since the model may simply have mastered the task.
-  const bool taught = metrics.at("grad_norm") != 0 || !learns_from_rewards;
-  if (taught) best_taught_reward_ = std::max(best_taught_reward_.value_or(reward_), reward_);
-  const bool mastered = best_taught_reward_ && reward_ >= *best_taught_reward_;
-  steps_without_gradient_ = taught || mastered ? 0 : steps_without_gradient_ + 1;
-  if (steps_without_gradient_ == kIdleStepsToWarn) {
-    warn(
-        fmt::format("{} steps in a row taught nothing, as each group's samples all had the same "
-                    "reward. See samples.jsonl",
-                    kIdleStepsToWarn));
-  }
   if (metrics.contains("value_loss") && metrics.at("value_loss") > kHugeValueLoss) {
     warn("the returns are so large that learning will be slow. Lower control.reward_scale");
   }

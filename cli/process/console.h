@@ -55,15 +55,10 @@ class Console {
   std::optional<std::string> when_running_;  // It is emptied once it has been printed.
   Step last_step_;
   Step step_;
-  std::string scores_;  // The latest step's loss or reward, as the progress line shows it.
-  double reward_ = 0;
+  std::string scores_;     // The latest step's loss or reward, as the progress line shows it.
   const char* unit_ = "";  // The unit of work: "tokens" or "transitions".
   Losses last_;
   Losses total_;
-  int steps_without_gradient_ = 0;
-  // The best reward of a step that had a gradient. At or above this reward, a zero gradient means
-  // that the task is learned, and causes no warning.
-  std::optional<double> best_taught_reward_;
   std::deque<Work> recent_;
   std::string waiting_for_ = "the actors to start";
   std::optional<Instant> quiet_since_;

@@ -7,6 +7,7 @@
 
 #include "runtime/base/checksum.h"
 #include "runtime/config/config_reader.h"
+#include "runtime/config/config_writer.h"
 #include "runtime/os/disk.h"
 #include "runtime/os/json_file.h"
 
@@ -37,6 +38,12 @@ bool shapes_held_out_scores(const std::string& key) {
          is_among(key, {"eval", "task.reward", "task.answer_field", "task.conversational",
                         "task.environment", "task.tools", "task.agent", "task.max_turns",
                         "task.gymnasium", "task.program"});
+}
+
+// Returns rewards as a setting, without the fields that cannot change a score.
+Json scoring_by(std::vector<WeightedReward> rewards) {
+  for (WeightedReward& each : rewards) each = {each.function, each.weight, each.kwargs};
+  return reward_option(rewards).write();
 }
 
 }  // namespace
@@ -108,12 +115,9 @@ void Identity::check_model(const Config& config, const Inputs& inputs) const {
   }
 }
 
-std::map<std::string, std::string> Identity::settings() const {
-  std::map<std::string, std::string> texts;
-  for (const auto& [key, value] : settings_.items()) {
-    std::string& text = texts[key];
-    if (!value.empty()) text = value.is_string() ? value.get<std::string>() : value.dump();
-  }
+SettingTexts Identity::settings() const {
+  SettingTexts texts;
+  for (const auto& [key, value] : settings_.items()) texts[key] = setting_text(value);
   return texts;
 }
 
@@ -164,15 +168,16 @@ void Identity::note_launch(Config config, const Inputs& inputs) {
   Checksum scoring;
   TaskOptions task = config.task;
   task.complete_sources();
-  for (DataSource& source : task.eval_data) {
-    if (!source.reward.empty()) scoring.add(reward_option(source.reward).write().dump());
+  for (const DataSource& source : task.eval_data) {
+    if (!source.reward.empty()) scoring.add(scoring_by(source.reward).dump());
   }
   const json before = std::exchange(settings_, settings_of(std::move(config)));
   // For a trial that has no list of revisions, these are the only available signs of a change.
   bool may_be_revised = reward_fingerprint(inputs) != reward_ || has_sliced_held_out_data;
   scoring.add(reward_fingerprint(inputs)).add(inputs.eval_fingerprint);
   for (const auto& [key, value] : settings_.items()) {
-    if (shapes_held_out_scores(key)) scoring.add(value.dump());
+    if (shapes_held_out_scores(key))
+      scoring.add((key == "task.reward" ? json(scoring_by(task.reward)) : value).dump());
     if (value == before.value(key, value)) continue;
     launched_with_.erase(key);
     may_be_revised |=

@@ -7,6 +7,7 @@
 
 #include "actors/config/config.h"
 #include "actors/config/inputs.h"
+#include "runtime/config/config_writer.h"
 #include "trial/folder.h"
 
 namespace sluice {
@@ -16,8 +17,8 @@ struct StoredTrial {
   fs::path base;  // The folder that holds the model's config and tokenizer.
   std::string data_fingerprint;
   std::string model_fingerprint;
-  std::string started;  // The time of the first launch, which chat templates print as the date.
-  std::map<std::string, std::string> settings;  // The settings of the last launch, as text.
+  std::string started;    // The time of the first launch, which chat templates print as the date.
+  SettingTexts settings;  // The settings of the last launch, as text.
 };
 
 // A trial's identity.json: the settings, data and model of its last launch, against which a resume
@@ -33,7 +34,7 @@ class Identity {
   void check_model(const Config& config, const Inputs& inputs) const;
 
   // Returns the settings as text for people.
-  [[nodiscard]] std::map<std::string, std::string> settings() const;
+  [[nodiscard]] SettingTexts settings() const;
   [[nodiscard]] const StoredTrial& stored() const { return stored_; }
   // The revision identifies the reward and held-out data under which scores are comparable. See
   // trial/evaluations.h.

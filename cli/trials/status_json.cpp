@@ -10,13 +10,16 @@
 #include <system_error>
 
 #include "actors/protocol/names.h"
+#include "cli/trials/identity.h"
 #include "cli/trials/trial_claim.h"
 #include "cli/trials/trial_names.h"
 #include "runtime/os/json_file.h"
 #include "runtime/os/machine.h"
 #include "trial/checkpoint_store.h"
 #include "trial/journal.h"
+#include "trial/rows.h"
 #include "trial/state.h"
+#include "watch/diagnosis.h"
 
 namespace sluice {
 namespace {
@@ -55,7 +58,7 @@ Json lease_entry(const LeaseView& lease) {
 
 // The step's row is near the end of the file, so the search starts there and doubles its reach each
 // time.
-Json reward_of(const TrialFolder& folder, Step step) try {
+Json metrics_of(const TrialFolder& folder, Step step) try {
   const File metrics(folder.metrics(), O_RDONLY);
   for (std::int64_t start = metrics.size(), reach = 1 << 16; start > 0 && step > Step{};
        reach *= 2) {
@@ -63,13 +66,35 @@ Json reward_of(const TrialFolder& folder, Step step) try {
     std::istringstream rows(metrics.read_from(start));
     for (std::string row; std::getline(rows, row);) {
       if (step_of(row) != step) continue;
-      const Json values = Json::parse(row, nullptr, /*allow_exceptions=*/false);
-      if (values.is_object()) return values.value("reward", Json());
+      Json values = Json::parse(row, nullptr, /*allow_exceptions=*/false);
+      if (values.is_object()) return values;
     }
   }
-  return {};
+  return Json::object();
 } catch (const std::exception&) {  // The file does not exist yet, or a recovery is truncating it.
-  return {};
+  return Json::object();
+}
+
+// The loss is shown only where it measures progress, which a policy gradient's does not.
+void add_scores(const TrialFolder& folder, Json& report) {
+  const Json metrics = metrics_of(folder, {report["version"]});
+  report["reward"] = metrics.value("reward", Json());
+  report["loss"] = metrics.contains("clipped") ? Json() : metrics.value("loss", Json());
+  const auto evaluations = last_rows(folder.evaluations(), 1);
+  for (const std::string key : {"step", "reward", "loss"})
+    report["eval_" + key] =
+        evaluations.empty() ? Json() : Json(evaluations[0].value(key, nlohmann::json()));
+}
+
+void add_diagnoses(const TrialFolder& folder, Json& report) {
+  report["diagnoses"] = Json::array();
+  try {
+    for (const auto& [cause, finding, remedy] :
+         diagnose(LearningTrend(folder), Identity(folder).settings()))
+      report["diagnoses"].push_back({{"cause", cause}, {"finding", finding}, {"remedy", remedy}});
+  } catch (const UserError&) {  // NOLINT(bugprone-empty-catch)
+    // The trial has no settings yet, or they are damaged, which a resume reports.
+  }
 }
 
 // A launcher that is training rewrites its status every tick, so an old file means that it is
@@ -148,7 +173,8 @@ Json status_json(const TrialFolder& folder) {
               {"actors", Json::array()},
               {"hosts", Json::array()}};
   if (launcher) add_live_part(folder, report);
-  report["reward"] = reward_of(folder, {report["version"]});
+  add_scores(folder, report);
+  add_diagnoses(folder, report);
   return report;
 }
 

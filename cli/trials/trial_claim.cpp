@@ -6,6 +6,7 @@
 #include <fmt/chrono.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <ctime>
 #include <utility>
@@ -27,10 +28,11 @@ struct flock whole_file() {
 // The kernel releases the lock when its holder dies, however that happens.
 File lock(const TrialFolder& folder) {
   in_utf8(folder.root());
-  // The lock is a trial's first file, so a folder that has other files but no lock belongs to the
+  // The lock is a launch's first file, so a folder that has other files but no lock belongs to the
   // user.
-  if (!fs::is_empty(folder.root()) && !fs::exists(folder.lock()) &&
-      !fs::exists(folder.identity())) {
+  const auto is_given = [&](const fs::path& path) { return path == folder.given(); };
+  if (!std::ranges::all_of(fs::directory_iterator(folder.root()), is_given) &&
+      !fs::exists(folder.lock()) && !fs::exists(folder.identity())) {
     throw UserError("{} exists and is not empty. Name a new trial with trial=NAME",
                     folder.root().string());
   }

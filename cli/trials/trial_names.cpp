@@ -65,7 +65,8 @@ template <class Name>
   std::string hint = "`sluice list` shows what there is";
   if (trials.empty()) {
     hint = "That folder has no trials; set SLUICE_RUNS to use another";
-  } else if (distance(*nearest) <= (typed.size() + 1) / 2) {
+  } else if (is_near_miss(typed, name_of(*nearest)) ||
+             is_near_miss(typed, nearest->root().filename().string())) {
     hint = fmt::format("Did you mean '{}'?", name_of(*nearest));
   }
   throw UserError("there is no {} '{}' in {}. {}", what, typed, runs_folder().string(), hint);

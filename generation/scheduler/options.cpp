@@ -34,7 +34,6 @@ Option stop_option(std::vector<std::string>& strings) {
               "strings.",
           .read = read,
           .write = [&strings] { return Json(strings); },
-          .known_as = {"stop_strings", "stop_sequences"},
           .structured = true,
           .schema = schema::one_or_list_of(schema::text())};
 }
@@ -47,18 +46,16 @@ bool within_sampling_limits(int samples, int max_new_tokens) {
 }
 
 void SamplingOptions::declare(OptionSet& options) {
-  options
-      .add("sampling.group_size", group_size, {1, kMaxGroupSize},
-           "This many completions are sampled for each prompt, and at least 2 unless the algorithm "
-           "is `distill`. TRL calls it "
-           "`num_generations`, and verl `actor_rollout_ref.rollout.n`.")
-      .known_as = {"num_generations", "n_samples", "actor_rollout_ref.rollout.n"};
+  options.add(
+      "sampling.group_size", group_size, {1, kMaxGroupSize},
+      "This many completions are sampled for each prompt, and at least 2 unless the algorithm "
+      "is `distill`. TRL calls it "
+      "`num_generations`, and verl `actor_rollout_ref.rollout.n`.");
   Option& length = options.add(
       "sampling.max_new_tokens", max_new_tokens, {1, 1 << 20},
       "A completion has at most this many tokens, which in an episode include the observations. "
       "TRL calls it `max_completion_length`, and verl `data.max_response_length`.");
   length.required = true;
-  length.known_as = {"max_completion_length", "max_response_length", "max_tokens"};
   options.add("sampling.max_turn_tokens", max_turn_tokens, {1, 1 << 20}, "null",
               "The model writes at most this many tokens in one turn of an episode.");
   options.add("sampling.temperature", temperature, {0, 100},
@@ -71,11 +68,6 @@ void SamplingOptions::declare(OptionSet& options) {
   options.add("sampling.top_k", truncation.top_k, {0, kMaxKeptTokens},
               "A token is drawn from this many likeliest tokens. 0 sets no limit.");
   options.add(stop_option(stop));
-  for (const char* key : {"min_p", "repetition_penalty"}) {
-    options.refuse(std::string("sampling.") + key,
-                   "Sluice does not support it. Remove it; sampling.temperature, sampling.top_p "
-                   "and sampling.top_k shape the distribution");
-  }
 }
 
 void SamplingOptions::check() const {

@@ -53,7 +53,6 @@ Option lora_targets_option(std::set<std::string>& targets) {
               "does. PEFT calls it `target_modules`.",
           .read = read,
           .write = [&targets] { return Json(targets); },
-          .known_as = {"target_modules", "lora_target_modules"},
           .structured = true,
           .schema = schema::one_or_list_of(schema::text())};
 }
@@ -67,7 +66,6 @@ void ModelOptions::declare(OptionSet& options) {
       "checkpoint or a trial](recipe.md#what-a-trial-can-start-from). A control "
       "task has no such model. TRL calls it `model_name_or_path`.");
   source.required = true;
-  source.known_as = {"model_name_or_path", "name"};
   options.add_choice(
       "model.dtype", dtype, {"auto", "float32", "bfloat16"},
       "The model computes in this type, while master weights and optimizer moments stay float32. "
@@ -75,11 +73,10 @@ void ModelOptions::declare(OptionSet& options) {
   options.add_choice("model.init", init, {"pretrained", "random"},
                      "This chooses the starting weights. `random` initializes them from `seed`, "
                      "and needs only a config.json.");
-  options
-      .add("model.lora_rank", lora_rank, {1, 1024}, "null",
-           "If set, only [LoRA adapters](lora.md) of this rank are trained. In TRL it is the `r` "
-           "of `peft_config`.")
-      .known_as = {"lora_r", "use_peft", "peft_config"};
+  options.add(
+      "model.lora_rank", lora_rank, {1, 1024}, "null",
+      "If set, only [LoRA adapters](lora.md) of this rank are trained. In TRL it is the `r` "
+      "of `peft_config`.");
   options.add(
       "model.lora_alpha", lora_alpha, {1e-3, 1e6}, "auto",
       "LoRA adapters are scaled by this value divided by their rank. `auto` equals the rank.");

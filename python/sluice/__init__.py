@@ -1,12 +1,11 @@
-"""The wheel's `sluice` command."""
+"""Trains models with Sluice from a script or a notebook. docs/python.md is the guide.
 
-import os
-import sys
-from pathlib import Path
+This package runs the `sluice` command and reads a trial's files, so every trial that it starts is
+an ordinary one.
+"""
 
+from .errors import InputError, SluiceError, TrialError
+from .training import start, train
+from .trial import Trial
 
-def main() -> None:
-    """Replaces this process with the C++ program, and tells it which Python to use."""
-    os.environ.setdefault("SLUICE_PYTHON", sys.executable)
-    program = Path(__file__).with_name("bin") / "sluice"
-    os.execv(program, [str(program), *sys.argv[1:]])
+__all__ = ["InputError", "SluiceError", "Trial", "TrialError", "start", "train"]

@@ -17,7 +17,7 @@ import os
 import reprlib
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any, TypedDict, Union
 
@@ -27,6 +27,8 @@ from .loading import BadFunctionError, Function
 
 MAX_REWARD = 1e30  # Past this, a group's deviation could overflow.
 MAX_ERROR_CHARACTERS = 4000
+MAX_EXTRA_COLUMNS = 32
+MAX_EXTRA_CHARACTERS = 4000
 TEXT_FOR_MESSAGES = (
     "The data's prompts are text, so as in TRL the function gets text and not messages."
     " Set task.conversational to true to give it messages"
@@ -75,7 +77,10 @@ class Caller:
         self.is_filter = is_filter
         self.is_builtin = function in builtin.REWARDS.values()
         self.form = form_of(function)
+        # These hold what the present call has logged. `extras` has a dict for each sample.
         self.metrics: dict[str, list[float]] = {}
+        self.columns: dict[str, list[Any]] = {}
+        self.extras: list[dict[str, Any]] = []
         if self.is_builtin:
             if kwargs:
                 raise BadFunctionError("a built-in reward takes no kwargs")
@@ -104,6 +109,8 @@ class Caller:
 
     def score(self, group: Group) -> list[Outcome]:
         samples = group["samples"]
+        self.metrics, self.columns = {}, {}
+        self.extras = [{} for _ in samples]
         if self.is_builtin:
             answer = builtin.answer_of(group["row"], self.setup["answer_field"])
             return [self.function(sample["answer"], answer) for sample in samples]
@@ -118,7 +125,12 @@ class Caller:
             raise BadFunctionError(
                 f"it returned {reprlib.repr(values)}, not {len(samples)} rewards"
             )
-        return [self.outcome(value) for value in values]
+        for column, logged in self.columns.items():
+            misfit = [f"log_extra got {len(logged)} values for {len(samples)} samples"]
+            cells = logged if len(logged) == len(samples) else misfit * len(samples)
+            for extra, cell in zip(self.extras, cells):
+                add_extra(extra, column, cell)
+        return list(map(self.outcome, values, self.extras))
 
     def keep(self, group: Group) -> bool:
         verdict = self.call(group)
@@ -126,11 +138,12 @@ class Caller:
             raise BadFunctionError(f"it returned {reprlib.repr(verdict)}, not True or False")
         return verdict
 
-    def outcome(self, value: Any) -> Outcome:
+    def outcome(self, value: Any, extra: dict[str, Any]) -> Outcome:
         if not isinstance(value, Mapping) or "score" not in value:
             return checked(value)
-        for key in value.keys() - {"score"}:
+        for key in (key for key in value if key != "score"):
             self.log_metric(key, value[key])
+            add_extra(extra, str(key), value[key])
         return checked(value["score"])
 
     @users_code()
@@ -168,7 +181,7 @@ class Caller:
             "completion_ids": [sample["ids"] for sample in samples],
             "trainer_state": self.trainer_state(group["version"]),
             "log_metric": self.log_metric,
-            "log_extra": lambda *_, **__: None,
+            "log_extra": self.log_extra,
             **({"rewards": group["rewards"]} if self.is_filter else {}),
         }
         if any(sample["attributes"] is not None for sample in samples):
@@ -201,6 +214,18 @@ class Caller:
     def log_metric(self, name: str, value: Any) -> None:
         if isinstance(number := checked(value), float):
             self.metrics.setdefault(str(name), []).append(number)
+
+    def log_extra(self, column: str, values: Any) -> None:
+        is_list = isinstance(values := plain(values), Iterable) and not isinstance(values, str)
+        self.columns.setdefault(str(column), []).extend(values if is_list else [values])
+
+
+def add_extra(extra: dict[str, Any], column: str, value: Any) -> None:
+    """Keeps a value as JSON can hold it: a plain number or flag, or else as text."""
+    value = plain(value)
+    is_plain = value is None or (isinstance(value, (int, float)) and abs(value) <= MAX_REWARD)
+    if len(extra) < MAX_EXTRA_COLUMNS:
+        extra[column[:100]] = value if is_plain else str(value)[:MAX_EXTRA_CHARACTERS]
 
 
 def form_of(function: Function) -> Form:

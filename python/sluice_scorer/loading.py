@@ -38,8 +38,12 @@ def load(name: str, builtins: Mapping[str, Function], files: Mapping[str, bytes]
     function: Function | None = getattr(module, attribute, None)
     if function is None or not callable(function):
         names = [key for key, value in vars(module).items() if callable(value)]
-        nearest = difflib.get_close_matches(attribute, names, n=1, cutoff=0)
-        hint = f". Did you mean '{nearest[0]}'?" if nearest else ""
+        nearest = difflib.get_close_matches(attribute, names, n=1, cutoff=0.7)
+        hint = (
+            f". Did you mean '{nearest[0]}'?"
+            if nearest
+            else f". It has: {', '.join(names) or 'none':.300}"
+        )
         raise BadFunctionError(f"{source} has no function '{attribute}'{hint}")
     return function
 

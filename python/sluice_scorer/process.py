@@ -49,12 +49,11 @@ class Service:
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
         caller = self.callers[request["function"]]
-        caller.metrics = {}
         try:
             result = (caller.keep if caller.is_filter else caller.score)(request["group"])
         except (Exception, SystemExit) as error:
             return {"error": describe(error), "is_misused": isinstance(error, BadFunctionError)}
-        return {"result": result, "metrics": caller.metrics}
+        return {"result": result, "metrics": caller.metrics, "extras": caller.extras}
 
 
 def main() -> None:

@@ -19,9 +19,9 @@ class EpisodeRecord:
     seconds: float = 0.0  # The time that the environment, the tools or the agent have taken.
     turns: int = 0
     tool_calls: int = 0
-    cut_short: bool = False  # Whether a limit on turns, tokens or time ended the episode.
+    limit: str = ""  # "max_turns", "length", "prompt_length" or "timeout", if that ended it.
     counts: dict[str, int] = field(default_factory=dict)  # Any further metrics.
 
     def metrics(self) -> dict[str, float]:
-        names = ("turns", "tool_calls", "cut_short")
-        return {name: getattr(self, name) for name in names} | self.counts
+        own = {"turns": self.turns, "tool_calls": self.tool_calls, "cut_short": bool(self.limit)}
+        return {**own, **self.counts}

@@ -87,8 +87,8 @@ class Episodes:
             reply = episode.codec.encode(messages, ids[-1]) if messages else []
         except UserError as error:
             episode.error, reply = str(error), []
-        if reply and not self.may_go_on(episode, len(reply)):
-            episode.cut_short, reply = True, []
+        if reply and (limit := self.limit_reached(episode, len(reply))):
+            episode.limit, reply = limit, []
         if not reply:
             await self.conclude(episode)
             await self.end(episode)
@@ -98,12 +98,13 @@ class Episodes:
         episode.messages += messages
         return reply
 
-    def may_go_on(self, episode: Episode, reply_tokens: int = 0) -> bool:
-        return bool(
-            episode.turns < self.max_turns
-            and len(episode.ids) + reply_tokens < episode.max_tokens
-            and episode.seconds < self.max_seconds
-        )
+    def limit_reached(self, episode: Episode, reply_tokens: int = 0) -> str:
+        """Returns the limit that keeps the episode from going on, or an empty string."""
+        if len(episode.ids) + reply_tokens >= episode.max_tokens:
+            return "length"
+        if episode.turns >= self.max_turns:
+            return "max_turns"
+        return "timeout" if episode.seconds >= self.max_seconds else ""
 
     async def conclude(self, episode: Episode) -> None:
         """Gets the reward and the attributes of an environment in TRL's style."""
@@ -153,8 +154,8 @@ class Episodes:
             message["tool_calls"] = well_formed
         results = []
         for call in calls:
-            if not self.may_go_on(episode):
-                episode.cut_short = True
+            if limit := self.limit_reached(episode):
+                episode.limit = limit
                 return []
             results.append(await self.call_tool(episode, call))
             if episode.error:

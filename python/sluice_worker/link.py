@@ -33,15 +33,18 @@ class Link:
         self.rollout.setsockopt(zmq.SNDHWM, 0)  # Sending then never blocks.
         self.rollout.connect(request["rollout_address"])
 
-    async def run(self, handlers: Mapping[str, Handler]) -> None:
-        """Starts handlers in message order.
+    async def run(
+        self, handlers: Mapping[str, Handler], *beside: Coroutine[Any, Any, None]
+    ) -> None:
+        """Starts handlers in message order, and runs the coroutines `beside` them.
 
         A handler must look up its lease before it first waits, or a later message could replace or
         drop that lease.
         """
         log("info", f"{self.sender['name']} has started")
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.send_heartbeats())
+            for work in (self.send_heartbeats(), *beside):
+                tasks.create_task(work)
             while True:
                 frames = await self.inbox.recv_multipart()
                 try:

@@ -22,13 +22,14 @@ from .chat.prompts import Prompts
 from .chat.turn_codec import TurnCodec
 from .completions import read_samples
 from .data.checks import check_tables
-from .data.mix import Mix, file_of, first_rows, scored_parts
+from .data.mix import Mix, scored_parts
 from .data.sources import read_tables
 from .data.table import Table
 from .episodes import Episode, Episodes
 from .errors import UserError
-from .scoring import DUMMY_COMPLETION, NO_SCORE, read_sources
+from .scoring import NO_SCORE, read_sources
 from .task import Task, max_new_tokens, open_task
+from .tried import Notes, is_chosen, name_of_row, score_lines, tried_completion, tried_rows
 from .vocabulary import tokenizer_facts
 
 FEW_SAMPLES_IN_FLIGHT = 32
@@ -38,22 +39,22 @@ def main() -> None:
     request = json.load(sys.stdin.buffer)
     with os.fdopen(os.dup(1), "wb") as output:
         os.dup2(2, 1)  # Whatever libraries print must not mix with the answer.
-        answer: dict[str, Any] = {"warnings": []}
+        answer: dict[str, Any] = {}
+        notes = Notes()
         try:
-            preparing = prepare(request, answer["warnings"])
-            answer["inputs"] = asyncio.new_event_loop().run_until_complete(preparing)
+            answer["inputs"] = asyncio.new_event_loop().run_until_complete(prepare(request, notes))
         except UserError as error:
             answer["error"] = str(error)
-        output.write(msgpack.packb(answer, unicode_errors="replace"))
+        output.write(msgpack.packb(answer | vars(notes), unicode_errors="replace"))
     sys.stdout.flush()
     os._exit(0)  # A normal exit would make the launch wait for every module's teardown.
 
 
-async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any]:
+async def prepare(request: dict[str, Any], notes: Notes) -> dict[str, Any]:
     """Runs every check. The launcher downloads the weights later, once it knows that they fit."""
     model, task = request["config"]["model"], request["config"]["task"]
     tables = [] if "serving" in request else read_tables(task, request["data_fingerprint"])
-    warnings += check_tables(tables, request) if tables else []
+    notes.warnings += check_tables(tables, request) if tables else []
     folder = model_files.fetch(request["base"] or model["path"], model_files.SMALL_FILES)
     if not model_files.has_type(folder, request["model_types"]):
         return {"model_folder": str(folder)}  # It is an adapter, or the launcher reports its fault.
@@ -65,18 +66,18 @@ async def prepare(request: dict[str, Any], warnings: list[str]) -> dict[str, Any
     for key, table in zip(("mix", "eval_mix"), tables, strict=False):
         inputs[key] = table.shares() if isinstance(table, Mix) else []
     if not task["agent"]:
-        return inputs | await prepare_prompts(request, tables, folder)
+        return inputs | await prepare_prompts(request, tables, folder, notes)
     # Only these tasks need the HTTP library, which is slow to import.
     from .agents.prepare import prepare_agent, prepare_serving
 
     if "serving" in request:
         return inputs | await prepare_serving(request, folder)
     check_answers(tables, task)
-    return inputs | await prepare_agent(request, tables, folder, warnings)
+    return inputs | await prepare_agent(request, tables, folder, notes)
 
 
 async def prepare_prompts(
-    request: dict[str, Any], tables: list[Table], folder: Path
+    request: dict[str, Any], tables: list[Table], folder: Path, notes: Notes
 ) -> dict[str, Any]:
     task = request["config"]["task"]
     sources = read_sources(task)
@@ -96,10 +97,11 @@ async def prepare_prompts(
         size = 0
         if parts.episodes and task["environment"]:
             size = await environment_bytes(parts.episodes, prompts[0], request)
-        for held_out, table in enumerate(tables if request["try_reward"] else []):
-            for row in first_rows(table) if held_out or not task["has_examples"] else []:
-                length = await try_row(parts, row, request["config"], held_out=bool(held_out))
-                measured[held_out].lengths[row] = max(length, measured[held_out].lengths[row])
+        for held_out, row in tried_rows(request, tables):
+            length = await try_row(parts, row, request, notes, held_out=held_out)
+            measured[held_out].lengths[row] = max(length, measured[held_out].lengths[row])
+        if request["try_reward"] and is_chosen(request) and not notes.scores:
+            raise UserError("--completion and --row need a reward, and this config has none")
     ends = (token for each in measured for token in each.end_tokens)
     return tokenizer_facts(tokenizer, request, ends) | {
         "sources": sources,
@@ -152,14 +154,15 @@ def check_answers_of(table: Table, task: dict[str, Any]) -> None:
         )
 
 
-async def try_row(parts: Task, index: int, config: dict[str, Any], *, held_out: bool) -> int:
+async def try_row(
+    parts: Task, index: int, request: dict[str, Any], notes: Notes, *, held_out: bool
+) -> int:
     """Plays and scores a row. Returns its prompt's length, with what an environment adds to it."""
     prompts, scoring = (await parts.prompts)[held_out], parts.scorings.of(index, held_out=held_out)
+    config, completion = request["config"], tried_completion(request)
     row, samples = prompts.table.row(index), config["sampling"]["group_size"]
-    ids = prompts.tokenizer.encode(DUMMY_COMPLETION, add_special_tokens=False)
-    context = (
-        f"with the completion {DUMMY_COMPLETION!r} for row 0 of {file_of(prompts.table, index)}"
-    )
+    ids = prompts.tokenizer.encode(completion, add_special_tokens=False)
+    context = f"with the completion {completion!r} for {name_of_row(prompts.table, index)}"
     episodes, observation = [], ""
     if parts.episodes:
         codec = TurnCodec(prompts.tokenizer, prompts.template_arguments(index))
@@ -170,17 +173,20 @@ async def try_row(parts: Task, index: int, config: dict[str, Any], *, held_out: 
         except UserError as error:
             raise UserError(f"{prompts.table.place(index)}: {error}") from None
         for episode in episodes:
+            episode.in_thought = is_chosen(request) and prompts.is_in_thought(index, observation)
             await parts.episodes.play(episode, ids)
             await parts.episodes.end(episode)
             if episode.error:
                 raise UserError(f"task.environment: {context}, {episode.error}")
-    read = read_samples(prompts, index, [ids] * samples, episodes, in_thought=False)
+    # The user's text is read as a sample would be, whereas the dummy must count as an answer.
+    in_thought = is_chosen(request) and prompts.is_in_thought(index, observation)
+    read = read_samples(prompts, index, [ids] * samples, episodes, in_thought=in_thought)
     group = scoring.group_of(row, prompts.given(index), read, 0)
     scores = await scoring.score(group, episodes)
     if scores.error not in ("", NO_SCORE):
         raise UserError(f"task.reward: {context}, {scores.error}")
     if scoring.parts:
-        print(f"reward  {scores.rewards[0]} {context}", file=sys.stderr)
+        notes.scores += score_lines(scores, context, group["prompt"], in_full=is_chosen(request))
     if scoring.parts and scores.error:
-        print(f"warning: {NO_SCORE}; in a run, such a sample has failed", file=sys.stderr)
+        notes.warnings.append(f"{NO_SCORE}; in a run, such a sample has failed")
     return len(prompts.encode([index], observation)[0])

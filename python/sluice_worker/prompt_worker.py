@@ -12,7 +12,7 @@ from .completions import read_samples
 from .episodes import Episode
 from .errors import UserError
 from .link import Link
-from .shown import SAMPLES_SHOWN, shown_sample
+from .shown import SAMPLES_SHOWN, shown_episode, shown_sample, shown_text
 from .task import Task, max_new_tokens
 
 
@@ -39,6 +39,7 @@ class PromptWorker:
         # This list, like task.prompts, is indexed by `held_out`: training first, then evaluation.
         self.samples = [config["sampling"]["group_size"], config["eval"]["samples"]]
         self.max_tokens = [max_new_tokens(config, held_out=each) for each in (False, True)]
+        self.has_stop_strings = bool(config["sampling"]["stop"])
         self.leases: dict[int, Lease] = {}
         self.link = link
 
@@ -49,7 +50,9 @@ class PromptWorker:
                 "play_turn": self.play,
                 "drop_episodes": self.drop,
                 "score": self.score,
-            }
+                "call_quota": self.task.scorings.limits.take_quota,
+            },
+            self.task.scorings.limits.report_demand(self.link),
         )
 
     async def fetch(self, recovery: int, body: dict[str, Any], _arrays: list[bytes]) -> None:
@@ -98,7 +101,7 @@ class PromptWorker:
                 }
                 for path in paths
             ],
-            "shown": shown_sample(decode(last[:start]), decode(last[start:]), None, None),
+            "shown": shown_text(decode(last[:start]), decode(last[start:])),
         }
         tokens = array("i", itertools.chain.from_iterable(path.ids for path in paths))
         prompt = array("i", examples.encode([row])[0] if is_sampled else [])
@@ -147,9 +150,18 @@ class PromptWorker:
                 prompts.messages(body["row"], lease.observation) + episode.messages
             ]
         shown = [
-            shown_sample(
-                prompt, text, scores.rewards[i], lease.episodes[i] if lease.episodes else None
-            )
+            shown_episode(shown_text(prompt, text), scores, i, lease.episodes[i])
+            if lease.episodes
+            else shown_sample(shown_text(prompt, text), scores, i, self.finish_reason(ids[i]))
             for i, text in enumerate(texts)
         ]
-        self.link.send("scored", recovery, {"lease": body["lease"], **vars(scores), "shown": shown})
+        self.link.send(
+            "scored", recovery, {"lease": body["lease"], **scores.message(), "shown": shown}
+        )
+
+    def finish_reason(self, ids: list[int]) -> str:
+        return (
+            "stop_string"
+            if self.has_stop_strings and ids[-1] not in self.end_tokens
+            else "end_token"
+        )

@@ -7,21 +7,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
 
+from sluice_scorer import builtin
 from sluice_scorer.calling import Group, Outcome, Sample
 
+from .call_limits import CallLimits
 from .chat.prompts import has_turns
 from .data.table import Row
 from .episode_record import EpisodeRecord
 from .errors import UserError
 from .processes import variables
 from .processes.pool import Pool
+from .reward_calls import Result, RewardCalls
 
 FEWEST_SCORED_SAMPLES = 2  # Fewer rewards than this cannot be compared, so the filter is skipped.
 MAX_METRICS = 256
-DUMMY_COMPLETION = "42"  # `sluice check` tries rewards on this text, since it samples nothing.
 NO_SCORE = "every reward returned None for a sample"
 
 
@@ -34,23 +36,31 @@ class Scores:
     # The scores from the reward that decides whether a sample passes.
     judged: list[float | None] = field(default_factory=list)
     broken: list[int] = field(default_factory=list)  # The samples whose episodes failed.
+    # What samples.jsonl adds for each sample: the answer, each reward, any extras and any error.
+    details: list[dict[str, Any]] = field(default_factory=list)
 
-
-@dataclass
-class Result:
-    """The result of one reward function on one group."""
-
-    outcomes: list[Outcome] = field(default_factory=list)
-    logged: dict[str, list[float]] = field(default_factory=dict)
+    def message(self) -> dict[str, Any]:
+        """Returns the fields that the rollout actor reads."""
+        return {key: value for key, value in vars(self).items() if key != "details"}
 
 
 class Scoring:
     def __init__(
-        self, request: dict[str, Any], columns: list[str], rows: int, sources: dict[str, bytes]
+        self,
+        request: dict[str, Any],
+        columns: list[str],
+        rows: int,
+        sources: dict[str, bytes],
+        limits: CallLimits,
     ) -> None:
         task, train = request["config"]["task"], request["config"]["train"]
         steps_per_epoch = Fraction(rows, train["groups_per_step"])
         self.task = task
+        self.limits = limits
+        # The checks before a run report a failure at once.
+        self.rewards = [
+            each | ({} if "inputs" in request else {"retries": 0}) for each in task["reward"]
+        ]
         # This names the part of the reward that episodes may bring with them.
         self.own_part = "agent" if task["agent"] else "environment" if task["environment"] else ""
         self.weights = [reward["weight"] for reward in task["reward"]]
@@ -96,9 +106,13 @@ class Scoring:
     ) -> Scores:
         """`episodes` is empty unless the samples have turns."""
         count = len(group["samples"])
-        calls = (self.run_reward(index, group) for index in range(len(self.names)))
-        results = await asyncio.gather(*calls)
+        calls = (
+            RewardCalls(self.pool, self.limits, *each, group) for each in enumerate(self.rewards)
+        )
+        results = await asyncio.gather(*(each.run() for each in calls))
         scores = self.combine(results, episodes, count, is_needed=self.needs_scores or held_out)
+        if (answer := self.answer_of(group["row"])) is not None:
+            scores.details = [{"answer": answer} | each for each in scores.details]
         if held_out:
             scores.judged = self.judge(scores.rewards, results, episodes)
         else:
@@ -110,9 +124,17 @@ class Scoring:
             name = self.filter.rpartition("/")[2]
             if "error" in reply:
                 error = f"the filter {name} failed: {reply['error']}"
-                return Scores([None] * count, error, broken=list(range(count)))
+                return Scores(
+                    [None] * count, error, broken=list(range(count)), details=scores.details
+                )
             scores.filtered = "" if reply["result"] else f"rejected by {name}"
         return scores
+
+    def answer_of(self, row: Row) -> Any:
+        """Returns the value that the built-in rewards, or else those in verl's form, would get."""
+        is_builtin = any(each["function"] in builtin.REWARDS for each in self.rewards)
+        read = builtin.answer_of if is_builtin else builtin.ground_truth_of
+        return read(row, self.task["answer_field"])
 
     def judge(
         self, totals: list[float | None], results: list[Result], episodes: Sequence[EpisodeRecord]
@@ -141,40 +163,6 @@ class Scoring:
             scores.metrics["rewards/failures"] = failed / len(scores.rewards)
             scores.rewards = [float(instead) if each is None else each for each in scores.rewards]
 
-    async def run_reward(self, index: int, group: Group) -> Result:
-        """Calls one reward, and if that fails retries each sample alone, to spare the others.
-
-        A function may compare a group's samples, so the single calls only find the samples at
-        fault. The other samples get their scores from one more joint call, or fail with that call.
-        """
-        samples = group["samples"]
-
-        async def ask(some: list[Sample]) -> dict[str, Any]:
-            return await self.pool.call({"function": index, "group": {**group, "samples": some}})
-
-        is_per_sample = self.pool.loaded["per_sample"][index]
-        if not is_per_sample:
-            whole = await ask(samples)
-            if "result" in whole or whole.get("is_misused") or len(samples) == 1:
-                return Result(
-                    whole.get("result") or [whole["error"]] * len(samples), logs_of(whole)
-                )
-        alone = await asyncio.gather(*(ask([sample]) for sample in samples))
-        passed = [i for i, reply in enumerate(alone) if "result" in reply]
-        if not passed and not is_per_sample:
-            return Result([whole["error"]] * len(samples))
-        result = Result(
-            [each["result"][0] if "result" in each else each["error"] for each in alone],
-            logs_of(*alone),
-        )
-        if not is_per_sample and len(passed) > 1:
-            together = await ask([samples[i] for i in passed])
-            outcomes = together.get("result") or [together["error"]] * len(passed)
-            for i, outcome in zip(passed, outcomes, strict=True):
-                result.outcomes[i] = outcome
-            result.logged = logs_of(together)
-        return result
-
     def combine(
         self,
         results: list[Result],
@@ -185,8 +173,6 @@ class Scoring:
     ) -> Scores:
         scores = Scores([], metrics=episode_metrics(episodes))
         scores.broken = [sample for sample, each in enumerate(episodes) if each.error]
-        if own := [each.reward for each in episodes if each.reward is not None and not each.error]:
-            scores.metrics[f"rewards/{self.own_part}"] = fmean(own)
         for sample in range(count):
             error, earned = (
                 (episodes[sample].error, episodes[sample].reward) if episodes else ("", None)
@@ -198,11 +184,21 @@ class Scoring:
                 (w * value for w, value in weighted if isinstance(value, float)), earned or 0.0
             )
             scores.rewards.append(None if error else total)
-            scores.error = scores.error or (error if is_needed or error != NO_SCORE else "")
-
-        for name, result in zip(self.names, results, strict=True):
-            if numbers := [value for value in result.outcomes if isinstance(value, float)]:
-                scores.metrics[f"rewards/{name}"] = fmean(numbers)
+            reported = error if is_needed or error != NO_SCORE else ""
+            scores.error = scores.error or reported
+            parts = {
+                name: value if isinstance(value, float) else None
+                for name, value in zip(self.names, outcomes, strict=True)
+            }
+            if earned is not None and not episodes[sample].error:
+                parts[self.own_part] = earned
+            extra = {key: value for each in results for key, value in each.extras[sample].items()}
+            details = {"rewards": parts, "extra": extra, "error": reported}
+            scores.details.append({key: value for key, value in details.items() if value})
+        scores.metrics |= part_metrics([each.get("rewards", {}) for each in scores.details])
+        for name, reward, result in zip(self.names, self.rewards, results, strict=True):
+            if reward.get("retries"):
+                scores.metrics[f"retries/{name}"] = result.retries
             for key, logged in itertools.islice(result.logged.items(), MAX_METRICS):
                 scores.metrics[f"rewards/{name}/{key:.100}"] = fmean(logged)
         return scores
@@ -216,12 +212,17 @@ class Scoring:
         return "" if is_scored else NO_SCORE
 
 
-def logs_of(*replies: dict[str, Any]) -> dict[str, list[float]]:
-    logged: dict[str, list[float]] = {}
-    for reply in replies:
-        for key, values in reply.get("metrics", {}).items():
-            logged.setdefault(key, []).extend(values)
-    return logged
+def part_metrics(samples: list[dict[str, float | None]]) -> dict[str, float]:
+    """Returns each reward's mean in a group, and if there are several, each one's deviation."""
+    names = dict.fromkeys(name for parts in samples for name in parts)
+    metrics = {}
+    for name in names:
+        numbers = [value for parts in samples if (value := parts.get(name)) is not None]
+        if numbers:
+            metrics[f"rewards/{name}"] = fmean(numbers)
+        if len(numbers) > 1 and len(names) > 1:
+            metrics[f"reward_stds/{name}"] = stdev(numbers)
+    return metrics
 
 
 def episode_metrics(episodes: Sequence[EpisodeRecord]) -> dict[str, float]:

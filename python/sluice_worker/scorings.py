@@ -7,10 +7,11 @@ import math
 from collections.abc import AsyncIterator
 from typing import Any
 
+from .call_limits import CallLimits
 from .data.mix import Part, common_columns, first_rows, parts_of, scored_parts
 from .data.table import Table
 from .errors import UserError
-from .scoring import Scoring
+from .scoring import Scoring, all_rewards
 
 
 def way_of_scoring(part: Part) -> str:
@@ -28,12 +29,14 @@ class Scorings:
         for part in scored_parts(tables, config["task"]):
             alike.setdefault(way_of_scoring(part), []).append(part)
         share = {"memory_bytes": request.get("memory_bytes", math.inf) / max(1, len(alike))}
+        self.limits = CallLimits(request, all_rewards(config["task"]))
         self.scorings = {
             way: Scoring(
                 request | share | {"config": config | {"task": parts[0].task}},
                 common_columns(parts, config["task"]),
                 len(tables[0].rows),
                 sources,
+                self.limits,
             )
             for way, parts in alike.items()
         }

@@ -3,22 +3,16 @@
 namespace sluice {
 
 void ControlOptions::declare(OptionSet& options) {
-  options
-      .add("control.environments", environments, {1, 1 << 16},
-           "Each rollout actor of a [control task](control.md) steps this many environments "
-           "together.")
-      .known_as = {"n_envs", "num_envs", "num_envs_per_env_runner"};
-  options
-      .add("control.steps", steps, {1, 1 << 20},
-           "A group holds this many steps of each of a rollout actor's environments.")
-      .known_as = {"n_steps", "num_steps", "rollout_fragment_length"};
+  options.add("control.environments", environments, {1, 1 << 16},
+              "Each rollout actor of a [control task](control.md) steps this many environments "
+              "together.");
+  options.add("control.steps", steps, {1, 1 << 20},
+              "A group holds this many steps of each of a rollout actor's environments.");
   options.add(
       "control.step_timeout", step_timeout, std::chrono::milliseconds(10),
       "A rollout actor is replaced if one step of all its environments takes longer than this.");
-  options
-      .add("control.hidden", hidden, {1, 4096},
-           "Each hidden layer of the policy and value networks has this many units.")
-      .known_as = {"net_arch", "fcnet_hiddens"};
+  options.add("control.hidden", hidden, {1, 4096},
+              "Each hidden layer of the policy and value networks has this many units.");
   options.add("control.layers", layers, {0, 16},
               "The policy and value networks each have this many hidden layers.");
   options.add("control.normalize_observations", normalize_observations,
@@ -30,10 +24,8 @@ void ControlOptions::declare(OptionSet& options) {
               "Future rewards are discounted by this factor for each step.");
   options.add("control.gae_lambda", gae_lambda, {0, 1},
               "This is the lambda of generalized advantage estimation (GAE).");
-  options
-      .add("control.value_coef", value_coef, {0, 1000},
-           "The value network's squared error has this weight in the loss.")
-      .known_as = {"vf_coef", "vf_loss_coeff"};
+  options.add("control.value_coef", value_coef, {0, 1000},
+              "The value network's squared error has this weight in the loss.");
 }
 
 }  // namespace sluice

@@ -55,8 +55,7 @@ NodeType read_node_type(const std::string& name, const Json& settings) {
   for (const auto& item : settings.items()) {
     const auto option = std::ranges::find(options.all(), item.key(), &Option::key);
     if (option == options.all().end()) {
-      throw UserError("{}: unknown key '{:.80}'. Did you mean '{}'?", name, item.key(),
-                      nearest_key(item.key(), options));
+      throw UserError("{}: {}", name, explain_unknown_key(item.key(), options));
     }
     try {
       option->read({item.value(), {}});

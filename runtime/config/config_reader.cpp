@@ -3,6 +3,7 @@
 
 #include "runtime/config/config_reader.h"
 
+#include <fmt/ranges.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
@@ -18,6 +19,8 @@ namespace {
 
 // The limit is needed because YAML aliases can make a small file enormous, or endless.
 constexpr int kMaxValueNodes = 1000;
+constexpr std::size_t kMaxUnknownKeys = 300;
+constexpr int kMaxForeignDepth = 6;
 
 // Converts a scalar to the type that YAML gives it. A quoted scalar is always text.
 Json typed(const YAML::Node& scalar) {
@@ -78,16 +81,22 @@ class Reader {
     const std::string place = fmt::format("override '{:.80}'", text);
     const std::size_t equals = text.find('=');
     if (equals == std::string::npos) throw UserError("{}: expected key=value", place);
-    const Option& option = find(text.substr(0, equals), place);
+    const Option* option = find(text.substr(0, equals), place);
+    if (option == nullptr) return;
     const std::string value = text.substr(equals + 1);
     try {
       // Only a value that may be a list or a map is parsed as YAML, so that text with a colon stays
       // text.
-      const bool yaml = value == "null" || (option.structured && value.find_first_of("[{") == 0);
-      set(option, yaml ? YAML::Load(value) : YAML::Node(value), fs::current_path(), place);
+      const bool yaml = value == "null" || (option->structured && value.find_first_of("[{") == 0);
+      set(*option, yaml ? YAML::Load(value) : YAML::Node(value), fs::current_path(), place);
     } catch (const YAML::Exception& error) {
       throw UserError("{}: not valid YAML: {}", place, error.msg);
     }
+  }
+
+  // Unknown keys are reported together, since a config from another tool has many.
+  void check_keys() const {
+    if (!unknown_.empty()) throw UserError("{}", fmt::join(unknown_, "\n"));
   }
 
   void check_required(const fs::path& file) const {
@@ -107,15 +116,16 @@ class Reader {
       // A misspelt section is entered too, since its keys reveal which section was meant.
       const bool has_keys = entry.second.IsMap() && entry.second.size() > 0;
       const bool is_blank = entry.second.IsNull() || (entry.second.IsMap() && !has_keys);
-      if ((has_keys && key.find('.') == std::string::npos) || (is_blank && is_section(key))) {
+      if ((has_keys && may_be_section(key)) || (is_blank && is_section(key))) {
         read_section(entry.second, key + ".", file);
         continue;
       }
-      const Option& option = find(key, place);
+      const Option* option = find(key, place);
+      if (option == nullptr) continue;
       if (places_.contains(key)) {
         throw UserError("{}: {} is set already, at {}", place, key, places_[key]);
       }
-      set(option, entry.second, fs::absolute(file).parent_path(), place);
+      set(*option, entry.second, fs::absolute(file).parent_path(), place);
     }
   }
 
@@ -134,6 +144,12 @@ class Reader {
     places_[option.key] = place;
   }
 
+  // Our own sections hold only keys, whereas another tool's may hold further sections.
+  [[nodiscard]] bool may_be_section(const std::string& key) const {
+    const auto depth = std::ranges::count(key, '.');
+    return depth == 0 || (depth < kMaxForeignDepth && !is_section(key.substr(0, key.find('.'))));
+  }
+
   [[nodiscard]] bool is_section(const std::string& key) const {
     return first_in(key) != options_.all().end();
   }
@@ -144,29 +160,26 @@ class Reader {
     });
   }
 
-  [[nodiscard]] const Option& find(const std::string& key, const std::string& place) const {
+  // Returns null for an unknown key, which check_keys reports.
+  const Option* find(const std::string& key, const std::string& place) {
     for (const Option& option : options_.all()) {
-      if (option.key == key) return option;
+      if (option.key == key) return &option;
       if (option.structured && key.starts_with(option.key + ".")) {
         throw UserError("{}: {} is one setting. Give all of it, as '{}={{name: ...}}'", place,
                         option.key, option.key);
       }
     }
-    for (const auto& [refused, reason] : options_.refusals()) {
-      if (key == refused || key.starts_with(refused + ".")) {
-        throw UserError("{}: {}: {}", place, key, reason);
-      }
-    }
-    if (is_section(key)) {
-      throw UserError("{}: {} is a section; set a key in it, such as {}", place, key,
-                      first_in(key)->key);
-    }
-    throw UserError("{}: unknown key '{:.80}'. Did you mean '{}'?", place, key,
-                    nearest_key(key, options_));
+    unknown_.push_back(is_section(key)
+                           ? fmt::format("{}: {} is a section; set a key in it, such as {}", place,
+                                         key, first_in(key)->key)
+                           : fmt::format("{}: {}", place, explain_unknown_key(key, options_)));
+    if (unknown_.size() == kMaxUnknownKeys) check_keys();
+    return nullptr;
   }
 
   const OptionSet& options_;
   std::map<std::string, std::string> places_;  // The location at which each key was set.
+  std::vector<std::string> unknown_;           // An error for each unknown key.
 };
 
 }  // namespace
@@ -176,12 +189,14 @@ void read_config(const OptionSet& options, const fs::path& file, const std::stri
   Reader reader(options);
   reader.read_yaml(file, text);
   for (const std::string& setting : overrides) reader.read_override(setting);
+  reader.check_keys();
   reader.check_required(file);
 }
 
 void read_overrides(const OptionSet& options, const std::vector<std::string>& overrides) {
   Reader reader(options);
   for (const std::string& text : overrides) reader.read_override(text);
+  reader.check_keys();
 }
 
 }  // namespace sluice

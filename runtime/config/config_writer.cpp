@@ -43,7 +43,7 @@ std::string default_text(const Option& option) {
   const Json value = option.write();
   if (option.required) return "required";
   if (value.empty()) return "none";
-  return fmt::format("`{}`", value.is_string() ? value.get<std::string>() : value.dump());
+  return fmt::format("`{}`", setting_text(value));
 }
 
 }  // namespace
@@ -56,6 +56,17 @@ Json to_json(const OptionSet& options) {
     result[Json::json_pointer(pointer)] = option.write();
   }
   return result;
+}
+
+std::string setting_text(const Json& value) {
+  if (value.empty()) return "";
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+SettingTexts to_texts(const OptionSet& options) {
+  SettingTexts texts;
+  for (const Option& option : options.all()) texts[option.key] = setting_text(option.write());
+  return texts;
 }
 
 std::string to_yaml(const OptionSet& options) {

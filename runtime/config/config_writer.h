@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "runtime/config/options.h"
@@ -10,6 +11,11 @@ namespace sluice {
 
 // Returns every option's current value, nested by section.
 Json to_json(const OptionSet& options);
+
+// The values of settings by key, as text for people. A setting without a value has an empty string.
+using SettingTexts = std::map<std::string, std::string>;
+SettingTexts to_texts(const OptionSet& options);
+std::string setting_text(const Json& value);
 
 // Returns the current values as YAML, which read_config reads back unchanged.
 std::string to_yaml(const OptionSet& options);

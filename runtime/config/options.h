@@ -3,6 +3,7 @@
 #include <functional>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -40,14 +41,21 @@ struct Option {
   // location.
   std::function<void(const Setting&)> read;
   std::function<Json()> write;
-  // Other tools' names for the key. A user who types such a name is pointed to this key.
-  std::vector<std::string> known_as{};
   bool required = false;
   // Waives `required` if it returns true. It is called after every key has been read.
   std::function<bool()> is_excused{};
   bool structured = false;  // Whether the value may be a list or a map.
   bool may_change = false;  // Whether a resume may change the value.
   Schema schema{};          // The accepted values, for editors. See schema.h.
+};
+
+// Keys of other tools, with what to tell a user who sets one of them.
+struct ForeignKeys {
+  // Shell patterns, apart by spaces. One matches a key if it matches some of its consecutive parts,
+  // so "rollout.n" matches "actor_rollout_ref.rollout.n".
+  const char* patterns;
+  const char* key;  // The option that takes their place. If it is empty, they are not supported.
+  const char* note = "";
 };
 
 // Returns whether `key` is one of the listed keys, or lies in one of the listed sections.
@@ -104,10 +112,8 @@ class OptionSet {
         std::move(names), std::move(help));
   }
 
-  // Registers a key that people expect but Sluice refuses, with the reason to show them.
-  void refuse(std::string key, std::string reason) {
-    refusals_.emplace_back(std::move(key), std::move(reason));
-  }
+  // The list must outlive the set. Of the entries that match a key, the first counts.
+  void set_foreign_keys(std::span<const ForeignKeys> keys) { foreign_keys_ = keys; }
 
   // Lets a resume change this key, or every key of this section.
   void allow_change(const std::string& key);
@@ -115,7 +121,7 @@ class OptionSet {
   void optional_when(const std::string& key, const std::function<bool()>& when);
 
   [[nodiscard]] const std::vector<Option>& all() const { return options_; }
-  [[nodiscard]] const auto& refusals() const { return refusals_; }
+  [[nodiscard]] std::span<const ForeignKeys> foreign_keys() const { return foreign_keys_; }
 
  private:
   Option& add(Schema schema, Option option);
@@ -124,7 +130,7 @@ class OptionSet {
                     std::string help);
 
   std::vector<Option> options_;
-  std::vector<std::pair<std::string, std::string>> refusals_;
+  std::span<const ForeignKeys> foreign_keys_;
 };
 
 // Resolves a setting that names a file, a folder or a Hugging Face Hub id. Returns the absolute

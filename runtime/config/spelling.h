@@ -5,15 +5,16 @@
 
 #include "runtime/config/options.h"
 
+// Finds what a user meant by a name that does not exist.
 namespace sluice {
 
-// Finds the suggestions for "Did you mean ...?" errors.
-
-// Returns how many letters must be added, removed or replaced to turn `from` into `to`.
+// Returns how many letters must be added, removed, replaced or swapped to turn `from` into `to`.
 std::size_t edit_distance(std::string_view from, std::string_view to);
+// Returns whether `typed` is close enough to `name` to be a slip of the fingers.
+bool is_near_miss(std::string_view typed, std::string_view name);
 
-// Returns the declared key that the user most likely meant. `typed` may be misspelt, in the wrong
-// section, or another tool's name for the same setting.
-std::string nearest_key(std::string_view typed, const OptionSet& options);
+// Returns the error for a key that is not declared. The key may be another tool's, misspelt, or in
+// the wrong section.
+std::string explain_unknown_key(std::string_view typed, const OptionSet& options);
 
 }  // namespace sluice

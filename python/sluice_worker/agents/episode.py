@@ -19,6 +19,12 @@ from .template import Template
 EPISODE_LIMIT = "episode_limit_reached"
 
 
+class LimitError(ApiError):
+    def __init__(self, limit: str, amount: str) -> None:
+        super().__init__(f"the episode has reached its limit of {amount}", code=EPISODE_LIMIT)
+        self.limit = limit
+
+
 class AgentEpisode(Session):
     def __init__(
         self,
@@ -63,12 +69,12 @@ class AgentEpisode(Session):
     def call_for(self, request: ChatRequest, prompt: Prompt, choice: int) -> Call:
         """The trial's settings hold whatever the request asks, since the learner assumes them."""
         if choice == 0 and self.record.turns + request.choices > self.max_turns:
-            raise at_limit(f"{self.max_turns} calls", "task.max_turns")
+            raise LimitError("max_turns", f"{self.max_turns} calls (task.max_turns)")
         limit = self.sampling["max_new_tokens"]
         if isinstance(turn_limit := self.sampling["max_turn_tokens"], int):
             left = (limit - len(self.record.ids)) // request.choices
             if left < 1:
-                raise at_limit(f"{limit} sampled tokens", "sampling.max_new_tokens")
+                raise LimitError("length", f"{limit} sampled tokens (sampling.max_new_tokens)")
             limit = min(turn_limit, left)
         if request.temperature not in (None, self.sampling["temperature"]):
             self.model.warn("a request's 'temperature' has no effect, since the trial's is used")
@@ -93,7 +99,8 @@ class AgentEpisode(Session):
 
     def note_refusal(self, error: ApiError) -> None:
         if error.code in (EPISODE_LIMIT, "context_length_exceeded"):
-            self.record.cut_short = self.is_at_limit = True
+            self.is_at_limit = True
+            self.record.limit = error.limit if isinstance(error, LimitError) else "prompt_length"
         elif not self.has_ended:
             self.model.warn(f"task.agent: a call was refused: {error}")
 
@@ -112,7 +119,3 @@ class AgentEpisode(Session):
             "prompt_tokens": self.prompt_tokens,
             "sampled_tokens": len(record.ids),
         }
-
-
-def at_limit(amount: str, key: str) -> ApiError:
-    return ApiError(f"the episode has reached its limit of {amount} ({key})", code=EPISODE_LIMIT)

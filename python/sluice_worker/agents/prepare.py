@@ -1,16 +1,23 @@
 """The checks before a launch, for a task with an agent and for `sluice serve`."""
 
 import contextlib
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..data.mix import file_of, first_rows
 from ..data.table import Table
 from ..errors import UserError
-from ..scoring import DUMMY_COMPLETION, NO_SCORE, read_sources
+from ..scoring import NO_SCORE, read_sources
 from ..task import tokenizer_within
+from ..tried import (
+    DUMMY_COMPLETION,
+    Notes,
+    is_chosen,
+    name_of_row,
+    score_lines,
+    tried_completion,
+    tried_rows,
+)
 from ..vocabulary import tokenizer_facts
 from .clients import listen
 from .episode import AgentEpisode
@@ -24,8 +31,8 @@ ANY_LENGTH = 1 << 20  # The launcher sets the limit on prompts later, from the m
 class DummyModel:
     """Stands in for the model in `sluice check`, and always gives the same answer."""
 
-    def __init__(self, template: Template) -> None:
-        self.ids = template.encode(DUMMY_COMPLETION)
+    def __init__(self, template: Template, answer: str) -> None:
+        self.ids = template.encode(answer)
         self.ids += [token for token in template.codec.end_tokens if token is not None][:1]
         self.warnings: set[str] = set()
 
@@ -39,7 +46,7 @@ class DummyModel:
 
 
 async def prepare_agent(
-    request: dict[str, Any], tables: list[Table], folder: Path, warnings: list[str]
+    request: dict[str, Any], tables: list[Table], folder: Path, notes: Notes
 ) -> dict[str, Any]:
     """Returns the inputs that depend on the kind of task. No prompt is known before the run."""
     task = request["config"]["task"]
@@ -47,9 +54,8 @@ async def prepare_agent(
     async with open_agent_task(request, tables, folder, sources) as parts:
         imported = [*parts.scorings.imported_files(), *parts.agent.runners.hosts.loaded["files"]]
         sources = read_sources(task, imported) | sources
-        for held_out, table in enumerate(tables if request["try_reward"] else []):
-            for row in first_rows(table):
-                warnings += await try_row(parts, row, request["config"], held_out=bool(held_out))
+        for held_out, row in tried_rows(request, tables):
+            notes.warnings += await try_row(parts, row, request, notes.scores, held_out=held_out)
     rows = [[0] * len(table.rows) for table in tables]
     return template_facts(parts.template, request) | {
         "sources": sources,
@@ -72,11 +78,11 @@ def template_facts(template: Template, request: dict[str, Any]) -> dict[str, Any
 
 
 async def try_row(
-    parts: AgentTask, index: int, config: dict[str, Any], *, held_out: bool
+    parts: AgentTask, index: int, request: dict[str, Any], lines: list[str], *, held_out: bool
 ) -> list[str]:
-    """Plays one episode of a row, and scores a group of its copies. Returns warnings."""
-    table = parts.tables[held_out]
-    model, row = DummyModel(parts.template), table.row(index)
+    """Plays an episode, and adds the scores of its copies to `lines`. Returns warnings."""
+    table, config, answer = parts.tables[held_out], request["config"], tried_completion(request)
+    model, row = DummyModel(parts.template, answer), table.row(index)
     given = config["task"]["max_prompt_tokens"]
     limit = given if isinstance(given, int) else ANY_LENGTH
     [episode] = await parts.agent.play_group(
@@ -85,18 +91,19 @@ async def try_row(
         lambda sample: AgentEpisode(parts.template, model, config, limit, sample),
         lambda _: None,
     )
-    context = f"with {DUMMY_COMPLETION!r} as every answer for row 0 of {file_of(table, index)}"
+    context = f"with {answer!r} as every answer for {name_of_row(table, index)}"
     if error := episode.record.error:
         # An agent may well go on until it gets a better answer.
         if episode.is_at_limit and episode.turns:
             return [*model.warnings, f"task.agent: {context}, {error}"]
         raise UserError(f"task.agent: {context}, {error}")
-    if episode.record.reward == float(DUMMY_COMPLETION):
+    if answer == DUMMY_COMPLETION and episode.record.reward == float(DUMMY_COMPLETION):
         raise UserError(f"task.agent: {context}, it gave that answer as its reward")
     scores = await parts.score(
         index, [episode] * config["sampling"]["group_size"], 0, held_out=held_out
     )
     if scores.error not in ("", NO_SCORE):
         raise UserError(f"task.reward: {context}, {scores.error}")
-    print(f"reward  {scores.rewards[0]} {context} (calls: {episode.record.turns})", file=sys.stderr)
+    context += f" (calls: {episode.record.turns})"
+    lines += score_lines(scores, context, episode.first_messages, in_full=is_chosen(request))
     return [*model.warnings, *([scores.error] if scores.error else [])]

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from ..link import Link
-from ..shown import SAMPLES_SHOWN, shown_sample
+from ..shown import SAMPLES_SHOWN, shown_episode, shown_text
 from ..task import max_new_tokens
 from .episode import AgentEpisode
 from .model import LeasedModel, OpenCalls
@@ -28,7 +28,9 @@ class AgentWorker:
                 "run_episodes": self.play,
                 "drop_episodes": self.drop,
                 "call_answered": self.calls.answered,
-            }
+                "call_quota": self.task.scorings.limits.take_quota,
+            },
+            self.task.scorings.limits.report_demand(self.link),
         )
 
     async def drop(self, _recovery: int, body: dict[str, Any], _arrays: list[bytes]) -> None:
@@ -59,7 +61,12 @@ class AgentWorker:
         scores = await self.task.score(body["row"], group, step, held_out=held_out)
         decode = self.task.template.tokenizer.decode
         shown = [
-            shown_sample(decode(each.first_prompt), decode(each.record.ids), reward, each.record)
-            for each, reward in zip(group[:SAMPLES_SHOWN], scores.rewards, strict=False)
+            shown_episode(
+                shown_text(decode(each.first_prompt), decode(each.record.ids)),
+                scores,
+                i,
+                each.record,
+            )
+            for i, each in enumerate(group[:SAMPLES_SHOWN])
         ]
-        model.send("scored", {**vars(scores), "shown": shown})
+        model.send("scored", {**scores.message(), "shown": shown})

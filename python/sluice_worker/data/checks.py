@@ -28,7 +28,7 @@ def check_tables(tables: list[Table], request: dict[str, Any]) -> Iterator[str]:
         return
     trained = tables[0]
     if request["evaluates_only"]:  # The training rows may be unavailable.
-        if stored["task.data"] != task["eval_data"]:
+        if stored.get("task.data") != task["eval_data"]:
             return
         trained = read_tables(task | {"data_split": stored["task.data_split"], "eval_data": None})[
             0

@@ -10,12 +10,12 @@ import tarfile
 import pytest
 
 from harness import BIN, ROOT
+from installed import HIDE_CHECKOUT, use_installation
 from network import output_of
 
 BUILD = BIN.parent
 SYSTEM_LIBRARIES = {"libc", "libm", "libpthread", "libresolv", "libgcc_s", "libstdc++"}
 UV = ROOT / ".deps" / "uv" / "bin" / "uv"
-HIDE_CHECKOUT = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', ROOT]
 
 
 def setting(name):
@@ -25,9 +25,9 @@ def setting(name):
     return value
 
 
-def train_the_starter(project, sluice, prefix=()):
+def train_the_starter(project, sluice):
     def run(*arguments):
-        return output_of(*prefix, sluice, *arguments, cwd=project.folder, env=project.environment)
+        return output_of(sluice, *arguments, cwd=project.folder, env=project.environment)
 
     assert "Ready to train" in run("doctor")
     run("init", "demo")
@@ -61,13 +61,14 @@ def test_the_wheel_trains_in_a_new_environment(project, wheel):
     output_of(sys.executable, "-m", "venv", "--without-pip", home)
     pins = f"--constraint={ROOT / 'requirements' / 'worker.txt'}"
     subprocess.run(
-        [UV, "pip", "install", "--no-config", f"--python={home}", pins, wheel], check=True
+        [UV, "pip", "install", "--no-config", f"--python={home}", pins, wheel, "openai"], check=True
     )
     [program] = home.glob("lib/*/site-packages/sluice/bin/sluice")
     from_system = re.findall(r"(\S+)\.so\S* => /(?:usr/)?lib", output_of("ldd", program))
     assert set(from_system) <= SYSTEM_LIBRARIES
     assert not list(program.parents[1].rglob("*strict*"))
-    train_the_starter(project, home / "bin" / "sluice", HIDE_CHECKOUT)
+    assert (program.parents[1] / "py.typed").exists()
+    use_installation(project, home)
     shutil.rmtree(home)
 
 

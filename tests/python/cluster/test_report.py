@@ -40,14 +40,19 @@ class Page(HTMLParser):
 
 
 def test_the_page_has_every_part_and_model_output_stays_text(project):
-    launcher = project.start(ENDLESS, "task.eval_data=data.jsonl")
-    project.train_on()
+    launcher = project.start(ENDLESS, "task.eval_data=data.jsonl", f"task.system_prompt={NASTY}")
+    project.train_on(10)
     project.actor("generation-0").kill()
     wait_until(lambda: "Replacing" in project.log("supervisor"))
     project.train_on()
     project.stop(launcher)
     project.run_quickstart("train.steps=500", "train.groups_per_step=1", "trial=other")
-    rows = [row | {"completion": NASTY, "prompt_text": NASTY} for row in project.rows("samples")]
+    texts = dict.fromkeys(["completion", "prompt_text", "answer", "error", "finish_reason"], NASTY)
+    texts |= {"extra": {NASTY: NASTY}, "rewards": {NASTY: 1, "other": None}}
+    rows = [row | texts for row in project.rows("samples")]
+    stuck = {f"{kind}/{name}": 0 for kind in ("rewards", "reward_stds") for name in ("<img>", "b")}
+    metrics = [row | stuck | {"truncated": 0} for row in project.rows("metrics")]
+    (project.trial / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in metrics))
     call = {"function": {"name": NASTY, "arguments": {}}}
     start = [{"role": "user", "content": "asked" + NASTY}]
     ends = [{"reasoning_content": "thought" + NASTY, "tool_calls": [call]}, {"content": "forked"}]
@@ -66,8 +71,17 @@ def test_the_page_has_every_part_and_model_output_stays_text(project):
     assert [text for text in page.all("pre") if text in whole] == whole
     assert "Branch 2, after message 1 of the branch above" in page.all("p")
     titles = {"Reward", "Evaluation reward", "Loss", "Completion length, in tokens", "Staleness"}
+    titles |= {"Entropy", "Share of samples cut off", "Groups whose rewards were all equal"}
+    titles |= {"Log-prob gap between sampler and learner", "rewards/<img>", "rewards/b"}
     assert titles <= set(page.all("figcaption"))
-    assert page.all("h2") == ["Where the time went", "Settings", "Restarts", "Sample completions"]
+    headings = ["Diagnosis", "Where the time went", "Settings", "Restarts", "Sample completions"]
+    assert page.all("h2") == headings
+    assert any(text.startswith("The reward <img> is stuck at 0") for text in page.all("p"))
+    assert {"advantage", "extra/" + NASTY, "rewards/" + NASTY} <= set(page.all("dt"))
+    assert NASTY in page.all("dd") and "e/t, held out at step 0" in page.all("summary")
+    settings = {text for text in page.all("td") if text.startswith(("task.", "sampling."))}
+    assert {"task.system_prompt", "sampling.group_size"} <= settings
+    assert not {"task.shuffle", "sampling.top_p"} & settings
     assert any(text.startswith("Replacing generation-0") for text in page.all("pre"))
     long, short = (points.split() for points in page.all("polyline", "points")[:2])
     assert (len(long), len(short)) == (250, len(project.rows("metrics")))

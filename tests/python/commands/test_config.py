@@ -30,7 +30,7 @@ def check(project):
 @pytest.mark.parametrize("config", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda p: p.name)
 def test_every_shipped_config_loads(project, config):
     overrides = []
-    if config.stem == "gsm8k":  # Its model and data are too large to fetch here.
+    if config.stem.startswith("gsm8k"):  # Its model and data are too large to fetch here.
         project.write_rows([{"question": "What is 1 + 1?", "answer": "1 + 1 = 2\n#### 2"}])
         overrides = ["model.path=HuggingFaceTB/SmolLM2-135M-Instruct", "task.data=data.jsonl"]
         overrides.append("task.eval_data=data.jsonl")
@@ -101,7 +101,7 @@ def test_a_bad_file_names_the_place_and_the_cause(check, text, message):
         ("train.epochs=1", "just one of train.steps and train.epochs"),
         ("sampling.group_size=1", "GRPO compares a prompt's samples"),
         ("sampling.temperature=0", "training needs samples that differ"),
-        ("sampling.min_p=0.1", "sampling.min_p: Sluice does not support it"),
+        ("sampling.min_p=0.1", "sampling.min_p is not supported"),
         ("sampling.max_new_tokens=62", "100 of 100 prompts are over 2 tokens"),
         ("sampling.max_new_tokens=1e6", "over the limit of 4194304"),
         ("generation.cache_tokens=16", "the longest prompt and one completion need 32"),

@@ -3,53 +3,24 @@
 import ast
 import json
 import re
-import shlex
+import runpy
 
 import jsonschema
-import pandas
-import pytest
 import yaml
 
 from harness import ROOT
+from manual import MODEL, blocks_of, commands_in, write_verl_file
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def blocks_of(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-
-
-def commands_in(block):
-    lines = re.findall(r"^(?:exec |scripts/)?sluice (.*)", block.replace("\\\n", ""), re.MULTILINE)
-    return [shlex.split(line.partition(" > ")[0], comments=True) for line in lines]
-
-
-def write_verl_file(path):
-    """With the columns that verl's preprocessing of GSM8K writes."""
-    rows = [
-        {
-            "data_source": "openai/gsm8k",
-            "prompt": [{"role": "user", "content": f"What is {i} + 1?"}],
-            "ability": "math",
-            "reward_model": {"style": "rule", "ground_truth": str(i + 1)},
-            "extra_info": {"split": "train", "index": i},
-        }
-        for i in range(16)
-    ]
-    pandas.DataFrame(rows).to_parquet(path)
-
-
-@pytest.mark.parametrize("name", ["README.md", "docs/migrating.md"])
-def test_a_walk_through_runs_as_it_is_written(project, name):
+def test_the_move_from_trl_and_verl_runs_as_it_is_written(project):
     """A block that starts with a file's name is saved. A tiny model stands in the hub's place."""
-    for folder in (project.folder, project.folder / "demo"):
-        (folder / MODEL).parent.mkdir(parents=True)
-        (folder / MODEL).symlink_to(project.model)
-    (project.folder / "configs").symlink_to(ROOT / "configs")
+    (project.folder / MODEL).parent.mkdir(parents=True)
+    (project.folder / MODEL).symlink_to(project.model)
     write_verl_file(project.folder / "train.parquet")
     write_verl_file(project.folder / "test.parquet")
-    for language, block in blocks_of(ROOT / name):
+    for language, block in blocks_of(ROOT / "docs" / "migrating.md"):
         if file := re.match(r"# (\w+\.(?:py|yaml))\n", block):
             (project.folder / file[1]).write_text(block)
         for command in commands_in(block) if language == "sh" else []:
@@ -104,6 +75,17 @@ def test_the_packages_to_install_are_those_of_the_build():
         "libboost-context-dev",
     }
     assert set(listed.replace("\\", "").split()) == needed
+
+
+def test_the_gsm8k_recipe_is_the_shipped_one_and_rewards_the_form(project):
+    project.sluice("init", "r1", "--example=gsm8k_r1")
+    page = (ROOT / "docs" / "gsm8k.md").read_text()
+    for file in ("config.yaml", "gsm8k_r1/rewards.py"):
+        assert (project.folder / "r1" / file).read_text() in page
+    tags = runpy.run_path(project.folder / "r1" / "gsm8k_r1" / "rewards.py")["tags"]
+    good = "<think>2 + 2</think>\n<answer>4</answer>"
+    texts = [good, "4", "<answer>4</answer>", "<think></think><answer>4</answer>", good + good]
+    assert tags(texts, log_extra=lambda *_: None) == [1, 0, 0.25, 0.5, 0]
 
 
 def test_the_family_that_the_manual_shows_is_the_real_one():

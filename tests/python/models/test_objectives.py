@@ -269,7 +269,7 @@ def test_each_learns_the_quickstart(project, algorithm):
         ("train.overlong_tokens=7", "is over sampling.max_new_tokens"),
         ("train.overlong_penalty=2", "does nothing unless"),
         ("train.ppo_mini_batch_size=2", "divided by that size"),
-        ("train.num_iterations=2", "Did you mean 'train.passes'"),
+        ("train.num_iterations=2", "is train.passes"),
     ],
 )
 def test_settings_that_do_not_fit_are_refused(project, setting, message):

@@ -162,7 +162,7 @@ def test_a_sample_whose_reward_is_no_number_is_counted_and_teaches_nothing(proje
         assert (row["failed_samples"], row["reward"], row["grad_norm"]) == (1, -1, 0)
     assert "it returned nan, not a finite number" in output
     assert "over all steps, 4 samples failed" in output
-    assert "3 steps in a row taught nothing" in output
+    assert "the groups taught nothing" in output
 
 
 def test_rewards_run_at_once_and_the_queue_does_not_count_against_them(project):

@@ -1,0 +1,23 @@
+"""The exceptions that stand for the `sluice` command's exit statuses."""
+
+BAD_INPUT_STATUS = 2
+
+
+class SluiceError(Exception):
+    """The base of Sluice's exceptions. The message is the one that the command prints."""
+
+
+class InputError(SluiceError, ValueError):
+    """A setting, a name, the data or a function was refused. No trial was created or changed."""
+
+
+class TrialError(SluiceError):
+    """The trial failed, or a signal stopped it. `Trial.resume` goes on from its checkpoint."""
+
+
+def error_for(status: int, output: str) -> SluiceError:
+    _, marked, message = f"\n{output}".rpartition("\nsluice: ")
+    if not marked and status < 0:
+        message = f"the launcher was ended by signal {-status}"
+    kind = InputError if status == BAD_INPUT_STATUS else TrialError
+    return kind(message.replace("/dev/stdin: ", "").strip())
