@@ -106,8 +106,7 @@ void History::discard_samples_without_a_score() {
 
 void History::record(const EvalRow& row) {
   if (const fs::path samples = folder_.eval_samples(row.step); disk_.exists(samples)) {
-    disk_.sync(samples);
-    disk_.sync(folder_.eval_samples());
+    for (const fs::path& path : {samples, folder_.eval_samples(), folder_.root()}) disk_.sync(path);
   }
   evaluations_.record(row);
   discard_the_rest();

@@ -17,7 +17,6 @@ namespace sluice {
 namespace {
 
 constexpr std::size_t kFewSteps = 3;  // No diagnosis rests on fewer, and the start is their mean.
-constexpr std::int64_t kStepsToRise = 30;
 constexpr double kMostlyCutOff = 0.8;
 constexpr double kNearlyAllUniform = 0.95;
 constexpr double kCollapsedShare = 0.1;  // Of the first step's entropy.
@@ -79,6 +78,11 @@ class Examination {
     return std::max(recent("reward"), latest("reward")) - at_start("reward") > 1.5 * error;
   }
 
+  // A trial in which few groups teach anything is given less time.
+  [[nodiscard]] bool has_had_time_to_rise() const {
+    return trend_.last_step().value >= (uniform_share() >= 0.75 ? 5 : 30);
+  }
+
   // Returns whether the reward has come nine tenths of the way to the highest that a sample got.
   [[nodiscard]] bool is_mastered() const {
     const double start = mean_of(trend_.first("reward", 1));
@@ -124,8 +128,8 @@ class Examination {
     if (has_no_signal()) {
       effect = "the groups taught nothing, as their samples had equal rewards";
     } else if (const auto stuck = stuck_rewards(); !stuck.empty()) {
-      effect = fmt::format("the reward {} taught nothing", fmt::join(stuck, " and "));
-    } else if (trend_.last_step().value >= kStepsToRise && !has_risen()) {
+      effect = fmt::format("the reward '{}' taught nothing", fmt::join(stuck, "' and '"));
+    } else if (has_had_time_to_rise() && !has_risen()) {
       effect = "the reward is no higher than at the start";
     } else {
       return std::nullopt;
@@ -161,7 +165,8 @@ class Examination {
     std::vector<std::string> stuck = stuck_rewards();
     if (stuck.empty()) return std::nullopt;
     for (std::string& name : stuck)
-      name = fmt::format("{} is stuck at {:.3g}", name, mean_of(trend_.recent("rewards/" + name)));
+      name =
+          fmt::format("'{}' is stuck at {:.3g}", name, mean_of(trend_.recent("rewards/" + name)));
     return Diagnosis{"stuck_reward",
                      fmt::format("The reward {}. Such a reward gives all of a group's samples the "
                                  "same score, and so teaches nothing.",

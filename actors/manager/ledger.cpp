@@ -64,6 +64,10 @@ Lease Ledger::end(LeaseId id) {
   return std::move(open_.extract(id).mapped());
 }
 
+void Ledger::wait_in_order(Attempt attempt) {
+  waiting_.insert(std::ranges::upper_bound(waiting_, attempt.place, {}, &Attempt::place), attempt);
+}
+
 std::optional<Attempt> Ledger::take_waiting() {
   if (waiting_.empty()) return std::nullopt;
   const Attempt attempt = waiting_.front();

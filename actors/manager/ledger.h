@@ -63,6 +63,9 @@ class Ledger {
 
   // Queues a prompt whose lease ended without a result. Waiting prompts are leased before new ones.
   void wait(Attempt attempt) { waiting_.push_back(attempt); }
+  // Queues it before the prompts that were drawn later. If batches keep that order, those could
+  // otherwise take up all the leases that the gate allows, while the batch waits for this one.
+  void wait_in_order(Attempt attempt);
   [[nodiscard]] std::optional<Attempt> take_waiting();
   [[nodiscard]] const Attempt* next_waiting() const {
     return waiting_.empty() ? nullptr : &waiting_.front();

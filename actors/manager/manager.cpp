@@ -500,7 +500,7 @@ LedgerRow Manager::row_of(PromptId prompt, Outcome outcome, std::optional<Versio
 
 void Manager::wait(const Attempt& attempt) {
   if (evaluation_ && attempt.prompt.held_out) return evaluation_->wait(attempt);
-  ledger_.wait(attempt);
+  config_.keeps_order() ? ledger_.wait_in_order(attempt) : ledger_.wait(attempt);
 }
 
 void Manager::expire(LeaseId id, Instant now, Outbox& out) {

@@ -17,14 +17,22 @@
 namespace sluice {
 namespace {
 
+SettingTexts defaults_for(const SettingTexts& settings) {
+  const bool is_control = settings.at("train.algorithm") == "ppo";
+  Config usual = is_control ? control_defaults() : Config();
+  SettingTexts defaults = to_texts(usual.options());
+  if (!is_control && settings.at("train.algorithm") != "sft")
+    defaults["sampling.max_new_tokens"] = "";  // It is required.
+  return defaults;
+}
+
 // A damaged trial is reported as "unknown", so that the other trials are still shown.
 ReportedTrial with_state(const TrialFolder& folder) try {
   const Json report = status_json(folder);
   const SettingTexts settings = Identity(folder).settings();
-  Config usual = settings.at("train.algorithm") == "ppo" ? control_defaults() : Config();
   return {folder, report["state"],
           report["cause"].is_null() ? "" : report["cause"].get<std::string>(), settings,
-          to_texts(usual.options())};
+          defaults_for(settings)};
 } catch (const UserError& error) {
   return {folder, "unknown", error.what()};
 }

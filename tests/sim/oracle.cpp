@@ -111,6 +111,13 @@ void Oracle::check_finished() {
   require(std::ranges::adjacent_find(evaluated, std::greater_equal()) == evaluated.end() &&
               std::ranges::includes(evaluated, due),
           "each version that is due is evaluated once");
+  for (const nlohmann::json& row : read_rows(disk_, folder_.evaluations())) {
+    std::map<std::int64_t, int> stored;
+    for (const nlohmann::json& sample : read_rows(disk_, folder_.eval_samples({row["step"]})))
+      require(++stored[sample["prompt"]] <= 2, "a held-out sample is stored once");
+    require(!stored.empty() || row.value("reward", nlohmann::json()).is_null(),
+            "an evaluation that scored samples has stored them");
+  }
   if (disk_.has_spoiled(store_.folder_of(last))) return;
   const Checkpoint checkpoint = store_.read(last, std::ssize(scenario_.rows));
   const GateOptions& gate = scenario_.config.gate;

@@ -64,6 +64,8 @@ Scenario::Scenario(Rng& rng, Size extent, bool only_reproducible)
   if (const auto count = std::ssize(rows); size == Size::kSmall && rng.chance(0.3))
     inputs.mix = {{"a", 0, 2, 1}, {"b", 2, count - 2, rng.among({0.5, 3.0})}};
 
+  if (size == Size::kSmall && config.seed % 5 == 0) max_concurrent_calls = 3;
+
   if (calm) return;
   fault_rates = {.loss = rng.among({0.0, 0.02, 0.2}),
                  .duplication = rng.among({0.0, 0.1}),

@@ -60,6 +60,7 @@ struct Scenario {
   // Whether messages are encoded and decoded. Only some seeds do so, because it is slow.
   bool through_the_codec;
   bool waits_for_checkpoint = false;
+  std::optional<int> max_concurrent_calls;  // The limit on the reward's calls.
 };
 
 }  // namespace sluice::sim

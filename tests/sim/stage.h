@@ -23,6 +23,8 @@ struct Stage {
 
   Rng rng;
   Scenario scenario;
+  // The calls of the reward that each worker is running. This must outlive the world's processes.
+  std::map<const Process*, int> reward_calls;
   SimDisk disk{rng};
   TrialFolder folder{"/"};
   World world;

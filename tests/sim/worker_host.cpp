@@ -1,3 +1,4 @@
+#include <deque>
 #include <map>
 
 #include "actors/protocol/names.h"
@@ -19,6 +20,9 @@ struct WorkerHost final : Process {
   };
 
   explicit WorkerHost(Stage& shared) : stage(shared) {}
+  WorkerHost(const WorkerHost&) = delete;
+  WorkerHost& operator=(const WorkerHost&) = delete;
+  ~WorkerHost() override { stage.reward_calls.erase(this); }
 
   void receive(Envelope<Message> envelope) override {
     std::visit([&](const auto& body) { on(envelope.origin.recovery, body); }, envelope.message);
@@ -53,6 +57,10 @@ struct WorkerHost final : Process {
     if (caller == callers.end()) return;
     require(!std::exchange(caller->second.is_answered, true), "a call is answered once");
     stage.world.after(stage.rng.up_to(300ms), *this, [this, answered] { go_on(answered); });
+  }
+  void on(Recovery /*recovery*/, const CallQuota& given) {
+    if (given.start == id.start && given.number > quota.number) quota = given;
+    start_calls();
   }
   static void on(Recovery /*recovery*/, const auto& /*other*/) {
     require(false, "the worker gets only its own messages");
@@ -94,11 +102,39 @@ struct WorkerHost final : Process {
     if (kind == Row::kKillsWorker) throw Crash();
     Scored scored{lease, {0, 1}, "", kind == Row::kFiltered ? "by its row" : "", {}, {}};
     if (kind == Row::kUnscorable) scored = {lease, Rewards(2), "by its row", "", {}, {}};
-    stage.world.after(stage.rng.up_to(kind == Row::kSlow ? 7s : 200ms), *this,
-                      [this, recovery, scored] { send(recovery, scored); });
+    scored.shown.resize(2);
+    waiting.push_back({recovery, scored, stage.rng.up_to(kind == Row::kSlow ? 7s : 200ms)});
+    start_calls();
   }
 
-  void tick() override { send({}, Heartbeat{}); }
+  void start_calls() {
+    const std::optional<int> limit = stage.scenario.max_concurrent_calls;
+    int& running = stage.reward_calls[this];
+    for (; !waiting.empty() && (!limit || running < quota.calls["reward"]); waiting.pop_front()) {
+      ++running;
+      stage.world.after(waiting.front().length, *this, [this, ended = waiting.front()] {
+        --stage.reward_calls[this];
+        send(ended.recovery, ended.scored);
+        start_calls();
+      });
+    }
+    // A host that is cut off goes on with its calls until it finds the launcher silent.
+    if (!limit || !stage.scenario.hosts.empty()) return;
+    int total = 0;
+    for (const auto& [worker, count] : stage.reward_calls)
+      total += worker->alive && worker->launcher == launcher ? count : 0;
+    require(total <= limit, "a reward's calls stay within its max_concurrent");
+    if (!waiting.empty()) ++stage.counters["waits for a quota of calls"];
+  }
+
+  void tick() override {
+    send({}, Heartbeat{});
+    if (const std::optional<int> limit = stage.scenario.max_concurrent_calls) {
+      const int running = stage.reward_calls[this];
+      const int wanted = running + static_cast<int>(waiting.size());
+      send({}, CallDemand{quota.number, {{"reward", {*limit, wanted, running}}}});
+    }
+  }
   std::vector<Delivery> end_turn() override { return std::exchange(deliveries, {}); }
   void send(Recovery recovery, Message message) {
     deliveries.push_back({rollout_of(id.name), {{id, recovery}, std::move(message)}});
@@ -108,7 +144,14 @@ struct WorkerHost final : Process {
     int sample = 0;
     bool is_answered = false;
   };
+  struct RewardCall {
+    Recovery recovery;
+    Scored scored;
+    Duration length;
+  };
   Stage& stage;
+  CallQuota quota;
+  std::deque<RewardCall> waiting;
   std::vector<Delivery> deliveries;
   std::map<LeaseId, Episodes> leases;
   std::map<RequestId, Caller> callers;  // There is an entry for each open call.

@@ -270,6 +270,18 @@ TEST_CASE("a group that an unproven actor fails goes to another, whose word is f
   CHECK(bench.post.sent<FaultyRolloutActor>().size() == (prompt_is_bad ? 0 : 1));
 }
 
+TEST_CASE("if batches keep the order, a lost prompt is leased before later ones that wait") {
+  Config config = gate_config(2, 0);
+  config.objective.algorithm = Algorithm::kSft;
+  Begin begin;  // The checkpoint is from a launch with a higher staleness.
+  begin.data = {.drawn = 4, .unfinished = {{{0, 0}}, {{0, 1}}, {{0, 2}}, {{0, 3}}}};
+  ManagerBench bench(config, std::vector(100, 10), begin);
+  const Grant lost = bench.ask(0, 1).at(0);
+  bench.store(bench.ask(1, 2).at(0));
+  bench.tell(kSupervisor, Lost{{rollout_name(0), 1}, "killed"});
+  CHECK(bench.post.sent<Grant>().at(0).prompt == lost.prompt);
+}
+
 TEST_CASE("each moment of a step counts for one activity") {
   using std::chrono::seconds;
   ManagerBench bench(gate_config(2, 0));

@@ -76,7 +76,7 @@ def test_the_page_has_every_part_and_model_output_stays_text(project):
     assert titles <= set(page.all("figcaption"))
     headings = ["Diagnosis", "Where the time went", "Settings", "Restarts", "Sample completions"]
     assert page.all("h2") == headings
-    assert any(text.startswith("The reward <img> is stuck at 0") for text in page.all("p"))
+    assert any(text.startswith("The reward '<img>' is stuck at 0") for text in page.all("p"))
     assert {"advantage", "extra/" + NASTY, "rewards/" + NASTY} <= set(page.all("dt"))
     assert NASTY in page.all("dd") and "e/t, held out at step 0" in page.all("summary")
     settings = {text for text in page.all("td") if text.startswith(("task.", "sampling."))}

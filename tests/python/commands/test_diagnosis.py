@@ -75,7 +75,7 @@ def test_one_reward_that_is_stuck(project):
     output = project.run(
         save_model(project, 1), *SIZES, rewards("short", "never"), "train.steps=10"
     )
-    assert "never is stuck at 0" in check_diagnosis(project, output, "stuck_reward", "task.reward")
+    assert "'never' is stuck at 0" in check_diagnosis(project, output, "stuck_reward", "task.reward")
 
 
 def test_entropy_that_collapses(project):

@@ -40,6 +40,7 @@ RARE = [
     "turns of the learner",
     "unfinished prompts restored",
     "updates that waited for a checkpoint",
+    "waits for a quota of calls",
     "weights left half overwritten",
 ]
 
