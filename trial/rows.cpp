@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <fstream>
 
+#include "trial/journal.h"
+
 namespace sluice {
 namespace {
 
@@ -31,8 +33,12 @@ void for_each_row(const fs::path& file,
   while (const auto row = next_row(lines)) use({row->at("step")}, *row);
 }
 
-std::vector<nlohmann::json> first_rows(const fs::path& file, std::size_t count) {
-  return rows_from(file, 0, count);
+std::vector<nlohmann::json> rows_after(const fs::path& file, Step step, std::size_t count) {
+  std::ifstream lines(file);
+  std::int64_t offset = 0;
+  for (std::string line; step > Step{} && std::getline(lines, line) && step_of(line) <= step;)
+    offset += std::ssize(line) + 1;
+  return rows_from(file, offset, count);
 }
 
 std::vector<nlohmann::json> last_rows(const fs::path& file, std::size_t count) {

@@ -16,7 +16,7 @@ void for_each_row(const fs::path& file,
 
 // Returns a file's last rows, oldest first, without reading the rest.
 std::vector<nlohmann::json> last_rows(const fs::path& file, std::size_t count);
-std::vector<nlohmann::json> first_rows(const fs::path& file, std::size_t count);
+std::vector<nlohmann::json> rows_after(const fs::path& file, Step step, std::size_t count);
 
 Metrics metrics_in(const nlohmann::json& row);  // Returns the row's numbers, except the step.
 // Returns an empty string unless the value under `key` is text.

@@ -80,7 +80,7 @@ class Examination {
 
   // A trial in which few groups teach anything is given less time.
   [[nodiscard]] bool has_had_time_to_rise() const {
-    return trend_.last_step().value >= (uniform_share() >= 0.75 ? 5 : 30);
+    return trend_.length() >= (uniform_share() >= 0.75 ? 5 : 30);
   }
 
   // Returns whether the reward has come nine tenths of the way to the highest that a sample got.
@@ -95,15 +95,23 @@ class Examination {
            std::max(recent("reward"), latest("reward")) >= std::lerp(start, highest, 0.9);
   }
 
-  // Returns those of several rewards that never told a group's samples apart, early or lately.
+  // Returns those of several rewards that never told a group's samples apart, early or lately. One
+  // with a positive score may simply be satisfied, and so counts only if the trial has stalled.
   [[nodiscard]] std::vector<std::string> stuck_rewards() const {
+    if (steps_ < LearningTrend::kWindow) return {};
+    const bool has_stalled = has_had_time_to_rise() && !has_risen() && !is_mastered();
     std::vector<std::string> names = trend_.names_under("reward_stds/");
     std::erase_if(names, [&](const std::string& name) {
       const std::vector<double> first = trend_.first("reward_stds/" + name);
-      return first.size() < LearningTrend::kWindow / 2 || steps_ < LearningTrend::kWindow ||
-             mean_of(first) > 0 || mean_of(trend_.recent("reward_stds/" + name)) > 0;
+      return first.size() < LearningTrend::kWindow / 2 || mean_of(first) > 0 ||
+             mean_of(trend_.recent("reward_stds/" + name)) > 0 ||
+             (score_of(name) > 0 && !has_stalled);
     });
     return names;
+  }
+
+  [[nodiscard]] double score_of(const std::string& reward) const {
+    return mean_of(trend_.recent("rewards/" + reward));
   }
 
   [[nodiscard]] std::optional<Diagnosis> collapsed_entropy() const {
@@ -164,15 +172,18 @@ class Examination {
   [[nodiscard]] std::optional<Diagnosis> stuck_reward() const {
     std::vector<std::string> stuck = stuck_rewards();
     if (stuck.empty()) return std::nullopt;
-    for (std::string& name : stuck)
-      name =
-          fmt::format("'{}' is stuck at {:.3g}", name, mean_of(trend_.recent("rewards/" + name)));
+    for (std::string& name : stuck) {
+      name = std::isnan(score_of(name))
+                 ? fmt::format("'{}' has scored no sample", name)
+                 : fmt::format("'{}' is stuck at {:.3g}", name, score_of(name));
+    }
     return Diagnosis{"stuck_reward",
                      fmt::format("The reward {}. Such a reward gives all of a group's samples the "
                                  "same score, and so teaches nothing.",
                                  fmt::join(stuck, ", and ")),
-                     "Try it on a good and a bad answer with `sluice check --completion`. Then fix "
-                     "it in task.reward, or give partial credit if the model cannot earn it yet."};
+                     "Unless it is a penalty that no sample has earned, try it with `sluice check "
+                     "--completion`. Then fix it in task.reward, or give partial credit if the "
+                     "model cannot earn it yet."};
   }
 
   [[nodiscard]] std::optional<Diagnosis> large_gap() const {

@@ -22,9 +22,10 @@ double revision_of(const EvalRow& row) {
 
 }  // namespace
 
-LearningTrend::LearningTrend(const TrialFolder& folder) {
+LearningTrend::LearningTrend(const TrialFolder& folder, Step start)
+    : start_(start), last_step_(start) {
   for (const auto& rows :
-       {first_rows(folder.metrics(), kWindow), last_rows(folder.metrics(), kWindow)}) {
+       {rows_after(folder.metrics(), start, kWindow), last_rows(folder.metrics(), kWindow)}) {
     for (const nlohmann::json& row : rows) {
       if (const Step step{row["step"]}; step > last_step_) add_step(step, metrics_in(row));
     }

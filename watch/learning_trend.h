@@ -16,11 +16,13 @@ class LearningTrend {
   static constexpr std::size_t kWindow = 10;  // This many first and recent steps are kept.
 
   LearningTrend() = default;
-  explicit LearningTrend(const TrialFolder& folder);  // The trial may be running.
+  // Leaves out the steps up to `start`, which had another reward. The trial may be running.
+  LearningTrend(const TrialFolder& folder, Step start);
 
   void add_step(Step step, const Metrics& metrics);
 
   [[nodiscard]] Step last_step() const { return last_step_; }
+  [[nodiscard]] std::int64_t length() const { return last_step_ - start_; }
   // These two return a metric's values in the first or the last `steps` steps. A step that lacks
   // the metric adds nothing.
   [[nodiscard]] std::vector<double> first(const std::string& metric,
@@ -35,6 +37,7 @@ class LearningTrend {
  private:
   void add_evaluation(const EvalRow& row);
 
+  Step start_;
   Step last_step_;
   std::vector<Metrics> first_;
   std::deque<Metrics> recent_;

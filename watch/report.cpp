@@ -13,7 +13,6 @@
 #include "trial/rows.h"
 #include "watch/chart.h"
 #include "watch/curves.h"
-#include "watch/diagnosis.h"
 #include "watch/logger.h"
 #include "watch/report_samples.h"
 #include "watch/report_style.h"
@@ -82,9 +81,7 @@ Html overview(const std::vector<Shown>& all) {
 Html diagnoses(const std::vector<Shown>& all) {
   Html items;
   for (const Shown& each : all) {
-    if (each.trial.settings.empty()) continue;
-    for (const auto& [cause, finding, remedy] :
-         diagnose(LearningTrend(each.trial.folder), each.trial.settings))
+    for (const auto& [cause, finding, remedy] : each.trial.diagnoses)
       items += Html("<div class=diagnosis><p><b>{}</b></p><p>{}</p><p>{}</p></div>", each.name,
                     finding, remedy);
   }

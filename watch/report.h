@@ -5,6 +5,7 @@
 
 #include "runtime/config/config_writer.h"
 #include "trial/folder.h"
+#include "watch/diagnosis.h"
 
 namespace sluice {
 
@@ -16,6 +17,7 @@ struct ReportedTrial {
   std::string cause;        // The cause of a failure, if any.
   SettingTexts settings{};  // These two are empty if the trial is damaged.
   SettingTexts defaults{};
+  std::vector<Diagnosis> diagnoses{};
 };
 
 // Returns one self-contained HTML page, with no scripts or links. The trials may still be running.

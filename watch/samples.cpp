@@ -65,7 +65,8 @@ std::vector<std::pair<std::string, std::string>> scores_of(const Json& sample) {
     for (const auto& item : sample[key].items())
       scores.emplace_back(prefix + item.key(), value_text(item.value()));
   };
-  add("reward");
+  // An example of SFT was not sampled, and lacks a reward without having failed.
+  if (sample.contains("finish_reason") || !sample.value("reward", Json()).is_null()) add("reward");
   add("advantage");
   add_all("rewards", 2, "rewards/");
   add("finish_reason");

@@ -54,6 +54,13 @@ Config config_for_evaluating(const fs::path& file, Overrides overrides) {
   config.sglang.clear();  // A running trial may be using those SGLang servers.
   read_overrides(config.options(), overrides);
 
+  for (const std::string& setting : overrides) {
+    const std::string key = setting.substr(0, setting.find('='));
+    if (is_among(key, {"sampling.temperature", "sampling.top_p", "sampling.top_k"}) &&
+        config.eval.temperature_given(config.sampling.temperature) == 0)
+      throw UserError("{} has no effect on a greedy evaluation. Set eval.temperature", key);
+  }
+
   TaskOptions& task = config.task;
   // No training rows are needed, so the held-out data stands in for them.
   if (!task.data.empty()) {
@@ -103,6 +110,8 @@ std::optional<File> create_samples_file(const fs::path& path) try {
 
 ExitStatus eval_command(const std::string& name, const Overrides& overrides,
                         const std::string& step, const fs::path& samples_file) {
+  if (fs::exists(fs::path(name) / "config.json"))
+    throw UserError("{0} is a model. Evaluate it with `sluice eval CONFIG model.path={0}`", name);
   ScratchTrial evaluation;
   Prepared prepared = names_a_config(name)
                           ? prepare_config(evaluation, name, overrides, step)

@@ -198,7 +198,7 @@ class Launch {
     prepared.inputs.trace = trace_;
     go_live(prepared, folder_);
     const std::vector<std::string> changes = identity.changes(config, prepared.inputs);
-    identity.note_launch(config, prepared.inputs);
+    identity.note_launch(config, prepared.inputs, back_to.value_or(store_.newest()));
     const auto store = [&](Config settings) {
       identity.note_live_change(settings);
       identity.write(folder_);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <nlohmann/json.hpp>
+#include <regex>
 #include <set>
 
 #include "actors/config/config_rules.h"
@@ -26,13 +27,25 @@ SettingTexts defaults_for(const SettingTexts& settings) {
   return defaults;
 }
 
+// People pass a report on, and a reward's kwargs or an agent's command may hold a key.
+SettingTexts without_secrets(SettingTexts settings) {
+  static const std::regex secret(
+      R"(((key|token|secret|password|authorization)(=|"[:,]"))[^"]{1,2000})", std::regex::icase);
+  for (const char* key : {"task.reward", "task.data", "task.eval_data", "task.agent"})
+    settings[key] = std::regex_replace(settings[key], secret, "$1***");
+  return settings;
+}
+
 // A damaged trial is reported as "unknown", so that the other trials are still shown.
 ReportedTrial with_state(const TrialFolder& folder) try {
   const Json report = status_json(folder);
   const SettingTexts settings = Identity(folder).settings();
-  return {folder, report["state"],
-          report["cause"].is_null() ? "" : report["cause"].get<std::string>(), settings,
-          defaults_for(settings)};
+  ReportedTrial trial{folder, report["state"],
+                      report["cause"].is_null() ? "" : report["cause"].get<std::string>(),
+                      without_secrets(settings), defaults_for(settings)};
+  for (const Json& each : report["diagnoses"])
+    trial.diagnoses.push_back({each["cause"], each["finding"], each["remedy"]});
+  return trial;
 } catch (const UserError& error) {
   return {folder, "unknown", error.what()};
 }

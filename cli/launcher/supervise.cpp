@@ -50,7 +50,8 @@ class LocalReporter final : public Reporter {
         last_step_(prepared.inputs.last_step(prepared.config.gate)),
         console_(last_step_),
         loggers_(loggers),
-        settings_(to_texts(Config(prepared.stored).options())) {
+        settings_(to_texts(Config(prepared.stored).options())),
+        reward_since_(prepared.inputs.evaluates_only ? Step{} : Identity(folder_).reward_since()) {
     if (const auto& serving = prepared.inputs.serving)
       console_.show_when_running(describe_endpoint(*serving, prepared));
   }
@@ -65,7 +66,7 @@ class LocalReporter final : public Reporter {
 
   void show_evaluation(const EvalRow& row) override {
     console_.show_evaluation(row);
-    trend_ = LearningTrend(folder_);  // Only the stored row has its revision.
+    trend_ = LearningTrend(folder_, reward_since_);  // Only the stored row has its revision.
     show_new_diagnoses();
     loggers_.tell([&](Logger& logger) { logger.add(Series::kEval, row.step, row.metrics); });
   }
@@ -78,7 +79,7 @@ class LocalReporter final : public Reporter {
   }
 
   void show_rewind() override {
-    trend_ = LearningTrend(folder_);
+    trend_ = LearningTrend(folder_, reward_since_);
     loggers_.tell(&Logger::start_over);
   }
 
@@ -121,6 +122,7 @@ class LocalReporter final : public Reporter {
   Console console_;
   Loggers& loggers_;
   SettingTexts settings_;
+  Step reward_since_;
   LearningTrend trend_;
   std::map<std::string, Step> diagnosed_;  // The step at which each cause was shown.
 };

@@ -40,10 +40,15 @@ bool shapes_held_out_scores(const std::string& key) {
                         "task.gymnasium", "task.program"});
 }
 
-// Returns rewards as a setting, without the fields that cannot change a score.
-Json scoring_by(std::vector<WeightedReward> rewards) {
-  for (WeightedReward& each : rewards) each = {each.function, each.weight, each.kwargs};
-  return reward_option(rewards).write();
+// Takes the fields that cannot change a score out of a list of rewards.
+template <class AnyJson>
+AnyJson without_limits(AnyJson rewards) {
+  for (AnyJson& reward : rewards) {
+    if (!reward.is_object()) continue;
+    reward.erase("max_concurrent");
+    reward.erase("retries");
+  }
+  return rewards;
 }
 
 }  // namespace
@@ -58,6 +63,7 @@ Identity::Identity(const TrialFolder& folder) : settings_(settings_of(Config()))
     reward_ = stored.at("reward");
     teacher_ = stored.value("teacher", "");
     adapters_ = stored.value("adapters", "");
+    if (stored.contains("reward_since")) reward_since_ = {count_in(stored, "reward_since")};
     launched_with_.update(stored.value("launched_with", json::object()));
     eval_revisions_ = stored.value("eval_revisions", eval_revisions_);
     eval_revision_ = stored.contains("eval_revision")
@@ -163,13 +169,14 @@ std::vector<std::string> Identity::keep_live_changes(Config& config) {
 // Records this launch's settings and inputs, and chooses its evaluation revision. A revision is an
 // index into a list of fingerprints of whatever shapes held-out scores, so undoing a change returns
 // to the earlier revision.
-void Identity::note_launch(Config config, const Inputs& inputs) {
+void Identity::note_launch(Config config, const Inputs& inputs, Step checkpoint) {
   const bool has_sliced_held_out_data = config.task.eval_split.find('[') != std::string::npos;
   Checksum scoring;
   TaskOptions task = config.task;
   task.complete_sources();
-  for (const DataSource& source : task.eval_data) {
-    if (!source.reward.empty()) scoring.add(scoring_by(source.reward).dump());
+  for (DataSource& source : task.eval_data) {
+    if (!source.reward.empty())
+      scoring.add(without_limits(reward_option(source.reward).write()).dump());
   }
   const json before = std::exchange(settings_, settings_of(std::move(config)));
   // For a trial that has no list of revisions, these are the only available signs of a change.
@@ -177,7 +184,7 @@ void Identity::note_launch(Config config, const Inputs& inputs) {
   scoring.add(reward_fingerprint(inputs)).add(inputs.eval_fingerprint);
   for (const auto& [key, value] : settings_.items()) {
     if (shapes_held_out_scores(key))
-      scoring.add((key == "task.reward" ? json(scoring_by(task.reward)) : value).dump());
+      scoring.add((key == "task.reward" ? without_limits(value) : value).dump());
     if (value == before.value(key, value)) continue;
     launched_with_.erase(key);
     may_be_revised |=
@@ -187,6 +194,10 @@ void Identity::note_launch(Config config, const Inputs& inputs) {
   if (eval_revisions_.empty() && !before.empty() && may_be_revised) eval_revisions_.emplace_back();
   eval_revision_ = std::ranges::find(eval_revisions_, scoring.text()) - eval_revisions_.begin();
   if (eval_revision_ == std::ssize(eval_revisions_)) eval_revisions_.push_back(scoring.text());
+  const bool has_new_reward = reward_fingerprint(inputs) != reward_ ||
+                              without_limits(before.value("task.reward", json())) !=
+                                  without_limits(settings_.at("task.reward"));
+  reward_since_ = has_new_reward ? checkpoint : std::min(reward_since_, checkpoint);
   if (before.empty()) stored_.model_fingerprint = inputs.model_fingerprint;
   stored_.data_fingerprint = inputs.data_fingerprint;
   stored_.started = inputs.started;
@@ -209,6 +220,7 @@ void Identity::write(const TrialFolder& folder) const {
                       {"model", stored_.model_fingerprint},
                       {"started", stored_.started},
                       {"reward", reward_},
+                      {"reward_since", reward_since_.value},
                       {"teacher", teacher_},
                       {"adapters", adapters_},
                       {"eval_revisions", eval_revisions_},

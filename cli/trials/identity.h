@@ -39,6 +39,8 @@ class Identity {
   // The revision identifies the reward and held-out data under which scores are comparable. See
   // trial/evaluations.h.
   [[nodiscard]] int eval_revision() const { return eval_revision_; }
+  // Every step after this one has had the present reward.
+  [[nodiscard]] Step reward_since() const { return reward_since_; }
   // These two return whether the last launch had this train.stop_at_reward, or this model.path.
   [[nodiscard]] bool has_target(std::optional<double> reward) const;
   [[nodiscard]] bool names_model(const std::string& path) const;
@@ -50,7 +52,7 @@ class Identity {
   // KEY=VALUE.
   std::vector<std::string> keep_live_changes(Config& config);
 
-  void note_launch(Config config, const Inputs& inputs);
+  void note_launch(Config config, const Inputs& inputs, Step checkpoint);
   void note_live_change(Config config);
   void write(const TrialFolder& folder) const;
 
@@ -67,6 +69,7 @@ class Identity {
   // For each revision, a fingerprint of everything that affects its held-out scores.
   std::vector<std::string> eval_revisions_;
   int eval_revision_ = 0;
+  Step reward_since_;
 };
 
 }  // namespace sluice

@@ -89,8 +89,9 @@ void add_scores(const TrialFolder& folder, Json& report) {
 void add_diagnoses(const TrialFolder& folder, Json& report) {
   report["diagnoses"] = Json::array();
   try {
+    const Identity identity(folder);
     for (const auto& [cause, finding, remedy] :
-         diagnose(LearningTrend(folder), Identity(folder).settings()))
+         diagnose(LearningTrend(folder, identity.reward_since()), identity.settings()))
       report["diagnoses"].push_back({{"cause", cause}, {"finding", finding}, {"remedy", remedy}});
   } catch (const UserError&) {  // NOLINT(bugprone-empty-catch)
     // The trial has no settings yet, or they are damaged, which a resume reports.

@@ -1,6 +1,10 @@
 """The exceptions that stand for the `sluice` command's exit statuses."""
 
+import re
+
 BAD_INPUT_STATUS = 2
+# These are the command's words for where a setting of a dict came from.
+PLACE = re.compile(r"^(/dev/stdin|override '.*?'): ", re.MULTILINE)
 
 
 class SluiceError(Exception):
@@ -20,4 +24,4 @@ def error_for(status: int, output: str) -> SluiceError:
     if not marked and status < 0:
         message = f"the launcher was ended by signal {-status}"
     kind = InputError if status == BAD_INPUT_STATUS else TrialError
-    return kind(message.replace("/dev/stdin: ", "").strip())
+    return kind(PLACE.sub("", message).strip())

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from .errors import InputError
-from .pickling import module_text, name_of
 
 
 class GivenFiles:
@@ -39,6 +38,8 @@ class GivenFiles:
 
     def add_function(self, function: Callable[..., Any]) -> str:
         """Returns "file.py:name". Each has a file, so that a tool loads nothing of a reward's."""
+        from .pickling import module_text, name_of  # The `sluice` command must start quickly.
+
         self.has_functions = True
         name = name_of(function)
         return f"{self.write(name, '.py', module_text(function, name).encode())}:{name}"
@@ -61,11 +62,16 @@ class GivenFiles:
         return path
 
     def remove(self) -> None:
-        """Undoes the writing after a refused launch, with any folders that it leaves empty."""
-        for path in self.new_files:
-            path.unlink(missing_ok=True)
+        """Undoes the writing after a refused launch, unless the folder holds a trial.
+
+        Such a trial may have been given the same content, and so may need the same files.
+        """
         with contextlib.suppress(OSError):
-            for folder in (self.folder, *self.folder.parents[:2]) if self.new_files else ():
+            if not self.new_files or list(self.folder.parent.iterdir()) != [self.folder]:
+                return
+            for path in self.new_files:
+                path.unlink()
+            for folder in (self.folder, *self.folder.parents[:2]):
                 folder.rmdir()
 
 
@@ -74,7 +80,8 @@ def encode_rows(key: str, data: Any) -> tuple[bytes, str]:
     if isinstance(data, Mapping):
         raise InputError(
             f"{key}: expected rows, not a {type(data).__name__} with the keys "
-            f"{list(data)!s:.200}. Choose a split, as in dataset['train']"
+            f"{list(data)!s:.200}. Choose a split, as in dataset['train'], or turn columns"
+            " into rows with Dataset.from_dict"
         )
     # Only the rows that a Dataset yields have the transform that set_transform gave it.
     if isinstance(form := getattr(data, "format", None), dict) and form["type"] == "custom":
@@ -104,6 +111,17 @@ def encode_row(key: str, index: int, row: Any) -> bytes:
             f"{key}: row {index} is a {type(row).__name__}, and not a dict like {{'prompt': ...}}"
         )
     try:
+        check_keys(row)
         return f"{json.dumps(dict(row), default=as_list)}\n".encode()
     except (TypeError, ValueError) as error:
         raise InputError(f"{key}: row {index}: {error}") from None
+
+
+def check_keys(value: Any) -> None:
+    """Refuses a key that JSON would silently turn into text."""
+    if isinstance(value, Mapping):
+        if others := [key for key in value if not isinstance(key, str)]:
+            raise TypeError(f"the key {others[0]!r} is not text, and JSON has no other keys")
+        value = list(value.values())
+    for each in value if isinstance(value, list | tuple) else ():
+        check_keys(each)

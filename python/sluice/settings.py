@@ -9,6 +9,7 @@ from typing import Any
 from .command import BUNDLED
 from .errors import InputError
 from .given import GivenFiles
+from .secrets import refuse_secrets
 
 FilePath = str | os.PathLike[str]
 Config = Mapping[str, Any]
@@ -22,6 +23,7 @@ KEYS = {
     "eval_data": "task.eval_data",
     "reward": "task.reward",
 }
+# The names without a dot are fields of a weighted reward or of a data set in a list.
 FUNCTION_KEYS = {
     "task.reward",
     "task.filter",
@@ -38,6 +40,8 @@ DATA_KEYS = {"task.data", "task.eval_data", "path"}
 def overrides_of(config: Config, given: GivenFiles, **arguments: Any) -> list[str]:
     """Stores any functions and data in `given`, and names their files instead."""
     settings = dict(flattened(config))
+    if named := settings.keys() & {"experiment", "trial"}:
+        raise InputError(f"{min(named)} comes from the trial's name, so remove it from the config")
     for argument, value in arguments.items():
         # In a config, a list is several data sets. As an argument, it is the rows of one.
         is_rows = KEYS[argument] in DATA_KEYS and not isinstance(value, str | os.PathLike | None)
@@ -49,10 +53,13 @@ def overrides_of(config: Config, given: GivenFiles, **arguments: Any) -> list[st
         settings.setdefault("task.python", sys.executable)
     if isinstance(settings.get("sampling.stop"), str):  # On its own, "[END]" would read as a list.
         settings["sampling.stop"] = [settings["sampling.stop"]]
-    return [
-        f"{key}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
-        for key, value in settings.items()
-    ]
+    words = []
+    for key, value in settings.items():
+        words.append(
+            f"{key}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        )
+        refuse_secrets(key, os.fsencode(words[-1]))
+    return words
 
 
 def flattened(config: Config) -> Iterator[tuple[str, Any]]:

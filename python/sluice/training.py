@@ -31,7 +31,7 @@ def train(
 
     Args:
         name: "EXPERIMENT/TRIAL", or only "EXPERIMENT" for a trial that is named by the time.
-        model: A model's hub id or folder.
+        model: A model's hub id or folder, or a Trial.
         data: A `datasets.Dataset`, a DataFrame, a list of dicts, a path or a hub id.
         eval_data: The held-out rows, in any of those forms.
         reward: A function, a name such as "final_number", a dict such as
@@ -76,10 +76,18 @@ def launch(
     wait: bool,
     progress: bool,
 ) -> Trial:
-    if not (names := NAME.fullmatch(name)) or (resume and not names["trial"]):
+    if (
+        not (names := NAME.fullmatch(name))
+        or (resume and not names["trial"])
+        or "null" in names.groups()
+    ):
         raise InputError(f"expected a trial's name, such as 'demo/first', not {name!r}")
     experiment, trial = names["experiment"], names["trial"] or time.strftime("%Y%m%d-%H%M%S")
     folder = Path(os.environ.get("SLUICE_RUNS") or "runs", experiment, trial).absolute()
+    if not resume and (folder / "config.yaml").exists():
+        raise InputError(
+            f"the trial {folder} exists. Go on with it by resume=True, or give a new name"
+        )
     if config is None or isinstance(config, Mapping):
         file, settings = "/dev/stdin", {"task.import_folder": Path.cwd(), **(config or {})}
     else:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -36,6 +37,10 @@ class Trial:
 
     def __repr__(self) -> str:
         return f"sluice.Trial({self.name!r})"
+
+    def __fspath__(self) -> str:
+        """A trial stands for its folder, as when it is the model that another starts from."""
+        return str(self.folder)
 
     @property
     def name(self) -> str:
@@ -106,6 +111,8 @@ class Trial:
 
         With `wait`, it blocks as `sluice.train` does, and otherwise returns as `sluice.start` does.
         """
+        if not isinstance(config, Mapping | None):
+            raise InputError("resume takes a dict. With a file, call sluice.train with resume=True")
         with GivenFiles(self.folder) as given:
             overrides = overrides_of(config or {}, given, reward=reward)
         flags = [] if step is None else [f"--step={step}"]
@@ -132,7 +139,10 @@ class Trial:
                 self._follow(shown)
             except KeyboardInterrupt:
                 self._save_and_stop(launcher, shown)
-                raise KeyboardInterrupt(f"{self!r}.resume() goes on") from None
+                given.remove()
+                has_begun = (self.folder / "config.yaml").exists()
+                advice = f"{self!r}.resume() goes on" if has_begun else "training had not begun"
+                raise KeyboardInterrupt(advice) from None
         self._check_end()
         return self
 

@@ -29,7 +29,15 @@ from .episodes import Episode, Episodes
 from .errors import UserError
 from .scoring import NO_SCORE, read_sources
 from .task import Task, max_new_tokens, open_task
-from .tried import Notes, is_chosen, name_of_row, score_lines, tried_completion, tried_rows
+from .tried import (
+    Notes,
+    is_chosen,
+    name_of_row,
+    score_lines,
+    tried_completion,
+    tried_rows,
+    why_never_sampled,
+)
 from .vocabulary import tokenizer_facts
 
 FEW_SAMPLES_IN_FLIGHT = 32
@@ -163,6 +171,8 @@ async def try_row(
     row, samples = prompts.table.row(index), config["sampling"]["group_size"]
     ids = prompts.tokenizer.encode(completion, add_special_tokens=False)
     context = f"with the completion {completion!r} for {name_of_row(prompts.table, index)}"
+    if request["completion"] is not None:
+        notes.warnings += why_never_sampled(completion, len(ids), config, held_out=held_out)
     episodes, observation = [], ""
     if parts.episodes:
         codec = TurnCodec(prompts.tokenizer, prompts.template_arguments(index))

@@ -52,7 +52,8 @@ class RewardCalls:
         whole = await self.ask(samples)
         if "result" in whole or whole.get("is_misused") or len(samples) == 1:
             return self.result_of([(everyone, whole)])
-        alone = await asyncio.gather(*(self.ask([sample]) for sample in samples))
+        # If the cause is an outage, retrying these too would multiply the load on the service.
+        alone = await asyncio.gather(*(self.ask([sample], may_retry=False) for sample in samples))
         passed = [i for i, reply in enumerate(alone) if "result" in reply]
         if not passed:
             return self.result_of([(everyone, whole)])
@@ -60,14 +61,14 @@ class RewardCalls:
         failed = [([i], reply) for i, reply in enumerate(alone) if i not in passed]
         return self.result_of([(passed, together), *failed])
 
-    async def ask(self, samples: list[Sample]) -> Reply:
+    async def ask(self, samples: list[Sample], *, may_retry: bool = True) -> Reply:
         """A call that waits for its retry leaves its slot to others."""
         request = {"function": self.index, "group": {**self.group, "samples": samples}}
         attempt = 0
         while True:
             async with self.limits.slot(self.reward["function"]):
                 reply = await self.pool.call(request)
-            is_final = "result" in reply or reply.get("is_misused")
+            is_final = "result" in reply or reply.get("is_misused") or not may_retry
             if is_final or attempt == self.reward.get("retries", 0):
                 return reply
             # The random part keeps calls that failed together from coming back together.

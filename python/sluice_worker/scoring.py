@@ -195,7 +195,10 @@ class Scoring:
             extra = {key: value for each in results for key, value in each.extras[sample].items()}
             details = {"rewards": parts, "extra": extra, "error": reported}
             scores.details.append({key: value for key, value in details.items() if value})
-        scores.metrics |= part_metrics([each.get("rewards", {}) for each in scores.details])
+        scores.metrics |= part_metrics(
+            [each.get("rewards", {}) for each in scores.details],
+            dict(zip(self.names, self.weights, strict=True)),
+        )
         for name, reward, result in zip(self.names, self.rewards, results, strict=True):
             if reward.get("retries"):
                 scores.metrics[f"retries/{name}"] = result.retries
@@ -212,16 +215,21 @@ class Scoring:
         return "" if is_scored else NO_SCORE
 
 
-def part_metrics(samples: list[dict[str, float | None]]) -> dict[str, float]:
-    """Returns each reward's mean in a group, and if there are several, each one's deviation."""
+def part_metrics(
+    samples: list[dict[str, float | None]], weights: dict[str, float]
+) -> dict[str, float]:
+    """Returns each reward's mean in a group, and if there are several, their deviations.
+
+    A reward of weight 0 or less has no deviation, since it need never vary.
+    """
     names = dict.fromkeys(name for parts in samples for name in parts)
     metrics = {}
     for name in names:
         numbers = [value for parts in samples if (value := parts.get(name)) is not None]
         if numbers:
             metrics[f"rewards/{name}"] = fmean(numbers)
-        if len(numbers) > 1 and len(names) > 1:
-            metrics[f"reward_stds/{name}"] = stdev(numbers)
+        if len(samples) > 1 and len(names) > 1 and weights.get(name, 1) > 0:
+            metrics[f"reward_stds/{name}"] = stdev(numbers) if len(numbers) > 1 else 0.0
     return metrics
 
 

@@ -10,6 +10,7 @@ from .data.table import Table
 from .errors import UserError
 from .scoring import Scores
 from .shown import shown_answer
+from .task import max_new_tokens
 
 DUMMY_COMPLETION = "42"
 
@@ -41,6 +42,18 @@ def tried_rows(request: dict[str, Any], tables: list[Table]) -> Iterator[tuple[b
             raise UserError(f"--row {row}: {table.source} has rows 0 to {len(table.rows) - 1}")
         for index in first_rows(table) if row is None else [row]:
             yield bool(held_out), index
+
+
+def why_never_sampled(
+    text: str, tokens: int, config: dict[str, Any], *, held_out: bool
+) -> Iterator[str]:
+    """Yields a warning for each limit that would have ended this completion earlier."""
+    whole = "It is scored whole here"
+    if tokens > (limit := max_new_tokens(config, held_out=held_out)):
+        yield f"the completion has {tokens} tokens, and a sample is cut off at {limit}. {whole}"
+    for stop in config["sampling"]["stop"]:
+        if stop in text[:-1]:
+            yield f"a sample would end at its first {stop!r} (sampling.stop). {whole}"
 
 
 def name_of_row(table: Table, index: int) -> str:

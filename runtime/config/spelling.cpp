@@ -72,7 +72,7 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 }
 
 bool is_near_miss(std::string_view typed, std::string_view name) {
-  const std::size_t most_slips = name.size() < 8 ? 1 : 2;
+  const std::size_t most_slips = name.size() < 8 ? std::min<std::size_t>(name.size() / 2, 1) : 2;
   return typed.size() <= name.size() + most_slips && edit_distance(typed, name) <= most_slips;
 }
 

@@ -87,6 +87,13 @@ def test_the_page_has_every_part_and_model_output_stays_text(project):
     assert (len(long), len(short)) == (250, len(project.rows("metrics")))
 
 
+def test_a_key_among_the_settings_stays_out_of_the_page(project):
+    project.run("task.reward={function: 'rewards.py:reward', kwargs: {api_key: hush, limit: seen}}")
+    project.sluice("report", "e")
+    page = (project.folder / "report.html").read_text()
+    assert "seen" in page and "hush" not in page
+
+
 def test_trials_are_named_as_people_name_them(project):
     project.run_quickstart("train.steps=1")
     pages = set()

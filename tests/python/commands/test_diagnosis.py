@@ -17,6 +17,12 @@ REWARDS = """
     def never(completions, **_):
         return [0.0] * len(completions)
 
+    def always(completions, **_):
+        return [1.0] * len(completions)
+
+    def abstains(completions, **_):
+        return [None] * len(completions)
+
     def ends(completion_ids, **_):
         return [float(ids[-1] == 1) for ids in completion_ids]
 
@@ -69,13 +75,21 @@ def test_groups_whose_rewards_are_all_equal(project):
     check_diagnosis(project, output, "uniform_groups", "task.reward")
     # The learner skips these samples, and the entropy is measured all the same.
     assert all(2 < entropy < 6 for entropy in project.column("metrics", "entropy"))
+    output = project.resume(rewards("always"), "train.steps=7")
+    finding = check_diagnosis(project, output, "uniform_groups", "task.reward")
+    assert finding.startswith("In the last 3 steps") and finding.endswith("The mean reward is 1.")
 
 
 def test_one_reward_that_is_stuck(project):
     output = project.run(
-        save_model(project, 1), *SIZES, rewards("short", "never"), "train.steps=10"
+        save_model(project, 1),
+        *SIZES,
+        rewards("short", "never", "always", "abstains"),
+        "train.steps=10",
     )
-    assert "'never' is stuck at 0" in check_diagnosis(project, output, "stuck_reward", "task.reward")
+    finding = check_diagnosis(project, output, "stuck_reward", "task.reward")
+    assert "'abstains' has scored no sample, and 'never' is stuck at 0." in finding
+    assert "always" not in finding
 
 
 def test_entropy_that_collapses(project):
@@ -118,7 +132,9 @@ def test_a_held_out_loss_that_rises(project):
 @pytest.mark.parametrize(
     ("end_bias", "settings"),
     [
-        pytest.param(0.3, [rewards("ends"), "train.lr=0.003"], id="cut off until it has learned"),
+        pytest.param(
+            0.3, [rewards("ends", "always"), "train.lr=0.003"], id="cut off until it has learned"
+        ),
         pytest.param(
             1,
             [

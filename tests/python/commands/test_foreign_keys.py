@@ -78,3 +78,8 @@ def test_only_a_near_miss_gets_a_guess(project):
     output = project.check(*words, config=QUICKSTART, status=2)
     assert re.findall("Did you mean '(.*)'", output) == ["train.steps", "sampling.temperature"]
     assert output.count("`sluice keys` lists the keys") == 2
+
+
+def test_the_section_counts(project):
+    found = answers(project, "eval: {dataset: a, batch_size: 1}\nsampling: {max_length: 1}")
+    assert list(found.values()) == ["task.eval_data", "sampling.max_new_tokens", None]

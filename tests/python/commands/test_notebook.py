@@ -30,7 +30,7 @@ def test_the_notebook_runs_to_its_end(project, kernel):
     assert "completion_length" in evaluations and "{'said':" in samples
     assert "Sluice: demo/notebook" in (project.folder / "report.html").read_text()
     project.check_history(400)
-    assert "exists" in kernel.run(CELLS[TRAINING], raises="InputError")
+    assert "resume=True" in kernel.run(CELLS[TRAINING], raises="InputError")
 
 
 def test_an_interrupt_saves_and_a_killed_trial_resumes_without_the_notebook(project, kernel):
@@ -52,3 +52,38 @@ def test_an_interrupt_saves_and_a_killed_trial_resumes_without_the_notebook(proj
     project.finish(project.spawn("resume", "demo/moved", steps))
     project.check_history(400)
     assert "said" in project.rows("samples")[-1]["extra"]
+
+
+CACHES = """
+import functools
+import sluice
+
+@functools.cache
+def factorial(n):
+    return n * factorial(n - 1) if n else 1
+
+class Judge:
+    @functools.cached_property
+    def client(self):
+        return 10
+
+def reward(completions, answer, **_):
+    return [factorial(3) + Judge().client // answer[0] for _ in completions]
+
+def plain(answer):
+    return [factorial(each) for each in answer]
+"""
+
+
+def test_caches_are_stored_and_a_new_kernel_stores_the_same_function(project):
+    rows = [{"prompt": "a", "answer": 0}, {"prompt": "b", "answer": 1}]
+    config = {"train.steps": 1, "train.groups_per_step": 2, "sampling.max_new_tokens": 2}
+    train = f"sluice.train('e/t', model={str(project.model)!r}, data={rows}, resume=True,"
+    train += f" config={config}, reward="
+    with kernel_in(project) as kernel:
+        output = kernel.run(f"{CACHES}{train}[reward, plain])")
+    assert "ZeroDivisionError" in output and "Judge().client // answer[0]" in output
+    assert project.rows("samples")[0]["rewards"] == {"reward": 16, "plain": 1}
+    with kernel_in(project) as kernel:
+        kernel.run(f"\n\n{CACHES}{train}plain)")
+    assert len(list(project.trial.glob("given/plain_*"))) == 1

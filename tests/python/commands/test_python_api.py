@@ -85,13 +85,15 @@ def test_bad_input_raises_and_leaves_nothing(project, api, monkeypatch):
     for change, message in [
         (
             {"config": {"num_generations": 8}},
-            "Sluice's key for num_generations is sampling.group_size",
+            "^Sluice's key for num_generations is sampling.group_size",
         ),
         ({"config": {"train.steps": 1}}, "^sampling.max_new_tokens is required"),
         ({"config": "absent.yaml"}, "cannot open absent.yaml"),
         ({"model": lock}, "model.path: a lock cannot be a setting. Give its hub id"),
         ({"data": DatasetDict(train=Dataset.from_list(ROWS))}, r"dataset\['train'\]"),
         ({"data": Dataset.from_list(ROWS).to_iterable_dataset()}, "Of a stream, take a list"),
+        ({"data": [{"prompt": "a", "answer": [{1: 2}]}]}, "row 0: the key 1 is not text"),
+        ({"reward": {"function": "exact", "kwargs": {"a": secret}}}, "task.reward holds the value"),
         ({"data": ["say 1"]}, "row 0 is a str"),
         ({"data": [{"prompt": "a", "tags": {1}}]}, "row 0: JSON cannot hold a set"),
         ({"data": [{"question": "a"}]}, "has no column 'prompt'"),
@@ -107,6 +109,16 @@ def test_bad_input_raises_and_leaves_nothing(project, api, monkeypatch):
         sluice.train("../t", **api)
     with pytest.raises(sluice.InputError, match="there is no trial 'e/t'"):
         sluice.Trial("e/t")
+
+
+def test_a_refused_start_leaves_the_files_of_a_later_trial(project, api):
+    refused = sluice.start("e/t", **api | {"reward": lambda missing: missing})
+    wait_until(lambda: not (project.trial / "lock").exists())
+    trial = sluice.train("e/t", **api)
+    with pytest.raises(sluice.InputError, match="missing"):
+        refused.wait()
+    assert len(list(project.trial.glob("given/data_*"))) == 1
+    assert sluice.train("e/next", **api | {"model": trial}).status()["state"] == "finished"
 
 
 def test_a_failed_trial_raises_its_cause(api):

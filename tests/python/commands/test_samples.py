@@ -100,7 +100,10 @@ def test_an_evaluation_that_is_done_again_leaves_each_completion_once(project):
 
 def test_check_scores_a_text_with_each_reward(project):
     project.write_reward(REWARDS)
-    output = project.check(BOTH, "--completion", "a <b>\n", "--row=5")
+    output = project.check(
+        BOTH, "--completion", "a <b>\n", "--row=5", "sampling.stop=<", "sampling.max_new_tokens=5"
+    )
+    assert "has 6 tokens, and a sample is cut off at 5" in output and "at its first '<'" in output
     assert "reward  16.0 with the completion 'a <b>\\n' for row 5 of data.jsonl" in output
     for line in [
         'prompt +"say 5"',
@@ -126,6 +129,7 @@ def test_a_config_is_evaluated_without_training(project):
     assert not (project.folder / "runs").exists()
     for words, message in [
         ([], "needs task.eval_data"),
+        ([*settings, "sampling.temperature=0.1"], "Set eval.temperature"),
         ([*settings, "--step=3"], "--step is for a trial"),
         ([*settings, "train.lr=0.1"], "train.lr has no part in an evaluation"),
     ]:
