@@ -28,7 +28,7 @@ def test_init_writes_a_project_that_is_ready_and_overwrites_nothing(project):
 
 def test_every_command_has_help_with_an_example(project):
     commands = re.findall(r"^  ([a-z]+)  ", project.sluice("--help"), re.MULTILINE)
-    assert len(commands) == 18
+    assert len(commands) == 19
     for command in commands:
         assert f"Example: sluice {command}" in project.sluice(command, "--help")
 
