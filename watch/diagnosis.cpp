@@ -220,8 +220,9 @@ class Examination {
     };
     const double highest = metric_in(*best, "reward");
     const double fall = highest - metric_in(last, "reward");
-    if (!(fall > 3 * std::hypot(error(*best), error(last)) && fall > 0.05 * std::abs(highest)))
-      return std::nullopt;
+    const bool has_fallen =
+        fall > 3 * std::hypot(error(*best), error(last)) && fall > 0.05 * std::abs(highest);
+    if (!has_fallen) return std::nullopt;
     const bool is_overfitting = steps_ >= kFewSteps && has_risen();
     return Diagnosis{
         "held_out_falling",
