@@ -7,10 +7,12 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .deadlines import TICK_SECONDS
-from .link import Link
+
+if TYPE_CHECKING:  # The checks before a run use this module, and need no ZeroMQ.
+    from .link import Link
 
 
 @dataclass
@@ -65,7 +67,7 @@ class CallLimits:
             limit.quota = body["calls"].get(name, 0)
             limit.admit()
 
-    async def report_demand(self, link: Link) -> None:
+    async def report_demand(self, link: "Link") -> None:
         while self.limits:
             rewards = {
                 name: {

@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-import sys
-import time
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
@@ -12,6 +10,7 @@ import zmq
 import zmq.asyncio
 
 from .deadlines import TICK_SECONDS
+from .logs import log
 
 PROTOCOL = 2
 MAX_FRAME_BYTES = 64 << 20
@@ -69,8 +68,3 @@ class Link:
         header = {"protocol": PROTOCOL, "type": kind, "sender": self.sender, "recovery": recovery}
         packed = [msgpack.packb(part, unicode_errors="replace") for part in (header, body)]
         self.rollout.send_multipart([*packed, *arrays], copy=False)
-
-
-def log(level: str, text: str) -> None:
-    """Logs in the actors' format, in which a parent process looks for the last critical line."""
-    print(f"{time.strftime('%Y-%m-%d %T')} [{level}] {text}", file=sys.stderr, flush=True)

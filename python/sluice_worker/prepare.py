@@ -182,14 +182,15 @@ async def try_row(
             observation = await parts.episodes.begin(episodes, row)
         except UserError as error:
             raise UserError(f"{prompts.table.place(index)}: {error}") from None
+    # The user's text is read as a sample would be, whereas the dummy must count as an answer.
+    in_thought = is_chosen(request) and prompts.is_in_thought(index, observation)
+    if parts.episodes:
         for episode in episodes:
-            episode.in_thought = is_chosen(request) and prompts.is_in_thought(index, observation)
+            episode.in_thought = in_thought
             await parts.episodes.play(episode, ids)
             await parts.episodes.end(episode)
             if episode.error:
                 raise UserError(f"task.environment: {context}, {episode.error}")
-    # The user's text is read as a sample would be, whereas the dummy must count as an answer.
-    in_thought = is_chosen(request) and prompts.is_in_thought(index, observation)
     read = read_samples(prompts, index, [ids] * samples, episodes, in_thought=in_thought)
     group = scoring.group_of(row, prompts.given(index), read, 0)
     scores = await scoring.score(group, episodes)

@@ -8,7 +8,7 @@ from typing import Any
 from sluice_scorer.calling import Group, Outcome, Sample
 
 from .call_limits import CallLimits
-from .link import log
+from .logs import log
 from .processes.pool import Pool
 
 FIRST_BACKOFF_SECONDS = 1

@@ -13,7 +13,7 @@ from typing import Any
 from sluice_scorer import builtin
 from sluice_scorer.calling import Group, Outcome, Sample
 
-from .call_limits import CallLimits
+from .call_limits import CallLimits, name_of
 from .chat.prompts import has_turns
 from .data.table import Row
 from .episode_record import EpisodeRecord
@@ -265,5 +265,5 @@ def read_sources(task: dict[str, Any], imported: Iterable[str] = ()) -> dict[str
 
 
 def short_names(functions: list[str]) -> list[str]:
-    names = [function.rpartition(":")[2] for function in functions]
+    names = list(map(name_of, functions))
     return [name if names.count(name) == 1 else f"{name}_{i}" for i, name in enumerate(names)]

@@ -16,7 +16,8 @@ import msgpack
 
 from .data.sources import read_tables
 from .errors import UserError
-from .link import Link, log
+from .link import Link
+from .logs import log
 from .prompt_worker import PromptWorker
 from .signals import leave_signals_to_the_launcher
 from .task import open_task

@@ -16,7 +16,7 @@ from ..api.chat_request import ApiError
 from ..api.server import Endpoint
 from ..data.table import Row
 from ..errors import UserError
-from ..link import log
+from ..logs import log
 from ..processes import variables
 from ..processes.pool import ATTEMPTS
 from ..scoring import is_reward_optional

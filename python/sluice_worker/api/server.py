@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from aiohttp import web
 
-from ..link import log
+from ..logs import log
 from ..recent import Recent
 from . import chat_completions, messages, responses
 from .chat_request import Answer, ApiError, ChatRequest
