@@ -40,8 +40,12 @@ void CallQuotas::on_demand(const ActorId& rollout, const CallDemand& demand) {
   }
 }
 
-void CallQuotas::tick(const std::function<bool(const ActorId&)>& alive, Outbox& out) {
+void CallQuotas::tick(const std::function<bool(const ActorId&)>& alive, Instant now, Outbox& out) {
+  for (const auto& [rollout, worker] : workers_) {
+    if (!alive(rollout)) lost_.emplace(now + kGracePeriod, worker);
+  }
   std::erase_if(workers_, [&](const auto& entry) { return !alive(entry.first); });
+  lost_.erase(lost_.begin(), lost_.upper_bound(now));
   for (const auto& [reward, limit] : limits_) rebalance(reward, limit);
   for (const auto& [rollout, worker] : workers_) {
     CallQuota quota{rollout.start, worker.quota_number, {}};
@@ -53,6 +57,7 @@ void CallQuotas::tick(const std::function<bool(const ActorId&)>& alive, Outbox& 
 void CallQuotas::rebalance(const std::string& reward, int limit) {
   std::vector<int> wanted;
   int free = limit;
+  for (auto& [until, worker] : lost_) free -= worker.shares[reward].reserved;
   for (auto& [rollout, worker] : workers_) {
     wanted.push_back(worker.shares[reward].wanted);
     free -= worker.shares[reward].reserved;

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <string>
 
 #include "actors/protocol/protocol.h"
+#include "runtime/base/clock.h"
 
 namespace sluice {
 
@@ -15,10 +17,13 @@ namespace sluice {
 // holds even if messages are lost, late or repeated.
 class CallQuotas {
  public:
+  // A lost worker's calls end only when the signals have reached their processes, and the service
+  // needs a moment more to notice. So its share goes to the others only after this time.
+  static constexpr Duration kGracePeriod = std::chrono::seconds(2);
+
   void on_demand(const ActorId& rollout, const CallDemand& demand);
-  // Moves quota towards the demand, and tells each worker its own. Whatever an actor held is free
-  // again once it is no longer `alive`.
-  void tick(const std::function<bool(const ActorId&)>& alive, Outbox& out);
+  // Moves quota towards the demand, and tells each worker its own.
+  void tick(const std::function<bool(const ActorId&)>& alive, Instant now, Outbox& out);
 
  private:
   struct Share {
@@ -35,6 +40,7 @@ class CallQuotas {
 
   std::map<std::string, int> limits_;
   std::map<ActorId, Worker> workers_;
+  std::multimap<Instant, Worker> lost_;  // By the end of the grace period.
 };
 
 }  // namespace sluice

@@ -47,7 +47,8 @@ void Supervisor::tick(Instant now, Outbox& out) {
   arrange(now, out);
   deployment_.tick(now, out);
   if (stage_ == Stage::kOver) return;
-  call_quotas_.tick([&](const ActorId& actor) { return actor_registry_.is_current(actor); }, out);
+  call_quotas_.tick([&](const ActorId& actor) { return actor_registry_.is_current(actor); }, now,
+                    out);
   const std::vector<ActorView> actors = deployment_.actors(now);
   reporter_.show_status(
       {history_.recorded(), with_blocking_actor(wait(now), learner_report_, actors),

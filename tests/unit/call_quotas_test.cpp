@@ -30,9 +30,15 @@ struct JudgeCallers {
     std::erase_if(in_transit, [&](const auto& /*message*/) { return !rng.chance(faults); });
   }
 
+  void kill(Caller& caller) {
+    dying_calls.emplace(now + rng.up_to(CallQuotas::kGracePeriod), caller.running);
+    caller = {{caller.id.name, caller.id.start + 1}, {}, caller.waiting};
+  }
+
   void turn(double faults) {
+    now += kTick;
     for (Caller& each : callers) {
-      if (rng.chance(faults / 20)) each = {{each.id.name, each.id.start + 1}, {}, each.waiting};
+      if (rng.chance(faults / 20)) kill(each);
       each.running -= rng.below(each.running + 1);
       const int started = std::clamp(each.obeyed.calls["judge"] - each.running, 0, each.waiting);
       each.waiting -= started;
@@ -41,11 +47,13 @@ struct JudgeCallers {
           each.id, CallDemand{each.obeyed.number,
                               {{"judge", {limit, each.waiting + each.running, each.running}}}});
     }
-    most_running = std::max(most_running, total(&Caller::running));
+    int running = total(&Caller::running);
+    for (const auto& [until, calls] : dying_calls) running += now < until ? calls : 0;
+    most_running = std::max(most_running, running);
     deliver(demands, faults, [&](const auto& sent) { quotas.on_demand(sent.first, sent.second); });
     Post post;
     quotas.tick([&](const ActorId& id) { return std::ranges::count(callers, id, &Caller::id) > 0; },
-                post);
+                now, post);
     for (std::size_t i = 0; i < callers.size(); ++i) {
       for (const CallQuota& quota : post.sent<CallQuota>(callers[i].id.name))
         answers.emplace_back(i, quota);
@@ -69,6 +77,8 @@ struct JudgeCallers {
   std::vector<Caller> callers;
   std::vector<std::pair<ActorId, CallDemand>> demands;
   std::vector<std::pair<std::size_t, CallQuota>> answers;
+  Instant now{};
+  std::multimap<Instant, int> dying_calls;  // The calls of killed workers, by the time they end.
   int most_running = 0;
 };
 
@@ -83,6 +93,17 @@ TEST_CASE("a judge's calls stay within the limit under faults, and all are made 
     trial.turn(0);
   CHECK(trial.total(&JudgeCallers::Caller::waiting) == 0);
   CHECK(trial.most_running == trial.limit);
+}
+
+TEST_CASE("a killed worker's share goes to the others only after the grace period") {
+  JudgeCallers trial(0, 2, 4);
+  for (auto& caller : trial.callers) caller.waiting = 1000;
+  for (int turn = 0; turn < 20; ++turn) trial.turn(0);
+  trial.callers.pop_back();
+  for (int turn = 0; turn < CallQuotas::kGracePeriod / kTick; ++turn) trial.turn(0);
+  CHECK(trial.callers[0].obeyed.calls.at("judge") == 2);
+  trial.turn(0);
+  CHECK(trial.callers[0].obeyed.calls.at("judge") == 4);
 }
 
 TEST_CASE("a busy worker gets what the others do not want") {

@@ -2,6 +2,7 @@
 
 import json
 import re
+import select
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,18 +16,24 @@ class Judge(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Verdicts)
         self.lock = threading.Lock()
-        self.open = self.most_open = self.calls = 0
+        self.open = set()  # The connections of the requests that have no verdict yet.
+        self.most_open = self.calls = 0
         self.refused = {}  # The time at which each body was refused.
         self.backoffs = []
+
+
+def is_awaited(connection):
+    """A caller sends nothing more while it waits, so a readable socket means that it is gone."""
+    return not select.select([connection], [], [], 0)[0]
 
 
 class Verdicts(BaseHTTPRequestHandler):
     def do_POST(self):
         body, judge = self.rfile.read(int(self.headers["Content-Length"])), self.server
         with judge.lock:
-            judge.open += 1
+            judge.open.add(self.connection)
             judge.calls += 1
-            judge.most_open = max(judge.most_open, judge.open)
+            judge.most_open = max(judge.most_open, sum(map(is_awaited, judge.open)))
             if body in judge.refused:
                 judge.backoffs.append(time.monotonic() - judge.refused.pop(body))
             elif judge.calls % 10 == 0:
@@ -34,7 +41,7 @@ class Verdicts(BaseHTTPRequestHandler):
             is_refused = body in judge.refused
         time.sleep(0.1)  # A judge is slow, and so its calls overlap.
         with judge.lock:
-            judge.open -= 1
+            judge.open.remove(self.connection)
         verdict = {"role": "assistant", "content": f"I have read it.\nScore: {len(body) % 11}"}
         reply = json.dumps({"choices": [{"index": 0, "message": verdict}]}).encode()
         self.send_response(429 if is_refused else 200)
@@ -94,4 +101,4 @@ def test_a_sample_fails_after_its_last_retry_and_a_new_limit_keeps_the_scores_co
     assert (project.folder / "calls").read_text().split().count("0") == 2 * (1 + 4 + 1)
     project.resume(reward(max_concurrent=8), "train.steps=2")
     assert not any("revision" in row for row in project.rows("eval"))
-    assert "max_concurrent: expected a number" in project.check(reward(max_concurrent=0), status=2)
+    assert "max_concurrent: expected a whole" in project.check(reward(max_concurrent=1.5), status=2)
