@@ -19,7 +19,8 @@ inline thread_local Index gridDim;
 inline constexpr unsigned kMaxBlockThreads = 1024;
 inline constexpr unsigned kWarpThreads = 32;
 
-// Calls `body` once in each of a block's threads, whose number is a multiple of a warp's.
+// Calls `body` once in each of a block's threads, whose number is a multiple of a warp's. Only
+// one call may run at a time.
 void run_threads(unsigned threads, const std::function<void()>& body);
 
 // For the threads of `body`. A barrier returns once all of the block or the warp have reached it.

@@ -1,8 +1,9 @@
 #include <pthread.h>
+#include <semaphore.h>
 
 #include <deque>
 #include <thread>
-#include <vector>
+#include <utility>
 
 #include "tests/strict/cuda_on_cpu.h"
 
@@ -23,6 +24,41 @@ class ThreadBarrier {
   pthread_barrier_t barrier_{};
 };
 
+// Runs one job after another. Under a sanitizer, starting a thread costs far more than most kernels
+// do. Its semaphores are its own, so that TSan sees no order between two threads of a block.
+class ReusedThread {
+ public:
+  ReusedThread() {
+    ::sem_init(&started_, 0, 0);
+    ::sem_init(&finished_, 0, 0);
+    thread_ = std::jthread([this] {
+      for (take(started_); job_; take(started_)) {
+        job_();
+        ::sem_post(&finished_);
+      }
+    });
+  }
+  ReusedThread(const ReusedThread&) = delete;
+  ReusedThread& operator=(const ReusedThread&) = delete;
+  ~ReusedThread() { start(nullptr); }
+
+  void start(std::function<void()> job) {
+    job_ = std::move(job);
+    ::sem_post(&started_);
+  }
+  void wait() { take(finished_); }
+
+ private:
+  static void take(sem_t& semaphore) {
+    while (::sem_wait(&semaphore) != 0) continue;  // A signal has interrupted the wait.
+  }
+
+  sem_t started_{};
+  sem_t finished_{};
+  std::function<void()> job_;
+  std::jthread thread_;
+};
+
 thread_local ThreadBarrier* own_block = nullptr;
 thread_local ThreadBarrier* own_warp = nullptr;
 
@@ -32,16 +68,17 @@ void run_threads(unsigned threads, const std::function<void()>& body) {
   ThreadBarrier block(threads);
   std::deque<ThreadBarrier> warps;
   while (warps.size() * kWarpThreads < threads) warps.emplace_back(kWarpThreads);
-  std::vector<std::jthread> running;
-  running.reserve(threads);
+  static std::deque<ReusedThread> pool;
+  while (pool.size() < threads) pool.emplace_back();
   for (unsigned thread = 0; thread < threads; ++thread) {
-    running.emplace_back([&, thread] {
+    pool[thread].start([&, thread] {
       threadIdx.x = thread;
       own_block = &block;
       own_warp = &warps[thread / kWarpThreads];
       body();
     });
   }
+  for (unsigned thread = 0; thread < threads; ++thread) pool[thread].wait();
 }
 
 void block_barrier() { own_block->wait(); }
