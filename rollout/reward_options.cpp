@@ -1,6 +1,5 @@
 #include "rollout/reward_options.h"
 
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "runtime/base/errors.h"
@@ -13,12 +12,6 @@ constexpr std::size_t kMaxRewards = 32;
 constexpr int kMaxConcurrentCalls = 1 << 16;
 constexpr int kMaxRetries = 20;
 
-int read_count(const Setting& setting, int least, int most) {
-  const double count = setting.number(least, most);
-  if (count != std::floor(count)) throw UserError("expected a whole number, not {}", count);
-  return static_cast<int>(count);
-}
-
 void read_reward_field(const std::string& key, const Setting& setting, WeightedReward& reward) {
   if (key == "function") {
     reward.function = function_name(setting);
@@ -27,9 +20,9 @@ void read_reward_field(const std::string& key, const Setting& setting, WeightedR
   } else if (key == "kwargs" && setting.value.is_object()) {
     reward.kwargs = setting.value.dump();
   } else if (key == "max_concurrent") {
-    reward.max_concurrent = read_count(setting, 1, kMaxConcurrentCalls);
+    reward.max_concurrent = setting.whole_number(1, kMaxConcurrentCalls);
   } else if (key == "retries") {
-    reward.retries = read_count(setting, 0, kMaxRetries);
+    reward.retries = setting.whole_number(0, kMaxRetries);
   } else {
     throw UserError(
         "a reward has only function, weight, max_concurrent and retries, with any further "

@@ -36,13 +36,14 @@ void Evaluations::rewind(Step step) {
   disk_.sync(file_);
 }
 
-void Evaluations::record(EvalRow row) {
+EvalRow Evaluations::record(EvalRow row) {
   if (revision_ > 0) row.metrics["revision"] = revision_;
   const std::string line = line_of(row.step, row.metrics);
   disk_.append(file_, line);
   disk_.sync(file_);
   disk_.sync(file_.parent_path());
   scores_[row.step] = score_of(line);
+  return row;
 }
 
 // Returns the steps best first, and the earlier step in a tie. A policy must gain nothing by

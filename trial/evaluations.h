@@ -20,8 +20,9 @@ class Evaluations {
  public:
   Evaluations(Disk& disk, fs::path file, int revision);
 
-  void rewind(Step step);    // Removes the rows of later steps, and any partly written row.
-  void record(EvalRow row);  // Appends the row and syncs the file.
+  void rewind(Step step);  // Removes the rows of later steps, and any partly written row.
+  // Appends the row and syncs the file. Returns the row as it is stored, with its revision.
+  EvalRow record(EvalRow row);
 
   [[nodiscard]] bool has(Step step) const { return scores_.contains(step); }
   // Returns the `steps` that have a reward in `revision`, best first. In a tie, the earlier step

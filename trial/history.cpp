@@ -104,12 +104,13 @@ void History::discard_samples_without_a_score() {
   }
 }
 
-void History::record(const EvalRow& row) {
+EvalRow History::record(const EvalRow& row) {
   if (const fs::path samples = folder_.eval_samples(row.step); disk_.exists(samples)) {
     for (const fs::path& path : {samples, folder_.eval_samples(), folder_.root()}) disk_.sync(path);
   }
-  evaluations_.record(row);
+  EvalRow stored = evaluations_.record(row);
   discard_the_rest();
+  return stored;
 }
 
 // Discards the checkpoints that are neither among the newest nor among the best. No step is trained

@@ -48,7 +48,7 @@ class History {
   void record(const LedgerRow& row) { journal_.record(row); }
   // Record an evaluation's samples before its row. Until then, a rewind removes them.
   void record(Step evaluated, PromptId prompt, const std::vector<ShownSample>& samples);
-  void record(const EvalRow& row);
+  EvalRow record(const EvalRow& row);  // Returns the row as it is stored.
   void tensors_written(Step step, const Checksums& checksums) { written_ = {step, checksums}; }
   [[nodiscard]] bool commit_if_whole();
 

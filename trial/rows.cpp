@@ -25,6 +25,16 @@ std::vector<nlohmann::json> rows_from(const fs::path& file, std::int64_t offset,
   return rows;
 }
 
+// Reads ever more of the file's end, until its rows are enough or they are all the rows.
+std::vector<nlohmann::json> tail(const fs::path& file, const auto& are_enough) {
+  std::error_code missing;
+  const auto size = static_cast<std::int64_t>(fs::file_size(file, missing));
+  for (std::int64_t reach = 1 << 14;; reach *= 4) {
+    std::vector rows = rows_from(file, std::max<std::int64_t>(0, size - reach), SIZE_MAX);
+    if (reach >= size || are_enough(rows)) return rows;
+  }
+}
+
 }  // namespace
 
 void for_each_row(const fs::path& file,
@@ -42,15 +52,20 @@ std::vector<nlohmann::json> rows_after(const fs::path& file, Step step, std::siz
 }
 
 std::vector<nlohmann::json> last_rows(const fs::path& file, std::size_t count) {
-  std::error_code missing;
-  const auto size = static_cast<std::int64_t>(fs::file_size(file, missing));
-  for (std::int64_t reach = 1 << 14;; reach *= 4) {
-    std::vector rows = rows_from(file, std::max<std::int64_t>(0, size - reach), SIZE_MAX);
-    if (rows.size() < count && reach < size) continue;
-    rows.erase(rows.begin(),
-               rows.end() - std::min(std::ssize(rows), static_cast<std::ptrdiff_t>(count)));
-    return rows;
+  std::vector rows = tail(file, [&](const auto& found) { return found.size() >= count; });
+  rows.erase(rows.begin(),
+             rows.end() - std::min(std::ssize(rows), static_cast<std::ptrdiff_t>(count)));
+  return rows;
+}
+
+nlohmann::json recent_row(const fs::path& file, Step step) {
+  const auto reaches_step = [&](const std::vector<nlohmann::json>& found) {
+    return !found.empty() && found.front().at("step") <= step.value;
+  };
+  for (const nlohmann::json& row : tail(file, reaches_step)) {
+    if (row.at("step") == step.value) return row;
   }
+  return nlohmann::json::object();
 }
 
 std::string text_in(const nlohmann::json& row, const char* key) {

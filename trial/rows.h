@@ -16,6 +16,8 @@ void for_each_row(const fs::path& file,
 
 // Returns a file's last rows, oldest first, without reading the rest.
 std::vector<nlohmann::json> last_rows(const fs::path& file, std::size_t count);
+// Searches from the file's end, and returns an empty object if the step has no row.
+nlohmann::json recent_row(const fs::path& file, Step step);
 std::vector<nlohmann::json> rows_after(const fs::path& file, Step step, std::size_t count);
 
 Metrics metrics_in(const nlohmann::json& row);  // Returns the row's numbers, except the step.

@@ -20,6 +20,7 @@ class LearningTrend {
   LearningTrend(const TrialFolder& folder, Step start);
 
   void add_step(Step step, const Metrics& metrics);
+  void add_evaluation(const EvalRow& row);
 
   [[nodiscard]] Step last_step() const { return last_step_; }
   [[nodiscard]] std::int64_t length() const { return last_step_ - start_; }
@@ -35,8 +36,6 @@ class LearningTrend {
   [[nodiscard]] const std::vector<EvalRow>& evaluations() const { return evaluations_; }
 
  private:
-  void add_evaluation(const EvalRow& row);
-
   Step start_;
   Step last_step_;
   std::vector<Metrics> first_;

@@ -231,8 +231,7 @@ void Supervisor::on(const ActorId& /*from*/, const HeldOutSamples& samples, Inst
 void Supervisor::on(const ActorId& /*from*/, const Evaluated& evaluated, Instant /*now*/,
                     Outbox& /*out*/) {
   store([&] {
-    history_.record(evaluated.row);
-    reporter_.show_evaluation(evaluated.row);
+    reporter_.show_evaluation(history_.record(evaluated.row));
     end_if_saved();
   });
 }

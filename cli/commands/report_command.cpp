@@ -30,7 +30,8 @@ SettingTexts defaults_for(const SettingTexts& settings) {
 // People pass a report on, and a reward's kwargs or an agent's command may hold a key.
 SettingTexts without_secrets(SettingTexts settings) {
   static const std::regex secret(
-      R"(((key|token|secret|password|authorization)(=|"[:,]"))[^"]{1,2000})", std::regex::icase);
+      R"(((key|token|secret|password|passwd|authorization)(=|"[:,]"))[^"]{1,2000})",
+      std::regex::icase);
   for (const char* key : {"task.reward", "task.data", "task.eval_data", "task.agent"})
     settings[key] = std::regex_replace(settings[key], secret, "$1***");
   return settings;

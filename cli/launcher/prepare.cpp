@@ -128,6 +128,7 @@ Prepared prepare(Config config, const Preparation& what, StopRequests& stop) {
   check_sglang_servers(config, stop);
   if (config.task.kind() == TaskKind::kControl) {
     Inputs inputs = control_inputs(config, stop);
+    inputs.evaluates_only = what.evaluates_only;
     inputs.placement = placement;
     inputs.host = head;
     const std::string description =

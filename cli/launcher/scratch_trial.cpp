@@ -59,7 +59,6 @@ Prepared ScratchTrial::prepare_checkpoint(const TrialFolder& source, const std::
     identity.check_model(prepared.config, prepared.inputs);
     if (chosen > Step{}) prepared.inputs.starting_adapters = exported / kAdapterFile;
   }
-  prepared.inputs.evaluates_only = true;
   prepared.inputs.evaluated_step = chosen;
   copy_all_but_weights(source.base(), folder().base());
   return prepared;
@@ -69,7 +68,6 @@ Prepared ScratchTrial::prepare_model(Config config, Preparation what) {
   what.evaluates_only = true;
   what.folder = folder().root();
   Prepared prepared = prepare(std::move(config), what, stop_);
-  prepared.inputs.evaluates_only = true;
   write_base(prepared, folder());
   return prepared;
 }

@@ -66,7 +66,7 @@ class LocalReporter final : public Reporter {
 
   void show_evaluation(const EvalRow& row) override {
     console_.show_evaluation(row);
-    trend_ = LearningTrend(folder_, reward_since_);  // Only the stored row has its revision.
+    trend_.add_evaluation(row);
     show_new_diagnoses();
     loggers_.tell([&](Logger& logger) { logger.add(Series::kEval, row.step, row.metrics); });
   }

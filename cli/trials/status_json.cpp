@@ -2,11 +2,9 @@
 
 #include "cli/trials/status_json.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <cmath>
-#include <sstream>
 #include <system_error>
 
 #include "actors/protocol/names.h"
@@ -16,7 +14,6 @@
 #include "runtime/os/json_file.h"
 #include "runtime/os/machine.h"
 #include "trial/checkpoint_store.h"
-#include "trial/journal.h"
 #include "trial/rows.h"
 #include "trial/state.h"
 #include "watch/diagnosis.h"
@@ -56,28 +53,10 @@ Json lease_entry(const LeaseView& lease) {
           {"server", text_or_null(lease.server)}, {"seconds", tenths(lease.seconds)}};
 }
 
-// The step's row is near the end of the file, so the search starts there and doubles its reach each
-// time.
-Json metrics_of(const TrialFolder& folder, Step step) try {
-  const File metrics(folder.metrics(), O_RDONLY);
-  for (std::int64_t start = metrics.size(), reach = 1 << 16; start > 0 && step > Step{};
-       reach *= 2) {
-    start = std::max<std::int64_t>(0, start - reach);
-    std::istringstream rows(metrics.read_from(start));
-    for (std::string row; std::getline(rows, row);) {
-      if (step_of(row) != step) continue;
-      Json values = Json::parse(row, nullptr, /*allow_exceptions=*/false);
-      if (values.is_object()) return values;
-    }
-  }
-  return Json::object();
-} catch (const std::exception&) {  // The file does not exist yet, or a recovery is truncating it.
-  return Json::object();
-}
-
 // The loss is shown only where it measures progress, which a policy gradient's does not.
 void add_scores(const TrialFolder& folder, Json& report) {
-  const Json metrics = metrics_of(folder, {report["version"]});
+  const Step step{report["version"]};
+  const Json metrics = step > Step{} ? Json(recent_row(folder.metrics(), step)) : Json::object();
   report["reward"] = metrics.value("reward", Json());
   report["loss"] = metrics.contains("clipped") ? Json() : metrics.value("loss", Json());
   const auto evaluations = last_rows(folder.evaluations(), 1);

@@ -5,7 +5,7 @@ import re
 
 from .errors import InputError
 
-SECRET_NAME = re.compile(r"(^|_)(\w*KEY|TOKEN|SECRET|PASSWORD|PASSWD)($|_)")
+SECRET_NAME = re.compile(r"(^|_)(\w*KEY|TOKEN|SECRET|PASSWORD|PASSWD|AUTHORIZATION)($|_)")
 SHORTEST_SECRET = 12  # A shorter value may well be a common word, as in KEY=answer.
 
 

@@ -192,10 +192,8 @@ void ResourceOptions::declare_offer(OptionSet& options, const std::string& prefi
   options.add(cpus_option(prefix, cpus,
                           "The launcher's machine offers this many CPUs to actors. `auto` is all "
                           "that it has, or none with Slurm or Ray."));
-  const auto read_count = [](const Setting& setting) {
-    const double count = setting.number(0, 1024);
-    if (count != std::floor(count)) throw UserError("a host has whole GPUs");
-    return count;
+  const auto read_count = [](const Setting& setting) -> double {
+    return setting.whole_number(0, 1024);
   };
   options.add(automatic(prefix + kGpus, "a whole number from 0 to 1024",
                         schema::whole_number(0, 1024),

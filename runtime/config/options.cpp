@@ -47,14 +47,6 @@ std::string numbers(double least, double most) {
   return fmt::format("a number from {} to {}", least, most);
 }
 
-int read_whole_number(const Setting& setting, OptionSet::Range<int> range) {
-  const auto number = parse_number(setting.text());
-  if (!number || *number != std::floor(*number) || *number < range.least || *number > range.most) {
-    reject(setting, whole_numbers(range));
-  }
-  return static_cast<int>(*number);
-}
-
 bool read_flag(const Setting& setting, const char* expected = "true or false") {
   std::string word = setting.text();
   std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::tolower(c); });
@@ -101,6 +93,13 @@ double Setting::number(double least, double most) const {
   const auto number = parse_number(text());
   if (!number || *number < least || *number > most) reject(*this, numbers(least, most));
   return *number;
+}
+
+int Setting::whole_number(int least, int most) const {
+  const auto number = parse_number(text());
+  if (!number || *number != std::floor(*number) || *number < least || *number > most)
+    reject(*this, whole_numbers({least, most}));
+  return static_cast<int>(*number);
 }
 
 fs::path Setting::absolute(const std::string& path) const {
@@ -173,11 +172,12 @@ Option& OptionSet::add(std::string key, std::optional<bool>& field, std::string 
 }
 
 Option& OptionSet::add(std::string key, int& field, Range<int> range, std::string help) {
-  return add(
-      schema::whole_number(range.least, range.most),
-      {std::move(key), whole_numbers(range), std::move(help),
-       [&field, range](const Setting& setting) { field = read_whole_number(setting, range); },
-       [&field] { return Json(field); }});
+  return add(schema::whole_number(range.least, range.most),
+             {std::move(key), whole_numbers(range), std::move(help),
+              [&field, range](const Setting& setting) {
+                field = setting.whole_number(range.least, range.most);
+              },
+              [&field] { return Json(field); }});
 }
 
 Option& OptionSet::add(std::string key, double& field, Range<double> range, std::string help) {
@@ -203,7 +203,7 @@ Option& OptionSet::add(std::string key, std::optional<int>& field, Range<int> ra
                        const char* unset, std::string help) {
   const auto read = [&field, range, unset](const Setting& setting) {
     if (setting.value.is_null() || setting.text() == unset) return field.reset();
-    field = read_whole_number(setting, range);
+    field = setting.whole_number(range.least, range.most);
   };
   return add(schema::or_unset(schema::whole_number(range.least, range.most), unset),
              {std::move(key), fmt::format("{}, or {}", whole_numbers(range), unset),

@@ -25,6 +25,7 @@ struct Setting {
   // These accessors throw UserError if the value does not have the requested form.
   [[nodiscard]] std::string text() const;
   [[nodiscard]] double number(double least, double most) const;
+  [[nodiscard]] int whole_number(int least, int most) const;
 
   [[nodiscard]] fs::path absolute(const std::string& path) const;  // Expands a leading "~/".
   // Returns the items of a list. A single value counts as a list of one, and null as an empty list.
