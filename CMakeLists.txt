@@ -21,7 +21,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Most of a file's compiling is the libraries' headers, so several files share one reading of them.
 # The unique id gives each test file a Fixture of its own.
 option(CMAKE_UNITY_BUILD "Compile several files as one" ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 10 CACHE STRING "How many")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 30 CACHE STRING "How many")
 set(CMAKE_UNITY_BUILD_UNIQUE_ID Fixture)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")

@@ -7,6 +7,12 @@ import tiny
 from harness import QUICKSTART, Project
 
 
+def pytest_collection_modifyitems(items):
+    """Long files run first and short ones last, so that no core is idle for long at the end."""
+    places = {"trials": -1, "commands": 1}
+    items.sort(key=lambda item: places.get(item.path.parent.name, 0))
+
+
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")

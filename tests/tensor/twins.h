@@ -5,6 +5,7 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "kernels/choice.h"
@@ -45,7 +46,9 @@ struct Way : KernelChoice {
 inline auto ways() {
   if (test_gpu()) return Catch::Generators::from_range(std::vector{cpu::lanes_in_use(), 0});
   std::vector widths{16, 8, 4, 0};
-  if (std::erase_if(widths, [](int lanes) { return lanes > cpu::lanes_in_use(); }) > 0)
+  const auto skipped = std::erase_if(widths, [](int lanes) { return lanes > cpu::lanes_in_use(); });
+  static bool has_warned = false;
+  if (skipped > 0 && !std::exchange(has_warned, true))
     WARN("skipped: this CPU has no vectors of over " << cpu::lanes_in_use() << " floats");
   return Catch::Generators::from_range(widths);
 }
