@@ -16,6 +16,8 @@ from types import CodeType
 # These calls choose their module at run time, so every module beside the calling file counts as
 # imported.
 IMPORTS_BY_NAME = [b"import_module", b"__import__", b"spec_from_file_location"]
+# These were loaded before any code of the user's. They include the machine's sitecustomize.
+LOADED_AT_START = set(sys.modules)
 
 
 def freeze(files: Mapping[str, bytes]) -> None:
@@ -36,7 +38,8 @@ def freeze(files: Mapping[str, bytes]) -> None:
 
 def users_files() -> list[str]:
     """Returns the files of the user's loaded modules, and of the modules they import lazily."""
-    loaded = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
+    names = sys.modules.keys() - LOADED_AT_START
+    loaded = [getattr(sys.modules.get(name), "__dict__", {}) for name in names]
     pending = [(each.get("__file__"), each.get("__package__")) for each in loaded]
     found = set()
     while pending:
@@ -55,8 +58,9 @@ def is_users(file: str) -> bool:
     path = Path(file)
     if path.suffix != ".py" or {"site-packages", "dist-packages"} & set(path.parts):
         return False
-    others = [Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1]]
-    return path.is_file() and not any(path.resolve().is_relative_to(each) for each in others)
+    others = {Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1]}
+    # A file of the standard library may be a link to another place, so only folders are resolved.
+    return path.is_file() and others.isdisjoint(folder.resolve() for folder in path.parents)
 
 
 def imports_in(file: str, package: str | None) -> Iterator[str]:

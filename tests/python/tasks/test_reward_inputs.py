@@ -12,6 +12,7 @@ from trl.chat_template_utils import parse_response
 import tiny
 from harness import ROOT, wait_until
 from sluice_scorer import builtin
+from sluice_scorer.modules import is_users
 
 MESSAGES = [{"role": "user", "content": "hi"}]
 RECORD = """
@@ -292,7 +293,22 @@ def test_imported_modules_are_frozen_for_a_run_and_an_edit_is_named_on_a_resume(
     assert project.column("metrics", "reward") == [3, 3]
     assert "changed the code of a reward" in project.resume("train.steps=3")
     assert project.column("metrics", "reward") == [3, 3, -150]
+
+    # What Python itself loads as it starts belongs to the machine, and not to the reward.
+    (site := project.folder / "site").mkdir()
+    (site / "sitecustomize.py").write_text("import local_setup")
+    (site / "local_setup.py").touch()
+    project.environment["PYTHONPATH"] = str(site)
     assert "changed the code" not in project.resume("train.steps=4")
+
+
+def test_a_link_in_the_standard_library_is_not_the_users_module(tmp_path, monkeypatch):
+    (library := tmp_path / "lib").mkdir()
+    (mine := tmp_path / "mine.py").touch()
+    (library / "linked.py").symlink_to(mine)
+    monkeypatch.setattr("sysconfig.get_path", lambda _: str(library))
+    assert is_users(str(mine))
+    assert not is_users(str(library / "linked.py"))
 
 
 @pytest.mark.parametrize(
