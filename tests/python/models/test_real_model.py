@@ -3,6 +3,7 @@
 import torch
 import transformers
 from huggingface_hub import snapshot_download
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import tiny
 from probing import probe
@@ -12,6 +13,16 @@ SUMS = {
     "What is 37 + 48?": {"85": 1, "37 + 48 = 85.": 1, "The answer is 75.": 0, "It is 84": 0},
     "What is 12 + 59?": {"12 + 59 = 71": 1, "61": 0, "Let me think about it. It is 69.": 0},
 }
+
+
+class MatmulsAsOnAGpu(TorchDispatchMode):
+    """Sums in float32 and rounds once. PyTorch's own bfloat16 matmul takes minutes on some CPUs."""
+
+    def __torch_dispatch__(self, operator, _types, arguments=(), options=None):
+        if operator is not torch.ops.aten.mm.default:
+            return operator(*arguments, **options or {})
+        left, right = arguments
+        return operator(left.float(), right.float()).to(left.dtype)
 
 
 def gradient_of(model, groups):
@@ -55,7 +66,8 @@ def test_the_gradient_in_bfloat16_is_about_as_exact_as_pytorchs(tmp_path):
         return probe(tmp_path, recompute=False, **request)[0]
 
     assert error_of(sluices(packs=[groups], budget=1024)) < 1e-3
-    pytorchs = error_of(gradient_of(rounded, groups))
+    with MatmulsAsOnAGpu():
+        pytorchs = error_of(gradient_of(rounded, groups))
     # In one pack, and with each prompt kept while its samples go through.
     for packs, budget in (([groups], 1024), ([[group] for group in groups], 48)):
         ours = error_of(sluices(packs=packs, budget=budget, bfloat16=True))
