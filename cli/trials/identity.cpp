@@ -146,7 +146,7 @@ std::vector<std::string> Identity::changes(Config config, const Inputs& inputs) 
         fmt::format("{} from {} to {}", item.key(), before.dump(), item.value().dump()));
   }
   if (reward_fingerprint(inputs) != reward_)
-    changes.emplace_back("the code of a reward or the filter, or of a tool or an environment");
+    changes.emplace_back("the code of a reward, the filter, a tool, an environment or an agent");
   return changes;
 }
 

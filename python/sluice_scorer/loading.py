@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import functools
-import importlib
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +11,7 @@ from types import ModuleType
 from typing import Any, Callable
 
 from .guard import users_code
+from .modules import import_users_module
 
 Function = Callable[..., Any]
 
@@ -32,9 +32,7 @@ def load(name: str, builtins: Mapping[str, Function], files: Mapping[str, bytes]
             if builtins
             else "expected file.py:name or package.module:name"
         )
-    module = (
-        import_file(source, files[source]) if source in files else importlib.import_module(source)
-    )
+    module = import_file(source, files[source]) if source in files else import_users_module(source)
     function: Function | None = getattr(module, attribute, None)
     if function is None or not callable(function):
         names = [key for key, value in vars(module).items() if callable(value)]
@@ -51,7 +49,7 @@ def load(name: str, builtins: Mapping[str, Function], files: Mapping[str, bytes]
 @functools.cache
 def import_file(source: str, text: bytes) -> ModuleType:
     path = Path(source)
-    sys.path.insert(0, str(path.parent))
+    sys.path[:0] = [str(path.parent), str(path.resolve().parent)]  # The file may be a link.
     # The module gets its own name if that is free, so that multiprocessing can find its functions.
     name = path.stem if path.stem not in sys.modules else f"{path.stem}_{len(sys.modules)}"
     module = sys.modules[name] = ModuleType(name)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import ast
 import contextlib
 import importlib.util
-import os
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import CodeType
+from types import CodeType, ModuleType
 
 # These calls choose their module at run time, so every module beside the calling file counts as
 # imported.
@@ -26,7 +25,7 @@ def freeze(files: Mapping[str, bytes]) -> None:
     from_disk = SourceFileLoader.get_code
 
     def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
-        text = files.get(os.path.abspath(loader.path))
+        text = files.get(absolute(loader.path))
         return (
             from_disk(loader, fullname)
             if text is None
@@ -34,6 +33,18 @@ def freeze(files: Mapping[str, bytes]) -> None:
         )
 
     SourceFileLoader.get_code = get_code  # type: ignore[assignment,method-assign]
+
+
+def absolute(file: str) -> str:
+    """Keeps the path's links, unless it has a "..", which leads out of a link's target."""
+    path = Path(file).absolute()
+    return str(path.parent.resolve() / path.name if ".." in path.parts else path)
+
+
+def import_users_module(name: str) -> ModuleType:
+    """Imports a module that the config names, which is the user's even if Python loaded it."""
+    LOADED_AT_START.discard(name)
+    return importlib.import_module(name)
 
 
 def users_files() -> list[str]:
@@ -50,7 +61,7 @@ def users_files() -> list[str]:
                 pending += [(str(sibling), package) for sibling in Path(file).parent.glob("*.py")]
             specs = (spec for name in imports_in(file, package) for spec in specs_on_way_to(name))
             pending += [(spec.origin, spec.parent) for spec in specs]
-    return sorted(set(map(os.path.abspath, found)))
+    return sorted(set(map(absolute, found)))
 
 
 def is_users(file: str) -> bool:
@@ -77,12 +88,18 @@ def imports_in(file: str, package: str | None) -> Iterator[str]:
 
 def specs_on_way_to(name: str) -> Iterator[ModuleSpec]:
     """Yields the specs of a module's packages and of the module, without running any of them."""
-    parts, folders = name.split("."), None
-    for count in range(1, len(parts) + 1):
-        # The search uses the last name alone, since a namespace package's full name needs its
-        # parent imported.
-        if (spec := PathFinder.find_spec(parts[count - 1], folders)) is None:
+    top, *parts = name.split(".")
+    # Every finder is asked for the first part, since an editable package may have one of its own.
+    with contextlib.suppress(ImportError, ValueError):  # A reward's loaded file has no spec.
+        if (package := importlib.util.find_spec(top)) is None:
             return
-        folders = list(spec.submodule_search_locations or [])
-        spec.name = ".".join(parts[:count])
-        yield spec
+        yield package
+        for part in parts:
+            # The search uses the last name alone, since a namespace package's full name needs its
+            # parent imported.
+            folders = list(package.submodule_search_locations or [])
+            if (spec := PathFinder.find_spec(part, folders)) is None:
+                return
+            spec.name = f"{package.name}.{part}"
+            yield spec
+            package = spec

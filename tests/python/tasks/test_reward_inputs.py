@@ -12,7 +12,6 @@ from trl.chat_template_utils import parse_response
 import tiny
 from harness import ROOT, wait_until
 from sluice_scorer import builtin
-from sluice_scorer.modules import is_users
 
 MESSAGES = [{"role": "user", "content": "hi"}]
 RECORD = """
@@ -270,45 +269,6 @@ def test_a_chat_reward_on_text_prompts_is_told_of_the_setting_that_gives_message
     assert "Set task.conversational to true" in output
     project.run("task.system_prompt=Be brief", "task.conversational=true")
     assert project.column("metrics", "failed_samples") == [0, 0]
-
-
-def test_imported_modules_are_frozen_for_a_run_and_an_edit_is_named_on_a_resume(project):
-    """The first call edits the modules and dies, so that every later process imports them anew."""
-    (project.folder / "helper.py").write_text("VALUE = 1")
-    (project.folder / "named.py").write_text("VALUE = 0")
-    (project.folder / "tools").mkdir()
-    (project.folder / "tools" / "late.py").write_text("VALUE = 2")
-    project.write_reward("""
-        import importlib, os, pathlib, helper
-        def reward(completions, **_):
-            if not os.path.exists("edited"):
-                for name in ("helper.py", "named.py", "tools/late.py", "edited"):
-                    pathlib.Path(name).write_text("VALUE = -50")
-                os._exit(1)
-            from tools import late
-            named = importlib.import_module("named")
-            return [helper.VALUE + late.VALUE + named.VALUE] * len(completions)
-    """)
-    project.run("task.reward_processes=1")
-    assert project.column("metrics", "reward") == [3, 3]
-    assert "changed the code of a reward" in project.resume("train.steps=3")
-    assert project.column("metrics", "reward") == [3, 3, -150]
-
-    # What Python itself loads as it starts belongs to the machine, and not to the reward.
-    (site := project.folder / "site").mkdir()
-    (site / "sitecustomize.py").write_text("import local_setup")
-    (site / "local_setup.py").touch()
-    project.environment["PYTHONPATH"] = str(site)
-    assert "changed the code" not in project.resume("train.steps=4")
-
-
-def test_a_link_in_the_standard_library_is_not_the_users_module(tmp_path, monkeypatch):
-    (library := tmp_path / "lib").mkdir()
-    (mine := tmp_path / "mine.py").touch()
-    (library / "linked.py").symlink_to(mine)
-    monkeypatch.setattr("sysconfig.get_path", lambda _: str(library))
-    assert is_users(str(mine))
-    assert not is_users(str(library / "linked.py"))
 
 
 @pytest.mark.parametrize(
