@@ -32,7 +32,7 @@ ExitStatus init_command(const fs::path& folder, const std::string& example) try 
   }
   fs::create_directories(folder / example);
   for (const auto& [path, text] : files) File(path, O_WRONLY | O_CREAT | O_EXCL).write(text);
-  const std::string config = shell_word((folder / "config.yaml").lexically_normal());
+  const std::string config = shell_word(folder == "." ? "config.yaml" : folder / "config.yaml");
   print(
       fmt::format("Wrote a config and its files to {0}. Next:\n\n"
                   "  sluice check {1}    # downloads the model, and tries data and reward\n"

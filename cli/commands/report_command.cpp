@@ -68,7 +68,7 @@ ExitStatus report_command(const std::vector<std::string>& names, const fs::path&
   } catch (const std::system_error& error) {
     throw UserError("-o: {}", error.what());
   }
-  print_error(fmt::format("The report is {}", fs::absolute(file).lexically_normal().string()));
+  print_error(fmt::format("The report is {}", normal_path(file).string()));
   return ExitStatus::kFinished;
 }
 

@@ -90,7 +90,7 @@ bool StartingPoint::resolve_download(const fs::path& folder) {
 
 std::optional<StartingPoint::TrialStep> StartingPoint::trial_named_by(const std::string& path) {
   constexpr std::string_view kCheckpoint = "step-";
-  const fs::path folder = (fs::path(path) / "").lexically_normal().parent_path();
+  const fs::path folder = normal_path(path);
   if (const std::string name = folder.filename();
       name.starts_with(kCheckpoint) && is_trial(folder.parent_path().parent_path()))
     return TrialStep{folder.parent_path().parent_path(), name.substr(kCheckpoint.size()), ""};

@@ -34,7 +34,7 @@ std::vector<TrialFolder> trials_in(const fs::path& experiment) {
   std::vector<TrialFolder> trials;
   std::error_code not_a_folder;
   for (const auto& trial : fs::directory_iterator(experiment, not_a_folder)) {
-    if (is_trial(TrialFolder(trial))) trials.emplace_back(fs::absolute(trial).lexically_normal());
+    if (is_trial(TrialFolder(trial))) trials.emplace_back(normal_path(trial));
   }
   std::ranges::sort(trials, {}, &TrialFolder::root);
   return trials;
@@ -108,6 +108,12 @@ fs::path runs_folder() {
   return fs::absolute(chosen != nullptr && *chosen != '\0' ? chosen : "runs");
 }
 
+fs::path normal_path(const fs::path& path) {
+  fs::path whole = fs::absolute(path / ".");
+  if (std::ranges::count(whole, "..") > 0) whole = fs::weakly_canonical(whole);
+  return (whole / "").lexically_normal().parent_path();
+}
+
 std::vector<TrialFolder> find_trials(const std::string& experiment) {
   std::vector<TrialFolder> trials = all_trials();
   if (experiment.empty()) return trials;
@@ -120,7 +126,7 @@ std::vector<TrialFolder> find_trials(const std::string& experiment) {
 TrialFolder find_trial(const std::string& name_or_folder) {
   for (const fs::path& root : {runs_folder() / name_or_folder, fs::path(name_or_folder)}) {
     if (name_or_folder.empty() || !is_trial(TrialFolder(root))) continue;
-    return TrialFolder((fs::absolute(root) / "").lexically_normal().parent_path());
+    return TrialFolder(normal_path(root));
   }
   not_found("trial", name_or_folder, [](const TrialFolder& trial) { return trial.name(); });
 }

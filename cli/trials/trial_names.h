@@ -12,6 +12,10 @@ namespace sluice {
 
 fs::path runs_folder();
 
+// Returns an absolute path without "." or "..", and without a last "/". Links are kept unless the
+// path has a "..", which leads out of a link's target.
+fs::path normal_path(const fs::path& path);
+
 // Returns the trials of one experiment, or all trials if `experiment` is empty, sorted by name. For
 // an unknown name, these three functions throw a UserError that suggests the nearest name.
 std::vector<TrialFolder> find_trials(const std::string& experiment);

@@ -1,5 +1,6 @@
 """Configs as people write them."""
 
+import json
 import subprocess
 
 import pytest
@@ -142,3 +143,15 @@ def test_paths_start_at_the_config_or_for_an_override_at_the_current_folder(proj
 def test_a_missing_config_or_command_is_bad_input(project):
     assert "cannot open absent.yaml" in project.run(config="absent.yaml", status=2)
     assert subprocess.run([BIN / "sluice"], capture_output=True).returncode == 2
+
+
+def test_dots_after_a_link_lead_to_the_trial_that_was_written_there(project):
+    (project.folder / "disk" / "work").mkdir(parents=True)
+    (project.folder / "linked").symlink_to("disk/work")
+    project.run_quickstart("train.steps=1")  # This one lies where the path would lead as text.
+    project.environment["SLUICE_RUNS"] = "linked/../runs"
+    project.run_quickstart("train.steps=2")
+    assert project.status()["version"] == 2
+    assert [trial["version"] for trial in json.loads(project.sluice("list", "--json"))] == [2]
+    start = ["model.path=linked/../runs/e/t/checkpoints/step-2", "model.init=pretrained"]
+    assert "step 2 of e/t" in project.run_quickstart("trial=next", "train.steps=1", *start)
