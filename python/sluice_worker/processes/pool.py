@@ -174,6 +174,9 @@ async def exchange(process: Process, request: Any, seconds: float, key: str) -> 
         raise LostError(f"it was killed after {seconds:g}s ({key})") from None
     except ValueError:
         await stop(process)
+        # If the guard itself was killed, it has left behind the processes that the code started.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         raise DiedError(f"its process ended with status {process.returncode}") from None
 
 

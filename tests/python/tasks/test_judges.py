@@ -1,5 +1,6 @@
 """The manual's judge, against a server that counts its calls and refuses some."""
 
+import contextlib
 import json
 import re
 import select
@@ -7,6 +8,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import psutil
 import pytest
 
 from harness import ENDLESS, ROOT, wait_until
@@ -87,6 +89,25 @@ def test_calls_stay_within_the_limit_through_kills_and_are_retried(project, judg
     assert set(project.column("metrics", "failed_samples")) == {0}
     assert max(project.column("metrics", "retries/judge")) > 0
     assert all(row["extra"]["verdict"].startswith("I have read") for row in project.rows("samples"))
+
+
+def test_a_calls_child_process_ends_even_if_the_guard_of_its_scorer_is_killed(project):
+    project.write_reward("""
+        import os, pathlib, signal, subprocess, time
+        def reward(completions, **_):
+            if not os.path.exists("child"):
+                child = subprocess.Popen(["sleep", "600"])
+                pathlib.Path("child").write_text(str(child.pid))
+                os.kill(os.getppid(), signal.SIGKILL)
+                time.sleep(600)
+            return [len(each) for each in completions]
+    """)
+    launcher = project.start(ENDLESS, "task.reward_processes=1")
+    project.train_on()
+    with contextlib.suppress(psutil.NoSuchProcess):
+        child = psutil.Process(int((project.folder / "child").read_text()))
+        assert child.status() == psutil.STATUS_ZOMBIE
+    project.stop(launcher)
 
 
 def test_a_sample_fails_after_its_last_retry_and_a_new_limit_keeps_the_scores_comparable(project):
