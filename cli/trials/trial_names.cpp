@@ -109,8 +109,9 @@ fs::path runs_folder() {
 }
 
 fs::path normal_path(const fs::path& path) {
-  fs::path whole = fs::absolute(path / ".");
-  if (std::ranges::count(whole, "..") > 0) whole = fs::weakly_canonical(whole);
+  fs::path whole;
+  for (const fs::path& part : fs::absolute(path / "."))
+    whole = part == ".." ? fs::weakly_canonical(whole / part) : whole / part;
   return (whole / "").lexically_normal().parent_path();
 }
 

@@ -12,8 +12,8 @@ namespace sluice {
 
 fs::path runs_folder();
 
-// Returns an absolute path without "." or "..", and without a last "/". Links are kept unless the
-// path has a "..", which leads out of a link's target.
+// Returns an absolute path without "." or "..", and without a last "/". A link is kept unless a
+// ".." comes after it, since that leads out of the link's target.
 fs::path normal_path(const fs::path& path);
 
 // Returns the trials of one experiment, or all trials if `experiment` is empty, sorted by name. For

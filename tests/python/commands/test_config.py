@@ -155,3 +155,11 @@ def test_dots_after_a_link_lead_to_the_trial_that_was_written_there(project):
     assert [trial["version"] for trial in json.loads(project.sluice("list", "--json"))] == [2]
     start = ["model.path=linked/../runs/e/t/checkpoints/step-2", "model.init=pretrained"]
     assert "step 2 of e/t" in project.run_quickstart("trial=next", "train.steps=1", *start)
+
+    # A link that comes after the dots is kept, and so a trial on another disk keeps its name.
+    trial = project.folder / "disk/runs/e/t"
+    trial.symlink_to(trial.rename(project.folder / "moved"))
+    assert "e/t" in project.sluice("list", "e")
+    assert "step 2 of e/t" in project.run_quickstart(
+        "trial=last", "train.steps=1", start[1], "model.path=e/t"
+    )
